@@ -1,0 +1,1 @@
+"""How casgate is reached: the command line, MCP on stdio and HTTP, and the web page."""

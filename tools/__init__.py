@@ -1,0 +1,1 @@
+"""The tools as a model sees them: arguments, descriptions and the text of results."""
