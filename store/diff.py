@@ -1,0 +1,331 @@
+"""Differences between texts: as blocks for merging, and as hunks for a model to read."""
+
+import io
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain, compress
+from typing import NamedTuple
+
+_OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
+_WORD = re.compile(r"\w{1,64}|\s{1,64}|.", re.DOTALL)
+_PHRASE = re.compile(r"[^,\n]{1,400}[,\n]?|.", re.DOTALL)
+_ANCHORS = 4_000  # lines tried as anchors in one pass; the gaps get passes of their own
+_CELLS = 100_000_000  # the largest table for one rapidfuzz call, which holds the GIL
+_LONG_LINE = 400
+_MARGIN = 40  # characters shown on each side of a change within a long line
+_ENDINGS = {
+    "": "No newline at end of file",
+    "\n": "Line ends with LF",
+    "\r\n": "Line ends with CRLF",
+    "\r": "Line ends with CR",
+}
+
+
+class Block(NamedTuple):
+    """`old[old_start:old_end]` became `new[new_start:new_end]`."""
+
+    old_start: int
+    old_end: int
+    new_start: int
+    new_end: int
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Hunks. They are `complete` if a holder of the old text can rebuild the new from them."""
+
+    text: str
+    complete: bool
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their endings. Only LF, CRLF and CR end a line."""
+    if any(mark in text for mark in _OTHER_BREAKS):
+        return io.StringIO(text, newline="").readlines()
+    return text.splitlines(keepends=True)
+
+
+def count_breaks(text: str, end: int) -> int:
+    """The number of line endings in `text[:end]`."""
+    breaks = text.count("\n", 0, end)
+    if "\r" in text:
+        breaks += text.count("\r", 0, end) - text.count("\r\n", 0, end)
+    return breaks
+
+
+def line_ending(text: str) -> str:
+    """The ending of the first line, or "" if there is none."""
+    feed = text.find("\n")
+    back = text.find("\r", 0, feed if feed >= 0 else None)
+    if back < 0:
+        return "\n" if feed >= 0 else ""
+    return "\r\n" if back + 1 == feed else "\r"
+
+
+def trim(old: Sequence[str], new: Sequence[str], block: Block | None = None) -> Block:
+    """`block` (by default everything) without its common ends. Takes strings or lists."""
+    a, b, c, d = block or (0, len(old), 0, len(new))
+    # Galloping over slices keeps the comparing in C.
+    step, room = 64, min(b - a, d - c)
+    while step := min(step, room, 65536):
+        if old[a : a + step] == new[c : c + step]:
+            a, c, room, step = a + step, c + step, room - step, step * 8
+        else:
+            room, step = step - 1, step // 2
+    step, room = 64, min(b - a, d - c)
+    while step := min(step, room, 65536):
+        if old[b - step : b] == new[d - step : d]:
+            b, d, room, step = b - step, d - step, room - step, step * 8
+        else:
+            room, step = step - 1, step // 2
+    return Block(a, b, c, d)
+
+
+def rising(values: Sequence[int]) -> list[int]:
+    """The indices of a longest rising subsequence of distinct `values`."""
+    if sorted(values) == values:
+        return list(range(len(values)))
+    tops: list[int] = []
+    ends: list[int] = []
+    previous: list[int] = []
+    for index, value in enumerate(values):
+        pile = bisect_left(tops, value)
+        previous.append(ends[pile - 1] if pile else -1)
+        tops[pile : pile + 1], ends[pile : pile + 1] = [value], [index]
+    found: list[int] = []
+    index = ends[-1] if ends else -1
+    while index >= 0:
+        found.append(index)
+        index = previous[index]
+    return found[::-1]
+
+
+def changed_blocks(old: Sequence[str], new: Sequence[str]) -> list[Block]:
+    """The blocks that turn `old` into `new`, in order. Past a cap on work they get coarser."""
+    old, new = (items if isinstance(items, list) else list(items) for items in (old, new))
+    found: list[Block] = []
+    pending = [Block(0, len(old), 0, len(new))]
+    items_left, cells_left = 4 * (len(old) + len(new)) + 10_000, 4 * _CELLS
+    while pending:
+        a, b, c, d = block = trim(old, new, pending.pop())
+        if a == b and c == d:
+            continue
+        if a == b or c == d or b - a + d - c == 2 or items_left < 0:
+            found.append(block)
+            continue
+        items_left -= b - a + d - c
+        left, right = old[a:b], new[c:d]
+        if anchors := _anchors(left, right):
+            for i, j in reversed([(-1, -1), *anchors]):
+                if old[a + i + 1 : b] != new[c + j + 1 : d]:
+                    pending.append(Block(a + i + 1, b, c + j + 1, d))
+                b, d = a + i, c + j
+        elif cells_left < 0 or set(left).isdisjoint(right):
+            found.append(block)
+        else:
+            cells_left -= min(len(left) * len(right), _CELLS)
+            found += (Block(a + i, a + j, c + k, c + m) for i, j, k, m in _align(left, right))
+    return found
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """Positions of lines that occur once on each side, and in the same order."""
+    tried = set(old[:: len(old) // _ANCHORS + 1])
+    places: list[dict[str, int]] = []
+    for lines in (old, new):
+        counts = Counter(filter(tried.__contains__, lines))
+        tried = {line for line, count in counts.items() if count == 1}
+        if not tried:
+            return []
+        hits = compress(range(len(lines)), map(tried.__contains__, lines))
+        places.append({lines[index]: index for index in hits})
+    pairs = [(index, places[1][line]) for line, index in places[0].items() if line in tried]
+    return [pairs[index] for index in rising([place for _, place in pairs])]
+
+
+def _align(old: list[str], new: list[str]) -> list[Block]:
+    from rapidfuzz.distance import LCSseq, Levenshtein  # 17 ms to import, and seldom needed
+
+    numbers = {line: number for number, line in enumerate(dict.fromkeys(chain(old, new)))}
+    left, right = (list(map(numbers.__getitem__, lines)) for lines in (old, new))
+    band = _CELLS // max(len(old), len(new))
+    if min(len(old), len(new)) <= band:
+        steps = LCSseq.opcodes(left, right)
+    elif (distance := Levenshtein.distance(left, right, score_cutoff=band)) <= band:
+        steps = Levenshtein.opcodes(left, right, score_hint=distance)
+    else:
+        return [Block(0, len(old), 0, len(new))]
+    found: list[Block] = []
+    a = c = 0
+    for run in steps.as_matching_blocks():
+        if (a, c) != (run.a, run.b):
+            found.append(Block(a, run.a, c, run.b))
+        a, c = run.a + run.size, run.b + run.size
+    return found
+
+
+def changed_spans(old: str, new: str) -> list[Block]:
+    """Blocks of characters, for text whose lines are too long to compare whole."""
+    a, b, c, d = whole = trim(old, new)
+    if min(b - a, d - c) < 2 * _MARGIN:
+        return [whole] if old != new else []
+    half = min(b - a, d - c) // 2
+    if half > 20_000:
+        # Halving at shared text costs a few searches, where cutting up 6 MB costs a second.
+        return _halve(old, new, whole, [40 * (b - a + d - c)])
+    left, right = _WORD.findall(old, a, b), _WORD.findall(new, c, d)
+    return _in_characters(left, right, a, c)
+
+
+def _in_characters(old: list[str], new: list[str], a: int, c: int) -> list[Block]:
+    left, right = (
+        list(accumulate(map(len, parts), initial=at)) for parts, at in ((old, a), (new, c))
+    )
+    return [Block(left[i], left[j], right[k], right[m]) for i, j, k, m in changed_blocks(old, new)]
+
+
+def _halve(old: str, new: str, block: Block, budget: list[int]) -> list[Block]:
+    a, b, c, d = block = trim(old, new, block)
+    budget[0] -= b - a + d - c + 50_000
+    if budget[0] < 0 or min(b - a, d - c) < 2 * _MARGIN:
+        return [block] if a < b or c < d else []
+    if b - a > 2_000:
+        for at in (a + (b - a) // 2, a + (b - a) // 3, b - (b - a) // 3):
+            probe = old[at : at + 256]
+            found = new.find(probe, c, d)
+            if found >= 0 and new.find(probe, found + 1, d) < 0:
+                return _halve(old, new, Block(a, at, c, found), budget) + _halve(
+                    old, new, Block(at, b, found, d), budget
+                )
+    if b - a + d - c > 2_000_000:
+        return [block]
+    budget[0] -= 40 * (b - a + d - c)
+    return _in_characters(_PHRASE.findall(old, a, b), _PHRASE.findall(new, c, d), a, c)
+
+
+def line_start(text: str, at: int) -> int:
+    """Where the line that holds `text[at]` starts."""
+    if at and text[at - 1 : at + 1] == "\r\n":
+        at -= 1
+    start = text.rfind("\n", 0, at) + 1
+    return max(start, text.rfind("\r", start, at) + 1)
+
+
+def line_end(text: str, at: int) -> int:
+    """Where the line that holds `text[at]` ends, with its ending."""
+    end = text.find("\n", at) + 1 or len(text)
+    back = text.find("\r", at, end) + 1
+    return back if back and text[back:end] != "\n" else end
+
+
+def changed_lines(old: str, new: str, context: int = 0) -> Block:
+    """The characters of the lines from the first change to the last, with `context` lines."""
+    a, b, _, _ = trim(old, new)
+    a, b = min(line_start(old, a), line_start(new, a)), line_end(old, b)
+    for _ in range(context):
+        a, b = line_start(old, max(a - 1, 0)), line_end(old, b)
+    return Block(a, b, a, len(new) - len(old) + b)
+
+
+def show_diff(old: str, new: str, limit: int, context: int = 2) -> Diff:
+    """Unified hunks of at most `limit` characters.
+
+    A change within a very long line gets a hunk of its own, which names the column at which it
+    starts and has `…` for the unchanged rest of the line.
+    """
+    if old == new:
+        return Diff("", complete=True)
+    rows: list[str] = []
+    room = limit
+    for row in _rows(old, new, context):
+        rows.append(row[: room + 1])
+        room -= len(row)
+        if room < 0:
+            note = "…\n[diff cut]\n"
+            text = "".join(rows)[: max(limit - len(note), 0)].rstrip("\n") + note
+            return Diff(text if len(text) <= limit else "", complete=False)
+    return Diff("".join(rows), complete=True)
+
+
+def _rows(old: str, new: str, context: int) -> Iterator[str]:
+    a, b, c, d = changed_lines(old, new, context)
+    first, usual = count_breaks(old, a), line_ending(old) or line_ending(new)
+    left, right = split_lines(old[a:b]), split_lines(new[c:d])
+    blocks = changed_blocks(left, right)
+
+    def is_long(block: Block) -> bool:
+        sides = left[block.old_start : block.old_end], right[block.new_start : block.new_end]
+        return all(max(map(len, lines), default=0) > _LONG_LINE for lines in sides)
+
+    index = shown = 0
+    while index < len(blocks):
+        a, b, c, d = blocks[index]
+        group = [blocks[index]]
+        index += 1
+        if is_long(group[0]):
+            yield from _windows("".join(left[a:b]), "".join(right[c:d]), first + a, first + c)
+            shown = b
+            continue
+        while index < len(blocks) and blocks[index].old_start - b <= 2 * context:
+            if is_long(blocks[index]):
+                break
+            group.append(blocks[index])
+            _, b, _, d = blocks[index]
+            index += 1
+        lead = min(context, a - shown)
+        tail = min(context, (blocks[index].old_start if index < len(blocks) else len(left)) - b)
+        more = lead + tail
+        yield _header(first + a - lead, b - a + more, first + c - lead, d - c + more) + "\n"
+        shown = a - lead
+        for a, b, c, d in group:
+            yield from _marked(" ", left[shown:a], usual)
+            yield from _marked("-", left[a:b], usual)
+            yield from _marked("+", right[c:d], usual)
+            shown = b
+        yield from _marked(" ", left[shown : shown + tail], usual)
+        shown += tail
+
+
+def _header(old_start: int, old_count: int, new_start: int, new_count: int) -> str:
+    old_start, new_start = old_start + bool(old_count), new_start + bool(new_count)
+    return f"@@ -{old_start},{old_count} +{new_start},{new_count} @@"
+
+
+def _marked(sign: str, lines: list[str], usual: str) -> Iterator[str]:
+    for line in lines:
+        body = line.rstrip("\r\n")
+        ending = line[len(body) :]
+        if sign != "+" and len(body) > _LONG_LINE:
+            body = f"{body[: 2 * _MARGIN]}…{body[-2 * _MARGIN :]}"
+        yield f"{sign}{body}\n"
+        if sign != " " and (ending != usual or not ending):
+            yield f"\\ {_ENDINGS[ending]}\n"
+
+
+def _windows(old: str, new: str, old_line: int, new_line: int) -> Iterator[str]:
+    windows: list[Block] = []
+    for a, b, c, d in changed_spans(old, new):
+        if windows and a - windows[-1].old_end <= 2 * _MARGIN + 2:
+            a, _, c, _ = windows.pop()
+        windows.append(Block(a, b, c, d))
+    usual = line_ending(old) or line_ending(new)
+    for a, b, c, d in windows:
+        start = max(a - _MARGIN, 0)
+        start -= start > 0 and old[start - 1 : start + 1] == "\r\n"
+        end = min(b + _MARGIN, len(old))
+        end += old[end - 1 : end + 1] == "\r\n"
+        column = start - line_start(old, start)
+        left, right = split_lines(old[start:end]), split_lines(new[c + start - a : d + end - b])
+        at = old_line + count_breaks(old, start), new_line + count_breaks(new, c + start - a)
+        header = _header(at[0], len(left), at[1], len(right))
+        yield header + (f" from column {column + 1}\n" if column else "\n")
+        for sign, lines in (("-", left), ("+", right)):
+            if column and lines:
+                lines[0] = "…" + lines[0]
+            cut = end < len(old) and old[end - 1] not in "\r\n"
+            if cut:
+                lines[-1] += "…" + (usual or "\n")
+            yield from _marked(sign, lines, usual or "\n")
