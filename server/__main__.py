@@ -1,0 +1,7 @@
+"""`python -m casgate.server`, for where the `casgate` script is not on the PATH."""
+
+import sys
+
+from .cli import main
+
+sys.exit(main())

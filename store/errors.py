@@ -1,0 +1,38 @@
+"""The one exception that callers are meant to see, and the signal to plan again."""
+
+from typing import Any, Literal
+
+Code = Literal[
+    "conflict",
+    "stale_content",
+    "partial_read",
+    "invalid_version",
+    "claimed",
+    "no_match",
+    "ambiguous_match",
+    "busy",
+    "outcome_unknown",
+    "not_found",
+    "not_allowed",
+    "not_text",
+    "too_large",
+    "invalid_arguments",
+    "io_error",
+]
+
+
+class GateError(Exception):
+    """A refusal or a fault. `message` names the cause; `fields` are plain JSON values.
+
+    The message names no tool, since only the caller knows which ones are on offer.
+    """
+
+    def __init__(self, code: Code, message: str, **fields: Any) -> None:
+        super().__init__(message)
+        self.code: Code = code
+        self.message = message
+        self.fields = fields
+
+
+class Raced(Exception):
+    """What a snapshot showed no longer holds. Nothing was changed: look again."""
