@@ -1,0 +1,1 @@
+"""The lost-update experiment, and the bare client that drives it."""

@@ -1,0 +1,1 @@
+"""Adding casgate to an MCP client's configuration."""
