@@ -1,0 +1,7 @@
+"""Three-way merges, as pure functions. docs/merging.md has the rules."""
+
+from .engine import merge
+from .outcome import Clash, Merge, Resolution
+from .undo import undone
+
+__all__ = ["Clash", "Merge", "Resolution", "merge", "undone"]

@@ -1,0 +1,112 @@
+"""One merge from start to end: line endings, the merge itself, and the check of its result."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from ..diff import line_ending
+from .formats import Format, format_of
+from .lines import merge_lines
+from .outcome import TOO_DEEP, Clash, GiveUp, Ledger, Merge, Place, Resolution, prefer_changed
+from .sequence import merge_text
+
+
+def merge(
+    name: str,
+    base: str,
+    current: str,
+    yours: str,
+    resolutions: Mapping[str, Resolution] | None = None,
+) -> Merge:
+    """Combines the changes that `current` and `yours` each made to `base`.
+
+    The file's `name` picks the format. `resolutions` settle clashes, by their names.
+    """
+    return merge_with(format_of(name), [base, current, yours], (resolutions or {}).get)
+
+
+def merge_with(
+    kind: Format, texts: list[str], resolve: Callable[[str], Resolution | None]
+) -> Merge:
+    if texts[0] in texts[1:]:
+        return Merge(prefer_changed(*texts))
+    texts, ending = align_endings(texts)
+    if ending == "\r":  # the splitters look for LF
+
+        def resolve_with_lf(name: str) -> Resolution | None:
+            found = resolve(name)
+            return replace(found, text=_lf(found.text)) if found and found.text else found
+
+        result = merge_with(kind, [_lf(text) for text in texts], resolve_with_lf)
+        clashes = [
+            Clash(c.name, _cr(c.base), _cr(c.current), _cr(c.yours), c.same) for c in result.clashes
+        ]
+        return replace(result, text=result.text and _cr(result.text), clashes=tuple(clashes))
+    ledger = Ledger(texts[0], ending or line_ending(texts[1]) or "\n", resolve)
+    try:
+        ledger.budget.spend(sum(map(len, texts)) / 200)
+        text = (
+            prefer_changed(*texts)
+            if texts[0] in texts[1:]
+            else merge_text(texts, kind.split, ledger)
+        )
+        if texts[1] == texts[2] != texts[0] and not ledger.clashes:  # the same change of layout
+            text = merge_lines(texts, Place(), ledger)
+            if not ledger.clashes:
+                text = ledger.clash("whole file", *texts, tidy=str)
+        if ledger.refusal:
+            raise GiveUp("invalid", ledger.refusal)
+        if not ledger.unresolved and (ledger.unchecked or not kind.split_validates):
+            _check(kind, text, texts[1:], ledger)
+    except RecursionError:
+        return Merge(None, problem="too_deep", detail=TOO_DEEP)
+    except GiveUp as reason:
+        clashes = ledger.clashes if reason.problem == "invalid" else ()
+        return Merge(None, tuple(clashes), reason.problem, str(reason))
+    return Merge(None if ledger.unresolved else text, tuple(ledger.clashes))
+
+
+def _lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _cr(text: str) -> str:
+    return text.replace("\n", "\r")
+
+
+def align_endings(texts: list[str]) -> tuple[list[str], str]:
+    """If a side converted the whole file's line endings, converts the other texts too.
+
+    Also returns the ending that all their lines then share, or "" if they are mixed.
+    """
+    if not any("\r" in text for text in texts):
+        return texts, "\n"
+    endings = [line_ending(text) for text in texts]
+    for text, ending in zip(texts, endings, strict=True):
+        if ending and text.count("\r") + text.count("\n") != text.count(ending) * len(ending):
+            return texts, ""
+    used = [ending for ending in endings if ending]
+    target = next((ending for ending in used if ending != used[0]), used[0])
+    pairs = zip(texts, endings, strict=True)
+    return [
+        text.replace(old, target) if old and old != target else text for text, old in pairs
+    ], target
+
+
+def _check(kind: Format, text: str, sides: list[str], ledger: Ledger) -> None:
+    """Refuses a fault that neither side had."""
+    if kind.duplicate_keys is None or text in sides:
+        return
+    try:
+        duplicates, fault = kind.duplicate_keys(text, ledger.budget), ""
+    except ValueError as error:
+        duplicates, fault = None, f"would not be valid {kind.name}: {str(error)[:300]}"
+    if not duplicates and not fault:
+        return
+    try:
+        current, yours = (kind.duplicate_keys(side, ledger.budget) for side in sides)
+    except ValueError:
+        return
+    if duplicates and (new := duplicates - (current | yours)):
+        fault = f"would have the key '{next(iter(new))[:100]}' twice"
+    if fault:
+        raise GiveUp("invalid", f"The merged text {fault}.")

@@ -1,0 +1,164 @@
+"""The guarded line merge, for any text."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..diff import Block, changed_blocks, count_breaks, split_lines
+from .likeness import pairs_in_order
+from .outcome import Budget, Ledger, Place, prefer_changed
+
+_CHUNK = 50_000  # lines counted in one call, which holds the GIL
+
+
+class _Edit(NamedTuple):
+    """One side (0 is current, 1 is yours) replaced the base's lines from `start` to `end`."""
+
+    start: int
+    end: int
+    side: int
+    lines: list[str]
+
+    @property
+    def one_for_one(self) -> bool:
+        return self.end - self.start == len(self.lines)
+
+
+def budgeted_lines(texts: Sequence[str], budget: Budget) -> list[list[str]]:
+    """The lines of each text, paid for before they take up memory."""
+    budget.spend(sum(count_breaks(text, len(text)) for text in texts) * 0.6)
+    return [split_lines(text) for text in texts]
+
+
+def merge_lines(texts: Sequence[str], place: Place, ledger: Ledger) -> str:
+    """Merges (base, current, yours)."""
+    ledger.unchecked = True
+
+    def ended(text: str) -> str:
+        return text + ledger.ending if text and text[-1] not in "\r\n" else text
+
+    # Otherwise adding a line after an unfinished one would count as an edit of that one.
+    unfinished = prefer_changed(*(text[-1:] not in "\r\n" for text in texts))
+    base, *sides = budgeted_lines([ended(text) for text in texts], ledger.budget)
+    edits = _edits(base, sides, ledger.budget)
+    clashing = dict(_join(edits, [*_collisions(edits), *_broken_ties(base, edits)]))
+    parts: list[str] = []
+    done = index = 0
+    while index < len(edits):
+        group = edits[index : clashing.get(index, index) + 1]
+        start, end = group[0].start, max(edit.end for edit in group)
+        parts += base[done:start]
+        if index in clashing:
+            where = f"line {ledger.line(place.offset) + start}"
+            name = f"{place.path}, {where}" if place.path else where
+            versions = (_apply(base, start, end, group, side) for side in (-1, 0, 1))
+            parts.append(ledger.clash(name, *versions, tidy=ended))
+        else:
+            parts += group[0].lines
+        done, index = end, index + len(group)
+    text = "".join(parts + base[done:])
+    return text.removesuffix("\n").removesuffix("\r") if unfinished else text
+
+
+def _apply(base: list[str], start: int, end: int, edits: list[_Edit], side: int) -> str:
+    lines: list[str] = []
+    for edit in edits:
+        if edit.side == side:
+            lines += base[start : edit.start] + edit.lines
+            start = edit.end
+    return "".join(lines + base[start:end])
+
+
+def _edits(base: list[str], sides: list[list[str]], budget: Budget) -> list[_Edit]:
+    """Both sides' edits in order. Those that overlap are cut into lines, for narrow clashes."""
+    blocks = [changed_blocks(base, lines) for lines in sides]
+    budget.spend(25 * sum(map(len, blocks)))
+    edits: list[_Edit] = []
+    for side, lines in enumerate(sides):
+        others = [block for block in blocks[1 - side] if block.old_start < block.old_end]
+        ends = [block.old_end for block in others]
+        for block in blocks[side]:
+            following = bisect_right(ends, block.old_start)
+            overlaps = following < len(others) and others[following].old_start < block.old_end
+            for a, b, c, d in _cut(base, lines, block, budget) if overlaps else [block]:
+                edits.append(_Edit(a, b, side, lines[c:d]))
+    return sorted(edits)
+
+
+def _cut(old: list[str], new: list[str], block: Block, budget: Budget) -> Iterator[Block]:
+    a, b, c, d = block
+    budget.spend(10 * min(b - a, d - c))
+    for i, j in pairs_in_order(old[a:b], new[c:d], budget):
+        i, j = block.old_start + i, block.new_start + j
+        if (a, c) != (i, j):
+            yield Block(a, i, c, j)
+        a, c = i + 1, j + 1
+        if old[i] != new[j]:
+            yield Block(i, a, j, c)
+    if (a, c) != (b, d):
+        yield Block(a, b, c, d)
+
+
+def _independent_inserts(first: _Edit, second: _Edit) -> bool:
+    """Whether both insert at one place, with no line in common but blank ones."""
+    if not first.start == first.end == second.start == second.end or first.lines == second.lines:
+        return False
+    return not ({*map(str.strip, first.lines)} & {*map(str.strip, second.lines)}) - {""}
+
+
+def _collisions(edits: list[_Edit]) -> Iterator[tuple[int, int]]:
+    """Indices of edits that overlap, or that touch in an unsafe way."""
+    for index, first in enumerate(edits):
+        for later in range(index + 1, len(edits)):
+            second = edits[later]
+            if second.start > first.end:
+                break
+            beside = second.start == first.end and first.one_for_one and second.one_for_one
+            if first.side != second.side and not beside and not _independent_inserts(first, second):
+                yield index, later
+
+
+def _broken_ties(base: list[str], edits: list[_Edit]) -> Iterator[tuple[int, int]]:
+    """Indices of edits to repeated lines, and of the other side's edits that unsettle them.
+
+    Only the nearest unique lines say which of several look-alike records an edit is meant for.
+    """
+    counts: Counter[str] = Counter()
+    for start in range(0, len(base), _CHUNK):
+        counts.update(base[start : start + _CHUNK])
+    unique = [at for at, line in enumerate(base) if counts[line] == 1 and not line.isspace()]
+    unique = [-1, *unique, len(base)]
+    for side in (0, 1):
+        others = [index for index, edit in enumerate(edits) if edit.side != side]
+        shifts = [index for index in others if not edits[index].one_for_one]
+        for index, edit in enumerate(edits):
+            if edit.side != side:
+                continue
+            first, last = edit.start, edit.end - 1
+            if edit.start == edit.end:
+                first, last = last, first
+            above = unique[bisect_right(unique, first) - 1]
+            below = unique[bisect_left(unique, last)]
+            spans = [(shifts, above, below)]
+            spans += [(others, at, at) for at in (above, below) if at not in (first, last)]
+            for candidates, top, bottom in spans:
+                low = bisect_right(candidates, top, key=lambda other: edits[other].end)
+                high = bisect_right(candidates, bottom, key=lambda other: edits[other].start)
+                for other in {candidates[low], candidates[high - 1]} if low < high else ():
+                    if not _independent_inserts(edit, edits[other]):
+                        yield min(index, other), max(index, other)
+
+
+def _join(edits: list[_Edit], links: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The first and last edit of each clash."""
+    groups: list[tuple[int, int]] = []
+    for first, last in sorted(links):
+        if groups and first <= groups[-1][1] + 1:
+            start, end = groups[-1]
+            # Neighbouring lines that all clash read better as one clash.
+            if first <= end or edits[end].end >= edits[first].start:
+                groups[-1] = start, max(end, last)
+                continue
+        groups.append((first, last))
+    return groups

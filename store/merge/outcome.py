@@ -1,0 +1,132 @@
+"""What a merge returns, and the record that it keeps on the way."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeVar
+
+from ..diff import count_breaks
+
+Problem = Literal["too_costly", "too_deep", "invalid"]
+T = TypeVar("T")
+
+MAX_DEPTH = 200
+TOO_DEEP = f"The file nests more than {MAX_DEPTH} levels deep."
+# Work is counted, not timed, so that the same texts always give the same result.
+# A step is about a microsecond.
+_STEPS = 900_000
+_LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class Clash:
+    """A span that both sides changed. `same` means that they changed it in the same way."""
+
+    name: str
+    base: str
+    current: str
+    yours: str
+    same: bool = False
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """What replaces one clash: a side's text, or new `text` in the same form."""
+
+    take: Literal["yours", "current"] | None = None
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class Merge:
+    """`text` is None while a clash is unresolved, or if there is a `problem`."""
+
+    text: str | None
+    clashes: tuple[Clash, ...] = ()
+    problem: Problem | None = None
+    detail: str = ""
+
+
+class GiveUp(Exception):
+    """Ends a merge with a problem."""
+
+    def __init__(self, problem: Problem, detail: str) -> None:
+        super().__init__(detail)
+        self.problem: Problem = problem
+
+
+class Budget:
+    """The work that one merge may still do."""
+
+    def __init__(self) -> None:
+        self.steps: float = _STEPS
+
+    def spend(self, steps: float) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise GiveUp("too_costly", "The file or its changes are too large to merge.")
+
+
+class Place(NamedTuple):
+    """Where a span is: its path of keys, its offset in the base, and its nesting."""
+
+    path: str = ""
+    offset: int = 0
+    depth: int = 0
+
+
+def prefer_changed(base: T, current: T, yours: T) -> T:
+    """Merges layout, which never clashes."""
+    return yours if current == base else current
+
+
+def with_ending(text: str, ending: str) -> str:
+    """`text` with `ending` on every line that has one."""
+    return re.sub(r"\r\n?|\n", ending, text)
+
+
+class Ledger:
+    """Names the clashes of one merge, and settles those that have a resolution."""
+
+    def __init__(self, base: str, ending: str, resolve: Callable[[str], Resolution | None]) -> None:
+        self.budget = Budget()
+        self.ending = ending
+        self.clashes: list[Clash] = []
+        self.unresolved = False
+        self.unchecked = False  # whether any text was joined without regard to its syntax
+        self.refusal = ""  # why a resolution cannot be used
+        self._base, self._resolve = base, resolve
+        self._names: Counter[str] = Counter()
+        self._offset = self._line = 0
+
+    def line(self, offset: int) -> int:
+        """The number of the base's line at `offset`."""
+        low, high = sorted((self._offset, offset))
+        self.budget.spend((high - low) / 1000)
+        breaks = count_breaks(self._base[low:high], high - low)
+        self._line += breaks if offset > self._offset else -breaks
+        self._offset = offset
+        return self._line + 1
+
+    def clash(
+        self, name: str, base: str, current: str, yours: str, tidy: Callable[[str], str]
+    ) -> str:
+        """Records a clash, and returns the text that takes its place."""
+        self.budget.spend(30)
+        if len(name) > _LONGEST_NAME:
+            name = f"{name[:40]}…{name[-50:]}"
+        stem = name
+        while self._names[name]:
+            self._names[stem] += 1
+            name = f"{stem} ({self._names[stem]})"
+        self._names[name] = 1
+        self.clashes.append(Clash(name, base, current, yours, same=current == yours))
+        resolution = self._resolve(name) or Resolution()
+        if (text := resolution.text) is not None:
+            self.unchecked = True
+            if text in (base, current, yours):
+                return text
+            return tidy(text if "\r" in text else with_ending(text, self.ending))
+        self.unresolved |= resolution.take is None
+        return yours if resolution.take == "yours" else current

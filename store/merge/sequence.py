@@ -1,0 +1,252 @@
+"""The merge of keyed sequences, which every format shares."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from operator import add
+
+from ..diff import trim
+from .lines import merge_lines
+from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, Ledger, Place, prefer_changed, with_ending
+from .script import Script
+from .units import GUESS, HEAD, Split, Splitter, identities
+
+Entry = tuple[int, int, int]  # a unit's index in base, current and yours, or -1 where absent
+
+
+def merge_text(texts: Sequence[str], splitter: Splitter, ledger: Ledger) -> str:
+    """Merges (base, current, yours), which both sides changed."""
+    split = splitter(texts, ledger.budget)
+    if isinstance(split, Split):
+        return _Sequence(texts, split, Place(), ledger).merge()
+    if split == "lines":
+        return merge_lines(texts, Place(), ledger)
+    return ledger.clash("whole file", *texts, tidy=str)
+
+
+def squeeze(text: str) -> str:
+    """`text` without its layout."""
+    return "".join(text.split())
+
+
+class _Sequence:
+    def __init__(self, texts: Sequence[str], split: Split, place: Place, ledger: Ledger) -> None:
+        self.texts, self.split, self.place, self.ledger = texts, split, place, ledger
+        self.versions = split.versions
+        self.base = split.versions[0]
+        if place.depth >= MAX_DEPTH:
+            raise GiveUp("too_deep", TOO_DEEP)
+        ledger.budget.spend(100 + sum(len(units.texts) for units in split.versions) * 0.6)
+        self.names = identities(split.versions)
+
+    @cached_property
+    def scripts(self) -> list[Script]:
+        return [Script(self.split, self.names, side, self.ledger.budget) for side in (1, 2)]
+
+    def merge(self) -> str:
+        if self.split.only_appends:
+            return self._merge_ends()
+        if self._is_ambiguous():
+            if self.split.by_lines:
+                return merge_lines(self.texts, self.place, self.ledger)
+            return self._merge_ends()
+        if self._renames_collide():
+            return self._merge_ends()
+        self._settle_order()
+        kept: list[tuple[Entry, Entry, str]] = []
+        for first, last in self._runs():
+            text = (
+                self._merge_unit(first) if first == last else self.base.join(first[0], last[0] + 1)
+            )
+            if text:
+                kept.append((first, last, text))
+        kept.sort(key=lambda run: self._key(run[0]) != HEAD)
+        return self._assemble(kept)
+
+    def _is_ambiguous(self) -> bool:
+        """Whether a change involves units that cannot be told from others."""
+        repeated: set[str] = set()
+        for names in self.names:
+            if len(set(names)) < len(names):
+                repeated.update(name for name, count in Counter(names).items() if count > 1)
+        old = self.names[0]
+        for script, new in zip(self.scripts, self.names[1:], strict=True):
+            for a, b, c, d in script.blocks if repeated else ():
+                amid = 0 < a == b < len(old) and repeated.issuperset(old[a - 1 : a + 1])
+                if amid or not repeated.isdisjoint(old[a:b] + new[c:d]):
+                    return True
+        return False
+
+    def _renames_collide(self) -> bool:
+        """Whether one side gave a unit a name that the other side gave to a different one."""
+        current, yours = (
+            dict.fromkeys(script.added(), -1) | {names[j]: i for i, j in script.replaced.items()}
+            for script, names in zip(self.scripts, self.names[1:], strict=True)
+        )
+        return any(yours.get(name, i) != i for name, i in current.items())
+
+    def _settle_order(self) -> None:
+        """Moves that cross each other are one clash. The losing side's are dropped."""
+        spans = [
+            {j: sorted((2 * i + 1, slot)) for j, (i, slot) in script.moved.items()}
+            for script in self.scripts
+        ]
+        self.ledger.budget.spend(len(spans[0]) * len(spans[1]) / 4)
+        crossing = [
+            [j for j, (a, b) in own.items() if any(a <= d and c <= b for c, d in other.values())]
+            for own, other in (spans, spans[::-1])
+        ]
+        if not crossing[0]:
+            return
+        slots = [slot for side in (0, 1) for j in crossing[side] for slot in spans[side][j]]
+        shown = range(min(slots) // 2, min((max(slots) + 1) // 2, len(self.base.texts)))
+        shown = [i for i in shown if all(script.at[i] >= 0 for script in self.scripts)]
+        orders = [shown, *(sorted(shown, key=script.at.__getitem__) for script in self.scripts)]
+        base, current, yours = (", ".join(map(self._title, order)) for order in orders)
+        name = f"order of {self.place.path}" if self.place.path else "order"
+        chosen = self.ledger.clash(name, base, current, yours, str.strip)
+        if chosen not in (current, yours):
+            self.ledger.refusal = f"Settle the clash '{name}' with take: yours or current."
+        loser = int(chosen == current)
+        for j in crossing[loser]:
+            _, slot = self.scripts[loser].moved.pop(j)
+            self.scripts[loser].placed[slot].remove(j)
+
+    def _title(self, i: int) -> str:
+        return (self.base.keys[i] or self.base.texts[i]).lstrip(GUESS).partition("\n")[0][:60]
+
+    def _runs(self) -> Iterator[tuple[Entry, Entry]]:
+        """The merged order, as the first and last of each run. Changed units come singly."""
+        current, yours = self.scripts
+        twins = self._twins()
+        taken = set(twins.values())
+        moved = {i for script in self.scripts for i, _ in script.moved.values()}
+        stops = current.touched | yours.touched | {s // 2 for s in (*current.placed, *yours.placed)}
+
+        def entry(i: int) -> Entry:
+            return i, current.at[i], yours.at[i]
+
+        def placed(slot: int) -> list[Entry]:
+            first = [
+                entry(current.moved[j][0]) if j in current.moved else (-1, j, twins.get(j, -1))
+                for j in current.placed.get(slot, ())
+            ]
+            return first + [
+                entry(yours.moved[j][0]) if j in yours.moved else (-1, -1, j)
+                for j in yours.placed.get(slot, ())
+                if j not in taken
+            ]
+
+        done, size = 0, len(self.base.texts)
+        for i in sorted(stops | {size}):
+            self.ledger.budget.spend(8)
+            if done < i:
+                yield entry(done), entry(i - 1)
+            own = [entry(i)] if i < size and i not in moved else []
+            for single in placed(2 * i) + own + placed(2 * i + 1):
+                yield single, single
+            done = i + 1
+
+    def _twins(self) -> dict[int, int]:
+        """Units that both sides added under one name or new key: current's index to yours."""
+        current, yours = (script.added() for script in self.scripts)
+        twins = {j: yours.pop(name) for name, j in current.items() if name in yours}
+        known = {None, *self.base.keys}
+        keys = {self.versions[2].keys[j]: j for j in yours.values()}
+        for j in current.values():
+            if j not in twins and (key := self.versions[1].keys[j]) in keys and key not in known:
+                twins[j] = keys.pop(key)
+        return twins
+
+    def _key(self, entry: Entry) -> str | None:
+        places = zip(self.versions, entry, strict=True)
+        return next((units.keys[n] for units, n in places if n >= 0), None)
+
+    def _merge_unit(self, entry: Entry) -> str:
+        texts = [u.texts[n] if n >= 0 else "" for u, n in zip(self.versions, entry, strict=True)]
+        base, current, yours = texts
+        if base in (current, yours):
+            return prefer_changed(base, current, yours)
+        i, key = entry[0], self._key(entry)
+        path, offset, depth = self.place
+        offset = self._offset(i) if i >= 0 else offset
+        named = key is not None and key != HEAD and (i < 0 or key == self.names[0][i])
+        if key is not None and named:
+            path = self.split.label(path, key.lstrip(GUESS))
+        if all(texts) and all(script.keeps_record(i) for script in self.scripts):
+            inner = self.split.splitter(key)(texts, self.ledger.budget)
+            place = Place(path, offset, depth + 1)
+            if isinstance(inner, Split):
+                return _Sequence(texts, inner, place, self.ledger).merge()
+            if inner == "lines" and any("\n" in text for text in texts):
+                return merge_lines(texts, place, self.ledger)
+        if not named:
+            where = f"line {self.ledger.line(offset)}" if i >= 0 else "new text"
+            path = f"{path}, {where}" if path else where
+        like = base or current
+        return self.ledger.clash(path, *texts, tidy=lambda text: self.split.tidy(text, like))
+
+    def _offset(self, i: int) -> int:
+        return self.place.offset + self._gap_starts[i] + len(self.base.gaps[i])
+
+    @cached_property
+    def _gap_starts(self) -> list[int]:
+        sizes = map(add, map(len, self.base.gaps), map(len, self.base.texts))
+        return list(accumulate(sizes, initial=0))
+
+    def _assemble(self, runs: list[tuple[Entry, Entry, str]]) -> str:
+        if not runs:
+            return self._wrap("")
+        parts = [runs[0][2]]
+        for (_, above, _), (below, _, text) in pairwise(runs):
+            parts += self._gap(above, below), text
+        return self._wrap("".join(parts))
+
+    def _wrap(self, body: str) -> str:
+        """Adds what stands before the first unit and after the last."""
+        filled = [units.gaps for units in self.versions if units.texts]
+        empty = [units.gaps[0] for units in self.versions[::-1] if not units.texts]
+        if not body and (empty or not filled):
+            return empty[0]
+        start, end = (_pick([gaps[at] for gaps in filled or [["", ""]]]) for at in (0, -1))
+        return start + body + end if body else start.rstrip() + end.lstrip()
+
+    def _gap(self, above: Entry, below: Entry) -> str:
+        """The gap that the two have where they are neighbours, else one from a like place."""
+        places = list(zip(self.versions, above, below, strict=True))
+        if gaps := [units.gaps[n] for units, m, n in places if 0 < n == m + 1]:
+            return _pick(gaps)
+        after_head = self._key(above) == HEAD
+        nearby = [(units, n) for units, _, n in places] + [(units, m + 1) for units, m, _ in places]
+        for units, n in nearby + [(units, n) for units in self.versions for n in (1, 2)]:
+            if 0 < n < len(units.texts) and (units.keys[n - 1] == HEAD) == after_head:
+                return units.gaps[n]
+        return with_ending(self.split.glue, self.ledger.ending)
+
+    def _merge_ends(self) -> str:
+        """Takes different units that both sides appended. Anything else is one clash."""
+        self.ledger.unchecked = True
+        base, current, yours = (units.texts for units in self.versions)
+        size, glue = len(base), self._gap((-1, -1, -1), (-1, -1, -1))
+        if base in (current, yours):
+            return self.texts[2 if base == current else 1]
+        if current[:size] == base == yours[:size]:
+            added = [set(map(squeeze, texts[size:])) for texts in (current, yours)]
+            if added[0].isdisjoint(added[1]):
+                ours, theirs = self.versions[1:]
+                return self._wrap(ours.join(0, len(current)) + glue + theirs.join(size, len(yours)))
+        start = min(trim(base, texts).old_start for texts in (current, yours))
+        ends = (trim(base[start:], texts[start:]).old_end for texts in (current, yours))
+        tail = size - start - max(ends)
+        spans = [units.join(start, len(units.texts) - tail) for units in self.versions]
+        name = self.place.path or f"line {self.ledger.line(self._offset(start))}"
+        middle = self.ledger.clash(name, *spans, tidy=lambda text: self.split.tidy(text, spans[0]))
+        units = self.versions[1]
+        parts = units.join(0, start), middle, units.join(len(current) - tail, len(current))
+        return self._wrap(glue.join(filter(None, parts)))
+
+
+def _pick(gaps: list[str]) -> str:
+    """The first gap that differs from the base's, which comes first."""
+    return next((gap for gap in gaps if gap != gaps[0]), gaps[0])

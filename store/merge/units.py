@@ -1,0 +1,144 @@
+"""What a format supplies to the merge: a way to split text into keyed units."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Literal, NamedTuple
+
+from .outcome import Budget
+
+HEAD = "\1"  # the key of what precedes the first record, and must stay first
+GUESS = "\0"  # starts a key that is part of the content, so that an edit may change it
+
+ID = r"(?:[A-Za-z]{1,12}[-_]?|#)\d+"
+_ID_VALUE = re.compile(rf"{ID}|\d+")
+_ID_FIELDS = ("id", "_id", "uuid", "guid", "key", "slug", "name")
+_ID_SUFFIX = re.compile(r"[-_ ](?i:id)$|[a-z]I[dD]$")
+
+
+class Units(NamedTuple):
+    """One text, as `gaps[0] + texts[0] + gaps[1] + ... + gaps[-1]`. Gaps hold only layout."""
+
+    texts: list[str]
+    gaps: list[str]
+    keys: Sequence[str | None]
+
+    def join(self, start: int, end: int) -> str:
+        """The units from `start` to `end`, with the gaps between them."""
+        pairs = zip(self.gaps[start:end], self.texts[start:end], strict=True)
+        return "".join(list(chain.from_iterable(pairs))[1:])
+
+
+def strip_blank_lines(text: str, _like: str) -> str:
+    return text.strip("\r\n") if text.strip() else ""
+
+
+@dataclass(frozen=True)
+class Split:
+    """Several versions of one text, split in the same way."""
+
+    versions: list[Units]
+    inner: "Splitter"  # splits a unit that both sides changed
+    label: Callable[[str, str], str]  # a unit's path, from its parent's path and its key
+    glue: str = "\n"  # the gap to use where no version has one to copy
+    tidy: Callable[[str, str], str] = strip_blank_lines  # fits a resolution to a unit like this
+    head: "Splitter | None" = None  # splits the HEAD unit, if `inner` does not
+    renames: bool = False  # whether a unit is still the same one under another key
+    by_lines: bool = True  # whether lines may be merged where units cannot be told apart
+    only_appends: bool = False  # whether the units may mean something by their position
+
+    def splitter(self, key: str | None) -> "Splitter":
+        return self.head if key == HEAD and self.head else self.inner
+
+
+Splitter = Callable[[Sequence[str], Budget], Split | Literal["lines", "whole"]]
+
+
+def as_lines(_texts: Sequence[str], _budget: Budget) -> Literal["lines"]:
+    return "lines"
+
+
+def as_whole(_texts: Sequence[str], _budget: Budget) -> Literal["whole"]:
+    return "whole"
+
+
+def dotted(path: str, key: str) -> str:
+    """`tasks` and `status` give `tasks.status`; `tasks` and `[id=T3]` give `tasks[id=T3]`."""
+    return f"{path}.{key}" if path and not key.startswith("[") else path + key
+
+
+def is_guess(key: str | None) -> bool:
+    return key is None or key.startswith(GUESS)
+
+
+def cut(text: str, starts: Sequence[int], keys: Sequence[str | None]) -> Units:
+    """The units that begin at `starts`, which are starts of lines. Blank lines become gaps."""
+    lead = len(text) - len(text.lstrip("\r\n"))
+    if lead < (starts[0] if starts else len(text)):
+        starts, keys = [lead, *starts], [HEAD, *keys]
+    pieces = [text[start:end] for start, end in pairwise([*starts, len(text)])]
+    return from_pieces(text[:lead], pieces, keys)
+
+
+def from_pieces(lead: str, pieces: list[str], keys: Sequence[str | None]) -> Units:
+    """Units from texts that still have their line endings."""
+    texts = [piece.rstrip("\r\n") for piece in pieces]
+    return Units(texts, [lead, *map(str.removeprefix, pieces, texts)], keys)
+
+
+def identities(versions: Sequence[Units], content: Callable[[str], str] = str) -> list[list[str]]:
+    """What stands for each unit: its key, unless some version repeats that, else its content."""
+    useless: set[str | None] = {None}
+    for units in versions:
+        if len(set(units.keys)) < len(units.keys):
+            useless.update(key for key, count in Counter(units.keys).items() if count > 1)
+    return [
+        [
+            GUESS + GUESS + content(text) if key is None or key in useless else key
+            for key, text in zip(units.keys, units.texts, strict=True)
+        ]
+        for units in versions
+    ]
+
+
+def id_rank(field: str) -> int | None:
+    """How surely a field of this name identifies a record (0 is surest), if it does at all."""
+    if field.lower() in _ID_FIELDS:
+        return 2 * _ID_FIELDS.index(field.lower())
+    return 7 if _ID_SUFFIX.search(field) else None
+
+
+def key_prefix(field: str, example: str) -> str:
+    """GUESS, unless the field's name or its value says that it is an id."""
+    return "" if id_rank(field) is not None or _ID_VALUE.fullmatch(example) else GUESS
+
+
+def record_keys(
+    versions: Sequence[Sequence[Mapping[str, object]]], budget: Budget
+) -> list[list[str | None]] | None:
+    """Keys such as `[id=T3]`, from a field that tells the records apart. None if none does."""
+    first = next((records[0] for records in versions if records), dict[str, object]())
+    named = sorted((rank, field) for field in first if (rank := id_rank(field)) is not None)
+    # Among a few records, any field may be unique by chance.
+    others = list(first)[: 8 if len(versions[0]) > 2 else 1]
+    for field in [field for _, field in named] + [f for f in others if isinstance(first[f], str)]:
+        # A side may have added an id twice, and that must not hide the field.
+        strict = versions[:1] if id_rank(field) is not None else versions
+        if all(_tells_apart(field, records, budget) for records in strict):
+            start = f"{key_prefix(field, str(first[field]))}[{field}="
+            return [
+                [f"{start}{record[field]}]" if field in record else None for record in records]
+                for records in versions
+            ]
+    return None
+
+
+def _tells_apart(field: str, records: Sequence[Mapping[str, object]], budget: Budget) -> bool:
+    for sample in (records[:100], records):
+        budget.spend(len(sample) / 10)
+        values = [record.get(field) for record in sample]
+        if not {*map(type, values)} <= {str, int} or len(set(values)) < len(values):
+            return False
+    return True
