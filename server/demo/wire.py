@@ -83,6 +83,10 @@ class Wire:
         text = "".join(block.get("text", "") for block in result["content"])
         return Reply(bool(result.get("isError")), text, result.get("structuredContent") or {})
 
+    def answered(self, request: int) -> bool:
+        """Whether the answer came while others were being received."""
+        return request in self._answers
+
     def call(self, tool: str, /, **arguments: Any) -> Reply:
         return self.receive(self.send(tool, **arguments))
 

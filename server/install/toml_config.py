@@ -1,5 +1,10 @@
-"""Sets fields in a TOML table, and changes no other character."""
+"""Sets fields in a TOML table, and changes no other character.
 
+tomlkit moves arrays of tables together, and adds a table between a comment and the table that it
+describes. So it is given as little of the file as possible.
+"""
+
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,16 +21,20 @@ def load(text: str) -> Any:
 def put(text: str, path: Sequence[str], fields: Mapping[str, Any], newline: str) -> str:
     """Sets `fields` in the table at `path`, a section and a name, which is made if missing."""
     section, name = path
-    document: Any = tomlkit.parse(text)
-    servers = document.get(section, {})
+    servers = tomlkit.parse(text).get(section, {})
     if name not in servers and not isinstance(servers, InlineTable):
-        # tomlkit would put the table between a comment and the table that the comment describes.
-        added = tomlkit.dumps({section: {name: fields}})
         gap = "" if not text.strip() else "\n" if text.endswith("\n") else "\n\n"
-        return text + (gap + added).replace("\n", newline)
+        return text + (gap + tomlkit.dumps({section: {name: fields}})).replace("\n", newline)
+    own_table = rf"(?ms)^\[{re.escape(section)}\.{re.escape(name)}\].*?(?=^[ \t]*\[|\Z)"
+    start, end = [(0, len(text)), *(found.span() for found in re.finditer(own_table, text))][-1]
+    return text[:start] + _edit(text[start:end], section, name, fields, newline) + text[end:]
+
+
+def _edit(text: str, section: str, name: str, fields: Mapping[str, Any], newline: str) -> str:
+    document: Any = tomlkit.parse(text)
     if document.as_string() != text:
         raise ValueError("its tables are in an order that an edit would not keep")
-    entry = servers.setdefault(name, tomlkit.inline_table())
+    entry = document[section].setdefault(name, tomlkit.inline_table())
     for key, value in fields.items():
         if entry.get(key) != value:
             entry[key] = value
