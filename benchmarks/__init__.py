@@ -1,0 +1,1 @@
+"""Measurements of casgate, as ratios in one run: `python -m benchmarks --help`."""

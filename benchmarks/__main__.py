@@ -1,0 +1,40 @@
+"""Runs benchmark suites, and prints their tables as Markdown."""
+
+import argparse
+import sys
+from importlib import import_module
+
+from . import harness
+
+# A suite is a module of this package with a `main()`.
+SUITES = {
+    "peers": "speed, lost writes, start-up and memory, beside other file servers",
+    "growth": "how time, the store and memory grow with the history and the file",
+    "conflicts": "conflicts and merges on 6 MB files",
+    "cost": "what N agents pay to land their work; draws docs/cost.svg",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="suites:\n"
+        + "".join(f"  {name:<14} {summary}\n" for name, summary in SUITES.items())
+        + f"\nPeers and scratch files go in $CASGATE_BENCH_CACHE, now {harness.CACHE}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all")
+    parser.add_argument("--quick", action="store_true", help="small runs, to check that they work")
+    args = parser.parse_args()
+    if unknown := [name for name in args.suites if name not in SUITES]:
+        parser.error(f"no suite is named {unknown[0]}; choose from {', '.join(SUITES)}")
+    harness.quick = args.quick
+    del sys.argv[1:]  # A suite may have options of its own, for when it is run alone.
+    print(harness.machine())
+    for name in args.suites or SUITES:
+        print(f"\n## {name}: {SUITES[name]}", flush=True)
+        import_module(f".{name}", __package__).main()
+
+
+main()
