@@ -15,6 +15,7 @@ _PHRASE = re.compile(r"[^,\n]{1,400}[,\n]?|.", re.DOTALL)
 _ANCHORS = 4_000  # lines tried as anchors in one pass; the gaps get passes of their own
 _CELLS = 100_000_000  # the largest table for one rapidfuzz call, which holds the GIL
 _LONG_LINE = 400
+_MANY_LINES = 500_000  # too many to split up for the sake of a few hunks
 _MARGIN = 40  # characters shown on each side of a change within a long line
 _ENDINGS = {
     "": "No newline at end of file",
@@ -48,11 +49,11 @@ def split_lines(text: str) -> list[str]:
     return text.splitlines(keepends=True)
 
 
-def count_breaks(text: str, end: int) -> int:
-    """The number of line endings in `text[:end]`."""
-    breaks = text.count("\n", 0, end)
-    if "\r" in text:
-        breaks += text.count("\r", 0, end) - text.count("\r\n", 0, end)
+def count_breaks(text: str, end: int, start: int = 0) -> int:
+    """The number of line endings in `text[start:end]`."""
+    breaks = text.count("\n", start, end)
+    if text.find("\r", start, end) >= 0:
+        breaks += text.count("\r", start, end) - text.count("\r\n", start, end)
     return breaks
 
 
@@ -169,41 +170,38 @@ def _align(old: list[str], new: list[str]) -> list[Block]:
 
 def changed_spans(old: str, new: str) -> list[Block]:
     """Blocks of characters, for text whose lines are too long to compare whole."""
-    a, b, c, d = whole = trim(old, new)
-    if min(b - a, d - c) < 2 * _MARGIN:
-        return [whole] if old != new else []
-    half = min(b - a, d - c) // 2
-    if half > 20_000:
-        # Halving at shared text costs a few searches, where cutting up 6 MB costs a second.
-        return _halve(old, new, whole, [40 * (b - a + d - c)])
-    left, right = _WORD.findall(old, a, b), _WORD.findall(new, c, d)
-    return _in_characters(left, right, a, c)
+    found: list[Block] = []
+    pending = [Block(0, len(old), 0, len(new))]
+    work = 40 * (len(old) + len(new)) + 5_000_000
+    while pending:
+        a, b, c, d = block = trim(old, new, pending.pop())
+        size = b - a + d - c
+        work -= size + 10_000
+        if work < 0 or min(b - a, d - c) < 2 * _MARGIN:
+            found += [block] if size else []
+        elif shared := _shared_middle(old, new, block):
+            # Halving at shared text costs a few searches, where cutting up 6 MB costs a second.
+            pending += Block(shared[0], b, shared[1], d), Block(a, shared[0], c, shared[1])
+        elif size > 2_000_000:
+            found.append(block)
+        else:
+            work -= 40 * size
+            pieces = _WORD if size < 10_000 else _PHRASE
+            left, right = pieces.findall(old, a, b), pieces.findall(new, c, d)
+            x = list(accumulate(map(len, left), initial=a))
+            y = list(accumulate(map(len, right), initial=c))
+            found += (Block(x[i], x[j], y[k], y[m]) for i, j, k, m in changed_blocks(left, right))
+    return found
 
 
-def _in_characters(old: list[str], new: list[str], a: int, c: int) -> list[Block]:
-    left, right = (
-        list(accumulate(map(len, parts), initial=at)) for parts, at in ((old, a), (new, c))
-    )
-    return [Block(left[i], left[j], right[k], right[m]) for i, j, k, m in changed_blocks(old, new)]
-
-
-def _halve(old: str, new: str, block: Block, budget: list[int]) -> list[Block]:
-    a, b, c, d = block = trim(old, new, block)
-    budget[0] -= b - a + d - c + 50_000
-    if budget[0] < 0 or min(b - a, d - c) < 2 * _MARGIN:
-        return [block] if a < b or c < d else []
-    if b - a > 2_000:
-        for at in (a + (b - a) // 2, a + (b - a) // 3, b - (b - a) // 3):
-            probe = old[at : at + 256]
-            found = new.find(probe, c, d)
-            if found >= 0 and new.find(probe, found + 1, d) < 0:
-                return _halve(old, new, Block(a, at, c, found), budget) + _halve(
-                    old, new, Block(at, b, found, d), budget
-                )
-    if b - a + d - c > 2_000_000:
-        return [block]
-    budget[0] -= 40 * (b - a + d - c)
-    return _in_characters(_PHRASE.findall(old, a, b), _PHRASE.findall(new, c, d), a, c)
+def _shared_middle(old: str, new: str, block: Block) -> tuple[int, int] | None:
+    """Where some text from the middle of the old span starts on each side, if it is unique."""
+    a, b, c, d = block
+    for at in (a + (b - a) // 2, a + (b - a) // 3, b - (b - a) // 3) if b - a > 200 else ():
+        probe = old[at : at + min(256, (b - a) // 3)]
+        if (found := new.find(probe, c, d)) >= 0 and new.find(probe, found + 1, d) < 0:
+            return at, found
+    return None
 
 
 def line_start(text: str, at: int) -> int:
@@ -253,6 +251,9 @@ def show_diff(old: str, new: str, limit: int, context: int = 2) -> Diff:
 def _rows(old: str, new: str, context: int) -> Iterator[str]:
     a, b, c, d = changed_lines(old, new, context)
     first, usual = count_breaks(old, a), line_ending(old) or line_ending(new)
+    if count_breaks(old, b, a) > _MANY_LINES:
+        yield from _windows(old, new, 0, 0)
+        return
     left, right = split_lines(old[a:b]), split_lines(new[c:d])
     blocks = changed_blocks(left, right)
 
@@ -312,6 +313,7 @@ def _windows(old: str, new: str, old_line: int, new_line: int) -> Iterator[str]:
             a, _, c, _ = windows.pop()
         windows.append(Block(a, b, c, d))
     usual = line_ending(old) or line_ending(new)
+    old_done = new_done = 0
     for a, b, c, d in windows:
         start = max(a - _MARGIN, 0)
         start -= start > 0 and old[start - 1 : start + 1] == "\r\n"
@@ -319,8 +321,10 @@ def _windows(old: str, new: str, old_line: int, new_line: int) -> Iterator[str]:
         end += old[end - 1 : end + 1] == "\r\n"
         column = start - line_start(old, start)
         left, right = split_lines(old[start:end]), split_lines(new[c + start - a : d + end - b])
-        at = old_line + count_breaks(old, start), new_line + count_breaks(new, c + start - a)
-        header = _header(at[0], len(left), at[1], len(right))
+        old_line += count_breaks(old, start, old_done)
+        new_line += count_breaks(new, c + start - a, new_done)
+        old_done, new_done = start, c + start - a
+        header = _header(old_line, len(left), new_line, len(right))
         yield header + (f" from column {column + 1}\n" if column else "\n")
         for sign, lines in (("-", left), ("+", right)):
             if column and lines:

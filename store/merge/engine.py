@@ -1,12 +1,22 @@
 """One merge from start to end: line endings, the merge itself, and the check of its result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..diff import line_ending
 from .formats import Format, format_of
 from .lines import merge_lines
-from .outcome import TOO_DEEP, Clash, GiveUp, Ledger, Merge, Place, Resolution, prefer_changed
+from .outcome import (
+    TOO_DEEP,
+    Clash,
+    GiveUp,
+    Ledger,
+    Merge,
+    Place,
+    Resolution,
+    Resolver,
+    prefer_changed,
+)
 from .sequence import merge_text
 
 
@@ -21,19 +31,18 @@ def merge(
 
     The file's `name` picks the format. `resolutions` settle clashes, by their names.
     """
-    return merge_with(format_of(name), [base, current, yours], (resolutions or {}).get)
+    given = resolutions or {}
+    return merge_with(format_of(name), [base, current, yours], lambda clash: given.get(clash.name))
 
 
-def merge_with(
-    kind: Format, texts: list[str], resolve: Callable[[str], Resolution | None]
-) -> Merge:
+def merge_with(kind: Format, texts: list[str], resolve: Resolver) -> Merge:
     if texts[0] in texts[1:]:
         return Merge(prefer_changed(*texts))
     texts, ending = align_endings(texts)
     if ending == "\r":  # the splitters look for LF
 
-        def resolve_with_lf(name: str) -> Resolution | None:
-            found = resolve(name)
+        def resolve_with_lf(clash: Clash) -> Resolution | None:
+            found = resolve(clash)
             return replace(found, text=_lf(found.text)) if found and found.text else found
 
         result = merge_with(kind, [_lf(text) for text in texts], resolve_with_lf)

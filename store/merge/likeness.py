@@ -42,7 +42,7 @@ def pairs_in_order(old: Sequence[str], new: Sequence[str], budget: Budget) -> li
     """Pairs that do not cross: by likeness, and by position where as many are left on each side."""
     if len(old) == len(new) == 1:
         return [(0, 0)]
-    pairs = sorted(best_pairs(old, new, 0.5, budget).items())
+    pairs = sorted(best_pairs(old, new, 0.2, budget).items())
     pairs = [pairs[index] for index in rising([j for _, j in pairs])]
     if len(old) == len(new):
         straight = sum(map(likeness, old, new))

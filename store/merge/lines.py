@@ -1,7 +1,7 @@
 """The guarded line merge, for any text."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -42,7 +42,12 @@ def merge_lines(texts: Sequence[str], place: Place, ledger: Ledger) -> str:
     unfinished = prefer_changed(*(text[-1:] not in "\r\n" for text in texts))
     base, *sides = budgeted_lines([ended(text) for text in texts], ledger.budget)
     edits = _edits(base, sides, ledger.budget)
-    clashing = dict(_join(edits, [*_collisions(edits), *_broken_ties(base, edits)]))
+    counts: Counter[str] = Counter()
+    for start in range(0, len(base), _CHUNK):
+        counts.update(base[start : start + _CHUNK])
+    unique = [at for at, line in enumerate(base) if counts[line] == 1 and not line.isspace()]
+    groups = _join(edits, [*_collisions(edits), *_broken_ties([-1, *unique, len(base)], edits)])
+    clashing = dict(_join(edits, [*groups, *_other_halves(base, counts, edits, groups)]))
     parts: list[str] = []
     done = index = 0
     while index < len(edits):
@@ -119,16 +124,11 @@ def _collisions(edits: list[_Edit]) -> Iterator[tuple[int, int]]:
                 yield index, later
 
 
-def _broken_ties(base: list[str], edits: list[_Edit]) -> Iterator[tuple[int, int]]:
+def _broken_ties(unique: list[int], edits: list[_Edit]) -> Iterator[tuple[int, int]]:
     """Indices of edits to repeated lines, and of the other side's edits that unsettle them.
 
     Only the nearest unique lines say which of several look-alike records an edit is meant for.
     """
-    counts: Counter[str] = Counter()
-    for start in range(0, len(base), _CHUNK):
-        counts.update(base[start : start + _CHUNK])
-    unique = [at for at, line in enumerate(base) if counts[line] == 1 and not line.isspace()]
-    unique = [-1, *unique, len(base)]
     for side in (0, 1):
         others = [index for index, edit in enumerate(edits) if edit.side != side]
         shifts = [index for index in others if not edits[index].one_for_one]
@@ -148,6 +148,33 @@ def _broken_ties(base: list[str], edits: list[_Edit]) -> Iterator[tuple[int, int
                 for other in {candidates[low], candidates[high - 1]} if low < high else ():
                     if not _independent_inserts(edit, edits[other]):
                         yield min(index, other), max(index, other)
+
+
+def _other_halves(
+    base: list[str], counts: Counter[str], edits: list[_Edit], groups: list[tuple[int, int]]
+) -> Iterator[tuple[int, int]]:
+    """Edits that belong to a move of which a clash holds a part.
+
+    They become clashes too, or settling the one half could lose the moved lines or double them.
+    """
+    if not groups:
+        return
+    sources = {
+        (edit.side, line): index
+        for index, edit in enumerate(edits)
+        for line in base[edit.start : edit.end]
+        if counts[line] == 1 and not line.isspace()
+    }
+    partners: defaultdict[int, set[int]] = defaultdict(set)
+    for index, edit in enumerate(edits):
+        for source in {sources.get((edit.side, line), index) for line in edit.lines}:
+            partners[index].add(source)
+            partners[source].add(index)
+    pending = [index for first, last in groups for index in range(first, last + 1)]
+    while pending:
+        for index in partners.pop(pending.pop(), ()):
+            pending.append(index)
+            yield index, index
 
 
 def _join(edits: list[_Edit], links: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -7,13 +7,16 @@ from functools import partial
 from typing import Literal
 
 from .outcome import Budget
-from .units import GUESS, ID, Split, Units, cut
+from .units import GUESS, ID, Split, Units, cut, is_time
 
 _FRONT_MATTER = re.compile(r"---\r?\n\w.*?\n---\r?$", re.DOTALL | re.MULTILINE)
 _FENCE = re.compile(r"\n[ \t]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?![^\n]*`)|~{3,}+|<!--)([^\n]*)")
-_HEADING = re.compile(r"\n(?: {0,3}(#{1,6})(?:[ \t]([^\n]*)|\r?$)|(={3,}|-{3,})[ \r]*$)", re.M)
+_HEADING = re.compile(
+    r"\n(?: {0,3}(#{1,6})(?:[ \t]([^\n]*)|\r?$)|(={3,}|-{3,})[ \r]*$|<h([1-6])[^>\n]*>([^<\n]*))",
+    re.MULTILINE,
+)
 _BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
-_PASSAGE = re.compile(rf"\n[ \t\r]*\n(?!{_BULLET})(?=(\S[^\n]*))")
+_PASSAGE = re.compile(rf"\n(?:[ \t\r]*|#+ [^\n]*)\n(?!{_BULLET})(?=(\S[^\n]*))")
 _FIELD = r"[*_]{0,2}[^\W\d][\w -]{0,30}[*_]{0,2}:[*_]{0,2}(?= )"
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{_BULLET}|\||{_FIELD}))([^\n]*)")
 _MARKS = re.compile(rf"{_BULLET}\s*(?:\[.\] +)?")
@@ -31,7 +34,7 @@ def _label(path: str, key: str) -> str:
 
 def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterator[re.Match[str]]:
     """Matches in "\\n" + `text`, so that a match starts at the offset of its line in `text`."""
-    budget.spend(len(text) / 150)
+    budget.spend(len(text) / 300 + text.count("\n") / 4)
     front = _FRONT_MATTER.match(text)
     text = "\n" + text
     start, fence = front.end() if front else 0, ""
@@ -58,6 +61,8 @@ def _headings(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
     for match in _outside_code(_HEADING, text, budget):
         if match[1]:
             yield len(match[1]), match.start(), (match[2] or "").strip().rstrip("# ")
+        elif match[4]:
+            yield int(match[4]), match.start(), match[5].strip()
         elif match.start():
             start = text.rfind("\n", 0, match.start() - 1) + 1
             title = text[start : match.start()].rstrip()
@@ -80,9 +85,9 @@ def _keys(versions: list[list[str]], prefix: str) -> list[list[str]]:
 def _id(title: str) -> str | None:
     if title.startswith("|"):
         cell = title[1:].partition("|")[0].strip()
-        if cell.isdigit():
-            return cell
-        title = cell
+        if not cell.strip("-: ") or is_time(cell):
+            return None
+        return cell if cell.isdigit() else _id(cell) or GUESS + cell
     return found[1] if (found := _TITLE_ID.match(title)) else None
 
 
@@ -113,7 +118,7 @@ def _rules_as_gaps(units: Units) -> Units:
 
 def _split_passages(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
     """A passage is a paragraph with the list that follows it, whose meaning it may set."""
-    found = [[m for m in _outside_code(_PASSAGE, text, budget) if m.start()] for text in texts]
+    found = [list(_outside_code(_PASSAGE, text, budget)) for text in texts]
     if not any(found):
         return _split_items(texts, budget)
     keys = _keys([[match[1].rstrip() for match in matches] for matches in found], GUESS)
@@ -131,8 +136,9 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Split
         for text in texts
     ]
     indents = {min(len(match[1]) for match in matches) for matches in found if matches}
-    columns = {rule[0].count("|") for text in texts if (rule := _TABLE_RULE.search(text))}
-    if len(indents) != 1 or len(columns) > 1:
+    # A row written for one table would be wrong under other columns, or without the table.
+    columns = [rule[0].count("|") if (rule := _TABLE_RULE.search(text)) else 0 for text in texts]
+    if len(indents) != 1 or (columns[0] and len(set(columns)) > 1):
         return "lines"
     indent = indents.pop()
     found = [[match for match in matches if len(match[1]) == indent] for matches in found]

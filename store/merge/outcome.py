@@ -48,6 +48,9 @@ class Merge:
     detail: str = ""
 
 
+Resolver = Callable[[Clash], Resolution | None]
+
+
 class GiveUp(Exception):
     """Ends a merge with a problem."""
 
@@ -86,10 +89,14 @@ def with_ending(text: str, ending: str) -> str:
     return re.sub(r"\r\n?|\n", ending, text)
 
 
+def _trimmed(text: str) -> str:
+    return re.sub(r"(?<![ \t])[ \t]++(?=[\r\n]|$)", "", text)
+
+
 class Ledger:
     """Names the clashes of one merge, and settles those that have a resolution."""
 
-    def __init__(self, base: str, ending: str, resolve: Callable[[str], Resolution | None]) -> None:
+    def __init__(self, base: str, ending: str, resolve: Resolver) -> None:
         self.budget = Budget()
         self.ending = ending
         self.clashes: list[Clash] = []
@@ -104,7 +111,7 @@ class Ledger:
         """The number of the base's line at `offset`."""
         low, high = sorted((self._offset, offset))
         self.budget.spend((high - low) / 1000)
-        breaks = count_breaks(self._base[low:high], high - low)
+        breaks = count_breaks(self._base, high, low)
         self._line += breaks if offset > self._offset else -breaks
         self._offset = offset
         return self._line + 1
@@ -114,6 +121,8 @@ class Ledger:
     ) -> str:
         """Records a clash, and returns the text that takes its place."""
         self.budget.spend(30)
+        if current == yours and base != self._base and _trimmed(base) == yours:
+            return yours  # two editors trimmed the same trailing spaces, which cannot count twice
         if len(name) > _LONGEST_NAME:
             name = f"{name[:40]}…{name[-50:]}"
         stem = name
@@ -122,7 +131,7 @@ class Ledger:
             name = f"{stem} ({self._names[stem]})"
         self._names[name] = 1
         self.clashes.append(Clash(name, base, current, yours, same=current == yours))
-        resolution = self._resolve(name) or Resolution()
+        resolution = self._resolve(self.clashes[-1]) or Resolution()
         if (text := resolution.text) is not None:
             self.unchecked = True
             if text in (base, current, yours):

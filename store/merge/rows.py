@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from .outcome import Budget
-from .units import Split, Units, as_whole, from_pieces, id_rank, key_prefix
+from .units import ID, Split, Units, as_whole, from_pieces, id_rank, is_time, key_prefix
 
 _SEPARATORS = ",;\t|"
 _SAMPLE = 30  # rows
+_WIDEST = 20_000  # characters of a row that are searched for columns
 
 
 class _Header(NamedTuple):
@@ -30,6 +31,7 @@ def line_units(text: str, budget: Budget) -> Units:
     if all(texts) and (ending == "\n" or text.count("\r") == text.count(ending) == breaks):
         gaps = ["", *[ending] * (len(texts) - 1 + finished), *[""] * (not finished)]
         return Units(texts, gaps, [None] * len(texts))
+    budget.spend(breaks * 0.4)
     lead = text[: len(text) - len(text.lstrip("\r\n"))]
     pieces = [piece[0] for piece in re.compile(r"[^\r\n]+[\r\n]*").finditer(text)]
     return from_pieces(lead, pieces, [None] * len(pieces))
@@ -45,13 +47,16 @@ def split(texts: Sequence[str], budget: Budget) -> Split | Literal["whole"]:
     if any(_columns_differ(headers[0], header) for header in headers[1:]):
         return Split(versions, as_whole, _label, only_appends=True)
     separator, row, names = headers[0]
+    last = next((u.texts[-1] for u in versions if len(u.texts) > row + 1), "")
+    examples = [cell.strip() for cell in _cells(last[:_WIDEST], separator)] + [""] * len(names)
     ranked = sorted((rank, at) for at, n in enumerate(names) if (rank := id_rank(n)) is not None)
-    for column in dict.fromkeys([at for _, at in ranked] + [0]):
+    coded = [at for at in range(len(names)) if re.fullmatch(ID, examples[at])]
+    for column in dict.fromkeys([at for _, at in ranked] + [0] + coded):
         cells = _column(versions[0].texts, separator, column, budget)
         values = list(filter(None, cells[row:]))
-        if len(set(values)) == len(values):
+        if len(set(values)) >= 0.9 * len(values) and not is_time(examples[column]):
             columns = [cells, *(_column(u.texts, separator, column, budget) for u in versions[1:])]
-            prefix = key_prefix(names[column], values[-1] if values else "")
+            prefix = key_prefix(names[column], examples[column])
             versions = [
                 units._replace(keys=[prefix + cell if cell else None for cell in own])
                 for units, own in zip(versions, columns, strict=True)
@@ -97,7 +102,7 @@ def _header(rows: list[str]) -> _Header:
     """The first full row, under the separator that gives the most rows one width."""
     best, header = (0, 0), _Header(",", 0, [rows[0]])
     for separator in _SEPARATORS:
-        table = [_cells(row, separator) if separator in row else [] for row in rows[:_SAMPLE]]
+        table = [_cells(row[:_WIDEST], separator) for row in rows[:_SAMPLE]]
         widths = Counter(len(cells) for cells in table if len(cells) > 1)
         score = max(((count, width) for width, count in widths.items()), default=best)
         if score > best:

@@ -200,7 +200,8 @@ class _Sequence:
             return self._wrap("")
         parts = [runs[0][2]]
         for (_, above, _), (below, _, text) in pairwise(runs):
-            parts += self._gap(above, below), text
+            gap = self._gap(above, below)
+            parts += self._restyled.get(gap, gap), text
         return self._wrap("".join(parts))
 
     def _wrap(self, body: str) -> str:
@@ -223,6 +224,14 @@ class _Sequence:
             if 0 < n < len(units.texts) and (units.keys[n - 1] == HEAD) == after_head:
                 return units.gaps[n]
         return with_ending(self.split.glue, self.ledger.ending)
+
+    @cached_property
+    def _restyled(self) -> dict[str, str]:
+        """Maps the base's one gap to a side's, if that side changed it throughout."""
+        old, *sides = (set(units.gaps[1:-1]) for units in self.versions)
+        new = [gaps for gaps in sides if len(gaps) == 1 and gaps != old]
+        spaced = len(old) == 1 and new and not self.split.by_lines
+        return {min(old): min(new[0])} if spaced else {}
 
     def _merge_ends(self) -> str:
         """Takes different units that both sides appended. Anything else is one clash."""

@@ -24,8 +24,7 @@ class _Statement(NamedTuple):
     value: str
 
 
-def _statements(text: str, budget: Budget) -> Iterator[_Statement]:
-    budget.spend(4 * text.count("\n") + len(text) / 20)
+def _statements(text: str) -> Iterator[_Statement]:
     start = depth = 0
     comments = None
     for token in _TOKEN.finditer(text):
@@ -45,15 +44,21 @@ def _statements(text: str, budget: Budget) -> Iterator[_Statement]:
         start, depth = token.end(), 0
 
 
+def _cost(text: str) -> float:
+    return 2 * text.count("\n") + len(text) / 20
+
+
 def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
     """Splits at headers. An item of an array of tables keeps the tables nested in it."""
+    budget.spend(sum(map(_cost, texts)))
     versions: list[list[tuple[_Statement, dict[str, object]]]] = []
     for text in texts:
         tables: list[tuple[_Statement, dict[str, object]]] = []
         fields: dict[str, object] = {}
-        for statement in _statements(text, budget):
+        for statement in _statements(text):
             if not statement.brackets:
-                fields[statement.name] = statement.value
+                if not statement.value.startswith(("[", "{")):
+                    fields[statement.name] = statement.value
                 continue
             fields, last = {}, tables[-1][0] if tables else None
             if not (last and last.brackets == 2 and statement.name.startswith(last.name + ".")):
@@ -67,7 +72,7 @@ def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
         ids = record_keys(records, budget)
         for version, ats in enumerate(places):
             for index, at in enumerate(ats):
-                key = ids and ids[version][index]
+                key = ids[version][index] if ids else None
                 keys[version][at] = key.replace("[", f"{name}[", 1) if key else None
     units = [
         cut(text, [header.start for header, _ in tables], own)
@@ -77,7 +82,8 @@ def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
 
 
 def _split_keys(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
-    versions = [list(_statements(text, budget)) for text in texts]
+    budget.spend(sum(map(_cost, texts)))
+    versions = [list(_statements(text)) for text in texts]
     if any(statement.brackets for own in versions for statement in own[1:]):
         return _split_nested(texts, versions)
     versions = [[statement for statement in own if not statement.brackets] for own in versions]
@@ -97,6 +103,6 @@ def _split_nested(texts: Sequence[str], versions: list[list[_Statement]]) -> Spl
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
     """Raises ValueError unless `text` is TOML, which allows no duplicates."""
-    budget.spend(len(text) / 3)
+    budget.spend(len(text) / 2)
     tomllib.loads(text)
     return Counter()

@@ -14,6 +14,7 @@ GUESS = "\0"  # starts a key that is part of the content, so that an edit may ch
 
 ID = r"(?:[A-Za-z]{1,12}[-_]?|#)\d+"
 _ID_VALUE = re.compile(rf"{ID}|\d+")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{2,4}$|\d\d?:\d\d")
 _ID_FIELDS = ("id", "_id", "uuid", "guid", "key", "slug", "name")
 _ID_SUFFIX = re.compile(r"[-_ ](?i:id)$|[a-z]I[dD]$")
 
@@ -110,6 +111,11 @@ def id_rank(field: str) -> int | None:
     return 7 if _ID_SUFFIX.search(field) else None
 
 
+def is_time(value: object) -> bool:
+    """Times make poor keys: two agents may well log different things at the same one."""
+    return bool(_TIME.match(str(value)))
+
+
 def key_prefix(field: str, example: str) -> str:
     """GUESS, unless the field's name or its value says that it is an id."""
     return "" if id_rank(field) is not None or _ID_VALUE.fullmatch(example) else GUESS
@@ -122,8 +128,9 @@ def record_keys(
     first = next((records[0] for records in versions if records), dict[str, object]())
     named = sorted((rank, field) for field in first if (rank := id_rank(field)) is not None)
     # Among a few records, any field may be unique by chance.
-    others = list(first)[: 8 if len(versions[0]) > 2 else 1]
-    for field in [field for _, field in named] + [f for f in others if isinstance(first[f], str)]:
+    others = list(first.items())[: 8 if len(versions[0]) > 2 else 1]
+    guesses = [field for field, value in others if isinstance(value, str) and not is_time(value)]
+    for field in [field for _, field in named] + guesses:
         # A side may have added an id twice, and that must not hide the field.
         strict = versions[:1] if id_rank(field) is not None else versions
         if all(_tells_apart(field, records, budget) for records in strict):
@@ -136,9 +143,10 @@ def record_keys(
 
 
 def _tells_apart(field: str, records: Sequence[Mapping[str, object]], budget: Budget) -> bool:
+    """A few repeats are borne, since only those records lose their keys."""
     for sample in (records[:100], records):
         budget.spend(len(sample) / 10)
         values = [record.get(field) for record in sample]
-        if not {*map(type, values)} <= {str, int} or len(set(values)) < len(values):
+        if not {*map(type, values)} <= {str, int} or len(set(values)) < 0.9 * len(values):
             return False
     return True

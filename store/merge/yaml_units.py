@@ -24,8 +24,7 @@ class _Line(NamedTuple):
     text: str
 
 
-def _lines(text: str, budget: Budget) -> Iterator[_Line]:
-    budget.spend(2 * text.count("\n"))
+def _lines(text: str) -> Iterator[_Line]:
     comments: list[re.Match[str]] = []
     for match in _LINE.finditer(text):
         if match[2].startswith("#"):
@@ -41,7 +40,8 @@ def _lines(text: str, budget: Budget) -> Iterator[_Line]:
 
 def split(texts: Sequence[str], budget: Budget, nested: bool = False) -> Split | Literal["lines"]:
     """Splits a document or, if `nested`, what is below the first line of a key or an item."""
-    versions = [list(_lines(text, budget)) for text in texts]
+    budget.spend(sum(1.5 * text.count("\n") + len(text) / 50 for text in texts))
+    versions = [list(_lines(text)) for text in texts]
     if nested and not all(lines and _has_children(lines[0].text) for lines in versions):
         return "lines"
     versions = [lines[nested or (bool(lines) and lines[0].text == "---") :] for lines in versions]
@@ -110,7 +110,7 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
     nodes: list[list[str | None] | None] = [None]  # each open mapping's keys and values
     try:
         for event in cast(Any, yaml).parse(text, _LOADER):
-            kind = type(event)
+            kind = cast(object, type(event))
             if kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 keys = [key for key in (nodes.pop() or [])[::2] if key not in (None, "<<")]
                 if len(set(keys)) < len(keys):
