@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from keyword import iskeyword
 
 from ..store.errors import GateError
 
@@ -11,6 +12,20 @@ COMMANDS = {
     "serve": "serve folders to MCP clients, on stdio or HTTP",
     "install": "add casgate to an MCP client's configuration",
     "demo": "run the lost-update experiment",
+    "log": "list who changed what",
+    "show": "print a file as it was at a number",
+    "diff": "show what changed between two versions",
+    "restore": "bring back an older version of a file",
+    "revert": "undo a commit or an agent's changes, and keep later edits",
+    "conflicts": "list waiting drafts, live claims and work that was undone",
+    "stats": "show what conflicts cost, by file and by agent",
+    "ui": "open the live web page",
+    "verify": "check the store's hashes, delta chains and tables",
+    "prune": "drop old history, and give the space back",
+    "forget": "remove a path's text from everywhere in the store",
+    "token": "create, list and revoke access tokens for HTTP",
+    "import": "copy a folder and its history into PostgreSQL",
+    "export": "copy a PostgreSQL workspace and its history to a folder",
 }
 
 
@@ -25,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser = commands.add_parser(name, help=summary, description=summary)
         # The MCP SDK takes most of a second to import, and few commands need it.
         if words[:1] == [name]:
-            module = import_module(f".commands.{name}", __package__)
+            module = import_module(f".commands.{name}{'_' * iskeyword(name)}", __package__)
             module.configure(subparser)
             subparser.set_defaults(run=module.run)
     args = parser.parse_args(words)

@@ -1,0 +1,64 @@
+"""The MCP server, on the SDK's low-level class, for any transport."""
+
+from collections.abc import Callable
+from typing import Any
+
+import mcp_types as types
+from mcp.server import Server, ServerRequestContext
+
+from ..store.limits import MAX_AGENT_CHARS
+from ..store.records import OUTSIDE
+from ..store.release import RELEASE
+from ..store.workspace import Workspace
+from ..tools.tool import Caller, Reply
+from ..tools.toolbox import Toolbox
+
+Context = ServerRequestContext[Any, Any]
+Identify = Callable[[Context], tuple[Workspace, str | None]]
+"""What a request may reach, and the name of its token."""
+
+
+def build_server(
+    workspace: Workspace,
+    toolbox: Toolbox,
+    agent: str | None = None,
+    identify: Identify | None = None,
+) -> Server[Any]:
+    def caller_of(context: Context) -> Caller:
+        reach, token = identify(context) if identify else (workspace, None)
+        return Caller(reach, agent or _client_name(context), token, context.session.report_progress)
+
+    async def list_tools(
+        _: Context, __: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
+        return types.ListToolsResult.model_validate({"tools": toolbox.definitions})
+
+    async def call_tool(
+        context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        return _result(await toolbox.call(params.name, params.arguments or {}, caller_of(context)))
+
+    return Server(
+        "casgate",
+        version=RELEASE,
+        instructions=toolbox.instructions(workspace.access.roots),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def _client_name(context: Context) -> str:
+    client = context.session.client_params
+    name = client.client_info.name[: MAX_AGENT_CHARS // 2] if client else ""
+    return name if name and name.isprintable() and name != OUTSIDE else "agent"
+
+
+def _result(reply: Reply) -> types.CallToolResult:
+    content: list[types.ContentBlock] = [types.TextContent(type="text", text=reply.text)]
+    if reply.image:
+        content.append(
+            types.ImageContent(type="image", mime_type=reply.image[0], data=reply.image[1])
+        )
+    return types.CallToolResult(
+        content=content, structured_content=reply.data, is_error=reply.is_error
+    )

@@ -1,0 +1,113 @@
+"""MCP on standard input and output.
+
+The SDK's own streams hop to a thread for every read, write and flush, and turn bytes that are not
+UTF-8 into U+FFFD. These keep its handling of messages, and do neither.
+"""
+
+import asyncio
+import io
+import os
+import stat
+import sys
+from collections import deque
+from contextlib import suppress
+from typing import Any, Self, cast
+
+import anyio
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+
+_CHUNK = 1 << 20
+
+
+async def serve_stdio(server: Server[Any]) -> None:
+    # Whatever else prints must miss the wire.
+    wire = os.dup(1)
+    os.dup2(2, 1)
+    if sys.platform != "win32" and _is_pipe(0) and _is_pipe(wire):
+        streams = cast(Any, (_Lines(0), _Output(wire)))
+    else:
+        stdin = io.TextIOWrapper(sys.stdin.buffer, "utf-8", "surrogateescape")
+        stdout = io.TextIOWrapper(os.fdopen(wire, "wb"), "utf-8", newline="\n")
+        streams = (anyio.wrap_file(stdin), anyio.wrap_file(stdout))
+    async with stdio_server(*streams) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+class _Lines:
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._partial = bytearray()
+        self._lines: deque[str] = deque()
+        self._closed = False
+        self._arrived = asyncio.Event()
+        _widen(fd)
+        os.set_blocking(fd, False)
+        asyncio.get_running_loop().add_reader(fd, self._read)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        while not self._lines:
+            if self._closed:
+                raise StopAsyncIteration
+            self._arrived.clear()
+            await self._arrived.wait()
+        return self._lines.popleft()
+
+    def _read(self) -> None:
+        try:
+            chunk = os.read(self._fd, _CHUNK if self._partial else _CHUNK // 16)
+        except BlockingIOError:
+            return
+        except OSError:
+            chunk = b""
+        if not chunk:
+            asyncio.get_running_loop().remove_reader(self._fd)
+            self._closed, chunk = True, b"\n"
+        start = 0
+        while (end := chunk.find(b"\n", start)) >= 0:
+            self._partial += memoryview(chunk)[start:end]
+            # A stray byte becomes a surrogate, which the SDK answers with a parse error.
+            if line := self._partial.decode("utf-8", "surrogateescape"):
+                self._lines.append(line)
+            self._partial.clear()
+            self._arrived.set()
+            start = end + 1
+        self._partial += memoryview(chunk)[start:]
+
+
+class _Output:
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        _widen(fd)
+        os.set_blocking(fd, False)
+
+    async def write(self, text: str) -> None:
+        for start in range(0, len(text), _CHUNK):
+            left = memoryview(text[start : start + _CHUNK].encode())
+            while left:
+                try:
+                    left = left[os.write(self._fd, left) :]
+                except BlockingIOError:
+                    await anyio.wait_writable(self._fd)
+                except (BrokenPipeError, ConnectionResetError):
+                    return  # The client has gone, and its input will end too.
+
+    async def flush(self) -> None:
+        pass
+
+
+def _is_pipe(fd: int) -> bool:
+    mode = os.fstat(fd).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
+def _widen(fd: int) -> None:
+    """A pipe holds 64 KB by default, which makes a large message many small turns."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _CHUNK)

@@ -1,0 +1,154 @@
+"""What a caller may reach: from the names that it sends to real paths, and back."""
+
+import os
+import posixpath
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from .backend import Backend
+from .errors import GateError
+from .limits import MAX_PATH_CHARS
+from .paths import is_temporary, join, overlap, within
+
+_DRIVE = re.compile("[A-Za-z]:/")
+_UNUSABLE = re.compile("[\0\ud800-\udfff]")
+# macOS and Windows usually ignore case, where `.CASGATE` must not get past a rule for `.casgate`.
+_fold: Callable[[str], str] = str if sys.platform == "linux" else str.casefold
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    backend: Backend
+    roots: tuple[str, ...]
+    read_only: bool = False
+    excluded: Callable[[str], bool] | None = None
+    """Takes a path relative to a root."""
+    prefixes: tuple[str, ...] | None = None
+    """Where given, only these files and folders are in reach."""
+
+    @classmethod
+    def of(
+        cls, backend: Backend, roots: Sequence[str], read_only: bool, excludes: Sequence[str]
+    ) -> Self:
+        return cls(backend, tuple(roots), read_only, _matcher(excludes) if excludes else None)
+
+    def narrowed(self, prefixes: Sequence[str] | None, read_only: bool) -> Self:
+        """The same folders for a token, whose prefixes are absolute or from the first folder."""
+        real = prefixes and [self.backend.real_path(self._absolute(each)) for each in prefixes]
+        return replace(
+            self, read_only=self.read_only or read_only, prefixes=tuple(real or ()) or None
+        )
+
+    def resolve(self, name: str, *, write: bool = False, above: bool = False) -> str:
+        """The real path for a name. With `above`, a folder on the way to a prefix will do."""
+        named = self._absolute(name)
+        path = self.backend.real_path(named)
+        if not (self.leads_in(path) if above else self.allows(path)) or (
+            self.excluded and named != path and self._is_excluded(posixpath.normpath(named))
+        ):
+            raise self._out_of_reach(name, path)
+        if write:
+            self.check_writable(path)
+        return path
+
+    def resolve_itself(self, name: str) -> str:
+        """For a move or a delete, where following a link would hit the wrong thing."""
+        path = self.resolve(name, write=True)
+        if self.backend.is_link(self._absolute(name).rstrip("/")):
+            raise GateError(
+                "not_allowed",
+                f"{name} is a symbolic link to {self.show(path)}. casgate does not move, replace "
+                "or delete links; name the file itself.",
+            )
+        return path
+
+    def check_writable(self, path: str) -> None:
+        if not self.allows(path):
+            raise GateError("not_allowed", "That would change a path that is out of your reach.")
+        if self.read_only:
+            raise GateError("not_allowed", "Your access is read-only.")
+        if "/.git/" in path.lower() + "/":
+            raise GateError("not_allowed", f"{self.show(path)} is git's own, and is not writable.")
+
+    def allows(self, path: str) -> bool:
+        return self.serves(path) and (
+            self.prefixes is None or any(within(path, prefix) for prefix in self.prefixes)
+        )
+
+    def leads_in(self, folder: str) -> bool:
+        """Whether a folder is in reach, or has something in reach below it."""
+        return self.serves(folder) and (
+            self.prefixes is None or any(overlap(folder, prefix) for prefix in self.prefixes)
+        )
+
+    def serves(self, path: str) -> bool:
+        """Whether the server offers a path at all, whoever asks."""
+        return (
+            any(within(path, root) for root in self.roots)
+            and not _fold(path + "/").startswith(tuple(map(_fold, self.backend.private)))
+            and not is_temporary(path)
+            and not (self.excluded and self._is_excluded(path))
+            and (path.isascii() or not _UNUSABLE.search(path))
+        )
+
+    def show(self, path: str) -> str:
+        """The shortest name that leads back to a path."""
+        root = self.roots[0]
+        if not within(path, root):
+            return path
+        name = path[len(root) :].lstrip("/") or "."
+        return "./" + name if name.startswith("~") else name
+
+    def _absolute(self, name: str) -> str:
+        if len(name) > MAX_PATH_CHARS:
+            raise GateError("too_large", f"A path has at most {MAX_PATH_CHARS} characters.")
+        if not name or _UNUSABLE.search(name):
+            raise GateError("invalid_arguments", f"{name!r} is not a path.")
+        if name.startswith(("~/", "~\\")) or name == "~":
+            name = os.path.expanduser(name)
+        if sys.platform == "win32":
+            name = name.replace("\\", "/")
+            if os.path.splitdrive(name)[0]:
+                return name
+        elif "\\" in name or _DRIVE.match(name):
+            raise GateError(
+                "not_allowed",
+                f"{name} is a Windows path, and this server is not on Windows. Use a path with / "
+                f"under {self.roots[0]}.",
+            )
+        return name if name.startswith("/") else join(self.roots[0], name)
+
+    def _is_excluded(self, path: str) -> bool:
+        assert self.excluded
+        names = (path[len(root) :].strip("/") for root in self.roots if within(path, root))
+        return any(name and self.excluded(name) for name in names)
+
+    def _out_of_reach(self, name: str, path: str) -> GateError:
+        if not any(within(path, root) for root in self.roots):
+            why = f"is outside the served folders: {', '.join(self.roots)}"
+        elif self.prefixes and self.serves(path) and not self.allows(path):
+            why = f"is outside your token's paths: {', '.join(map(self.show, self.prefixes))}"
+        else:
+            why = "is excluded from this server"
+        return GateError("not_allowed", f"{name} {why}.")
+
+
+def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    from unicodedata import normalize
+
+    from pathspec import GitIgnoreSpec
+
+    try:
+        spec = GitIgnoreSpec.from_lines(normalize("NFC", _fold(each)) for each in patterns)
+    except ValueError as error:
+        raise GateError("invalid_arguments", f"--exclude: {error}") from error
+
+    def excluded(name: str) -> bool:
+        name = normalize("NFC", _fold(name))
+        # The second form lets `build/` hide the folder itself, and not only what is in it.
+        return spec.match_file(name) or spec.match_file(name + "/")
+
+    return excluded

@@ -1,0 +1,87 @@
+"""The seam between the rules and where files live.
+
+A backend never sees version strings, encodings or merges. Its tables are those of `ledger`, which
+holds the SQL for every backend. Paths are absolute, with `/` between their parts. All methods
+block, may be called from several threads at once, and report faults as `GateError`.
+"""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Protocol
+
+from .ledger.blobs import Blobs
+from .ledger.sql import Sql
+from .records import Child, Plan, State
+
+Wake = Callable[[], Awaitable[None]]
+"""Returns once something may have changed since it last returned. It may be wrong about that."""
+
+
+class Backend(Protocol):
+    blobs: Blobs
+    notices: list[str]
+    """Things that a user must hear once, such as a damaged store being set aside."""
+    private: tuple[str, ...]
+    """Starts of paths that are the store's own, which nobody may reach."""
+
+    @property
+    def secret(self) -> bytes: ...
+
+    def real_path(self, path: str) -> str:
+        """The one name of what `path` leads to, whether or not that exists."""
+        ...
+
+    def is_link(self, path: str) -> bool: ...
+
+    def children(self, folder: str) -> list[Child]:
+        """What is directly in a folder, in no order."""
+        ...
+
+    def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
+        """Each path's size and time of last change, or None where it has gone."""
+        ...
+
+    def peek(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
+        """Each file's bytes, or why it was skipped, in order. This stores nothing."""
+        ...
+
+    def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
+        """From entry on, notice commits and changes of claims by any process, and changes from
+        outside at or below `path`. Only this method runs on the event loop."""
+        ...
+
+    def tables(self) -> AbstractContextManager[Sql]:
+        """For queries. Waits for no writer."""
+        ...
+
+    def transaction(self, *keys: str) -> AbstractContextManager[Sql]:
+        """For changes to the tables alone: durable, and one at a time for each key."""
+        ...
+
+    def snapshot(
+        self, paths: Sequence[str], *, lazy: Collection[str] = (), reading: bool = False
+    ) -> dict[str, State]:
+        """The paths at one moment, with any change from outside made a version first.
+
+        The `lazy` ones may come without `data`. When only `reading`, a version that cannot be
+        recorded now is given anyway, with id 0.
+        """
+        ...
+
+    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> None:
+        """Make versions of the changes from outside to the `wanted` paths in a folder."""
+        ...
+
+    def exclusive(self, paths: Sequence[str]) -> AbstractContextManager[None]:
+        """Keep other writers off the paths, so that this thread's next plan is not raced."""
+        ...
+
+    def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
+        """Apply all of a plan durably and return its commit, or apply none of it.
+
+        Raises `Raced` where the plan no longer holds. `checkpoint` is called just before the
+        commit point, and what it raises cancels the commit.
+        """
+        ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,202 @@
+"""Lists the versions of a file or a folder, and the drafts that wait there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .diff import show_diff
+from .errors import GateError
+from .ledger import drafts, versions
+from .ledger.sql import inside
+from .limits import PAGE_CHARS
+from .losses import Loss, LossFinder
+from .records import SEEN, Draft, Entry
+from .text import as_text
+from .versions import Receipt
+from .view import View
+
+_DEFAULT_LIMIT = 20
+_DEFAULT_LIMIT_SINCE = 100
+_DRAFTS_LISTED = 20
+_CHARS_A_VERSION = 170
+_LEAST_DIFF = 200
+_DIFFED_BYTES = 256 * 1024 * 1024
+
+
+class Query(NamedTuple):
+    limit: int | None = None
+    before: int | None = None
+    """For a file, a number. For a folder, what an earlier listing gave."""
+    since: str | None = None
+    agent: str | None = None
+    diff: bool = False
+    flags: bool = True
+    """Whether to look for changes that were undone, which takes reading their texts."""
+
+
+@dataclass(slots=True)
+class Listed:
+    entry: Entry
+    version: str | None
+    undid: list[Loss]
+    diff: str | None = None
+
+
+@dataclass(slots=True)
+class History:
+    versions: list[Listed]
+    conflicts: list[Draft]
+    cursor: str
+    before: int | None
+    """Where there are older versions, the `before` that lists them."""
+
+
+def list_history(view: View, path: str | None, query: Query) -> History:
+    access, backend = view.access, view.backend
+    since = query.since and open_cursor(view, query.since)
+    places = [path] if path else list(access.roots)
+    state = view.state(path, lazy=True) if path and access.allows(path) else None
+    is_file = state is not None and state.kind != "folder" and state.head is not None
+    for place in places:
+        backend.refresh(place, access.serves)
+    with backend.tables() as sql:
+        position = sql.position()
+        period = sql.between(since or None, position)
+        waiting = [
+            each for place in places for each in drafts.waiting(sql, place, 10 * _DRAFTS_LISTED)
+        ]
+    reachable = {each.id: each for each in waiting if all(map(access.allows, each.paths))}
+    conflicts = [each for each in reachable.values() if _is_by(each.agent, query.agent)]
+    conflicts = sorted(conflicts, key=lambda each: -each.time)[:_DRAFTS_LISTED]
+
+    limit = query.limit or (_DEFAULT_LIMIT_SINCE if since else _DEFAULT_LIMIT)
+    if path and is_file:
+        found = _of_file(view, path, query, period if since else None)
+    else:
+        found = _of_folders(view, places, query, period, min(limit + 1, 1000))
+    entries: list[Entry] = []
+    room = PAGE_CHARS - sum(_CHARS_A_VERSION + len(each.paths[0]) for each in conflicts)
+    more = False
+    for entry in found:
+        cost = _CHARS_A_VERSION + len(
+            entry.path + entry.agent + (entry.note or "") + (entry.other or "")
+        )
+        crowded = not query.limit and room - cost < (PAGE_CHARS // 2 if query.diff else 0)
+        if more := bool(entries) and (len(entries) == limit or crowded):
+            break
+        entries.append(entry)
+        room -= cost
+    if (
+        state
+        and state.kind == "absent"
+        and not (is_file or entries or conflicts or any(query[1:4]))
+    ):
+        raise view.missing(state)
+
+    finder = LossFinder(view)
+    listed = [
+        Listed(
+            _within_reach(view, entry),
+            _version(view, entry),
+            finder.undone_by(entry) if query.flags else [],
+        )
+        for entry in entries
+    ]
+    if query.diff:
+        _add_diffs(view, listed, max(room, PAGE_CHARS // 2))
+    before = (entries[-1].number if is_file else entries[-1].id) if more else None
+    return History(listed, conflicts, view.signer.cursor("history", position), before)
+
+
+def open_cursor(view: View, cursor: str) -> str:
+    """The position in the history that a cursor stands for."""
+    if values := view.signer.open_cursor("history", cursor):
+        return values[0]
+    raise GateError(
+        "invalid_arguments", "`since` takes the `cursor` from an earlier listing of versions."
+    )
+
+
+def version_diff(view: View, entry: Entry, room: int) -> str | None:
+    """What a version changed. None where either text is not kept, or is not text."""
+    if not entry.number or entry.action == SEEN or (entry.other and not entry.digest):
+        return None
+    with view.backend.tables() as sql:
+        lineage = versions.lineage(sql, entry.path, entry.number + 1)
+        previous = next((each for each in lineage if each.id != entry.id), None)
+    if not (view.access.allows(previous.path) if previous else entry.number == 1):
+        return None
+    old, new = (
+        as_text(view.text_of(each)) if each and each.digest else "" for each in (previous, entry)
+    )
+    return None if old is None or new is None else show_diff(old, new, room).text
+
+
+def _of_file(
+    view: View, path: str, query: Query, period: tuple[str, list[Any]] | None
+) -> Iterator[Entry]:
+    before = query.before or 1 << 62
+    with view.backend.tables() as sql:
+        if period:
+            clauses = f"v.path = ? AND v.number < ? AND {period[0]} ORDER BY v.number DESC"
+            found = iter(versions.select(sql, clauses, [path, before, *period[1]]))
+        else:
+            # Older pages may lie under an earlier name, so the walk starts where the names part.
+            exists = versions.at(sql, path, before)
+            found = versions.lineage(sql, path, before + 1 if exists else 1 << 62)
+        for entry in found:
+            if not view.access.allows(entry.path):
+                return
+            if entry.number < before and _is_by(entry.agent, query.agent):
+                yield entry
+
+
+def _of_folders(
+    view: View, folders: Sequence[str], query: Query, period: tuple[str, list[Any]], batch: int
+) -> Iterator[Entry]:
+    ranges = [inside("v.path", folder) for folder in folders]
+    conditions = [
+        (
+            " OR ".join(below for below, _ in ranges),
+            [bound for _, pair in ranges for bound in pair],
+        ),
+        ("v.action != ?", [SEEN]),
+        period,
+        *([versions.by_agent(query.agent)] if query.agent else []),
+    ]
+    clauses = " AND ".join(f"({condition})" for condition, _ in conditions)
+    params = [param for _, each in conditions for param in each]
+    before = query.before or 1 << 62
+    while True:
+        with view.backend.tables() as sql:
+            ordered = f"{clauses} AND v.id < ? ORDER BY v.id DESC LIMIT ?"
+            found = versions.select(sql, ordered, [*params, before, batch])
+        yield from (entry for entry in found if view.access.allows(entry.path.rstrip("/")))
+        if len(found) < batch:
+            return
+        before, batch = found[-1].id, min(4 * batch, 5000)
+
+
+def _add_diffs(view: View, listed: list[Listed], room: int) -> None:
+    budget = _DIFFED_BYTES
+    for index, each in enumerate(listed):
+        if room >= _LEAST_DIFF and budget > 0:
+            fair = max(_LEAST_DIFF, room // min(4, len(listed) - index))
+            each.diff = version_diff(view, each.entry, fair * 9 // 10)
+            room -= len(each.diff or "") * 10 // 9
+            budget -= each.entry.size
+
+
+def _version(view: View, entry: Entry) -> str | None:
+    if not entry.number:
+        return None
+    return view.signer.version(entry.path, entry.digest, Receipt(entry.number, "partial"))
+
+
+def _within_reach(view: View, entry: Entry) -> Entry:
+    hidden = entry.other and not view.access.allows(entry.other.rstrip("/"))
+    return entry._replace(other=None) if hidden else entry
+
+
+def _is_by(name: str, agent: str | None) -> bool:
+    return not agent or name == agent or name.startswith((agent + "#", agent + ":"))

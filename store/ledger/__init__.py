@@ -1,0 +1,1 @@
+"""The tables and their SQL, written once for SQLite and PostgreSQL."""

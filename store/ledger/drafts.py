@@ -1,0 +1,65 @@
+"""Refused requests, kept so that they can land without being sent again."""
+
+import json
+from typing import Any
+
+from ..limits import DRAFT_SECONDS
+from ..records import Draft
+from .sql import Sql, inside
+
+_COLUMNS = "d.id, d.agent, d.error, d.note, d.size, d.paths, d.time, d.landed"
+_EXPIRED_AT_ONCE = 8
+
+
+def add(sql: Sql, draft: Draft, now: float, landed: int | None = None) -> None:
+    fields = (draft.id, now, draft.agent, draft.error, draft.note, draft.size)
+    sql.run(
+        "INSERT INTO drafts (id, time, agent, error, note, size, paths, landed, body)"
+        " VALUES (?,?,?,?,?,?,?,?,?)",
+        (*fields, json.dumps(draft.paths), landed, draft.body),
+    )
+    for path in draft.paths:
+        sql.run("INSERT INTO draft_paths VALUES (?,?,?)", (path, now, draft.id))
+    # Each new draft clears a few expired ones, so no call pays for a long backlog.
+    query = "SELECT id FROM drafts WHERE time < ? ORDER BY time LIMIT ?"
+    for (expired,) in sql.rows(query, [now - DRAFT_SECONDS, _EXPIRED_AT_ONCE]):
+        remove(sql, expired)
+
+
+def remove(sql: Sql, draft: str) -> None:
+    for paths, time in sql.rows("SELECT paths, time FROM drafts WHERE id = ?", [draft]):
+        for path in json.loads(paths):
+            query = "DELETE FROM draft_paths WHERE path = ? AND time = ? AND draft = ?"
+            sql.run(query, [path, time, draft])
+    sql.run("DELETE FROM drafts WHERE id = ?", [draft])
+
+
+def get(sql: Sql, draft: str) -> Draft | None:
+    rows = sql.rows(f"SELECT {_COLUMNS}, d.body FROM drafts d WHERE d.id = ?", [draft])
+    return _draft(rows[0][:-1], rows[0][-1]) if rows else None
+
+
+def is_open(sql: Sql, draft: str) -> bool:
+    return bool(sql.rows("SELECT 1 FROM drafts WHERE id = ? AND landed IS NULL", [draft]))
+
+
+def waiting(sql: Sql, path: str, limit: int) -> list[Draft]:
+    """The drafts for a file or a folder that have not landed, newest first, without bodies."""
+    below, bounds = inside("p.path", path)
+    rows = sql.rows(
+        f"SELECT {_COLUMNS} FROM drafts d WHERE d.landed IS NULL AND d.superseded IS NULL"
+        f" AND d.id IN (SELECT p.draft FROM draft_paths p WHERE p.path = ? OR ({below}))"
+        " AND d.time >= ? ORDER BY d.time DESC LIMIT ?",
+        [path, *bounds, sql.now() - DRAFT_SECONDS, limit],
+    )
+    return [_draft(row, b"") for row in rows]
+
+
+def count_since(sql: Sql, path: str, time: float, most: int) -> int:
+    query = "SELECT 1 FROM draft_paths WHERE path = ? AND time > ? LIMIT ?"
+    return len(sql.rows(query, [path, time, most]))
+
+
+def _draft(row: Any, body: bytes) -> Draft:
+    draft, agent, error, note, size, paths, time, landed = row
+    return Draft(draft, agent, error, note, size, json.loads(paths), body, time, landed)

@@ -1,0 +1,232 @@
+"""The backend's methods, over real files and one SQLite database."""
+
+import os
+import secrets
+import time
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..backend import Wake
+from ..digest import BLOCK
+from ..errors import GateError, Raced
+from ..ledger import versions
+from ..ledger.blobs import Blobs
+from ..ledger.sql import Sql
+from ..limits import LOCK_SECONDS, MAX_CHANGES
+from ..paths import is_secret, overlap
+from ..records import Child, Plan, State
+from . import browse, disk, outside, platform, scan
+from .database import Database, DiskFault, StoreReplaced
+from .disk import Disk
+from .displaced import Displaced
+from .intent import Intent
+from .journal import Journal
+from .lock import Lock
+
+if TYPE_CHECKING:
+    from .watch import Watcher
+
+DEFAULT_STORE = "~/.casgate/versions.db"
+_LEFTOVERS = "SELECT NULL FROM intents UNION ALL SELECT file FROM displaced"
+
+
+class LocalBackend:
+    def __init__(self, store: str, holder: str = "casgate", *, repair: bool = True) -> None:
+        """`holder` names this process to those who wait for it. `repair` allows a new store."""
+        path = disk.real_path(os.path.expanduser(store))
+        if os.path.isdir(path):
+            raise GateError("invalid_arguments", f"The store must be a file; {path} is a folder.")
+        self.blobs = Blobs()
+        self.notices: list[str] = []
+        default_folder = disk.real_path(os.path.dirname(os.path.expanduser(DEFAULT_STORE)))
+        own = ("/", "-wal/", "-shm/", "-journal/", ".lock/", ".displaced/", ".damaged-")
+        self.private = (default_folder + "/", *(path + ending for ending in own))
+        platform.allow_open_files(8 * MAX_CHANGES)
+        with _explained(path):
+            self._lock = Lock(path + ".lock", holder)
+            self.database = Database(path, self._lock, self.notices, repair=repair)
+            self._disk = Disk(self._lock.clock, self.blobs.recall)
+            self._displaced = Displaced(self.database, self._lock, self.blobs)
+            self._journal = Journal(
+                self.database, self._lock, self._disk, self._displaced, self.blobs
+            )
+            self._stand_in_secret = secrets.token_bytes(32)
+            with suppress(DiskFault, StoreReplaced):
+                self._tidy()
+
+    @property
+    def secret(self) -> bytes:
+        try:
+            with _explained(self.database.path):
+                return self.database.secret
+        except DiskFault:
+            return self._stand_in_secret
+
+    def real_path(self, path: str) -> str:
+        with _explained(path):
+            return disk.real_path(path)
+
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(path)
+
+    def children(self, folder: str) -> list[Child]:
+        with _explained(folder):
+            return browse.children(folder)
+
+    def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
+        return browse.details(paths)
+
+    def peek(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
+        return browse.peek(paths)
+
+    def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
+        return self._watcher.watch(path)
+
+    @cached_property
+    def _watcher(self) -> "Watcher":
+        from .watch import Watcher  # Most servers never wait, and its libraries are slow to load.
+
+        return Watcher(self)
+
+    @contextmanager
+    def tables(self) -> Generator[Sql]:
+        with _explained(self.database.path), self.database.reading() as sql:
+            yield sql
+
+    @contextmanager
+    def transaction(self, *keys: str) -> Generator[Sql]:
+        with _explained(self.database.path), self.locked(), self.database.writing() as sql:
+            yield sql
+
+    @contextmanager
+    def exclusive(self, paths: Sequence[str]) -> Generator[None]:
+        with _explained(paths[0] if paths else ""), self.locked(), self._lock.folders_of(paths):
+            yield
+
+    @contextmanager
+    def locked(self, seconds: float = LOCK_SECONDS) -> Generator[None]:
+        """The store's lock, with whatever its last holder left behind put right."""
+        with self._lock.store(seconds):
+            self._journal.recover()
+            yield
+
+    def snapshot(
+        self, paths: Sequence[str], *, lazy: Collection[str] = (), reading: bool = False
+    ) -> dict[str, State]:
+        with _explained(paths[0] if len(paths) == 1 else "One of the files"):
+            try:
+                self._tidy()
+                states = self._look(paths, lazy, {})
+            except DiskFault:
+                if not reading:
+                    raise
+                return _unrecorded({path: self._disk.look(path, None, None) for path in paths})
+            if not any(map(outside.needs_record, states.values())):
+                return states
+            try:
+                return self._observe(states, lazy)
+            except GateError as error:
+                if not reading or isinstance(error, Raced) or self._is_in_flux(paths, error):
+                    raise
+                return _unrecorded(self._look(paths, (), states))
+
+    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> None:
+        with _explained(folder):
+            self._tidy(everything=True)
+            scan.refresh(self, folder, wanted)
+
+    def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
+        paths = plan.written_paths() + [state.path for state in plan.unchanged]
+        with self.exclusive(paths):
+            return self._journal.commit(plan, checkpoint)
+
+    def close(self) -> None:
+        with suppress(GateError, OSError):
+            self._tidy(everything=True)
+        self._displaced.close()
+        self.database.close()
+        self._lock.close()
+
+    def _tidy(self, *, everything: bool = False) -> None:
+        """Clear up after a crash or a slow outside writer, but wait for no live commit."""
+        with self.database.reading() as sql:
+            leftovers = [file for (file,) in sql.rows(_LEFTOVERS)]
+        shelved = [file for file in leftovers if file]
+        news = everything and bool(shelved or self._displaced.has_news())
+        if news or None in leftovers or self._lock.has_note() or self._displaced.due(shelved):
+            with suppress(GateError, OSError), self.locked(LOCK_SECONDS if news else 0):
+                self._displaced.sweep(everything=everything)
+
+    def _look(
+        self, paths: Sequence[str], lazy: Collection[str], earlier: dict[str, State]
+    ) -> dict[str, State]:
+        # The heads are of one moment. If the files match them, so are the files, with no lock.
+        with self.database.reading() as sql:
+            heads = versions.heads(sql, paths)
+        states: dict[str, State] = {}
+        for path in paths:
+            head, stamp = heads.get(path, (None, None))
+            has_text = bool(head and head.blob) or is_secret(path)
+            state = self._disk.look(
+                path, head, stamp, lazy=path in lazy and has_text, earlier=earlier.get(path)
+            )
+            # A folder on the way may have been swapped for a link since the path was resolved.
+            if state.kind == "file" and disk.real_path(path) != path:
+                raise Raced
+            if state.digest and state.data is not None and not is_secret(path):
+                self.blobs.remember(state.digest, state.data)
+            states[path] = state
+        return states
+
+    def _observe(self, early: dict[str, State], lazy: Collection[str]) -> dict[str, State]:
+        with self.database.reading() as sql:
+            # Large files are compressed before the lock is taken, so as to hold nobody up.
+            packed = {
+                path: outside.pack(sql, self.blobs, state)
+                for path, state in early.items()
+                if state.size > BLOCK and outside.needs_record(state)
+            }
+        with self.exclusive(list(early)):
+            states = self._look(list(early), lazy, early)
+            changed = [state for state in states.values() if outside.needs_record(state)]
+            if changed:
+                with self.database.writing() as sql:
+                    for state in changed:
+                        was = early[state.path]
+                        if state.path not in packed or (was.head, was.digest) != (
+                            state.head,
+                            state.digest,
+                        ):
+                            packed[state.path] = outside.pack(sql, self.blobs, state)
+                    heads = outside.record(sql, changed, packed)
+                for state, head in zip(changed, heads, strict=True):
+                    state.head = head
+        return states
+
+    def _is_in_flux(self, paths: Sequence[str], error: GateError) -> bool:
+        """Whether an unfinished commit might show half of itself, or yet be undone."""
+        with self.database.reading() as sql:
+            pending = Intent.pending(sql)
+        return any(
+            any(overlap(path, changing) for path in paths for changing in intent.paths())
+            and (error.code == "busy" or len(intent.steps) > 1)
+            for intent in pending
+        )
+
+
+def _unrecorded(states: dict[str, State]) -> dict[str, State]:
+    """Reads go on while nothing can be recorded, with the versions that will be."""
+    for state in states.values():
+        if outside.has_changed(state):
+            state.head = outside.next_entry(state, time.time())
+    return states
+
+
+@contextmanager
+def _explained(path: str) -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise disk.explain(error, path) from error

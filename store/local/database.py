@@ -1,0 +1,238 @@
+"""The SQLite file: opening, migrating, transactions, and setting a damaged one aside.
+
+SQLite before 3.51.3 can corrupt its WAL when two connections write or checkpoint at once, so every
+write and every close happens under the store's lock. Nothing else in the process may open the file:
+closing any descriptor on it would drop SQLite's own locks.
+"""
+
+import os
+import sqlite3
+import time
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ..errors import GateError, Raced
+from ..ledger import schema
+from .lock import Lock
+
+_APPLICATION_ID = 0x43415347
+_TYPES = {
+    "id": "INTEGER PRIMARY KEY",
+    "fresh_id": "INTEGER PRIMARY KEY AUTOINCREMENT",
+    "path": "TEXT",
+    "bytes": "BLOB",
+    "real": "REAL",
+    "clustered": " WITHOUT ROWID",
+}
+_OWN_STATEMENTS = {
+    1: (
+        "CREATE TABLE intents (id {id}, body TEXT NOT NULL)",
+        "CREATE TABLE displaced (file TEXT PRIMARY KEY, path TEXT NOT NULL, digest BLOB)",
+        "CREATE TABLE scans (folder TEXT PRIMARY KEY, first REAL NOT NULL, last REAL)",
+        *(
+            f"CREATE TRIGGER audit_no_{verb} BEFORE {verb} ON audit"
+            " BEGIN SELECT RAISE(ABORT, 'the audit table is append-only'); END"
+            for verb in ("update", "delete")
+        ),
+    )
+}
+_PRAGMAS = (
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "wal_autocheckpoint = 400",
+    "journal_size_limit = 2000000",
+)
+
+
+class StoreReplaced(GateError, Raced):
+    """The database was damaged, and there is a new one. Trying again will work."""
+
+
+class Connection:
+    """The ledger's view of one SQLite connection."""
+
+    def __init__(self, path: str) -> None:
+        self.raw = sqlite3.connect(
+            path, timeout=2, isolation_level=None, check_same_thread=False, cached_statements=256
+        )
+        self.inode = os.stat(path).st_ino
+
+    def rows(self, query: str, params: Sequence[Any] = ()) -> list[Any]:
+        return self.raw.execute(query, params).fetchall()
+
+    def run(self, query: str, params: Sequence[Any] = ()) -> int:
+        return self.raw.execute(query, params).rowcount
+
+    def insert(self, query: str, params: Sequence[Any]) -> int:
+        return self.raw.execute(query, params).lastrowid or 0
+
+    def now(self) -> float:
+        return time.time()
+
+    def position(self) -> str:
+        return str(self.rows("SELECT COALESCE(MAX(id), 0) FROM versions")[0][0])
+
+    def between(self, start: str | None, end: str) -> tuple[str, list[Any]]:
+        return "v.id > ? AND v.id <= ?", [int(start or 0), int(end)]
+
+
+class Database:
+    def __init__(self, path: str, lock: Lock, notices: list[str], *, repair: bool) -> None:
+        self.path = path
+        self._lock = lock
+        self._notices = notices
+        self._repair = repair
+        self._idle: list[Connection] = []
+        self._secrets: dict[int, bytes] = {}
+
+    @property
+    def secret(self) -> bytes:
+        with self.reading() as sql:
+            return self._secrets[sql.inode]
+
+    @contextmanager
+    def reading(self) -> Generator[Connection]:
+        sql = None
+        try:
+            sql = self._borrow()
+            yield sql
+        except sqlite3.Error as error:
+            raise self._explain(error, sql) from error
+        finally:
+            if sql:
+                self._idle.append(sql)
+
+    @contextmanager
+    def writing(self) -> Generator[Connection]:
+        """One durable transaction. The caller holds the store's lock."""
+        with self.reading() as sql, _transaction(sql):
+            yield sql
+
+    def close(self) -> None:
+        # A holder that will not let go has the file open, so closing then starts no checkpoint.
+        with suppress(GateError, OSError), self._lock.store(0.5):
+            self._close_idle()
+        self._close_idle()
+
+    def _close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().raw.close()
+
+    def _borrow(self) -> Connection:
+        # The latest to be used has the warmest cache, so one thread keeps to one connection.
+        with suppress(IndexError):
+            while sql := self._idle.pop():
+                if sql.inode == self._inode():
+                    return sql
+                sql.raw.close()  # SQLite leaves the WAL alone when its file has moved.
+        return self._connect()
+
+    def _inode(self) -> int | None:
+        try:
+            return os.stat(self.path).st_ino
+        except FileNotFoundError:
+            return None
+
+    def _connect(self) -> Connection:
+        if self._inode() is None:
+            with self._lock.store():
+                if self._inode() is None:
+                    self._create_file()
+        sql = Connection(self.path)
+        try:
+            if not schema.is_current(self._format(sql), self.path):
+                with self._lock.store():
+                    self._migrate(sql)
+            for pragma in _PRAGMAS:
+                sql.rows(f"PRAGMA {pragma}")
+            self._secrets[sql.inode] = schema.read_secret(sql)
+        except BaseException as error:
+            sql.raw.close()
+            if isinstance(error, sqlite3.Error):
+                raise self._explain(error, sql) from error
+            raise
+        return sql
+
+    def _create_file(self) -> None:
+        for suffix in ("-wal", "-shm"):
+            with suppress(FileNotFoundError):
+                os.unlink(self.path + suffix)
+        # SQLite would make it readable by all. It gives its other files the same mode.
+        os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
+
+    def _format(self, sql: Connection) -> int:
+        found, application, tables = sql.rows(
+            "SELECT user_version, application_id, (SELECT COUNT(*) FROM sqlite_master)"
+            " FROM pragma_user_version, pragma_application_id"
+        )[0]
+        if application != _APPLICATION_ID and tables:
+            raise GateError(
+                "io_error", f"{self.path} is another program's database. Name another --store."
+            )
+        return found
+
+    def _migrate(self, sql: Connection) -> None:
+        found = self._format(sql)
+        if schema.is_current(found, self.path):
+            return
+        if not found:
+            sql.rows("PRAGMA auto_vacuum = INCREMENTAL")
+        _switch_to_wal(sql)
+        with _transaction(sql):
+            reached = schema.migrate(sql, found, _TYPES, _OWN_STATEMENTS)
+            sql.run(f"PRAGMA user_version = {reached}")
+            sql.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+
+    def _explain(self, error: sqlite3.Error, sql: Connection | None) -> GateError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            return GateError("busy", f"Another program has locked {self.path}. Try again.")
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) and sql and self._repair:
+            return self._set_aside(sql.inode)
+        passing = code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+        kind = DiskFault if passing else GateError
+        return kind("io_error", f"The store {self.path} failed: {error}.")
+
+    def _set_aside(self, inode: int) -> GateError:
+        message = (
+            "The store was damaged, so a new one was started. Files are untouched, but earlier "
+            "versions are void: read each file again."
+        )
+        with self._lock.store():
+            if self._inode() == inode:
+                aside = f"{self.path}.damaged-{time.time_ns()}"
+                for suffix in ("", "-wal", "-shm"):
+                    with suppress(FileNotFoundError):
+                        os.rename(self.path + suffix, aside + suffix)
+                message += f" The old one is {aside}."
+                self._notices.append(message)
+        return StoreReplaced("io_error", message)
+
+
+class DiskFault(GateError):
+    """The disk is full or failing, which may pass."""
+
+
+@contextmanager
+def _transaction(sql: Connection) -> Generator[None]:
+    sql.run("BEGIN IMMEDIATE")
+    try:
+        yield
+        sql.run("COMMIT")
+    finally:
+        if sql.raw.in_transaction:
+            sql.raw.rollback()
+
+
+def _switch_to_wal(sql: Connection) -> None:
+    """This can fail at once, in spite of the busy handler, while another process reads."""
+    for _ in range(200):
+        try:
+            sql.rows("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            time.sleep(0.01)
+    sql.rows("PRAGMA journal_mode = WAL")

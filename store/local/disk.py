@@ -1,0 +1,228 @@
+"""Looking at files as they are on the disk now."""
+
+import errno
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from functools import partial
+from hashlib import sha256
+from unicodedata import normalize
+
+from ..digest import BLOCK, digest_of
+from ..errors import Code, GateError, Raced
+from ..limits import MAX_FILE_BYTES
+from ..paths import join, parent
+from ..records import Entry, State
+from . import platform
+
+_SECOND = 10**9
+_COARSEST_STAMP = 2 * _SECOND
+_CHUNK = 256 * 1024
+_MOST_VERIFIED = 1000
+_CODES: dict[int | None, Code] = {
+    errno.EACCES: "not_allowed",
+    errno.EPERM: "not_allowed",
+    errno.EROFS: "not_allowed",
+    errno.ELOOP: "not_allowed",
+    errno.ENAMETOOLONG: "invalid_arguments",
+    errno.ENOTDIR: "invalid_arguments",
+}
+
+
+class Disk:
+    def __init__(
+        self, clock: Callable[[], int], recall: Callable[[bytes | None], bytes | None]
+    ) -> None:
+        self._clock = clock
+        self._recall = recall
+        self._verified: dict[str, tuple[str, bytes]] = {}
+
+    def look(
+        self,
+        path: str,
+        head: Entry | None,
+        stamp: str | None,
+        *,
+        lazy: bool = False,
+        earlier: State | None = None,
+    ) -> State:
+        """The path as it is. It has changed from outside if its digest is not its head's.
+
+        `stamp` is the head's. An `earlier` look spares hashing the same bytes again.
+        """
+        try:
+            found = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return State(path, "absent", head)
+        if stat.S_ISDIR(found.st_mode):
+            return State(path, "folder", head)
+        if not stat.S_ISREG(found.st_mode):
+            kind = "a loop of links" if stat.S_ISLNK(found.st_mode) else "a device, socket or pipe"
+            raise GateError("not_allowed", f"{path} is {kind}, not an ordinary file.")
+        writable = bool(found.st_mode & 0o222) and os.access(path, os.W_OK)
+        state = State(path, "file", head, found.st_size, writable=writable)
+        now = stamp_of(found)
+        if found.st_size > MAX_FILE_BYTES:
+            # Not guarded, so never hashed. The stand-in ties a cursor to this state.
+            state.head, state.digest = None, sha256(now.encode()).digest() * 2
+        elif lazy and found.st_size > BLOCK and head and head.digest:
+            trusted = now == stamp or self._verified.get(path) == (now, head.digest)
+            state.digest = head.digest if trusted else None
+        if state.digest:
+            state.stamp, state.fetch = now, partial(_read_range, path, now)
+        else:
+            self._read(state, found, earlier)
+        return state
+
+    def holds(self, state: State) -> bool:
+        """Whether the path is still as it was. Only a lazy look is taken by its stamp."""
+        if real_path(state.path) != state.path:
+            return False
+        try:
+            if state.kind != "file":
+                return stat.S_ISDIR(os.lstat(state.path).st_mode) and state.kind == "folder"
+            if state.data is None:
+                return stamp_of(os.lstat(state.path)) == state.stamp
+            with opened(state.path) as fd:
+                return same_bytes(fd, state.data)
+        except (FileNotFoundError, NotADirectoryError):
+            return state.kind == "absent"
+
+    def settled_stamp(self, found: os.stat_result) -> str | None:
+        """The stamp of casgate's own append, once any later change would get another."""
+        for _ in range(25):
+            if self._is_past(found):
+                return stamp_of(found)
+            time.sleep(0.001)
+        return None
+
+    def _is_past(self, found: os.stat_result) -> bool:
+        """git's rule: a stamp says nothing until the clock has moved on from it."""
+        changed = platform.changed_ns(found)
+        if time.time_ns() - changed > _COARSEST_STAMP + _SECOND:
+            return True
+        # Asking the clock costs more than hashing a small file. Round stamps mean a coarse one.
+        return found.st_size > BLOCK and changed % 10**7 != 0 and self._clock() > changed
+
+    def _read(self, state: State, found: os.stat_result, earlier: State | None) -> None:
+        try:
+            with opened(state.path) as fd:
+                # Read again if a writer is at work, but take what is there if it never rests.
+                for _ in range(3):
+                    past = self._is_past(found)
+                    data = read_all(fd, found.st_size)
+                    before, found = stamp_of(found), os.fstat(fd)
+                    if stamp_of(found) == before:
+                        state.stamp = before if past else None
+                        break
+                else:
+                    data = read_all(fd, found.st_size)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            raise Raced from None
+        if len(data) > MAX_FILE_BYTES:
+            raise Raced
+        expected = state.head.digest if state.head else None
+        if earlier and earlier.data == data:
+            state.data, state.digest = earlier.data, earlier.digest
+        elif (known := self._recall(expected)) == data:
+            state.data, state.digest = known, expected
+        else:
+            state.data, state.digest = data, digest_of(data)
+        state.size = len(data)
+        if state.stamp and state.digest and state.size > BLOCK:
+            if len(self._verified) >= _MOST_VERIFIED:
+                self._verified.clear()
+            self._verified[state.path] = (state.stamp, state.digest)
+
+
+def stamp_of(found: os.stat_result) -> str:
+    return f"{found.st_ino:x}:{found.st_size:x}:{found.st_mtime_ns:x}:{found.st_ctime_ns:x}"
+
+
+@contextmanager
+def opened(path: str, flags: int = os.O_RDONLY) -> Generator[int]:
+    fd = os.open(path, flags | platform.PLAIN_FILE)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def read_all(fd: int, size: int, start: int = 0) -> bytes:
+    """From `start` to the end, which is expected at `size`. It stops soon after the limit."""
+    data = platform.read_at(fd, max(0, min(size - start, MAX_FILE_BYTES)) + 1, start)
+    while (
+        len(data) != size - start
+        and len(data) <= MAX_FILE_BYTES
+        and (more := platform.read_at(fd, max(_CHUNK, len(data)), start + len(data)))
+    ):
+        data += more
+    return data
+
+
+def same_bytes(fd: int, data: bytes) -> bool:
+    done = 0
+    while piece := platform.read_at(fd, min(_CHUNK, len(data) - done + 1), done):
+        if not data.startswith(piece, done):
+            return False
+        done += len(piece)
+    return done == len(data)
+
+
+def digest_at(path: str) -> bytes | None:
+    """None where there is no ordinary file."""
+    try:
+        if not stat.S_ISREG(os.lstat(path).st_mode):
+            return None
+        with opened(path) as fd:
+            return digest_of(read_all(fd, os.fstat(fd).st_size))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def real_path(path: str) -> str:
+    real = _resolve_links(path)
+    if real.isascii() or os.path.lexists(real):
+        return real
+    # The name may exist with its accents in the other form.
+    folder, name = real_path(parent(real)), real.rpartition("/")[2]
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        names = []
+    if name not in names:
+        wanted = normalize("NFC", name)
+        name = min((each for each in names if normalize("NFC", each) == wanted), default=name)
+    return _resolve_links(join(folder, name))
+
+
+def explain(error: OSError, path: str) -> GateError:
+    cause = error.strerror or str(error)
+    if error.errno == errno.ENOTDIR:
+        cause = "a part of the path is a file, not a folder"
+    return GateError(_CODES.get(error.errno, "io_error"), f"{path}: {cause}.")
+
+
+def _resolve_links(path: str) -> str:
+    real = os.path.realpath(path)
+    # At a loop of links, realpath gives up and leaves the links after it unresolved.
+    if real != path:
+        real = os.path.realpath(real)
+    return real.replace("\\", "/") if sys.platform == "win32" else real
+
+
+def _read_range(path: str, stamp: str, start: int, length: int) -> bytes:
+    try:
+        with opened(path) as fd:
+            size = os.fstat(fd).st_size
+            data = platform.read_at(fd, max(0, min(length, size - start)), start)
+            if stamp_of(os.fstat(fd)) == stamp:
+                return data
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise explain(error, path) from error
+    raise Raced

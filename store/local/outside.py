@@ -1,0 +1,87 @@
+"""Turns what other programs did to the files into versions by the agent `outside`."""
+
+from collections.abc import Mapping, Sequence
+
+from ..digest import digest_of
+from ..ledger import audit, blobs, versions
+from ..ledger.audit import Event
+from ..ledger.blobs import Blobs
+from ..ledger.sql import Sql
+from ..limits import MAX_FILE_BYTES
+from ..paths import is_secret
+from ..records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry, Packed, State
+
+
+def has_changed(state: State) -> bool:
+    head = state.head
+    return state.size <= MAX_FILE_BYTES and state.digest != (head.digest if head else None)
+
+
+def needs_record(state: State) -> bool:
+    """Whether the history lacks this state, or its text."""
+    head = state.head
+    return has_changed(state) or bool(
+        head and head.digest and head.blob is None and not is_secret(state.path)
+    )
+
+
+def pack(sql: Sql, texts: Blobs, state: State) -> Packed | None:
+    if state.data is None or is_secret(state.path):
+        return None
+    head = state.head
+    return blobs.pack(sql, state.data, head and head.blob, texts.text_of(sql, head))
+
+
+def next_entry(state: State, now: float, commit: int = 0) -> Entry:
+    """The version that a changed state becomes."""
+    if state.head is None:
+        action = SEEN
+    else:
+        action = "delete" if not state.digest else "write" if state.head.digest else "create"
+    what = (None, state.size, state.digest, None, None)
+    return Entry(0, state.path, state.number + 1, commit, now, OUTSIDE, action, *what)
+
+
+def record(sql: Sql, states: Sequence[State], packed: Mapping[str, Packed | None]) -> list[Entry]:
+    """Make the states their paths' heads, as one commit. First sightings belong to none."""
+    now, commit = sql.now(), 0
+    heads: list[Entry] = []
+    for state in states:
+        text = packed.get(state.path)
+        blob = text and blobs.save(sql, state.digest or b"", state.size, text)
+        if state.head and not has_changed(state):
+            sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, state.head.id])
+            heads.append(state.head._replace(blob=blob))
+            continue
+        entry = next_entry(state, now)._replace(blob=blob)
+        if entry.action != SEEN:
+            commit = commit or _new_commit(sql, state.path, now)
+            entry = entry._replace(commit=commit)
+        heads.append(versions.add(sql, entry, state.stamp))
+    return heads
+
+
+def record_displaced(sql: Sql, texts: Blobs, path: str, data: bytes, kept_in: str | None) -> None:
+    """Keep bytes that were written to a file after casgate had replaced it.
+
+    They are not in the file, so its text follows as a further version, and the last version is
+    still the file.
+    """
+    head, stamp = versions.heads(sql, [path]).get(path, (None, None))
+    now = sql.now()
+    state = State(path, "file", head, len(data), digest_of(data), data)
+    text = None if kept_in else pack(sql, texts, state)
+    entry = next_entry(state, now, _new_commit(sql, path, now))._replace(
+        action=DISPLACED,
+        note="written while casgate replaced the file"
+        + (f"; kept in {kept_in}" if kept_in else ""),
+        blob=text and blobs.save(sql, state.digest or b"", state.size, text),
+    )
+    versions.add(sql, entry)
+    size, digest, blob = (head.size, head.digest, head.blob) if head else (0, None, None)
+    again = entry._replace(number=entry.number + 1, action=REINSTATED, note=None)
+    versions.add(sql, again._replace(size=size, digest=digest, blob=blob), stamp)
+
+
+def _new_commit(sql: Sql, path: str, now: float) -> int:
+    return audit.add(sql, Event(now, OUTSIDE, OUTSIDE, audit.OBSERVED, path))

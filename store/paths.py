@@ -1,0 +1,42 @@
+"""Facts about paths as strings. Inside casgate they are absolute, with `/` between their parts."""
+
+import re
+import secrets
+
+_SECRET = re.compile(
+    r"/(\.env[^/]*|[^/]*\.(pem|key|p12|pfx|ppk)|id_(rsa|dsa|ecdsa|ed25519)[^/]*"
+    r"|ssh_host_[^/]*_key|\.netrc|\.ssh/.*)\Z",
+    re.IGNORECASE,
+)
+_TEMPORARY = re.compile(r"/\.casgate-[0-9a-f]{16}\.tmp~?\Z")
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies below it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def overlap(one: str, other: str) -> bool:
+    return within(one, other) or within(other, one)
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder.rstrip('/')}/{name}"
+
+
+def parent(path: str) -> str:
+    folder = path.rpartition("/")[0]
+    return folder if "/" in folder else folder + "/"
+
+
+def is_secret(path: str) -> bool:
+    """Whether a file holds secrets by convention, so that the store keeps only its hash."""
+    return _SECRET.search(path) is not None
+
+
+def temporary_beside(path: str) -> str:
+    return join(parent(path), f".casgate-{secrets.token_hex(8)}.tmp")
+
+
+def is_temporary(path: str) -> bool:
+    return _TEMPORARY.search(path) is not None

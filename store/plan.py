@@ -1,0 +1,274 @@
+"""Decides a batch of changes against a view. It changes nothing, and takes no lock."""
+
+from . import content, scopes
+from .changes import Batch, Change, Dependency, Resolve
+from .clashes import Settlement
+from .diff import show_diff
+from .edits import NoMatch
+from .errors import Code, GateError
+from .hints import explain_no_match
+from .limits import DIFF_CHARS
+from .paths import is_secret, overlap
+from .reconcile import Reconciler, Stale
+from .records import Actor, State
+from .text import as_text
+from .versions import Receipt
+from .view import View
+from .working import PARTIAL, WHOLE, Copy, Working
+
+
+class Planner:
+    """After `run`, either `refused` names the files in the way, or `working` is ready to finish."""
+
+    def __init__(
+        self, view: View, batch: Batch, actor: Actor, draft: str, landing: Resolve | None = None
+    ) -> None:
+        """`draft` is the name under which the request is, or would be, kept."""
+        self.working = Working(view, actor)
+        self.refused: list[Stale] = []
+        self.outdated = False
+        """A resolution was for a clash that has changed since."""
+        self.anchored = False
+        """A version in the result refers to the draft."""
+        self._view = view
+        self._batch = batch
+        self._changes = list(batch.changes)
+        self._draft = draft
+        self._landing = landing
+        self._settlement = Settlement(view.signer, landing.resolutions if landing else {})
+        self._stale: dict[Copy, Stale] = {}
+        self._several = len(batch.paths()) > 1
+
+    def run(self) -> None:
+        changes = self._batch.changes
+        eager = {path for c in changes if c.action != "append" for path in (c.path, c.destination)}
+        eager |= {each.path for each in self._batch.depends_on}
+        paths = self._batch.paths()
+        self._view.load(paths, [path for path in paths if path not in eager])
+        for index, change in enumerate(changes):
+            if change.action == "write":
+                self._write(change, index)
+            else:
+                getattr(self, f"_{change.action}")(change)
+        for copy, stale in self._stale.items():
+            self._reconcile(copy, stale)
+        for dependency in self._batch.depends_on:
+            self._depend(dependency)
+        self.outdated = self._settlement.has_outdated()
+        if self.outdated and not self.refused:
+            self.refused += self._stale.values()
+
+    def kept(self) -> Batch:
+        """The request as a draft, each write with the version that it really started from."""
+        return self._batch._replace(changes=tuple(self._changes))
+
+    def _write(self, change: Change, index: int) -> None:
+        view, copy = self._view, self.working.copy(change.path)
+        state, name = copy.state, view.access.show(change.path)
+        receipt = view.receipt(state, change.expected_version or "")
+        fresh = receipt is not None and self._is_current(receipt, copy)
+        base = copy.read() if fresh or not receipt else scopes.base_of(view, state, receipt)
+        data = content.written(change, (copy.read() if base is None else base) or b"", name)
+        problem, single = "", True
+        if receipt and receipt.scope in ("conflict", "merged"):
+            anchor = receipt.anchor if receipt.scope == "conflict" else None
+            receipt, problem = scopes.judge(view, state, receipt, data, change.encoding)
+            entry = view.entry(state, receipt.number)
+            version = view.signer.version(state.path, entry and entry.digest, receipt)
+            self._changes[index] = change._replace(expected_version=version)
+            self.working.plan.supersedes += [anchor] if anchor else []
+            single = not self._landing  # A stored draft keeps the version that it came with.
+        if receipt is None:
+            self._flag(copy, change, "invalid_version", None)
+        elif receipt.scope == "partial" and not (fresh and not copy.exists):
+            self._flag(copy, change, "partial_read", None)
+        elif problem or not fresh:
+            copy = self._follow(copy, receipt)
+            stale = self._flag(
+                copy, change, "stale_content" if problem else "conflict", receipt, state
+            )
+            stale.reason, stale.single = problem, stale.single and single
+            stale.rebased = stale.base is not None
+        copy.put(data)
+        copy.known = WHOLE
+        copy.note("write")
+
+    def _edit(self, change: Change) -> None:
+        copy, stale = self._guard(change, follow=True)
+        name = self._view.access.show(copy.path)
+        starts = [copy.read()]
+        if stale and stale.base is not None and not stale.rebased and stale.receipt:
+            starts.insert(0, stale.base)
+        failure: GateError | None = None
+        for start in starts:
+            try:
+                if start is None:
+                    raise self._view.missing(self._view.state(copy.path))
+                data, counts = content.edited(change, start, name)
+            except NoMatch as miss:
+                failure = explain_no_match(self._view, copy.state, start or b"", change, miss)
+            except GateError as error:
+                failure = failure or error
+            else:
+                if stale and len(starts) > 1:
+                    stale.rebased = start is starts[0]
+                copy.put(data)
+                copy.replacements = (copy.replacements or []) + counts
+                copy.note("edit")
+                return
+        assert failure
+        if not stale or (stale.base is not None and copy.exists):
+            raise failure
+        stale.stuck = True
+
+    def _append(self, change: Change) -> None:
+        copy, _ = self._guard(change, follow=True)
+        start, end = copy.ends(content.APPEND_CONTEXT)
+        copy.append(content.appended(change, start, end, self._view.access.show(copy.path)))
+        copy.note("append")
+
+    def _restore(self, change: Change) -> None:
+        copy, stale = self._guard(change)
+        copy.put(self._view.past(copy.state, change.number or 0)[1])
+        copy.known = PARTIAL
+        copy.note("restore")
+        if stale:
+            stale.rebased = stale.base is not None
+
+    def _mkdir(self, change: Change) -> None:
+        self.working.make_folder(change.path)
+
+    def _delete(self, change: Change) -> None:
+        if self._view.state(change.path).kind == "folder":
+            self.working.remove_folder(change.path)
+            return
+        copy, stale = self._guard(change)
+        if not copy.exists and (not stale or not copy.state.head):
+            raise self._view.missing(copy.state)
+        if change.expected_version is None:
+            raise GateError("invalid_arguments", "Deleting a file needs its `expected_version`.")
+        if stale:
+            stale.rebased = stale.base is not None
+        copy.put(None)
+        copy.note("delete")
+
+    def _move(self, change: Change) -> None:
+        view, source, destination = self._view, change.path, change.destination or ""
+        copy = None
+        if view.state(source).kind != "folder":
+            copy, stale = self._guard(change)
+            if not copy.exists:
+                if not stale or not copy.state.head:
+                    raise view.missing(copy.state)
+                stale.stuck = True
+                return
+        if self.working.is_taken(destination):
+            reason = "It is in the way, and a move never overwrites. Name a path that is free."
+            taken = Stale("conflict", view.state(destination), None, None, None, reason=reason)
+            taken.stuck = True
+            self.refused.append(taken)
+        elif copy:
+            self.working.move(copy, destination)
+        else:
+            others = [each for each in self._batch.changes if each is not change]
+            inner = Batch(tuple(others), self._batch.depends_on).paths()
+            mixed = any(overlap(path, end) for path in inner for end in (source, destination))
+            self.working.move_folder(source, destination, file_by_file=mixed)
+
+    def _depend(self, dependency: Dependency) -> None:
+        view = self._view
+        state = view.state(dependency.path)
+        if state.kind == "folder":
+            raise view.missing(state)
+        receipt = view.receipt(state, dependency.version)
+        if receipt and (
+            receipt.number == state.number if receipt.number else state.kind == "absent"
+        ):
+            self.working.plan.unchanged.append(state)
+            return
+        current = state.data if state.kind == "file" else None
+        base = receipt and scopes.base_of(view, state, receipt)
+        stale = Stale("conflict" if receipt else "invalid_version", state, receipt, base, current)
+        stale.single = all(change.path != state.path for change in self._batch.changes)
+        if self._landing or receipt:
+            self._reconciler(stale).dependency()
+        if self._landing and stale.mergeable:
+            self.working.plan.unchanged.append(state)
+        else:
+            self.refused.append(stale)
+
+    def _guard(self, change: Change, *, follow: bool = False) -> tuple[Copy, Stale | None]:
+        """Check a version for a change that needs no knowledge of the whole file."""
+        copy = self.working.copy(change.path)
+        if copy in self._stale or change.expected_version is None:
+            return copy, self._stale.get(copy)
+        state = copy.state
+        receipt = self._view.receipt(state, change.expected_version)
+        if receipt is None:
+            return copy, self._flag(copy, change, "invalid_version", None)
+        if self._is_current(receipt, copy):
+            if not copy.changes or not copy.exists:
+                copy.known = receipt
+            return copy, None
+        if follow:
+            copy = self._follow(copy, receipt)
+        return copy, self._stale.get(copy) or self._flag(copy, change, "conflict", receipt, state)
+
+    def _follow(self, copy: Copy, receipt: Receipt) -> Copy:
+        """The file that a stale version was given for, wherever it has gone."""
+        target = receipt.number and self._view.moved_to(copy.state.path, receipt.number)
+        if target and self._view.state(target).kind == "file" and not is_secret(target):
+            return self.working.copy(target)
+        return copy
+
+    def _flag(
+        self,
+        copy: Copy,
+        change: Change,
+        code: Code,
+        receipt: Receipt | None,
+        state: State | None = None,
+    ) -> Stale:
+        state = state or copy.state
+        earlier = self._stale.get(copy)
+        base = receipt and scopes.base_of(self._view, state, receipt)
+        current = earlier.current if earlier else copy.read()
+        stale = self._stale[copy] = Stale(code, state, receipt, base, current, change.encoding)
+        stale.moved_to = copy.path if state is not copy.state else None
+        stale.may_merge = change.merge and not stale.moved_to and (not earlier or earlier.may_merge)
+        stale.single = not copy.changes and not stale.moved_to
+        return stale
+
+    def _reconcile(self, copy: Copy, stale: Stale) -> None:
+        landing = self._landing is not None
+        yours = copy.read() if stale.rebased else None
+        stale.single = stale.single and copy.changes <= 1 and copy.path == stale.state.path
+        if not stale.stuck and (landing or stale.receipt):
+            self._reconciler(stale).change(copy, landing=landing)
+        if not stale.mergeable or not (landing or stale.may_merge):
+            self.refused.append(stale)
+            return
+        merged = copy.read()
+        rewrote = copy.action == "write" and stale.single
+        copy.merged = self.working.plan.merged = True
+        copy.known = WHOLE if rewrote and merged == yours else PARTIAL
+        before, after = (yours, merged) if stale.rebased else (stale.base, stale.current)
+        old, new = (as_text(data, stale.encoding) for data in (before, after))
+        if old is not None and new is not None and old != new:
+            diff = show_diff(old, new, 2 * DIFF_CHARS // len(self._stale))
+            copy.diff = diff.text
+            if rewrote and stale.rebased and diff.complete:
+                copy.known, self.anchored = Receipt(0, "merged", self._draft), True
+
+    def _reconciler(self, stale: Stale) -> Reconciler:
+        view = self._view
+        state = view.state(stale.moved_to) if stale.moved_to else stale.state
+        seen = self._landing is not None and view.version(state, WHOLE) in self._landing.seen
+        prefix = f"{view.access.show(state.path)}: " if self._several else ""
+        return Reconciler(self._settlement, stale, prefix, seen=seen)
+
+    @staticmethod
+    def _is_current(receipt: Receipt, copy: Copy) -> bool:
+        if not receipt.number:
+            return not copy.exists
+        return receipt.number == copy.state.number and receipt.scope != "own"

@@ -1,0 +1,158 @@
+"""A change that was made from an older version: merged into the file as it is, or a clash."""
+
+from dataclasses import dataclass, field
+
+from .clashes import Dispute, Settlement
+from .diff import show_diff
+from .errors import Code, GateError
+from .limits import PAGE_CHARS
+from .merge import Clash, Resolution, merge
+from .paths import is_secret
+from .records import State
+from .text import as_text, form_of
+from .versions import Receipt
+from .working import Copy
+
+WHOLE_FILE = "file"
+
+
+@dataclass(slots=True)
+class Stale:
+    """A file whose version did not allow the change as it was sent."""
+
+    code: Code
+    state: State
+    """The file that the version was given for."""
+    receipt: Receipt | None
+    base: bytes | None
+    """What the caller started from; None where that is not known."""
+    current: bytes | None
+    encoding: str | None = None
+    reason: str = ""
+    rebased: bool = False
+    """The copy holds the caller's changes to `base`, and not to the current bytes."""
+    may_merge: bool = False
+    moved_to: str | None = None
+    single: bool = True
+    """The request names the file once, so its draft can anchor a version."""
+    mergeable: bool | None = False
+    stuck: bool = False
+    """No resolution could land it."""
+    disputes: list[Dispute] = field(default_factory=list[Dispute])
+
+
+class Reconciler:
+    """Sets each stale file's `mergeable` and `disputes`, and its copy to what would land."""
+
+    def __init__(self, settlement: Settlement, stale: Stale, prefix: str, *, seen: bool) -> None:
+        self._settlement = settlement
+        self._stale = stale
+        self._prefix = prefix
+        self._seen = seen
+        self._path = stale.moved_to or stale.state.path
+        self._base, self._current = (
+            None if is_secret(self._path) else as_text(data, stale.encoding)
+            for data in (stale.base, stale.current)
+        )
+
+    def change(self, copy: Copy, *, landing: bool) -> None:
+        stale, yours = self._stale, copy.read()
+        harmless = (
+            stale.code == "conflict" and copy.action in ("append", "move") and not stale.rebased
+        )
+        if (
+            harmless
+            or (stale.current == stale.base and stale.rebased)
+            or stale.current is yours is None
+        ):
+            stale.mergeable = True
+        elif yours is None:
+            if resolution := self._decide("delete", "(delete the file)"):
+                copy.put(stale.current if resolution.take == "current" else None)
+        elif not (stale.rebased and self._merge(copy, yours)):
+            self._replace(copy, yours)
+            if stale.mergeable is None and not landing:
+                stale.disputes.clear()
+
+    def dependency(self) -> None:
+        """Never merged: only the caller can tell whether its changes still hold."""
+        stale = self._stale
+        if stale.base is not None and stale.base == stale.current:
+            stale.mergeable = True
+        elif (resolution := self._decide("depends_on", "(land the commit anyway)")) and (
+            resolution.take == "current"
+        ):
+            raise GateError(
+                "invalid_arguments",
+                "A changed dependency takes only `yours`, which lands the commit anyway. If the "
+                "commit no longer holds, leave the draft and send a new one.",
+            )
+
+    def _merge(self, copy: Copy, data: bytes) -> bool:
+        """False where the file can only be taken or left as a whole."""
+        stale, base, current = self._stale, self._base, self._current
+        yours = as_text(data, stale.encoding)
+        if base is None or current is None or yours is None:
+            return False
+        name = self._path.rpartition("/")[2]
+        result = merge(name, base, current, yours)
+        if result.problem:
+            stale.reason = result.detail
+            stale.mergeable = None if result.problem == "too_costly" else False
+            if result.problem == "too_deep" and stale.may_merge:
+                stale.code = "too_large"
+            return False
+        chosen: dict[str, Resolution] = {}
+        for clash in result.clashes:
+            if resolution := self._resolution(Dispute(self._path, clash)):
+                chosen[clash.name] = resolution
+        if stale.disputes:
+            return True
+        if chosen:
+            result = merge(name, base, current, yours, chosen)
+        if result.text is None:
+            raise GateError("invalid_arguments", f"Those resolutions do not work. {result.detail}")
+        copy.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))
+        stale.mergeable = True
+        return True
+
+    def _replace(self, copy: Copy, data: bytes) -> None:
+        stale = self._stale
+        current = "" if stale.current is None else self._current
+        yours = as_text(data, stale.encoding)
+        # An edit that was applied to the current text differs from it only where it edits.
+        base = self._base if stale.rebased else current if copy.action != "write" else ""
+        texts = (_describe(current, stale.current), _describe(yours, data))
+        clash = Clash(WHOLE_FILE, base or "", *texts, same=data == stale.current)
+        if resolution := self._resolution(Dispute(self._path, clash, hidden=current is None)):
+            stale.mergeable = True
+            if resolution.text is not None:
+                copy.put(form_of(data[:3], stale.encoding).encode(resolution.text))
+            elif resolution.take == "current":
+                copy.put(stale.current)
+
+    def _decide(self, name: str, yours: str) -> Resolution | None:
+        """A clash that is a yes or a no. Its `current` is what others did."""
+        stale = self._stale
+        if stale.current is None:
+            current, hidden = "(the file is gone)", False
+        elif self._current is None:
+            current, hidden = _describe(None, stale.current), True
+        else:
+            diff = show_diff(self._base or "", self._current, PAGE_CHARS)
+            current, hidden = diff.text, not diff.complete
+        resolution = self._resolution(Dispute(self._path, Clash(name, "", current, yours), hidden))
+        if resolution and resolution.text is not None:
+            raise GateError("invalid_arguments", f"The clash {name} needs `take`, not `text`.")
+        stale.mergeable = resolution is not None
+        return resolution
+
+    def _resolution(self, dispute: Dispute) -> Resolution | None:
+        resolution = self._settlement.take(dispute, self._prefix, seen=self._seen)
+        if resolution is None:
+            self._stale.disputes.append(dispute)
+        return resolution
+
+
+def _describe(text: str | None, data: bytes | None) -> str:
+    return f"({len(data or b'')} bytes, not shown)" if text is None else text

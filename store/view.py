@@ -1,0 +1,121 @@
+"""All that one request may know: the files at one moment, and the history, which never changes."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from .access import Access
+from .changes import Batch
+from .errors import GateError
+from .ledger import drafts, versions
+from .paths import is_temporary, join
+from .records import Child, Draft, Entry, State
+from .versions import Receipt, Signer, number_in
+
+
+class View:
+    """Looks at each path once. A commit checks that all of them still hold, or plans again."""
+
+    def __init__(self, access: Access, *, reading: bool = False) -> None:
+        self.access = access
+        self.backend = access.backend
+        self.signer = Signer(self.backend.secret)
+        self._reading = reading
+        self._states: dict[str, State] = {}
+        self._drafts: dict[str, tuple[Draft, Batch] | None] = {}
+
+    def load(self, paths: Sequence[str], lazy: Collection[str] = ()) -> None:
+        if new := [path for path in dict.fromkeys(paths) if path not in self._states]:
+            self._states |= self.backend.snapshot(new, lazy=lazy, reading=self._reading)
+
+    def state(self, path: str, *, lazy: bool = False) -> State:
+        if path not in self._states:
+            self.load([path], [path] if lazy else ())
+        return self._states[path]
+
+    def entry(self, state: State, number: int) -> Entry | None:
+        if number == state.number:
+            return state.head
+        with self.backend.tables() as sql:
+            return versions.at(sql, state.path, number)
+
+    def text_of(self, entry: Entry | None) -> bytes | None:
+        with self.backend.tables() as sql:
+            return self.backend.blobs.text_of(sql, entry)
+
+    def bytes_at(self, state: State, number: int) -> bytes | None:
+        """A version's bytes: empty where there was no file, None where they are not kept."""
+        if number and number == state.number:
+            return state.read(0, state.size)
+        entry = self.entry(state, number) if number else None
+        return b"" if not number or (entry and not entry.digest) else self.text_of(entry)
+
+    def past(self, state: State, number: int) -> tuple[Entry, bytes]:
+        """The file as it was at a number, under an earlier name too."""
+        name, entry = self.access.show(state.path), self.entry(state, number)
+        if entry is None and number < state.number:
+            with self.backend.tables() as sql:
+                older = versions.lineage(sql, state.path, state.number + 1)
+                entry = next((each for each in older if each.number <= number), None)
+        if entry is None or entry.number != number or not self.access.allows(entry.path):
+            newest = f"Its newest is {state.number}." if state.number else "It has no history."
+            raise GateError("not_found", f"{name} has no version number {number}. {newest}")
+        if not entry.digest:
+            raise GateError(
+                "not_found", f"Number {number} of {name} is its removal. Take an earlier one."
+            )
+        data = state.read(0, state.size) if entry is state.head else self.text_of(entry)
+        if data is None:
+            raise GateError("not_found", f"The text of {name} at number {number} is not kept.")
+        return entry, data
+
+    def receipt(self, state: State, version: str) -> Receipt | None:
+        """What a version says, or None if it is not one of this file's."""
+        number = number_in(version)
+        if not number:
+            return None if number is None else Receipt(0, "whole")
+        if entry := self.entry(state, number):
+            return self.signer.check(version, state.path, entry.digest)
+        with self.backend.tables() as sql:
+            oldest = versions.select(sql, "v.path = ? ORDER BY v.number LIMIT 1", [state.path])
+        # A pruned one cannot be checked. Being stale, with no text to merge from, it does no harm.
+        pruned = oldest and number < oldest[0].number and not oldest[0].other
+        return Receipt(number, "whole") if pruned else None
+
+    def version(self, state: State, like: Receipt | None = None) -> str:
+        """The current version, which allows what `like` allowed, or else is partial."""
+        receipt = like._replace(number=state.number) if like else Receipt(state.number, "partial")
+        return self.signer.version(state.path, state.digest, receipt)
+
+    def draft(self, name: str) -> tuple[Draft, Batch] | None:
+        if name not in self._drafts:
+            with self.backend.tables() as sql:
+                draft = drafts.get(sql, name)
+            self._drafts[name] = draft and (draft, Batch.unpack(draft.body))
+        return self._drafts[name]
+
+    def moved_to(self, path: str, after: int) -> str | None:
+        """Where the file that a path held at a number is now, if that is another path in reach."""
+        with self.backend.tables() as sql:
+            arrival = versions.moved_to(sql, path, after)
+        reached = arrival and arrival.path != path and self.access.allows(arrival.path)
+        return arrival.path if arrival and reached else None
+
+    def walk(self, folder: str) -> Iterator[tuple[str, Child]]:
+        """Everything below a folder, each folder before what is in it."""
+        pending = [folder]
+        while pending:
+            for child in self.backend.children(above := pending.pop()):
+                if not is_temporary(path := join(above, child.name)):
+                    yield path, child
+                    if child.kind == "folder":
+                        pending.append(path)
+
+    def missing(self, state: State) -> GateError:
+        """The error for a path that should be a file, and is not."""
+        name, head = self.access.show(state.path), state.head
+        if state.kind == "folder":
+            return GateError("invalid_arguments", f"{name} is a folder. Name a file in it.")
+        if head and (target := self.moved_to(state.path, head.number - 1)):
+            shown = self.access.show(target)
+            return GateError("not_found", f"{head.agent} moved {name} to {shown}.", moved_to=shown)
+        removed = f" {head.agent} removed it, as number {head.number}." if head else ""
+        return GateError("not_found", f"{name} does not exist.{removed}")

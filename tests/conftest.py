@@ -1,0 +1,77 @@
+import pytest
+from anyio.from_thread import start_blocking_portal
+from harness import InProcess, Server
+
+from casgate.store.workspace import Workspace
+
+
+@pytest.fixture(autouse=True)
+def _private_store(tmp_path, monkeypatch):
+    """No test may reach the user's own store."""
+    monkeypatch.setenv("CASGATE_STORE", str(tmp_path / "store" / "versions.db"))
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store" / "versions.db"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    path = tmp_path / "work"
+    path.mkdir()
+    return path.resolve()
+
+
+@pytest.fixture
+def serve(folder):
+    """Starts server processes, by default on `folder` and `store`."""
+    started = []
+
+    def start(*options, folders=(folder,), **settings):
+        started.append(Server(*folders, *options, **settings))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.close()
+
+
+@pytest.fixture(scope="session")
+def portal():
+    with start_blocking_portal() as running:
+        yield running
+
+
+@pytest.fixture
+def connect(portal):
+    """Opens workspaces in this process, each with connections and locks of its own."""
+    opened = []
+
+    def open_tools(folders, store=None, *, agent="tester", core=False, **options):
+        opened.append(
+            Workspace.open([str(each) for each in folders], store and str(store), **options)
+        )
+        return InProcess(opened[-1], portal, agent, core=core)
+
+    yield open_tools
+    for workspace in opened:
+        workspace.close()
+
+
+@pytest.fixture
+def local(connect, folder):
+    """The tools on `folder`, for tests that also touch the real files."""
+    return connect([folder])
+
+
+@pytest.fixture(params=["sqlite"])
+def join(request, connect, folder):
+    """Opens one workspace again and again, on each backend in turn."""
+    return lambda **options: connect([folder], **options)
+
+
+@pytest.fixture
+def gate(join):
+    """The tools on each backend in turn. Tests that take it reach files through the tools alone."""
+    return join()

@@ -1,0 +1,119 @@
+"""An error as a model reads it: the code, whether anything was written, why, and what to do."""
+
+from collections.abc import Collection
+from typing import Any
+
+from ..store.errors import GateError
+from .render import block, clash_blocks, counted, one_line
+from .tool import Reply, Tool
+
+_MESSAGE_CHARS = 1500
+_TEXT_CHARS = 8900
+
+
+def error_reply(error: GateError, tool: Tool | None, offered: Collection[str]) -> Reply:
+    fields = error.fields
+    cause = "".join(
+        c if c.isprintable() else ascii(c)[1:-1] for c in error.message[:_MESSAGE_CHARS]
+    )
+    writes = tool is not None and tool.effect != "reads"
+    opening = "Nothing was written." if writes else ""
+    if error.code == "outcome_unknown":
+        opening = "The change may or may not have been written."
+    advice = _advice(error, tool.name if tool else "", offered)
+    message = " ".join(filter(None, (opening, cause, advice)))
+    text = f"{error.code}: {message}\n{_details(fields)}".rstrip("\n")
+    if len(text) > _TEXT_CHARS:
+        text = text[:_TEXT_CHARS] + "…[cut]"
+    return Reply({"error": error.code, "message": message, **fields}, text, is_error=True)
+
+
+def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
+    fields = error.fields
+    draft = fields.get("draft") if "resolve_conflict" in offered else None
+    if error.code in ("conflict", "stale_content"):
+        advice = _after_conflict(fields, draft, called, error.code == "stale_content")
+        if fields.get("hot") and "claim_files" in offered:
+            advice += " Many are writing this file: claim_files gives you a turn."
+        return advice
+    if error.code in ("partial_read", "invalid_version") and called != "wait_for_change":
+        advice = "Call read_file, follow `cursor` to the end, and use the version that it gives."
+        if error.code == "partial_read" and "edit_file" in offered:
+            advice = (
+                "Change a part with edit_file, or read all of it with read_file and write again."
+            )
+        return advice + (
+            f" Your change is kept as draft {draft}, for resolve_conflict." if draft else ""
+        )
+    if error.code == "claimed":
+        advice = "If that holder is you, pass its name as `agent`. Otherwise "
+        advice += (
+            "queue with claim_files and `wait`" if "claim_files" in offered else "try again later"
+        )
+        return advice + (f", then call resolve_conflict with draft {draft}." if draft else ".")
+    if error.code == "no_match":
+        return (
+            "Copy `old_text` from the text below." if "line" in fields else "Check with read_file."
+        )
+    if error.code == "not_found" and "list_files" in offered and "does not exist" in error.message:
+        return "list_files shows what does."
+    if error.code == "too_large" and draft:
+        return f"Your change is kept as draft {draft}. Read the file again, and redo it."
+    return ""
+
+
+def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, resent: bool) -> str:
+    if called == "revert_changes":
+        return "Narrow it with `path`, or make the change with edit_file."
+    clashes, mergeable = fields.get("clashes"), fields.get("mergeable")
+    rewrite = called == "write_file_if_version" and fields.get("rewritable") and not resent
+    by_hand = (
+        f"write a text that keeps their changes, with expected_version {fields['current_version']}"
+        if rewrite and fields["current_version"] != "new"
+        else 'write it anew with expected_version "new"'
+        if rewrite and "moved_to" not in fields
+        else "call read_file and redo your change"
+    )
+    if mergeable and draft:
+        return (
+            "Nothing clashes: if your change still holds, call resolve_conflict with draft "
+            f"{draft} "
+            f"to merge it without sending it again. Otherwise {by_hand}."
+        )
+    if mergeable and called == "write_file_if_version" and "moved_to" not in fields:
+        return f"Nothing clashes: send the same call with merge=true, or {by_hand}."
+    if clashes and draft:
+        advice = (
+            f"Call resolve_conflict with draft {draft} and, for each clash, "
+            '{"clash": its name, "take": "yours" or "current"} or {"clash", "text"}.'
+        )
+        if any(clash.get("cut") for clash in clashes):
+            advice += (
+                " To overrule a clash that is not shown in full, first see it with dry_run, or "
+                "read "
+                "the whole file and pass that version in `seen`."
+            )
+        if more := fields.get("more_clashes"):
+            advice += (
+                f" It will then show {counted(more, 'more clash')}; send all resolutions each time."
+            )
+        return advice if called == "resolve_conflict" else f"{advice} Or {by_hand}."
+    kept = (
+        f" Your change is kept as draft {draft}, for resolve_conflict."
+        if draft and mergeable is None
+        else ""
+    )
+    return f"Next, {by_hand}.{kept}"
+
+
+def _details(fields: dict[str, Any]) -> str:
+    parts: list[str] = []
+    for each in fields.get("files") or [fields]:
+        if each.get("current_version"):
+            parts.append(f"{one_line(each['path'])} is now at version {each['current_version']}.\n")
+        if each.get("diff"):
+            parts.append(block("Changes since your version:", each["diff"]))
+    for name, title in (("current", "It now reads"), ("nearest", "The nearest text")):
+        if name in fields:
+            parts.append(block(f"{title}, at line {fields['line']}:", fields[name] or "(removed)"))
+    return "".join(parts) + clash_blocks(fields.get("clashes") or ())

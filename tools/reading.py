@@ -1,0 +1,151 @@
+"""read_file and read_files."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from ..store.errors import GateError
+from ..store.reading import Difference, Reading, Selection
+from .arguments import Arguments, Count, Listed, Short, Version
+from .render import one_line, present
+from .tool import Caller, Reply, Tool
+
+_EXCLUSIVE = (
+    ("since", ("offset", "limit", "head", "tail", "cursor", "at")),
+    ("tail", ("offset", "limit", "head")),
+    ("head", ("offset", "limit")),
+)
+
+
+class ReadFile(Arguments):
+    path: Short
+    offset: int | None = Field(None, ge=0, le=1 << 53, description="First line, from 1")
+    limit: Count | None = Field(None, description="Lines")
+    head: Count | None = None
+    tail: Count | None = None
+    max_chars: Count | None = Field(None, description="Default 30000")
+    cursor: Short | None = Field(None, description="From the previous page")
+    at: Count | None = Field(None, description="An older number, from list_versions")
+    since: Version | None = Field(None, description="A version you hold: get only the diff")
+    encoding: Short | None = Field(None, description="Default utf-8; base64 for bytes")
+
+    @model_validator(mode="after")
+    def _one_way_to_select(self) -> Self:
+        for name, others in _EXCLUSIVE:
+            if getattr(self, name) and (clash := [each for each in others if getattr(self, each)]):
+                raise ValueError(f"`{name}` does not go with `{clash[0]}`")
+        return self
+
+
+class ReadFiles(Arguments):
+    paths: Annotated[list[Short], Listed, Field(min_length=1)]
+    max_chars: Count | None = Field(None, description="For all together; default 30000")
+
+
+def read_file(caller: Caller, args: ReadFile) -> Reply:
+    workspace = caller.workspace
+    if args.since:
+        difference = workspace.changes_since(args.path, args.since, args.max_chars, args.encoding)
+        if not difference.exists:
+            workspace.read(args.path, Selection(limit=1))  # Raises, and says who removed it.
+        return difference_reply(caller, difference)
+    lines = args.head or args.limit
+    selection = Selection(
+        args.offset, lines, args.tail, args.max_chars, args.cursor, args.at, args.encoding
+    )
+    reading = workspace.read(args.path, selection)
+    data, header = _describe(caller, reading)
+    if reading.mime_type:
+        return Reply(data, header, image=(reading.mime_type, reading.content))
+    return Reply(data, f"{header}\n{reading.content}")
+
+
+def read_files(caller: Caller, args: ReadFiles) -> Reply:
+    files: list[dict[str, Any]] = []
+    texts: list[str] = []
+    for name, each in zip(
+        args.paths, caller.workspace.read_many(args.paths, args.max_chars), strict=True
+    ):
+        if isinstance(each, GateError):
+            files.append({"path": name, "error": each.code, "message": each.message})
+            texts.append(f"==> {one_line(name)} | {each.code}: {one_line(each.message)}")
+        else:
+            data, header = _describe(caller, each)
+            files.append(data)
+            texts.append(f"==> {header}\n{each.content}")
+    return Reply({"files": files}, "\n".join(texts))
+
+
+def difference_reply(caller: Caller, difference: Difference) -> Reply:
+    name, who = caller.show(difference.path), difference.changed_by
+    data: dict[str, Any] = {
+        "path": name,
+        "version": difference.version,
+        "number": difference.number,
+        "changed": difference.changed,
+        "complete": difference.complete,
+        "diff": difference.diff,
+    }
+    deleted = difference.changed and not difference.exists
+    data |= present(changed_by=who, deleted=deleted)
+    what = f"{'deleted' if deleted else 'changed'} by {who}" if difference.changed else "unchanged"
+    if difference.diff is None and not deleted:
+        what += "; no diff can be shown, so read it again"
+    elif not difference.complete and difference.exists:
+        what += "; partial: read all of it before a whole write"
+    header = f"{one_line(name)} | version {difference.version} | {what}"
+    return Reply(data, f"{header}\n{difference.diff}" if difference.diff else header)
+
+
+def _describe(caller: Caller, reading: Reading) -> tuple[dict[str, Any], str]:
+    name = caller.show(reading.path)
+    data: dict[str, Any] = {
+        "path": name,
+        "version": reading.version,
+        "number": reading.number,
+        "complete": reading.complete,
+    }
+    data |= present(
+        cursor=reading.cursor,
+        lines=reading.lines and list(reading.lines),
+        total_lines=reading.total_lines,
+        encoding=reading.encoding,
+        mime_type=reading.mime_type,
+        current_number=reading.newest,
+        content=None if reading.mime_type else reading.content,
+    )
+    parts = [
+        one_line(name),
+        f"version {reading.version}" if reading.version else "over 64 MB, so no version",
+    ]
+    if reading.newest:
+        parts.append(f"old: the file is now at number {reading.newest}")
+    parts += filter(None, (reading.mime_type, reading.encoding))
+    total = "" if reading.total_lines is None else f" of {reading.total_lines}"
+    if reading.lines or total:
+        parts.append(
+            (f"lines {reading.lines[0]}-{reading.lines[1]}" if reading.lines else "no lines")
+            + total
+        )
+    parts.append("complete" if reading.complete else "partial")
+    if reading.cursor:
+        parts.append(f"next page: cursor {reading.cursor}")
+    return data, " | ".join(parts)
+
+
+READ_FILE = Tool(
+    "read_file",
+    "Read a file or an image, and get its `version` for writing. Paths are absolute, or "
+    "relative to "
+    "the first served folder. Long files come in pages: only a `complete` read, with every "
+    "`cursor` "
+    "followed, allows a whole write.",
+    ReadFile,
+    read_file,
+)
+READ_FILES = Tool(
+    "read_files",
+    "Read several files as one consistent snapshot, each with its version.",
+    ReadFiles,
+    read_files,
+)

@@ -1,0 +1,44 @@
+"""Small pieces of the text that a model reads."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+def one_line(text: str) -> str:
+    """A name or a note, quoted if it could pass for more than one line of a result."""
+    return text if text.isprintable() else json.dumps(text, ensure_ascii=not _is_unicode(text))
+
+
+def present(**fields: Any) -> dict[str, Any]:
+    """The fields that have something to say."""
+    return {
+        name: value for name, value in fields.items() if value is not None and value is not False
+    }
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('sh') else 's'}"
+
+
+def block(title: str, text: str) -> str:
+    return f"{title}\n{text}" if text.endswith("\n") else f"{title}\n{text}\n"
+
+
+def clash_blocks(clashes: Iterable[Mapping[str, Any]]) -> str:
+    parts: list[str] = []
+    for clash in clashes:
+        parts.append(f"clash {json.dumps(clash['clash'], ensure_ascii=False)}")
+        if clash.get("same"):
+            parts.append(": both sides made this same change. Should both count?")
+        parts.append("\n")
+        parts += (
+            block(f"[{side}]", clash[side])
+            for side in ("base", "current", "yours")
+            if clash[side] or side != "base"
+        )
+    return "".join(parts)
+
+
+def _is_unicode(text: str) -> bool:
+    return not any("\ud800" <= character <= "\udfff" for character in text)

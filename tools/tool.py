@@ -1,0 +1,55 @@
+"""What a tool is, what it is called with, and what it answers."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..store.workspace import Workspace
+from .arguments import Arguments
+
+Progress = Callable[[float, float], Awaitable[None]]
+"""Takes the seconds that have passed, and the most that will."""
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who is calling, as the transport knows it."""
+
+    workspace: Workspace
+    agent: str
+    """The name for a call that gives none."""
+    token: str | None = None
+    """The name of its access token, which every name that it writes under starts with."""
+    progress: Progress | None = None
+
+    def name(self, agent: str | None) -> str:
+        if self.token is None:
+            return agent or self.agent
+        if not agent or agent == self.token:
+            return self.token
+        own = agent.startswith((f"{self.token}:", f"{self.token}#"))
+        return agent if own else f"{self.token}:{agent}"
+
+    def show(self, path: str) -> str:
+        return self.workspace.access.show(path)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """Some clients show the model only `text` and others only `data`, so each is complete alone."""
+
+    data: dict[str, Any]
+    text: str
+    is_error: bool = False
+    image: tuple[str, str] | None = None
+    """Its media type, and its bytes in base64."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    arguments: type[Arguments]
+    run: Callable[[Caller, Any], Reply] | Callable[[Caller, Any], Awaitable[Reply]]
+    """A plain function runs on a worker thread, and a coroutine on the event loop."""
+    effect: Literal["reads", "adds", "replaces"] = "reads"

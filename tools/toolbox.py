@@ -1,0 +1,141 @@
+"""The tools on offer, and the one way in which any of them is called."""
+
+import inspect
+import logging
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+from anyio import CapacityLimiter, to_thread
+
+from ..store.errors import GateError
+from . import browsing, coordination, history, reading, writing
+from .arguments import parse, schema_of
+from .errors import error_reply
+from .tool import Caller, Reply
+
+CORE = (reading.READ_FILE, writing.WRITE_FILE, history.LIST_VERSIONS)
+ALL = (
+    *CORE,
+    writing.EDIT_FILE,
+    writing.APPEND_FILE,
+    writing.RESOLVE_CONFLICT,
+    reading.READ_FILES,
+    writing.COMMIT_CHANGES,
+    writing.DELETE_FILE,
+    writing.MOVE_FILE,
+    writing.REVERT_CHANGES,
+    *browsing.TOOLS,
+    *coordination.TOOLS,
+)
+
+_THREADS = 16
+_log = logging.getLogger("casgate")
+
+
+class Toolbox:
+    def __init__(self, *, core: bool = False, read_only: bool = False) -> None:
+        self._known = {tool.name: tool for tool in (CORE if core else ALL)}
+        self.offered = {
+            name: tool
+            for name, tool in self._known.items()
+            if not read_only or tool.effect == "reads"
+        }
+
+    @cached_property
+    def definitions(self) -> list[dict[str, Any]]:
+        """The tool list, as MCP has it."""
+        return [
+            {
+                "name": tool.name,
+                "description": tool.description,
+                "inputSchema": schema_of(tool.arguments),
+                "annotations": {
+                    "readOnlyHint": tool.effect == "reads",
+                    "destructiveHint": tool.effect == "replaces",
+                    "openWorldHint": False,
+                },
+            }
+            for tool in self.offered.values()
+        ]
+
+    def instructions(self, folders: tuple[str, ...]) -> str:
+        lines = [f"Files shared with other agents, in: {', '.join(folders)}."]
+        if "write_file_if_version" not in self.offered:
+            return f"{lines[0]} Access is read-only."
+        lines.append(
+            "read_file gives a version. Pass it to write_file_if_version as expected_version; "
+            "a write "
+            "returns the next one."
+        )
+        if "resolve_conflict" in self.offered:
+            lines.append(
+                "A conflict means that someone wrote first: nothing was written, and your text "
+                "is kept "
+                "as a draft. Check the diff, then land the draft with resolve_conflict. For a "
+                "small "
+                "change use edit_file or append_file, which cost less and rarely conflict."
+            )
+        else:
+            lines.append(
+                "A conflict means that someone wrote first, and nothing was written. Check the "
+                "diff, "
+                "then retry with merge=true, or read again and redo your change."
+            )
+        lines.append(
+            "Writes take agent (your name), note (why) and idempotency_key (a UUID, so that a "
+            "retry "
+            "lands once)."
+        )
+        return "\n".join(lines)
+
+    async def call(self, name: str, arguments: dict[str, Any], caller: Caller) -> Reply:
+        """Every refusal and fault comes back as a reply. A cancelled write is whole or absent."""
+        tool = self._known.get(name)
+        try:
+            if tool is None:
+                raise GateError(
+                    "invalid_arguments",
+                    f"There is no tool {name[:60]!r}. The tools are: {', '.join(self.offered)}.",
+                )
+            parsed = parse(tool.arguments, arguments)
+            if inspect.iscoroutinefunction(tool.run):
+                reply = cast(Reply, await tool.run(caller, parsed))
+            else:
+                limiter = self._limiters[tool.effect == "reads"]
+                reply = cast(
+                    Reply, await to_thread.run_sync(tool.run, caller, parsed, limiter=limiter)
+                )
+        except GateError as error:
+            reply = error_reply(error, tool, self.offered)
+        except Exception as fault:
+            _log.error(
+                "%s failed with %s", name, type(fault).__name__, exc_info=_without_text(fault)
+            )
+            unsure = tool is not None and tool.effect != "reads"
+            message = f"casgate met a fault of its own ({type(fault).__name__}); its log has more."
+            error = GateError(
+                "outcome_unknown" if unsure else "io_error",
+                f"{message} Read the file to see its state.",
+            )
+            reply = error_reply(error, tool, self.offered)
+        if notices := caller.workspace.backend.notices:
+            notice = notices.pop(0)
+            reply = replace(
+                reply,
+                data=reply.data | {"notice": notice},
+                text=f"{reply.text}\n[notice] {notice}"
+                if reply.is_error
+                else f"[notice] {notice} | {reply.text}",
+            )
+        return reply
+
+    @cached_property
+    def _limiters(self) -> tuple[CapacityLimiter, CapacityLimiter]:
+        """One for writes and one for reads, so that writers who wait for a lock stop no reader."""
+        return CapacityLimiter(4 * _THREADS), CapacityLimiter(_THREADS)
+
+
+def _without_text(fault: Exception) -> tuple[type[Exception], Exception, Any]:
+    """The traceback without the message, which may quote a file."""
+    return Exception, Exception(type(fault).__name__), fault.__traceback__

@@ -1,0 +1,237 @@
+"""The tools that change files. Each is one request to the store's one commit path."""
+
+from collections.abc import Callable
+from typing import Any
+
+from anyio import from_thread
+
+from ..store.changes import Action, Batch, Committed, Dependency, Request, Resolve, Revert, Written
+from ..store.limits import PAGE_CHARS
+from ..store.merge import Resolution
+from ..store.records import Actor
+from . import changes
+from .changes import CommitChanges, ResolveConflict, RevertChanges, Signed, change_of
+from .render import block, clash_blocks, counted, one_line, present
+from .tool import Caller, Reply, Tool
+
+_CHARS_A_CHANGE = 60
+_DONE = {
+    "write": "written",
+    "edit": "edited",
+    "append": "appended to",
+    "delete": "deleted",
+    "move": "moved",
+    "restore": "restored",
+    "revert": "reverted",
+    "mkdir": "made",
+}
+
+
+def _single(name: str, action: Action) -> Callable[[Caller, Any], Reply]:
+    def run(caller: Caller, args: Any) -> Reply:
+        preview = PAGE_CHARS * 9 // 10 if getattr(args, "dry_run", False) else None
+        return _commit(caller, name, args, Batch((change_of(action, args),)), preview, listed=False)
+
+    return run
+
+
+def commit_changes(caller: Caller, args: CommitChanges) -> Reply:
+    batch = Batch(
+        tuple(change_of(item.action, item) for item in args.changes),
+        tuple(Dependency(item.path, item.version) for item in args.depends_on),
+    )
+    return _commit(caller, "commit_changes", args, batch, None)
+
+
+def resolve_conflict(caller: Caller, args: ResolveConflict) -> Reply:
+    resolutions = {item.clash: Resolution(item.take, item.text) for item in args.resolutions}
+    request = Resolve(args.draft, resolutions, tuple(args.seen))
+    preview = max(args.max_chars or PAGE_CHARS * 8 // 10, 2000) if args.dry_run else None
+    return _commit(caller, "resolve_conflict", args, request, preview)
+
+
+def revert_changes(caller: Caller, args: RevertChanges) -> Reply:
+    request = Revert(args.commit, args.by, args.since, args.path)
+    return _commit(
+        caller, "revert_changes", args, request, PAGE_CHARS // 2 if args.dry_run else None
+    )
+
+
+def _commit(
+    caller: Caller,
+    tool: str,
+    args: Signed,
+    request: Request,
+    preview: int | None,
+    *,
+    listed: bool = True,
+) -> Reply:
+    actor = Actor(
+        caller.name(args.agent),
+        tool,
+        args.note or None,
+        args.idempotency_key or None,
+        _size(request),
+    )
+    result = caller.workspace.commit(
+        request, actor, preview_chars=preview, checkpoint=from_thread.check_cancelled
+    )
+    files = [_describe(caller, written) for written in result.files]
+    data: dict[str, Any] = dict(files[0]) if files else {}
+    if listed:
+        data = (
+            data if len(files) == 1 else present(merged=any(w.merged for w in result.files))
+        ) | {"files": files}
+    data |= {"commit": result.commit} | result.preview
+    data |= present(
+        replayed=result.replayed, nothing_landed=result.nothing_landed, dry_run=bool(preview)
+    )
+    return Reply(data, _text(result, files, bool(preview)))
+
+
+def _size(request: Request) -> int:
+    """About how many characters the caller had to generate."""
+    if isinstance(request, Resolve):
+        texts = (len(name) + len(each.text or "") for name, each in request.resolutions.items())
+        return _CHARS_A_CHANGE + sum(texts)
+    if isinstance(request, Revert):
+        return _CHARS_A_CHANGE
+    return sum(
+        _CHARS_A_CHANGE
+        + len(change.content)
+        + sum(len(e.old_text) + len(e.new_text) for e in change.edits)
+        for change in request.changes
+    )
+
+
+def _describe(caller: Caller, written: Written) -> dict[str, Any]:
+    place = {
+        "path": caller.show(written.path),
+        "version": written.version,
+        "number": written.number,
+    }
+    return place | present(
+        action=written.action,
+        moved_from=written.moved_from and caller.show(written.moved_from),
+        merged=written.merged,
+        replacements=written.replacements,
+        diff=written.diff,
+    )
+
+
+def _text(result: Committed, files: list[dict[str, Any]], dry_run: bool) -> str:
+    lines: list[str] = []
+    if dry_run:
+        lines.append("Dry run: nothing was written.")
+    if result.replayed:
+        lines.append("Replayed: this call had landed already, and changed nothing now.")
+    if result.nothing_landed:
+        lines.append("Nothing of it lands: the files stay as they are.")
+    for each in files:
+        parts = [
+            f"{one_line(each['path'])} {'would be ' if dry_run else ''}{_DONE[each['action']]}"
+        ]
+        if result.nothing_landed:
+            parts = [one_line(each["path"])]
+        if "moved_from" in each:
+            parts[0] += f" from {one_line(each['moved_from'])}"
+        if "replacements" in each:
+            parts.append(counted(sum(each["replacements"]), "place"))
+        if each["version"]:
+            parts.append(f"version {each['version']}")
+        if result.commit and len(files) == 1:
+            parts.append(f"commit {result.commit}")
+        if "merged" in each and not dry_run:
+            parts.append("merged" + (" with these changes by others:" if "diff" in each else ""))
+        lines.append(" | ".join(parts))
+        lines += [each["diff"].rstrip("\n")] if each.get("diff") else []
+    if result.commit and len(files) != 1:
+        lines.insert(0, f"commit {result.commit}: {counted(len(files), 'path')}")
+    return "\n".join(lines) + _preview_text(result.preview)
+
+
+def _preview_text(preview: dict[str, Any]) -> str:
+    if not preview:
+        return ""
+    parts = [f"\nDraft {preview['draft']} by {preview['agent']}:\n"]
+    for change in preview["changes"]:
+        title = (
+            f"{change['action']} {one_line(change['path'])}{'' if change['complete'] else ' (cut)'}"
+        )
+        parts.append(block(title, change["content"]))
+    if preview.get("diff"):
+        parts.append(block("Changes since it was written:", preview["diff"]))
+    if not preview.get("mergeable"):
+        more = preview.get("more_clashes")
+        parts.append(
+            f"It cannot land as it is.{f' {more} more clashes are not shown.' if more else ''}\n"
+        )
+    return "".join(parts) + clash_blocks(preview.get("clashes", ()))
+
+
+WRITE_FILE = Tool(
+    "write_file_if_version",
+    "Create or replace a whole file, only if it is still at `expected_version`. Otherwise nothing "
+    "is written, and the conflict shows what changed and how to go on. Makes parent folders. "
+    "Returns "
+    "the new version.",
+    changes.WriteFile,
+    _single("write_file_if_version", "write"),
+    "replaces",
+)
+EDIT_FILE = Tool(
+    "edit_file",
+    "Replace literal passages, all or none: the cheapest way to change a file. Each `old_text` "
+    "must "
+    "match once. Without `expected_version` that match is the guard, so edits to different "
+    "passages "
+    "never conflict.",
+    changes.EditFile,
+    _single("edit_file", "edit"),
+    "replaces",
+)
+APPEND_FILE = Tool(
+    "append_file",
+    "Add text at the end of a file, on a new line, creating the file if need be. Without "
+    "`expected_version` it never conflicts.",
+    changes.AppendFile,
+    _single("append_file", "append"),
+    "adds",
+)
+RESOLVE_CONFLICT = Tool(
+    "resolve_conflict",
+    "Land a refused write without sending it again: merges its `draft` into the files as they are "
+    "now. Each clash needs a resolution with its exact name, and `take` or replacement `text`.",
+    ResolveConflict,
+    resolve_conflict,
+    "replaces",
+)
+COMMIT_CHANGES = Tool(
+    "commit_changes",
+    "Change several files, all or nothing. write, edit, append, delete and move take their own "
+    "tool's arguments; restore takes path, an old `number` and expected_version; mkdir takes path.",
+    CommitChanges,
+    commit_changes,
+    "replaces",
+)
+DELETE_FILE = Tool(
+    "delete_file",
+    "Delete a file, whose history stays, or an empty folder. Any current version will do.",
+    changes.DeleteFile,
+    _single("delete_file", "delete"),
+    "replaces",
+)
+MOVE_FILE = Tool(
+    "move_file",
+    "Move or rename a file or folder, with its history. Never overwrites.",
+    changes.MoveFile,
+    _single("move_file", "move"),
+    "replaces",
+)
+REVERT_CHANGES = Tool(
+    "revert_changes",
+    "Undo one `commit`, or all changes `by` one agent, keeping everyone's later edits.",
+    RevertChanges,
+    revert_changes,
+    "replaces",
+)
