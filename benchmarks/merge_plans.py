@@ -26,6 +26,7 @@ FORMATS = {
     ),
     "plan.md": _each("\n## Task {id}\n\nStatus: {status}\nOwner: {owner}\n", head="# Plan\n"),
     "list.md": _each("- Do {id}\n  - status: {status}\n  - owner: {owner}\n", head="# Plan\n\n"),
+    "paragraphs.md": _each("**{id}**\n- status: {status}\n- owner: {owner}\n", between="\n"),
     "table.md": _each("| {id} | {status} | {owner} |\n", head="| id | a | b |\n|---|---|---|\n"),
     "plan.csv": _each("{id},{status},{owner}\n", head="id,status,owner\n"),
     "plan.tsv": _each('{status}\t"to\n{owner}"\t{id}\n', head="status\towner\ttask\n"),

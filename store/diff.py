@@ -66,7 +66,7 @@ def line_ending(text: str) -> str:
     return "\r\n" if back + 1 == feed else "\r"
 
 
-def trim(old: Sequence[str], new: Sequence[str], block: Block | None = None) -> Block:
+def trim(old: Sequence[object], new: Sequence[object], block: Block | None = None) -> Block:
     """`block` (by default everything) without its common ends. Takes strings or lists."""
     a, b, c, d = block or (0, len(old), 0, len(new))
     # Galloping over slices keeps the comparing in C.

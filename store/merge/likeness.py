@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..diff import rising
 from .outcome import Budget
+from .units import ID_WORD
 
 _COMPARISONS = 20_000
 _COMPARED = 500  # characters
@@ -16,6 +17,10 @@ def likeness(old: str, new: str) -> float:
     return Indel.normalized_similarity(old[:_COMPARED], new[:_COMPARED])
 
 
+def _ids(text: str) -> set[str]:
+    return set(ID_WORD.findall(text, 0, _COMPARED))
+
+
 def best_pairs(
     old: Sequence[str], new: Sequence[str], least: float, budget: Budget
 ) -> dict[int, int]:
@@ -23,12 +28,18 @@ def best_pairs(
     if not old or not new:
         return {}
     reach = _COMPARISONS // (2 * len(old))
+    budget.spend(3 * (len(old) + len(new)))
+    ids = list(map(_ids, new))
     scored: list[tuple[float, int, int, int]] = []
     for i, text in enumerate(old):
         middle = i * len(new) // len(old)
         near = range(max(middle - reach, 0), min(middle + reach + 1, len(new)))
         budget.spend(len(near) * (2 + min(len(text), _COMPARED) / 50))
-        scored += ((-likeness(text, new[j]), abs(i - j), i, j) for j in near)
+        own = _ids(text)
+        for j in near:
+            # Look-alike records differ in little but their ids.
+            strangers = own and ids[j] and own.isdisjoint(ids[j])
+            scored.append((-likeness(text, new[j]) / (2 if strangers else 1), abs(i - j), i, j))
     pairs: dict[int, int] = {}
     taken: set[int] = set()
     for score, _, i, j in sorted(scored):

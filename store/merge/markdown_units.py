@@ -16,7 +16,8 @@ _HEADING = re.compile(
     re.MULTILINE,
 )
 _BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
-_PASSAGE = re.compile(rf"\n(?:[ \t\r]*|#+ [^\n]*)\n(?!{_BULLET})(?=(\S[^\n]*))")
+_OPENING = r"\A\n(?!#+\s|<h\d|---|[^\n]*\n[-=]{3})"  # a first paragraph that is no heading
+_PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{_BULLET})(?=(\S[^\n]*))")
 _FIELD = r"[*_]{0,2}[^\W\d][\w -]{0,30}[*_]{0,2}:[*_]{0,2}(?= )"
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{_BULLET}|\||{_FIELD}))([^\n]*)")
 _MARKS = re.compile(rf"{_BULLET}\s*(?:\[.\] +)?")
@@ -119,14 +120,20 @@ def _rules_as_gaps(units: Units) -> Units:
 def _split_passages(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
     """A passage is a paragraph with the list that follows it, whose meaning it may set."""
     found = [list(_outside_code(_PASSAGE, text, budget)) for text in texts]
-    if not any(found):
+    if all(match.end() == 1 for matches in found for match in matches):
         return _split_items(texts, budget)
     keys = _keys([[match[1].rstrip() for match in matches] for matches in found], GUESS)
     versions = [
-        cut(text, [match.end() - 1 for match in matches], own)
+        cut(text, [match.end() - 1 for match in matches], list(map(_unless_state, own)))
         for text, matches, own in zip(texts, found, keys, strict=True)
     ]
     return Split(versions, _split_items, _label, "\n\n")
+
+
+def _unless_state(key: str) -> str | None:
+    """`Status: done` names no passage, even while only one starts with it."""
+    is_state = _SHORT_FIELD.fullmatch(key.lstrip(GUESS)) and not any(map(str.isdigit, key))
+    return None if is_state else key
 
 
 def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Split | Literal["lines"]:

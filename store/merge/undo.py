@@ -13,7 +13,7 @@ from .likeness import best_pairs, likeness, pairs_in_order
 from .lines import budgeted_lines
 from .outcome import Budget, Clash, GiveUp, Resolution
 from .sequence import squeeze
-from .units import GUESS, HEAD, ID, Split, Splitter, identities, is_guess
+from .units import GUESS, HEAD, ID_WORD, Split, Splitter, identities, is_guess
 
 _REPORTED = 10
 _EDITED = 0.7  # the least likeness of added text to a further edit of it
@@ -21,7 +21,6 @@ _REACH = 30  # lines searched for a unique one
 _SEARCHED = 60_000_000  # characters that the quick test may search
 _WORD = re.compile(r"""[\w.]+|[^\s"']""")
 _WORD_END = re.compile(r"\W")
-_ID = re.compile(rf"\b{ID}\b")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
@@ -244,7 +243,7 @@ class _Comparison:
 
 def _is_edit(texts: list[str], at: int, heir: str, start: int, end: int) -> bool:
     """Whether `heir` is more like the added text than like the older texts around it."""
-    if (record := _ID.search(texts[at][:100])) and record[0] not in _ID.findall(heir):
+    if (record := ID_WORD.search(texts[at][:100])) and record[0] not in ID_WORD.findall(heir):
         return False
     added, heir = _plain(texts[at]), _plain(heir)
     score = likeness(added, heir)

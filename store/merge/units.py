@@ -13,6 +13,7 @@ HEAD = "\1"  # the key of what precedes the first record, and must stay first
 GUESS = "\0"  # starts a key that is part of the content, so that an edit may change it
 
 ID = r"(?:[A-Za-z]{1,12}[-_]?|#)\d+"
+ID_WORD = re.compile(rf"\b{ID}\b")
 _ID_VALUE = re.compile(rf"{ID}|\d+")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{2,4}$|\d\d?:\d\d")
 _ID_FIELDS = ("id", "_id", "uuid", "guid", "key", "slug", "name")
@@ -130,6 +131,7 @@ def record_keys(
     # Among a few records, any field may be unique by chance.
     others = list(first.items())[: 8 if len(versions[0]) > 2 else 1]
     guesses = [field for field, value in others if isinstance(value, str) and not is_time(value)]
+    guesses += [field for field, _ in others[:1] if _counts_up(field, versions[0])]
     for field in [field for _, field in named] + guesses:
         # A side may have added an id twice, and that must not hide the field.
         strict = versions[:1] if id_rank(field) is not None else versions
@@ -140,6 +142,11 @@ def record_keys(
                 for records in versions
             ]
     return None
+
+
+def _counts_up(field: str, records: Sequence[Mapping[str, object]]) -> bool:
+    values = [record.get(field) for record in records[:3]]
+    return values in ([0, 1, 2], [1, 2, 3])
 
 
 def _tells_apart(field: str, records: Sequence[Mapping[str, object]], budget: Budget) -> bool:
