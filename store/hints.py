@@ -96,6 +96,5 @@ def _around(lines: list[str], old_text: str) -> str:
     )
     found = next((at for piece in pieces if (at := text.find(piece)) >= 0), 0)
     start = max(0, found - 200)
-    return (
-        ("…" if start else "") + text[start : start + min(_SHOWN_CHARS, len(old_text) + 400)] + "…"
-    )
+    end = start + min(_SHOWN_CHARS, len(old_text) + 400)
+    return ("…" if start else "") + text[start:end] + "…"

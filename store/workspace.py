@@ -38,6 +38,7 @@ class Workspace:
         read_only: bool = False,
         excludes: Sequence[str] = (),
         holder: str = "casgate",
+        repair: bool = True,
     ) -> Self:
         """`name` picks a PostgreSQL workspace. `holder` names this process to lock waiters."""
         store = store_named(store)
@@ -59,7 +60,7 @@ class Workspace:
         for folder in folders:
             if not os.path.isdir(folder):
                 raise GateError("not_found", f"{folder} is not a folder.")
-        backend: Backend = LocalBackend(store, holder)
+        backend: Backend = LocalBackend(store, holder, repair=repair)
         roots = list(dict.fromkeys(map(backend.real_path, folders)))
         return cls(Access.of(backend, roots, read_only, excludes))
 

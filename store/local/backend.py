@@ -142,6 +142,21 @@ class LocalBackend:
         with self.exclusive(paths):
             return self._journal.commit(plan, checkpoint)
 
+    def check(self) -> list[str]:
+        from . import upkeep
+
+        return upkeep.check(self)
+
+    def stored_bytes(self) -> int:
+        from . import upkeep
+
+        return upkeep.stored_bytes(self)
+
+    def reclaim(self) -> None:
+        from . import upkeep
+
+        upkeep.reclaim(self)
+
     def close(self) -> None:
         with suppress(GateError, OSError):
             self._tidy(everything=True)
