@@ -4,7 +4,9 @@ import argparse
 import gc
 import sys
 from contextlib import closing
+from functools import partial
 
+from ...store.errors import GateError
 from ...store.validate import check_agent
 from ...store.workspace import Workspace
 from .options import add_store_options
@@ -32,12 +34,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--agent", metavar="NAME", help="for the history; default: the client's name"
     )
     add_store_options(parser)
+    http = parser.add_argument_group(
+        "HTTP", "Always needs a bearer token, from $CASGATE_TOKEN or `casgate token create`."
+    )
+    http.add_argument(
+        "--http",
+        type=_address,
+        metavar="[HOST:]PORT",
+        help="serve Streamable HTTP at /mcp, not stdio; default host: 127.0.0.1",
+    )
+    http.add_argument("--workers", type=_count, metavar="N", help="processes; default: 1")
+    http.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a name under which clients reach this server; may be repeated",
+    )
+    http.add_argument("--tls-cert", metavar="FILE", help="serve HTTPS with this PEM certificate")
+    http.add_argument("--tls-key", metavar="FILE", help="its key, if that is a file of its own")
 
 
 def run(args: argparse.Namespace) -> int:
     if args.agent is not None:
         check_agent(args.agent)
-    workspace = Workspace.open(
+    open_workspace = partial(
+        Workspace.open,
         args.folders,
         args.store,
         name=args.workspace,
@@ -45,7 +67,17 @@ def run(args: argparse.Namespace) -> int:
         excludes=args.exclude,
         holder=args.agent or "casgate serve",
     )
-    with closing(workspace):
+    if args.http:
+        if args.agent is not None:
+            raise GateError(
+                "invalid_arguments", "Over HTTP the token names the agent, so leave out --agent."
+            )
+        from ..http.launch import serve_http
+
+        return serve_http(args, open_workspace)
+    if args.workers or args.allow_host or args.tls_cert or args.tls_key:
+        raise GateError("invalid_arguments", "--workers, --allow-host and --tls-* need --http.")
+    with closing(open_workspace()) as workspace:
         for notice in workspace.backend.notices:
             print(f"casgate: {notice}", file=sys.stderr)
         # Importing the SDK makes many objects and no garbage, so collecting would only cost time.
@@ -61,3 +93,16 @@ def run(args: argparse.Namespace) -> int:
         toolbox = Toolbox(core=args.tools == "core", read_only=args.read_only)
         anyio.run(serve_stdio, build_server(workspace, toolbox, args.agent))
     return 0
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port (8080) or HOST:PORT")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 256:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 256")
+    return int(text)

@@ -1,0 +1,1 @@
+"""MCP on Streamable HTTP, behind bearer tokens."""

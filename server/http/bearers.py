@@ -1,0 +1,77 @@
+"""From a request's Authorization header to its token."""
+
+import asyncio
+from collections.abc import Mapping
+from hmac import compare_digest
+from itertools import islice
+
+from ...store import tokens
+from ...store.backend import Backend
+from ...store.errors import GateError
+from ...store.ledger.tokens import Token
+from .wire import Refusal
+
+_DIGESTS_A_QUERY = 500
+
+
+class Bearers:
+    """Nothing is cached, so a revoked token fails its very next request on every replica.
+
+    Requests that arrive during one query share the next, which keeps that cheap under load.
+    """
+
+    def __init__(self, backend: Backend, from_environment: bytes | None) -> None:
+        self._backend = backend
+        self._from_environment = from_environment or b""
+        self._asked: dict[bytes, list[asyncio.Future[Token | None]]] = {}
+        self._asking: asyncio.Task[None] | None = None
+
+    async def admit(self, headers: Mapping[bytes, bytes]) -> tuple[Token, bytes]:
+        """The request's token, and its digest with which to `find` it again."""
+        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            challenge = [(b"www-authenticate", b'Bearer realm="casgate"')]
+            raise Refusal(401, "Send the header `Authorization: Bearer TOKEN`.", challenge)
+        digest = tokens.digest_of(secret.strip())
+        try:
+            token = await self.find(digest)
+        except GateError:
+            message = "Nothing was done: the store cannot be reached. Try again."
+            raise Refusal(503, message, [(b"retry-after", b"1")]) from None
+        if token is None:
+            challenge = [(b"www-authenticate", b'Bearer realm="casgate", error="invalid_token"')]
+            raise Refusal(401, "That token is wrong, or has been revoked.", challenge)
+        return token, digest
+
+    async def find(self, digest: bytes) -> Token | None:
+        """Raises `GateError` where the store cannot say."""
+        if compare_digest(digest, self._from_environment):
+            return tokens.FROM_ENVIRONMENT
+        answer: asyncio.Future[Token | None] = asyncio.get_running_loop().create_future()
+        self._asked.setdefault(digest, []).append(answer)
+        if self._asking is None or self._asking.done():
+            self._asking = asyncio.create_task(self._ask())
+        return await answer
+
+    async def store_answers(self) -> bool:
+        try:
+            await self.find(tokens.digest_of(b""))
+        except GateError:
+            return False
+        return True
+
+    async def _ask(self) -> None:
+        while self._asked:
+            digests = list(islice(self._asked, _DIGESTS_A_QUERY))
+            waiting = [(each, answer) for each in digests for answer in self._asked.pop(each)]
+            try:
+                found = await asyncio.to_thread(tokens.live, self._backend, digests)
+            except Exception as fault:
+                found = fault
+            for digest, answer in waiting:
+                if answer.cancelled():
+                    continue
+                if isinstance(found, Exception):
+                    answer.set_exception(found)
+                else:
+                    answer.set_result(found.get(digest))

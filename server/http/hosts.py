@@ -1,0 +1,29 @@
+"""The Host and Origin checks, which keep web pages from reaching the server by DNS rebinding."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from .wire import Refusal
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+?)\.?)(?::[0-9]{1,5})?")
+_MAX_AUTHORITY_CHARS = 260
+
+
+def name_in(authority: str) -> str | None:
+    """The host of `host[:port]`, or None if it is anything else."""
+    found = len(authority) <= _MAX_AUTHORITY_CHARS and _AUTHORITY.fullmatch(authority.lower())
+    return (found[1] or found[2]) if found else None
+
+
+def check(headers: Mapping[bytes, bytes], own_address: str, names: Collection[str]) -> None:
+    def is_ours(authority: bytes) -> bool:
+        name = name_in(authority.decode("latin-1"))
+        return name in _LOOPBACK or name == own_address or name in names
+
+    if not is_ours(headers.get(b"host", b"")):
+        raise Refusal(421, "This server does not go by that Host. Start it with --allow-host NAME.")
+    if (origin := headers.get(b"origin")) is not None:
+        scheme, _, authority = origin.partition(b"://")
+        if scheme not in (b"http", b"https") or not is_ours(authority):
+            raise Refusal(403, "Requests from that Origin are refused.")

@@ -1,0 +1,70 @@
+"""Prometheus metrics. Every label comes from a fixed set: none is a path, an agent or a token."""
+
+import os
+import time
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+from pydantic_core import to_json
+
+from ...tools.tool import Caller, Reply
+from ...tools.toolbox import Toolbox
+
+MEDIA_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
+_CONFLICTS = ("conflict", "stale_content")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"casgate_{name}", text, labels, registry=registry)
+
+        self.calls = counter("calls", "Tool calls, by ok or the error's code.", "tool", "outcome")
+        self.writes = counter("writes", "Commits that landed.")
+        self.conflicts = counter("conflicts", "Writes refused because another came first.")
+        self.merges = counter("merges", "Commits that were merged with others' changes.")
+        self.wasted = counter("wasted_bytes", "Bytes of arguments in writes that were refused.")
+        self.refused = counter("refused_requests", "Requests that reached no tool.", "status")
+        self.seconds = Histogram(
+            "casgate_call_seconds",
+            "How long tool calls took.",
+            ["tool"],
+            registry=registry,
+            buckets=_SECONDS,
+        )
+
+    def render(self) -> bytes:
+        """With several workers each counts in a file of its own, and any of them adds those up."""
+        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+            return generate_latest(self._registry)
+        registry = CollectorRegistry()
+        MultiProcessCollector(registry)
+        return generate_latest(registry)
+
+
+class MeteredToolbox(Toolbox):
+    def __init__(self, metrics: Metrics, *, core: bool, read_only: bool) -> None:
+        super().__init__(core=core, read_only=read_only)
+        self._metrics = metrics
+
+    async def call(self, name: str, arguments: dict[str, Any], caller: Caller) -> Reply:
+        started = time.perf_counter()
+        reply = await super().call(name, arguments, caller)
+        metrics, data, tool = self._metrics, reply.data, self.offered.get(name)
+        label = tool.name if tool else "other"
+        outcome = data["error"] if reply.is_error else "ok"
+        metrics.seconds.labels(label).observe(time.perf_counter() - started)
+        metrics.calls.labels(label, outcome).inc()
+        if tool is None or tool.effect == "reads" or outcome == "outcome_unknown":
+            return reply
+        if reply.is_error:
+            metrics.wasted.inc(len(to_json(arguments)))
+            metrics.conflicts.inc(outcome in _CONFLICTS)
+        elif data.get("commit") and not (data.get("replayed") or data.get("nothing_landed")):
+            metrics.writes.inc()
+            metrics.merges.inc(bool(data.get("merged")))
+        return reply

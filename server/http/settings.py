@@ -1,0 +1,16 @@
+"""What a worker process needs to know. It travels by pipe, never on a command line."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ...store.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    open_workspace: Callable[[], Workspace] = field(repr=False)
+    core: bool
+    hosts: frozenset[str]
+    """The names under which the server is reached, beside loopback and its own address."""
+    token_digest: bytes | None = field(repr=False)
+    """Of $CASGATE_TOKEN."""

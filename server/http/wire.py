@@ -1,0 +1,33 @@
+"""Plain HTTP answers, and the refusal that becomes one."""
+
+import json
+from collections.abc import Sequence
+
+from starlette.types import Send
+
+Headers = Sequence[tuple[bytes, bytes]]
+JSON = b"application/json"
+_INVALID_REQUEST = -32600
+
+
+class Refusal(Exception):
+    """Ends a request that has had no answer yet."""
+
+    def __init__(self, status: int, message: str, headers: Headers = ()) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = headers
+
+    async def send(self, send: Send) -> None:
+        """As a JSON-RPC error, whose message MCP clients pass on."""
+        error = {"code": _INVALID_REQUEST, "message": str(self)}
+        body = json.dumps({"jsonrpc": "2.0", "id": None, "error": error}).encode()
+        await respond(send, self.status, body, JSON, self.headers)
+
+
+async def respond(
+    send: Send, status: int, body: bytes, media_type: bytes = JSON, headers: Headers = ()
+) -> None:
+    headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(body)), *headers]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
