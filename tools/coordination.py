@@ -1,5 +1,6 @@
-"""wait_for_change and claim_files."""
+"""The tools by which agents take turns and wait for each other."""
 
+from .claims import CLAIM_FILES
 from .tool import Tool
 
-TOOLS: tuple[Tool, ...] = ()
+TOOLS: tuple[Tool, ...] = (CLAIM_FILES,)

@@ -1,0 +1,269 @@
+"""Who gets a claim, and when: all paths or none, first come first served, across processes.
+
+A waiter's rows count only while it keeps prolonging them, so a dead one soon blocks nobody. Rows
+that have stopped counting still mark its place, in case it comes back under the same name.
+"""
+
+import re
+import secrets
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from . import refusals
+from .access import Access
+from .errors import GateError
+from .ledger import claims
+from .ledger.claims import Claim, touching, upwards
+from .ledger.sql import Sql
+from .limits import MAX_AGENT_CHARS, MAX_CHANGES
+from .validate import check_agent, check_note
+from .view import View
+
+MAX_CLAIM_SECONDS = 3600
+
+_HEARTBEAT_LASTS = 5.0
+_HEARTBEAT_MARGIN = 2.0
+_PLACE_KEPT_SECONDS = 600
+_SUFFIX = re.compile(r"(?<=.)#[0-9a-f]{8}\Z")
+_SUFFIX_CHARS = 9
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    holder: str
+    paths: list[str]
+    expires: float
+    """When the first of them ends."""
+    renewed: bool | None
+    """None for a new holder. False where others are waiting, so that the old end stands."""
+    lapsed: bool
+    """The name that was given is a holder's whose claims had ended."""
+
+
+class Release(NamedTuple):
+    released: list[str]
+    held: list[str]
+    """What the holder still has."""
+
+
+class _Table:
+    """The claims at one moment."""
+
+    def __init__(self, sql: Sql) -> None:
+        self.rows = claims.everything(sql)
+        self.now = sql.now()
+        self.held = [row for row in self.rows if row.granted and row.expires > self.now]
+        self.wanted = [row for row in self.rows if not row.granted and row.expires > self.now]
+
+    def knows(self, holder: str) -> bool:
+        return any(row.holder == holder and not self.is_spent(row) for row in self.rows)
+
+    def is_spent(self, row: Claim) -> bool:
+        return row.expires + (0 if row.granted else _PLACE_KEPT_SECONDS) <= self.now
+
+    def in_the_way(self, holder: str, paths: Sequence[str], place: float) -> list[Claim]:
+        """What others hold of the paths, then what they asked for before `place`."""
+        # A waiter has one place for all its paths, so that no two wait for each other.
+        places = {row.holder: row.id for row in self.wanted}
+        earlier = [row for row in self.wanted if places[row.holder] < place]
+        return [row for row in touching(self.held + earlier, paths) if row.holder != holder]
+
+    def waits_for(self, first: Sequence[Claim], holder: str) -> bool:
+        """Whether the owners of some claims wait for a holder, directly or through others."""
+        wants: defaultdict[str, list[Claim]] = defaultdict(list)
+        for row in self.wanted:
+            wants[row.holder].append(row)
+        pending = {row.holder for row in first}
+        while pending and holder not in pending:
+            if rows := wants.pop(name := pending.pop(), None):
+                ahead = self.in_the_way(name, [row.path for row in rows], rows[-1].id)
+                pending |= {row.holder for row in ahead}
+        return holder in pending
+
+
+class _Standing(NamedTuple):
+    """Where one request stands in a table."""
+
+    covered: dict[str, float]
+    """The paths that it holds already, with their ends."""
+    needed: list[str]
+    queued: list[Claim]
+    in_the_way: list[Claim]
+
+
+class Application:
+    """One request for a claim, from its first attempt until it is granted or given up."""
+
+    def __init__(
+        self,
+        access: Access,
+        names: Sequence[str],
+        agent: str,
+        seconds: float,
+        note: str | None = None,
+        wait: float = 0,
+    ) -> None:
+        check_agent(agent)
+        check_note(note)
+        self._access = access
+        self._backend = access.backend
+        self._paths = _resolve(access, names)
+        self._agent = agent
+        self._seconds = seconds
+        self._note = note
+        self._deadline = time.monotonic() + wait
+        self._holder = ""
+        self._written: list[str] = []
+        """The paths for which this request has put in rows."""
+        self._obstacles: list[Claim] = []
+        # A task that asyncio cancels does not wait for its thread, so the two calls can overlap.
+        self._mutex = threading.Lock()
+        self._withdrawn = False
+        self.patience = 0.0
+        """Seconds after which to attempt again, even if nothing has changed."""
+
+    def attempt(self) -> Grant | None:
+        """Take the claim if its turn has come, or else keep a place while the wait lasts."""
+        with self._backend.tables() as sql:
+            table = _Table(sql)
+        self._holder = self._holder or self._name(table)
+        standing = self._stand(table)
+        if standing.in_the_way and not self._must_be_heard(table, standing):
+            return None
+        with self._mutex, self._backend.transaction(claims.KEY) as sql:
+            if self._withdrawn:
+                return None
+            table = _Table(sql)
+            claims.remove(sql, [row for row in table.rows if table.is_spent(row)])
+            standing = self._stand(table)
+            if not standing.in_the_way:
+                return self._grant(sql, table, standing)
+            if self._must_be_heard(table, standing):
+                self._queue(sql, table, standing)
+            return None
+
+    def refusal(self) -> GateError:
+        """Why the last attempt failed."""
+        first = self._obstacles[0]
+        error = refusals.claimed(View(self._access), first, None)
+        if not first.granted:
+            error.message = f"{first.holder} asked first for some of this, and is still waiting."
+        elif ahead := len({row.holder for row in self._obstacles if not row.granted}):
+            error.message += f" Waiting before you: {ahead}."
+        if self._written:
+            error.fields["ticket"] = self._holder
+            error.message += f" To keep your place, wait again with agent {self._holder}."
+        return error
+
+    def withdraw(self) -> None:
+        """Leave the queue, and give back what was granted to a caller who will never hear of it."""
+        with self._mutex:
+            self._withdrawn = True
+        if paths := set(self._written):
+            with self._backend.transaction(claims.KEY) as sql:
+                own = [row for row in claims.everything(sql) if row.holder == self._holder]
+                claims.remove(sql, [row for row in own if row.path in paths])
+
+    def _name(self, table: _Table) -> str:
+        """Only casgate makes holders' names, so a name that agents share is never one."""
+        if table.knows(self._agent):
+            return self._agent
+        plain = _SUFFIX.sub("", self._agent)
+        if len(plain) > (most := MAX_AGENT_CHARS - _SUFFIX_CHARS):
+            raise GateError(
+                "invalid_arguments", f"For a claim, `agent` has at most {most} characters."
+            )
+        return f"{plain}#{secrets.token_hex(4)}"
+
+    def _stand(self, table: _Table) -> _Standing:
+        own = {row.path: row.expires for row in table.held if row.holder == self._holder}
+        ends = {path: [own[p] for p in upwards(path) if p in own] for path in self._paths}
+        covered = {path: max(each) for path, each in ends.items() if each}
+        needed = [path for path in self._paths if path not in covered]
+        queued = [
+            row
+            for row in table.rows
+            if row.holder == self._holder
+            and not (row.granted or table.is_spent(row))
+            and row.path in ends
+            and row.path not in covered
+        ]
+        place = queued[-1].id if queued and len(queued) == len(needed) else float("inf")
+        self._obstacles = table.in_the_way(self._holder, needed, place)
+        return _Standing(covered, needed, queued, self._obstacles)
+
+    def _must_be_heard(self, table: _Table, standing: _Standing) -> bool:
+        """Whether the waiter has to write now. Also works out when to look again."""
+        left = self._deadline - time.monotonic()
+        whole = len(standing.queued) == len(standing.needed)
+        lasts = min(row.expires for row in standing.queued) - table.now if whole else 0.0
+        self.patience = min(row.expires for row in standing.in_the_way) - table.now
+        if left <= 0 or (lasts > 0 and lasts > left - 0.1):
+            return False
+        quiet = lasts - _HEARTBEAT_MARGIN
+        self.patience = min(
+            self.patience, quiet if quiet > 0 else _HEARTBEAT_LASTS - _HEARTBEAT_MARGIN
+        )
+        return quiet <= 0
+
+    def _queue(self, sql: Sql, table: _Table, standing: _Standing) -> None:
+        holds = any(row.holder == self._holder for row in table.held)
+        if holds and table.waits_for(standing.in_the_way, self._holder):
+            error = self.refusal()
+            error.message += (
+                " That agent is waiting for what you hold, so waiting cannot help. Release yours, "
+                "then claim all the paths in one call."
+            )
+            raise error
+        # The rows stop counting when the wait ends, so a wait that runs out has nothing to write.
+        expires = table.now + min(_HEARTBEAT_LASTS, self._deadline - time.monotonic())
+        known = {row.path for row in standing.queued}
+        self._written = standing.needed
+        claims.prolong(sql, standing.queued, expires)
+        missing = [path for path in standing.needed if path not in known]
+        claims.add(sql, missing, self._holder, self._note, False, expires)
+
+    def _grant(self, sql: Sql, table: _Table, standing: _Standing) -> Grant:
+        holder, asked = self._holder, table.now + self._seconds
+        # What others wait for keeps its end, or a holder could starve them by renewing.
+        sought = {row.path for row in table.wanted if row.holder != holder}
+        above = {folder for path in sought for folder in upwards(path)}
+        ends = dict.fromkeys(self._paths, asked) | {
+            path: min(asked, end)
+            for path, end in standing.covered.items()
+            if path in above or sought.intersection(upwards(path))
+        }
+        old = [row for row in table.held if row.holder == holder and row.path in ends]
+        notes = {row.path: row.note for row in old}
+        self._written = standing.needed
+        claims.remove(sql, old + standing.queued)
+        for path, end in ends.items():
+            claims.add(sql, [path], holder, self._note or notes.get(path), True, end)
+        expires = min(ends.values())
+        renewed = expires == asked if standing.covered else None
+        lapsed = holder != self._agent and bool(_SUFFIX.search(self._agent))
+        return Grant(holder, self._paths, expires, renewed, lapsed)
+
+
+def release(access: Access, names: Sequence[str], holder: str) -> Release:
+    """End a holder's claims on the paths and below them."""
+    check_agent(holder)
+    paths = set(_resolve(access, names))
+    with access.backend.transaction(claims.KEY) as sql:
+        own = [row for row in _Table(sql).held if row.holder == holder and access.allows(row.path)]
+        ended = [row for row in own if paths.intersection(upwards(row.path))]
+        claims.remove(sql, ended)
+    released = dict.fromkeys(row.path for row in ended)
+    return Release(list(released), [row.path for row in own if row.path not in released])
+
+
+def _resolve(access: Access, names: Sequence[str]) -> list[str]:
+    if len(names) > MAX_CHANGES:
+        raise GateError(
+            "too_large", f"One claim names at most {MAX_CHANGES} paths. Claim their folder."
+        )
+    return list(dict.fromkeys(access.resolve(name, write=True) for name in names))

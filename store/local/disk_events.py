@@ -1,0 +1,150 @@
+"""One watch of the disk for any number of paths, whether or not they exist."""
+
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from typing import NamedTuple
+from unicodedata import normalize
+
+import watchfiles
+
+from ..ledger.claims import upwards
+from ..paths import is_temporary, parent
+
+# inotify has no recursion. watchfiles would walk the tree for it, through every symbolic link and
+# holding the interpreter's lock, so on Linux each folder is named instead.
+_RECURSIVE = sys.platform != "linux"
+_MOST_FOLDERS = 5000
+
+_QUIET_MS = 25
+"""A save is several events. Looking between them would make a version of half a file."""
+_LONGEST_BURST_MS = 200
+_TICK_MS = 50
+_RECHECK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
+_POLLS_BEFORE_RETRY = 25
+
+Paths = Callable[[], set[str]]
+Ring = Callable[[Iterable[str] | None], None]
+
+
+class _Anchor(NamedTuple):
+    """The folder that stands for a path. A file's own watch would not outlive its replacement."""
+
+    folder: str
+    inode: int
+    deep: bool
+
+
+def follow(paths: Paths, ring: Ring, private: tuple[str, ...]) -> None:
+    """Ring the paths that may have changed. Returns when the watch has to be set up afresh."""
+    try:
+        _watch(paths, ring, private)
+    except FileNotFoundError:
+        ring(None)  # A folder went while the watch was being set up.
+        time.sleep(_TICK_MS / 1000)
+    except (OSError, RuntimeError):
+        # Out of watches, or a name that is not UTF-8. The waiters' own looks then do the polling.
+        for _ in range(_POLLS_BEFORE_RETRY):
+            if not paths():
+                return
+            ring(None)
+            time.sleep(_POLL_SECONDS)
+
+
+def _watch(paths: Paths, ring: Ring, private: tuple[str, ...]) -> None:
+    if not (known := paths()):
+        return
+    anchors = set(map(_anchor, known))
+    folders = _folders(anchors, private)
+    batches = watchfiles.watch(
+        *folders,
+        watch_filter=None,
+        debounce=_LONGEST_BURST_MS,
+        step=_QUIET_MS,
+        rust_timeout=_TICK_MS,
+        yield_on_timeout=True,
+        recursive=_RECURSIVE,
+        poll_delay_ms=int(_POLL_SECONDS * 1000),
+        ignore_permission_denied=False,  # True would hide a lack of watches too.
+    )
+    with closing(batches):
+        first = next(batches)
+        ring(None)
+        if _is_reshaped(first, folders, anchors) or _folders(anchors, private) != folders:
+            return
+        checked = time.monotonic()
+        for batch in batches:
+            if not (now := paths()) or _is_reshaped(batch, folders, anchors):
+                return
+            # No event tells of a folder further up being renamed.
+            if now != known or time.monotonic() - checked > _RECHECK_SECONDS:
+                if not anchors.issuperset(map(_anchor, now)):
+                    return
+                known, checked = now, time.monotonic()
+            changed = {_slashed(path) for _, path in batch}
+            changed = {p for p in changed if not (is_temporary(p) or f"{p}/".startswith(private))}
+            if changed:
+                ring(_concerned(now, changed))
+
+
+def _anchor(path: str) -> _Anchor:
+    for folder in upwards(path):
+        with suppress(OSError):
+            if stat.S_ISDIR((found := os.stat(folder)).st_mode):
+                return _Anchor(folder, found.st_ino, folder == path)
+    raise FileNotFoundError(path)
+
+
+def _folders(anchors: set[_Anchor], private: tuple[str, ...]) -> set[str]:
+    found: set[str] = set()
+    pending = [] if _RECURSIVE else [anchor.folder for anchor in anchors if anchor.deep]
+    while pending:
+        if (folder := pending.pop()) in found or f"{folder}/".startswith(private):
+            continue
+        with suppress(OSError, UnicodeError), os.scandir(folder) as entries:
+            folder.encode()
+            pending += (
+                entry.path
+                for entry in entries
+                if entry.is_dir(follow_symlinks=False) and entry.name != ".git"
+            )
+            found.add(folder)
+        if len(found) > _MOST_FOLDERS:
+            raise OSError("too many folders to watch")
+    return found | {anchor.folder for anchor in anchors}
+
+
+def _is_reshaped(
+    batch: set[tuple[watchfiles.Change, str]], folders: set[str], anchors: set[_Anchor]
+) -> bool:
+    """Whether a watched folder has gone, or one has come that needs a watch."""
+    trees = set[str]() if _RECURSIVE else {anchor.folder for anchor in anchors if anchor.deep}
+    return any(
+        _slashed(path) in folders
+        if change == watchfiles.Change.deleted
+        else change == watchfiles.Change.added
+        and not trees.isdisjoint(upwards(parent(path)))
+        and os.path.isdir(path)
+        for change, path in batch
+    )
+
+
+def _concerned(paths: set[str], changed: set[str]) -> Iterator[str]:
+    """The paths that a change is at, above or below, however case and accents are written."""
+    changed = set(map(_folded, changed))
+    above = {folder for path in changed for folder in upwards(path)}
+    for path in paths:
+        if (folded := _folded(path)) in above or not changed.isdisjoint(upwards(folded)):
+            yield path
+
+
+def _folded(path: str) -> str:
+    return normalize("NFC", path.casefold())
+
+
+def _slashed(path: str) -> str:
+    return path.replace(os.sep, "/")

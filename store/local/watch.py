@@ -1,0 +1,140 @@
+"""Wakes those who wait, on any process's commits and on changes from outside.
+
+However many wait, and on whichever event loops, there is one poller of the store and one watch of
+the disk. Each has a thread, which lives only while it is needed. Neither is waited for: each wakes
+everybody once it is in place, which covers whatever happened before.
+"""
+
+import asyncio
+import atexit
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import aiosqlite
+
+from ..backend import Wake
+
+if TYPE_CHECKING:
+    from .backend import LocalBackend
+
+_POLL_SECONDS = 0.015
+_RETRY_SECONDS = 0.25
+
+
+class _Waiter:
+    def __init__(self, path: str | None) -> None:
+        self.path = path
+        self._loop = asyncio.get_running_loop()
+        self._rung = asyncio.Event()
+
+    def ring(self) -> None:
+        """Safe on any thread."""
+        with suppress(RuntimeError):  # Its loop has closed.
+            self._loop.call_soon_threadsafe(self._rung.set)
+
+    async def wake(self) -> None:
+        await self._rung.wait()
+        self._rung.clear()
+
+
+class _Service:
+    """Runs a job on a thread, again and again, for as long as it has waiters."""
+
+    def __init__(self, name: str, job: Callable[[], None]) -> None:
+        self._name = name
+        self._job = job
+        self._mutex = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._waiters: set[_Waiter] = set()
+
+    def waiters(self) -> list[_Waiter]:
+        with self._mutex:
+            return list(self._waiters)
+
+    def ring(self, paths: Iterable[str] | None = None) -> None:
+        """Wake those who wait on the paths, or everybody."""
+        chosen = None if paths is None else set(paths)
+        for waiter in self.waiters():
+            if chosen is None or waiter.path in chosen:
+                waiter.ring()
+
+    def add(self, waiter: _Waiter) -> None:
+        with self._mutex:
+            self._waiters.add(waiter)
+            if not self._thread:
+                # A daemon, as aiosqlite's thread then is too, so that no wait can hang the exit.
+                self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
+                self._thread.start()
+                atexit.register(self._stop)
+
+    def discard(self, waiter: _Waiter) -> None:
+        with self._mutex:
+            self._waiters.discard(waiter)
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self._job()
+            except (OSError, sqlite3.Error):
+                # Waiters look for themselves meanwhile, and so meet the fault or outlast it.
+                self.ring()
+                time.sleep(_RETRY_SECONDS)
+            with self._mutex:
+                if not self._waiters:
+                    self._thread = None
+                    atexit.unregister(self._stop)
+                    return
+
+    def _stop(self) -> None:
+        """A thread that is inside native code when Python ends can abort the process."""
+        with self._mutex:
+            self._waiters.clear()
+            thread = self._thread
+        if thread:
+            thread.join(2)
+
+
+class Watcher:
+    def __init__(self, backend: "LocalBackend") -> None:
+        self._database = backend.database.path
+        self._private = backend.private
+        self._store = _Service("casgate store poller", lambda: asyncio.run(self._poll_store()))
+        self._disk = _Service("casgate disk watch", self._watch_disk)
+
+    @asynccontextmanager
+    async def watch(self, path: str | None) -> AsyncGenerator[Wake]:
+        waiter = _Waiter(path)
+        try:
+            self._store.add(waiter)
+            if path is not None:
+                self._disk.add(waiter)
+            yield waiter.wake
+        finally:
+            self._store.discard(waiter)
+            self._disk.discard(waiter)
+
+    async def _poll_store(self) -> None:
+        """Until nobody waits, or the store's file is replaced."""
+        inode, seen = os.stat(self._database).st_ino, None
+        # Read-only, since a connection that may write checkpoints as it closes, outside the lock.
+        address = f"{Path(self._database).as_uri()}?mode=ro"
+        async with aiosqlite.connect(address, uri=True, isolation_level=None, timeout=1) as store:
+            while self._store.waiters() and os.stat(self._database).st_ino == inode:
+                if (now := await store.execute_fetchall("PRAGMA data_version")) != seen:
+                    seen = now
+                    self._store.ring()
+                await asyncio.sleep(_POLL_SECONDS)
+
+    def _watch_disk(self) -> None:
+        from .disk_events import follow  # Those who wait for a claim never need it.
+
+        def paths() -> set[str]:
+            return {waiter.path for waiter in self._disk.waiters() if waiter.path}
+
+        follow(paths, self._disk.ring, self._private)

@@ -1,0 +1,102 @@
+"""claim_files."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
+from pydantic import Field
+
+from ..store.claims import MAX_CLAIM_SECONDS, Application, Grant, Release, release
+from ..store.errors import GateError
+from ..store.refusals import iso_time
+from .arguments import Arguments, Listed, Short
+from .render import one_line, present
+from .tool import Caller, Reply, Tool
+from .waits import MAX_WAIT_SECONDS, in_thread, wait_until
+
+_PATHS_NAMED = 20
+
+
+class ClaimFiles(Arguments):
+    paths: Annotated[list[Short], Listed, Field(min_length=1)]
+    seconds: float = Field(ge=0, le=MAX_CLAIM_SECONDS, description="Up to 3600; 0 releases")
+    agent: Short | None = Field(None, description="Your name, or `holder` to renew, add or release")
+    note: Short | None = None
+    wait: float = Field(0, ge=0, le=MAX_WAIT_SECONDS, description="Seconds to queue for your turn")
+
+
+async def claim_files(caller: Caller, args: ClaimFiles) -> Reply:
+    access, agent = caller.workspace.access, caller.name(args.agent)
+    if not args.seconds:
+        ended = await in_thread("claims", lambda: release(access, args.paths, agent))
+        return _released(caller, agent, ended)
+    application = await in_thread(
+        "claims",
+        lambda: Application(access, args.paths, agent, args.seconds, args.note or None, args.wait),
+    )
+    try:
+        grant = await in_thread("claims", application.attempt)
+        if not grant and args.wait:
+            grant = await wait_until(
+                application.attempt,
+                access.backend,
+                None,
+                "claims",
+                args.wait,
+                caller.progress,
+                lambda: application.patience,
+            )
+        await checkpoint_if_cancelled()
+    except anyio.get_cancelled_exc_class():
+        # Should this fail, the rows run out by themselves.
+        with anyio.CancelScope(shield=True), suppress(GateError):
+            await in_thread("claims", application.withdraw)
+        raise
+    if not grant:
+        raise await in_thread("claims", application.refusal)
+    return _granted(caller, grant)
+
+
+def _granted(caller: Caller, grant: Grant) -> Reply:
+    paths, expires = [caller.show(path) for path in grant.paths], iso_time(grant.expires)
+    message = None
+    if grant.renewed is False:
+        message = "Not renewed, as others are waiting. Finish by then, or release and queue again."
+    elif grant.lapsed:
+        message = "Your earlier claim had ended, so others may have written. `holder` is new."
+    data: dict[str, Any] = {"holder": grant.holder, "paths": paths, "expires": expires}
+    data |= {} if grant.renewed is None else {"renewed": grant.renewed}
+    text = (
+        f"{_some(paths)} | claimed until {expires} | holder {grant.holder}: pass it as `agent` to "
+        "write, renew or release"
+    )
+    return Reply(data | present(message=message), f"{text}\n{message}" if message else text)
+
+
+def _released(caller: Caller, agent: str, ended: Release) -> Reply:
+    released, held = ([caller.show(path) for path in paths] for paths in ended)
+    message = None
+    if not released:
+        message = f"Nothing was released: {agent} holds no claim at or below those paths."
+        if not held:
+            message += " Pass the claim's `holder` as `agent`; if you did, the claim had ended."
+    text = message or f"{_some(released)} | released"
+    data = {"released": released} | present(held=held[:_PATHS_NAMED] or None, message=message)
+    return Reply(data, f"{text} | still held: {_some(held)}" if held else text)
+
+
+def _some(paths: list[str]) -> str:
+    more = len(paths) - _PATHS_NAMED
+    return ", ".join(map(one_line, paths[:_PATHS_NAMED])) + (f" and {more} more" * (more > 0))
+
+
+CLAIM_FILES = Tool(
+    "claim_files",
+    "Take an expiring exclusive lease on files, folders or names such as tasks/3: all or none, "
+    "granted in turn. Others can read, but not write. Pass the returned `holder` as `agent` in "
+    "your writes, and release when done.",
+    ClaimFiles,
+    claim_files,
+    "adds",
+)
