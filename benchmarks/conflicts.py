@@ -13,7 +13,20 @@ from typing import Any, NamedTuple
 from casgate.server.demo.wire import Reply, Wire
 
 from .drivers import Casgate
-from .harness import KB, MB, gates, memory, ms, prose, read_whole, scaled, scratch, seconds, table
+from .harness import (
+    KB,
+    MB,
+    gates,
+    memory,
+    ms,
+    prose,
+    read_whole,
+    scaled,
+    scratch,
+    seconds,
+    table,
+    verdict,
+)
 from .peers import Seat, read_and_write
 
 TIMES_A_WRITE = 20
@@ -120,7 +133,7 @@ def case(shape: Shape, edits: int, merge: bool) -> Sequence[str]:
         ms(slow),
         f"{slow / usual:.1f}×",
         f"{peak / MB:.0f} MB",
-        "yes" if slow / usual <= TIMES_A_WRITE and peak < PEAK_BYTES else "**no**",
+        verdict(slow / usual <= TIMES_A_WRITE and peak < PEAK_BYTES),
         *map(ms, waits),
     )
 
@@ -130,7 +143,7 @@ def main() -> None:
     table(
         f"Two agents edit different places in {size / MB:g} MB. Targets: at most {TIMES_A_WRITE}× "
         f"an ordinary write, and under {PEAK_BYTES // MB} MB. The waits are the slowest small read "
-        "plus write by a third agent meanwhile.",
+        "plus write by a third agent meanwhile. The peak covers every read and write of the case.",
         [
             *("file", "edits a side", "`merge`", "answer", "ordinary write", "stale write"),
             *("ratio", "peak memory", "met", "wait, same server", "wait, other server"),

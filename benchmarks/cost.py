@@ -19,7 +19,7 @@ CHART = Path(__file__).parents[1] / "docs" / "cost.svg"
 
 def follow_up(index: int) -> dict[str, str]:
     """A new record, which shares most of its lines with the others."""
-    return task(TASKS + index) | {"owner": agent_name(index)}
+    return task(TASKS + index) | {"title": f"Follow up on the work of {agent_name(index)}"}
 
 
 def growing_json(agents: int) -> Plan:

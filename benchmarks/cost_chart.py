@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from casgate.server.demo.scenarios import SCENARIOS, Result
 
-WIDTH, HEIGHT = 800, 440
+WIDTH, HEIGHT = 820, 440
 LEFT, RIGHT, TOP, BOTTOM = 64, 520, 72, 384
 LOWEST, HIGHEST = 0.01, 2000
 LABEL_HEIGHT = 36
@@ -84,6 +84,6 @@ def _series(results: Mapping[str, Mapping[int, Result]], most: int) -> Iterator[
             yield from (f'<circle class="{name}" cx="{x}" cy="{y}" r="3.5"/>' for x, y in points)
         label_y = max(end_y - 16, label_y + LABEL_HEIGHT, TOP + 4)
         yield f'<path class="{name}" d="M{RIGHT + 7} {end_y}L{RIGHT + 26} {label_y - 4:g}"/>'
-        figure = f"{name}: {last.cost:,.{0 if last.cost > 10 else 1}f}, {last.landed} landed"
+        figure = f"{name}: {last.cost:,.{0 if last.cost > 10 else 1}f} ({last.landed} landed)"
         yield _text(name, RIGHT + 32, label_y, figure, _bold(13))
         yield _text("faint", RIGHT + 32, label_y + 15, SCENARIOS[name].summary, ' font-size="12"')

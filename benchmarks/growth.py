@@ -107,8 +107,8 @@ def peak_memory(text: str) -> Iterator[Row]:
             ("whole read", "read_file", {"max_chars": WHOLE}),
             ("10-line read", "read_file", {"offset": middle, "limit": 10}),
             ("whole write", "write_file_if_version", write),
-            ("conflict", "write_file_if_version", stale),
-            ("merged write", "write_file_if_version", stale | {"merge": True}),
+            ("stale write", "write_file_if_version", stale),
+            ("stale write with `merge`", "write_file_if_version", stale | {"merge": True}),
             ("edit", "edit_file", {"edits": [edit]}),
             ("append", "append_file", {"content": "one more\n"}),
             ("read of the changes", "read_file", {"since": first}),
@@ -120,11 +120,13 @@ def peak_memory(text: str) -> Iterator[Row]:
                 start = time.perf_counter()
                 reply = server.call(tool, path=path, **arguments)
                 elapsed, peak = time.perf_counter() - start, memory(server, peak=True)
-            refusal = f" ({reply.fields.get('error')})" if reply.failed else ""
+            cells = at_most(peak / len(text), 8)
+            if (error := reply.fields.get("error")) not in (None, "conflict"):
+                cells = (*cells[:2], "not measured")
             yield (
-                f"Peak memory over a {len(text) / MB:.2g} MB file's size: {what}{refusal}",
-                f"{peak / MB:.0f} MB, {ms(elapsed)}",
-                *at_most(peak / len(text), 8),
+                f"Peak memory over a {len(text) / MB:.2g} MB file's size: {what}",
+                f"{peak / MB:.0f} MB, {ms(elapsed)}" + (f", `{error}`" if error else ""),
+                *cells,
             )
 
 

@@ -119,13 +119,17 @@ def ms(duration: float) -> str:
     return f"{duration * 1000:,.{2 if duration < 0.01 else 1 if duration < 0.1 else 0}f} ms"
 
 
+def verdict(met: bool) -> str:
+    return "yes" if met else "**no**"
+
+
 def at_most(value: float, limit: float, unit: str = "×") -> tuple[str, str, str]:
     """The cells under TARGET."""
-    return f"{value:.2f}{unit}", f"≤ {limit:g}{unit}", "yes" if value <= limit else "**no**"
+    return f"{value:.2f}{unit}", f"≤ {limit:g}{unit}", verdict(value <= limit)
 
 
 def at_least(value: float, limit: float, unit: str = "×") -> tuple[str, str, str]:
-    return f"{value:.2f}{unit}", f"≥ {limit:g}{unit}", "yes" if value >= limit else "**no**"
+    return f"{value:.2f}{unit}", f"≥ {limit:g}{unit}", verdict(value >= limit)
 
 
 TARGET = ("measured", "target", "met")

@@ -27,6 +27,7 @@ from .harness import (
     scaled,
     scratch,
     table,
+    verdict,
 )
 
 PROCESSES = 5
@@ -93,6 +94,9 @@ def race(driver: Driver) -> Race:
         file = folder / "shared.txt"
         file.write_bytes(b"start\n")
         servers = [stack.enter_context(driver.start(folder)).greet() for _ in range(PROCESSES)]
+        for agent, server in enumerate(servers):  # A first call pays for imports.
+            (own := folder / f"warm-up-{agent}.txt").write_bytes(b"start\n")
+            driver.update(server, own, str.upper)
         acknowledged: list[str] = []
 
         def add_lines(agent: int) -> None:
@@ -185,7 +189,7 @@ def main() -> None:
                 for what, times, peer, goal in speed_targets
                 if peer.name in times
             ),
-            ("5 processes: writes lost", *at_most(races[ours].lost, 0, "")),
+            ("5 processes: writes lost", races[ours].lost, 0, verdict(not races[ours].lost)),
             ("Start-up over the bare SDK", *at_most(starts[ours] / starts[floor], 1.15)),
             ("Idle memory over the bare SDK", *at_most(idle[ours] / idle[floor], 1.3)),
         ],

@@ -54,7 +54,7 @@ def task(index: int) -> dict[str, str]:
         "status": "todo",
         "owner": "unclaimed",
         "title": f"{_VERBS[index % len(_VERBS)]} the {part}",
-        "accept": f"The {part} passes its checks on staging.",
+        "accept": f"The {part} passes its checks on staging and in CI.",
     }
 
 

@@ -122,9 +122,9 @@ class Scenario(NamedTuple):
 
 
 SCENARIOS = {
-    "no_gate": Scenario("plain writes: the last one wins", _no_gate),
-    "gate": Scenario("losers read and write again, in turn", _gate),
-    "gate_racing": Scenario("losers all try again at once", _gate_racing),
+    "no_gate": Scenario("plain writes: the last wins", _no_gate),
+    "gate": Scenario("losers try again, in turn", _gate),
+    "gate_racing": Scenario("losers try again, all at once", _gate_racing),
     "merge": Scenario("losers call resolve_conflict", _merge),
     "edit": Scenario("each sends only its edit", _edit),
 }
