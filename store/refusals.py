@@ -69,7 +69,9 @@ def stale_files(
         message = " ".join(_cause(view, stale, []) for stale in detailed if stale.code == code)
     else:
         room -= 200 * (len(detailed) - 1)
-        diff_room = room * DIFF_CHARS // (DIFF_CHARS + CLASH_CHARS) // len(detailed)
+        diff_room = min(room * DIFF_CHARS // (DIFF_CHARS + CLASH_CHARS), DIFF_CHARS) // len(
+            detailed
+        )
         files = [_file(view, stale, draft, diff_room) for stale in detailed]
         message = " ".join(each.pop("cause") for each in files)
         disputes = [

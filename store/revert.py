@@ -137,7 +137,7 @@ class _Reverter:
         exists = self._view.state(path).kind == "folder"
         if entry.action == "rmdir" and not self._working.is_taken(path):
             self._working.make_folder(path)
-        elif entry.action == "mkdir" and exists and not self._view.backend.children(path):
+        elif entry.action == "mkdir" and exists and self._working.is_emptied(path):
             self._working.remove_folder(path)
 
     def undo(self, newest: Entry, oldest: Entry) -> None:

@@ -103,15 +103,21 @@ class Working:
                 self.plan.made_folders.append(path)
         self._folders.append(Written(path, "mkdir"))
 
+    def is_emptied(self, folder: str) -> bool:
+        return all(
+            not self.copies[path].exists
+            if path in self.copies
+            else path in self.plan.removed_folders
+            for path, _ in self.view.walk(folder)
+        ) and not any(copy.exists and within(path, folder) for path, copy in self.copies.items())
+
     def remove_folder(self, path: str) -> None:
         self._check_not_a_root(path)
-        for inner, _ in self.view.walk(path):
-            gone = inner in self.copies and not self.copies[inner].exists
-            if not gone and inner not in self.plan.removed_folders:
-                raise GateError(
-                    "not_allowed",
-                    f"The folder {self._show(path)} is not empty. Delete its files first.",
-                )
+        if not self.is_emptied(path):
+            raise GateError(
+                "not_allowed",
+                f"The folder {self._show(path)} is not empty. Delete its files first.",
+            )
         self.plan.removed_folders.append(path)
         self._folders.append(Written(path, "delete"))
 
