@@ -16,7 +16,7 @@ from ..demo.wire import serve_command, started
 MAX_AGENTS = 100
 MAX_SERVERS = 5
 
-_ROW = "{:<11} {:>8} {:>9} {:>10} {:>7}  {}"
+_ROW = "{:<11} {:>8} {:>9} {:>9} {:>7}  {}"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

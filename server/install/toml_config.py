@@ -21,7 +21,8 @@ def load(text: str) -> Any:
 def put(text: str, path: Sequence[str], fields: Mapping[str, Any], newline: str) -> str:
     """Sets `fields` in the table at `path`, a section and a name, which is made if missing."""
     section, name = path
-    servers = tomlkit.parse(text).get(section, {})
+    document: Any = tomlkit.parse(text)
+    servers = document.get(section, {})
     if name not in servers and not isinstance(servers, InlineTable):
         gap = "" if not text.strip() else "\n" if text.endswith("\n") else "\n\n"
         return text + (gap + tomlkit.dumps({section: {name: fields}})).replace("\n", newline)
