@@ -88,5 +88,5 @@ def _explanation(agents: int, chances: list[Chance]) -> str:
         f"        in whole writes of the plan. One write each would cost {agents}.\n\n"
         f"With no gate and random start times, work is lost in\n{rates} agents.\n"
         f"Method: {RUNS} seeded runs each. Start times are drawn within twice the time that\n"
-        "an agent thinks; the reads and writes are then made on a real file in that order."
+        "an agent thinks. The reads and writes are made on a real file, in that order."
     )
