@@ -184,7 +184,7 @@ def test_a_clash_that_was_shown_cut_is_overruled_only_once_seen(gate, way):
     refused = gate.write("a", changed(BASE, 5), version)
     assert refused["clashes"][0]["cut"] and settle(gate, refused).error == "conflict"
     if way == "dry_run":
-        shown = gate.ok("resolve_conflict", draft=refused["draft"], dry_run=True)
+        shown = gate.ok("resolve_conflict", draft=refused["draft"], dry_run=True, max_chars=50_000)
         assert not settle(gate, shown).error
     else:
         assert not settle(gate, refused, seen=[gate.read("a")["version"]]).error

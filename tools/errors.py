@@ -89,7 +89,8 @@ def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, rese
         )
         if any(clash.get("cut") for clash in clashes):
             advice += (
-                " To overrule a clash that is not shown in full, first see it with dry_run, or "
+                " To overrule a clash that is not shown in full, first see it with dry_run and "
+                "max_chars, or "
                 "read "
                 "the whole file and pass that version in `seen`."
             )

@@ -4,10 +4,15 @@ import json
 from typing import Any
 
 from ..limits import DRAFT_SECONDS
+from ..paths import within
 from ..records import Draft
 from .sql import Sql, inside
 
 _COLUMNS = "d.id, d.agent, d.error, d.note, d.size, d.paths, d.time, d.landed"
+_WAITING = (
+    f"SELECT {_COLUMNS} FROM drafts d"
+    " WHERE d.landed IS NULL AND d.superseded IS NULL AND d.time >= ?"
+)
 _EXPIRED_AT_ONCE = 8
 
 
@@ -45,12 +50,18 @@ def is_open(sql: Sql, draft: str) -> bool:
 
 def waiting(sql: Sql, path: str, limit: int) -> list[Draft]:
     """The drafts for a file or a folder that have not landed, newest first, without bodies."""
+    oldest, sample = sql.now() - DRAFT_SECONDS, 4 * limit
+    # A busy folder's are among the store's newest, and a quiet folder has few to sort.
+    rows = sql.rows(f"{_WAITING} ORDER BY d.time DESC LIMIT ?", [oldest, sample])
+    newest = (_draft(row, b"") for row in rows)
+    found = [draft for draft in newest if any(within(each, path) for each in draft.paths)]
+    if len(found) >= limit or len(rows) < sample:
+        return found[:limit]
     below, bounds = inside("p.path", path)
     rows = sql.rows(
-        f"SELECT {_COLUMNS} FROM drafts d WHERE d.landed IS NULL AND d.superseded IS NULL"
-        f" AND d.id IN (SELECT p.draft FROM draft_paths p WHERE p.path = ? OR ({below}))"
-        " AND d.time >= ? ORDER BY d.time DESC LIMIT ?",
-        [path, *bounds, sql.now() - DRAFT_SECONDS, limit],
+        f"{_WAITING} AND d.id IN (SELECT p.draft FROM draft_paths p WHERE p.path = ? OR ({below}))"
+        " ORDER BY d.time DESC LIMIT ?",
+        [oldest, path, *bounds, limit],
     )
     return [_draft(row, b"") for row in rows]
 
