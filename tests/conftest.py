@@ -1,8 +1,31 @@
+import os
+import uuid
+
 import pytest
 from anyio.from_thread import start_blocking_portal
 from harness import InProcess, Server
+from postgres import MISSING, Postgres, programs
 
 from casgate.store.workspace import Workspace
+
+
+def _no_skips(report):
+    """With CASGATE_REQUIRE_ALL=1, a test that cannot run here is a failure."""
+    required = os.environ.get("CASGATE_REQUIRE_ALL") == "1"
+    if required and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CASGATE_REQUIRE_ALL=1 allows no skip. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _no_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _no_skips((yield))
 
 
 @pytest.fixture(autouse=True)
@@ -65,9 +88,32 @@ def local(connect, folder):
     return connect([folder])
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for the run, or for each of its workers. Tests that stop it start their own."""
+    pytest.importorskip("psycopg_pool", reason="needs the `postgres` extra")
+    if not programs():
+        pytest.skip(MISSING)
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def workspace_name():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def replica(postgres, connect, workspace_name):
+    """Opens one fresh PostgreSQL workspace again and again."""
+    return lambda **options: connect([], postgres.url, name=workspace_name, **options)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
 def join(request, connect, folder):
     """Opens one workspace again and again, on each backend in turn."""
+    if request.param == "postgres":
+        return request.getfixturevalue("replica")
     return lambda **options: connect([folder], **options)
 
 

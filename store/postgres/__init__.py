@@ -1,0 +1,17 @@
+"""The backend that keeps files and history alike in PostgreSQL, for any number of replicas."""
+
+from ..backend import Backend
+from ..errors import GateError
+
+
+def open_backend(url: str, name: str | None, holder: str) -> Backend:
+    """`name` is the workspace's. `holder` names this process to those who wait for its locks."""
+    try:
+        from .backend import PostgresBackend
+    except ImportError as error:
+        raise GateError(
+            "invalid_arguments",
+            "A PostgreSQL store needs the `postgres` extra: install casgate[postgres] "
+            f"({str(error).splitlines()[0]}).",
+        ) from None
+    return PostgresBackend(url, name, holder)

@@ -1,0 +1,170 @@
+"""The backend's methods, over one schema of a PostgreSQL database."""
+
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
+
+from ..backend import Wake
+from ..errors import GateError, Raced
+from ..ledger import claims, commits
+from ..ledger.blobs import Blobs
+from ..ledger.sql import Sql
+from ..records import Child, Packed, Plan, State
+from . import locks, tree, upkeep
+from .address import Address
+from .connection import Fault, Lost
+from .database import DEADLOCK, CommitLost, Database
+from .files import Files
+from .locks import Locks
+from .queries import Batched
+from .watch import Watcher
+
+_OF_EVERY_COMMIT = locks.on_keys((), shared=[claims.KEY])
+
+
+class PostgresBackend:
+    private: tuple[str, ...] = ()
+
+    def __init__(self, url: str, name: str | None, holder: str) -> None:
+        self._database = Database(Address.parse(url, name, holder))
+        self.blobs = Blobs()
+        self.notices: list[str] = []
+        self._files = Files(self._database, self.blobs)
+        self._watcher = Watcher(self._database)
+
+    @property
+    def secret(self) -> bytes:
+        return self._database.secret
+
+    def real_path(self, path: str) -> str:
+        return tree.real_path(path)
+
+    def is_link(self, path: str) -> bool:
+        return False
+
+    def children(self, folder: str) -> list[Child]:
+        return tree.children(self._database, folder)
+
+    def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
+        return self._files.details(paths)
+
+    def peek(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
+        return self._files.peek(paths)
+
+    def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
+        return self._watcher.watch()
+
+    def tables(self) -> AbstractContextManager[Sql]:
+        return nullcontext(self._database)
+
+    @contextmanager
+    def transaction(self, *keys: str) -> Generator[Sql]:
+        with self._database.writing(locks.on_keys(keys), min(keys, default=None)) as sql:
+            yield sql
+        self._watcher.poke()
+
+    def snapshot(
+        self, paths: Sequence[str], *, lazy: Collection[str] = (), reading: bool = False
+    ) -> dict[str, State]:
+        return self._files.snapshot(paths, lazy)
+
+    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> None:
+        """Nothing changes these files from outside."""
+
+    @contextmanager
+    def exclusive(self, paths: Sequence[str]) -> Generator[None]:
+        wanted = _OF_EVERY_COMMIT | locks.on_paths(paths)
+        with _raced_if_retryable(), self._database.holding(wanted, min(paths, default=None)):
+            yield
+
+    def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
+        written = plan.written_paths()
+        commit, time = 0, 0.0
+        try:
+            with (
+                _raced_if_retryable(),
+                self._database.writing(_locks_for(plan), min(written, default=None)) as direct,
+            ):
+                commits.admit(direct, plan)
+                _check_bases(direct, plan)
+                sql = Batched(direct, _inserts_of(plan))
+                self._files.keep_secrets(sql, plan)
+                tree.update(sql, plan)
+                commit, time = commits.record(sql, commits.prepare(sql, plan), {}), sql.now()
+                sql.flush()
+                checkpoint()
+        except CommitLost as lost:
+            if not self._has_landed(commit, time):
+                lost.message += (
+                    " Send the same call again with the same `idempotency_key`: it lands at "
+                    "most once."
+                    if plan.actor.key
+                    else " Read the file again to see; it is wholly old or wholly new."
+                )
+                raise
+        self._files.remember(plan)
+        self._watcher.poke()
+        return commit
+
+    def reclaim(self) -> None:
+        upkeep.reclaim(self._database)
+
+    def check(self) -> list[str]:
+        return upkeep.check(self._database)
+
+    def stored_bytes(self) -> int:
+        return upkeep.stored_bytes(self._database)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _has_landed(self, commit: int, time: float) -> bool:
+        """Only a yes is certain, since the COMMIT may still be on its way."""
+        with suppress(GateError):
+            # After a crash the id alone may have gone to another commit.
+            query = "SELECT 1 FROM audit WHERE id = ? AND time = ?"
+            return bool(self._database.rows(query, [commit, time]))
+        return False
+
+
+def _locks_for(plan: Plan) -> Locks:
+    # A shared lock would not keep a name free: folders are made under one.
+    free = [state.path for state in plan.unchanged if state.kind == "absent"]
+    read = [state.path for state in plan.unchanged]
+    once = [plan.actor.key, plan.lands and plan.lands.id, *plan.supersedes]
+    return (
+        _OF_EVERY_COMMIT
+        | locks.on_paths(plan.written_paths() + free, read)
+        | locks.on_single_use(filter(None, once))
+    )
+
+
+def _inserts_of(plan: Plan) -> dict[str, int]:
+    folders = len(plan.made_folders) + len(plan.moved_folders) + len(plan.removed_folders)
+    texts = sum(isinstance(effect.text, Packed) for effect in plan.effects)
+    return {"audit": 1, "versions": len(plan.effects) + folders, "blobs": texts}
+
+
+def _check_bases(sql: Sql, plan: Plan) -> None:
+    """Maintenance may have dropped an older text that the only copy of a new one builds on."""
+    for effect in plan.effects:
+        head = (effect.source or effect.before).head
+        base = effect.text.base if isinstance(effect.text, Packed) else effect.text
+        older = base and not (head and head.blob == base)
+        if older and not sql.rows("SELECT 1 FROM blobs WHERE id = ?", [base]):
+            raise Raced
+
+
+@contextmanager
+def _raced_if_retryable() -> Generator[None]:
+    try:
+        yield
+    except Fault as fault:
+        if isinstance(fault, Lost) or fault.state == DEADLOCK:
+            raise Raced from None
+        raise

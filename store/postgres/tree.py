@@ -1,0 +1,117 @@
+"""The names that exist, as files or folders, and the rules that a disk would apply to them."""
+
+from collections.abc import Iterable
+from unicodedata import normalize
+
+from ..errors import GateError, Raced
+from ..ledger.sql import Sql, inside, marks
+from ..paths import parent
+from ..records import Child, Kind, Plan
+
+ROOT = "/"
+MAX_NAME_BYTES = 255
+MAX_PATH_BYTES = 2000
+"""An index entry holds little more."""
+
+_PATHS_A_QUERY = 1000
+
+
+def real_path(path: str) -> str:
+    names: list[str] = []
+    for name in normalize("NFC", path).split("/"):
+        if name == "..":
+            if not names:
+                raise GateError("not_allowed", f"{path.lstrip('/')} is outside the workspace.")
+            names.pop()
+        elif name not in ("", "."):
+            names.append(name)
+    return _checked(ROOT + "/".join(names))
+
+
+def children(sql: Sql, folder: str) -> list[Child]:
+    rows = sql.rows("SELECT path, kind FROM tree WHERE parent = ?", [folder])
+    return [Child(path.rpartition("/")[2], kind) for path, kind in rows]
+
+
+def update(sql: Sql, plan: Plan) -> None:
+    """Make a plan's changes of names, or raise `Raced` where the names are not as it found them."""
+    effects = [effect for effect in plan.effects if not effect.carried]
+    gone = {e.before.path for e in effects if e.before.kind == "file" and not e.digest}
+    gone.update(plan.removed_folders)
+    new = {e.before.path: "file" for e in effects if e.before.kind != "file" and e.digest}
+    new |= dict.fromkeys(plan.made_folders, "folder")
+    above = _folders_above([*new, *(target for _, target in plan.moved_folders)])
+    # That a file is still there follows from its head, which is checked elsewhere.
+    states = [s for s in (*(e.before for e in effects), *plan.unchanged) if s.kind != "file"]
+    kinds = _kinds(sql, {*above, *new, *plan.removed_folders, *(state.path for state in states)})
+    if (
+        any(kinds.get(state.path, "absent") != state.kind for state in states)
+        or any(path in kinds and path not in gone for path in plan.made_folders)
+        or any(kinds.get(path) != "folder" for path in plan.removed_folders)
+    ):
+        raise Raced
+    for folder in above:
+        if folder not in kinds or folder in gone:
+            new[folder] = "folder"
+        elif kinds[folder] == "file":
+            raise GateError(
+                "invalid_arguments", f"{folder}: a part of the path is a file, not a folder."
+            )
+    for batch in _batches(gone):
+        sql.run(f"DELETE FROM tree WHERE path IN ({marks(batch)})", batch)
+    for batch in _batches(plan.removed_folders):
+        if sql.rows(f"SELECT 1 FROM tree WHERE parent IN ({marks(batch)}) LIMIT 1", batch):
+            raise Raced
+    for source, target in plan.moved_folders:
+        _move(sql, source, target)
+    # Two commits may both make a folder. In one order, the later just waits for the earlier.
+    for path in sorted(new):
+        row = (_checked(path), parent(path), new[path], sql.now())
+        sql.run("INSERT INTO tree VALUES (?,?,?,?) ON CONFLICT DO NOTHING", row)
+
+
+def _move(sql: Sql, source: str, target: str) -> None:
+    below, bounds = inside("path", source)
+    rest = len(source) + 1
+    for (longest,) in sql.rows(
+        f"SELECT path FROM tree WHERE {below} ORDER BY octet_length(path) DESC LIMIT 1", bounds
+    ):
+        _checked(target + longest[len(source) :])
+    sql.run(
+        f"UPDATE tree SET path = ? || substr(path, ?), parent = ? || substr(parent, ?)"
+        f" WHERE {below}",
+        [target, rest, target, rest, *bounds],
+    )
+    sql.run("UPDATE tree SET path = ?, parent = ? WHERE path = ?", [target, parent(target), source])
+
+
+def _kinds(sql: Sql, paths: Iterable[str]) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {ROOT: "folder"}
+    for batch in _batches(paths):
+        kinds.update(sql.rows(f"SELECT path, kind FROM tree WHERE path IN ({marks(batch)})", batch))
+    return kinds
+
+
+def _folders_above(paths: Iterable[str]) -> set[str]:
+    folders: set[str] = set()
+    for path in paths:
+        while (path := parent(path)) != ROOT and path not in folders:
+            folders.add(path)
+    return folders
+
+
+def _batches(paths: Iterable[str]) -> list[list[str]]:
+    listed = list(paths)
+    return [listed[at : at + _PATHS_A_QUERY] for at in range(0, len(listed), _PATHS_A_QUERY)]
+
+
+def _checked(path: str) -> str:
+    if 4 * len(path) > MAX_NAME_BYTES:
+        raw = path.encode(errors="replace")
+        if len(raw) > MAX_PATH_BYTES:
+            raise GateError("too_large", f"A path here has at most {MAX_PATH_BYTES} bytes.")
+        if max(map(len, raw.split(b"/"))) > MAX_NAME_BYTES:
+            raise GateError(
+                "invalid_arguments", f"File name too long: it has at most {MAX_NAME_BYTES} bytes."
+            )
+    return path

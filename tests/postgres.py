@@ -1,0 +1,104 @@
+"""A throwaway PostgreSQL on loopback, for tests and benchmarks."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from functools import cache
+from glob import glob
+from pathlib import Path
+
+PASSWORD = "throwaway-4f9c1e"
+MISSING = "needs PostgreSQL's initdb, on PATH or under /usr/lib/postgresql"
+
+
+@cache
+def programs():
+    """The folder that holds `initdb`, or None."""
+    found = [shutil.which("initdb"), *sorted(glob("/usr/lib/postgresql/*/bin/initdb"))[::-1]]
+    return next((Path(each).resolve().parent for each in found if each), None)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Postgres:
+    """Runs from entry to exit. Unless `durable` it never syncs, as only a power cut shows."""
+
+    def __init__(self, *, durable=False, **settings):
+        self.port = free_port()
+        self.url = self.url_at(self.port)
+        self._settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "unix_socket_directories": "",
+            "fsync": "on" if durable else "off",
+            **settings,
+        }
+        self._process = None
+        # PostgreSQL refuses to run as root.
+        self._user = {}
+        if os.geteuid() == 0:
+            import pwd
+
+            nobody = pwd.getpwnam("nobody")
+            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="casgate-postgres-"))
+        try:
+            (self.folder / "password").write_text(PASSWORD)
+            for path in (self.folder, self.folder / "password") if self._user else ():
+                os.chown(path, self._user["user"], self._user["group"])
+            options = ["-U", "casgate", "-A", "md5", "--pwfile=password", "-E", "UTF8"]
+            self._spawn("initdb", "-D", "data", "--no-sync", "--no-locale", *options).wait()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop(crash=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @staticmethod
+    def url_at(port, database="postgres"):
+        return f"postgresql://casgate:{PASSWORD}@127.0.0.1:{port}/{database}"
+
+    def connect(self, workspace=None):
+        import psycopg
+
+        options = f'-c search_path="casgate_{workspace}"' if workspace else ""
+        return psycopg.connect(self.url, autocommit=True, options=options)
+
+    def start(self):
+        import psycopg
+
+        settings = [f"--{name}={value}" for name, value in self._settings.items()]
+        self._process = self._spawn("postgres", "-D", "data", *settings)
+        deadline = time.monotonic() + 60
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                return self.connect().close()
+            except psycopg.OperationalError:
+                time.sleep(0.02)
+        raise RuntimeError("PostgreSQL did not start:\n" + (self.folder / "log").read_text())
+
+    def stop(self, *, crash=False):
+        """A `crash` skips the checkpoint, so that the next start has to recover."""
+        if self._process:
+            self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+            self._process.wait()
+            self._process = None
+
+    def _spawn(self, program, *arguments):
+        with open(self.folder / "log", "ab") as log:
+            command = [programs() / program, *arguments]
+            return subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, **self._user)
