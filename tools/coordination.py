@@ -2,5 +2,6 @@
 
 from .claims import CLAIM_FILES
 from .tool import Tool
+from .waiting import WAIT_FOR_CHANGE
 
-TOOLS: tuple[Tool, ...] = (CLAIM_FILES,)
+TOOLS: tuple[Tool, ...] = (WAIT_FOR_CHANGE, CLAIM_FILES)

@@ -13,7 +13,7 @@ from ..store.errors import GateError
 from .tool import Progress
 
 T = TypeVar("T")
-Lane = Literal["claims", "files", "folders", "resources"]
+Lane = Literal["claims", "starts", "files", "folders", "resources", "subscriptions"]
 """Each has threads of its own, so that no scan of a folder delays a claim's heartbeat."""
 
 MAX_WAIT_SECONDS = 3600

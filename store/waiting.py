@@ -1,0 +1,114 @@
+"""What a waiter looks at each time that it wakes: a file since a version, or else the history."""
+
+from typing import NamedTuple
+
+from . import reading
+from .errors import GateError
+from .history import History, Query
+from .reading import Difference
+from .versions import NEW, number_in
+from .view import View
+from .workspace import Workspace
+
+
+class Sighting(NamedTuple):
+    """What has become of a path. One of `difference` and `history` is given."""
+
+    changed: bool
+    difference: Difference | None = None
+    history: History | None = None
+    moved_to: str | None = None
+
+
+class Lookout:
+    """Compares a path with how it was at `since`: a version, a cursor, `new`, or else right now."""
+
+    def __init__(self, workspace: Workspace, name: str, since: str | None) -> None:
+        self._workspace = workspace
+        self._name = name
+        self.path = workspace.access.resolve(name, above=True)
+        self.is_folder = workspace.look(lambda view: _is_folder(view, self.path))
+        if since is not None:
+            workspace.look(lambda view: self._check(view, since))
+        elif self.is_folder:
+            since = _history(workspace, name, None).cursor
+        else:
+            since = workspace.look(self._version)
+        self.since = since
+
+    def look(self) -> Sighting:
+        if number_in(self.since) is None:
+            history = _history(self._workspace, self._name, self.since)
+            return Sighting(bool(history.versions), history=history)
+        # A name that led nowhere may have come into being with its accents in the other form.
+        self.path = self._workspace.access.resolve(self._name, above=True)
+        if found := self._workspace.look(self._compare):
+            return found
+        history = _history(self._workspace, self._name, None)
+        history.versions, history.before = [], None
+        return Sighting(True, history=history)
+
+    def _compare(self, view: View) -> Sighting | None:
+        """None where a folder has come."""
+        if _is_folder(view, self.path):
+            return None
+        difference = reading.changes_since(view, self.path, self.since)
+        gone = difference.changed and not difference.exists
+        target = view.moved_to(self.path, number_in(self.since) or 0) if gone else None
+        if target:
+            difference.diff = ""  # Every line removed would cost tokens, and mislead.
+        return Sighting(difference.changed, difference, moved_to=target)
+
+    def _version(self, view: View) -> str:
+        state = view.state(self.path, lazy=True)
+        return view.version(state) if state.kind == "file" else NEW
+
+    def _check(self, view: View, since: str) -> None:
+        number = number_in(since)
+        if number is None and not view.signer.open_cursor("history", since):
+            why = "`since` takes a version such as v7-k3f9x2ab, a `cursor` from a listing, or new."
+        elif number and self.is_folder:
+            why = f"{view.access.show(self.path)} is a folder, so `since` takes a `cursor`."
+        else:
+            return
+        raise GateError("invalid_version", f"{why} Leave it out for the next change.", draft=None)
+
+
+class Tracker:
+    """Tells whether a path has changed since it was last asked, and spends nothing on how."""
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self._workspace = workspace
+        self._name = name
+        self.path = workspace.access.resolve(name, above=True)
+        self._digest: bytes | None = None
+        self._cursor: str | None = None
+        self.has_changed()
+
+    def has_changed(self) -> bool:
+        workspace, path = self._workspace, self.path
+        is_folder, digest = workspace.look(
+            lambda view: (
+                _is_folder(view, path),
+                view.state(path, lazy=True).digest if view.access.allows(path) else None,
+            )
+        )
+        changed = (is_folder, digest) != (self._cursor is not None, self._digest)
+        # Should the store be replaced, the cursor is void, and the next look starts afresh.
+        since, self._cursor, self._digest = self._cursor, None, digest
+        if is_folder:
+            history = _history(workspace, self._name, since)
+            self._cursor = history.cursor
+            changed = changed or bool(history.versions)
+        return changed
+
+
+def _is_folder(view: View, path: str) -> bool:
+    only_leads_in = not view.access.allows(path)
+    return only_leads_in or view.state(path, lazy=True).kind == "folder"
+
+
+def _history(workspace: Workspace, name: str, since: str | None) -> History:
+    history = workspace.history(name, Query(None if since else 1, since=since, flags=False))
+    history.conflicts = []
+    return history
