@@ -26,13 +26,13 @@ class Bearers:
         self._asked: dict[bytes, list[asyncio.Future[Token | None]]] = {}
         self._asking: asyncio.Task[None] | None = None
 
-    async def admit(self, headers: Mapping[bytes, bytes]) -> tuple[Token, bytes]:
+    async def admit(self, headers: Mapping[str, str]) -> tuple[Token, bytes]:
         """The request's token, and its digest with which to `find` it again."""
-        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer":
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
             challenge = [(b"www-authenticate", b'Bearer realm="casgate"')]
             raise Refusal(401, "Send the header `Authorization: Bearer TOKEN`.", challenge)
-        digest = tokens.digest_of(secret.strip())
+        digest = tokens.digest_of(secret.strip().encode())
         try:
             token = await self.find(digest)
         except GateError:

@@ -26,10 +26,10 @@ class Bodies:
 
     @asynccontextmanager
     async def take(
-        self, headers: Mapping[bytes, bytes], receive: Receive, *, read_only: bool
+        self, headers: Mapping[str, str], receive: Receive, *, read_only: bool
     ) -> AsyncGenerator[bytes]:
         limit = SMALL_BODY_BYTES if read_only else MAX_BODY_BYTES
-        _check_size(int(headers.get(b"content-length", 0)), limit)
+        _check_size(int(headers.get("content-length", 0)), limit)
         chunk, more = await _next_chunk(receive)
         if not more and len(chunk) <= SMALL_BODY_BYTES:
             yield chunk

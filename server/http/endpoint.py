@@ -1,25 +1,39 @@
-"""MCP itself, on the SDK's stateless transport, for requests that have been let in."""
+"""MCP itself, stateless, for requests that have been let in."""
 
 import inspect
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import asynccontextmanager
-from typing import Any, cast
+from functools import partial
+from typing import Any, NamedTuple, cast
 
+from mcp.server.context import CallNext, HandlerResult
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from pydantic_core import from_json
+from mcp_types import INTERNAL_ERROR
+from pydantic_core import from_json, to_json
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
 from ...store import tokens
+from ...store.errors import GateError
 from ...store.ledger.tokens import Token
 from ...store.workspace import Workspace
+from ...tools.errors import error_reply
+from ...tools.tool import Caller
 from ...tools.toolbox import Toolbox
 from ..app import Context, build_server
-from .bodies import MAX_BODY_BYTES, SMALL_BODY_BYTES
+from . import calls
+from .bodies import MAX_BODY_BYTES
 from .waits import Waits
+from .wire import respond
 
 _TOKEN = "casgate.token"
-_LISTEN = "subscriptions/listen"
+
+
+class Admitted(NamedTuple):
+    token: Token
+    digest: bytes
+    headers: Mapping[str, str]
+    body: bytes
 
 
 class Endpoint:
@@ -33,12 +47,15 @@ class Endpoint:
         server = build_server(workspace, toolbox, identify=identify)
         # Or the SDK lists all tools on each call, to look for arguments that go in headers.
         server.get_tool_input_schema = lambda _: None
+        server.middleware.append(_promise_no_session)
         self._plain, self._streaming = (
             StreamableHTTPSessionManager(
                 server, json_response=plain, stateless=True, max_request_body_size=MAX_BODY_BYTES
             )
             for plain in (True, False)
         )
+        self._workspace = workspace
+        self._toolbox = toolbox
         self._waits = waits
         self._waiting_tools = [
             name for name, tool in toolbox.offered.items() if inspect.iscoroutinefunction(tool.run)
@@ -49,29 +66,52 @@ class Endpoint:
         async with self._plain.run(), self._streaming.run():
             yield
 
-    async def serve(
-        self, token: Token, digest: bytes, body: bytes, scope: Scope, receive: Receive, send: Send
-    ) -> None:
+    async def serve(self, request: Admitted, scope: Scope, receive: Receive, send: Send) -> None:
+        token, digest, headers, body = request
+        try:
+            message: Any = from_json(body)
+        except ValueError:
+            message = None  # The SDK says what is wrong with it.
+        modern = calls.is_modern(headers)
+        waits = self._may_wait(message)
+        if not waits and (call := calls.plain_call(message, headers)):
+            caller = Caller(tokens.reach(self._workspace, token), token.name, token.name)
+            reply = await self._toolbox.call(call.name, call.arguments, caller)
+            await respond(send, 200, calls.answer(call.id, reply, modern=modern))
+            return
         scope[_TOKEN] = token
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        if request := self._as_wait(body):
-            await self._waits.serve(
-                request, digest, lambda to: self._streaming.handle_request(scope, replay, to), send
-            )
+        if waits:
+            handle = partial(self._streaming.handle_request, scope, replay)
+            await self._waits.serve(digest, handle, partial(_last_word, message, modern), send)
         else:
             await self._plain.handle_request(scope, replay, send)
 
-    def _as_wait(self, body: bytes) -> dict[str, Any] | None:
-        try:
-            request: Any = from_json(body) if len(body) <= SMALL_BODY_BYTES else None
-            method = request["method"]
-            waits = method == _LISTEN or (
-                method == "tools/call" and request["params"]["name"] in self._waiting_tools
-            )
-            return request if waits and "id" in request else None
-        except (ValueError, TypeError, KeyError):
-            return None  # The SDK says what is wrong with it.
+    def _may_wait(self, message: Any) -> bool:
+        match message:
+            case {"id": _, "method": "tools/call", "params": {"name": str(name)}}:
+                return name in self._waiting_tools
+            case {"id": _, "method": "subscriptions/listen"}:
+                return True
+            case _:
+                return False
+
+
+async def _promise_no_session(ctx: Context, call_next: CallNext) -> HandlerResult:
+    """The handshake era's `resources/subscribe` needs a session to notify, and there is none."""
+    result = await call_next(ctx)
+    if ctx.method == "initialize" and isinstance(result, dict):
+        result["capabilities"].get("resources", {})["subscribe"] = False
+    return result
+
+
+def _last_word(request: dict[str, Any], modern: bool, reason: GateError) -> bytes:
+    reply = error_reply(reason, None, ())
+    if request["method"] == "tools/call":
+        return calls.answer(request["id"], reply, modern=modern)
+    error = {"code": INTERNAL_ERROR, "message": reply.text}
+    return to_json({"jsonrpc": "2.0", "id": request["id"], "error": error})

@@ -16,14 +16,14 @@ def name_in(authority: str) -> str | None:
     return (found[1] or found[2]) if found else None
 
 
-def check(headers: Mapping[bytes, bytes], own_address: str, names: Collection[str]) -> None:
-    def is_ours(authority: bytes) -> bool:
-        name = name_in(authority.decode("latin-1"))
+def check(headers: Mapping[str, str], own_address: str, names: Collection[str]) -> None:
+    def is_ours(authority: str) -> bool:
+        name = name_in(authority)
         return name in _LOOPBACK or name == own_address or name in names
 
-    if not is_ours(headers.get(b"host", b"")):
+    if not is_ours(headers.get("host", "")):
         raise Refusal(421, "This server does not go by that Host. Start it with --allow-host NAME.")
-    if (origin := headers.get(b"origin")) is not None:
-        scheme, _, authority = origin.partition(b"://")
-        if scheme not in (b"http", b"https") or not is_ours(authority):
+    if (origin := headers.get("origin")) is not None:
+        scheme, _, authority = origin.partition("://")
+        if scheme not in ("http", "https") or not is_ours(authority):
             raise Refusal(403, "Requests from that Origin are refused.")

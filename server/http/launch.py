@@ -23,6 +23,7 @@ from ...store import tokens
 from ...store.errors import GateError
 from ...store.workspace import Workspace
 from . import hosts, logs
+from .protocol import BoundedProtocol
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -58,6 +59,8 @@ def serve_http(args: argparse.Namespace, open_workspace: Callable[[], Workspace]
             factory=True,
             interface="asgi3",
             lifespan="on",
+            loop="asyncio",
+            http=BoundedProtocol,
             ws="none",
             workers=workers,
             backlog=_BACKLOG,

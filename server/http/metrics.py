@@ -1,15 +1,13 @@
 """Prometheus metrics. Every label comes from a fixed set: none is a path, an agent or a token."""
 
 import os
-import time
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 from pydantic_core import to_json
 
-from ...tools.tool import Caller, Reply
-from ...tools.toolbox import Toolbox
+from ...tools.tool import Reply, Tool
 
 MEDIA_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
@@ -37,6 +35,22 @@ class Metrics:
             buckets=_SECONDS,
         )
 
+    def count(
+        self, tool: Tool | None, arguments: dict[str, Any], reply: Reply, seconds: float
+    ) -> None:
+        data, label = reply.data, tool.name if tool else "other"
+        outcome = data["error"] if reply.is_error else "ok"
+        self.seconds.labels(label).observe(seconds)
+        self.calls.labels(label, outcome).inc()
+        if tool is None or tool.effect == "reads" or outcome == "outcome_unknown":
+            return
+        if reply.is_error:
+            self.wasted.inc(len(to_json(arguments)))
+            self.conflicts.inc(outcome in _CONFLICTS)
+        elif data.get("commit") and not (data.get("replayed") or data.get("nothing_landed")):
+            self.writes.inc()
+            self.merges.inc(bool(data.get("merged")))
+
     def render(self) -> bytes:
         """With several workers each counts in a file of its own, and any of them adds those up."""
         if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
@@ -44,27 +58,3 @@ class Metrics:
         registry = CollectorRegistry()
         MultiProcessCollector(registry)
         return generate_latest(registry)
-
-
-class MeteredToolbox(Toolbox):
-    def __init__(self, metrics: Metrics, *, core: bool, read_only: bool) -> None:
-        super().__init__(core=core, read_only=read_only)
-        self._metrics = metrics
-
-    async def call(self, name: str, arguments: dict[str, Any], caller: Caller) -> Reply:
-        started = time.perf_counter()
-        reply = await super().call(name, arguments, caller)
-        metrics, data, tool = self._metrics, reply.data, self.offered.get(name)
-        label = tool.name if tool else "other"
-        outcome = data["error"] if reply.is_error else "ok"
-        metrics.seconds.labels(label).observe(time.perf_counter() - started)
-        metrics.calls.labels(label, outcome).inc()
-        if tool is None or tool.effect == "reads" or outcome == "outcome_unknown":
-            return reply
-        if reply.is_error:
-            metrics.wasted.inc(len(to_json(arguments)))
-            metrics.conflicts.inc(outcome in _CONFLICTS)
-        elif data.get("commit") and not (data.get("replayed") or data.get("nothing_landed")):
-            metrics.writes.inc()
-            metrics.merges.inc(bool(data.get("merged")))
-        return reply

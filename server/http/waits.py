@@ -1,17 +1,13 @@
 """Requests that may sit idle for long, which a revocation or a shutdown must cut short."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
 
 import anyio
-from mcp_types import INTERNAL_ERROR
 from starlette.types import Message, Send
 
 from ...store.errors import GateError
-from ...tools.errors import error_reply
 from .bearers import Bearers
 from .wire import respond
 
@@ -31,9 +27,9 @@ class Waits:
 
     async def serve(
         self,
-        request: dict[str, Any],
         digest: bytes,
         handle: Callable[[Send], Awaitable[None]],
+        last_word: Callable[[GateError], bytes],
         send: Send,
     ) -> None:
         """Run `handle`. The token is checked before all that it sends, and while it is idle."""
@@ -79,23 +75,9 @@ class Waits:
             group.cancel_scope.cancel()
         if finished:
             return
-        answer = json.dumps(_last_word(request, ending or _STOPPING)).encode()
+        answer = last_word(ending or _STOPPING)
         if started:
             event = b"event: message\r\ndata: %b\r\n\r\n" % answer
             await send({"type": "http.response.body", "body": event})
         else:
             await respond(send, 200, answer)
-
-
-def _last_word(request: dict[str, Any], reason: GateError) -> dict[str, Any]:
-    envelope = {"jsonrpc": "2.0", "id": request["id"]}
-    reply = error_reply(reason, None, ())
-    if request["method"] != "tools/call":
-        return envelope | {"error": {"code": INTERNAL_ERROR, "message": reply.text}}
-    result = {
-        "content": [{"type": "text", "text": reply.text}],
-        "structuredContent": reply.data,
-        "isError": True,
-        "resultType": "complete",
-    }
-    return envelope | {"result": result}

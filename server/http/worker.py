@@ -11,16 +11,21 @@ from types import FrameType
 
 from starlette.types import Receive, Scope, Send
 
+from ...store.local.backend import LocalBackend
 from . import hosts, metrics
 from .bearers import Bearers
 from .bodies import Bodies
-from .endpoint import Endpoint
-from .metrics import MeteredToolbox, Metrics
+from .endpoint import Admitted, Endpoint
+from .lanes import Lane
+from .metrics import Metrics
 from .settings import Settings
+from .toolbox import BusyToolbox
 from .waits import Waits
 from .wire import Refusal, respond
 
 _HEALTH_SECONDS = 3
+_DATABASE_WIDTH = 4
+_READ_THREADS, _WRITE_THREADS = 16, 64
 _METHODS = {"/mcp": ("POST",), "/metrics": ("GET", "HEAD"), "/healthz": ("GET", "HEAD")}
 
 
@@ -32,11 +37,16 @@ class Worker:
         self._bodies = Bodies()
         self._metrics = Metrics()
         self._waits = Waits(self._bearers)
+        # Local calls compete for the interpreter; with PostgreSQL they mostly wait for the network.
+        width = 1 if isinstance(workspace.backend, LocalBackend) else _DATABASE_WIDTH
+        reads, self._writes = Lane(width, _READ_THREADS), Lane(width, _WRITE_THREADS)
         # A token that only reads is offered only the tools that read.
         self._endpoints = {
             read_only: Endpoint(
                 workspace,
-                MeteredToolbox(self._metrics, core=settings.core, read_only=read_only),
+                BusyToolbox(
+                    self._metrics, reads, self._writes, core=settings.core, read_only=read_only
+                ),
                 self._waits,
             )
             for read_only in {True, workspace.access.read_only}
@@ -61,7 +71,7 @@ class Worker:
             _check_method(path, scope["method"])
             await self._report_health(send)
             return
-        headers: dict[bytes, bytes] = dict(scope["headers"])
+        headers = _headers(scope)
         hosts.check(headers, scope["server"][0], self._hosts)
         token, digest = await self._bearers.admit(headers)
         _check_method(path, scope["method"])
@@ -71,7 +81,8 @@ class Worker:
             return
         read_only = token.read_only or self._workspace.access.read_only
         async with self._bodies.take(headers, receive, read_only=read_only) as body:
-            await self._endpoints[read_only].serve(token, digest, body, scope, receive, send)
+            request = Admitted(token, digest, headers, body)
+            await self._endpoints[read_only].serve(request, scope, receive, send)
 
     async def _report_health(self, send: Send) -> None:
         try:
@@ -95,7 +106,17 @@ class Worker:
             gc.enable()
             await send({"type": "lifespan.startup.complete"})
             await receive()
+            await self._writes.drained()
         await send({"type": "lifespan.shutdown.complete"})
+
+
+def _headers(scope: Scope) -> dict[str, str]:
+    """A repeated header's values are joined, as HTTP says, so a second Host or token fails."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in scope["headers"]:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
 
 
 def _check_method(path: str, method: str) -> None:
