@@ -12,10 +12,22 @@ from ..store.release import RELEASE
 from ..store.workspace import Workspace
 from ..tools.tool import Caller, Reply
 from ..tools.toolbox import Toolbox
+from .resources import Resources
+from .subscriptions import Subscriptions
 
 Context = ServerRequestContext[Any, Any]
 Identify = Callable[[Context], tuple[Workspace, str | None]]
 """What a request may reach, and the name of its token."""
+
+
+class _Server(Server[Any]):
+    def get_capabilities(self, *args: Any, **options: Any) -> types.ServerCapabilities:
+        """The SDK would promise news of both lists, and so have every client hold a stream open."""
+        capabilities = super().get_capabilities(*args, **options)
+        for each in (capabilities.tools, capabilities.resources):
+            if each:
+                each.list_changed = False
+        return capabilities
 
 
 def build_server(
@@ -38,12 +50,22 @@ def build_server(
     ) -> types.CallToolResult:
         return _result(await toolbox.call(params.name, params.arguments or {}, caller_of(context)))
 
-    return Server(
+    def reach_of(context: Context) -> Workspace:
+        return identify(context)[0] if identify else workspace
+
+    resources, subscriptions = Resources(reach_of), Subscriptions(reach_of)
+    return _Server(
         "casgate",
         version=RELEASE,
         instructions=toolbox.instructions(workspace.access.roots),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_list_resources=resources.page,
+        on_list_resource_templates=resources.templates,
+        on_read_resource=resources.read,
+        on_subscribe_resource=subscriptions.subscribe,
+        on_unsubscribe_resource=subscriptions.unsubscribe,
+        on_subscriptions_listen=subscriptions.listen,
     )
 
 

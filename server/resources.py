@@ -1,0 +1,116 @@
+"""Files as MCP resources, under `file:` URIs."""
+
+import mimetypes
+import sys
+from base64 import b64encode
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote
+
+import mcp_types as types
+from mcp.server import ServerRequestContext
+from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from ..store.errors import GateError
+from ..store.listing import list_tree
+from ..store.refusals import iso_time
+from ..store.text import as_text
+from ..store.view import View
+from ..store.walk import Scope
+from ..store.workspace import Workspace
+from ..tools.waits import in_thread
+
+T = TypeVar("T")
+Context = ServerRequestContext[Any, Any]
+Reach = Callable[[Context], Workspace]
+
+MAX_RESOURCE_BYTES = 5 * 1024 * 1024
+
+_NOT_FOUND_BEFORE_2026 = -32002
+_TEXT_TYPES = ("json", "xml", "yaml", "toml", "javascript")
+
+
+class Resources:
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+
+    async def page(
+        self, context: Context, params: types.PaginatedRequestParams | None
+    ) -> types.ListResourcesResult:
+        access, scope = self._reach(context).access, Scope(cursor=params and params.cursor)
+        listing = await answer(context, lambda: list_tree(access, scope, None))
+        files = [
+            types.Resource(
+                uri=uri_of(item.path),
+                name=access.show(item.path),
+                size=item.size,
+                annotations=types.Annotations(last_modified=iso_time(item.time)),
+            )
+            for item in listing.items
+            if item.kind == "file"
+        ]
+        return types.ListResourcesResult(resources=files, next_cursor=listing.cursor)
+
+    async def templates(
+        self, context: Context, _: types.PaginatedRequestParams | None
+    ) -> types.ListResourceTemplatesResult:
+        access = self._reach(context).access
+        templates = [
+            types.ResourceTemplate(
+                uri_template=uri_of(root).removesuffix("/") + "/{+path}", name=f"A file in {root}"
+            )
+            for root in access.roots
+            if access.leads_in(root)
+        ]
+        return types.ListResourceTemplatesResult(resource_templates=templates)
+
+    async def read(
+        self, context: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        workspace, uri = self._reach(context), params.uri
+        contents = await answer(context, lambda: workspace.look(lambda view: _read(view, uri)))
+        return types.ReadResourceResult(contents=[contents])
+
+
+async def answer(context: Context, job: Callable[[], T]) -> T:
+    """Runs a job of the store's, and turns its refusal into the protocol's."""
+    try:
+        return await in_thread("resources", job)
+    except GateError as error:
+        code = types.INTERNAL_ERROR if error.code in ("busy", "io_error") else types.INVALID_PARAMS
+        if error.code == "not_found" and context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            code = _NOT_FOUND_BEFORE_2026
+        raise MCPError(code, f"{error.code}: {error.message}", {"error": error.code}) from None
+
+
+def uri_of(path: str) -> str:
+    return "file:///" + quote(path.removeprefix("/"), safe="/:")
+
+
+def path_of(uri: str) -> str:
+    for start in ("file:///", "file://localhost/"):
+        if uri.startswith(start):
+            path = unquote(uri.removeprefix(start), errors="surrogateescape")
+            return path if sys.platform == "win32" and path[1:2] == ":" else "/" + path
+    raise GateError("invalid_arguments", "A resource's URI is file:// and an absolute path.")
+
+
+def _read(view: View, uri: str) -> types.TextResourceContents | types.BlobResourceContents:
+    path = view.access.resolve(path_of(uri))
+    details = view.backend.details([path])[0]
+    # Asking for the state would read a large file, only to refuse it.
+    state = None if details and details[0] > MAX_RESOURCE_BYTES else view.state(path, lazy=True)
+    if not state or state.size > MAX_RESOURCE_BYTES:
+        raise GateError(
+            "too_large", f"{view.access.show(path)} is over 5 MB. Read it by pages with read_file."
+        )
+    if state.kind != "file":
+        raise view.missing(state)
+    data, kind = state.read(0, state.size), mimetypes.guess_type(path)[0] or ""
+    if (text := as_text(data)) is None:
+        kind = kind or "application/octet-stream"
+        return types.BlobResourceContents(uri=uri, mime_type=kind, blob=b64encode(data).decode())
+    # By its ending alone, a TypeScript file is a video.
+    kind = kind if kind.startswith("text/") or kind.endswith(_TEXT_TYPES) else "text/plain"
+    return types.TextResourceContents(uri=uri, mime_type=kind, text=text)

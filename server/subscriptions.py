@@ -1,0 +1,130 @@
+"""Tells clients of changes to resources, in both eras of the protocol.
+
+A folder's URI stands for everything below it. Nothing is watched until somebody subscribes.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+import mcp_types as types
+from mcp.server.connection import Connection
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
+from mcp.shared.exceptions import MCPError
+
+from ..store.errors import GateError
+from ..store.waiting import Tracker
+from ..store.workspace import Workspace
+from ..tools.waits import in_thread
+from .resources import Context, Reach, answer, path_of
+
+MAX_SUBSCRIPTIONS = 200
+
+_LEAST_PAUSE_SECONDS = 0.1
+_PAUSE_A_LOOK = 4
+"""Every commit wakes every subscription. Pausing keeps their looks from slowing the tools."""
+_STATE = "casgate.subscriptions"
+
+
+class Subscriptions:
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+
+    async def listen(
+        self, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        """From 2026-07-28. The acknowledgement leaves out the URIs that are out of reach."""
+        workspace = self._reach(context)
+        uris = list(dict.fromkeys(params.notifications.resource_subscriptions or ()))
+        _check_count(len(uris))
+        trackers = await answer(context, partial(_trackers, workspace, uris))
+        honoured = types.SubscriptionFilter(resource_subscriptions=list(trackers))
+        # A bus of its own, so that no stream hears what only another token may reach.
+        bus, result = InMemorySubscriptionBus(), types.SubscriptionsListenResult()
+        async with anyio.create_task_group() as tasks:
+            for uri, tracker in trackers.items():
+                tell = partial(bus.publish, ResourceUpdated(uri))
+                tasks.start_soon(_follow, workspace, tracker, tell)
+            params = params.model_copy(update={"notifications": honoured})
+            result = await ListenHandler(bus)(context, params)
+            tasks.cancel_scope.cancel()
+        return result
+
+    async def subscribe(
+        self, context: Context, params: types.SubscribeRequestParams
+    ) -> types.EmptyResult:
+        """Before 2026-07-28, when a subscription lasted as long as the connection."""
+        workspace, uri = self._reach(context), params.uri
+        tracker = await answer(context, lambda: Tracker(workspace, path_of(uri)))
+        followers = _followers(context)
+        if uri not in followers:
+            _check_count(len(followers) + 1)
+            tell = partial(context.session.send_resource_updated, uri)
+            followers[uri] = asyncio.create_task(_follow(workspace, tracker, tell))
+        return types.EmptyResult()
+
+    async def unsubscribe(
+        self, context: Context, params: types.UnsubscribeRequestParams
+    ) -> types.EmptyResult:
+        if follower := _followers(context).pop(params.uri, None):
+            follower.cancel()
+        return types.EmptyResult()
+
+
+async def _follow(
+    workspace: Workspace, tracker: Tracker, tell: Callable[[], Awaitable[None]]
+) -> None:
+    async with workspace.backend.watch(tracker.path) as wake:
+        while True:
+            start = time.monotonic()
+            try:
+                if await in_thread("subscriptions", tracker.has_changed):
+                    await tell()
+            except GateError:
+                await anyio.sleep(1)  # A busy or failing store may recover, and rings no bell.
+                continue
+            took = time.monotonic() - start
+            await anyio.sleep(max(_LEAST_PAUSE_SECONDS, min(_PAUSE_A_LOOK * took, 5)))
+            await wake()
+
+
+def _trackers(workspace: Workspace, uris: list[str]) -> dict[str, Tracker]:
+    found: dict[str, Tracker] = {}
+    for uri in uris:
+        with suppress(GateError):
+            found[uri] = Tracker(workspace, path_of(uri))
+    return found
+
+
+def _followers(context: Context) -> dict[str, asyncio.Task[None]]:
+    """The connection's tasks, by URI. They end with it."""
+    # The SDK offers `state` and `exit_stack` to handlers, but gives them no public way there.
+    connection: Connection = context.session._connection  # pyright: ignore[reportPrivateUsage]
+    if context.request is not None and connection.session_id is None:
+        raise MCPError(
+            types.INVALID_REQUEST,
+            "This HTTP server keeps no sessions to notify. Call wait_for_change, or use "
+            "subscriptions/listen from protocol 2026-07-28.",
+        )
+    if _STATE not in connection.state:
+        followers: dict[str, asyncio.Task[None]] = {}
+
+        async def end() -> None:
+            for follower in followers.values():
+                follower.cancel()
+            await asyncio.gather(*followers.values(), return_exceptions=True)
+
+        connection.state[_STATE] = followers
+        connection.exit_stack.push_async_callback(end)
+    return connection.state[_STATE]
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_SUBSCRIPTIONS:
+        raise MCPError(
+            types.INVALID_PARAMS,
+            f"too_large: At most {MAX_SUBSCRIPTIONS} subscriptions. Subscribe to their folder.",
+        )
