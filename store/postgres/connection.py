@@ -11,8 +11,8 @@ from itertools import count
 from typing import Any
 
 import psycopg
-from psycopg import pq
-from psycopg.adapt import Transformer
+from psycopg import adapt, pq
+from psycopg.abc import Transformer
 from psycopg.pq.abc import PGresult
 from psycopg.types.numeric import NumericBinaryLoader
 
@@ -100,7 +100,7 @@ class Connection(psycopg.Connection[Any]):
     @cached_property
     def _loader(self) -> Transformer:
         self.adapters.register_loader("numeric", _PlainNumber)
-        return Transformer(self)
+        return adapt.Transformer(self)
 
 
 class _PlainNumber(NumericBinaryLoader):

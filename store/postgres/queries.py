@@ -91,7 +91,8 @@ class Batched(Queries):
 
     def insert(self, query: str, params: Sequence[Any]) -> int:
         parts = _insert_parts(query)
-        row = parts and parts[1] in self._ids and next(self._ids[parts[1]], None)
+        ids = self._ids.get(parts[1]) if parts else None
+        row: int = next(ids, 0) if ids else 0
         if not row:
             return super().insert(query, params)
         self.run(query.replace("(", "(id, ", 1).replace("(?", "(?,?", 1), (row, *params))
