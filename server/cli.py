@@ -1,6 +1,7 @@
 """The `casgate` command: picks the subcommand, and imports only that one."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -57,5 +58,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except GateError as error:
         print(f"casgate: {error.message}", file=sys.stderr)
         return 1
+    except BrokenPipeError:
+        # Python would otherwise complain again, when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130

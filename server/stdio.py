@@ -17,10 +17,13 @@ import anyio
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
+from .tuning import tune_process
+
 _CHUNK = 1 << 20
 
 
 async def serve_stdio(server: Server[Any]) -> None:
+    tune_process()
     # Whatever else prints must miss the wire.
     wire = os.dup(1)
     os.dup2(2, 1)
@@ -38,7 +41,8 @@ class _Lines:
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self._partial = bytearray()
-        self._lines: deque[str] = deque()
+        self._lines: deque[bytearray] = deque()
+        self._last = bytearray()
         self._closed = False
         self._arrived = asyncio.Event()
         _widen(fd)
@@ -48,13 +52,21 @@ class _Lines:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> str:
+    async def __anext__(self) -> bytearray | str:
+        self._last.clear()  # The SDK has parsed it, but would hold on to it all through the call.
         while not self._lines:
             if self._closed:
                 raise StopAsyncIteration
             self._arrived.clear()
             await self._arrived.wait()
-        return self._lines.popleft()
+        line = self._last = self._lines.popleft()
+        try:
+            if not line.isascii():
+                line.decode()
+        except UnicodeDecodeError:
+            # The SDK answers a surrogate with a parse error, under the request's own id.
+            return line.decode("utf-8", "surrogateescape")
+        return line
 
     def _read(self) -> None:
         try:
@@ -69,10 +81,9 @@ class _Lines:
         start = 0
         while (end := chunk.find(b"\n", start)) >= 0:
             self._partial += memoryview(chunk)[start:end]
-            # A stray byte becomes a surrogate, which the SDK answers with a parse error.
-            if line := self._partial.decode("utf-8", "surrogateescape"):
-                self._lines.append(line)
-            self._partial.clear()
+            if self._partial:
+                self._lines.append(self._partial)
+                self._partial = bytearray()
             self._arrived.set()
             start = end + 1
         self._partial += memoryview(chunk)[start:]

@@ -13,8 +13,11 @@ from .ledger.blobs import Blobs
 from .ledger.sql import Sql
 from .records import Child, Plan, State
 
-Wake = Callable[[], Awaitable[None]]
-"""Returns once something may have changed since it last returned. It may be wrong about that."""
+Wake = Callable[[], Awaitable[bool | None]]
+"""Returns once something may have changed since it last returned, which may be a false alarm.
+
+True where the change may be from outside.
+"""
 
 
 class Backend(Protocol):

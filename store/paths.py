@@ -29,6 +29,14 @@ def parent(path: str) -> str:
     return folder if "/" in folder else folder + "/"
 
 
+def upwards(path: str) -> list[str]:
+    """A path and each folder above it, the nearest first."""
+    way = [path]
+    while (above := parent(way[-1])) != way[-1]:
+        way.append(above)
+    return way
+
+
 def is_secret(path: str) -> bool:
     """Whether a file holds secrets by convention, so that the store keeps only its hash."""
     return _SECRET.search(path) is not None

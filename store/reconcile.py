@@ -1,11 +1,12 @@
 """A change that was made from an older version: merged into the file as it is, or a clash."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .clashes import Dispute, Settlement
 from .diff import show_diff
 from .errors import Code, GateError
-from .limits import PAGE_CHARS
+from .limits import MAX_MERGE_BYTES, PAGE_CHARS
 from .merge import Clash, Resolution, merge
 from .paths import is_secret
 from .records import State
@@ -50,10 +51,18 @@ class Reconciler:
         self._prefix = prefix
         self._seen = seen
         self._path = stale.moved_to or stale.state.path
-        self._base, self._current = (
-            None if is_secret(self._path) else as_text(data, stale.encoding)
-            for data in (stale.base, stale.current)
-        )
+
+    @cached_property
+    def _base(self) -> str | None:
+        return self._text(self._stale.base)
+
+    @cached_property
+    def _current(self) -> str | None:
+        return self._text(self._stale.current)
+
+    def _text(self, data: bytes | None) -> str | None:
+        hidden = is_secret(self._path) or len(data or b"") > MAX_MERGE_BYTES
+        return None if hidden else as_text(data, self._stale.encoding)
 
     def change(self, copy: Copy, *, landing: bool) -> None:
         stale, yours = self._stale, copy.read()
@@ -90,8 +99,12 @@ class Reconciler:
 
     def _merge(self, copy: Copy, data: bytes) -> bool:
         """False where the file can only be taken or left as a whole."""
-        stale, base, current = self._stale, self._base, self._current
-        yours = as_text(data, stale.encoding)
+        stale = self._stale
+        if max(len(each or b"") for each in (stale.base, stale.current, data)) > MAX_MERGE_BYTES:
+            stale.reason, stale.mergeable = "The file is too large to merge.", None
+            return False
+        base, current = self._base, self._current
+        yours = self._text(data)
         if base is None or current is None or yours is None:
             return False
         name = self._path.rpartition("/")[2]
@@ -119,7 +132,7 @@ class Reconciler:
     def _replace(self, copy: Copy, data: bytes) -> None:
         stale = self._stale
         current = "" if stale.current is None else self._current
-        yours = as_text(data, stale.encoding)
+        yours = self._text(data)
         # An edit that was applied to the current text differs from it only where it edits.
         base = self._base if stale.rebased else current if copy.action != "write" else ""
         texts = (_describe(current, stale.current), _describe(yours, data))

@@ -77,8 +77,7 @@ def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, rese
     if mergeable and draft:
         return (
             "Nothing clashes: if your change still holds, call resolve_conflict with draft "
-            f"{draft} "
-            f"to merge it without sending it again. Otherwise {by_hand}."
+            f"{draft} to merge it without sending it again. Otherwise {by_hand}."
         )
     if mergeable and called == "write_file_if_version" and "moved_to" not in fields:
         return f"Nothing clashes: send the same call with merge=true, or {by_hand}."
@@ -90,9 +89,7 @@ def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, rese
         if any(clash.get("cut") for clash in clashes):
             advice += (
                 " To overrule a clash that is not shown in full, first see it with dry_run and "
-                "max_chars, or "
-                "read "
-                "the whole file and pass that version in `seen`."
+                "max_chars, or read the whole file and pass that version in `seen`."
             )
         if more := fields.get("more_clashes"):
             advice += (

@@ -135,11 +135,9 @@ def _describe(caller: Caller, reading: Reading) -> tuple[dict[str, Any], str]:
 
 READ_FILE = Tool(
     "read_file",
-    "Read a file or an image, and get its `version` for writing. Paths are absolute, or "
-    "relative to "
-    "the first served folder. Long files come in pages: only a `complete` read, with every "
-    "`cursor` "
-    "followed, allows a whole write.",
+    "Read a file or an image, and get its `version` for writing. Paths are absolute, or relative "
+    "to the first served folder. Long files come in pages: only a `complete` read, with every "
+    "`cursor` followed, allows a whole write.",
     ReadFile,
     read_file,
 )

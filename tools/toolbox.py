@@ -4,15 +4,16 @@ import inspect
 import logging
 from dataclasses import replace
 from functools import cached_property
+from traceback import clear_frames, format_tb
 from typing import Any, cast
 
 from anyio import CapacityLimiter, to_thread
 
 from ..store.errors import GateError
 from . import browsing, coordination, history, reading, writing
-from .arguments import parse, schema_of
+from .arguments import Arguments, parse, schema_of
 from .errors import error_reply
-from .tool import Caller, Reply
+from .tool import Caller, Reply, Tool
 
 CORE = (reading.READ_FILE, writing.WRITE_FILE, history.LIST_VERSIONS)
 ALL = (
@@ -64,28 +65,23 @@ class Toolbox:
         if "write_file_if_version" not in self.offered:
             return f"{lines[0]} Access is read-only."
         lines.append(
-            "read_file gives a version. Pass it to write_file_if_version as expected_version; "
-            "a write "
-            "returns the next one."
+            "read_file gives a version. Pass it to write_file_if_version as expected_version; a "
+            "write returns the next one."
         )
         if "resolve_conflict" in self.offered:
             lines.append(
-                "A conflict means that someone wrote first: nothing was written, and your text "
-                "is kept "
-                "as a draft. Check the diff, then land the draft with resolve_conflict. For a "
-                "small "
-                "change use edit_file or append_file, which cost less and rarely conflict."
+                "A conflict means that someone wrote first: nothing was written, and your text is "
+                "kept as a draft. Check the diff, then land the draft with resolve_conflict. For "
+                "a small change use edit_file or append_file, which cost less and rarely conflict."
             )
         else:
             lines.append(
                 "A conflict means that someone wrote first, and nothing was written. Check the "
-                "diff, "
-                "then retry with merge=true, or read again and redo your change."
+                "diff, then retry with merge=true, or read again and redo your change."
             )
         lines.append(
             "Writes take agent (your name), note (why) and idempotency_key (a UUID, so that a "
-            "retry "
-            "lands once)."
+            "retry lands once)."
         )
         return "\n".join(lines)
 
@@ -103,32 +99,32 @@ class Toolbox:
                 reply = cast(Reply, await tool.run(caller, parsed))
             else:
                 limiter = self._limiters[tool.effect == "reads"]
-                reply = cast(
-                    Reply, await to_thread.run_sync(tool.run, caller, parsed, limiter=limiter)
-                )
-        except GateError as error:
-            reply = error_reply(error, tool, self.offered)
-        except Exception as fault:
-            _log.error(
-                "%s failed with %s", name, type(fault).__name__, exc_info=_without_text(fault)
-            )
-            unsure = tool is not None and tool.effect != "reads"
-            message = f"casgate met a fault of its own ({type(fault).__name__}); its log has more."
-            error = GateError(
-                "outcome_unknown" if unsure else "io_error",
-                f"{message} Read the file to see its state.",
-            )
-            reply = error_reply(error, tool, self.offered)
+                reply = await to_thread.run_sync(self._run, tool, caller, parsed, limiter=limiter)
+        except Exception as error:
+            reply = self._refuse(error, tool)
         if notices := caller.workspace.backend.notices:
-            notice = notices.pop(0)
-            reply = replace(
-                reply,
-                data=reply.data | {"notice": notice},
-                text=f"{reply.text}\n[notice] {notice}"
-                if reply.is_error
-                else f"[notice] {notice} | {reply.text}",
-            )
+            return _with_notice(reply, notices.pop(0))
         return reply
+
+    def _run(self, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
+        try:
+            return cast(Reply, tool.run(caller, arguments))
+        except GateError as error:
+            # Its frames hold whole files, and would stay until the next collection of cycles.
+            clear_frames(error.__traceback__)
+            return self._refuse(error, tool)
+
+    def _refuse(self, error: Exception, tool: Tool | None) -> Reply:
+        if not isinstance(error, GateError):
+            kind = type(error).__name__
+            # Not the message, which may quote a file.
+            _log.error("A call failed with %s:\n%s", kind, "".join(format_tb(error.__traceback__)))
+            error = GateError(
+                "outcome_unknown" if tool and tool.effect != "reads" else "io_error",
+                f"casgate met a fault of its own ({kind}); its log has more. Read the file to see "
+                "its state.",
+            )
+        return error_reply(error, tool, self.offered)
 
     @cached_property
     def _limiters(self) -> tuple[CapacityLimiter, CapacityLimiter]:
@@ -136,6 +132,8 @@ class Toolbox:
         return CapacityLimiter(4 * _THREADS), CapacityLimiter(_THREADS)
 
 
-def _without_text(fault: Exception) -> tuple[type[Exception], Exception, Any]:
-    """The traceback without the message, which may quote a file."""
-    return Exception, Exception(type(fault).__name__), fault.__traceback__
+def _with_notice(reply: Reply, notice: str) -> Reply:
+    """On the header's line, since all that follows it may be a file's text."""
+    header, newline, rest = reply.text.partition("\n")
+    text = f"{header} | {notice}{newline}{rest}"
+    return replace(reply, data=reply.data | {"notice": notice}, text=text)

@@ -173,8 +173,7 @@ WRITE_FILE = Tool(
     "write_file_if_version",
     "Create or replace a whole file, only if it is still at `expected_version`. Otherwise nothing "
     "is written, and the conflict shows what changed and how to go on. Makes parent folders. "
-    "Returns "
-    "the new version.",
+    "Returns the new version.",
     changes.WriteFile,
     _single("write_file_if_version", "write"),
     "replaces",
@@ -182,10 +181,8 @@ WRITE_FILE = Tool(
 EDIT_FILE = Tool(
     "edit_file",
     "Replace literal passages, all or none: the cheapest way to change a file. Each `old_text` "
-    "must "
-    "match once. Without `expected_version` that match is the guard, so edits to different "
-    "passages "
-    "never conflict.",
+    "must match once. Without `expected_version` that match is the guard, so edits to different "
+    "passages never conflict.",
     changes.EditFile,
     _single("edit_file", "edit"),
     "replaces",

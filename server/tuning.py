@@ -1,0 +1,19 @@
+"""Settings for a process that does nothing but serve."""
+
+import ctypes
+import sys
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_MEGABYTE = 1 << 20
+
+
+def tune_process() -> None:
+    # A thread that holds the store's lock gives up the GIL at each of some hundred system calls.
+    # At the usual 5 ms, a merge on another thread would stretch that to half a second.
+    sys.setswitchinterval(0.0002)
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # Buffers for usual files are reused without page faults, those for large ones go back to
+        # the system, and no thread keeps a heap of its own.
+        mallopt(_MMAP_THRESHOLD, 4 * _MEGABYTE)
+        mallopt(_TRIM_THRESHOLD, 24 * _MEGABYTE)
+        mallopt(_ARENA_MAX, 1)
