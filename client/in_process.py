@@ -1,0 +1,68 @@
+"""The tools, called directly."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import anyio
+from anyio import to_thread
+
+from ..store.errors import GateError
+from ..store.workspace import Workspace
+from ..tools.tool import Caller
+from ..tools.toolbox import Toolbox
+from .errors import Unreachable
+from .link import DEFAULT_AGENT
+from .transports import Call, InProcess
+
+
+@asynccontextmanager
+async def connect(where: InProcess) -> AsyncGenerator[Call]:
+    opening = partial(
+        Workspace.open,
+        where.folders,
+        where.store,
+        name=where.workspace,
+        read_only=where.read_only,
+        excludes=where.exclude,
+        holder="a casgate client",
+    )
+    try:
+        workspace = await to_thread.run_sync(opening)
+    except GateError as error:
+        raise Unreachable(f"casgate did not start: {error.message}") from None
+    toolbox, caller = Toolbox(read_only=where.read_only), Caller(workspace, DEFAULT_AGENT)
+    running: dict[asyncio.Task[dict[str, Any] | None], anyio.CancelScope] = {}
+
+    async def run(
+        tool: str, arguments: dict[str, Any], scope: anyio.CancelScope
+    ) -> dict[str, Any] | None:
+        with scope:
+            return (await toolbox.call(tool, arguments, caller)).data
+
+    async def call(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        # asyncio's own cancellation would abandon the worker thread in the middle of a commit.
+        # A cancel scope stops it before the commit point, or lets it finish.
+        scope = anyio.CancelScope()
+        task = asyncio.create_task(run(tool, arguments, scope))
+        running[task] = scope
+        task.add_done_callback(running.pop)
+        try:
+            data = await asyncio.shield(task)
+        except asyncio.CancelledError:
+            scope.cancel()
+            raise
+        if data is None:
+            raise Unreachable("The client was closed.")
+        return data
+
+    try:
+        yield call
+    finally:
+        for scope in running.values():
+            scope.cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.gather(*running, return_exceptions=True)
+            await to_thread.run_sync(workspace.close)

@@ -1,0 +1,214 @@
+"""What the methods return. The fields have the names that the tools give them."""
+
+from datetime import datetime
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
+
+Content = TypeVar("Content", str, bytes)
+# A version is nearly always there and is passed straight on, so None would only burden callers.
+_Version = Annotated[str, BeforeValidator(lambda value: value or "")]
+
+
+class _Result(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class File(_Result, Generic[Content]):
+    """All of a file, at one version."""
+
+    path: str
+    content: Content
+    version: _Version = ""
+    """Empty for a file over 64 MB, which cannot be written."""
+    number: int | None = None
+    encoding: str | None = None
+
+
+class Page(File[str]):
+    complete: bool
+    cursor: str | None = None
+    lines: tuple[int, int] | None = None
+    total_lines: int | None = None
+
+
+class Difference(_Result):
+    path: str
+    changed: bool
+    version: str
+    number: int
+    diff: str | None = None
+    """None where either side is not text, or is not kept."""
+    complete: bool
+    changed_by: str | None = None
+    deleted: bool = False
+
+
+class Written(_Result):
+    """What a change did to one path."""
+
+    path: str
+    version: _Version = ""
+    """Empty for a folder and in a dry run."""
+    number: int | None = None
+    commit: int | None = None
+    action: str
+    moved_from: str | None = None
+    merged: bool = False
+    replacements: tuple[int, ...] = ()
+    diff: str | None = None
+    """After a merge, the others' changes. In a dry run or a revert, this change."""
+    replayed: bool = False
+
+
+class Clash(_Result):
+    clash: str
+    """Its name, for a resolution."""
+    base: str
+    current: str
+    yours: str
+    same: bool = False
+    cut: bool = False
+
+
+class DraftChange(_Result):
+    action: str
+    path: str
+    content: str
+    complete: bool
+
+
+class Committed(_Result):
+    """What a change did to any number of paths."""
+
+    commit: int | None = None
+    files: list[Written] = []
+    merged: bool = False
+    replayed: bool = False
+    nothing_landed: bool = False
+    mergeable: bool | None = None
+    """This and the next two come from the dry run of a draft."""
+    clashes: list[Clash] = []
+    changes: list[DraftChange] = []
+
+
+class Attempt(_Result):
+    outcome: Literal["written", "unchanged", "conflict", "claimed"]
+    seconds: float
+    """From its read to its outcome."""
+    under_claim: bool
+    lost_to: str | None = None
+
+
+class Updated(File[str]):
+    """The text that the function gave, its version, and what it took to get there."""
+
+    changed: bool
+    commit: int | None = None
+    attempts: list[Attempt]
+
+
+class Loss(_Result):
+    agent: str
+    number: int
+    commit: int
+
+
+class Version(_Result):
+    path: str
+    version: str | None = None
+    number: int | None = None
+    commit: int | None = None
+    time: datetime
+    agent: str
+    action: str
+    note: str | None = None
+    size: int | None = None
+    moved_from: str | None = None
+    moved_to: str | None = None
+    undid: list[Loss] = []
+    diff: str | None = None
+
+
+class Draft(_Result):
+    draft: str
+    path: str
+    agent: str
+    time: datetime
+    error: str
+    size: int
+    note: str | None = None
+
+
+class History(_Result):
+    versions: list[Version]
+    conflicts: list[Draft]
+    cursor: str
+    """Pass it as `since` to get only what changes from now on."""
+    before: int | None = None
+    """Pass it as `before` to get the older versions."""
+
+
+class Sighting(_Result):
+    """What a wait saw: a `diff` for a file, and `paths` and `versions` for a folder."""
+
+    path: str
+    changed: bool
+    since: str = Field(validation_alias=AliasChoices("since", "cursor", "version"))
+    """Pass it to the next wait, so that no change is missed."""
+    diff: str | None = None
+    changed_by: str | None = None
+    deleted: bool = False
+    moved_to: str | None = None
+    paths: list[str] = []
+    versions: list[Version] = []
+    more: str | None = None
+    """How to get the changes that did not fit."""
+
+
+class Entry(_Result):
+    path: str
+    type: str
+    """file, folder, link or other."""
+    size: int | None = None
+    time: datetime
+    target: str | None = None
+
+
+class LiveClaim(_Result):
+    path: str
+    holder: str
+    expires: datetime
+    note: str | None = None
+
+
+class Listing(_Result):
+    entries: list[Entry]
+    folders: list[str]
+    """The served ones."""
+    claims: list[LiveClaim]
+    more_claims: int = 0
+    unreadable: list[str] = []
+    cursor: str | None = None
+    """Where to go on, if `limit` cut it short."""
+
+
+class Match(_Result):
+    path: str
+    line: int
+    text: str
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+
+
+class Skipped(_Result):
+    path: str
+    reason: str
+
+
+class Found(_Result):
+    matches: list[Match]
+    skipped: list[Skipped]
+    more_skipped: int = 0
+    cursor: str | None = None
+    """Where to go on, if `limit` cut it short."""

@@ -1,0 +1,78 @@
+"""The three ways to reach casgate. Each only describes one: a client makes the connection."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol
+
+StrPath = str | os.PathLike[str]
+Call = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any]]]
+"""Takes a tool's name and arguments, and gives its structured result or error."""
+
+
+class Transport(Protocol):
+    def connect(self) -> AbstractAsyncContextManager[Call]:
+        """After a call has raised `Unreachable`, the client connects anew."""
+        ...
+
+
+class _Folders:
+    def __init__(
+        self,
+        *folders: StrPath,
+        store: StrPath | None = None,
+        workspace: str | None = None,
+        read_only: bool = False,
+        exclude: str | Sequence[str] = (),
+    ) -> None:
+        """The arguments are those of `casgate serve`."""
+        # A restarted server must serve the same folders, wherever the program has moved since.
+        self.folders = [_absolute(folder) for folder in folders]
+        store = os.fspath(store or os.environ.get("CASGATE_STORE", ""))
+        self.store = store and (store if "://" in store else _absolute(store))
+        self.workspace = workspace
+        self.read_only = read_only
+        self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
+
+
+class InProcess(_Folders):
+    """The tools in this process, without MCP. It is as safe beside other processes as a server."""
+
+    def connect(self) -> AbstractAsyncContextManager[Call]:
+        from .in_process import connect
+
+        return connect(self)
+
+
+class Stdio(_Folders):
+    """A `casgate serve` process of this client's own, started again if it dies."""
+
+    def connect(self) -> AbstractAsyncContextManager[Call]:
+        from .over_mcp import connect_stdio  # The SDK takes most of a second to import.
+
+        options = [f"--exclude={glob}" for glob in self.exclude]
+        options += ["--read-only"] * self.read_only
+        options += [f"--workspace={self.workspace}"] * (self.workspace is not None)
+        return connect_stdio([*options, *self.folders], self.store)
+
+
+class Http:
+    """A running `casgate serve --http`. The token defaults to `$CASGATE_TOKEN`."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.url = url
+        self._token = token
+
+    def connect(self) -> AbstractAsyncContextManager[Call]:
+        from .over_mcp import connect_http
+
+        return connect_http(self.url, self._token or os.environ.get("CASGATE_TOKEN", ""))
+
+
+def listed(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
+    """A string is one path, and not its letters."""
+    return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+
+
+def _absolute(path: StrPath) -> str:
+    return os.path.abspath(os.path.expanduser(path))
