@@ -1,7 +1,9 @@
 """Lists the versions of a file or a folder, and the drafts that wait there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import chain
 from typing import Any, NamedTuple
 
 from .diff import show_diff
@@ -10,7 +12,9 @@ from .ledger import drafts, versions
 from .ledger.sql import inside
 from .limits import PAGE_CHARS
 from .losses import Loss, LossFinder
+from .paths import within
 from .records import SEEN, Draft, Entry
+from .refusals import iso_time
 from .text import as_text
 from .versions import Receipt
 from .view import View
@@ -21,6 +25,10 @@ _DRAFTS_LISTED = 20
 _CHARS_A_VERSION = 170
 _LEAST_DIFF = 200
 _DIFFED_BYTES = 256 * 1024 * 1024
+_STRETCH = 2000
+_NO_END = 1 << 62
+
+_Condition = tuple[str, list[Any]]
 
 
 class Query(NamedTuple):
@@ -32,6 +40,8 @@ class Query(NamedTuple):
     diff: bool = False
     flags: bool = True
     """Whether to look for changes that were undone, which takes reading their texts."""
+    scan: bool = True
+    """Whether to look for changes from outside first."""
 
 
 @dataclass(slots=True)
@@ -57,7 +67,7 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     places = [path] if path else list(access.roots)
     state = view.state(path, lazy=True) if path and access.allows(path) else None
     is_file = state is not None and state.kind != "folder" and state.head is not None
-    for place in places:
+    for place in places if query.scan else ():
         backend.refresh(place, access.serves)
     with backend.tables() as sql:
         position = sql.position()
@@ -117,13 +127,17 @@ def open_cursor(view: View, cursor: str) -> str:
     )
 
 
+def version_before(view: View, entry: Entry) -> Entry | None:
+    with view.backend.tables() as sql:
+        lineage = versions.lineage(sql, entry.path, entry.number + 1)
+        return next((each for each in lineage if each.id != entry.id), None)
+
+
 def version_diff(view: View, entry: Entry, room: int) -> str | None:
     """What a version changed. None where either text is not kept, or is not text."""
     if not entry.number or entry.action == SEEN or (entry.other and not entry.digest):
         return None
-    with view.backend.tables() as sql:
-        lineage = versions.lineage(sql, entry.path, entry.number + 1)
-        previous = next((each for each in lineage if each.id != entry.id), None)
+    previous = version_before(view, entry)
     if not (view.access.allows(previous.path) if previous else entry.number == 1):
         return None
     old, new = (
@@ -132,10 +146,45 @@ def version_diff(view: View, entry: Entry, room: int) -> str | None:
     return None if old is None or new is None else show_diff(old, new, room).text
 
 
-def _of_file(
-    view: View, path: str, query: Query, period: tuple[str, list[Any]] | None
-) -> Iterator[Entry]:
-    before = query.before or 1 << 62
+def outermost(folders: Sequence[str]) -> list[str]:
+    """The folders that lie in none of the others."""
+    return [each for each in folders if not any(within(each, o) for o in folders if o != each)]
+
+
+def version_fields(listed: Listed, show: Callable[[str], str]) -> dict[str, Any]:
+    """A version as JSON, the same for tools, commands and the page."""
+    entry = listed.entry
+    optional = {
+        "moved_from" if entry.digest else "moved_to": entry.other and show(entry.other),
+        "undid": [loss._asdict() for loss in listed.undid] or None,
+        "diff": listed.diff,
+    }
+    return {
+        "path": show(entry.path),
+        "version": listed.version,
+        "number": entry.number or None,
+        "commit": entry.commit or None,
+        "time": iso_time(entry.time),
+        "agent": entry.agent,
+        "action": entry.action,
+        "note": entry.note,
+        "size": entry.size,
+    } | {name: value for name, value in optional.items() if value is not None}
+
+
+def draft_fields(draft: Draft, show: Callable[[str], str]) -> dict[str, Any]:
+    return {
+        "draft": draft.id,
+        "path": show(draft.paths[0]),
+        "agent": draft.agent,
+        "time": iso_time(draft.time),
+        "error": draft.error,
+        "size": draft.size,
+    } | ({"note": draft.note[:200]} if draft.note else {})
+
+
+def _of_file(view: View, path: str, query: Query, period: _Condition | None) -> Iterator[Entry]:
+    before = query.before or _NO_END
     with view.backend.tables() as sql:
         if period:
             clauses = f"v.path = ? AND v.number < ? AND {period[0]} ORDER BY v.number DESC"
@@ -143,7 +192,7 @@ def _of_file(
         else:
             # Older pages may lie under an earlier name, so the walk starts where the names part.
             exists = versions.at(sql, path, before)
-            found = versions.lineage(sql, path, before + 1 if exists else 1 << 62)
+            found = versions.lineage(sql, path, before + 1 if exists else _NO_END)
         for entry in found:
             if not view.access.allows(entry.path):
                 return
@@ -152,29 +201,79 @@ def _of_file(
 
 
 def _of_folders(
-    view: View, folders: Sequence[str], query: Query, period: tuple[str, list[Any]], batch: int
+    view: View, folders: Sequence[str], query: Query, period: _Condition, batch: int
 ) -> Iterator[Entry]:
-    ranges = [inside("v.path", folder) for folder in folders]
-    conditions = [
-        (
-            " OR ".join(below for below, _ in ranges),
-            [bound for _, pair in ranges for bound in pair],
-        ),
-        ("v.action != ?", [SEEN]),
-        period,
-        *([versions.by_agent(query.agent)] if query.agent else []),
-    ]
+    """Newest first, at a cost that does not grow with the history.
+
+    A busy folder's versions are among the store's newest, so those are scanned first. A quiet
+    one's may lie anywhere, and are found from its files' heads.
+    """
+    wanted = [("v.action != ?", [SEEN]), period]
+    wanted += [versions.by_agent(query.agent)] if query.agent else []
+    with view.backend.tables() as sql:
+        newest = sql.rows("SELECT COALESCE(MAX(id), 0) FROM versions")[0][0]
+    before = min(query.before or newest + 1, newest + 1)
+    floor = 0 if query.since else max(0, before - _STRETCH)
+    # Joining '' to a column keeps the planner off that column's index.
+    stretch = [*wanted, _below("v.path || ''", folders)]
+    stretch += [("v.id >= ?", [floor])] if floor else []
+    found = _descending(view, stretch, "id", before, batch)
+    if floor and query.agent:
+        # Most files may have none of this agent's, and asking each would cost more than a sort.
+        older = _descending(view, [*wanted, _below("v.path", folders)], "id", floor, batch)
+        found = chain(found, older)
+    elif floor:
+        found = chain(found, _file_by_file(view, folders, [*wanted, ("v.id + 0 < ?", [floor])]))
+    return (entry for entry in found if view.access.allows(entry.path.rstrip("/")))
+
+
+def _file_by_file(view: View, folders: Sequence[str], wanted: list[_Condition]) -> Iterator[Entry]:
+    """Merges the files' histories, and opens each only once its head's turn has come."""
+    below, bounds = _below("h.path", folders)
+    with view.backend.tables() as sql:
+        unopened = sql.rows(
+            "SELECT h.version, h.path FROM heads h JOIN versions v ON v.id = h.version"
+            f" WHERE ({below}) AND v.action != ? ORDER BY h.version + 0",
+            [*bounds, SEEN],
+        )
+    heap: list[tuple[int, Entry, Iterator[Entry]]] = []
+
+    def take_next(entries: Iterator[Entry]) -> None:
+        if entry := next(entries, None):
+            heappush(heap, (-entry.id, entry, entries))
+
+    for folder in outermost(folders):
+        own_rows = [*wanted, inside("v.path", folder), ("v.number IS NULL", [])]
+        take_next(_descending(view, own_rows, "id", _NO_END, 50, order="v.id + 0"))
+    while heap or unopened:
+        if unopened and (not heap or unopened[-1][0] > heap[0][1].id):
+            own = [*wanted, ("v.path = ?", [unopened.pop()[1]])]
+            take_next(_descending(view, own, "number", _NO_END, 4))
+        else:
+            _, entry, rest = heappop(heap)
+            yield entry
+            take_next(rest)
+
+
+def _descending(
+    view: View, conditions: list[_Condition], key: str, before: int, batch: int, order: str = ""
+) -> Iterator[Entry]:
+    column = order or f"v.{key}"
     clauses = " AND ".join(f"({condition})" for condition, _ in conditions)
+    clauses += f" AND {column} < ? ORDER BY {column} DESC LIMIT ?"
     params = [param for _, each in conditions for param in each]
-    before = query.before or 1 << 62
     while True:
         with view.backend.tables() as sql:
-            ordered = f"{clauses} AND v.id < ? ORDER BY v.id DESC LIMIT ?"
-            found = versions.select(sql, ordered, [*params, before, batch])
-        yield from (entry for entry in found if view.access.allows(entry.path.rstrip("/")))
+            found = versions.select(sql, clauses, [*params, before, batch])
+        yield from found
         if len(found) < batch:
             return
-        before, batch = found[-1].id, min(4 * batch, 5000)
+        before, batch = getattr(found[-1], key), min(4 * batch, 5000)
+
+
+def _below(column: str, folders: Sequence[str]) -> _Condition:
+    ranges = [inside(column, folder) for folder in folders]
+    return " OR ".join(each for each, _ in ranges), [bound for _, pair in ranges for bound in pair]
 
 
 def _add_diffs(view: View, listed: list[Listed], room: int) -> None:

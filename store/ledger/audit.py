@@ -1,13 +1,20 @@
 """The append-only list of accepted and refused writes. An accepted row's id is its commit."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from .sql import Sql
+from . import tallies
+from .sql import Sql, inside, marks
 
 WRITTEN = "written"
 MERGED = "merged"
 RESOLVED = "resolved"
 OBSERVED = "observed"
+
+_STRETCH = 2000
+_SELECT = "SELECT id, time, agent, tool, outcome, path, sent, saved, draft FROM audit"
+# Spelled as in the index, which a query with parameters could not use.
+_IS_CONFLICT = f"outcome IN {tallies.CONFLICTS}"
 
 
 class Event(NamedTuple):
@@ -25,8 +32,47 @@ class Event(NamedTuple):
 
 
 def add(sql: Sql, event: Event) -> int:
-    return sql.insert(
+    row = sql.insert(
         "INSERT INTO audit (time, agent, tool, outcome, path, sent, saved, draft)"
         " VALUES (?,?,?,?,?,?,?,?)",
         event,
     )
+    if row % tallies.BATCH == 0:
+        tallies.roll_up(sql)
+    return row
+
+
+def latest(sql: Sql) -> int:
+    return sql.rows("SELECT COALESCE(MAX(id), 0) FROM audit")[0][0]
+
+
+def get(sql: Sql, ids: Sequence[int]) -> dict[int, Event]:
+    return _events(sql.rows(f"{_SELECT} WHERE id IN ({marks(ids)})", ids)) if ids else {}
+
+
+def conflicts(sql: Sql, place: str, after: int, before: int, limit: int) -> dict[int, Event]:
+    """The newest conflicts on a file or in a folder, between two ids."""
+    before = min(before, latest(sql) + 1)
+    floor = max(after, before - _STRETCH)
+    # A busy folder's are among the newest rows, and a quiet one has few for its index to sort.
+    # Joining '' to a column keeps the planner off that column's index.
+    below, bounds = inside("path || ''", place)
+    rows = sql.rows(
+        f"{_SELECT} WHERE id > ? AND id < ? AND {_IS_CONFLICT} AND (path || '' = ? OR ({below}))"
+        " ORDER BY id DESC LIMIT ?",
+        [floor, before, place, *bounds, limit],
+    )
+    if len(rows) == limit or floor == after:
+        return _events(rows)
+    older: list[int] = []
+    for condition, params in (("path = ?", [place]), inside("path", place)):
+        query = (
+            f"SELECT id FROM audit WHERE {_IS_CONFLICT} AND {condition}"
+            " AND id + 0 > ? AND id + 0 <= ? ORDER BY id + 0 DESC LIMIT ?"
+        )
+        older += (row for (row,) in sql.rows(query, [*params, after, floor, limit]))
+    return _events(rows) | get(sql, sorted(older)[len(rows) - limit :])
+
+
+def _events(rows: list[Any]) -> dict[int, Event]:
+    return {row[0]: Event(*row[1:]) for row in rows}

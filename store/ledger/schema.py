@@ -7,7 +7,7 @@ from ..errors import GateError
 from .sql import Sql
 
 # Each backend fills in: {id} a rising key, {fresh_id} one that is never used again, {path} text
-# that sorts by code point, {bytes}, {real}, and {clustered} for a table that is stored in key order.
+# that sorts by code point, {bytes}, {real}, and {clustered} for a table stored in key order.
 _FORMAT_1 = (
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL){clustered}",
     """CREATE TABLE blobs (
@@ -20,16 +20,28 @@ _FORMAT_1 = (
         size BIGINT NOT NULL, digest {bytes}, blob BIGINT, other {path})""",
     "CREATE UNIQUE INDEX versions_by_path ON versions (path, number)",
     "CREATE INDEX versions_by_commit ON versions (commit_id)",
+    "CREATE INDEX versions_of_folders ON versions (path, id) WHERE number IS NULL",
     "CREATE TABLE heads (path {path} PRIMARY KEY, version BIGINT NOT NULL, stamp TEXT){clustered}",
     """CREATE TABLE audit (
         id {id}, time {real} NOT NULL, agent TEXT NOT NULL, tool TEXT NOT NULL,
         outcome TEXT NOT NULL, path {path} NOT NULL, sent BIGINT NOT NULL, saved BIGINT NOT NULL,
         draft TEXT)""",
+    """CREATE INDEX audit_conflicts ON audit (path, id)
+        WHERE outcome IN ('conflict', 'stale_content', 'claimed')""",
+    """CREATE TABLE tallies (
+        period BIGINT NOT NULL, start BIGINT NOT NULL, place {path} NOT NULL, agent TEXT NOT NULL,
+        writes BIGINT NOT NULL, conflicts BIGINT NOT NULL, merges BIGINT NOT NULL,
+        resolved BIGINT NOT NULL, refused BIGINT NOT NULL, outside BIGINT NOT NULL,
+        wasted BIGINT NOT NULL, saved BIGINT NOT NULL,
+        PRIMARY KEY (period, start, place, agent)){clustered}""",
+    "CREATE TABLE tally_mark (upto BIGINT NOT NULL, gaps TEXT NOT NULL)",
+    "INSERT INTO tally_mark VALUES (0, '[]')",
     """CREATE TABLE drafts (
         id TEXT PRIMARY KEY, time {real} NOT NULL, agent TEXT NOT NULL, error TEXT NOT NULL,
         note TEXT, size BIGINT NOT NULL, paths TEXT NOT NULL, landed BIGINT,
         superseded BIGINT, body {bytes} NOT NULL)""",
     "CREATE INDEX drafts_by_time ON drafts (time)",
+    "CREATE INDEX drafts_waiting ON drafts (time) WHERE landed IS NULL AND superseded IS NULL",
     """CREATE TABLE draft_paths (
         path {path} NOT NULL, time {real} NOT NULL, draft TEXT NOT NULL,
         PRIMARY KEY (path, time, draft)){clustered}""",

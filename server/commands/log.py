@@ -1,0 +1,71 @@
+"""`casgate log`."""
+
+import argparse
+from itertools import groupby
+from typing import Any
+
+from ...store.history import Query, draft_fields, list_history, version_diff, version_fields
+from ...store.view import View
+from ..terminal import byte_size, local_time, paint, paint_diff, safe_line
+from .people import DIFF_CHARS, add_common, add_place, command, emit, opened, positive
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_place(parser)
+    add("-n", "--limit", type=positive, default=20, metavar="N", help="versions (default: 20)")
+    add("--before", type=positive, metavar="N", help="older ones, as the last line says")
+    add("--since", metavar="CURSOR", help="only what changed after an earlier --json's `cursor`")
+    add("--agent", metavar="NAME", help="only this agent's; edits from outside are by `outside`")
+    add("-p", "--diff", action="store_true", help="show what each version changed")
+    add_common(parser, "log", "log plan.md --diff", "log ~/old-project --agent reviewer -n 100")
+
+
+@command
+def run(args: argparse.Namespace) -> int:
+    def look(view: View) -> dict[str, Any]:
+        history = list_history(view, path, Query(args.limit, args.before, args.since, args.agent))
+        for each in history.versions if args.diff else ():
+            each.diff = version_diff(view, each.entry, DIFF_CHARS)
+        return {
+            "versions": [version_fields(each, view.access.show) for each in history.versions],
+            "conflicts": [draft_fields(each, view.access.show) for each in history.conflicts],
+            "cursor": history.cursor,
+        } | ({"before": history.before} if history.before else {})
+
+    with opened(args, args.path) as (workspace, path):
+        data = workspace.look(look)
+    return emit(args, data, lambda: _lines(data))
+
+
+def _lines(data: dict[str, Any]) -> list[str]:
+    lines: list[str] = []
+    for commit, group in groupby(data["versions"], lambda each: each["commit"]):
+        first, *_ = versions = list(group)
+        title = paint(f"commit {commit}" if commit else "first seen", "yellow")
+        agent, time = paint(first["agent"], "bold"), paint(local_time(first["time"]), "dim")
+        lines.append(f"{title}  {agent}  {time}  {safe_line(first['note'] or '')}".rstrip())
+        for version in versions:
+            lines += _version_lines(version)
+    if not lines:
+        lines.append("No changes are recorded here.")
+    if data["conflicts"]:
+        lines.append(paint("Drafts are waiting here: see `casgate conflicts`.", "dim"))
+    if "before" in data:
+        lines.append(paint(f"For older ones, add --before {data['before']}", "dim"))
+    return lines
+
+
+def _version_lines(version: dict[str, Any]) -> list[str]:
+    what = f"  {version['action']:<7} {version['path']}"
+    for direction in ("from", "to"):
+        if other := version.get(f"moved_{direction}"):
+            what += f" {direction} {other}"
+    size = f", {byte_size(version['size'])}" if version["size"] else ""
+    number = "  " + paint(f"number {version['number']}{size}", "dim") if version["number"] else ""
+    lines = [safe_line(what) + number]
+    lines += (
+        paint(f"          undid {loss['agent']}'s change in number {loss['number']}", "red")
+        for loss in version.get("undid", ())
+    )
+    return lines + ([paint_diff(version["diff"])] if version.get("diff") else [])

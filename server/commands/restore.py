@@ -1,0 +1,48 @@
+"""`casgate restore`."""
+
+import argparse
+
+from ...store.changes import Batch, Change
+from ...store.review import commit_fields
+from ...store.versions import NEW
+from ...store.view import View
+from .people import (
+    DIFF_CHARS,
+    actor_of,
+    add_change_options,
+    add_common,
+    command,
+    commit_lines,
+    emit,
+    opened,
+    positive,
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="a file, which may have been deleted")
+    parser.add_argument("number", metavar="NUMBER", type=positive, help="from `casgate log`")
+    add_change_options(parser)
+    add_common(
+        parser,
+        "restore plan.md 7 --dry-run",
+        "restore plan.md 7",
+        more="The old text becomes a new version, so the text that it replaces stays in the\n"
+        "history. To undo one change and keep the later ones, use `casgate revert`.",
+    )
+
+
+@command
+def run(args: argparse.Namespace) -> int:
+    def current_version(view: View) -> str:
+        state = view.state(path, lazy=True)
+        view.past(state, args.number)  # A wrong number is a slip, and no refused write.
+        return view.version(state) if state.kind == "file" else NEW
+
+    with opened(args, args.path) as (workspace, path):
+        change = Change("restore", path, workspace.look(current_version), number=args.number)
+        actor = actor_of(args.agent, "restore", args.note or f"restore number {args.number}")
+        preview = DIFF_CHARS if args.dry_run else None
+        result = workspace.commit(Batch((change,)), actor, preview_chars=preview)
+        data = commit_fields(result, workspace.access.show)
+    return emit(args, data, lambda: commit_lines(data))

@@ -1,0 +1,189 @@
+"""Removes a path's text from the store. Who changed it and when stays, and so do its numbers."""
+
+import json
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
+
+from ..backend import Backend
+from ..changes import Written
+from ..ledger import drafts
+from ..ledger.sql import Sql, inside, marks
+from ..local import upkeep as local
+from ..local.backend import LocalBackend
+from ..paths import within
+from ..progress import Progress, silent
+from .sweep import sweep
+from .turns import PATHS_A_TURN, ROWS_A_TURN, Turns
+
+_NO_END = 1 << 62
+
+
+class Stay(NamedTuple):
+    """The numbers from `start` and below `end`, for which one file was at a path."""
+
+    path: str
+    start: int = 0
+    end: int = _NO_END
+
+
+@dataclass(slots=True)
+class Forgetting:
+    place: str
+    paths: list[str]
+    """Those at the place, and the earlier and later names of their files."""
+    versions: list[int]
+    drafts: list[str]
+    same_bytes: list[str]
+    """Other paths whose history holds one of the same texts, which stay."""
+    stays: list[Stay]
+
+
+def plan(backend: Backend, place: str) -> Forgetting:
+    """What would go. This reads no file, since that would store its text."""
+    with backend.tables() as sql:
+        below, bounds = inside("path", place)
+        here = f"path = ? OR ({below})"
+        own = sql.rows(f"SELECT path FROM heads WHERE {here}", [place, *bounds])
+        stays = _stays(sql, [path for (path,) in own])
+        ids: set[int] = set()
+        digests: set[bytes] = set()
+        for stay in stays:
+            for row, digest, size in _held(backend, sql, stay):
+                ids.add(row)
+                digests.update([digest] if size else [])
+        paths = sorted({stay.path for stay in stays})
+        query = "SELECT draft FROM draft_paths WHERE "
+        names = {name for (name,) in sql.rows(query + here, [place, *bounds])}
+        for path in paths:
+            if not within(path, place):
+                names.update(name for (name,) in sql.rows(query + "path = ?", [path]))
+        others = sorted(_holders(sql, digests).difference(paths))
+        return Forgetting(place, paths, sorted(ids), sorted(names), others, stays)
+
+
+def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetting:
+    """Returns what went, which may be more than a plan said if servers have written since."""
+    with Turns(backend, progress) as turns:
+        found = plan(backend, place)
+        if isinstance(backend, LocalBackend):
+            local.drop_displaced(backend, found.paths)
+        # Heads first: from then on, no new version can share an old text or build on one.
+        ids = _clear_heads(turns, found.stays)
+        found.versions = sorted(ids)
+        for batch in turns.batches("Forgetting versions", found.versions):
+            with turns.turn() as sql:
+                clear = "UPDATE versions SET blob = NULL, note = NULL"
+                sql.run(f"{clear} WHERE id IN ({marks(batch)})", batch)
+        for names in turns.batches("Dropping drafts", found.drafts, PATHS_A_TURN):
+            with turns.turn() as sql:
+                for name in names:
+                    drafts.remove(sql, name)
+        _clear_replays(turns, set(found.paths))
+        sweep(turns)
+    if isinstance(backend, LocalBackend):
+        local.rewrite(backend)
+    else:
+        backend.reclaim()
+    return found
+
+
+def _stays(sql: Sql, own: Collection[str]) -> list[Stay]:
+    """All of these paths, and of other paths just the parts when the same files were there."""
+    moves: dict[tuple[int, str, str], tuple[int, int]] = {}
+    for commit, path, number, other, arrived, others_number in sql.rows(
+        "SELECT v.commit_id, v.path, v.number, v.other, v.digest IS NOT NULL,"
+        " COALESCE(o.number, 0) FROM versions v"
+        " LEFT JOIN versions o ON o.commit_id = v.commit_id AND o.path = v.other"
+        " WHERE v.other IS NOT NULL AND v.number IS NOT NULL"
+    ):
+        if arrived:
+            moves[commit, other, path] = others_number, number
+        else:
+            moves[commit, path, other] = number, others_number
+    cuts: defaultdict[str, list[int]] = defaultdict(lambda: [0, _NO_END])
+    for (_, source, target), (left, arrived) in moves.items():
+        cuts[source].append(left)
+        cuts[target].append(arrived)
+    for numbers in cuts.values():
+        numbers.sort()
+
+    def stay_at(path: str, number: int) -> Stay:
+        index = bisect_right(cuts[path], number)
+        return Stay(path, cuts[path][index - 1], cuts[path][index])
+
+    linked: defaultdict[Stay, list[Stay]] = defaultdict(list)
+    for (_, source, target), (left, arrived) in moves.items():
+        if left:  # Else all that came before it has been pruned.
+            before, after = stay_at(source, left - 1), stay_at(target, arrived)
+            linked[before].append(after)
+            linked[after].append(before)
+    whole = set(own)
+    pending = [stay for stay in linked if stay.path in whole]
+    reached = set(pending)
+    while pending:
+        fresh = set(linked[pending.pop()]) - reached
+        reached |= fresh
+        pending += fresh
+    return sorted([*map(Stay, whole), *(stay for stay in reached if stay.path not in whole)])
+
+
+def _holders(sql: Sql, digests: Collection[bytes]) -> set[str]:
+    found: set[str] = set()
+    query = "SELECT id, path, digest FROM versions WHERE id > ? AND blob IS NOT NULL ORDER BY id"
+    last = 0
+    while digests and (rows := sql.rows(f"{query} LIMIT 20000", [last])):
+        found.update(path for _, path, digest in rows if digest in digests)
+        last = rows[-1][0]
+    return found
+
+
+def _clear_heads(turns: Turns, stays: list[Stay]) -> set[int]:
+    """Returns all the versions to clear, up to those heads."""
+    ids: set[int] = set()
+    for batch in turns.batches("Forgetting current texts", stays, PATHS_A_TURN):
+        with turns.turn() as sql:
+            for stay in batch:
+                if rows := _held(turns.backend, sql, stay):
+                    ids.update(row[0] for row in rows)
+                    sql.run("UPDATE versions SET blob = NULL WHERE id = ?", rows[-1][:1])
+    return ids
+
+
+def _held(backend: Backend, sql: Sql, stay: Stay) -> list[Any]:
+    """The versions with a text or a note, oldest first."""
+    # Where the store holds the files too, a head's text is the file itself.
+    spare = "" if isinstance(backend, LocalBackend) else "AND (h.path IS NULL OR v.digest IS NULL)"
+    return sql.rows(
+        "SELECT v.id, v.digest, v.size FROM versions v"
+        " LEFT JOIN heads h ON h.path = v.path AND h.version = v.id"
+        " WHERE v.path = ? AND v.number >= ? AND v.number < ?"
+        f" AND (v.blob IS NOT NULL OR v.note IS NOT NULL) {spare} ORDER BY v.number",
+        stay,
+    )
+
+
+def _clear_replays(turns: Turns, paths: Collection[str]) -> None:
+    """Their diffs go. The keys stay, or a retried write would land twice."""
+    last = ""
+    while True:
+        with turns.backend.tables() as sql:
+            query = "SELECT key, result FROM replays WHERE key > ? ORDER BY key LIMIT ?"
+            rows = sql.rows(query, [last, ROWS_A_TURN])
+        if not rows:
+            return
+        last = rows[-1][0]
+        cleared: list[tuple[str, str]] = []
+        for key, result in rows:
+            files, *rest = json.loads(result)
+            written = [Written(*each) for each in files]
+            if telling := [each for each in written if each.diff and each.path in paths]:
+                for each in telling:
+                    each.diff = None
+                cleared.append((json.dumps([[astuple(each) for each in written], *rest]), key))
+        if cleared:
+            with turns.turn() as sql:
+                for row in cleared:
+                    sql.run("UPDATE replays SET result = ? WHERE key = ?", row)

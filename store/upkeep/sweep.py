@@ -1,0 +1,126 @@
+"""Removes the blobs that no version refers to, and re-packs the deltas that were built on them.
+
+A new version only ever shares its head's blob, so a blob that has no version never gets one. A new
+delta is built on its head's blob too, except that a run of appends reaches back to its own start.
+Such runs are ended first. From then on nothing new can lead to the dead blobs.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..digest import digest_of
+from ..ledger import blobs
+from ..ledger.sql import Sql, marks
+from ..records import Packed
+from .turns import PATHS_A_TURN, ROWS_A_TURN, Turns
+
+_BYTES_A_TURN = 16 * 1024 * 1024
+_KEPT_COLUMNS = "digest, size, base, keep_start, keep_end, data, depth, work"
+_APPENDED = (
+    "SELECT h.path, v.id, v.blob FROM heads h JOIN versions v ON v.id = h.version"
+    " JOIN blobs b ON b.id = v.blob WHERE b.appends > 0"
+)
+
+
+class Link(NamedTuple):
+    base: int | None
+    appends: int
+    stored: int
+
+
+def links_of(sql: Sql) -> dict[int, Link]:
+    rows = sql.rows("SELECT id, base, appends, length(data) FROM blobs ORDER BY id")
+    return {row[0]: Link(*row[1:]) for row in rows}
+
+
+def by_weight(ids: Sequence[int], links: Mapping[int, Link]) -> Iterator[Sequence[int]]:
+    """Batches that are bounded in bytes too."""
+    start = weight = 0
+    for end, blob in enumerate(ids, 1):
+        weight += links[blob].stored
+        if weight >= _BYTES_A_TURN or end - start == ROWS_A_TURN or end == len(ids):
+            yield ids[start:end]
+            start, weight = end, 0
+
+
+def sweep(turns: Turns) -> None:
+    while dead := _dead(turns):
+        with turns.backend.tables() as sql:
+            heads = sql.rows(_APPENDED)
+            links = links_of(sql)
+        if exposed := [path for path, _, blob in heads if _run_meets(blob, links, dead)]:
+            _end_runs(turns, exposed)
+        else:
+            _repack(turns, links, dead)
+            _delete(turns, links, dead)
+            return
+
+
+def _dead(turns: Turns) -> set[int]:
+    # A commit under way has stored its texts, but not yet its versions. In a turn there is none.
+    with turns.turn() as sql:
+        top = sql.rows("SELECT COALESCE(MAX(id), 0) FROM blobs")[0][0]
+    with turns.backend.tables() as sql:
+        dead = {blob for (blob,) in sql.rows("SELECT id FROM blobs WHERE id <= ?", [top])}
+        return dead.difference(blob for (blob,) in sql.rows("SELECT blob FROM versions"))
+
+
+def _run_meets(blob: int | None, links: Mapping[int, Link], dead: Collection[int]) -> bool:
+    while blob is not None and blob not in dead and blob in links and links[blob].appends:
+        blob = base if (base := links[blob].base) and base < blob else None
+    return blob in dead
+
+
+def _end_runs(turns: Turns, paths: Sequence[str]) -> None:
+    """Give each head a copy of its blob that is in no run. Plans from the old one are raced."""
+    for batch in turns.batches("Ending runs of appends", paths, PATHS_A_TURN):
+        with turns.turn() as sql:
+            for _, version, blob in sql.rows(f"{_APPENDED} AND h.path IN ({marks(batch)})", batch):
+                (row,) = sql.rows(f"SELECT {_KEPT_COLUMNS} FROM blobs WHERE id = ?", [blob])
+                copy = blobs.save(sql, row[0], row[1], Packed(*row[2:]))
+                sql.run("UPDATE versions SET blob = ? WHERE id = ?", [copy, version])
+
+
+def _repack(turns: Turns, links: Mapping[int, Link], dead: Collection[int]) -> None:
+    """In place, so that versions and deltas that refer to a blob need not change."""
+    roots: dict[int, int] = {}
+    for blob, link in links.items():
+        roots[blob] = roots.get(link.base or blob, blob)
+    orphans = [blob for blob, link in links.items() if link.base in dead and blob not in dead]
+    orphans.sort(key=lambda blob: (roots[blob], blob))
+    packs: list[tuple[int, Packed]] = []
+    last, old, weight = 0, None, 0
+    for done, blob in enumerate(orphans, 1):
+        with turns.backend.tables() as sql:
+            digests = sql.rows("SELECT digest FROM blobs WHERE id = ?", [blob])
+            text = turns.backend.blobs.load(sql, blob, digests[0][0]) if digests else None
+            # One that does not load is damaged already, which `verify` reports.
+            if text is not None:
+                # A run of appends leaves several, which would each hold the whole file.
+                base = last if roots.get(last) == roots[blob] else None
+                packs.append((blob, blobs.pack(sql, text, base, old)))
+                last, old, weight = blob, text, weight + len(packs[-1][1].data)
+        if weight >= _BYTES_A_TURN or len(packs) == ROWS_A_TURN or done == len(orphans):
+            with turns.turn() as sql:
+                for each, packed in packs:
+                    sql.run(
+                        "UPDATE blobs SET base = ?, keep_start = ?, keep_end = ?, data = ?,"
+                        " depth = ?, work = ?, appends = ? WHERE id = ?",
+                        [*packed, each],
+                    )
+            packs, weight = [], 0
+        turns.progress("Re-packing", done, len(orphans))
+
+
+def _delete(turns: Turns, links: Mapping[int, Link], dead: set[int]) -> None:
+    # SQLite would use the highest id again, and a plan made before could mistake the new blob
+    # for the old. An empty one holds the place until the next sweep.
+    if max(links, default=0) in dead:
+        with turns.turn() as sql:
+            blobs.save(sql, digest_of(b""), 0, blobs.pack(sql, b""))
+    done = 0
+    # Newest first, so that no delta is ever left without its base.
+    for batch in by_weight(sorted(dead.intersection(links), reverse=True), links):
+        with turns.turn() as sql:
+            sql.run(f"DELETE FROM blobs WHERE id IN ({marks(batch)})", batch)
+        turns.progress("Dropping texts", done := done + len(batch), len(dead))

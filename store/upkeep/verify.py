@@ -1,0 +1,166 @@
+"""Checks the database, the tables against each other, and every text against its hash."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from zstandard import ZstdError
+
+from ..backend import Backend
+from ..changes import Batch
+from ..digest import BLOCK, digest_of, extend_digest
+from ..errors import GateError
+from ..ledger import drafts
+from ..ledger.blobs import Blobs
+from ..ledger.deltas import decompress
+from ..ledger.sql import Sql, marks
+from ..progress import Progress, silent
+from .sweep import Link, by_weight, links_of
+
+MOST_LISTED = 100
+
+_VERSION = "SELECT v.path, v.number FROM versions v"
+# Each is one statement, and so of one moment, whatever servers do meanwhile.
+_RULES = {
+    "has lost its text": f"{_VERSION} LEFT JOIN blobs b ON b.id = v.blob"
+    " WHERE v.blob IS NOT NULL AND b.id IS NULL",
+    "does not match its text's hash or size": f"{_VERSION} JOIN blobs b ON b.id = v.blob"
+    " WHERE v.digest IS NULL OR b.digest != v.digest OR b.size != v.size",
+    "is in no known commit": f"{_VERSION} LEFT JOIN audit a ON a.id = v.commit_id"
+    " WHERE v.commit_id > 0 AND a.id IS NULL",
+    "is the newest, but not the head": "SELECT n.path, n.number FROM"
+    " (SELECT path, MAX(number) AS number FROM versions WHERE number > 0 GROUP BY path) n"
+    " LEFT JOIN heads h ON h.path = n.path LEFT JOIN versions v ON v.id = h.version"
+    " WHERE v.id IS NULL OR v.path != n.path OR v.number != n.number",
+    "has lost its head": "SELECT h.path, NULL FROM heads h"
+    " LEFT JOIN versions v ON v.id = h.version WHERE v.id IS NULL",
+}
+
+
+@dataclass(slots=True)
+class Findings:
+    versions: int = 0
+    texts: int = 0
+    drafts: int = 0
+    problems: list[str] = field(default_factory=list[str])
+
+
+def verify(backend: Backend, progress: Progress = silent) -> Findings:
+    findings = Findings()
+    try:
+        findings.problems += backend.check()
+        with backend.tables() as sql:
+            findings.versions = sql.rows("SELECT COUNT(*) FROM versions")[0][0]
+            for done, (fault, query) in enumerate(_RULES.items(), 1):
+                rows = sql.rows(f"{query} LIMIT ?", [MOST_LISTED])
+                findings.problems += (f"{_name(*row)} {fault}." for row in rows)
+                progress("Checking tables", done, len(_RULES))
+            _check_texts(sql, findings, progress)
+            _check_drafts(sql, findings, progress)
+    except GateError as error:
+        if error.code != "io_error":
+            raise
+        findings.problems.append(error.message)
+    return findings
+
+
+def _check_texts(sql: Sql, findings: Findings, progress: Progress) -> None:
+    """Walks each tree of deltas on one buffer, and takes changes back to get to the next branch."""
+    links = links_of(sql)
+    order = _depth_first(links)
+    branches = Counter(link.base for link in links.values())
+    failed: set[int] = set()
+    damaged = set(links).difference(order)  # Their chains lead to no whole text.
+    text, forks = bytearray(), 0  # With no branch left to come back to, old text is not kept.
+    # For each blob down to the latest: its id and digest, and how to get back to its base's text.
+    trail: list[tuple[int, bytes, slice, bytes]] = []
+    for done, (blob, row) in enumerate(_rows(sql, order, links), 1):
+        base = links[blob].base
+        progress("Checking texts", done, len(order))
+        if base in failed:
+            failed.add(blob)
+            damaged.update([blob] if base in damaged else [])
+            continue
+        if base is None:
+            text, trail, forks = bytearray(), [], 0
+        while trail and trail[-1][0] != base:
+            _, _, span, old = trail.pop()
+            text[span] = old
+        forks -= base is not None
+        try:
+            if row is None or row[0] != base:
+                raise ValueError
+            digest, size, keep_start, keep_end, data = row[1:]
+            end = len(text) - keep_end
+            old = bytes(text[keep_start:end])
+            new = decompress(data, old)
+            if trail and keep_start == end == len(text):
+                found = extend_digest(trail[-1][1], bytes(text[end - end % BLOCK :]), new)
+                text += new
+            else:
+                text[keep_start:end] = new
+                found = digest_of(bytes(text))
+            span = slice(keep_start, keep_start + len(new))
+            trail.append((blob, digest, span, old if forks else b""))
+            if (found, len(text)) != (digest, size):
+                raise ValueError
+            forks += branches[blob]
+        except (ZstdError, ValueError, TypeError, MemoryError):
+            failed.add(blob)
+            damaged.update([blob] if _is_damaged(sql, blob) else [])
+    findings.texts = len(links)
+    listed = sorted(damaged)[: 5 * MOST_LISTED]
+    if listed:
+        query = f"{_VERSION} WHERE v.blob IN ({marks(listed)}) ORDER BY 1, 2 LIMIT ?"
+        rows = sql.rows(query, [*listed, MOST_LISTED])
+        findings.problems.append(f"Texts that do not unpack to their hash: {len(damaged)}.")
+        findings.problems += (f"{_name(*row)} is damaged." for row in rows)
+
+
+def _depth_first(links: Mapping[int, Link]) -> list[int]:
+    deltas: defaultdict[int | None, list[int]] = defaultdict(list)
+    for blob in reversed(list(links)):
+        deltas[links[blob].base].append(blob)
+    order: list[int] = []
+    stack = deltas[None]
+    while stack:
+        order.append(stack.pop())
+        stack += deltas.get(order[-1], ())
+    return order
+
+
+def _rows(sql: Sql, order: list[int], links: Mapping[int, Link]) -> Iterator[tuple[int, Any]]:
+    columns = "id, base, digest, size, keep_start, keep_end, data"
+    for batch in by_weight(order, links):
+        rows = sql.rows(f"SELECT {columns} FROM blobs WHERE id IN ({marks(batch)})", batch)
+        found = {row[0]: row[1:] for row in rows}
+        yield from ((blob, found.get(blob)) for blob in batch)
+
+
+def _is_damaged(sql: Sql, blob: int) -> bool:
+    """A second look, since a prune or an undone commit may have changed the chain meanwhile."""
+    for digest, size in sql.rows("SELECT digest, size FROM blobs WHERE id = ?", [blob]):
+        try:
+            text = Blobs().load(sql, blob, digest)
+        except (ValueError, TypeError, MemoryError):
+            return True
+        gone = not sql.rows("SELECT 1 FROM blobs WHERE id = ?", [blob])
+        return not gone and (text is None or len(text) != size)
+    return False
+
+
+def _check_drafts(sql: Sql, findings: Findings, progress: Progress) -> None:
+    names = sql.rows("SELECT id FROM drafts")
+    findings.drafts = len(names)
+    for done, (name,) in enumerate(names, 1):
+        try:
+            if draft := drafts.get(sql, name):
+                Batch.unpack(draft.body)
+        except (ZstdError, ValueError, TypeError, MemoryError):
+            findings.problems.append(f"Draft {name} is damaged.")
+        progress("Checking drafts", done, len(names))
+
+
+def _name(path: str, number: int | None) -> str:
+    return f"Number {number} of {path}" if number else path
