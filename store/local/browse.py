@@ -1,25 +1,88 @@
 """Looking through folders, without making versions of what is there."""
 
 import os
+import stat
+import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..limits import MAX_FILE_BYTES
 from ..records import Child
+from . import disk, platform
+
+_LARGE_FOLDER = 1000
+_FOLDERS_KEPT = 8
+_KEPT_SECONDS = 60
+_TICK_NS = 50 * 10**6
+_FIRST_READ = 64 * 1024
+_TO_READ = os.O_RDONLY | platform.PLAIN_FILE
+
+_large: dict[str, tuple[str, float, list[Child]]] = {}
 
 
 def children(folder: str) -> list[Child]:
+    """A large folder that has not changed gives the same list again, so leave it as it is."""
     try:
+        now, found = time.time_ns(), os.stat(folder)
+        stamp, expires, listed = _large.get(folder) or ("", 0.0, [])
+        if stamp == disk.stamp_of(found) and time.monotonic() < expires:
+            return listed
         with os.scandir(folder) as entries:
-            return [_child(entry) for entry in entries]
+            listed = [_child(entry) for entry in entries]
     except (FileNotFoundError, NotADirectoryError):
         return []
+    if len(listed) >= _LARGE_FOLDER and _will_show_change(found, now):
+        if len(_large) >= _FOLDERS_KEPT:
+            _large.clear()
+        _large[folder] = (disk.stamp_of(found), time.monotonic() + _KEPT_SECONDS, listed)
+    return listed
 
 
 def details(paths: Sequence[str]) -> list[tuple[int, float] | None]:
-    raise NotImplementedError
+    return [_size_and_time(path) for path in paths]
 
 
 def peek(paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
-    raise NotImplementedError
+    return ((path, contents(path)) for path in paths)
+
+
+def contents(path: str) -> bytes | str:
+    """A file's bytes, or why not."""
+    try:
+        fd = os.open(path, _TO_READ)
+        try:
+            # Most files end within this, which spares asking for the size. A pipe refuses it.
+            data = platform.read_at(fd, _FIRST_READ, 0)
+            return data if len(data) < _FIRST_READ else _whole(fd)
+        finally:
+            os.close(fd)
+    except FileNotFoundError:
+        return "gone"
+    except OSError:
+        return "unreadable"
+
+
+def _whole(fd: int) -> bytes | str:
+    found = os.fstat(fd)
+    if not stat.S_ISREG(found.st_mode):
+        return "unreadable"
+    if found.st_size > MAX_FILE_BYTES:
+        return "too large"
+    return disk.read_all(fd, found.st_size)
+
+
+def _size_and_time(path: str) -> tuple[int, float] | None:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return None
+    return found.st_size, found.st_mtime
+
+
+def _will_show_change(found: os.stat_result, now: int) -> bool:
+    """Whether any later change gives a folder another stamp. Round stamps mean a coarse clock."""
+    changed = platform.changed_ns(found)
+    return sys.platform != "win32" and changed % 10**7 != 0 and now - changed > _TICK_NS
 
 
 def _child(entry: os.DirEntry[str]) -> Child:

@@ -10,6 +10,7 @@ from ..ledger.sql import Sql
 from ..limits import MAX_FILE_BYTES
 from ..paths import is_secret
 from ..records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry, Packed, State
+from . import coverage
 
 
 def has_changed(state: State) -> bool:
@@ -32,19 +33,27 @@ def pack(sql: Sql, texts: Blobs, state: State) -> Packed | None:
     return blobs.pack(sql, state.data, head and head.blob, texts.text_of(sql, head))
 
 
-def next_entry(state: State, now: float, commit: int = 0) -> Entry:
-    """The version that a changed state becomes."""
+def next_entry(state: State, now: float, commit: int = 0, *, new: bool = False) -> Entry:
+    """The version that a changed state becomes. A file with no history is `new`, or just seen."""
     if state.head is None:
-        action = SEEN
+        action = "create" if new else SEEN
     else:
         action = "delete" if not state.digest else "write" if state.head.digest else "create"
     what = (None, state.size, state.digest, None, None)
     return Entry(0, state.path, state.number + 1, commit, now, OUTSIDE, action, *what)
 
 
-def record(sql: Sql, states: Sequence[State], packed: Mapping[str, Packed | None]) -> list[Entry]:
-    """Make the states their paths' heads, as one commit. First sightings belong to none."""
+def record(
+    sql: Sql, states: Sequence[State], packed: Mapping[str, Packed | None], joining: int = 0
+) -> list[Entry]:
+    """Make the states their paths' heads, as one commit. First sightings belong to none.
+
+    They become part of the commit `joining`, if nothing has happened since.
+    """
     now, commit = sql.now(), 0
+    if joining and not sql.rows("SELECT 1 FROM audit WHERE id > ? LIMIT 1", [joining]):
+        commit = joining
+    new = coverage.covered(sql, [state.path for state in states if state.head is None])
     heads: list[Entry] = []
     for state in states:
         text = packed.get(state.path)
@@ -53,7 +62,9 @@ def record(sql: Sql, states: Sequence[State], packed: Mapping[str, Packed | None
             sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, state.head.id])
             heads.append(state.head._replace(blob=blob))
             continue
-        entry = next_entry(state, now)._replace(blob=blob)
+        entry = next_entry(state, now, new=state.path in new)
+        if blob:
+            entry = entry._replace(blob=blob)
         if entry.action != SEEN:
             commit = commit or _new_commit(sql, state.path, now)
             entry = entry._replace(commit=commit)

@@ -1,0 +1,103 @@
+"""Patterns in git's syntax. pathspec translates them, and RE2 matches them all in one pass."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+from unicodedata import normalize
+
+from .errors import GateError
+from .limits import MAX_PATH_CHARS
+
+_MOST_ALTERNATIVES = 64
+_BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
+_ALL_INSIDE = re.compile(r"/\*\*(/?) *\Z")
+
+
+class Patterns:
+    """Each speaks of a name itself, never of what is below it. A folder's name ends in `/`."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+        re2: Any = import_module("re2")
+        options = re2.Options()
+        options.log_errors, options.dot_nl, options.max_mem = False, True, 64 << 20
+        self._set = re2.Set.FullMatchSet(options)
+        self._selects: list[bool] = []
+        for line in lines:
+            # As in git, a malformed pattern matches nothing.
+            with suppress(ValueError, re2.error):
+                line = _ALL_INSIDE.sub(r"/**/*\1", normalize("NFC", line[:MAX_PATH_CHARS]))
+                regex, selects = GitIgnoreSpecPattern.pattern_to_regex(line)
+                if regex:
+                    self._set.Add(regex if regex.startswith("^") else ".*" + regex)
+                    self._selects.append(bool(selects))
+        try:
+            self._set.Compile()
+        except re2.error:
+            raise GateError("too_large", "The patterns are too many or too long.") from None
+
+    def __len__(self) -> int:
+        return len(self._selects)
+
+    def verdict(self, name: str) -> bool | None:
+        """What the last pattern that matches says: False if it starts with `!`."""
+        if not name.isascii():
+            name = normalize("NFC", name)
+        matched: list[int] | None = self._set.Match(name.encode(errors="replace"))
+        return self._selects[max(matched)] if matched else None
+
+
+class Glob:
+    """A caller's pattern, with `{a,b}`, for names relative to a folder."""
+
+    def __init__(self, glob: str, folder_names: Iterable[str]) -> None:
+        """A pattern may also start with one of the folder's own names."""
+        self._negated = glob.startswith("!")
+        forms = [re.sub(r"\A\./", "/", each) for each in _expand(glob.removeprefix("!"))]
+        stems = [name.rstrip("/") + "/" for name in folder_names]
+        forms += [
+            "/" + each[len(stem) :] for each in forms for stem in stems if each.startswith(stem)
+        ]
+        # Only in a .gitignore does `#` start a comment.
+        self._names = Patterns(re.sub(r"\A#", r"\\#", each) for each in forms)
+        self._ways = Patterns(way for each in forms for way in _ways_to(each))
+        if not self._names:
+            raise GateError(
+                "invalid_arguments", "`glob` is malformed. Examples: *.py, src/**/*.{js,ts}."
+            )
+
+    def selects(self, name: str) -> bool:
+        return bool(self._names.verdict(name)) != self._negated
+
+    def may_select_below(self, folder: str) -> bool:
+        if self._negated:
+            return not self._names.verdict(folder)
+        return bool(self._ways.verdict(folder))
+
+
+def _expand(glob: str) -> list[str]:
+    done: list[str] = []
+    pending = [glob]
+    while pending:
+        if braces := _BRACES.search(each := pending.pop()):
+            start, end = each[: braces.start()], each[braces.end() :]
+            pending += (start + middle + end for middle in braces[1].split(","))
+        else:
+            done.append(each)
+        if len(done) + len(pending) > _MOST_ALTERNATIVES:
+            raise GateError("too_large", f"`glob` has over {_MOST_ALTERNATIVES} alternatives.")
+    return done
+
+
+def _ways_to(glob: str) -> list[str]:
+    """Patterns for the folders that lead to a pattern's matches."""
+    if "/" not in glob.rstrip("/"):
+        return ["*/"]
+    parts = glob.strip("/").split("/")
+    if len(parts) > 8:
+        parts[7:] = ["**"]
+    last = len(parts) if parts[-1] == "**" else len(parts) - 1
+    return [f"/{'/'.join(parts[:count])}/" for count in range(1, last + 1)]
