@@ -4,7 +4,6 @@ A folder's URI stands for everything below it. Nothing is watched until somebody
 """
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -23,15 +22,17 @@ from .resources import Context, Reach, answer, path_of
 
 MAX_SUBSCRIPTIONS = 200
 
-_LEAST_PAUSE_SECONDS = 0.1
-_PAUSE_A_LOOK = 4
-"""Every commit wakes every subscription. Pausing keeps their looks from slowing the tools."""
+_PAUSE_SECONDS = 0.1
+_REST_A_LOOK = 9
+_LONGEST_REST_SECONDS = 1.0
 _STATE = "casgate.subscriptions"
 
 
 class Subscriptions:
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
+        self._turn = anyio.Lock()
+        self._rested = 0.0
 
     async def listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams
@@ -47,7 +48,7 @@ class Subscriptions:
         async with anyio.create_task_group() as tasks:
             for uri, tracker in trackers.items():
                 tell = partial(bus.publish, ResourceUpdated(uri))
-                tasks.start_soon(_follow, workspace, tracker, tell)
+                tasks.start_soon(self._follow, workspace, tracker, tell)
             params = params.model_copy(update={"notifications": honoured})
             result = await ListenHandler(bus)(context, params)
             tasks.cancel_scope.cancel()
@@ -63,7 +64,7 @@ class Subscriptions:
         if uri not in followers:
             _check_count(len(followers) + 1)
             tell = partial(context.session.send_resource_updated, uri)
-            followers[uri] = asyncio.create_task(_follow(workspace, tracker, tell))
+            followers[uri] = asyncio.create_task(self._follow(workspace, tracker, tell))
         return types.EmptyResult()
 
     async def unsubscribe(
@@ -73,22 +74,30 @@ class Subscriptions:
             follower.cancel()
         return types.EmptyResult()
 
+    async def _follow(
+        self, workspace: Workspace, tracker: Tracker, tell: Callable[[], Awaitable[None]]
+    ) -> None:
+        async with workspace.backend.watch(tracker.path) as wake:
+            scan = True
+            while True:
+                try:
+                    if await self._look(tracker, scan):
+                        await tell()
+                except GateError:
+                    await anyio.sleep(1)  # A busy or failing store may recover, and rings no bell.
+                    continue
+                await anyio.sleep(_PAUSE_SECONDS)
+                scan = bool(await wake())
 
-async def _follow(
-    workspace: Workspace, tracker: Tracker, tell: Callable[[], Awaitable[None]]
-) -> None:
-    async with workspace.backend.watch(tracker.path) as wake:
-        while True:
-            start = time.monotonic()
-            try:
-                if await in_thread("subscriptions", tracker.has_changed):
-                    await tell()
-            except GateError:
-                await anyio.sleep(1)  # A busy or failing store may recover, and rings no bell.
-                continue
-            took = time.monotonic() - start
-            await anyio.sleep(max(_LEAST_PAUSE_SECONDS, min(_PAUSE_A_LOOK * took, 5)))
-            await wake()
+    async def _look(self, tracker: Tracker, scan: bool) -> bool:
+        """Every commit wakes every subscription, so they take turns, and leave the tools room."""
+        async with self._turn:
+            await anyio.sleep_until(self._rested)
+            start = anyio.current_time()
+            changed = await in_thread("subscriptions", partial(tracker.has_changed, scan))
+            end = anyio.current_time()
+            self._rested = end + min(_REST_A_LOOK * (end - start), _LONGEST_REST_SECONDS)
+            return changed
 
 
 def _trackers(workspace: Workspace, uris: list[str]) -> dict[str, Tracker]:

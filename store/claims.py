@@ -17,9 +17,10 @@ from . import refusals
 from .access import Access
 from .errors import GateError
 from .ledger import claims
-from .ledger.claims import Claim, touching, upwards
+from .ledger.claims import Claim, touching
 from .ledger.sql import Sql
 from .limits import MAX_AGENT_CHARS, MAX_CHANGES
+from .paths import upwards
 from .validate import check_agent, check_note
 from .view import View
 

@@ -36,9 +36,9 @@ class Lookout:
             since = workspace.look(self._version)
         self.since = since
 
-    def look(self) -> Sighting:
+    def look(self, scan: bool) -> Sighting:
         if number_in(self.since) is None:
-            history = _history(self._workspace, self._name, self.since)
+            history = _history(self._workspace, self._name, self.since, scan)
             return Sighting(bool(history.versions), history=history)
         # A name that led nowhere may have come into being with its accents in the other form.
         self.path = self._workspace.access.resolve(self._name, above=True)
@@ -83,9 +83,9 @@ class Tracker:
         self.path = workspace.access.resolve(name, above=True)
         self._digest: bytes | None = None
         self._cursor: str | None = None
-        self.has_changed()
+        self.has_changed(True)
 
-    def has_changed(self) -> bool:
+    def has_changed(self, scan: bool) -> bool:
         workspace, path = self._workspace, self.path
         is_folder, digest = workspace.look(
             lambda view: (
@@ -97,7 +97,7 @@ class Tracker:
         # Should the store be replaced, the cursor is void, and the next look starts afresh.
         since, self._cursor, self._digest = self._cursor, None, digest
         if is_folder:
-            history = _history(workspace, self._name, since)
+            history = _history(workspace, self._name, since, scan)
             self._cursor = history.cursor
             changed = changed or bool(history.versions)
         return changed
@@ -108,7 +108,8 @@ def _is_folder(view: View, path: str) -> bool:
     return only_leads_in or view.state(path, lazy=True).kind == "folder"
 
 
-def _history(workspace: Workspace, name: str, since: str | None) -> History:
-    history = workspace.history(name, Query(None if since else 1, since=since, flags=False))
+def _history(workspace: Workspace, name: str, since: str | None, scan: bool = True) -> History:
+    query = Query(None if since else 1, since=since, flags=False, scan=scan)
+    history = workspace.history(name, query)
     history.conflicts = []
     return history

@@ -23,7 +23,8 @@ def until(condition):
 
 
 def watching():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("casgate")]
+    names = ("casgate store poller", "casgate disk watch")
+    return [thread for thread in threading.enumerate() if thread.name in names]
 
 
 @pytest.fixture
@@ -218,6 +219,19 @@ def test_a_folder_wait_sees_a_new_file_in_a_new_folder(local, folder, settled):
     settled.settle()
     save(folder / "x/y/a", "two\n")
     assert result()["paths"] == ["x/y/a"]
+
+
+def test_a_commit_is_looked_for_without_scanning_the_folder(local, settled, monkeypatch):
+    local.put("d/a", "one\n")
+    result, looks = settled(local, "d"), []
+    history = local.workspace.history
+    monkeypatch.setattr(
+        local.workspace, "history", lambda name, query: looks.append(query) or history(name, query)
+    )
+    local.put("elsewhere", "x")
+    until(lambda: any(not query.scan for query in looks))
+    local.put("d/a", "two\n")
+    assert result()["paths"] == ["d/a"]
 
 
 def test_links_are_not_followed_out_of_a_watched_folder(folder, tmp_path):

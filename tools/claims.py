@@ -39,7 +39,7 @@ async def claim_files(caller: Caller, args: ClaimFiles) -> Reply:
         grant = await in_thread("claims", application.attempt)
         if not grant and args.wait:
             grant = await wait_until(
-                application.attempt,
+                lambda _: application.attempt(),
                 access.backend,
                 None,
                 "claims",

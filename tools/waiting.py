@@ -29,8 +29,8 @@ async def wait_for_change(caller: Caller, args: WaitForChange) -> Reply:
     lookout = await in_thread("starts", lambda: Lookout(workspace, args.path, args.since or None))
     latest: list[Sighting] = []
 
-    def look() -> Sighting | None:
-        latest[:] = [lookout.look()]
+    def look(scan: bool) -> Sighting | None:
+        latest[:] = [lookout.look(scan)]
         return latest[0] if latest[0].changed else None
 
     lane = "folders" if lookout.is_folder else "files"

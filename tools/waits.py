@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, TypeVar
 
 import anyio
@@ -33,7 +34,7 @@ async def in_thread(lane: Lane, job: Callable[[], T]) -> T:
 
 
 async def wait_until(
-    look: Callable[[], T | None],
+    look: Callable[[bool], T | None],
     backend: Backend,
     path: str | None,
     lane: Lane,
@@ -43,15 +44,18 @@ async def wait_until(
 ) -> T | None:
     """The first answer that `look` gives, or None. The last look is after the time has run out.
 
+    `look` is told whether to scan for changes from outside, which is slow in a large folder.
     `patience` says how soon after a look the next is due, even if nothing changes.
     """
-    start = next_report = time.monotonic()
-    deadline = start + seconds
+    start = next_report = rested = time.monotonic()
+    deadline, unscanned = start + seconds, True
     async with backend.watch(path) as wake:
         while True:
-            last = time.monotonic() >= deadline
+            began = time.monotonic()
+            last = began >= deadline
+            scan = last or (unscanned and began >= rested)
             try:
-                found = await in_thread(lane, look)
+                found = await in_thread(lane, partial(look, scan))
             except GateError as error:
                 if error.code != "busy" or last:
                     raise
@@ -59,12 +63,16 @@ async def wait_until(
                 continue
             if found is not None or last:
                 return found
-            due = min(deadline, time.monotonic() + patience())
+            now = time.monotonic()
+            if scan:
+                # However busy the disk is, scans take at most half of the time.
+                unscanned, rested = False, now + (now - began)
+            due = min(deadline, now + patience(), rested if unscanned else deadline)
             while (now := time.monotonic()) < due:
                 if now >= next_report:
                     next_report = now + _PROGRESS_SECONDS
                     if progress:
                         await progress(round(now - start, 3), seconds)
                 with anyio.move_on_after(min(due, next_report) - now):
-                    await wake()
+                    unscanned |= bool(await wake())
                     break

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..paths import upwards
 from .sql import Sql, marks
 
 KEY = "claims"
@@ -44,14 +45,6 @@ def touching(claims: Iterable[Claim], paths: Iterable[str]) -> Iterator[Claim]:
     named = set(paths)
     above = {folder for path in named for folder in upwards(path)}
     return (each for each in claims if each.path in above or named.intersection(upwards(each.path)))
-
-
-def upwards(path: str) -> Iterator[str]:
-    """A path, and every folder above it."""
-    yield path
-    while "/" in path.rstrip("/"):
-        path = path.rpartition("/")[0]
-        yield path if "/" in path else path + "/"
 
 
 def add(

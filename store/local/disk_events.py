@@ -11,8 +11,7 @@ from unicodedata import normalize
 
 import watchfiles
 
-from ..ledger.claims import upwards
-from ..paths import is_temporary, parent
+from ..paths import is_temporary, parent, upwards
 
 # inotify has no recursion. watchfiles would walk the tree for it, through every symbolic link and
 # holding the interpreter's lock, so on Linux each folder is named instead.
@@ -78,17 +77,17 @@ def _watch(paths: Paths, ring: Ring, private: tuple[str, ...]) -> None:
             return
         checked = time.monotonic()
         for batch in batches:
-            if not (now := paths()) or _is_reshaped(batch, folders, anchors):
+            now, changed = paths(), {_slashed(path) for _, path in batch}
+            changed = {p for p in changed if not (is_temporary(p) or f"{p}/".startswith(private))}
+            if changed:
+                ring(_concerned(now, changed))
+            if not now or _is_reshaped(batch, folders, anchors):
                 return
             # No event tells of a folder further up being renamed.
             if now != known or time.monotonic() - checked > _RECHECK_SECONDS:
                 if not anchors.issuperset(map(_anchor, now)):
                     return
                 known, checked = now, time.monotonic()
-            changed = {_slashed(path) for _, path in batch}
-            changed = {p for p in changed if not (is_temporary(p) or f"{p}/".startswith(private))}
-            if changed:
-                ring(_concerned(now, changed))
 
 
 def _anchor(path: str) -> _Anchor:

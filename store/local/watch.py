@@ -8,7 +8,6 @@ everybody once it is in place, which covers whatever happened before.
 import asyncio
 import atexit
 import os
-import sqlite3
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable
@@ -32,23 +31,33 @@ class _Waiter:
         self.path = path
         self._loop = asyncio.get_running_loop()
         self._rung = asyncio.Event()
+        self._outside = False
 
-    def ring(self) -> None:
+    def ring(self, outside: bool) -> None:
         """Safe on any thread."""
+        if self._rung.is_set() and (self._outside or not outside):
+            return  # Its next look is still to come.
         with suppress(RuntimeError):  # Its loop has closed.
-            self._loop.call_soon_threadsafe(self._rung.set)
+            self._loop.call_soon_threadsafe(self._hear, outside)
 
-    async def wake(self) -> None:
+    async def wake(self) -> bool:
         await self._rung.wait()
         self._rung.clear()
+        outside, self._outside = self._outside, False
+        return outside
+
+    def _hear(self, outside: bool) -> None:
+        self._outside |= outside
+        self._rung.set()
 
 
 class _Service:
     """Runs a job on a thread, again and again, for as long as it has waiters."""
 
-    def __init__(self, name: str, job: Callable[[], None]) -> None:
+    def __init__(self, name: str, job: Callable[[], None], *, outside: bool) -> None:
         self._name = name
         self._job = job
+        self._outside = outside
         self._mutex = threading.Lock()
         self._thread: threading.Thread | None = None
         self._waiters: set[_Waiter] = set()
@@ -62,7 +71,7 @@ class _Service:
         chosen = None if paths is None else set(paths)
         for waiter in self.waiters():
             if chosen is None or waiter.path in chosen:
-                waiter.ring()
+                waiter.ring(self._outside)
 
     def add(self, waiter: _Waiter) -> None:
         with self._mutex:
@@ -81,7 +90,7 @@ class _Service:
         while True:
             try:
                 self._job()
-            except (OSError, sqlite3.Error):
+            except Exception:
                 # Waiters look for themselves meanwhile, and so meet the fault or outlast it.
                 self.ring()
                 time.sleep(_RETRY_SECONDS)
@@ -104,8 +113,10 @@ class Watcher:
     def __init__(self, backend: "LocalBackend") -> None:
         self._database = backend.database.path
         self._private = backend.private
-        self._store = _Service("casgate store poller", lambda: asyncio.run(self._poll_store()))
-        self._disk = _Service("casgate disk watch", self._watch_disk)
+        self._store = _Service(
+            "casgate store poller", lambda: asyncio.run(self._poll_store()), outside=False
+        )
+        self._disk = _Service("casgate disk watch", self._watch_disk, outside=True)
 
     @asynccontextmanager
     async def watch(self, path: str | None) -> AsyncGenerator[Wake]:
