@@ -57,6 +57,9 @@ class Planner:
         self.outdated = self._settlement.has_outdated()
         if self.outdated and not self.refused:
             self.refused += self._stale.values()
+        if self.refused:
+            for copy in self._stale:
+                copy.data = None  # It will not land, and the refusal's diff needs the memory.
 
     def kept(self) -> Batch:
         """The request as a draft, each write with the version that it really started from."""

@@ -11,7 +11,7 @@ from typing import Any, Literal, cast
 from ..diff import Block, trim
 from .outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp
 from .rows import line_units
-from .units import Split, Units, as_whole, dotted, record_keys
+from .units import Split, Units, as_whole, dotted, record_keys, sure_id
 
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _KEY = re.compile(rf"({_STRING})[ \t\r\n]*:[ \t\r\n]*")
@@ -19,6 +19,7 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _GAP = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*|([\]}]))")
 _WINDOW = 200_000  # characters given to one call of the decoder, which holds the GIL
 _STRIDE = 32
+_WHOLE_RECORDS = 5000
 _NO_FIELDS: Mapping[str, object] = {}
 
 _scan: Callable[[str, int], tuple[object, int]] = cast(Any, json.JSONDecoder()).scan_once
@@ -43,6 +44,7 @@ class _Reader:
     def __init__(self) -> None:
         self._large: dict[str, tuple[_Container, int]] = {}  # by their text, with their offset
         self._seen: dict[str, tuple[_Container, int]] = {}  # some units, with their index
+        self._ids: dict[str, dict[object, object]] = {}  # records cut down to one field
 
     def split(self, texts: Sequence[str], budget: Budget) -> Split | Literal["whole"]:
         """Splits values, or members by their values. Raises ValueError unless they are JSON."""
@@ -89,7 +91,7 @@ class _Reader:
             found.end = at + 1
             return found
         window, origin, limit = "", at, 0
-        copied = False
+        copied, id_field = False, None
         while True:
             start = at
             if closer == "}":
@@ -112,7 +114,9 @@ class _Reader:
             found.starts.append(start)
             found.texts.append(unit := text[start:end])
             found.gaps.append(gap[0])
-            found.values.append(value)
+            found.values.append(self._cut_down(value, id_field) if id_field else value)
+            if len(found.values) == _WHOLE_RECORDS and closer == "]":
+                id_field = sure_id(_records(found.values), budget)
             at = gap.end()
             if gap[1]:
                 break
@@ -126,6 +130,16 @@ class _Reader:
             for index in range(0, len(found.texts) - 1, _STRIDE):
                 self._seen.setdefault(found.texts[index], (found, index + 1))
         return found
+
+    def _cut_down(self, value: Any, name: str) -> object:
+        """Only a record's id is needed, and all of a long array's would take ten times its size."""
+        try:
+            known, key = self._ids.setdefault(name, {}), value[name]
+            if type(key) in (str, int):
+                return known.get(key) or known.setdefault(key, {name: key})
+        except (KeyError, TypeError):
+            pass
+        return value
 
     def _read_large(self, text: str, at: int, depth: int, budget: Budget) -> tuple[object, int]:
         """A value that does not fit a window, and its length."""

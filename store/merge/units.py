@@ -127,12 +127,11 @@ def record_keys(
 ) -> list[list[str | None]] | None:
     """Keys such as `[id=T3]`, from a field that tells the records apart. None if none does."""
     first = next((records[0] for records in versions if records), dict[str, object]())
-    named = sorted((rank, field) for field in first if (rank := id_rank(field)) is not None)
     # Among a few records, any field may be unique by chance.
     others = list(first.items())[: 8 if len(versions[0]) > 2 else 1]
     guesses = [field for field, value in others if isinstance(value, str) and not is_time(value)]
     guesses += [field for field, _ in others[:1] if _counts_up(field, versions[0])]
-    for field in [field for _, field in named] + guesses:
+    for field in _id_fields(first) + guesses:
         # A side may have added an id twice, and that must not hide the field.
         strict = versions[:1] if id_rank(field) is not None else versions
         if all(_tells_apart(field, records, budget) for records in strict):
@@ -142,6 +141,16 @@ def record_keys(
                 for records in versions
             ]
     return None
+
+
+def sure_id(records: Sequence[Mapping[str, object]], budget: Budget) -> str | None:
+    """The field that `record_keys` would choose by its name, going by these records."""
+    return next((f for f in _id_fields(records[0]) if _tells_apart(f, records, budget)), None)
+
+
+def _id_fields(record: Mapping[str, object]) -> list[str]:
+    ranked = sorted((rank, field) for field in record if (rank := id_rank(field)) is not None)
+    return [field for _, field in ranked]
 
 
 def _counts_up(field: str, records: Sequence[Mapping[str, object]]) -> bool:

@@ -204,3 +204,10 @@ def test_settling_half_of_a_move_loses_no_line():
     texts = "a\nb\nc\nd\ne\n", "b\nc\nd\na\ne\n", "a\nb\nc\nD\ne\n"
     names = [clash.name for clash in merge("a.txt", *texts).clashes]
     assert merge("a.txt", *texts, dict.fromkeys(names, Resolution("yours"))).text == texts[2]
+
+
+def test_a_long_array_merges_by_id_after_a_move():
+    records = [{"id": number, "status": "todo"} for number in range(6000)]
+    done = [*records[:5500], {"id": 5500, "status": "done"}, *records[5501:]]
+    texts = (records, [records[-1], *records[:-1]], done)
+    assert json.loads(merge("a.json", *map(json.dumps, texts)).text) == [records[-1], *done[:-1]]
