@@ -71,8 +71,11 @@ class Backend(Protocol):
         """
         ...
 
-    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> None:
-        """Make versions of the changes from outside to the `wanted` paths in a folder."""
+    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool | None:
+        """Make versions of the changes from outside to the `wanted` paths in a folder.
+
+        False where it could not look at them all this time.
+        """
         ...
 
     def exclusive(self, paths: Sequence[str]) -> AbstractContextManager[None]:

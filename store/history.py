@@ -59,6 +59,8 @@ class History:
     cursor: str
     before: int | None
     """Where there are older versions, the `before` that lists them."""
+    partial: bool = False
+    """Some files have yet to be looked at for changes from outside."""
 
 
 def list_history(view: View, path: str | None, query: Query) -> History:
@@ -67,8 +69,7 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     places = [path] if path else list(access.roots)
     state = view.state(path, lazy=True) if path and access.allows(path) else None
     is_file = state is not None and state.kind != "folder" and state.head is not None
-    for place in places if query.scan else ():
-        backend.refresh(place, access.serves)
+    scans = [backend.refresh(place, access.serves) for place in places if query.scan]
     with backend.tables() as sql:
         position = sql.position()
         period = sql.between(since or None, position)
@@ -115,7 +116,7 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     if query.diff:
         _add_diffs(view, listed, max(room, PAGE_CHARS // 2))
     before = (entries[-1].number if is_file else entries[-1].id) if more else None
-    return History(listed, conflicts, view.signer.cursor("history", position), before)
+    return History(listed, conflicts, view.signer.cursor("history", position), before, False in scans)
 
 
 def open_cursor(view: View, cursor: str) -> str:

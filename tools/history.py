@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import Field
 
-from ..store.history import History, Listed, Query
-from ..store.records import Draft
-from ..store.refusals import iso_time
+from ..store.history import History, Query, draft_fields, version_fields
 from .arguments import Arguments, Count, Short
 from .render import counted, one_line, present
 from .tool import Caller, Reply, Tool
+
+_PARTIAL = "Not every file was checked for outside edits: call again, or name a smaller folder."
 
 
 class ListVersions(Arguments):
@@ -28,11 +28,13 @@ def list_versions(caller: Caller, args: ListVersions) -> Reply:
 
 
 def history_reply(caller: Caller, history: History) -> Reply:
-    versions = [_version(caller, each) for each in history.versions]
-    conflicts = [_conflict(caller, each) for each in history.conflicts]
+    versions = [version_fields(each, caller.show) for each in history.versions]
+    conflicts = [draft_fields(each, caller.show) for each in history.conflicts]
     data = {"versions": versions, "conflicts": conflicts, "cursor": history.cursor}
     header = f"{counted(len(versions), 'version')}, newest first | cursor {history.cursor}"
     lines = [header + (f" | older ones: before={history.before}" if history.before else "")]
+    notice = _PARTIAL if history.partial else None
+    lines += filter(None, [notice])
     for _, group in groupby(versions, lambda each: each["commit"]):
         lines += _commit_lines(list(group))
     if conflicts:
@@ -42,37 +44,7 @@ def history_reply(caller: Caller, history: History) -> Reply:
             f"| {each['error']}"
             for each in conflicts
         )
-    return Reply(data | present(before=history.before), "\n".join(lines))
-
-
-def _version(caller: Caller, listed: Listed) -> dict[str, Any]:
-    entry = listed.entry
-    other = entry.other and caller.show(entry.other)
-    fields: dict[str, Any] = {
-        "path": caller.show(entry.path),
-        "version": listed.version,
-        "number": entry.number or None,
-        "commit": entry.commit or None,
-        "time": iso_time(entry.time),
-        "agent": entry.agent,
-        "action": entry.action,
-        "note": entry.note,
-        "size": entry.size,
-    }
-    undid = [loss._asdict() for loss in listed.undid]
-    moved = {"moved_from" if entry.digest else "moved_to": other}
-    return fields | present(**moved, undid=undid or None, diff=listed.diff)
-
-
-def _conflict(caller: Caller, draft: Draft) -> dict[str, Any]:
-    return {
-        "draft": draft.id,
-        "path": caller.show(draft.paths[0]),
-        "agent": draft.agent,
-        "time": iso_time(draft.time),
-        "error": draft.error,
-        "size": draft.size,
-    } | present(note=draft.note and draft.note[:200])
+    return Reply(data | present(before=history.before, partial=notice), "\n".join(lines))
 
 
 def _commit_lines(versions: list[dict[str, Any]]) -> list[str]:

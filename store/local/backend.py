@@ -132,10 +132,10 @@ class LocalBackend:
                     raise
                 return _unrecorded(self._look(paths, (), states))
 
-    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> None:
+    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool:
         with _explained(folder):
             self._tidy(everything=True)
-            scan.refresh(self, folder, wanted)
+            return scan.refresh(self, folder, wanted)
 
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
         paths = plan.written_paths() + [state.path for state in plan.unchanged]
