@@ -20,7 +20,9 @@ def main() -> None:
     listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(f"serving http://127.0.0.1:{listener.getsockname()[1]}/mcp", file=sys.stderr, flush=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_keep_alive=75)).run([listener])
+    uvicorn.Server(
+        uvicorn.Config(app, loop="asyncio", log_level="error", timeout_keep_alive=75)
+    ).run([listener])
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
+import runpy
 import statistics
 import subprocess
 import sys
@@ -65,6 +66,16 @@ def _targets(folder: Path, stack: contextlib.ExitStack) -> Iterator[Target]:
     store = str(harness.store_of(folder))
     token = _token([str(folder)], store)
     yield Target("SQLite", [start(*_SERVE, str(folder), store=store)], folder, token)
+    # The tests' throwaway PostgreSQL is not part of a package.
+    postgres = runpy.run_path(str(_REPOSITORY / "tests" / "postgres.py"))
+    if not postgres["programs"]():
+        print(f"\nReplicas are left out: that {postgres['MISSING']}.")
+        return
+    url = stack.enter_context(postgres["Postgres"](durable=True)).url
+    token = _token([], url)
+    replicas = [start(*_SERVE, store=url) for _ in range(2)]
+    yield Target("PostgreSQL, 1 replica", replicas[:1], Path("/"), token)
+    yield Target("PostgreSQL, 2 replicas", replicas, Path("/"), token)
 
 
 def _token(folders: Sequence[str], store: str) -> str:

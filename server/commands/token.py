@@ -74,20 +74,18 @@ def _real_prefix(workspace: Workspace, prefix: str, local: bool) -> str:
     """Fixed now, so that it means the same to every server on the store, whatever that serves."""
     if not prefix or not prefix.isprintable():
         raise GateError("invalid_arguments", f"--prefix {prefix!r} is not a path.")
-    if not local:
-        path = workspace.access.resolve(prefix)
-    else:
-        named = os.path.expanduser(prefix)
-        if not os.path.isabs(named) and not os.path.exists(named):
-            raise GateError(
-                "not_found",
-                f"--prefix {prefix} is not in the current folder, {os.getcwd()}. Give the absolute "
-                "path of a file or folder, which need not exist yet.",
-            )
-        path = workspace.backend.real_path(os.path.join(os.getcwd(), named))
     if "*" in prefix:
         raise GateError("invalid_arguments", f"--prefix {prefix}: name a folder, not a pattern.")
-    return path
+    if not local:
+        return workspace.access.resolve(prefix)
+    named = os.path.expanduser(prefix)
+    if not os.path.isabs(named) and not os.path.exists(named):
+        raise GateError(
+            "not_found",
+            f"--prefix {prefix} is not in the current folder, {os.getcwd()}. Give the absolute "
+            "path of a file or folder, which need not exist yet.",
+        )
+    return workspace.backend.real_path(os.path.join(os.getcwd(), named))
 
 
 def _fields(token: Token) -> dict[str, Any]:

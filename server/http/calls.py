@@ -33,10 +33,11 @@ def plain_call(message: Any, headers: Mapping[str, str]) -> Call | None:
             "jsonrpc": "2.0",
             "id": int() | str() as identifier,
             "method": "tools/call",
-            "params": {"name": str(name), "arguments": dict() as arguments, **rest},
+            "params": {"name": str(name), "arguments": arguments, **rest},
         } if not isinstance(identifier, bool) and rest.keys() <= {"_meta"}:
             usual = (
-                headers.get("content-type", "").partition(";")[0] == "application/json"
+                isinstance(arguments, dict)
+                and headers.get("content-type", "").partition(";")[0] == "application/json"
                 and "application/json" in headers.get("accept", "")
                 and isinstance(rest.get("_meta", {}), dict)
                 and (not is_modern(headers) or _has_sound_envelope(message, headers))

@@ -46,7 +46,7 @@ class Endpoint:
 
         server = build_server(workspace, toolbox, identify=identify)
         # Or the SDK lists all tools on each call, to look for arguments that go in headers.
-        server.get_tool_input_schema = lambda _: None
+        server.get_tool_input_schema = _no_header_arguments
         server.middleware.append(_promise_no_session)
         self._plain, self._streaming = (
             StreamableHTTPSessionManager(
@@ -99,6 +99,10 @@ class Endpoint:
                 return True
             case _:
                 return False
+
+
+def _no_header_arguments(_: str) -> None:
+    return None
 
 
 async def _promise_no_session(ctx: Context, call_next: CallNext) -> HandlerResult:

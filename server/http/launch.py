@@ -22,6 +22,7 @@ from uvicorn.supervisors import Multiprocess
 from ...store import tokens
 from ...store.errors import GateError
 from ...store.workspace import Workspace
+from ..tuning import tune_process
 from . import hosts, logs
 from .protocol import BoundedProtocol
 from .settings import Settings
@@ -75,7 +76,7 @@ def serve_http(args: argparse.Namespace, open_workspace: Callable[[], Workspace]
             timeout_worker_healthcheck=_HUNG_WORKER_SECONDS,
         )
         # Once it has shut down, uvicorn raises the signal again.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        signal.signal(signal.SIGTERM, _exit_cleanly)
         shown = f"[{host}]" if ":" in host else host
         url = f"http{'s' * bool(args.tls_cert)}://{shown}:{port}/mcp"
         print(f"casgate: serving {url}", file=sys.stderr, flush=True)
@@ -87,10 +88,15 @@ def serve_http(args: argparse.Namespace, open_workspace: Callable[[], Workspace]
         return int(any(each.exitcode == STARTUP_FAILURE for each in supervisor.processes))
 
 
+def _exit_cleanly(*_: object) -> None:
+    sys.exit(0)
+
+
 def _start_worker(settings: Settings) -> "Worker":
     gc.disable()  # Importing the SDK makes many objects and no garbage.
     from .worker import Worker
 
+    tune_process()
     try:
         return Worker(settings)
     except GateError as error:

@@ -80,7 +80,11 @@ class Worker:
             await respond(send, 200, text, metrics.MEDIA_TYPE)
             return
         read_only = token.read_only or self._workspace.access.read_only
+        waited = asyncio.Event()
+        asyncio.get_running_loop().call_soon(waited.set)
         async with self._bodies.take(headers, receive, read_only=read_only) as body:
+            if waited.is_set():  # The token may have been revoked while the body was on its way.
+                await self._bearers.admit(headers)
             request = Admitted(token, digest, headers, body)
             await self._endpoints[read_only].serve(request, scope, receive, send)
 
