@@ -13,6 +13,8 @@ from pathlib import Path
 
 PASSWORD = "throwaway-4f9c1e"
 MISSING = "needs PostgreSQL's initdb, on PATH or under /usr/lib/postgresql"
+# Its input ends only if this process is killed, and then it clears up in its place.
+_GUARD = 'read _; kill -s QUIT "$(head -n 1 "$1/data/postmaster.pid")"; sleep 2; rm -rf "$1"'
 
 
 @cache
@@ -52,6 +54,13 @@ class Postgres:
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="casgate-postgres-"))
+        self._guard = subprocess.Popen(
+            ["sh", "-c", _GUARD, "guard", self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         try:
             (self.folder / "password").write_text(PASSWORD)
             for path in (self.folder, self.folder / "password") if self._user else ():
@@ -66,6 +75,8 @@ class Postgres:
 
     def __exit__(self, *_):
         self.stop(crash=True)
+        self._guard.kill()
+        self._guard.communicate()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     @staticmethod

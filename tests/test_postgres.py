@@ -234,6 +234,19 @@ def test_a_stalled_replica_loses_its_locks_and_its_commit(replica, monkeypatch):
     assert stalled.text_of("a") == "awake"
 
 
+def test_a_waiter_ends_a_stalled_holder_that_the_idle_timeout_misses(
+    replica, impatient, monkeypatch
+):
+    from casgate.store.postgres import locks
+
+    monkeypatch.setattr(locks, "_HOLDERS", locks._HOLDERS.replace("15 seconds", "0.1 seconds"))
+    stalled, other = replica(), replica()
+    with pytest.raises(GateError), paused(stalled, create("a", "stalled")):
+        assert other.write("a", "awake").error == "busy"
+        other.put("a", "awake")
+    assert stalled.text_of("a") == "awake"
+
+
 def test_a_cursor_never_misses_a_version_that_commits_late(replica):
     one, other = replica(), replica()
     with paused(one, create("slow")):
@@ -340,8 +353,13 @@ def test_reclaim_leaves_no_removed_text_in_the_tables_files(postgres, replica, a
 
     def traces():
         admin.execute("CHECKPOINT")
-        files = (path for path in (postgres.folder / "data" / "base").rglob("*") if path.is_file())
-        return sum(secret.encode() in path.read_bytes() for path in files)
+        # Ids only rise, so this takes in the workspace's indexes and out-of-line storage too.
+        files = admin.execute(
+            "SELECT pg_relation_filepath(oid) FROM pg_class"
+            " WHERE relfilenode > current_schema()::regnamespace::oid"
+        )
+        data = postgres.folder / "data"
+        return sum(secret.encode() in (data / file).read_bytes() for (file,) in files)
 
     gate.put(".env", secret)
     gate.put("big.key", os.urandom(200_000).hex())

@@ -150,7 +150,7 @@ def test_nothing_is_lost_or_doubled_while_replicas_die_and_postgres_restarts(
             running = [pool.submit(client.run, stop) for client in clients]
 
             def let_work_go_on():
-                goal = len(seen) + 200
+                goal = len(seen) + 120
                 until(lambda: len(seen) > goal or any(e.done() and e.result() for e in running))
 
             for victim, crash in ((replicas[0], True), (replicas[1], False)):

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections import defaultdict
+from typing import Any
 
 from ...store.errors import GateError
 from ...store.transfer import transfer
@@ -51,7 +52,7 @@ def copy(
     return int(any(each.blocked for each in report.skipped))
 
 
-def _fields(report: Report) -> dict[str, object]:
+def _fields(report: Report) -> dict[str, Any]:
     counts = ("copied", "removed", "unchanged", "versions")
     skipped = [each._asdict() for each in sorted(report.skipped)]
     return {name: getattr(report, name) for name in counts} | {"skipped": skipped}

@@ -18,6 +18,7 @@ from ..ledger.deltas import decompress
 from ..ledger.sql import Sql, marks
 from ..paths import is_secret
 from ..records import Entry, Plan, State
+from .queries import array
 from .tree import ROOT
 
 _LARGE_BYTES_KEPT = 160 * 1024 * 1024
@@ -119,13 +120,16 @@ class Files:
             sql.run("INSERT INTO secret_files VALUES (?,?)", row)
 
     def remember(self, plan: Plan) -> None:
-        """Keep the large files of a plan that has landed, for the next page or append."""
+        """Keep appended and large files of a plan that has landed, for the next call."""
         for effect in plan.effects:
             path = effect.before.path
             old = self._large.get(path)
-            if effect.size <= BLOCK or not effect.digest or is_secret(path):
+            if not effect.digest or is_secret(path):
                 continue
-            if effect.data is not None:
+            if effect.size <= BLOCK:
+                if effect.added and effect.before.data is not None:
+                    self._texts.remember(effect.digest, effect.before.data + effect.added)
+            elif effect.data is not None:
                 self._keep(path, _Text(effect.digest, effect.data))
             elif effect.added and old and old.digest == effect.before.digest:
                 self._keep(path, old.extended(effect.digest, effect.added))
@@ -160,7 +164,7 @@ class Files:
         ]
         if len(wanted) < 2:
             return
-        ids = "{" + ",".join(str(blob) for _, blob in wanted) + "}"
+        ids = array(blob for _, blob in wanted)
         query = "SELECT id, data FROM blobs WHERE id = ANY (?) AND base IS NULL"
         packed: dict[int, bytes] = dict(self._sql.rows(query, [ids]))
         for state, blob in wanted:

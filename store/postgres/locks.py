@@ -12,7 +12,7 @@ from hashlib import blake2b
 from ..errors import GateError
 from ..limits import LOCK_SECONDS
 from ..paths import parent
-from .queries import Queries
+from .queries import Queries, array
 
 MAINTENANCE = "maintenance"
 """Every transaction shares this key, so whoever takes it has the workspace alone."""
@@ -85,15 +85,15 @@ def on_single_use(names: Iterable[str]) -> Locks:
 
 def statement(schema: str, locks: Locks, seconds: float) -> str:
     order = sorted(locks)
-    ids = ",".join([str(lock_id(schema, lock)) for lock in order])
+    ids = array([lock_id(schema, lock) for lock in order])
     modes = ",".join(["t" if locks[lock] else "f" for lock in order])
-    return f"SELECT take_locks('{{{ids}}}', '{{{modes}}}', {seconds:.3f})"
+    return f"SELECT take_locks('{ids}', '{{{modes}}}', {seconds:.3f})"
 
 
 def busy(sql: Queries, schema: str, locks: Locks) -> GateError:
     """The error for locks that were not had in time."""
     wanted = {lock_id(schema, lock): exclusive for lock, exclusive in locks.items()}
-    holders = sql.rows(_HOLDERS, ["{" + ",".join(map(str, wanted)) + "}"])
+    holders = sql.rows(_HOLDERS, [array(wanted)])
     # With no direct clash, the wait was behind someone else who waits for one of these holders.
     clashing = [row for row in holders if row[2] or wanted[row[1]]] or holders
     for stalled in {row[3] for row in clashing if row[3]}:

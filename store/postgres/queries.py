@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -36,12 +36,20 @@ class Queries(ABC):
         return "-".join(f"{number:x}" for number in (int(end), *distances))
 
     def between(self, start: str | None, end: str) -> tuple[str, list[Any]]:
-        condition, last = "v.xid < ? AND v.xid <> ALL (?)", _transactions(end)
-        first = start and _transactions(start)
+        last, unfinished = _transactions(end)
+        condition, params = "v.xid < ? AND v.xid <> ALL (?)", [str(last), array(unfinished)]
+        first, late = _transactions(start or "0")
         # One from the future is from before the database was restored, so anything may be news.
-        if not first or int(first[0]) > int(last[0]):
-            return condition, last
-        return f"({condition} AND (v.xid >= ? OR v.xid = ANY (?)))", last + first
+        if not 0 < first <= last:
+            return condition, params
+        # The first part only gives the index a lower bound.
+        since = "v.xid >= ? AND (v.xid >= ? OR v.xid = ANY (?))"
+        return f"{condition} AND {since}", [
+            *params,
+            str(min([first, *late])),
+            str(first),
+            array(late),
+        ]
 
 
 class Transaction(Queries):
@@ -116,6 +124,11 @@ def _insert_parts(query: str) -> tuple[str, ...]:
     return match.groups() if match else ()
 
 
-def _transactions(position: str) -> list[Any]:
+def array(numbers: Iterable[int]) -> str:
+    """One parameter, so that the statement is the same for any count."""
+    return "{" + ",".join(map(str, numbers)) + "}"
+
+
+def _transactions(position: str) -> tuple[int, list[int]]:
     end, *distances = (int(each, 16) for each in position.split("-"))
-    return [str(end), "{" + ",".join(str(end - distance) for distance in distances) + "}"]
+    return end, [end - distance for distance in distances]
