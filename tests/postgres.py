@@ -30,6 +30,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def _memory():
+    """Each workspace is dozens of files, and a disk takes long to make and remove thousands."""
+    roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4 << 30
+    return "/dev/shm" if roomy else None
+
+
 class Postgres:
     """Runs from entry to exit. Unless `durable` it never syncs, as only a power cut shows."""
 
@@ -43,6 +49,7 @@ class Postgres:
             "fsync": "on" if durable else "off",
             **settings,
         }
+        self._place = None if durable else _memory()
         self._process = None
         # PostgreSQL refuses to run as root.
         self._user = {}
@@ -53,7 +60,7 @@ class Postgres:
             self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
     def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="casgate-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="casgate-postgres-", dir=self._place))
         self._guard = subprocess.Popen(
             ["sh", "-c", _GUARD, "guard", self.folder],
             stdin=subprocess.PIPE,

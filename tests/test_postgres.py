@@ -173,6 +173,34 @@ def test_a_race_for_names_ends_as_if_one_had_come_first(race, replica, admin):
     assert names(one) == left and one.workspace.backend.check() == []
 
 
+def test_files_and_folders_stay_consistent_whatever_replicas_do_to_the_same_names(replica):
+    gates = [replica() for _ in range(3)]
+
+    def work(seed):
+        chance, gate = random.Random(seed), gates[seed % 3]
+
+        def name():
+            return "/".join(chance.choices(["a", "b", ".ssh"], k=chance.randint(1, 3)))
+
+        def change():
+            path, action = name(), chance.choice(["append", "append", "delete", "move", "mkdir"])
+            fields = {"append": {"content": "x"}, "move": {"destination": name()}}.get(action, {})
+            if action == "delete" and (version := gate.call("read_file", path=path).get("version")):
+                fields = {"expected_version": version}
+            return {"action": action, "path": path} | fields
+
+        batches = ([change() for _ in range(chance.choice([1, 1, 2]))] for _ in range(60))
+        return [gate.call("commit_changes", changes=changes) for changes in batches]
+
+    with ThreadPoolExecutor(6) as pool:
+        results = [result for each in pool.map(work, range(6)) for result in each]
+    faults = [
+        each.text for each in results if each.error in ("busy", "io_error", "outcome_unknown")
+    ]
+    assert not faults and sum(each.error is None for each in results) > 50
+    assert gates[0].workspace.backend.check() == []
+
+
 @pytest.mark.parametrize("inside", ["", "/file"])
 def test_two_commits_cannot_each_rely_on_what_the_other_creates(inside, replica, admin):
     one, other = replica(), replica()

@@ -8,11 +8,11 @@ from unicodedata import normalize
 
 from ..access import Access
 from ..errors import GateError
-from ..ignore import GIT, Rules, rules_above, upwards
+from ..ignore import GIT, Rules, rules_above
 from ..ledger import versions
 from ..ledger.sql import inside
 from ..limits import MAX_FILE_BYTES
-from ..paths import is_secret, is_temporary, join, within
+from ..paths import is_secret, is_temporary, join, upwards, within
 from ..progress import Progress
 from ..records import Entry
 from ..retry import retrying
