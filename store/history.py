@@ -116,7 +116,9 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     if query.diff:
         _add_diffs(view, listed, max(room, PAGE_CHARS // 2))
     before = (entries[-1].number if is_file else entries[-1].id) if more else None
-    return History(listed, conflicts, view.signer.cursor("history", position), before, False in scans)
+    return History(
+        listed, conflicts, view.signer.cursor("history", position), before, False in scans
+    )
 
 
 def open_cursor(view: View, cursor: str) -> str:

@@ -11,7 +11,7 @@ from .edits import NoMatch
 from .errors import GateError
 from .history import Query, draft_fields, list_history, version_before, version_fields
 from .ledger import claims, drafts, versions
-from .ledger.sql import inside
+from .ledger.sql import Sql, inside, marks
 from .paths import is_secret, overlap, within
 from .records import Entry
 from .refusals import iso_time
@@ -19,7 +19,7 @@ from .text import as_text
 from .view import View
 
 _VERSIONS_SEARCHED = 200
-_DRAFT_CONTEXT = 12
+_DRAFT_CONTEXT = 5
 
 
 def check_known(access: Access, path: str) -> None:
@@ -105,6 +105,12 @@ def waiting_drafts(view: View, places: Sequence[str], limit: int) -> list[dict[s
     reached = [each for each in found.values() if all(map(view.access.allows, each.paths))]
     reached.sort(key=lambda each: -each.time)
     return [draft_fields(each, view.access.show) for each in reached[:limit]]
+
+
+def landings(sql: Sql, names: Sequence[str]) -> dict[str, int | None]:
+    """For those of the drafts that are still kept, the commit that settled each, if any."""
+    query = f"SELECT id, COALESCE(landed, superseded) FROM drafts WHERE id IN ({marks(names)})"
+    return dict(sql.rows(query, names)) if names else {}
 
 
 def live_claims(view: View, places: Sequence[str]) -> list[dict[str, Any]]:

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
             "versions": [version_fields(each, view.access.show) for each in history.versions],
             "conflicts": [draft_fields(each, view.access.show) for each in history.conflicts],
             "cursor": history.cursor,
-        } | ({"before": history.before} if history.before else {})
+        } | {name: value for name in ("before", "partial") if (value := getattr(history, name))}
 
     with opened(args, args.path) as (workspace, path):
         data = workspace.look(look)
@@ -51,6 +51,8 @@ def _lines(data: dict[str, Any]) -> list[str]:
         lines.append("No changes are recorded here.")
     if data["conflicts"]:
         lines.append(paint("Drafts are waiting here: see `casgate conflicts`.", "dim"))
+    if "partial" in data:
+        lines.append(paint("Not every file was checked for edits from outside. Run again.", "dim"))
     if "before" in data:
         lines.append(paint(f"For older ones, add --before {data['before']}", "dim"))
     return lines

@@ -1,0 +1,33 @@
+// Calls to the server, and the session that they need.
+
+const KEY = "casgate-session";
+
+export class Refusal extends Error {
+  constructor(status, body) {
+    super(body.message);
+    this.status = status;
+    this.body = body;
+  }
+}
+
+export async function call(name, query = {}, method = "GET", secret = localStorage.getItem(KEY)) {
+  let response;
+  try {
+    const headers = { Authorization: `Bearer ${secret}` };
+    response = await fetch(`/api/${name}?${new URLSearchParams(query)}`, { method, headers });
+  } catch {
+    throw new Refusal(0, { message: "The server does not answer. Is casgate ui still running?" });
+  }
+  const body = await response.json().catch(() => ({ message: "The server failed." }));
+  if (!response.ok) throw new Refusal(response.status, body);
+  return body;
+}
+
+/** Swaps the link's token for a session. A used link is no fault if there is a session already. */
+export async function signIn(token) {
+  try {
+    localStorage.setItem(KEY, (await call("session", {}, "POST", token)).session);
+  } catch (error) {
+    if (!localStorage.getItem(KEY)) throw error;
+  }
+}
