@@ -61,7 +61,8 @@ class Waits:
 
         async def watch() -> None:
             while not self._stopping.is_set():
-                with anyio.move_on_after(_CHECK_SECONDS):
+                # All waits check on the same beat, and so share one query.
+                with anyio.move_on_after(_CHECK_SECONDS - anyio.current_time() % _CHECK_SECONDS):
                     await self._stopping.wait()
                 # A wait outlives a restart of the database, since it sends nothing meanwhile.
                 with suppress(GateError):
