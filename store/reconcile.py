@@ -78,7 +78,10 @@ class Reconciler:
         elif yours is None:
             if resolution := self._decide("delete", "(delete the file)"):
                 copy.put(stale.current if resolution.take == "current" else None)
-        elif not (stale.rebased and self._merge(copy, yours)):
+        # Two files that were made under one name are rivals, and not two parts of one.
+        elif not (
+            stale.rebased and stale.receipt and stale.receipt.number and self._merge(copy, yours)
+        ):
             self._replace(copy, yours)
             if stale.mergeable is None and not landing:
                 stale.disputes.clear()

@@ -317,3 +317,10 @@ def test_no_version_or_draft_undoes_text_that_its_holder_was_not_sent(gate, seed
         after = gate.text_of("a")
         lost = [row for row in rows if row in before and row not in after and row not in known]
         assert not lost, (turn, tool, arguments)
+
+
+def test_two_files_made_under_one_name_are_never_joined(gate):
+    gate.write("run.sh", "echo theirs\n")
+    refused = gate.write("run.sh", "echo mine\n", merge=True)
+    assert refused["clashes"][0]["current"] == "echo theirs\n"
+    assert not settle(gate, refused).error and gate.text_of("run.sh") == "echo mine\n"
