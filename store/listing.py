@@ -2,14 +2,13 @@
 
 import json
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 from .access import Access
 from .ledger import claims
 from .ledger.claims import Claim
 from .limits import PAGE_CHARS
-from .paths import overlap, parent
+from .paths import overlap, parent, upwards
 from .walk import MISNAMED, Scope, Walk, printable
 
 _DEFAULT_LIMIT = 200
@@ -61,15 +60,11 @@ def list_tree(access: Access, scope: Scope, limit: int | None) -> Listing:
             break
         found.append((path, kind, target))
 
-    @cache
-    def is_real(folder: str) -> bool:
-        """A folder may have been swapped for a link since it was found."""
-        return backend.real_path(folder) == folder
-
+    real = _still_real(access, {parent(path) for path, _, _ in found})
     items: list[Item] = []
     sizes = backend.details([path for path, _, _ in found])
     for (path, kind, target), details in zip(found, sizes, strict=True):
-        if details and is_real(parent(path)) and (not target or access.allows(target)):
+        if details and parent(path) in real and (not target or access.allows(target)):
             size = details[0] if kind == "file" else None
             kind = "other" if kind == MISNAMED else kind
             items.append(Item(printable(path), kind, size, details[1], target))
@@ -84,6 +79,15 @@ def list_tree(access: Access, scope: Scope, limit: int | None) -> Listing:
 def chars_in(text: str) -> int:
     """What a string takes in a result, escapes included."""
     return len(json.dumps(text, ensure_ascii=False))
+
+
+def _still_real(access: Access, folders: set[str]) -> set[str]:
+    """A folder may have been swapped for a link since it was found."""
+    real: set[str] = set()
+    for folder in sorted(folders, reverse=True):
+        if folder not in real and access.backend.real_path(folder) == folder:
+            real.update(upwards(folder))
+    return real
 
 
 def _claims(access: Access, tops: list[str]) -> tuple[list[Claim], int, int]:

@@ -16,6 +16,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _BYTES_TRIED = 8
+# Composing accents can make any other character, and these three from their Greek and other twins.
+_AS_SAVED = re.compile(r"[^;K`\x80-\U0010ffff]+")
 
 
 def required_text(pattern: str) -> list[str]:
@@ -35,8 +37,8 @@ def required_text(pattern: str) -> list[str]:
 
 
 def sieve(pattern: str) -> Callable[[bytes], bool] | None:
-    """Tells whether UTF-8 text may hold a match."""
-    runs = [run.encode() for run in required_text(pattern)]
+    """Tells whether UTF-8 text may hold a match, before its accents are composed."""
+    runs = [part.encode() for run in required_text(pattern) for part in _AS_SAVED.findall(run)]
     if not runs:
         return None
     longest = max(runs, key=len)

@@ -14,14 +14,13 @@ from .text import as_text, form_of
 LINE_CHARS = 300
 _STRIDE = 1024 * 1024
 _LONGEST_CHARACTER = 4
+_NUL, _CR = b"\0\r"
 
 
 class Pattern(NamedTuple):
-    """For the bytes that `searchable` gives."""
-
     search: Callable[..., Any]
     may_match: Callable[[bytes], object]
-    """Rules most files out quickly."""
+    """Rules most files out quickly, from their UTF-8."""
 
 
 def compile_pattern(pattern: str) -> Pattern:
@@ -46,28 +45,21 @@ def compile_pattern(pattern: str) -> Pattern:
 
     def may_match(data: bytes) -> object:
         # RE2 cannot be interrupted, so it gets a large file later, by strides.
-        return len(data) > _STRIDE or search(data)
+        return len(data) > _STRIDE or not data.isascii() or search(_with_lf(data))
 
     return Pattern(search, sieve(pattern) or may_match)
 
 
-def searchable(data: bytes, encoding: str | None) -> tuple[bytes, bytes] | str:
-    """The text as UTF-8 with LF, first with its accents composed and then as it is; or why not."""
-    composed = None
+def as_utf8(data: bytes, encoding: str | None) -> bytes | str:
+    """A file's text with no byte order mark, or why it cannot be searched."""
     if encoding or not data.isascii():
         text = as_text(data, encoding)
         if text is None:
             codec = form_of(data[:3], encoding).codec
-            return "binary" if 0 in data and not codec.startswith("utf-16") else f"not {codec}"
+            return "binary" if _NUL in data and not codec.startswith("utf-16") else f"not {codec}"
         if encoding or data[0] >= 0xEF:  # Every byte order mark starts that high.
             data = text.encode()
-        if (normal := normalize("NFC", text)) != text:
-            composed = normal.encode()
-    if 0 in data:
-        return "binary"
-    if 13 in data:
-        data, composed = _with_lf(data), composed and _with_lf(composed)
-    return composed or data, data
+    return "binary" if _NUL in data else data
 
 
 @dataclass(slots=True)
@@ -81,11 +73,13 @@ class Hit:
 
 
 class Lines:
-    """A file's lines, cut out only where they are shown."""
+    """A file's lines, matched with their accents composed, and cut out only to be shown."""
 
-    def __init__(self, composed: bytes, original: bytes) -> None:
-        self._data, self._original = composed, original
-        self._end = len(composed) - composed.endswith(b"\n")
+    def __init__(self, data: bytes) -> None:
+        self._data = self._original = data = _with_lf(data)
+        if not data.isascii() and (composed := normalize("NFC", text := data.decode())) != text:
+            self._data = composed.encode()
+        self._end = len(self._data) - data.endswith(b"\n")
 
     def hits(
         self, search: Callable[..., Any], first_line: int, is_late: Callable[[], bool]
@@ -155,4 +149,4 @@ class Lines:
 
 
 def _with_lf(data: bytes) -> bytes:
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if _CR in data else data

@@ -10,7 +10,7 @@ from .access import Access
 from .errors import GateError
 from .limits import PAGE_CHARS
 from .listing import chars_in
-from .matching import Hit, Lines, compile_pattern, searchable
+from .matching import Hit, Lines, as_utf8, compile_pattern
 from .text import BASE64, form_of
 from .walk import MISNAMED, Scope, Walk, printable
 
@@ -75,13 +75,13 @@ class _Search:
             if count and walk.is_late():
                 found.cursor = walk.cursor(path)
                 break
-            text = data if isinstance(data, str) else searchable(data, self._query.encoding)
+            text = data if isinstance(data, str) else as_utf8(data, self._query.encoding)
             if isinstance(text, str):
                 self._skip(path, text)
                 continue
             found.searched += 1
-            if may_match(text[0]):
-                self._collect(path, Lines(*text))
+            if may_match(text):
+                self._collect(path, Lines(text))
                 if found.cursor:
                     break
         else:

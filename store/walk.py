@@ -43,7 +43,7 @@ class _Level(NamedTuple):
     children: Iterator[Child]
     rules: Rules
     plain: bool
-    """Every ordinary name in it is in reach, which spares asking for each."""
+    """Only `--exclude` can put an ordinary name in it out of reach, which spares asking more."""
     resume: list[str]
     """The rest of the way to where the walk starts, if that lies through here."""
 
@@ -108,6 +108,8 @@ class Walk:
             if kind != "folder" and (not glob or glob.selects(top.rpartition("/")[2])):
                 yield top, kind
             return
+        excluded = access.excluded
+        root_cut = min(len(join(root, "")) for root in access.roots if within(top, root))
         levels = [self._level(top, children, rules, resume)]
         while levels:
             stem, rest, rules, plain, resume = levels[-1]
@@ -117,6 +119,8 @@ class Walk:
                     kind = self._in_reach(path, kind)
                     if not kind or name == GIT:
                         continue
+                elif excluded and excluded(path[root_cut:]):
+                    continue
                 marked = path + "/" if kind == "folder" else path
                 if rules.layers and rules.hide(marked):
                     self.ignored += not glob or kind == "folder" or glob.selects(marked[cut:])
@@ -156,7 +160,9 @@ class Walk:
             rules = rules.inside(self._backend, folder, has)
         first = bisect_left(children, resume[0], key=_NAME) if resume else 0
         rest = map(children.__getitem__, range(first, len(children))) if first else iter(children)
-        plain = not access.excluded and folder.casefold() not in self._near_store
+        # Where served folders nest, a name is excluded as seen from any of them.
+        nested = access.excluded and sum(within(folder, root) for root in access.roots) > 1
+        plain = not nested and folder.casefold() not in self._near_store
         return _Level(join(folder, ""), rest, rules, plain and access.allows(folder), resume)
 
     def _in_reach(self, path: str, kind: str) -> str | None:

@@ -22,7 +22,7 @@ class Looker:
 
     def versions(self, **arguments):
         result = self._gate.ok("list_versions", path=self._path, since=self._cursor, **arguments)
-        self._cursor = result["cursor"]
+        self._cursor, self.partial = result["cursor"], "partial" in result
         return result["versions"]
 
     def changes(self):
@@ -216,8 +216,8 @@ def test_changes_that_cannot_be_recorded_now_come_next_time(local, folder, fault
 
     with monkeypatch.context() as patch:
         patch.setattr(local.workspace.backend, "transaction", failing)
-        assert looker.changes() == []
-    assert looker.changes() == [("create", "b"), ("write", "a")]
+        assert looker.changes() == [] and looker.partial
+    assert looker.changes() == [("create", "b"), ("write", "a")] and not looker.partial
 
 
 def test_a_write_during_a_scan_is_not_taken_for_an_outside_one(connect, folder, monkeypatch):
@@ -276,10 +276,10 @@ def test_a_first_scan_that_runs_out_of_time_goes_on(
     with monkeypatch.context() as patch:
         patch.setattr(scan._Scan, "_check_time", check_time)
         looker = Looker(local)
-        assert count(store, "heads") < len(names)
+        assert count(store, "heads") < len(names) and looker.partial
         local.read("b/c/3")
         assert looker.first == [] and not any(looker.changes() for _ in names)
-    assert count(store, "heads") == len(names)
+    assert count(store, "heads") == len(names) and not looker.partial
     plant(folder, "b/c/4")
     assert looker.changes() == [("create", "b/c/4")]
 

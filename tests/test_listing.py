@@ -211,6 +211,12 @@ def test_several_folders_are_listed_once_each(connect, tmp_path):
     assert paths(gate) == listed(pages(gate, limit=1)) == expected
 
 
+def test_an_exclusion_holds_from_each_of_two_nested_folders(connect, folder):
+    plant(folder, ["x", "in/x", "in/y", "in/deep/x"])
+    gate = connect([folder, folder / "in"], excludes=["/x", "in/y"])
+    assert paths(gate, "file") == paths(gate, "file", path="in") == ["in/deep/x"]
+
+
 def test_pages_go_on_when_their_place_has_gone(local, folder):
     plant(folder, ["a/1", "a/2", "b/1"])
     cursor = local.ok("list_files", limit=2)["cursor"]

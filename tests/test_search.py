@@ -76,6 +76,11 @@ def test_a_file_is_searched_however_it_was_saved(local, folder, ending):
     assert found(local, "^first$") == [(name, 1, "first") for name in sorted(saved)]
 
 
+def test_a_sign_that_composes_to_a_letter_is_found(gate):
+    gate.put("a", "300 \u212a\n")
+    assert found(gate, "300 \u212a") == found(gate, "300 K") == [("a", 1, "300 \u212a")]
+
+
 def test_what_was_skipped_is_reported(serve, folder):
     (folder / "binary").write_bytes(b"word\0")
     (folder / "latin").write_bytes(b"word caf\xe9")

@@ -62,6 +62,17 @@ def contents(path: str) -> bytes | str:
         return "unreadable"
 
 
+def is_link(path: str) -> bool:
+    """A junction on Windows counts too."""
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return False
+    if sys.platform == "win32" and found.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
+        return True
+    return stat.S_ISLNK(found.st_mode)
+
+
 def _whole(fd: int) -> bytes | str:
     found = os.fstat(fd)
     if not stat.S_ISREG(found.st_mode):
@@ -88,6 +99,6 @@ def _will_show_change(found: os.stat_result, now: int) -> bool:
 def _child(entry: os.DirEntry[str]) -> Child:
     if entry.is_file(follow_symlinks=False):
         return Child(entry.name, "file")
-    if entry.is_symlink():
+    if entry.is_symlink() or (sys.platform == "win32" and is_link(entry.path)):
         return Child(entry.name, "link")
     return Child(entry.name, "folder" if entry.is_dir(follow_symlinks=False) else "other")

@@ -4,7 +4,6 @@ import os
 import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TYPE_CHECKING
 
 from ..digest import digest_of
@@ -74,7 +73,7 @@ class Findings:
     def __init__(self, backend: "LocalBackend") -> None:
         self._backend = backend
         self._disk = _Glance()
-        self._is_real = cache(_is_real)
+        self._real: set[str] = set()
         self._batch = _Batch()
         self._commit = 0
         self._cheap_bytes = _CHEAP_BYTES
@@ -135,10 +134,21 @@ class Findings:
         # A link has taken its folder's place, and may lead anywhere.
         return State(path, "absent", head), None
 
+    def _is_real(self, folder: str) -> bool:
+        """Whether no link lies on the way to it."""
+        way: list[str] = []
+        while folder not in self._real and folder not in way[-1:]:
+            if browse.is_link(folder):
+                return False
+            way.append(folder)
+            folder = parent(folder)
+        self._real.update(way)
+        return True
+
     def _still_so(self, sql: Sql, batch: _Batch) -> list[State]:
         """The changed states, now that no commit is under way."""
         heads = versions.heads(sql, [state.path for state, _ in batch.states])
-        self._is_real.cache_clear()
+        self._real.clear()
         states: list[State] = []
         for state, stamp in batch.states:
             path = state.path
@@ -164,10 +174,6 @@ def stamp_at(path: str) -> str | None:
         return None
     except OSError:
         return ""
-
-
-def _is_real(folder: str) -> bool:
-    return disk.real_path(folder) == folder
 
 
 def _record_marks(sql: Sql, batch: _Batch) -> None:
