@@ -45,16 +45,16 @@ def build_server(
     ) -> types.ListToolsResult:
         return types.ListToolsResult.model_validate({"tools": toolbox.definitions})
 
-    async def call_tool(
-        context: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
-        return _result(await toolbox.call(params.name, params.arguments or {}, caller_of(context)))
+    async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
+        return tool_result(
+            await toolbox.call(params.name, params.arguments or {}, caller_of(context))
+        )
 
     def reach_of(context: Context) -> Workspace:
         return identify(context)[0] if identify else workspace
 
     resources, subscriptions = Resources(reach_of), Subscriptions(reach_of)
-    return _Server(
+    server = _Server(
         "casgate",
         version=RELEASE,
         instructions=toolbox.instructions(workspace.access.roots),
@@ -67,6 +67,8 @@ def build_server(
         on_unsubscribe_resource=subscriptions.unsubscribe,
         on_subscriptions_listen=subscriptions.listen,
     )
+    server.middleware.clear()  # The SDK's tracing, which every call would pay for.
+    return server
 
 
 def _client_name(context: Context) -> str:
@@ -75,12 +77,14 @@ def _client_name(context: Context) -> str:
     return name if name and name.isprintable() and name != OUTSIDE else "agent"
 
 
-def _result(reply: Reply) -> types.CallToolResult:
-    content: list[types.ContentBlock] = [types.TextContent(type="text", text=reply.text)]
+def tool_result(reply: Reply) -> dict[str, Any]:
+    """As it goes on the wire. The SDK checks it, and a model would only be dumped to this again."""
+    content = [{"type": "text", "text": reply.text}]
     if reply.image:
-        content.append(
-            types.ImageContent(type="image", mime_type=reply.image[0], data=reply.image[1])
-        )
-    return types.CallToolResult(
-        content=content, structured_content=reply.data, is_error=reply.is_error
-    )
+        content.append({"type": "image", "mimeType": reply.image[0], "data": reply.image[1]})
+    return {
+        "content": content,
+        "structuredContent": reply.data,
+        "isError": reply.is_error,
+        "resultType": "complete",
+    }

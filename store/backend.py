@@ -22,6 +22,8 @@ True where the change may be from outside.
 
 class Backend(Protocol):
     blobs: Blobs
+    parallel_calls: int
+    """How many short calls are worth running at once: one, unless they wait for a network."""
     notices: list[str]
     """Things that a user must hear once, such as a damaged store being set aside."""
     private: tuple[str, ...]

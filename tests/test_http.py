@@ -1,6 +1,5 @@
 """`casgate serve --http`: the transport, its guards, its metrics and its life."""
 
-import asyncio
 import json
 import logging
 import os
@@ -10,9 +9,8 @@ import socket
 import ssl
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 import httpx2
@@ -25,7 +23,6 @@ from postgres import Postgres
 
 from casgate.server.http import logs
 from casgate.server.http.bodies import MAX_BODY_BYTES
-from casgate.server.http.lanes import Lane
 from casgate.store.limits import MAX_FILE_BYTES
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -110,15 +107,6 @@ async def test_answers_past_the_clients_cap_on_events_arrive(server, files, mode
 def test_the_body_limit_has_room_for_the_largest_file_with_all_but_ascii_escaped():
     growth = max(len(json.dumps(c)[1:-1]) / len(c.encode()) for c in '"\n\\é中🙂')
     assert growth * MAX_FILE_BYTES + MB < MAX_BODY_BYTES
-
-
-@pytest.mark.parametrize("era", ERAS)
-@pytest.mark.parametrize("path", ["same.txt", "same.png", "missing.txt"])
-def test_a_direct_answer_is_the_one_that_the_sdk_gives(server, files, era, path):
-    (files / "same.txt").write_text("é\n")
-    (files / "same.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
-    client, call = server.client(era=era), {"name": "read_file", "arguments": {"path": path}}
-    assert client.request("tools/call", call) == client.request("tools/call", call | {"other": 1})
 
 
 @pytest.mark.parametrize("era", ERAS)
@@ -380,28 +368,3 @@ def test_a_librarys_log_line_loses_its_values_and_its_exceptions_message():
         record = logging.LogRecord("mcp", logging.ERROR, "", 0, "bad %r", (text,), sys.exc_info())
     line = logs.CONFIG["formatters"]["discreet"]["()"]().format(record)
     assert text not in line and "ValueError" in line and "test_http.py" in line
-
-
-async def test_a_stuck_call_holds_up_no_other_in_its_lane():
-    lane, release = Lane(1, 4), threading.Event()
-    stuck = [asyncio.create_task(lane.run(release.wait, 60)) for _ in range(3)]
-    await asyncio.sleep(0)
-    assert await asyncio.gather(*(lane.run(abs, -n) for n in range(100))) == list(range(100))
-    with pytest.raises(ZeroDivisionError):
-        await lane.run(divmod, 1, 0)
-    assert not any(task.done() for task in stuck)
-    release.set()
-    assert await asyncio.gather(*stuck) == [True] * 3
-
-
-async def test_a_call_cancelled_in_the_queue_never_runs():
-    lane, release, ran = Lane(1, 1), threading.Event(), []
-    stuck = asyncio.create_task(lane.run(release.wait, 60))
-    queued = asyncio.create_task(lane.run(ran.append, "queued"))
-    await asyncio.sleep(0)
-    queued.cancel()
-    with suppress(asyncio.CancelledError):
-        await queued
-    release.set()
-    await lane.drained()
-    assert await stuck and not ran

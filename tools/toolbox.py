@@ -3,16 +3,15 @@
 import inspect
 import logging
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from traceback import clear_frames, format_tb
 from typing import Any, cast
-
-from anyio import CapacityLimiter, to_thread
 
 from ..store.errors import GateError
 from . import browsing, coordination, history, reading, writing
 from .arguments import Arguments, parse, schema_of
 from .errors import error_reply
+from .lanes import Lane
 from .tool import Caller, Reply, Tool
 
 CORE = (reading.READ_FILE, writing.WRITE_FILE, history.LIST_VERSIONS)
@@ -30,7 +29,7 @@ ALL = (
     *coordination.TOOLS,
 )
 
-_THREADS = 16
+_READ_THREADS, _WRITE_THREADS = 16, 64
 _log = logging.getLogger("casgate")
 
 
@@ -42,6 +41,8 @@ class Toolbox:
             for name, tool in self._known.items()
             if not read_only or tool.effect == "reads"
         }
+        # Apart, so that writers who wait for a lock stop no reader.
+        self._reads, self._writes = Lane(_READ_THREADS), Lane(_WRITE_THREADS)
 
     @cached_property
     def definitions(self) -> list[dict[str, Any]]:
@@ -98,8 +99,9 @@ class Toolbox:
             if inspect.iscoroutinefunction(tool.run):
                 reply = cast(Reply, await tool.run(caller, parsed))
             else:
-                limiter = self._limiters[tool.effect == "reads"]
-                reply = await to_thread.run_sync(self._run, tool, caller, parsed, limiter=limiter)
+                lane = self._reads if tool.effect == "reads" else self._writes
+                width = caller.workspace.backend.parallel_calls
+                reply = await lane.run(partial(self._run, tool, caller, parsed), width)
         except Exception as error:
             reply = self._refuse(error, tool)
         if notices := caller.workspace.backend.notices:
@@ -125,11 +127,6 @@ class Toolbox:
                 "its state.",
             )
         return error_reply(error, tool, self.offered)
-
-    @cached_property
-    def _limiters(self) -> tuple[CapacityLimiter, CapacityLimiter]:
-        """One for writes and one for reads, so that writers who wait for a lock stop no reader."""
-        return CapacityLimiter(4 * _THREADS), CapacityLimiter(_THREADS)
 
 
 def _with_notice(reply: Reply, notice: str) -> Reply:

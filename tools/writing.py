@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from anyio import from_thread
-
 from ..store.changes import Action, Batch, Committed, Dependency, Request, Resolve, Revert, Written
 from ..store.limits import PAGE_CHARS
 from ..store.merge import Resolution
 from ..store.records import Actor
 from . import changes
 from .changes import CommitChanges, ResolveConflict, RevertChanges, Signed, change_of
+from .lanes import checkpoint
 from .render import block, clash_blocks, counted, one_line, present
 from .tool import Caller, Reply, Tool
 
@@ -73,9 +72,7 @@ def _commit(
         args.idempotency_key or None,
         _size(request),
     )
-    result = caller.workspace.commit(
-        request, actor, preview_chars=preview, checkpoint=from_thread.check_cancelled
-    )
+    result = caller.workspace.commit(request, actor, preview_chars=preview, checkpoint=checkpoint)
     files = [_describe(caller, written) for written in result.files]
     data: dict[str, Any] = dict(files[0]) if files else {}
     if listed:

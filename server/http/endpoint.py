@@ -1,7 +1,7 @@
 """MCP itself, stateless, for requests that have been let in."""
 
 import inspect
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -18,13 +18,10 @@ from ...store.errors import GateError
 from ...store.ledger.tokens import Token
 from ...store.workspace import Workspace
 from ...tools.errors import error_reply
-from ...tools.tool import Caller
 from ...tools.toolbox import Toolbox
-from ..app import Context, build_server
-from . import calls
+from ..app import Context, build_server, tool_result
 from .bodies import MAX_BODY_BYTES
 from .waits import Waits
-from .wire import respond
 
 _TOKEN = "casgate.token"
 
@@ -32,7 +29,6 @@ _TOKEN = "casgate.token"
 class Admitted(NamedTuple):
     token: Token
     digest: bytes
-    headers: Mapping[str, str]
     body: bytes
 
 
@@ -54,8 +50,6 @@ class Endpoint:
             )
             for plain in (True, False)
         )
-        self._workspace = workspace
-        self._toolbox = toolbox
         self._waits = waits
         self._waiting_tools = [
             name for name, tool in toolbox.offered.items() if inspect.iscoroutinefunction(tool.run)
@@ -67,38 +61,33 @@ class Endpoint:
             yield
 
     async def serve(self, request: Admitted, scope: Scope, receive: Receive, send: Send) -> None:
-        token, digest, headers, body = request
-        try:
-            message: Any = from_json(body)
-        except ValueError:
-            message = None  # The SDK says what is wrong with it.
-        modern = calls.is_modern(headers)
-        waits = self._may_wait(message)
-        if not waits and (call := calls.plain_call(message, headers)):
-            caller = Caller(tokens.reach(self._workspace, token), token.name, token.name)
-            reply = await self._toolbox.call(call.name, call.arguments, caller)
-            await respond(send, 200, calls.answer(call.id, reply, modern=modern))
-            return
+        token, digest, body = request
+        waiting = self._waiting_request(body)
         scope[_TOKEN] = token
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        if waits:
+        if waiting:
             handle = partial(self._streaming.handle_request, scope, replay)
-            await self._waits.serve(digest, handle, partial(_last_word, message, modern), send)
+            await self._waits.serve(digest, handle, partial(_last_word, *waiting), send)
         else:
             await self._plain.handle_request(scope, replay, send)
 
-    def _may_wait(self, message: Any) -> bool:
+    def _waiting_request(self, body: bytes) -> tuple[Any, str] | None:
+        """The id and the method of a request that may take long."""
+        try:
+            message: Any = from_json(body)
+        except ValueError:
+            return None  # The SDK says what is wrong with it.
         match message:
-            case {"id": _, "method": "tools/call", "params": {"name": str(name)}}:
-                return name in self._waiting_tools
-            case {"id": _, "method": "subscriptions/listen"}:
-                return True
+            case {"id": request, "method": "tools/call" as method, "params": {"name": str(name)}}:
+                return (request, method) if name in self._waiting_tools else None
+            case {"id": request, "method": "subscriptions/listen" as method}:
+                return request, method
             case _:
-                return False
+                return None
 
 
 def _no_header_arguments(_: str) -> None:
@@ -113,9 +102,8 @@ async def _promise_no_session(ctx: Context, call_next: CallNext) -> HandlerResul
     return result
 
 
-def _last_word(request: dict[str, Any], modern: bool, reason: GateError) -> bytes:
+def _last_word(request: Any, method: str, reason: GateError) -> bytes:
     reply = error_reply(reason, None, ())
-    if request["method"] == "tools/call":
-        return calls.answer(request["id"], reply, modern=modern)
-    error = {"code": INTERNAL_ERROR, "message": reply.text}
-    return to_json({"jsonrpc": "2.0", "id": request["id"], "error": error})
+    failure = {"error": {"code": INTERNAL_ERROR, "message": reply.text}}
+    answer = {"result": tool_result(reply)} if method == "tools/call" else failure
+    return to_json({"jsonrpc": "2.0", "id": request, **answer})

@@ -1,13 +1,15 @@
 """Prometheus metrics. Every label comes from a fixed set: none is a path, an agent or a token."""
 
 import os
+import time
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 from pydantic_core import to_json
 
-from ...tools.tool import Reply, Tool
+from ...tools.tool import Caller, Reply, Tool
+from ...tools.toolbox import Toolbox
 
 MEDIA_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
@@ -58,3 +60,15 @@ class Metrics:
         registry = CollectorRegistry()
         MultiProcessCollector(registry)
         return generate_latest(registry)
+
+
+class CountedToolbox(Toolbox):
+    def __init__(self, metrics: Metrics, *, core: bool, read_only: bool) -> None:
+        super().__init__(core=core, read_only=read_only)
+        self._metrics = metrics
+
+    async def call(self, name: str, arguments: dict[str, Any], caller: Caller) -> Reply:
+        started = time.perf_counter()
+        reply = await super().call(name, arguments, caller)
+        self._metrics.count(self.offered.get(name), arguments, reply, time.perf_counter() - started)
+        return reply

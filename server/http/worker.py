@@ -11,21 +11,16 @@ from types import FrameType
 
 from starlette.types import Receive, Scope, Send
 
-from ...store.local.backend import LocalBackend
 from . import hosts, metrics
 from .bearers import Bearers
 from .bodies import Bodies
 from .endpoint import Admitted, Endpoint
-from .lanes import Lane
-from .metrics import Metrics
+from .metrics import CountedToolbox, Metrics
 from .settings import Settings
-from .toolbox import BusyToolbox
 from .waits import Waits
 from .wire import Refusal, respond
 
 _HEALTH_SECONDS = 3
-_DATABASE_WIDTH = 4
-_READ_THREADS, _WRITE_THREADS = 16, 64
 _METHODS = {"/mcp": ("POST",), "/metrics": ("GET", "HEAD"), "/healthz": ("GET", "HEAD")}
 
 
@@ -37,16 +32,11 @@ class Worker:
         self._bodies = Bodies()
         self._metrics = Metrics()
         self._waits = Waits(self._bearers)
-        # Local calls compete for the interpreter; with PostgreSQL they mostly wait for the network.
-        width = 1 if isinstance(workspace.backend, LocalBackend) else _DATABASE_WIDTH
-        reads, self._writes = Lane(width, _READ_THREADS), Lane(width, _WRITE_THREADS)
         # A token that only reads is offered only the tools that read.
         self._endpoints = {
             read_only: Endpoint(
                 workspace,
-                BusyToolbox(
-                    self._metrics, reads, self._writes, core=settings.core, read_only=read_only
-                ),
+                CountedToolbox(self._metrics, core=settings.core, read_only=read_only),
                 self._waits,
             )
             for read_only in {True, workspace.access.read_only}
@@ -85,7 +75,7 @@ class Worker:
         async with self._bodies.take(headers, receive, read_only=read_only) as body:
             if waited.is_set():  # The token may have been revoked while the body was on its way.
                 await self._bearers.admit(headers)
-            request = Admitted(token, digest, headers, body)
+            request = Admitted(token, digest, body)
             await self._endpoints[read_only].serve(request, scope, receive, send)
 
     async def _report_health(self, send: Send) -> None:
@@ -110,7 +100,6 @@ class Worker:
             gc.enable()
             await send({"type": "lifespan.startup.complete"})
             await receive()
-            await self._writes.drained()
         await send({"type": "lifespan.shutdown.complete"})
 
 

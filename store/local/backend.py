@@ -33,6 +33,8 @@ _LEFTOVERS = "SELECT NULL FROM intents UNION ALL SELECT file FROM displaced"
 
 
 class LocalBackend:
+    parallel_calls = 1
+
     def __init__(self, store: str, holder: str = "casgate", *, repair: bool = True) -> None:
         """`holder` names this process to those who wait for it. `repair` allows a new store."""
         path = disk.real_path(os.path.expanduser(store))

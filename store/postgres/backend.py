@@ -28,6 +28,8 @@ _OF_EVERY_COMMIT = locks.on_keys((), shared=[claims.KEY])
 
 
 class PostgresBackend:
+    parallel_calls = 4
+
     private: tuple[str, ...] = ()
 
     def __init__(self, url: str, name: str | None, holder: str) -> None:
