@@ -211,6 +211,8 @@ def _of_folders(
     A busy folder's versions are among the store's newest, so those are scanned first. A quiet
     one's may lie anywhere, and are found from its files' heads.
     """
+    if not query.since:
+        period = (f"({period[0]}) IS TRUE", period[1])  # Too wide a range to search by.
     wanted = [("v.action != ?", [SEEN]), period]
     wanted += [versions.by_agent(query.agent)] if query.agent else []
     with view.backend.tables() as sql:
@@ -246,7 +248,7 @@ def _file_by_file(view: View, folders: Sequence[str], wanted: list[_Condition]) 
             heappush(heap, (-entry.id, entry, entries))
 
     for folder in outermost(folders):
-        own_rows = [*wanted, inside("v.path", folder), ("v.number IS NULL", [])]
+        own_rows: list[_Condition] = [*wanted, inside("v.path", folder), ("v.number IS NULL", [])]
         take_next(_descending(view, own_rows, "id", _NO_END, 50, order="v.id + 0"))
     while heap or unopened:
         if unopened and (not heap or unopened[-1][0] > heap[0][1].id):

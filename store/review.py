@@ -164,7 +164,8 @@ def _change(view: View, change: Change, room: int) -> dict[str, Any]:
         beside = show_diff(current, yours, room, context=_DRAFT_CONTEXT).text
     if yours is None and change.edits and not is_secret(change.path):
         # Its edits do not apply to any text at hand, so they are shown by themselves.
-        old, yours = ("\n…\n".join(edit[side] for edit in change.edits) for side in (0, 1))
+        old = "\n…\n".join(edit.old_text for edit in change.edits)
+        yours = "\n…\n".join(edit.new_text for edit in change.edits)
     show = view.access.show
     return {
         "action": change.action,

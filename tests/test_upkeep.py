@@ -17,11 +17,13 @@ from casgate.store.changes import Batch, Change
 from casgate.store.errors import GateError
 from casgate.store.ledger import blobs
 from casgate.store.local import upkeep
+from casgate.store.local.journal import Journal
 from casgate.store.progress import silent
 from casgate.store.records import Actor
-from casgate.store.upkeep import sweep, verify
+from casgate.store.upkeep import prune, sweep, verify
 from casgate.store.upkeep.turns import Turns
 from casgate.store.working import Working
+from casgate.store.workspace import Workspace
 
 EVERYTHING = ("prune", "--older-than", "0s", "--yes")
 
@@ -199,6 +201,19 @@ def test_an_append_that_was_planned_before_a_prune_does_not_build_on_dropped_tex
     assert cli("show", "log.txt", 33).out == "start\n" + "".join(f"{n}\n" for n in range(32))
 
 
+def test_prune_keeps_the_text_of_a_commit_that_was_cut_short(local, connect, folder, monkeypatch):
+    backend = connect([folder]).workspace.backend
+    put_bytes(local, "a.bin", noise(1))
+    version = put_bytes(local, "a.bin", noise(2))["version"]
+    pruning = prune.plan(backend, prune.Rules(None, seconds=0))
+    with monkeypatch.context() as patched:
+        patched.setattr(Journal, "_record", lambda *_: os.close(-1))
+        cut = local.write("a.bin", encoded(noise(2) + b"!"), version, encoding="base64")
+    assert cut.error == "outcome_unknown" and prune.apply(backend, pruning) == 1
+    assert Commands()("show", folder / "a.bin", 3).raw == noise(2) + b"!"
+    assert not verify.verify(backend).problems
+
+
 def test_upkeep_is_safe_beside_a_busy_writer(gate, join, cli):
     workspace, stop, written = join().workspace, threading.Event(), []
 
@@ -221,7 +236,7 @@ def test_upkeep_is_safe_beside_a_busy_writer(gate, join, cli):
 
 def test_a_later_run_stops_an_earlier_one_and_clears_what_it_left(gate, cli, monkeypatch):
     with pytest.raises(GateError, match="Another prune"), Turns(gate.workspace.backend, silent):
-        cli.ok("prune")
+        cli.ok("prune", "--yes")
     for n in range(3):
         put_bytes(gate, "a.bin", noise(n))
 
@@ -274,6 +289,14 @@ def test_forget_leaves_no_trace_in_the_stores_bytes_while_a_server_runs(serve, h
     assert here.ok("verify")["ok"] and not any(holds(raw_bytes(store), each) for each in traces)
 
 
+def test_looking_at_a_folder_does_not_bring_a_forgotten_text_back(local, here, store):
+    put_bytes(local, "a.bin", noise(1))
+    here.ok("forget", "a.bin", "--yes")
+    for command in ("log", "stats", "conflicts", "verify"):
+        here.ok(command)
+    assert not holds(raw_bytes(store), noise(1))
+
+
 def test_forget_spares_another_file_that_had_the_same_name(gate, cli):
     for text, name in (("one\n", "a.md"), ("secret\n", "b.md"), ("three\n", "c.md")):
         gate.put("draft.md", text)
@@ -321,15 +344,20 @@ def test_verify_unpacks_each_text_once(gate, monkeypatch):
     assert not verify.verify(gate.workspace.backend).problems and len(calls) == 41
 
 
-@pytest.mark.parametrize("offset", [0, 8192])
-def test_verify_leaves_a_damaged_database_where_it_is(serve, here, store, offset):
-    server = serve()
-    server.put("a.txt", "one\n")
-    server.close()
-    with store.open("r+b") as file:
-        file.seek(offset)
-        file.write(noise(1, 30_000))
-    damaged = store.read_bytes()
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda raw: noise(1) + raw[3000:],
+        lambda raw: raw[:8192] + noise(1, 30_000) + raw[38_192:],
+        lambda raw: raw.replace(b"CREATE TABLE blobs", b"CREATE TAB\x90E blobs"),
+        lambda raw: b"",
+    ],
+    ids=["header", "pages", "schema", "emptied"],
+)
+def test_verify_leaves_a_damaged_database_where_it_is(folder, here, store, damage):
+    with closing(Workspace.open([str(folder)])) as workspace:
+        append(workspace, "a.txt", "one\n")
+    store.write_bytes(damaged := damage(store.read_bytes()))
     ran = here("verify", "--json")
     assert ran.code == 1 and ran.json["problems"]
     assert store.read_bytes() == damaged and not list(store.parent.glob("*.damaged*"))

@@ -7,7 +7,7 @@ from typing import Any
 from ...store.history import Query, draft_fields, list_history, version_diff, version_fields
 from ...store.view import View
 from ..terminal import byte_size, local_time, paint, paint_diff, safe_line
-from .people import DIFF_CHARS, add_common, add_place, command, emit, opened, positive
+from .people import DIFF_CHARS, add_common, add_place, agent_name, command, emit, opened, positive
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-n", "--limit", type=positive, default=20, metavar="N", help="versions (default: 20)")
     add("--before", type=positive, metavar="N", help="older ones, as the last line says")
     add("--since", metavar="CURSOR", help="only what changed after an earlier --json's `cursor`")
-    add("--agent", metavar="NAME", help="only this agent's; edits from outside are by `outside`")
+    add("--agent", type=agent_name, metavar="NAME", help="only this agent's, or `outside`'s")
     add("-p", "--diff", action="store_true", help="show what each version changed")
     add_common(parser, "log", "log plan.md --diff", "log ~/old-project --agent reviewer -n 100")
 

@@ -71,6 +71,12 @@ def positive(word: str) -> int:
     return int(word)
 
 
+def agent_name(word: str) -> str:
+    if not word or not word.isprintable():
+        raise argparse.ArgumentTypeError(f"{word[:40]!r} is not an agent's name")
+    return word
+
+
 def command(run: Run) -> Run:
     @wraps(run)
     def guarded(args: argparse.Namespace) -> int:
@@ -83,10 +89,13 @@ def command(run: Run) -> Run:
             except GateError as error:
                 code = _report(error, as_json=args.json)
             sys.stdout.flush()
-        except BrokenPipeError:
+        except OSError as error:
             # Python would flush again as it exits, and complain.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return _BROKEN_PIPE
+            if isinstance(error, BrokenPipeError):
+                return _BROKEN_PIPE
+            warn(str(error))
+            return 1
         return code
 
     return guarded

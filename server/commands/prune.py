@@ -70,8 +70,7 @@ def run(args: argparse.Namespace) -> int:
         what = _describe(pruning)
         if args.dry_run:
             return emit(args, data, lambda: [safe_line(f"This would drop {what}.")])
-        if pruning.count:
-            confirm(f"This drops {what}, for good.", yes=args.yes, **data)
+        confirm(f"This drops {what}, for good.", yes=args.yes, **data)
         with progress_bars() as progress:
             data["versions"] = prune.apply(backend, pruning, progress)
         data["bytes_after"] = backend.stored_bytes()

@@ -10,6 +10,7 @@ from .people import (
     actor_of,
     add_change_options,
     add_common,
+    agent_name,
     command,
     commit_lines,
     emit,
@@ -21,7 +22,7 @@ from .people import (
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("commit", nargs="?", type=positive, metavar="COMMIT", help="from `casgate log`")
-    add("--by", metavar="AGENT", help="undo all that this agent did")
+    add("--by", type=agent_name, metavar="AGENT", help="undo all that this agent did")
     add("--since", metavar="CURSOR", help="only after a `cursor` from `casgate log --json`")
     add("--path", help="only in this file or folder; default: the current folder")
     add_change_options(parser)
@@ -38,8 +39,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.commit and not args.by:
         raise GateError("invalid_arguments", "Give a COMMIT from `casgate log`, or --by AGENT.")
-    if args.by and not args.by.isprintable():
-        raise GateError("invalid_arguments", "--by takes an agent's name.")
     # Commits are numbered across the store, so a mistyped one must not reach another folder.
     with opened(args, args.path, anywhere=args.path is not None) as (workspace, path):
         request = Revert(args.commit, args.by, args.since, args.path and path)

@@ -36,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
             if error.code != "io_error" or not is_file:
                 raise
             findings = Findings(problems=[error.message])
+        except (ValueError, TypeError) as error:  # SQLite does not notice every garbled value.
+            findings = Findings(problems=[f"The store holds what cannot be read: {error}."])
     emit(args, {"ok": not findings.problems} | asdict(findings), lambda: _lines(findings))
     return 1 if findings.problems else 0
 

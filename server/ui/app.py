@@ -47,7 +47,7 @@ def build_app(workspace: Workspace, actor: Actor) -> Starlette:
     }
     routes = [_api(name, answer, "GET") for name, answer in questions.items()]
     routes.append(_api("undo", lambda query: undo(query, dry_run=False), "POST"))
-    for file in (files(__package__) / "static").iterdir():
+    for file in (files("casgate.server.ui") / "static").iterdir():
         if kind := _TYPES.get(file.name.rpartition(".")[2]):
             routes.append(_static(file.name.removesuffix("index.html"), file.read_bytes(), kind))
     return Starlette(routes=routes)
