@@ -52,7 +52,8 @@ class Written(_Result):
     """Empty for a folder and in a dry run."""
     number: int | None = None
     commit: int | None = None
-    action: str
+    action: str | None = None
+    """Left out in a commit of many files."""
     moved_from: str | None = None
     merged: bool = False
     replacements: tuple[int, ...] = ()

@@ -11,7 +11,7 @@ from typing import Self
 from .backend import Backend
 from .errors import GateError
 from .limits import MAX_PATH_CHARS
-from .paths import is_temporary, join, overlap, within
+from .paths import is_secret, is_temporary, join, keep_secret, overlap, within
 
 _DRIVE = re.compile("[A-Za-z]:/")
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")
@@ -50,6 +50,8 @@ class Access:
             self.excluded and named != path and self._is_excluded(posixpath.normpath(named))
         ):
             raise self._out_of_reach(name, path)
+        if named != path and is_secret(named) and self.backend.is_link(named):
+            keep_secret(path)
         if write:
             self.check_writable(path)
         return path

@@ -90,6 +90,7 @@ class Revert(NamedTuple):
     by: str | None = None
     since: str | None = None
     path: str | None = None
+    resolutions: Mapping[str, Resolution] = {}
 
 
 Request = Batch | Resolve | Revert
@@ -108,6 +109,10 @@ class Written:
     """The others' changes after a merge; this request's own in a dry run or a revert."""
     replacements: list[int] | None = None
     moved_from: str | None = None
+    partial: bool = False
+    """The version allows no whole write."""
+    shrank_from: int | None = None
+    """The old size, where a write left little of it, as a model's "rest unchanged" does."""
 
 
 @dataclass(slots=True)

@@ -14,7 +14,8 @@ from .versions import Signer
 
 _MARGIN = 60
 _WORTH_HIDING = 200
-_OVERHEAD = 60
+_OVERHEAD = 140
+_PREFIX_CHARS = 100
 _LEAST_ROOM = 250
 
 
@@ -25,9 +26,11 @@ class Dispute(NamedTuple):
     clash: Clash
     hidden: bool = False
     """Its `current` does not tell what the file holds, as with bytes that are not text."""
+    yes_or_no: bool = False
+    """Its texts only describe the two sides."""
 
 
-def show(signer: Signer | None, dispute: Dispute, room: int, prefix: str = "") -> dict[str, Any]:
+def show(signer: Signer, dispute: Dispute, room: int, prefix: str = "") -> dict[str, Any]:
     """One clash in about `room` characters. The other side's text has the first call on them."""
     clash = dispute.clash
     start, end = _window(clash)
@@ -35,29 +38,33 @@ def show(signer: Signer | None, dispute: Dispute, room: int, prefix: str = "") -
         ("…" if start else "") + text[start : len(text) - end] + ("…" if end else "")
         for text in (clash.base, clash.current, clash.yours)
     )
+    base = "" if base == current else base
     least = min(len(base), 80) + min(len(yours), 80)
     cut = len(current) > room - least
     current = _shorten(current, room // 3) if cut else current
     yours = _shorten(yours, room - len(current) - min(len(base), (room - len(current)) // 2))
     base = _shorten(base, room - len(current) - len(yours))
     cut = cut or dispute.hidden
-    name = prefix + clash.name + (f"#{_tag(signer, dispute, cut)}" if signer else "")
+    name = f"{prefix[-_PREFIX_CHARS:]}{clash.name}#{_tag(signer, dispute, cut)}"
     shown: dict[str, Any] = {"clash": name, "base": base, "current": current, "yours": yours}
-    return shown | ({"same": True} if clash.same else {}) | ({"cut": True} if cut else {})
+    added = not (clash.base or dispute.yes_or_no) and clash.current and clash.yours
+    flags = {"same": clash.same, "added": added and not clash.same, "cut": cut}
+    return shown | {flag: True for flag, applies in flags.items() if applies}
 
 
 def show_all(
-    signer: Signer | None, disputes: Iterable[tuple[str, Dispute]], room: int
+    signer: Signer, disputes: Iterable[tuple[str, Dispute]], room: int
 ) -> list[dict[str, Any]]:
     """As many as fit, each with a prefix for its name. The rest are left for a later call."""
     shown: list[dict[str, Any]] = []
     for prefix, dispute in disputes:
-        each = show(signer, dispute, max(room - _OVERHEAD, _LEAST_ROOM), prefix)
+        each = show(signer, dispute, max(room - _OVERHEAD - 2 * _PREFIX_CHARS, _LEAST_ROOM), prefix)
         # One that is cut only because it came late is better shown whole, next time.
         if shown and (room < _LEAST_ROOM or ("cut" in each and not dispute.hidden)):
             break
         shown.append(each)
-        room -= _OVERHEAD + sum(len(each[key]) for key in ("clash", "base", "current", "yours"))
+        texts = (each[key] for key in ("clash", "base", "current", "yours"))
+        room -= sum(map(len, texts)) + _OVERHEAD // (1 if "same" in each or "added" in each else 3)
     return shown
 
 
@@ -69,6 +76,7 @@ class Settlement:
         self._resolutions = resolutions
         self._by_tag = {name.rpartition("#")[2]: name for name in resolutions if "#" in name}
         self._unused = dict.fromkeys(resolutions)
+        self.accepted = 0
 
     def take(self, dispute: Dispute, prefix: str, *, seen: bool) -> Resolution | None:
         """`seen` says that the caller has read all of the file as it is now."""
@@ -85,6 +93,7 @@ class Settlement:
         resolution = self._resolutions[name]
         if not (shown or seen or resolution.take == "current"):
             return None
+        self.accepted += 1
         start, end = _window(clash)
         text = resolution.text
         if text is None or name == clash.name or not (start or end):
@@ -109,6 +118,22 @@ class Settlement:
                     "shown, with its # ending; `dry_run` shows them again.",
                 )
         return bool(self._unused)
+
+    def remarks(self) -> str:
+        """What became of the resolutions, for a call that did not land all the same."""
+        ignored = len(self._resolutions) - len(self._unused) - self.accepted
+        remarks: list[str] = []
+        if self._unused:
+            remarks.append(" A clash that you settled has changed since it was shown.")
+        if ignored:
+            remarks.append(f" {ignored} resolutions lack their #, or overrule text that was cut.")
+        if self.accepted:
+            remarks.append(f" {self.accepted} resolutions hold: send them again with the rest.")
+        return "".join(remarks)
+
+
+def unworkable(detail: str) -> GateError:
+    return GateError("invalid_arguments", f"Those resolutions do not work. {detail}")
 
 
 def _window(clash: Clash) -> tuple[int, int]:

@@ -13,9 +13,9 @@ from . import refusals
 from .access import Access
 from .changes import Batch, Committed, Request, Resolve, Revert, Written
 from .diff import show_diff
+from .digest import BLOCK
 from .errors import GateError
 from .ledger import audit, claims, commits, drafts
-from .limits import PAGE_CHARS
 from .paths import is_secret
 from .plan import Planner
 from .records import Actor, Draft, Replay
@@ -27,7 +27,10 @@ from .validate import check_actor, with_real_paths
 from .view import View
 from .working import Working
 
-_OPTIMISTIC_ATTEMPTS = 2
+_PATIENCE = 2
+_PATIENCE_WHEN_LARGE = 5
+"""Attempts without the lock. Planning a large file under it would hold up everyone."""
+_REVERT_DIFF_CHARS = 3000
 
 
 class Commit:
@@ -44,24 +47,19 @@ class Commit:
         """With `preview_chars` it is a dry run, whose diffs have that much room."""
         self._access = access
         self._backend = access.backend
-        self._request = request
+        self._sent = self._request = request
         self._actor = actor
         self._preview = preview_chars
         self._checkpoint = checkpoint
         self._key = None if preview_chars else actor.key
         self._draft = "d-" + b32encode(secrets.token_bytes(5)).decode().lower()
         self._paths: list[str] = []
-        self._attempts = 0
+        self._attempts, self._patience = 0, _PATIENCE
         self._fingerprint = b""
 
     def run(self) -> Committed:
         check_actor(self._actor)
         try:
-            self._request = with_real_paths(self._access, self._request)
-            if isinstance(self._request, Batch):
-                self._paths = self._request.paths()
-            if self._key:
-                self._fingerprint = _fingerprint(self._request, self._actor)
             return retrying(self._attempt)
         except GateError as error:
             if error.code not in ("busy", "outcome_unknown") and not self._preview:
@@ -69,9 +67,14 @@ class Commit:
             raise
 
     def _attempt(self) -> Committed:
+        self._request = with_real_paths(self._access, self._sent)
+        if isinstance(self._request, Batch):
+            self._paths = list(dict.fromkeys([*self._request.paths(), *self._paths]))
+        if self._key and not self._fingerprint:
+            self._fingerprint = _fingerprint(self._request, self._actor)
         # Planning holds no lock. One that keeps losing takes it first, so that nobody starves.
         self._attempts += 1
-        insist = self._attempts > _OPTIMISTIC_ATTEMPTS
+        insist = self._attempts > self._patience
         with self._backend.exclusive(self._paths) if insist else nullcontext():
             if replayed := self._replay():
                 return replayed
@@ -87,7 +90,7 @@ class Commit:
         request, batch = self._request, None
         if isinstance(request, Revert):
             working = Working(view, self._actor)
-            plan_revert(working, request)
+            plan_revert(working, request, self._preview)
         else:
             landed, batch = (
                 self._open(view, request) if isinstance(request, Resolve) else (None, request)
@@ -97,7 +100,7 @@ class Commit:
                 return planner
             working, batch = planner.working, planner.kept()
             working.plan.lands = landed
-            if planner.anchored and not landed:
+            if planner.anchored:
                 working.plan.own_copy = self._as_draft(batch, audit.MERGED)
             working.plan.blind = insist and all(c.expected_version is None for c in batch.changes)
         plan = working.plan
@@ -105,7 +108,7 @@ class Commit:
         paths = plan.written_paths()
         result.nothing_landed = not paths
         if self._preview or isinstance(request, Revert):
-            _add_diffs(working, result.files, self._preview or PAGE_CHARS // 4)
+            _add_diffs(working, result.files, self._preview or _REVERT_DIFF_CHARS)
         if self._preview:
             for written in result.files:
                 written.version = written.number = None
@@ -121,6 +124,10 @@ class Commit:
             self._check_claims(view, paths, batch)
             self._paths = list({*self._paths, *paths})
         working.pack()
+        if sum(len(effect.data or b"") for effect in plan.effects) > BLOCK:
+            self._patience = _PATIENCE_WHEN_LARGE
+        elif not (batch and all(c.expected_version and not c.merge for c in batch.changes)):
+            self._patience = 1  # It would not be refused, and so would only race again.
         if self._key:
             kept = [[astuple(each) for each in result.files], result.nothing_landed]
             plan.replay = Replay(self._fingerprint, json.dumps(kept))
@@ -149,12 +156,12 @@ class Commit:
         refusal = refusals.stale_files(
             view, planner.refused, draft, several=several, landing=bool(stored), **room
         )
-        if planner.outdated:
-            refusal.message += " A clash that you settled has changed since it was shown."
+        refusal.message += planner.settlement.remarks()
         if stored and self._preview:
             return Committed([], preview=refusal.fields | self._describe(stored, batch))
         if draft and not stored:
             refusal.draft = self._as_draft(planner.kept(), refusal.code, refusal.path)
+            refusal.supersedes = planner.working.plan.supersedes
         raise refusal
 
     def _open(self, view: View, request: Resolve) -> tuple[Draft, Batch]:
@@ -179,7 +186,9 @@ class Commit:
         if claim:
             fresh = isinstance(self._request, Batch) and batch is not None and self._can_keep(batch)
             stored = isinstance(self._request, Resolve)
-            refusal = refusals.claimed(view, claim, self._draft if fresh or stored else None)
+            refusal = refusals.claimed(
+                view, claim, self._draft if fresh or stored else None, self._actor.agent
+            )
             refusal.draft = self._as_draft(batch, "claimed") if batch and fresh else None
             raise refusal
 
@@ -193,7 +202,10 @@ class Commit:
 
     def _as_draft(self, batch: Batch, error: str, first: str | None = None) -> Draft:
         actor, paths = self._actor, sorted(batch.paths(), key=lambda path: path != first)
-        return Draft(self._draft, actor.agent, error, actor.note, actor.sent, paths, batch.pack())
+        body = batch.pack()
+        return Draft(
+            self._draft, actor.agent, error, actor.note, actor.sent, paths, body, key=actor.key
+        )
 
     def _describe(self, draft: Draft, batch: Batch) -> dict[str, Any]:
         room = (self._preview or 0) // 3
@@ -242,8 +254,9 @@ class Commit:
             try:
                 with self._backend.transaction() as sql:
                     now = sql.now()
-                    if draft:
+                    if draft and isinstance(error, Refusal):
                         drafts.add(sql, draft, now)
+                        drafts.supersede(sql, error.supersedes)
                     what = (error.code, path, actor.sent, 0, error.fields.get("draft"))
                     audit.add(sql, audit.Event(now, actor.agent, actor.tool, *what))
             except GateError as fault:

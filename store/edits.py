@@ -7,7 +7,7 @@ from unicodedata import combining, normalize
 
 from .changes import Edit
 from .diff import count_breaks
-from .endings import conform, ending_near, to_lf
+from .endings import conform, ending_near, sole_ending, to_lf
 from .errors import GateError
 from .limits import MAX_FILE_BYTES
 
@@ -45,17 +45,14 @@ def apply_edits(text: str, edits: Sequence[Edit], guarded: bool) -> tuple[str, l
                 "`replace_all` and `near_line` need `expected_version`: without one they could "
                 "change text that you have not seen.",
             )
-        flat = to_lf(text)
-        matches = _choose(flat, edits, index, guarded)
-        text = _replace(text, flat, matches, edit)
-        counts.append(len(matches))
+        text, count = _apply(text, edits, index, guarded)
+        counts.append(count)
     return text, counts
 
 
 def find(flat: str, old_text: str, overlapping: bool = True) -> Iterator[_Match]:
     """Where `old_text` is in a text with LF endings. The order holds within each accent form."""
-    sought = to_lf(old_text)
-    for form in dict.fromkeys((sought, normalize("NFC", sought), normalize("NFD", sought))):
+    for form in _forms(to_lf(old_text)):
         start = flat.find(form)
         while start >= 0:
             end = start + len(form)
@@ -69,15 +66,52 @@ def splits_word(flat: str, match: _Match) -> bool:
     return _joined(flat, match.start) or _joined(flat, match.end)
 
 
+def _apply(text: str, edits: Sequence[Edit], index: int, guarded: bool) -> tuple[str, int]:
+    edit, flat = edits[index], to_lf(text)
+    if flat is not text and (ending := sole_ending(text)):
+        changed, count = _apply(flat, edits, index, guarded)
+        return conform(changed, "", around=ending), count
+    sought = to_lf(edit.old_text)
+    if edit.replace_all and flat is text and len(_forms(sought)) == 1 and sought in text:
+        # There may be millions, too many to handle one by one.
+        count = text.count(sought)
+        if text.isascii() or count > _MOST_CANDIDATES:
+            _check_size(text, count, edit)
+            return text.replace(sought, _for_lf(edit, edit.new_text)), count
+    matches = _choose(flat, edits, index, guarded)
+    _check_size(text, len(matches), edit)
+    return _replace(text, flat, matches, edit), len(matches)
+
+
+def _check_size(text: str, count: int, edit: Edit) -> None:
+    if len(text) + count * (len(edit.new_text) - len(edit.old_text)) > MAX_FILE_BYTES:
+        raise GateError("too_large", "The edit would take the file past the limit of 64 MB.")
+
+
+def _for_lf(edit: Edit, new: str) -> str:
+    """A sender that took the text for CRLF did not ask for a change of endings."""
+    return to_lf(new) if "\r" in edit.old_text else new
+
+
+def _forms(text: str) -> list[str]:
+    return list(dict.fromkeys((text, normalize("NFC", text), normalize("NFD", text))))
+
+
 def _choose(flat: str, edits: Sequence[Edit], index: int, guarded: bool) -> list[_Match]:
     edit = edits[index]
     found = find(flat, edit.old_text, overlapping=not edit.replace_all)
-    if not guarded:
-        found = (match for match in found if not splits_word(flat, match))
     # Long repetitive text matches itself at every step, so there is a bound on the search.
-    most = max(2, min(_MOST_CANDIDATES, MAX_FILE_BYTES // len(edit.old_text)))
+    most = max(2, min(_MOST_CANDIDATES, MAX_FILE_BYTES // 8 // len(edit.old_text)))
     if not edit.replace_all:
-        found = islice(found, _LINES_NAMED + 1 if edit.near_line is None else most)
+        found = islice(found, most + 1)
+    if not guarded:
+        candidates = list(found)
+        # Past the bound it is not known that only one is whole, so all count.
+        found = (
+            each for each in candidates if len(candidates) > most or not splits_word(flat, each)
+        )
+    if not edit.replace_all and edit.near_line is None:
+        found = islice(found, _LINES_NAMED + 1)
     matches = sorted(found)
     if not matches:
         split = next(find(flat, edit.old_text), None)
@@ -104,8 +138,6 @@ def _choose(flat: str, edits: Sequence[Edit], index: int, guarded: bool) -> list
 
 
 def _replace(text: str, flat: str, matches: list[_Match], edit: Edit) -> str:
-    if len(text) + len(matches) * (len(edit.new_text) - len(edit.old_text)) > MAX_FILE_BYTES:
-        raise GateError("too_large", "The edit would take the file past the limit of 64 MB.")
     sought, plain = to_lf(edit.old_text), "\r" not in text
     one_line = "\n" not in edit.new_text
     pieces: list[str] = []
@@ -119,8 +151,7 @@ def _replace(text: str, flat: str, matches: list[_Match], edit: Edit) -> str:
         if found != sought:
             new = normalize("NFC" if found == normalize("NFC", sought) else "NFD", new)
         if plain:
-            # The sender took the file for CRLF, and did not ask for a change of endings.
-            new = to_lf(new) if "\r" in edit.old_text else new
+            new = _for_lf(edit, new)
         elif not one_line:
             new = conform(new, text[start:end], around=ending_near(text, end))
         pieces += (text[done:start], new)

@@ -21,11 +21,16 @@ def conform(new: str, old: str, newline: Newline | None = None, around: str = "\
         return new if newline == "exact" else to_lf(new).replace("\n", ending)
     if "\r" not in old:
         return new if "\n" in old or around == "\n" else _replace_lf(new, around)
-    if "\n" not in old:
-        return _replace_lf(new, "\r")
-    if old.count("\r\n") == old.count("\n") == old.count("\r"):
-        return _replace_lf(new, "\r\n")
+    if ending := sole_ending(old):
+        return _replace_lf(new, ending)
     return _line_by_line(split_lines(new), split_lines(old))
+
+
+def sole_ending(text: str) -> str | None:
+    """Of a text that has a CR: the ending of all its lines, if they have the same."""
+    if "\n" not in text:
+        return "\r"
+    return "\r\n" if text.count("\r\n") == text.count("\n") == text.count("\r") else None
 
 
 def ending_near(text: str, at: int) -> str:

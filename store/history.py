@@ -132,8 +132,7 @@ def open_cursor(view: View, cursor: str) -> str:
 
 def version_before(view: View, entry: Entry) -> Entry | None:
     with view.backend.tables() as sql:
-        lineage = versions.lineage(sql, entry.path, entry.number + 1)
-        return next((each for each in lineage if each.id != entry.id), None)
+        return versions.previous(sql, entry)
 
 
 def version_diff(view: View, entry: Entry, room: int) -> str | None:

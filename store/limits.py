@@ -14,6 +14,7 @@ PAGE_CHARS = 30_000
 
 DIFF_CHARS = 4000
 CLASH_CHARS = 3000
+MESSAGE_CHARS = 1500
 """With the diff and the advice, these keep an error under 9,000 characters."""
 
 LOCK_SECONDS = 4.0

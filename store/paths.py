@@ -9,6 +9,7 @@ _SECRET = re.compile(
     re.IGNORECASE,
 )
 _TEMPORARY = re.compile(r"/\.casgate-[0-9a-f]{16}\.tmp~?\Z")
+_linked_secrets: set[str] = set()
 
 
 def within(path: str, folder: str) -> bool:
@@ -39,7 +40,12 @@ def upwards(path: str) -> list[str]:
 
 def is_secret(path: str) -> bool:
     """Whether a file holds secrets by convention, so that the store keeps only its hash."""
-    return _SECRET.search(path) is not None
+    return path in _linked_secrets or _SECRET.search(path) is not None
+
+
+def keep_secret(path: str) -> None:
+    """For the target of a link that has a secret's name."""
+    _linked_secrets.add(path)
 
 
 def temporary_beside(path: str) -> str:

@@ -35,7 +35,7 @@ class Planner:
         self._changes = list(batch.changes)
         self._draft = draft
         self._landing = landing
-        self._settlement = Settlement(view.signer, landing.resolutions if landing else {})
+        self.settlement = Settlement(view.signer, landing.resolutions if landing else {})
         self._stale: dict[Copy, Stale] = {}
         self._several = len(batch.paths()) > 1
 
@@ -54,7 +54,7 @@ class Planner:
             self._reconcile(copy, stale)
         for dependency in self._batch.depends_on:
             self._depend(dependency)
-        self.outdated = self._settlement.has_outdated()
+        self.outdated = self.settlement.has_outdated()
         if self.outdated and not self.refused:
             self.refused += self._stale.values()
         if self.refused:
@@ -72,7 +72,7 @@ class Planner:
         fresh = receipt is not None and self._is_current(receipt, copy)
         base = copy.read() if fresh or not receipt else scopes.base_of(view, state, receipt)
         data = content.written(change, (copy.read() if base is None else base) or b"", name)
-        problem, single = "", True
+        problem = ""
         if receipt and receipt.scope in ("conflict", "merged"):
             anchor = receipt.anchor if receipt.scope == "conflict" else None
             receipt, problem = scopes.judge(view, state, receipt, data, change.encoding)
@@ -80,27 +80,27 @@ class Planner:
             version = view.signer.version(state.path, entry and entry.digest, receipt)
             self._changes[index] = change._replace(expected_version=version)
             self.working.plan.supersedes += [anchor] if anchor else []
-            single = not self._landing  # A stored draft keeps the version that it came with.
         if receipt is None:
             self._flag(copy, change, "invalid_version", None)
         elif receipt.scope == "partial" and not (fresh and not copy.exists):
-            self._flag(copy, change, "partial_read", None)
+            sizes = f"Your text has {len(data):,} bytes, and the file {state.size:,}."
+            self._flag(copy, change, "partial_read", None).reason = sizes
         elif problem or not fresh:
             copy = self._follow(copy, receipt)
             stale = self._flag(
                 copy, change, "stale_content" if problem else "conflict", receipt, state
             )
-            stale.reason, stale.single = problem, stale.single and single
+            stale.reason = problem or stale.reason
             stale.rebased = stale.base is not None
         copy.put(data)
         copy.known = WHOLE
-        copy.note("write")
+        copy.actions.append("write")
 
     def _edit(self, change: Change) -> None:
         copy, stale = self._guard(change, follow=True)
         name = self._view.access.show(copy.path)
         starts = [copy.read()]
-        if stale and stale.base is not None and not stale.rebased and stale.receipt:
+        if stale and stale.base is not None and stale.earlier == len(copy.actions):
             starts.insert(0, stale.base)
         failure: GateError | None = None
         for start in starts:
@@ -115,9 +115,13 @@ class Planner:
             else:
                 if stale and len(starts) > 1:
                     stale.rebased = start is starts[0]
+                    if stale.rebased and _leaves_matches(change, starts[1], counts):
+                        stale.reason += (
+                            " Their change adds matches that your replace_all would miss."
+                        )
                 copy.put(data)
                 copy.replacements = (copy.replacements or []) + counts
-                copy.note("edit")
+                copy.actions.append("edit")
                 return
         assert failure
         if not stale or (stale.base is not None and copy.exists):
@@ -128,13 +132,13 @@ class Planner:
         copy, _ = self._guard(change, follow=True)
         start, end = copy.ends(content.APPEND_CONTEXT)
         copy.append(content.appended(change, start, end, self._view.access.show(copy.path)))
-        copy.note("append")
+        copy.actions.append("append")
 
     def _restore(self, change: Change) -> None:
         copy, stale = self._guard(change)
         copy.put(self._view.past(copy.state, change.number or 0)[1])
         copy.known = PARTIAL
-        copy.note("restore")
+        copy.actions.append("restore")
         if stale:
             stale.rebased = stale.base is not None
 
@@ -153,23 +157,20 @@ class Planner:
         if stale:
             stale.rebased = stale.base is not None
         copy.put(None)
-        copy.note("delete")
+        copy.actions.append("delete")
 
     def _move(self, change: Change) -> None:
         view, source, destination = self._view, change.path, change.destination or ""
         copy = None
         if view.state(source).kind != "folder":
             copy, stale = self._guard(change)
-            if not copy.exists:
-                if not stale or not copy.state.head:
-                    raise view.missing(copy.state)
+            if not copy.exists and not (stale and copy.state.head):
+                raise view.missing(copy.state)
+            if stale and (stale.replaced or not copy.exists):
                 stale.stuck = True
                 return
         if self.working.is_taken(destination):
-            reason = "It is in the way, and a move never overwrites. Name a path that is free."
-            taken = Stale("conflict", view.state(destination), None, None, None, reason=reason)
-            taken.stuck = True
-            self.refused.append(taken)
+            self._in_the_way(destination)
         elif copy:
             self.working.move(copy, destination)
         else:
@@ -177,6 +178,11 @@ class Planner:
             inner = Batch(tuple(others), self._batch.depends_on).paths()
             mixed = any(overlap(path, end) for path in inner for end in (source, destination))
             self.working.move_folder(source, destination, file_by_file=mixed)
+
+    def _in_the_way(self, path: str) -> None:
+        reason = "It is in the way, and a move never overwrites. Name a path that is free."
+        state = self._view.state(path)
+        self.refused.append(Stale("conflict", state, None, None, None, reason=reason, stuck=True))
 
     def _depend(self, dependency: Dependency) -> None:
         view = self._view
@@ -210,7 +216,7 @@ class Planner:
         if receipt is None:
             return copy, self._flag(copy, change, "invalid_version", None)
         if self._is_current(receipt, copy):
-            if not copy.changes or not copy.exists:
+            if not copy.actions or not copy.exists:
                 copy.known = receipt
             return copy, None
         if follow:
@@ -239,20 +245,27 @@ class Planner:
         stale = self._stale[copy] = Stale(code, state, receipt, base, current, change.encoding)
         stale.moved_to = copy.path if state is not copy.state else None
         stale.may_merge = change.merge and not stale.moved_to and (not earlier or earlier.may_merge)
-        stale.single = not copy.changes and not stale.moved_to
+        stale.single = not copy.actions and not stale.moved_to
+        stale.earlier = earlier.earlier if earlier else len(copy.actions)
+        if receipt and receipt.number and copy.exists and base != current:
+            stale.replaced = self._view.whereabouts(state.path, receipt.number) != copy.state.path
+            stale.reason = "The file that you read is gone, and this is another." * stale.replaced
         return stale
 
     def _reconcile(self, copy: Copy, stale: Stale) -> None:
         landing = self._landing is not None
         yours = copy.read() if stale.rebased else None
-        stale.single = stale.single and copy.changes <= 1 and copy.path == stale.state.path
+        stale.single = stale.single and len(copy.actions) <= 1 and copy.path == stale.state.path
         if not stale.stuck and (landing or stale.receipt):
             self._reconciler(stale).change(copy, landing=landing)
         if not stale.mergeable or not (landing or stale.may_merge):
             self.refused.append(stale)
             return
+        if copy.exists and self.working.copies[copy.path] is not copy:
+            self._in_the_way(copy.path)  # It was to be deleted, and has been kept.
         merged = copy.read()
-        rewrote = copy.action == "write" and stale.single
+        # Anyone may land a draft, so landing one proves no knowledge of its text.
+        rewrote = copy.action == "write" and stale.single and not landing
         copy.merged = self.working.plan.merged = True
         copy.known = WHOLE if rewrote and merged == yours else PARTIAL
         before, after = (yours, merged) if stale.rebased else (stale.base, stale.current)
@@ -268,10 +281,16 @@ class Planner:
         state = view.state(stale.moved_to) if stale.moved_to else stale.state
         seen = self._landing is not None and view.version(state, WHOLE) in self._landing.seen
         prefix = f"{view.access.show(state.path)}: " if self._several else ""
-        return Reconciler(self._settlement, stale, prefix, seen=seen)
+        return Reconciler(self.settlement, stale, prefix, seen=seen)
 
     @staticmethod
     def _is_current(receipt: Receipt, copy: Copy) -> bool:
         if not receipt.number:
             return not copy.exists
         return receipt.number == copy.state.number and receipt.scope != "own"
+
+
+def _leaves_matches(change: Change, current: bytes | None, counts: list[int]) -> bool:
+    text = as_text(current, change.encoding) if any(e.replace_all for e in change.edits) else None
+    pairs = zip(change.edits, counts, strict=True)
+    return bool(text) and any(e.replace_all and text.count(e.old_text) > n for e, n in pairs)

@@ -35,6 +35,8 @@ class Selection(NamedTuple):
     encoding: str | None = None
     images: bool = True
     """Whether the caller can be sent an image."""
+    share: int = PAGE_CHARS
+    """The room for this page, also as JSON, unless `max_chars` asks for another size."""
 
 
 @dataclass(slots=True)
@@ -97,7 +99,7 @@ def read(view: View, path: str, selection: Selection) -> Reading:
         raise view.missing(state)
     if place:
         encoding = place.encoding or None
-    start = state.read(0, 12)
+    start = state.read(0, 16)
     ranged = selection.offset or selection.limit or selection.tail
     if encoding == BASE64:
         if ranged:
@@ -184,8 +186,8 @@ def _text(
             start = pages.line_offset(source, line)
         start = max(start, first)
         from_start = start == first
-    chars = selection.max_chars or PAGE_CHARS
-    escaped = None if selection.max_chars else PAGE_CHARS * 11 // 10
+    chars = selection.max_chars or selection.share
+    escaped = None if selection.max_chars else selection.share * 11 // 10 + 10
     try:
         page = pages.read_page(source, start, chars, selection.limit, escaped=escaped)
     except UnicodeDecodeError as error:
@@ -201,7 +203,7 @@ def _text(
     breaks = count_breaks(page.text, len(page.text))
     if line and page.text:
         reading.lines = (line, line + breaks - page.text.endswith(("\n", "\r")))
-    label = (selection.encoding or "").replace("_", "-")
+    label = selection.encoding or ""
     after = _Place(state.number, page.end, line and line + breaks, int(from_start), label)
     return reading, None if at_end else after
 
@@ -232,7 +234,7 @@ def _open_cursor(view: View, state: State, cursor: str) -> _Place:
         purpose = _purpose(state.path, entry.digest if entry else state.digest)
         if values := view.signer.open_cursor(purpose, cursor):
             number, offset, line, from_start = map(int, values[:4])
-            return _Place(number, offset, line, from_start, values[4])
+            return _Place(number, offset, line, from_start, "_".join(values[4:]))
     raise GateError(
         "invalid_arguments",
         "That `cursor` is not for this file, or the file is over 64 MB and has changed. Read again "
@@ -245,6 +247,8 @@ def _purpose(path: str, digest: bytes | None) -> str:
 
 
 def _image_type(start: bytes) -> str | None:
+    if start[:1].isascii() and b"\0" not in start:
+        return None  # A text may well start with GIF89a.
     if start[:4] == b"RIFF" and start[8:] == b"WEBP":
         return "image/webp"
     return next((kind for magic, kind in _IMAGES.items() if start.startswith(magic)), None)

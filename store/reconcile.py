@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from .clashes import Dispute, Settlement
+from .clashes import Dispute, Settlement, unworkable
 from .diff import show_diff
+from .endings import conform
 from .errors import Code, GateError
 from .limits import MAX_MERGE_BYTES, PAGE_CHARS
 from .merge import Clash, Resolution, merge
@@ -32,6 +33,10 @@ class Stale:
     reason: str = ""
     rebased: bool = False
     """The copy holds the caller's changes to `base`, and not to the current bytes."""
+    earlier: int = 0
+    """How many changes the copy had before the first stale one."""
+    replaced: bool = False
+    """Another file has taken the path, so nothing may be merged into it."""
     may_merge: bool = False
     moved_to: str | None = None
     single: bool = True
@@ -66,9 +71,8 @@ class Reconciler:
 
     def change(self, copy: Copy, *, landing: bool) -> None:
         stale, yours = self._stale, copy.read()
-        harmless = (
-            stale.code == "conflict" and copy.action in ("append", "move") and not stale.rebased
-        )
+        actions = set(copy.actions[stale.earlier :])
+        harmless = stale.code == "conflict" and actions <= {"append", "move"} and not stale.replaced
         if (
             harmless
             or (stale.current == stale.base and stale.rebased)
@@ -78,10 +82,7 @@ class Reconciler:
         elif yours is None:
             if resolution := self._decide("delete", "(delete the file)"):
                 copy.put(stale.current if resolution.take == "current" else None)
-        # Two files that were made under one name are rivals, and not two parts of one.
-        elif not (
-            stale.rebased and stale.receipt and stale.receipt.number and self._merge(copy, yours)
-        ):
+        elif not self._merge(copy, yours):
             self._replace(copy, yours)
             if stale.mergeable is None and not landing:
                 stale.disputes.clear()
@@ -103,6 +104,9 @@ class Reconciler:
     def _merge(self, copy: Copy, data: bytes) -> bool:
         """False where the file can only be taken or left as a whole."""
         stale = self._stale
+        # Two files that were made under one name are rivals, and not two parts of one.
+        if stale.replaced or not (stale.rebased and stale.receipt and stale.receipt.number):
+            return False
         if max(len(each or b"") for each in (stale.base, stale.current, data)) > MAX_MERGE_BYTES:
             stale.reason, stale.mergeable = "The file is too large to merge.", None
             return False
@@ -118,16 +122,15 @@ class Reconciler:
             if result.problem == "too_deep" and stale.may_merge:
                 stale.code = "too_large"
             return False
-        chosen: dict[str, Resolution] = {}
-        for clash in result.clashes:
-            if resolution := self._resolution(Dispute(self._path, clash)):
-                chosen[clash.name] = resolution
-        if stale.disputes:
-            return True
-        if chosen:
+        if result.clashes:
+            chosen = {
+                c.name: r for c in result.clashes if (r := self._resolution(Dispute(self._path, c)))
+            }
+            if stale.disputes:
+                return True
             result = merge(name, base, current, yours, chosen)
         if result.text is None:
-            raise GateError("invalid_arguments", f"Those resolutions do not work. {result.detail}")
+            raise unworkable(result.detail)
         copy.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))
         stale.mergeable = True
         return True
@@ -136,14 +139,15 @@ class Reconciler:
         stale = self._stale
         current = "" if stale.current is None else self._current
         yours = self._text(data)
-        # An edit that was applied to the current text differs from it only where it edits.
-        base = self._base if stale.rebased else current if copy.action != "write" else ""
+        # With no base to go by, the clash is shown around what would change in the file.
+        base = self._base if stale.rebased and self._base and not stale.replaced else current
         texts = (_describe(current, stale.current), _describe(yours, data))
         clash = Clash(WHOLE_FILE, base or "", *texts, same=data == stale.current)
         if resolution := self._resolution(Dispute(self._path, clash, hidden=current is None)):
             stale.mergeable = True
             if resolution.text is not None:
-                copy.put(form_of(data[:3], stale.encoding).encode(resolution.text))
+                text = conform(resolution.text, current or yours or "")
+                copy.put(form_of(data[:3], stale.encoding).encode(text))
             elif resolution.take == "current":
                 copy.put(stale.current)
 
@@ -157,7 +161,9 @@ class Reconciler:
         else:
             diff = show_diff(self._base or "", self._current, PAGE_CHARS)
             current, hidden = diff.text, not diff.complete
-        resolution = self._resolution(Dispute(self._path, Clash(name, "", current, yours), hidden))
+        resolution = self._resolution(
+            Dispute(self._path, Clash(name, "", current, yours), hidden, yes_or_no=True)
+        )
         if resolution and resolution.text is not None:
             raise GateError("invalid_arguments", f"The clash {name} needs `take`, not `text`.")
         stale.mergeable = resolution is not None

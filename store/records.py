@@ -103,6 +103,8 @@ class Effect:
     """It moves with its folder, so only the history needs to hear of it."""
     text: int | Packed | None = None
     """For the history: a blob that holds these bytes already, a new one, or nothing."""
+    departure: tuple[str, str | None] | None = None
+    """Where another file takes the path: the action and `other` of the old one's last version."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +133,8 @@ class Draft:
     body: bytes
     time: float = 0.0
     landed: int | None = None
+    key: str | None = None
+    """Its idempotency key. A commit with the same one is the same work, done since."""
 
 
 class Replay(NamedTuple):

@@ -9,7 +9,7 @@ from .diff import show_diff
 from .errors import Code, GateError
 from .ledger import drafts, versions
 from .ledger.claims import Claim
-from .limits import CLASH_CHARS, DIFF_CHARS
+from .limits import CLASH_CHARS, DIFF_CHARS, MESSAGE_CHARS
 from .paths import is_secret
 from .reconcile import Stale
 from .records import Draft
@@ -18,6 +18,7 @@ from .versions import NEW, Receipt
 from .view import View
 
 _FILES_DETAILED = 8
+_CHARS_A_FILE = 300
 _HOT_SECONDS = 60
 _HOT_CONFLICTS = 3
 _GRAVEST_FIRST: tuple[Code, ...] = (
@@ -33,6 +34,8 @@ class Refusal(GateError):
     """A refusal for concurrency. Its draft has yet to be stored."""
 
     draft: Draft | None = None
+    supersedes: Sequence[str] = ()
+    """Earlier drafts of the same work."""
     path = ""
 
 
@@ -40,11 +43,15 @@ def iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def claimed(view: View, claim: Claim, draft: str | None) -> Refusal:
+def claimed(view: View, claim: Claim, draft: str | None, writer: str = "") -> Refusal:
     what = view.access.show(claim.path) if view.access.allows(claim.path) else "A folder above it"
     note = f" ({claim.note[:200]})" if claim.note and view.access.allows(claim.path) else ""
     expires = iso_time(claim.expires)
     message = f"{what} is claimed by {claim.holder}{note} until {expires}."
+    if "#" in writer:
+        message += " Your own claim has ended, or does not cover it."
+    elif writer and claim.holder.startswith(writer + "#"):
+        message += " If that is your claim, pass the holder's full name as `agent`."
     refusal = Refusal("claimed", message, holder=claim.holder, expires=expires, draft=draft)
     refusal.path = claim.path
     return refusal
@@ -68,12 +75,16 @@ def stale_files(
     if code in ("invalid_version", "partial_read"):
         message = " ".join(_cause(view, stale, []) for stale in detailed if stale.code == code)
     else:
-        room -= 200 * (len(detailed) - 1)
-        diff_room = min(room * DIFF_CHARS // (DIFF_CHARS + CLASH_CHARS), DIFF_CHARS) // len(
-            detailed
+        # The tools cut an error at 9,000 characters, and nothing that counts as shown may be cut.
+        room -= _CHARS_A_FILE * (len(detailed) - 1)
+        diff_room = min(room * DIFF_CHARS // (DIFF_CHARS + CLASH_CHARS), DIFF_CHARS)
+        # Whoever lands a draft has seen the diff, or need not be its writer.
+        diff_room //= len(detailed) * (
+            4 if landing and any(each.disputes for each in refused) else 1
         )
-        files = [_file(view, stale, draft, diff_room) for stale in detailed]
+        files = [_file(view, each, draft, diff_room, landing) for each in detailed]
         message = " ".join(each.pop("cause") for each in files)
+        room -= max(0, min(len(message), MESSAGE_CHARS) - _CHARS_A_FILE)
         disputes = [
             (f"{show(dispute.path)}: " if several else "", dispute)
             for stale in refused
@@ -88,7 +99,7 @@ def stale_files(
             fields["more_clashes"] = len(disputes) - len(shown)
         if several:
             fields["files"] = files
-        if _is_hot(view, first.state.path):
+        if code == "conflict" and not landing and _is_hot(view, first.state.path):
             fields["hot"] = True
     if several:
         fields["stale"] = [show(stale.state.path) for stale in refused]
@@ -100,7 +111,7 @@ def stale_files(
     return refusal
 
 
-def _file(view: View, stale: Stale, draft: str | None, room: int) -> dict[str, Any]:
+def _file(view: View, stale: Stale, draft: str | None, room: int, landing: bool) -> dict[str, Any]:
     state, receipt = stale.state, stale.receipt
     with view.backend.tables() as sql:
         agents = versions.authors(sql, state.path, receipt.number if receipt else state.number - 1)
@@ -109,7 +120,8 @@ def _file(view: View, stale: Stale, draft: str | None, room: int) -> dict[str, A
         old, new = (as_text(data, stale.encoding) for data in (stale.base, stale.current))
         diff = None if old is None or new is None else show_diff(old, new, room)
     known = None
-    if receipt and receipt.scope in ("whole", "own") and diff and diff.complete and stale.single:
+    informed = diff and diff.complete and stale.single and not landing
+    if diff and informed and receipt and receipt.scope in ("whole", "own"):
         if not diff.text and receipt.scope == "whole":
             known = receipt
         elif draft:
@@ -142,15 +154,16 @@ def _cause(view: View, stale: Stale, agents: list[str]) -> str:
             'reading this file; "new" creates one.'
         )
     if stale.code == "partial_read":
-        return f"Your version is not from a read of all of {name}: a whole write could drop text."
+        cause = f"The version is not from a read of all of {name}, so this could drop unseen text."
+        return f"{cause} {stale.reason}"
     if stale.code == "stale_content":
         return f"Your text for {name} is out of date: {stale.reason}."
-    if stale.state.kind == "absent":
+    if stale.state.kind == "absent" and receipt:
         cause = f"{name} was deleted by {who}."
     elif not receipt or not receipt.number:
         cause = f"{name} exists already" + (f", last written by {agents[0]}." if agents else ".")
     else:
-        cause = f"{name} was changed by {who} after your number {receipt.number}."
+        cause = f"{name} was changed by {who} after v{receipt.number}."
     return f"{cause} {stale.reason}".rstrip()
 
 

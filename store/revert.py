@@ -1,51 +1,49 @@
-"""Plans the undoing of past changes, so that everyone's later edits stay."""
+"""Plans the undoing of past changes, so that everyone's later edits stay.
+
+The versions are gone through newest first, each changing only where a file should end up and what
+it should hold. The files move at the end, all at once, so that swaps and rotations undo too.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from . import clashes
 from .changes import Revert
-from .clashes import Dispute
+from .clashes import Settlement
 from .errors import GateError
 from .history import open_cursor
 from .ledger import versions
 from .ledger.sql import inside
 from .limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES
-from .merge import Clash, Resolution, merge
-from .paths import overlap
-from .records import DISPLACED, REINSTATED, SEEN, Entry
-from .text import as_text, form_of
+from .paths import overlap, upwards, within
+from .records import DISPLACED, REINSTATED, SEEN, Entry, State
+from .unmerge import Unmerger
 from .view import View
 from .working import Copy, Working
 
 _MOST_VERSIONS = 100 * MAX_CHANGES
 
 
-def plan_revert(working: Working, request: Revert) -> None:
+def plan_revert(working: Working, request: Revert, room: int | None) -> None:
     view = working.view
-    entries = _select(view, request)
-    folders = [entry for entry in entries if not entry.number]
-    files = [entry for entry in entries if entry.number]
-    reverter = _Reverter(working)
-    for entry in folders:
-        if entry.other:
-            files = reverter.folder_move(entry, files, alone=len(folders) == 1)
-    if len({entry.path for entry in files if entry.action != "move" or entry.digest}) > MAX_CHANGES:
-        raise _too_many()
-    for newest, oldest in _runs(files):
-        reverter.undo(newest, oldest)
-    for entry in folders:
-        reverter.folder(entry)
-    if reverter.disputes:
-        named = [(f"{view.access.show(each.path)}: ", each) for each in reverter.disputes]
-        stale = list(dict.fromkeys(view.access.show(each.path) for each in reverter.disputes))
+    settlement = Settlement(view.signer, request.resolutions)
+    unmerger = Unmerger(view, settlement)
+    _Reverter(working, unmerger).undo(_select(view, request))
+    if settlement.has_outdated() or unmerger.disputes or unmerger.obstacles:
+        show = view.access.show
+        named = [(f"{show(each.path)}: ", each) for each in unmerger.disputes]
+        shown = clashes.show_all(view.signer, named, room or DIFF_CHARS + CLASH_CHARS - 1000)
+        stale = [show(path) for path in {*(each.path for _, each in named), *unmerger.obstacles}]
+        causes = "".join(f" {show(path)}: {why}" for path, why in unmerger.obstacles.items())
         raise GateError(
             "conflict",
-            f"Later changes to {', '.join(stale)[:500]} are in the way of the undo. In each clash, "
-            "`yours` is the text that it would bring back.",
+            f"Later changes are in the way of the undo.{settlement.remarks()}{causes}",
             mergeable=False,
-            clashes=clashes.show_all(None, named, DIFF_CHARS + CLASH_CHARS),
-            stale=stale,
+            clashes=shown,
+            more_clashes=len(named) - len(shown),
+            stale=sorted(stale),
             draft=None,
         )
 
@@ -90,146 +88,159 @@ def _select(view: View, request: Revert) -> list[Entry]:
     return entries
 
 
-def _runs(entries: Sequence[Entry]) -> list[list[Entry]]:
-    """Joins a file's consecutive versions as [newest, oldest], so that one merge undoes them."""
-    runs: list[list[Entry]] = []
-    last: dict[str, list[Entry]] = {}
-    for entry in entries:
-        run = last.get(entry.path)
-        if run and run[1].number == entry.number + 1 and not entry.other and not run[1].other:
-            run[1] = entry
-        else:
-            runs.append([entry, entry])
-            last[entry.path] = runs[-1]
-    return runs
+@dataclass(slots=True, eq=False)
+class _File:
+    copy: Copy
+    target: str
+    deleted: bool = False
+    """It has been deleted, so its copy is on no path yet."""
 
 
 class _Reverter:
-    def __init__(self, working: Working) -> None:
+    def __init__(self, working: Working, unmerger: Unmerger) -> None:
         self._working = working
         self._view = working.view
-        self._files: dict[str, Copy] = {}
-        self.disputes: list[Dispute] = []
+        self._unmerger = unmerger
+        self._files: dict[str | int, _File] = {}
+        """By the path that each has now or, if it was deleted, by the id of that version."""
 
-    def folder_move(self, entry: Entry, files: list[Entry], *, alone: bool) -> list[Entry]:
-        """Move a folder back, where it still can be. Returns the versions still to undo."""
-        old, new = entry.path.rstrip("/"), (entry.other or "").rstrip("/")
-        rest = [
-            each
-            for each in files
-            if each.commit != entry.commit
-            or not each.other
-            or not (overlap(each.path, old) or overlap(each.path, new))
-        ]
+    def undo(self, entries: list[Entry]) -> None:
+        folders = [entry for entry in entries if not entry.number]
+        entries = self._by_arrival(self._rename_back(entries, folders))
+        runs = _runs([entry for entry in entries if entry.number])
+        for _, commit in groupby(entries, lambda entry: entry.commit):
+            # A folder's own row takes along what its files' rows have not.
+            for entry in sorted(commit, key=lambda entry: not entry.number):
+                if entry.id in runs:
+                    self._undo_run(entry, runs[entry.id])
+                elif entry.other and not entry.number:
+                    self._undo_folder_move(entry.path.rstrip("/"), entry.other.rstrip("/"))
+        self._move_files()
+        if not self._working.plan.moved_folders:
+            self._undo_folders(folders)
+
+    def _rename_back(self, entries: list[Entry], folders: list[Entry]) -> list[Entry]:
+        """A lone folder move is one rename, whatever is in it. Returns what is left to undo."""
+        if len(folders) != 1 or not folders[0].other:
+            return entries
+        old, new = folders[0].path.rstrip("/"), folders[0].other.rstrip("/")
+        inner = {
+            e
+            for e in entries
+            for end in (old, new)
+            for p in (e.path, e.other)
+            if p and overlap(p, end)
+        }
         self._view.access.check_writable(new)
-        if self._view.state(new).kind != "folder" or self._working.is_taken(old):
-            return files
-        mixed = not alone or any(overlap(each.path, end) for each in rest for end in (old, new))
-        if mixed:
-            for path, child in self._view.walk(new):
-                if child.kind == "file":
-                    self._files[path] = self._working.copy(path)
-        self._working.move_folder(new, old, file_by_file=mixed)
-        return rest
+        if (
+            any(entry.commit != folders[0].commit for entry in inner)
+            or self._view.state(new).kind != "folder"
+            or self._working.is_taken(old)
+        ):
+            return entries
+        self._working.move_folder(new, old, file_by_file=False)
+        return [entry for entry in entries if entry not in inner]
 
-    def folder(self, entry: Entry) -> None:
-        path = entry.path.rstrip("/")
-        exists = self._view.state(path).kind == "folder"
-        if entry.action == "rmdir" and not self._working.is_taken(path):
-            self._working.make_folder(path)
-        elif entry.action == "mkdir" and exists and self._working.is_emptied(path):
-            self._working.remove_folder(path)
+    def _by_arrival(self, entries: list[Entry]) -> list[Entry]:
+        """Each move as its arrival alone, whichever half was selected."""
+        found: dict[Entry, None] = {}
+        for entry in entries:
+            if entry.number and entry.other and not entry.digest:
+                with self._view.backend.tables() as sql:
+                    entry = versions.other_half(sql, entry) or entry._replace(other=None)
+            found[entry] = None
+        return list(found)
 
-    def undo(self, newest: Entry, oldest: Entry) -> None:
-        if newest.other and not newest.digest:
-            # The other half of a move says it all, unless `path` left that out.
-            with self._view.backend.tables() as sql:
-                found = versions.select(
-                    sql, "v.commit_id = ? AND v.path = ?", [newest.commit, newest.other]
-                )
-            self._view.access.check_writable(newest.other)
-            if not found or self._copy(found[0]).path != newest.other:
-                return
-            newest = oldest = found[0]
-        copy = self._copy(newest)
+    def _undo_run(self, newest: Entry, oldest: Entry) -> None:
+        for path in filter(None, (newest.path, newest.other)):
+            self._view.access.check_writable(path)
         with self._view.backend.tables() as sql:
-            if oldest.other and not self._view.access.allows(oldest.other):
-                raise GateError(
-                    "not_allowed", "That file came from a path that is out of your reach."
-                )
-            lineage = versions.lineage(sql, oldest.path, oldest.number + 1)
-            previous = next((each for each in lineage if each.id != oldest.id), None)
+            path, removal = (
+                versions.follow(sql, newest.path, newest.number)
+                if newest.digest
+                else (newest.path, newest)
+            )
+            previous = versions.previous(sql, oldest)
+        file = self._file(path, removal)
         if previous is None and oldest.number > 1:
-            self._refuse(copy, "The version before it has been pruned.")
+            self._unmerger.obstacles[path] = "the version before has been pruned."
         elif (previous and previous.digest) != newest.digest:
-            self._undo_text(copy, previous, newest)
-        if newest.other and copy.exists and copy.path == newest.path:
-            if self._working.is_taken(newest.other):
-                self._refuse(
-                    copy, f"Its old path, {self._view.access.show(newest.other)}, is taken."
-                )
+            self._unmerger.undo(file.copy, previous, newest)
+        if newest.other and file.target == newest.path:
+            file.target = newest.other
+
+    def _file(self, path: str, removal: Entry | None = None) -> _File:
+        key = removal.id if removal else path
+        if key not in self._files:
+            if len(self._files) == MAX_CHANGES:
+                raise _too_many()
+            self._view.access.check_writable(path)
+            # Something outside may have taken it away, unseen until now.
+            there = not removal and self._view.state(path).kind == "file"
+            copy = self._working.copy(path) if there else Copy(State(path, "absent"), path, False)
+            self._files[key] = _File(copy, path, deleted=not there)
+        return self._files[key]
+
+    def _undo_folder_move(self, old: str, new: str) -> None:
+        for path, child in self._view.walk(new):
+            if child.kind == "file" and self._view.access.allows(path):
+                self._file(path)
+        for file in self._files.values():
+            if within(file.target, new):
+                file.target = old + file.target[len(new) :]
+
+    def _move_files(self) -> None:
+        working = self._working
+        existing = [file for file in self._files.values() if file.copy.exists]
+        moving = [file for file in existing if file.deleted or file.target != file.copy.path]
+        for file in moving:
+            if not file.deleted:
+                working.lift(file.copy)
+        for file in moving:
+            above = (self._view.state(path, lazy=True) for path in self._reach(file.target))
+            if working.is_taken(file.target) or any(state.kind == "file" for state in above):
+                self._unmerger.obstacles[file.target] = "the path is taken."
+            elif file.deleted:
+                working.copy(file.target).put(file.copy.read())
+                working.copy(file.target).actions.append("revert")
             else:
-                self._working.move(copy, newest.other)
+                working.place(file.copy, file.target)
 
-    def _copy(self, entry: Entry) -> Copy:
-        """The file that a version was of, wherever moves and their undoing have taken it."""
-        with self._view.backend.tables() as sql:
-            arrival = entry.digest and versions.moved_to(sql, entry.path, entry.number)
-        path = arrival.path if arrival else entry.path
-        self._view.access.check_writable(path)
-        if path not in self._files or not entry.digest:
-            self._files[path] = self._working.copy(path)
-        return self._files[path]
+    def _reach(self, path: str) -> list[str]:
+        """The folders above a path that are served."""
+        return [each for each in upwards(path)[1:] if self._view.access.serves(each)]
 
-    def _undo_text(self, copy: Copy, previous: Entry | None, entry: Entry) -> None:
-        existed = bool(previous and previous.digest)
-        before, now = self._view.text_of(previous), copy.read()
-        untouched = not copy.changes and copy.state.digest == entry.digest
-        after = now if untouched else self._view.text_of(entry)
-        if (existed and before is None) or (entry.digest and after is None):
-            self._refuse(copy, "Its earlier text is not kept.")
-        elif now == after:
-            copy.put(before)
-        elif now == before:
-            return
-        elif now is None or after is None:
-            self._refuse(copy, "It has since been " + ("deleted." if now is None else "made anew."))
-        elif _adds_lines(before or b"", after) and _adds_lines(after, now):
-            # A merge would take the later lines for neighbours of those that go.
-            later = now[len(after) :]
-            if not after.endswith(b"\n") and (not before or before.endswith(b"\n")):
-                later = later.partition(b"\n")[2]
-            elif after.endswith(b"\n") and before and not before.endswith(b"\n"):
-                later = (b"\r\n" if after.endswith(b"\r\n") else b"\n") + later
-            copy.put((before or b"") + later)
-        else:
-            self._merge(copy, after, now, before or b"")
-        copy.note("revert")
-
-    def _merge(self, copy: Copy, after: bytes, now: bytes, before: bytes) -> None:
-        base, current, yours = as_text(after), as_text(now), as_text(before)
-        if base is None or current is None or yours is None:
-            self._refuse(copy, "It has changed since, and is not text that can be merged.")
-            return
-        name = copy.path.rpartition("/")[2]
-        result = merge(name, base, current, yours)
-        if result.clashes and all(clash.same for clash in result.clashes):
-            undone_already = {clash.name: Resolution("current") for clash in result.clashes}
-            result = merge(name, base, current, yours, undone_already)
-        if result.text is not None:
-            copy.put(form_of(now[:3], None).encode(result.text))
-        elif result.problem:
-            self._refuse(copy, result.detail)
-        else:
-            self.disputes += (Dispute(copy.path, each) for each in result.clashes if not each.same)
-
-    def _refuse(self, copy: Copy, why: str) -> None:
-        self.disputes.append(Dispute(copy.path, Clash("file", "", f"({why})", "")))
+    def _undo_folders(self, folders: Sequence[Entry]) -> None:
+        working, view = self._working, self._view
+        wanted: dict[str, bool] = {}
+        for entry in folders:
+            if entry.other:
+                old, new = entry.path.rstrip("/"), entry.other.rstrip("/")
+                inner = (path for path, child in view.walk(new) if child.kind == "folder")
+                for path in (new, *inner):
+                    wanted[path], wanted[old + path[len(new) :]] = False, True
+            else:
+                wanted[entry.path.rstrip("/")] = entry.action == "rmdir"
+        for path in sorted(filter(view.access.allows, wanted), reverse=True):
+            if wanted[path] and not working.is_taken(path) and view.state(path).kind == "absent":
+                working.make_folder(path)
+            elif (
+                not wanted[path] and view.state(path).kind == "folder" and not working.left_in(path)
+            ):
+                working.remove_folder(path)
 
 
-def _adds_lines(old: bytes, new: bytes) -> bool:
-    on_a_new_line = not old or old.endswith(b"\n") or new.startswith((b"\n", b"\r\n"), len(old))
-    return new.startswith(old) and on_a_new_line and b"\0" not in new[:4]
+def _runs(entries: Sequence[Entry]) -> dict[int, Entry]:
+    """A file's consecutive versions are undone as one: each run's oldest, by its newest's id."""
+    runs: dict[int, Entry] = {}
+    newest: dict[str, int] = {}
+    for entry in entries:
+        later = runs.get(newest.get(entry.path, 0))
+        joins = later and later.number == entry.number + 1 and entry.digest
+        if not (later and joins and not entry.other and not later.other):
+            newest[entry.path] = entry.id
+        runs[newest[entry.path]] = entry
+    return runs
 
 
 def _too_many() -> GateError:

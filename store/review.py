@@ -40,19 +40,7 @@ def version_at(view: View, path: str, number: int | None) -> Entry:
     state = view.state(path, lazy=True)
     if not state.head or state.kind == "folder":
         raise view.missing(state)
-    if number is None or number == state.number:
-        return state.head
-    entry = view.entry(state, number)
-    if entry is None and number < state.number:
-        with view.backend.tables() as sql:
-            older = versions.lineage(sql, path, state.number + 1)
-            entry = next((each for each in older if each.number <= number), None)
-    if entry is None or entry.number != number or not view.access.allows(entry.path):
-        name = view.access.show(path)
-        raise GateError(
-            "not_found", f"{name} has no version number {number}. Its newest is {state.number}."
-        )
-    return entry
+    return state.head if number is None else view.version_at(state, number)
 
 
 def compare(

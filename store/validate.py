@@ -7,7 +7,7 @@ from .changes import Batch, Change, Dependency, Request, Revert
 from .errors import GateError
 from .limits import MAX_AGENT_CHARS, MAX_CHANGES, MAX_FILE_BYTES, MAX_NOTE_CHARS, MIN_KEY_CHARS
 from .records import OUTSIDE, Actor
-from .text import BASE64
+from .text import BASE64, Form
 
 R = TypeVar("R", bound=Request)
 _MAX_KEY_CHARS = 200
@@ -67,9 +67,13 @@ def _change(access: Access, change: Change, reading: bool) -> Change:
         raise GateError("too_large", "`content` is over 64 MB, the limit for a guarded file.")
     if len(change.edits) > MAX_CHANGES:
         raise GateError("too_large", f"One call holds at most {MAX_CHANGES} edits. Split it.")
+    for text in (change.content, *(text for edit in change.edits for text in edit[:2])):
+        if not text.isascii():
+            Form().encode(text)  # Raises for a lone surrogate, which only Python callers can send.
     if change.action in ("write", "restore") and change.expected_version is None:
         raise GateError(
-            "invalid_arguments", f'A {change.action} needs `expected_version`, or "new" to create.'
+            "invalid_arguments",
+            f'A {change.action} needs `expected_version`: "new" if the file does not exist.',
         )
     if change.action in ("move", "delete") and not reading:
         destination = change.destination and access.resolve_itself(change.destination)

@@ -18,7 +18,7 @@ own       only that own copy; found in drafts alone, as the base to merge from
 """
 
 _ANCHORED: dict[str, Scope] = {scope[0]: scope for scope in get_args(Scope)[2:]}
-_VERSION = re.compile(r"v([1-9]\d{0,14})-([a-z2-7]{8})(?:([cmo])([a-z2-7]{8}))?")
+_VERSION = re.compile(r"v([1-9][0-9]{0,14})-([a-z2-7]{8})(?:([cmo])([a-z2-7]{8}))?")
 
 
 class Receipt(NamedTuple):

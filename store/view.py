@@ -48,16 +48,21 @@ class View:
         entry = self.entry(state, number) if number else None
         return b"" if not number or (entry and not entry.digest) else self.text_of(entry)
 
-    def past(self, state: State, number: int) -> tuple[Entry, bytes]:
-        """The file as it was at a number, under an earlier name too."""
-        name, entry = self.access.show(state.path), self.entry(state, number)
+    def version_at(self, state: State, number: int) -> Entry:
+        """The file's version with a number, under an earlier name too. It may be a removal."""
+        entry = self.entry(state, number)
         if entry is None and number < state.number:
             with self.backend.tables() as sql:
                 older = versions.lineage(sql, state.path, state.number + 1)
                 entry = next((each for each in older if each.number <= number), None)
         if entry is None or entry.number != number or not self.access.allows(entry.path):
+            name = self.access.show(state.path)
             newest = f"Its newest is {state.number}." if state.number else "It has no history."
             raise GateError("not_found", f"{name} has no version number {number}. {newest}")
+        return entry
+
+    def past(self, state: State, number: int) -> tuple[Entry, bytes]:
+        name, entry = self.access.show(state.path), self.version_at(state, number)
         if not entry.digest:
             raise GateError(
                 "not_found", f"Number {number} of {name} is its removal. Take an earlier one."
@@ -92,19 +97,22 @@ class View:
             self._drafts[name] = draft and (draft, Batch.unpack(draft.body))
         return self._drafts[name]
 
-    def moved_to(self, path: str, after: int) -> str | None:
-        """Where the file that a path held at a number is now, if that is another path in reach."""
+    def whereabouts(self, path: str, number: int) -> str | None:
+        """Where the file that a path held at a number is now, unless gone or out of reach."""
         with self.backend.tables() as sql:
-            arrival = versions.moved_to(sql, path, after)
-        reached = arrival and arrival.path != path and self.access.allows(arrival.path)
-        return arrival.path if arrival and reached else None
+            path, removal = versions.follow(sql, path, number)
+        return path if removal is None and self.access.allows(path) else None
 
-    def walk(self, folder: str) -> Iterator[tuple[str, Child]]:
+    def moved_to(self, path: str, number: int) -> str | None:
+        now = self.whereabouts(path, number)
+        return None if now == path else now
+
+    def walk(self, folder: str, *, temporary: bool = False) -> Iterator[tuple[str, Child]]:
         """Everything below a folder, each folder before what is in it."""
         pending = [folder]
         while pending:
             for child in self.backend.children(above := pending.pop()):
-                if not is_temporary(path := join(above, child.name)):
+                if not is_temporary(path := join(above, child.name)) or temporary:
                     yield path, child
                     if child.kind == "folder":
                         pending.append(path)
@@ -117,5 +125,5 @@ class View:
         if head and (target := self.moved_to(state.path, head.number - 1)):
             shown = self.access.show(target)
             return GateError("not_found", f"{head.agent} moved {name} to {shown}.", moved_to=shown)
-        removed = f" {head.agent} removed it, as number {head.number}." if head else ""
+        removed = f" {head.agent} removed it in commit {head.commit}." if head else ""
         return GateError("not_found", f"{name} does not exist.{removed}")

@@ -1,19 +1,20 @@
 """The files as a request leaves them, change by change, and the plan that this comes to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .changes import Written
 from .digest import BLOCK, digest_of, extend_digest
 from .errors import GateError
 from .ledger import blobs, versions
 from .limits import MAX_FILE_BYTES
-from .paths import is_secret, parent, within
+from .paths import is_secret, is_temporary, parent, within
 from .records import Actor, Effect, Packed, Plan, State
 from .versions import Receipt
 from .view import View
 
 PARTIAL = Receipt(0, "partial")
 WHOLE = Receipt(0, "whole")
+_NOTABLE_BYTES = 2000
 
 
 @dataclass(slots=True, eq=False)
@@ -27,9 +28,8 @@ class Copy:
     data: bytes | None = None
     """None while it is the state's bytes, and then `added`."""
     added: bytes = b""
-    action: str = ""
-    """The last change made to it, if any."""
-    changes: int = 0
+    actions: list[str] = field(default_factory=list[str])
+    """The changes made to it."""
     known: Receipt = PARTIAL
     """What the caller knows of it, and so what its new version may allow."""
     merged: bool = False
@@ -60,8 +60,9 @@ class Copy:
         else:
             self.put((self.read() or b"") + data)
 
-    def note(self, action: str) -> None:
-        self.action, self.changes = action, self.changes + 1
+    @property
+    def action(self) -> str:
+        return self.actions[-1] if self.actions else ""
 
 
 class Working:
@@ -83,41 +84,50 @@ class Working:
         return self.copies[path]
 
     def is_taken(self, path: str) -> bool:
-        if path in self.copies:
-            return self.copies[path].exists
-        return self.view.state(path, lazy=True).kind != "absent"
+        if path in self.copies and self.copies[path].exists:
+            return True
+        there = self.view.state(path, lazy=True).kind
+        if there == "folder" or (there == "file" and path not in self.copies):
+            return True
+        return any(within(each, path) for each in self._filled())
 
-    def move(self, copy: Copy, destination: str) -> None:
+    def lift(self, copy: Copy) -> None:
+        """Take a file off its path, to `place` it on another."""
         left = State(copy.path, "absent", self.view.state(copy.path).head)
-        self.copies[copy.path] = Copy(left, copy.path, exists=False, action="move")
+        self.copies[copy.path] = Copy(left, copy.path, exists=False, actions=["move"])
+
+    def place(self, copy: Copy, destination: str) -> None:
+        assert not (destination in self.copies and self.copies[destination].exists)
         self.copies[destination], copy.path = copy, destination
         if copy.known.anchor:
             copy.known = PARTIAL
-        copy.note("move")
+        copy.actions.append("move")
+
+    def move(self, copy: Copy, destination: str) -> None:
+        self.lift(copy)
+        self.place(copy, destination)
 
     def make_folder(self, path: str) -> None:
         if self.view.state(path).kind != "folder":
-            if self.is_taken(path):
+            if self.view.state(path).kind == "file" or self.copy(path).exists:
                 raise GateError("invalid_arguments", f"{self._show(path)} exists, as a file.")
             if path not in self.plan.made_folders:
                 self.plan.made_folders.append(path)
         self._folders.append(Written(path, "mkdir"))
 
-    def is_emptied(self, folder: str) -> bool:
-        return all(
-            not self.copies[path].exists
-            if path in self.copies
-            else path in self.plan.removed_folders
-            for path, _ in self.view.walk(folder)
-        ) and not any(copy.exists and within(path, folder) for path, copy in self.copies.items())
+    def left_in(self, folder: str) -> str | None:
+        """Something that would still be in a folder."""
+        for path, _ in self.view.walk(folder, temporary=True):
+            if path not in self.copies and path not in self.plan.removed_folders:
+                return path
+        return next((path for path in self._filled() if within(path, folder)), None)
 
     def remove_folder(self, path: str) -> None:
         self._check_not_a_root(path)
-        if not self.is_emptied(path):
-            raise GateError(
-                "not_allowed",
-                f"The folder {self._show(path)} is not empty. Delete its files first.",
-            )
+        if left := self.left_in(path):
+            shown = self.view.access.allows(left) or is_temporary(left)
+            what = f" It holds {self._show(left)}." if shown else ""
+            raise GateError("not_allowed", f"The folder {self._show(path)} is not empty.{what}")
         self.plan.removed_folders.append(path)
         self._folders.append(Written(path, "delete"))
 
@@ -164,9 +174,12 @@ class Working:
         for path, copy in self.copies.items():
             before = self.view.state(path)
             effect = self._effect(copy, before, moves.get(path)) if copy.action else None
-            if effect is None or (
-                effect.digest == before.digest and (drop_unchanged or not copy.exists)
-            ):
+            idle = (
+                effect
+                and effect.digest == before.digest
+                and not (effect.source or effect.departure)
+            )
+            if effect is None or (idle and (drop_unchanged or not copy.exists)):
                 self.plan.unchanged.append(before)
                 effect = None
             else:
@@ -203,8 +216,11 @@ class Working:
             action = "move" if moved_to else "delete" if copy.action == "move" else copy.action
             return Effect(before, action, before.number + 1, other=moved_to)
         source = self._source(copy)
-        number = max(before.number, source.number if source else 0) + 1
+        departs = before.kind == "file" and copy.state is not before
+        number = max(before.number + departs, source.number if source else 0) + 1
         effect = Effect(before, copy.action, number, source=source, other=source and source.path)
+        if departs:
+            effect.departure = ("move" if moved_to else "delete", moved_to)
         # Recovery finds an append's bytes in the history, which has none of a secret's.
         if copy.data is None and copy.added and not source and not is_secret(copy.path):
             effect.size, effect.added = before.size + len(copy.added), copy.added
@@ -225,8 +241,29 @@ class Working:
         known = (copy.known if digest else WHOLE)._replace(number=number)
         version = self.view.signer.version(copy.path, digest, known)
         source = self._source(copy)
-        details = (copy.merged, copy.diff, copy.replacements, source and source.path)
-        return Written(copy.path, copy.action, version, number, *details)
+        shrank = (
+            effect
+            and effect.digest
+            and copy.action == "write"
+            and before.size > _NOTABLE_BYTES + 4 * effect.size
+        )
+        return Written(
+            copy.path,
+            copy.action,
+            version,
+            number,
+            merged=copy.merged,
+            diff=copy.diff,
+            replacements=copy.replacements,
+            moved_from=source and source.path,
+            partial=known.scope == "partial",
+            shrank_from=before.size if shrank else None,
+        )
+
+    def _filled(self) -> list[str]:
+        """The files that there will be, of those looked at, and the folders that are new."""
+        files = [path for path, copy in self.copies.items() if copy.exists]
+        return [*files, *self.plan.made_folders, *(to for _, to in self.plan.moved_folders)]
 
     def _carry(self, source: str, destination: str) -> None:
         backend = self.view.backend
@@ -251,7 +288,7 @@ class Working:
 
     def _check_nesting(self) -> None:
         files = {path for path, copy in self.copies.items() if copy.exists}
-        made = [*files, *self.plan.made_folders, *(to for _, to in self.plan.moved_folders)]
+        made = self._filled()
         if len(made) + len(self.plan.removed_folders) < 2:
             return
         for path in made:

@@ -1,6 +1,8 @@
 """The folders that one caller may reach, and all that it can do there."""
 
+import json
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
 
@@ -18,7 +20,7 @@ from .retry import retrying
 from .view import View
 
 T = TypeVar("T")
-_CHARS_A_FILE = 150
+_CHARS_A_FILE = 80
 
 
 class Workspace:
@@ -105,7 +107,8 @@ class Workspace:
         if len(names) > MAX_CHANGES:
             raise GateError("too_large", f"One call reads at most {MAX_CHANGES} files. Split it.")
         resolved = [_or_error(lambda name=name: self.access.resolve(name)) for name in names]
-        paths = list(dict.fromkeys(path for path in resolved if isinstance(path, str)))
+        repeats = Counter(path for path in resolved if isinstance(path, str))
+        paths = list(repeats)
 
         def read_all(view: View) -> list[Reading | GateError]:
             # A pipe or an unreadable file must not fail the rest, so those are found one by one.
@@ -118,12 +121,17 @@ class Workspace:
                 faults = {path: each for path, each in tried.items() if isinstance(each, GateError)}
                 view.load([path for path in paths if path not in faults], paths)
             sound = sorted(set(paths) - set(faults), key=lambda path: view.state(path).size)
-            room = max_chars or PAGE_CHARS - _CHARS_A_FILE * len(paths)
-            found = dict(faults)
-            for left, path in zip(range(len(sound), 0, -1), sound, strict=True):
-                selection = Selection(max_chars=max(1, room // left), images=False)
+            room = max_chars or PAGE_CHARS - sum(_CHARS_A_FILE + len(name) for name in names)
+            found, left = dict(faults), sum(repeats[path] for path in sound)
+            for path in sound:
+                share = max(1, room // left)
+                selection = Selection(max_chars=max_chars and share, images=False, share=share)
                 found[path] = each = _or_error(lambda p=path, s=selection: reading.read(view, p, s))
-                room -= len(each.content) if isinstance(each, Reading) else 0
+                text = each.content if isinstance(each, Reading) else ""
+                room -= repeats[path] * len(
+                    text if max_chars else json.dumps(text, ensure_ascii=False)
+                )
+                left -= repeats[path]
             return [found[path] if isinstance(path, str) else path for path in resolved]
 
         return self.look(read_all)

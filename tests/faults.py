@@ -93,7 +93,7 @@ def _serve_with_fault():
         if name == fault.get("at"):
             left -= 1
             if not left:
-                os.kill(os.getpid(), getattr(signal, fault["signal"]))
+                signal.raise_signal(getattr(signal, fault["signal"]))  # At this very thread.
 
     with intercepted(before):
         sys.exit(main())

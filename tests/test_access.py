@@ -142,3 +142,10 @@ def test_a_secret_is_guarded_but_its_text_is_never_kept(gate, name):
     with gate.workspace.backend.tables() as sql:
         kept = sql.rows("SELECT data FROM blobs UNION ALL SELECT body FROM drafts")
     assert not any(b"TOKEN" in zstandard.decompress(data) for (data,) in kept)
+
+
+def test_a_secret_behind_a_link_keeps_no_text(local, folder):
+    (folder / "prod.cfg").write_text("TOKEN=old\n")
+    os.symlink("prod.cfg", folder / ".env")
+    local.put(".env", "TOKEN=new\n")
+    assert local.call("read_file", path=".env", at=1).error

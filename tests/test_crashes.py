@@ -8,6 +8,7 @@ from contextlib import closing
 from itertools import count
 
 import pytest
+from changes import held
 from faults import KEY, commit_with_fault, fail, faulty, intercepted
 from harness import Died, leftovers
 
@@ -255,3 +256,55 @@ def test_a_create_never_replaces_a_file_that_appears_at_the_last_moment(
             local.workspace.commit(Batch((Change("move", "source", destination="b"),)), Actor("m"))
     assert on_disk(folder) == {"a": "theirs", "b": "theirs", "source": "mine"}
     assert local.workspace.read("source", Selection()).number == 1
+
+
+class Crash(BaseException):
+    pass
+
+
+def crash_at(local, name, count, *changes):
+    """Leaves the disk and the intent as a kill before that call would."""
+    left = [count]
+
+    def before(called, _):
+        left[0] -= called == name
+        if not left[0]:
+            raise Crash
+
+    with pytest.raises(Crash), intercepted(before):
+        local.workspace.commit(Batch(changes), Actor("writer"))
+
+
+def test_recovery_needs_no_temporary_file_to_survive(local, folder):
+    a, b = (local.put(name, "old\n")["version"] for name in "ab")
+    crash_at(
+        local, "exchange", 2, Change("write", "a", a, "new\n"), Change("write", "b", b, "new\n")
+    )
+    for file in folder.glob(".casgate-*"):  # git clean
+        file.unlink()
+    assert held(local, "a") == held(local, "b")
+
+
+def test_recovery_never_cuts_an_outside_append(local, folder):
+    a = local.put("a", "old\n")["version"]
+    local.put("log", "start\n")
+    crash_at(
+        local,
+        "exchange",
+        1,
+        Change("write", "a", a, "new\n"),
+        Change("append", "log", None, "---\nmine\n"),
+    )
+    with open(folder / "log", "a") as log:
+        log.write("---\n")
+    assert held(local, "log").startswith("start\n---\n")
+
+
+def test_a_step_that_recovery_cannot_do_does_not_block_the_store(local, folder):
+    local.put("a", "A\n")
+    local.put("b", "B\n")
+    moves = Change("move", "a", destination="a2"), Change("move", "b", destination="new/b")
+    crash_at(local, "rename_no_replace", 2, *moves)
+    (folder / "new").rmdir()  # git clean -d, or a person who finds an empty folder
+    results = [local.write("unrelated", "x\n") for _ in range(2)]
+    assert not results[0].error, results[1].text

@@ -174,3 +174,19 @@ def test_a_stale_editors_save_is_flagged_as_undoing(local, folder):
     newest, *older = local.versions()
     assert [each["agent"] for each in newest["undid"]] == ["coder"]
     assert not any("undid" in each for each in older)
+
+
+def test_an_outside_edit_that_races_an_append_is_seen(local, folder):
+    (folder / "log").write_text("a line of the log\n" * 100_000)
+    version = local.read("log", head=1)["version"]
+    fired = []
+
+    def before(name, arguments):
+        if name == "open" and arguments[1] & os.O_APPEND and not fired:
+            fired.append(1)
+            with open(folder / "log", "r+") as log:
+                log.write("OUTSIDE")
+
+    with intercepted(before):
+        done = local.ok("append_file", path="log", content="mine\n", expected_version=version)
+    assert fired and local.read("log", since=done["version"])["changed"]

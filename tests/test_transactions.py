@@ -1,20 +1,9 @@
-"""Several files at once, deletes, moves and undo."""
+"""Several files at once, deletes and moves."""
 
 import pytest
+from changes import edit, move, write
 
 ROWS = "".join(f"row {number}\n" for number in range(10))
-
-
-def write(path, content, version="new"):
-    return {"action": "write", "path": path, "content": content, "expected_version": version}
-
-
-def move(source, destination):
-    return {"action": "move", "source": source, "destination": destination}
-
-
-def edit(path, old, new):
-    return {"action": "edit", "path": path, "edits": [{"old_text": old, "new_text": new}]}
 
 
 def exists(gate, path):
@@ -84,6 +73,10 @@ def test_changes_in_one_commit_see_each_other(gate):
         ([write("a", "x"), move("missing", "b")], "not_found"),
         ([write("a", "x"), {"action": "delete", "path": "in"}], "not_allowed"),
         ([write("a", "x"), {"action": "delete", "path": "."}], "not_allowed"),
+        (
+            [write("a", "x"), move("file", "b"), {"action": "mkdir", "path": "file"}],
+            "invalid_arguments",
+        ),
         ([write("a", "x")] * 501, "too_large"),
     ],
 )
@@ -142,53 +135,6 @@ def test_a_folder_moves_with_its_history_and_moves_back(gate, more):
     assert gate.text_of("src/deep/b") == "B" and not exists(gate, "lib")
 
 
-def test_undoing_an_agent_keeps_everyones_later_edits(gate):
-    for name in ("edited", "deleted", "moved"):
-        gate.write(name, ROWS)
-    gate.edit("edited", "row 1", "bad 1", agent="rogue")
-    gate.edit("edited", "row 4", "good 4")
-    gate.edit("edited", "row 7", "bad 7", agent="rogue")
-    gate.ok(
-        "delete_file",
-        path="deleted",
-        expected_version=gate.read("deleted")["version"],
-        agent="rogue",
-    )
-    gate.edit("moved", "row 1", "bad 1", agent="rogue")
-    gate.ok("move_file", source="moved", destination="elsewhere", agent="rogue")
-    gate.edit("elsewhere", "row 8", "good 8")
-    gate.write("created", "junk", agent="rogue")
-    for agent in ("tester", "rogue", "tester", "rogue", "tester"):
-        gate.ok("append_file", path="log", content=agent, agent=agent)
-
-    assert gate.ok("revert_changes", by="rogue", dry_run=True)["commit"] is None
-    assert exists(gate, "created")
-    gate.ok("revert_changes", by="rogue")
-    assert gate.text_of("edited") == ROWS.replace("row 4", "good 4")
-    assert gate.text_of("moved") == ROWS.replace("row 8", "good 8")
-    assert (gate.text_of("deleted"), gate.text_of("log")) == (ROWS, "tester\ntester\ntester")
-    assert not exists(gate, "created") and not exists(gate, "elsewhere")
-
-
-def test_an_undo_that_clashes_changes_nothing(gate):
-    gate.write("a", ROWS), gate.write("b", ROWS)
-    bad = gate.ok("commit_changes", changes=[edit(name, "row 1", "bad") for name in "ab"])
-    gate.edit("b", "bad", "built on")
-    refused = gate.call("revert_changes", commit=bad["commit"])
-    assert refused["clashes"][0]["current"] == "built on\n" and "bad" in gate.text_of("a")
-    gate.ok("revert_changes", commit=bad["commit"], path="a")
-    assert gate.text_of("a") == ROWS
-    assert gate.ok("revert_changes", commit=bad["commit"], path="a")["nothing_landed"]
-
-
-def test_an_undo_can_start_at_a_cursor(gate):
-    gate.write("a", ROWS, agent="writer")
-    cursor = gate.ok("list_versions")["cursor"]
-    gate.edit("a", "row 1", "bad", agent="writer")
-    gate.ok("revert_changes", by="writer", since=cursor)
-    assert gate.text_of("a") == ROWS
-
-
 def test_versions_are_listed_newest_first_by_pages_agents_and_cursors(gate):
     for number in range(5):
         gate.put(f"in/{number % 2}", f"{number}\n", agent=f"agent{number % 2}", note=f"n{number}")
@@ -201,3 +147,10 @@ def test_versions_are_listed_newest_first_by_pages_agents_and_cursors(gate):
     gate.put("in/1", "new\n")
     (only,) = gate.versions(since=first["cursor"], diff=True)
     assert "-3\n+new" in only["diff"]
+
+
+def test_a_folder_that_is_said_to_be_deleted_is_gone(local, folder):
+    (folder / "d").mkdir()
+    (folder / "d" / ".casgate-0123456789abcdef.tmp").write_text("left by a power cut")
+    result = local.call("delete_file", path="d")
+    assert result.error or not (folder / "d").exists(), result.text

@@ -6,6 +6,7 @@ from typing import Annotated, Any, cast
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ..store.errors import GateError
+from ..store.versions import number_in
 
 _ERRORS_NAMED = 4
 _KEPT_KEYWORDS = ("type", "enum", "description", "required")
@@ -25,9 +26,15 @@ def _number_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _number_of(value: object) -> object:
+    return (isinstance(value, str) and number_in(value)) or value
+
+
 Listed = BeforeValidator(_parse_list)
 Version = Annotated[str, BeforeValidator(_number_as_text), Field(max_length=200)]
 Count = Annotated[int, Field(ge=1, le=1 << 53)]
+Number = Annotated[Count, BeforeValidator(_number_of)]
+"""A place in a file's history, for which its version will do too."""
 Short = Annotated[str, Field(max_length=20_000)]
 
 

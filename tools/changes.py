@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from ..store.changes import Action, Change, Edit
 from ..store.endings import Newline
-from .arguments import Arguments, Count, Listed, Short, Version
+from .arguments import Arguments, Count, Listed, Number, Short, Version
 
 _TAKES: dict[Action, tuple[set[str], set[str]]] = {
     "write": ({"path", "content", "expected_version"}, {"merge", "encoding", "newline"}),
@@ -101,7 +101,7 @@ class ChangeItem(WithContent):
     edits: Edits | None = None
     source: Short | None = None
     destination: Short | None = None
-    number: Count | None = None
+    number: Number | None = None
     merge: bool | None = None
     inline: bool | None = None
     encoding: Short | None = None
@@ -159,6 +159,7 @@ class RevertChanges(Signed):
     by: Short | None = Field(None, description="An agent")
     since: Short | None = Field(None, description="A cursor from list_versions")
     path: Short | None = Field(None, description="Only this file or folder")
+    resolutions: Annotated[list[ResolutionItem], Listed] = Field([])
     dry_run: bool = False
 
 

@@ -4,18 +4,21 @@ from collections.abc import Collection
 from typing import Any
 
 from ..store.errors import GateError
-from .render import block, clash_blocks, counted, one_line
+from ..store.limits import MESSAGE_CHARS
+from .render import block, clash_blocks, clash_hint, counted, one_line, present
 from .tool import Reply, Tool
 
-_MESSAGE_CHARS = 1500
 _TEXT_CHARS = 8900
+_RESOLUTION = (
+    'for each clash {"clash": its name, "take": "yours" or "current"} or {"clash", "text"}.'
+)
 
 
 def error_reply(error: GateError, tool: Tool | None, offered: Collection[str]) -> Reply:
     fields = error.fields
     cause = "".join(
-        c if c.isprintable() else ascii(c)[1:-1] for c in error.message[:_MESSAGE_CHARS]
-    )
+        c if c.isprintable() else ascii(c)[1:-1] for c in error.message[:MESSAGE_CHARS]
+    )[:MESSAGE_CHARS]
     writes = tool is not None and tool.effect != "reads"
     opening = "Nothing was written." if writes else ""
     if error.code == "outcome_unknown":
@@ -25,6 +28,10 @@ def error_reply(error: GateError, tool: Tool | None, offered: Collection[str]) -
     text = f"{error.code}: {message}\n{_details(fields)}".rstrip("\n")
     if len(text) > _TEXT_CHARS:
         text = text[:_TEXT_CHARS] + "…[cut]"
+    if "clashes" in fields:
+        fields = fields | {
+            "clashes": [each | present(hint=clash_hint(each)) for each in fields["clashes"]]
+        }
     return Reply({"error": error.code, "message": message, **fields}, text, is_error=True)
 
 
@@ -46,9 +53,8 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
             f" Your change is kept as draft {draft}, for resolve_conflict." if draft else ""
         )
     if error.code == "claimed":
-        advice = "If that holder is you, pass its name as `agent`. Otherwise "
-        advice += (
-            "queue with claim_files and `wait`" if "claim_files" in offered else "try again later"
+        advice = (
+            "Queue with claim_files and `wait`" if "claim_files" in offered else "Try again later"
         )
         return advice + (f", then call resolve_conflict with draft {draft}." if draft else ".")
     if error.code == "no_match":
@@ -57,6 +63,8 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
         )
     if error.code == "not_found" and "list_files" in offered and "does not exist" in error.message:
         return "list_files shows what does."
+    if error.code == "not_found" and "revert_changes" in offered and "in commit" in error.message:
+        return "revert_changes can undo that." if called != "revert_changes" else ""
     if error.code == "too_large" and draft:
         return f"Your change is kept as draft {draft}. Read the file again, and redo it."
     return ""
@@ -64,7 +72,9 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
 
 def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, resent: bool) -> str:
     if called == "revert_changes":
-        return "Narrow it with `path`, or make the change with edit_file."
+        if not fields.get("clashes"):
+            return "Leave those files out with `path`."
+        return f"Call it again with `resolutions`: {_RESOLUTION} `yours` is the undone text."
     clashes, mergeable = fields.get("clashes"), fields.get("mergeable")
     rewrite = called == "write_file_if_version" and fields.get("rewritable") and not resent
     by_hand = (
@@ -82,10 +92,7 @@ def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, rese
     if mergeable and called == "write_file_if_version" and "moved_to" not in fields:
         return f"Nothing clashes: send the same call with merge=true, or {by_hand}."
     if clashes and draft:
-        advice = (
-            f"Call resolve_conflict with draft {draft} and, for each clash, "
-            '{"clash": its name, "take": "yours" or "current"} or {"clash", "text"}.'
-        )
+        advice = f"Call resolve_conflict with draft {draft} and {_RESOLUTION}"
         if any(clash.get("cut") for clash in clashes):
             advice += (
                 " To overrule a clash that is not shown in full, first see it with dry_run and "
@@ -108,7 +115,9 @@ def _details(fields: dict[str, Any]) -> str:
     parts: list[str] = []
     for each in fields.get("files") or [fields]:
         if each.get("current_version"):
-            parts.append(f"{one_line(each['path'])} is now at version {each['current_version']}.\n")
+            parts.append(
+                f"{one_line(each['path'])[-150:]} is now at version {each['current_version']}.\n"
+            )
         if each.get("diff"):
             parts.append(block("Changes since your version:", each["diff"]))
     for name, title in (("current", "It now reads"), ("nearest", "The nearest text")):

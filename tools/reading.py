@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ..store.errors import GateError
 from ..store.reading import Difference, Reading, Selection
-from .arguments import Arguments, Count, Listed, Short, Version
+from .arguments import Arguments, Count, Listed, Number, Short, Version
 from .render import one_line, present
 from .tool import Caller, Reply, Tool
 
@@ -25,7 +25,7 @@ class ReadFile(Arguments):
     tail: Count | None = None
     max_chars: Count | None = Field(None, description="Default 30000")
     cursor: Short | None = Field(None, description="From the previous page")
-    at: Count | None = Field(None, description="An older number, from list_versions")
+    at: Number | None = Field(None, description="An older number: the 7 of v7-...")
     since: Version | None = Field(None, description="A version you hold: get only the diff")
     encoding: Short | None = Field(None, description="Default utf-8; base64 for bytes")
 

@@ -25,13 +25,19 @@ def block(title: str, text: str) -> str:
     return f"{title}\n{text}" if text.endswith("\n") else f"{title}\n{text}\n"
 
 
+def clash_hint(clash: Mapping[str, Any]) -> str | None:
+    if clash.get("same"):
+        return "both sides made this same change. If both should count, give the sum as `text`."
+    if clash.get("added"):
+        return "both sides added this. `text` replaces both: to keep theirs, include it."
+    return None
+
+
 def clash_blocks(clashes: Iterable[Mapping[str, Any]]) -> str:
     parts: list[str] = []
     for clash in clashes:
         parts.append(f"clash {json.dumps(clash['clash'], ensure_ascii=False)}")
-        if clash.get("same"):
-            parts.append(": both sides made this same change. Should both count?")
-        parts.append("\n")
+        parts.append(f": {hint}\n" if (hint := clash_hint(clash)) else "\n")
         parts += (
             block(f"[{side}]", clash[side])
             for side in ("base", "current", "yours")

@@ -1,6 +1,8 @@
 """The tools that change files. Each is one request to the store's one commit path."""
 
+import json
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 from ..store.changes import Action, Batch, Committed, Dependency, Request, Resolve, Revert, Written
@@ -14,6 +16,7 @@ from .render import block, clash_blocks, counted, one_line, present
 from .tool import Caller, Reply, Tool
 
 _CHARS_A_CHANGE = 60
+_FILES_IN_FULL = 50
 _DONE = {
     "write": "written",
     "edit": "edited",
@@ -43,17 +46,20 @@ def commit_changes(caller: Caller, args: CommitChanges) -> Reply:
 
 
 def resolve_conflict(caller: Caller, args: ResolveConflict) -> Reply:
-    resolutions = {item.clash: Resolution(item.take, item.text) for item in args.resolutions}
-    request = Resolve(args.draft, resolutions, tuple(args.seen))
+    request = Resolve(args.draft, _resolutions(args), tuple(args.seen))
     preview = max(args.max_chars or PAGE_CHARS * 8 // 10, 2000) if args.dry_run else None
     return _commit(caller, "resolve_conflict", args, request, preview)
 
 
 def revert_changes(caller: Caller, args: RevertChanges) -> Reply:
-    request = Revert(args.commit, args.by, args.since, args.path)
+    request = Revert(args.commit, args.by, args.since, args.path, _resolutions(args))
     return _commit(
         caller, "revert_changes", args, request, PAGE_CHARS // 2 if args.dry_run else None
     )
+
+
+def _resolutions(args: ResolveConflict | RevertChanges) -> dict[str, Resolution]:
+    return {item.clash: Resolution(item.take, item.text) for item in args.resolutions}
 
 
 def _commit(
@@ -73,7 +79,8 @@ def _commit(
         _size(request),
     )
     result = caller.workspace.commit(request, actor, preview_chars=preview, checkpoint=checkpoint)
-    files = [_describe(caller, written) for written in result.files]
+    files = _within_room([_describe(caller, written) for written in result.files])
+    more = len(result.files) - len(files)
     data: dict[str, Any] = dict(files[0]) if files else {}
     if listed:
         data = (
@@ -83,7 +90,23 @@ def _commit(
     data |= present(
         replayed=result.replayed, nothing_landed=result.nothing_landed, dry_run=bool(preview)
     )
-    return Reply(data, _text(result, files, bool(preview)))
+    text = _text(result, files, bool(preview)) + (
+        f"\nAnd {more} more: see list_versions." if more else ""
+    )
+    if len(files) > _FILES_IN_FULL:
+        data["files"] = [_brief(each) for each in files]
+    return Reply(data | present(more_files=more or None), text)
+
+
+def _brief(file: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in file.items() if name not in ("action", "partial")}
+
+
+def _within_room(files: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if len(files) <= _FILES_IN_FULL:
+        return files
+    sizes = accumulate(len(json.dumps(_brief(each), separators=(",", ":"))) for each in files)
+    return files[: sum(size <= PAGE_CHARS * 11 // 10 for size in sizes)]
 
 
 def _size(request: Request) -> int:
@@ -111,6 +134,8 @@ def _describe(caller: Caller, written: Written) -> dict[str, Any]:
         action=written.action,
         moved_from=written.moved_from and caller.show(written.moved_from),
         merged=written.merged,
+        partial=written.partial and written.version is not None,
+        shrank_from_bytes=written.shrank_from,
         replacements=written.replacements,
         diff=written.diff,
     )
@@ -135,15 +160,20 @@ def _text(result: Committed, files: list[dict[str, Any]], dry_run: bool) -> str:
         if "replacements" in each:
             parts.append(counted(sum(each["replacements"]), "place"))
         if each["version"]:
-            parts.append(f"version {each['version']}")
+            partial = "partial" in each and len(files) <= _FILES_IN_FULL
+            parts.append(f"version {each['version']}{' (not for a whole write)' * partial}")
+        if "shrank_from_bytes" in each:
+            parts.append(f"most of its {each['shrank_from_bytes']} bytes are gone")
         if result.commit and len(files) == 1:
             parts.append(f"commit {result.commit}")
         if "merged" in each and not dry_run:
-            parts.append("merged" + (" with these changes by others:" if "diff" in each else ""))
+            parts.append(
+                "merged" + ("; what it has that you did not send:" if "diff" in each else "")
+            )
         lines.append(" | ".join(parts))
         lines += [each["diff"].rstrip("\n")] if each.get("diff") else []
     if result.commit and len(files) != 1:
-        lines.insert(0, f"commit {result.commit}: {counted(len(files), 'path')}")
+        lines.insert(0, f"commit {result.commit}: {counted(len(result.files), 'path')}")
     return "\n".join(lines) + _preview_text(result.preview)
 
 

@@ -62,6 +62,9 @@ def prepare(sql: Sql, plan: Plan) -> Prepared:
         if isinstance(blob, Packed):
             blob = blobs.save(sql, effect.digest or b"", effect.size, blob)
         path, what = effect.before.path, (effect.size, effect.digest, blob, effect.other)
+        if effect.departure:
+            (action, other), number = effect.departure, effect.before.number + 1
+            entries.append(blank._replace(path=path, number=number, action=action, other=other))
         entries.append(
             Entry(0, path, effect.number, 0, now, actor.agent, effect.action, actor.note, *what)
         )
@@ -84,13 +87,15 @@ def prepare(sql: Sql, plan: Plan) -> Prepared:
 
 def record(sql: Sql, prepared: Prepared, stamps: Mapping[str, str | None]) -> int:
     commit, now = audit.add(sql, prepared.event), prepared.event.time
+    last = {entry.path: entry for entry in prepared.entries}
     for entry in prepared.entries:
-        versions.add(sql, entry._replace(commit=commit), stamps.get(entry.path))
+        stamp, head = stamps.get(entry.path), entry is last[entry.path]
+        versions.add(sql, entry._replace(commit=commit), stamp, head=head)
     for draft in prepared.lands:
         sql.run("UPDATE drafts SET landed = ? WHERE id = ?", [commit, draft])
-    for draft in prepared.supersedes:
-        sql.run("UPDATE drafts SET superseded = ? WHERE id = ?", [commit, draft])
+    drafts.supersede(sql, prepared.supersedes, commit)
     if prepared.key and prepared.replay:
+        sql.run("UPDATE drafts SET superseded = ? WHERE key = ?", [commit, prepared.key])
         fingerprint, result = prepared.replay
         row = (prepared.key, fingerprint, commit, now, result)
         sql.run("INSERT INTO replays VALUES (?,?,?,?,?)", row)

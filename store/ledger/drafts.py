@@ -1,6 +1,7 @@
 """Refused requests, kept so that they can land without being sent again."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from ..limits import DRAFT_SECONDS
@@ -19,9 +20,9 @@ _EXPIRED_AT_ONCE = 8
 def add(sql: Sql, draft: Draft, now: float, landed: int | None = None) -> None:
     fields = (draft.id, now, draft.agent, draft.error, draft.note, draft.size)
     sql.run(
-        "INSERT INTO drafts (id, time, agent, error, note, size, paths, landed, body)"
-        " VALUES (?,?,?,?,?,?,?,?,?)",
-        (*fields, json.dumps(draft.paths), landed, draft.body),
+        "INSERT INTO drafts (id, time, agent, error, note, size, paths, landed, key, body)"
+        " VALUES (?,?,?,?,?,?,?,?,?,?)",
+        (*fields, json.dumps(draft.paths), landed, draft.key, draft.body),
     )
     for path in draft.paths:
         sql.run("INSERT INTO draft_paths VALUES (?,?,?)", (path, now, draft.id))
@@ -29,6 +30,12 @@ def add(sql: Sql, draft: Draft, now: float, landed: int | None = None) -> None:
     query = "SELECT id FROM drafts WHERE time < ? ORDER BY time LIMIT ?"
     for (expired,) in sql.rows(query, [now - DRAFT_SECONDS, _EXPIRED_AT_ONCE]):
         remove(sql, expired)
+
+
+def supersede(sql: Sql, names: Sequence[str], commit: int = 0) -> None:
+    """They are no longer listed as waiting, and can still be landed."""
+    for draft in names:
+        sql.run("UPDATE drafts SET superseded = ? WHERE id = ?", [commit, draft])
 
 
 def remove(sql: Sql, draft: str) -> None:

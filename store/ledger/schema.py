@@ -39,8 +39,9 @@ _FORMAT_1 = (
     """CREATE TABLE drafts (
         id TEXT PRIMARY KEY, time {real} NOT NULL, agent TEXT NOT NULL, error TEXT NOT NULL,
         note TEXT, size BIGINT NOT NULL, paths TEXT NOT NULL, landed BIGINT,
-        superseded BIGINT, body {bytes} NOT NULL)""",
+        superseded BIGINT, key TEXT, body {bytes} NOT NULL)""",
     "CREATE INDEX drafts_by_time ON drafts (time)",
+    "CREATE INDEX drafts_by_key ON drafts (key) WHERE key IS NOT NULL",
     "CREATE INDEX drafts_waiting ON drafts (time) WHERE landed IS NULL AND superseded IS NULL",
     """CREATE TABLE draft_paths (
         path {path} NOT NULL, time {real} NOT NULL, draft TEXT NOT NULL,

@@ -53,23 +53,33 @@ def lineage(sql: Sql, path: str, before: int) -> Iterator[Entry]:
             before = entry.number
             if entry.other and entry.digest:
                 # The source's own row for this move says nothing more.
-                left = select(sql, "v.commit_id = ? AND v.path = ?", [entry.commit, entry.other])
-                path, before = entry.other, left[0].number if left else 0
+                left = other_half(sql, entry)
+                path, before = entry.other, left.number if left else 0
                 break
         batch = min(batch * 4, 500)
 
 
-def moved_to(sql: Sql, path: str, after: int) -> Entry | None:
-    """Where the file that was number `after` of a path last arrived, if it has moved."""
-    arrival = None
+def previous(sql: Sql, entry: Entry) -> Entry | None:
+    """The same file's version before, at whatever path."""
+    return next(
+        (each for each in lineage(sql, entry.path, entry.number + 1) if each.id != entry.id), None
+    )
+
+
+def other_half(sql: Sql, move: Entry) -> Entry | None:
+    """A move is two versions: its departure, which has no digest, and its arrival."""
+    found = select(sql, "v.commit_id = ? AND v.path = ?", [move.commit, move.other])
+    return next((each for each in found if bool(each.digest) != bool(move.digest)), None)
+
+
+def follow(sql: Sql, path: str, number: int) -> tuple[str, Entry | None]:
+    """The last path of the file that a path held at a number, and its removal if it has gone."""
     clauses = "v.path = ? AND v.number > ? AND v.digest IS NULL ORDER BY v.number LIMIT 1"
-    while (gone := select(sql, clauses, [path, after])) and gone[0].other:
-        found = select(sql, "v.commit_id = ? AND v.path = ?", [gone[0].commit, gone[0].other])
-        if not found:
-            break
-        arrival = found[0]
-        path, after = arrival.path, arrival.number
-    return arrival
+    while gone := select(sql, clauses, [path, number]):
+        if not (arrival := gone[0].other and other_half(sql, gone[0])):
+            return path, gone[0]
+        path, number = arrival.path, arrival.number
+    return path, None
 
 
 def authors(sql: Sql, path: str, after: int) -> list[str]:
@@ -87,14 +97,14 @@ def by_agent(agent: str) -> tuple[str, list[Any]]:
     return condition, [agent, len(agent) + 1, agent + "#", agent + ":"]
 
 
-def add(sql: Sql, entry: Entry, stamp: str | None = None) -> Entry:
-    """Append a version, whose `id` is not yet known, and make it the head."""
+def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) -> Entry:
+    """Append a version, whose `id` is not yet known."""
     row = sql.insert(
         "INSERT INTO versions (path, number, commit_id, time, agent, action, note, size, digest,"
         " blob, other) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
         (entry.path, entry.number or None, *entry[3:]),
     )
-    if entry.number:
+    if entry.number and head:
         sql.run(
             "INSERT INTO heads VALUES (?,?,?) ON CONFLICT (path)"
             " DO UPDATE SET version = excluded.version, stamp = excluded.stamp",

@@ -162,7 +162,7 @@ class LocalBackend:
     def close(self) -> None:
         with suppress(GateError, OSError):
             self._tidy(everything=True)
-        self._displaced.close()
+        self._displaced.lingering.close()
         self.database.close()
         self._lock.close()
 
@@ -171,7 +171,7 @@ class LocalBackend:
         with self.database.reading() as sql:
             leftovers = [file for (file,) in sql.rows(_LEFTOVERS)]
         shelved = [file for file in leftovers if file]
-        news = everything and bool(shelved or self._displaced.has_news())
+        news = everything and bool(shelved or self._displaced.lingering.has_news())
         if news or None in leftovers or self._lock.has_note() or self._displaced.due(shelved):
             with suppress(GateError, OSError), self.locked(LOCK_SECONDS if news else 0):
                 self._displaced.sweep(everything=everything)

@@ -29,6 +29,7 @@ _OWN_STATEMENTS = {
     1: (
         "CREATE TABLE intents (id {id}, body TEXT NOT NULL)",
         "CREATE TABLE displaced (file TEXT PRIMARY KEY, path TEXT NOT NULL, digest BLOB)",
+        "CREATE TABLE deleted_modes (path TEXT PRIMARY KEY, mode INTEGER NOT NULL) WITHOUT ROWID",
         "CREATE TABLE scans (folder TEXT PRIMARY KEY, first REAL NOT NULL, last REAL)",
         *(
             f"CREATE TRIGGER audit_no_{verb} BEFORE {verb} ON audit"

@@ -9,12 +9,13 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
+from itertools import takewhile
 from unicodedata import normalize
 
 from ..digest import BLOCK, digest_of
 from ..errors import Code, GateError, Raced
 from ..limits import MAX_FILE_BYTES
-from ..paths import join, parent
+from ..paths import join, parent, upwards
 from ..records import Entry, State
 from . import platform
 
@@ -187,16 +188,18 @@ def real_path(path: str) -> str:
     real = _resolve_links(path)
     if real.isascii() or os.path.lexists(real):
         return real
-    # The name may exist with its accents in the other form.
-    folder, name = real_path(parent(real)), real.rpartition("/")[2]
-    try:
-        names = os.listdir(folder)
-    except OSError:
-        names = []
-    if name not in names:
-        wanted = normalize("NFC", name)
-        name = min((each for each in names if normalize("NFC", each) == wanted), default=name)
-    return _resolve_links(join(folder, name))
+    # A part may exist with its accents in the other form.
+    missing = list(takewhile(lambda each: not os.path.lexists(each), upwards(real)))
+    folder, names = parent(missing[-1]), [each.rpartition("/")[2] for each in missing]
+    while names:
+        try:
+            found = os.listdir(folder)
+        except OSError:
+            break
+        name = names.pop()
+        alike = (each for each in found if normalize("NFC", each) == normalize("NFC", name))
+        folder = join(folder, name if name in found else min(alike, default=name))
+    return _resolve_links(join(folder, "/".join(reversed(names))))
 
 
 def explain(error: OSError, path: str) -> GateError:

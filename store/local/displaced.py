@@ -1,19 +1,15 @@
 """Looks after replaced files, which other programs may still be writing to.
 
 One that is known to be open for writing stays on the disk until it is closed. Every other one is
-unlinked but watched for a while, since a writer may have been half way through opening it, and only
-Linux tells of writers at all. Bytes that turn up in either go into the history.
+unlinked, and lingers. Bytes that turn up in either go into the history.
 """
 
 import os
 import shutil
 import sys
-import threading
-import time
-from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 
 from ..digest import digest_of
 from ..errors import GateError
@@ -23,20 +19,8 @@ from ..paths import is_secret, join, temporary_beside
 from . import outside, platform
 from .database import Database
 from .disk import opened, read_all, same_bytes
+from .lingering import Lingering, Mark, mark_of
 from .lock import Lock
-
-_WATCH_SECONDS = 2.0
-_MOST_WATCHED = 64
-
-_Mark = tuple[int, int]
-
-
-@dataclass(slots=True)
-class _Watched:
-    fd: int
-    path: str
-    mark: _Mark
-    until: float
 
 
 class Displaced:
@@ -47,14 +31,13 @@ class Displaced:
         self._lock = lock
         self._texts = texts
         self._shelf = database.path + ".displaced"
-        self._untouched: dict[str, _Mark] = {}
-        self._watched: deque[_Watched] = deque()
-        self._timer: threading.Timer | None = None
+        self._untouched: dict[str, Mark] = {}
+        self.lingering = Lingering(self._on_news)
 
     def is_untouched(self, file: str, expected: bytes) -> bool:
         """Whether a file that was just displaced has the bytes that the plan replaced."""
         with opened(file) as fd:
-            writers, mark = platform.has_writers(fd), _mark(fd)
+            writers, mark = platform.has_writers(fd), mark_of(fd)
             same = same_bytes(fd, expected)
         if same and not writers:
             self._untouched[file] = mark
@@ -75,17 +58,15 @@ class Displaced:
                 self._shelve(file, path, next(iter(known), None))
                 return
             else:
-                if (mark := _mark(fd)) != untouched:
+                if (mark := mark_of(fd)) != untouched:
                     self._rescue(fd, path, known)
                 watched = sys.platform != "win32"
                 if watched:
-                    until = time.monotonic() + _WATCH_SECONDS
-                    self._watched.append(_Watched(fd, path, mark, until))
+                    self.lingering.add(fd, path, mark)
         finally:
             if not watched:
                 os.close(fd)
         os.unlink(file)
-        self._check_watched(everything=False)
 
     def due(self, files: Collection[str]) -> bool:
         """Whether one of the shelved files has been closed."""
@@ -97,13 +78,6 @@ class Displaced:
             except FileNotFoundError:
                 return True
         return False
-
-    def has_news(self) -> bool:
-        """Whether a watched file has been written to. It may err towards yes."""
-        try:
-            return any(_mark(each.fd) != each.mark for each in list(self._watched))
-        except OSError:
-            return True
 
     def sweep(self, *, everything: bool = False) -> None:
         """Rescue what closed files hold and, with `everything`, what open ones hold so far."""
@@ -125,13 +99,7 @@ class Displaced:
                 else:
                     sql.run("UPDATE displaced SET digest = ? WHERE file = ?", [digest, file])
         if everything:
-            self._check_watched(everything=True)
-
-    def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        while self._watched:
-            os.close(self._watched.pop().fd)
+            self.lingering.rescue(partial(self._rescue, known=()))
 
     def _shelve(self, file: str, path: str, digest: bytes | None) -> None:
         with self._database.writing() as sql:
@@ -157,39 +125,11 @@ class Displaced:
                 outside.record_displaced(sql, self._texts, path, data, kept_in)
         return digest
 
-    def _check_watched(self, *, everything: bool) -> None:
-        now = time.monotonic()
-        for _ in range(len(self._watched)):
-            oldest = self._watched[0]
-            expired = oldest.until <= now or len(self._watched) > _MOST_WATCHED
-            if not expired and not everything:
-                break
-            writers = platform.has_writers(oldest.fd)
-            if (mark := _mark(oldest.fd)) != oldest.mark:
-                self._rescue(oldest.fd, oldest.path, [])
-                oldest.mark, writers = mark, True
-            if writers:
-                oldest.until = now + _WATCH_SECONDS
-            if writers or not expired:
-                self._watched.rotate(-1)
-            else:
-                os.close(self._watched.popleft().fd)
-        if self._watched and self._timer is None:
-            self._timer = threading.Timer(_WATCH_SECONDS, self._on_timer)
-            self._timer.daemon = True
-            self._timer.start()
-
-    def _on_timer(self) -> None:
-        self._timer = None
+    def _on_news(self) -> None:
         with suppress(GateError, OSError), self._lock.store(), self._database.reading() as sql:
             # A dead process's commit must be recovered first, or the numbers would collide.
             if not sql.rows("SELECT 1 FROM intents"):
-                self._check_watched(everything=False)
-
-
-def _mark(fd: int) -> _Mark:
-    found = os.fstat(fd)
-    return found.st_size, found.st_mtime_ns
+                self.sweep(everything=True)
 
 
 def _copy_beside(fd: int, path: str) -> str:

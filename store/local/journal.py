@@ -12,25 +12,30 @@ Everything here runs under the store's lock. Whoever takes it next finishes an i
 was done and nothing outside stands in the way of the rest, and else undoes it.
 """
 
+import errno
 import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from ..digest import BLOCK
 from ..errors import GateError, Raced
 from ..ledger import commits, drafts
 from ..ledger.blobs import Blobs
-from ..paths import parent
-from ..records import Effect, Packed, Plan
+from ..paths import parent, temporary_beside
+from ..records import Effect, Plan
 from . import platform
 from .database import Database
-from .disk import Disk
+from .disk import Disk, stamp_of
 from .displaced import Displaced
 from .intent import Intent
 from .lock import Lock
-from .steps import Append, Step, missing_folders, stage, steps_for
+from .steps import Append, Remove, Step, missing_folders, stage, steps_for
+
+_PASSING = (errno.EIO, errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Journal:
@@ -46,17 +51,18 @@ class Journal:
     def commit(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
         """Cancellation at `checkpoint`, and every fault but `outcome_unknown`, leave no trace."""
         effects = {effect.before.path: effect for effect in plan.effects}
-        unsure = self._check(plan)
+        checked = {path: _stamp(path) for path, effect in effects.items() if effect.added}
+        self._check(plan)
         intent = self._begin(plan, effects, checkpoint)
         try:
             try:
-                stamps = self._change_files(intent.steps, effects)
+                stamps = self._change_files(intent.steps, effects, checked)
             except Exception as fault:
                 commit = self._settle(intent, prefer_undo=True)
                 if commit is None:
                     raise _Undone from fault
             else:
-                commit = self._record(intent, {} if unsure else stamps)
+                commit = self._record(intent, {} if plan.blind else stamps)
         except _Undone as undone:
             self._try_to_clear_up()
             fault = undone.__cause__
@@ -78,25 +84,28 @@ class Journal:
                 with self._database.reading() as sql:
                     pending = Intent.pending(sql)
                 for intent in pending:
-                    self._load_appends(intent)
+                    for step in intent.steps:
+                        if isinstance(step, Append):
+                            step.added = (self._text_for(intent, step) or b"")[step.offset :]
                     self._settle(intent, prefer_undo=False)
                     self._try_to_clear_up()
         elif self._lock.has_note():
             self._try_to_clear_up()
 
-    def _check(self, plan: Plan) -> bool:
-        """Raise `Raced` unless the plan holds. True if it appends to bytes that it did not see."""
+    def _check(self, plan: Plan) -> None:
+        """Raise `Raced` unless the plan holds."""
         with self._database.reading() as sql:
             commits.admit(sql, plan)
-        unsure = False
-        for effect in plan.effects:
-            if not effect.carried and not self._disk.holds(effect.before):
-                if not (plan.blind and effect.added and os.path.isfile(effect.before.path)):
-                    raise Raced
-                unsure = True
+        changed = [e for e in plan.effects if not e.carried and not self._disk.holds(e.before)]
+        plan.blind = plan.blind and bool(changed)
+        if not all(plan.blind and e.added and os.path.isfile(e.before.path) for e in changed):
+            raise Raced
         if not all(map(self._disk.holds, plan.unchanged)):
             raise Raced
-        return unsure
+        for folder in plan.removed_folders:
+            # Folders go after the commit point, too late to refuse.
+            if not os.access(parent(folder), os.W_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
     def _begin(
         self, plan: Plan, effects: dict[str, Effect], checkpoint: Callable[[], None]
@@ -111,7 +120,7 @@ class Journal:
                 os.mkdir(folder)
             for step in steps:
                 if step.stages:
-                    stage(step, effects[step.path])
+                    self._stage(step, effects[step.path])
             # Of several steps one may reach the disk alone, and then the rest must be findable.
             staged = [step.spare for step in steps if step.stages and len(steps) > 1]
             same = [path for path, e in effects.items() if e.digest and e.digest == e.before.digest]
@@ -119,11 +128,12 @@ class Journal:
             checkpoint()
             with self._database.writing() as sql:
                 prepared = commits.prepare(sql, plan)
-                new_blobs = [
-                    entry.blob
-                    for effect, entry in zip(plan.effects, prepared.entries, strict=False)
-                    if entry.blob and isinstance(effect.text, Packed)
-                ]
+                reused = {None, *(e.text for e in plan.effects if isinstance(e.text, int))}
+                new_blobs = [e.blob or 0 for e in prepared.entries if e.blob not in reused]
+                for step in steps:
+                    if isinstance(step, Remove):
+                        row = (step.path, os.stat(step.path).st_mode & 0o777)
+                        sql.run("INSERT OR REPLACE INTO deleted_modes VALUES (?,?)", row)
                 new_drafts = [plan.own_copy.id] if plan.own_copy else []
                 intent = Intent(steps, prepared, made, plan.removed_folders, new_blobs, new_drafts)
                 intent.save(sql)
@@ -135,7 +145,17 @@ class Journal:
             raise
         return intent
 
-    def _change_files(self, steps: list[Step], effects: dict[str, Effect]) -> dict[str, str | None]:
+    def _stage(self, step: Step, effect: Effect) -> None:
+        like, mode = effect.source or effect.before, None
+        if like.kind != "file" and effect.action in ("revert", "restore"):
+            with self._database.reading() as sql:
+                found = sql.rows("SELECT mode FROM deleted_modes WHERE path = ?", [step.path])
+            mode = found[0][0] if found else None
+        stage(step, effect.data or b"", like.path if like.kind == "file" else None, mode)
+
+    def _change_files(
+        self, steps: list[Step], effects: dict[str, Effect], checked: dict[str, str | None]
+    ) -> dict[str, str | None]:
         """Returns the stamps that spare the next append or page a hash of a large file."""
         appends = [step for step in steps if isinstance(step, Append)]
         swaps = steps[: len(steps) - len(appends)]
@@ -148,23 +168,27 @@ class Journal:
         return {
             step.path: self._disk.settled_stamp(step.after)
             for step in appends
+            if step.before and stamp_of(step.before) == checked[step.path]
             if step.after and BLOCK < step.after.st_size == effects[step.path].size
         }
 
     def _settle(self, intent: Intent, *, prefer_undo: bool) -> int | None:
         """Finish a commit that was cut short and return it, or undo it."""
-        for step in intent.steps:
-            step.mend()
-        done = [step for step in intent.steps if step.is_done()]
+        done: list[Step] = []
+        for index, step in enumerate(intent.steps):
+            # An append starts once all before it is done, so until then new bytes are another's.
+            if len(done) == index or not isinstance(step, Append):
+                step.mend()
+                done += [step] if step.is_done() else []
         rest = [step for step in intent.steps if step not in done]
-        undo = not done or (prefer_undo and all(step.can_undo() for step in done))
-        if not undo and all(step.can_do() for step in rest):
-            _sync(path for step in done for path in step.to_sync())
-            _do(rest)
-            return self._record(intent, {})
-        for step in reversed(done):
-            if step.can_undo():
-                step.undo()
+        if done and not (prefer_undo and all(step.can_undo() for step in done)):
+            self._stage_again(intent, rest)
+            if all(step.can_do() for step in rest):
+                done += takewhile(lambda step: _succeeds(step, step.do), rest)
+            if len(done) == len(intent.steps):
+                _sync(path for step in done for path in step.to_sync())
+                return self._record(intent, {})
+        stuck = [s.path for s in reversed(done) if not (s.can_undo() and _succeeds(s, s.undo))]
         _sync(path for step in done for path in step.to_sync())
         self._write_note(intent.steps, reversed(intent.made), displaced=True)
         with self._database.writing() as sql:
@@ -173,7 +197,24 @@ class Journal:
             for draft in intent.drafts:
                 drafts.remove(sql, draft)
             intent.drop(sql)
+        if stuck and prefer_undo:
+            raise GateError("io_error", f"{stuck[0]} could not be put back")
         return None
+
+    def _stage_again(self, intent: Intent, steps: list[Step]) -> None:
+        """From the history, where something such as `git clean` has taken the staged files."""
+        lost = [step for step in steps if step.stages and not os.path.lexists(step.spare)]
+        for step in lost:
+            if (text := self._text_for(intent, step)) is not None:
+                # The intent on record must not know the name before it knows the inode.
+                step.spare = temporary_beside(step.path)
+                like = step.path if os.path.isfile(step.path) else None
+                _succeeds(step, partial(stage, step, text, like))
+        if lost:
+            _sync(parent(step.path) for step in lost)
+            with self._database.writing() as sql:
+                intent.drop(sql)
+                intent.save(sql)
 
     def _record(self, intent: Intent, stamps: dict[str, str | None]) -> int:
         self._write_note(intent.steps, intent.emptied, displaced=True)
@@ -181,13 +222,10 @@ class Journal:
             intent.drop(sql)
             return commits.record(sql, intent.prepared, stamps)
 
-    def _load_appends(self, intent: Intent) -> None:
-        entries = {entry.path: entry for entry in intent.prepared.entries}
+    def _text_for(self, intent: Intent, step: Step) -> bytes | None:
+        entries = (e for e in intent.prepared.entries if e.path == step.path and e.digest)
         with self._database.reading() as sql:
-            for step in intent.steps:
-                if isinstance(step, Append):
-                    text = self._texts.text_of(sql, entries[step.path]) or b""
-                    step.added = text[step.offset :]
+            return self._texts.text_of(sql, next(entries, None))
 
     def _write_note(
         self, steps: Sequence[Step], folders: Iterable[str], *, displaced: bool
@@ -230,6 +268,26 @@ def _do(steps: Sequence[Step]) -> None:
     for step in steps:
         step.do()
     _sync(path for step in steps for path in step.to_sync())
+
+
+def _succeeds(step: Step, action: Callable[[], None]) -> bool:
+    """For recovery, which a lasting obstacle must not stop: it would block the store for good."""
+    try:
+        for path in filter(None, (step.path, step.spare)):
+            os.makedirs(parent(path), exist_ok=True)
+        action()
+    except OSError as error:
+        if error.errno in _PASSING:
+            raise
+        return False
+    return True
+
+
+def _stamp(path: str) -> str | None:
+    try:
+        return stamp_of(os.lstat(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def _sync(paths: Iterable[str]) -> None:

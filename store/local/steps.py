@@ -140,10 +140,12 @@ class Append(Step):
     """In place, so that it costs what it adds, and programs that have the file open keep it."""
 
     added = b""
+    before: os.stat_result | None = None
     after: os.stat_result | None = None
 
     def do(self) -> None:
         with opened(self.path, os.O_WRONLY | os.O_APPEND) as fd:
+            self.before = os.fstat(fd)
             platform.write_all(fd, self.added)
             self.after = os.fstat(fd)
 
@@ -162,8 +164,14 @@ class Append(Step):
 
     def mend(self) -> None:
         tail = self._tail()
-        if tail and tail != self.added and self.added.startswith(tail):
+        if not tail or tail == self.added or not self.added.startswith(tail):
+            return
+        if self.before:
             self.undo()
+            return
+        # After a crash these bytes may be another program's, so they are added to and never cut.
+        with opened(self.path, os.O_WRONLY | os.O_APPEND) as fd:
+            platform.write_all(fd, self.added[len(tail) :])
 
     def to_sync(self) -> list[str]:
         return [self.path]
@@ -208,15 +216,20 @@ def missing_folders(path: str) -> list[str]:
     return missing
 
 
-def stage(step: Step, effect: Effect) -> None:
-    """Write the new bytes under the step's temporary name, on the target's file system."""
-    like = effect.source or effect.before
-    mode = 0o600 if like.kind == "file" or is_secret(step.path) else 0o666
-    fd = os.open(step.spare, os.O_WRONLY | os.O_CREAT | os.O_EXCL | platform.BINARY, mode)
+def stage(step: Step, data: bytes, like: str | None, mode: int | None = None) -> None:
+    """Write the new bytes under the step's temporary name, on the target's file system.
+
+    They get the metadata of the file `like`, or else `mode`, or else those of any new file.
+    """
+    private = like or mode is not None or is_secret(step.path)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | platform.BINARY
+    fd = os.open(step.spare, flags, 0o600 if private else 0o666)
     try:
-        platform.write_all(fd, effect.data or b"")
-        if like.kind == "file":
-            platform.copy_metadata(like.path, fd)
+        platform.write_all(fd, data)
+        if like:
+            platform.copy_metadata(like, fd)
+        elif mode is not None:
+            os.chmod(step.spare, mode)
         platform.sync(fd)
         step.inode = os.fstat(fd).st_ino
     finally:

@@ -148,8 +148,9 @@ def _locks_for(plan: Plan) -> Locks:
 
 def _inserts_of(plan: Plan) -> dict[str, int]:
     folders = len(plan.made_folders) + len(plan.moved_folders) + len(plan.removed_folders)
+    files = sum(1 + bool(effect.departure) for effect in plan.effects)
     texts = sum(isinstance(effect.text, Packed) for effect in plan.effects)
-    return {"audit": 1, "versions": len(plan.effects) + folders, "blobs": texts}
+    return {"audit": 1, "versions": files + folders, "blobs": texts}
 
 
 def _check_bases(sql: Sql, plan: Plan) -> None:

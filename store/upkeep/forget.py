@@ -97,6 +97,7 @@ def _stays(sql: Sql, own: Collection[str]) -> list[Stay]:
         "SELECT v.commit_id, v.path, v.number, v.other, v.digest IS NOT NULL,"
         " COALESCE(o.number, 0) FROM versions v"
         " LEFT JOIN versions o ON o.commit_id = v.commit_id AND o.path = v.other"
+        " AND (o.digest IS NULL) != (v.digest IS NULL)"
         " WHERE v.other IS NOT NULL AND v.number IS NOT NULL"
     ):
         if arrived:

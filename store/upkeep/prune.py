@@ -201,8 +201,7 @@ def _in_gone_folders(backend: Backend, pruning: Pruning) -> set[str]:
         ends: dict[str, str] = {}
         for path, (head, _) in heads.items():
             moved = head.other and not head.digest
-            arrival = versions.moved_to(sql, path, head.number - 1) if moved else None
-            ends[path] = arrival.path if arrival else path
+            ends[path] = versions.follow(sql, path, head.number - 1)[0] if moved else path
     folders = sorted({parent(path) for path in (*ends, *ends.values())})
     details = backend.details(folders)
     gone = {folder for folder, found in zip(folders, details, strict=True) if found is None}

@@ -1,0 +1,131 @@
+"""revert_changes."""
+
+import random
+
+import pytest
+from changes import append, commit, delete, edit, held, move, write
+
+ROWS = "".join(f"row {number}\n" for number in range(10))
+
+
+def test_undoing_an_agent_keeps_everyones_later_edits(gate):
+    for name in ("edited", "deleted", "moved"):
+        gate.write(name, ROWS)
+    gate.edit("edited", "row 1", "bad 1", agent="rogue")
+    gate.edit("edited", "row 4", "good 4")
+    gate.edit("edited", "row 7", "bad 7", agent="rogue")
+    gate.ok(
+        "delete_file",
+        path="deleted",
+        expected_version=gate.read("deleted")["version"],
+        agent="rogue",
+    )
+    gate.edit("moved", "row 1", "bad 1", agent="rogue")
+    gate.ok("move_file", source="moved", destination="elsewhere", agent="rogue")
+    gate.edit("elsewhere", "row 8", "good 8")
+    gate.write("created", "junk", agent="rogue")
+    for agent in ("tester", "rogue", "tester", "rogue", "tester"):
+        gate.ok("append_file", path="log", content=agent, agent=agent)
+
+    assert gate.ok("revert_changes", by="rogue", dry_run=True)["commit"] is None
+    assert held(gate, "created")
+    gate.ok("revert_changes", by="rogue")
+    assert gate.text_of("edited") == ROWS.replace("row 4", "good 4")
+    assert gate.text_of("moved") == ROWS.replace("row 8", "good 8")
+    assert (gate.text_of("deleted"), gate.text_of("log")) == (ROWS, "tester\ntester\ntester")
+    assert held(gate, "created") is None and held(gate, "elsewhere") is None
+
+
+def test_an_undo_that_clashes_changes_nothing(gate):
+    gate.write("a", ROWS), gate.write("b", ROWS)
+    bad = gate.ok("commit_changes", changes=[edit(name, "row 1", "bad") for name in "ab"])
+    gate.edit("b", "bad", "built on")
+    refused = gate.call("revert_changes", commit=bad["commit"])
+    assert refused["clashes"][0]["current"] == "built on\n" and "bad" in gate.text_of("a")
+    gate.ok("revert_changes", commit=bad["commit"], path="a")
+    assert gate.text_of("a") == ROWS
+    assert gate.ok("revert_changes", commit=bad["commit"], path="a")["nothing_landed"]
+
+
+def test_an_undo_can_start_at_a_cursor(gate):
+    gate.write("a", ROWS, agent="writer")
+    cursor = gate.ok("list_versions")["cursor"]
+    gate.edit("a", "row 1", "bad", agent="writer")
+    gate.ok("revert_changes", by="writer", since=cursor)
+    assert gate.text_of("a") == ROWS
+
+
+def test_undoing_a_replace_by_move_brings_the_replaced_file_back(gate):
+    old = gate.put("a", "OLD A\n")["version"]
+    gate.put("b", "B\n")
+    done = commit(gate, delete("a", old), move("b", "a"))
+    result = gate.call("revert_changes", commit=done["commit"])
+    assert (held(gate, "a"), held(gate, "b")) == ("OLD A\n", "B\n"), result.text
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [move("a", "a.1"), write("a", "fresh\n")],
+        [move("a", "t"), move("b", "a"), move("t", "b")],
+    ],
+    ids=["rotate", "swap"],
+)
+def test_the_newest_commit_can_always_be_undone(gate, changes):
+    gate.put("a", "A\n")
+    gate.put("b", "B\n")
+    done = commit(gate, *changes)
+    result = gate.call("revert_changes", commit=done["commit"])
+    assert (held(gate, "a"), held(gate, "b")) == ("A\n", "B\n"), result.text
+
+
+@pytest.mark.parametrize("mode", [0o755, 0o600])
+def test_undoing_a_delete_brings_the_mode_back(local, folder, mode):
+    (folder / "run.sh").write_text("echo\n")
+    (folder / "run.sh").chmod(mode)
+    done = local.ok("delete_file", path="run.sh", expected_version=local.read("run.sh")["version"])
+    local.ok("revert_changes", commit=done["commit"])
+    assert oct((folder / "run.sh").stat().st_mode & 0o777) == oct(mode)
+
+
+@pytest.mark.parametrize("then", [move("f/b", "e/b"), move("f", "d")], ids=["out", "back"])
+def test_an_agent_that_moved_a_folder_can_be_undone(gate, then):
+    gate.put("d/b", "B\n")
+    commit(gate, move("d", "f"), agent="mover")
+    commit(gate, then, agent="mover")
+    result = gate.call("revert_changes", by="mover")
+    assert not result.error and held(gate, "d/b") == "B\n", result.text
+
+
+def test_an_undos_clash_is_settled_by_calling_it_again(gate):
+    gate.write("a", ROWS)
+    bad = commit(gate, edit("a", "row 1", "bad"), edit("a", "row 8", "worse"))["commit"]
+    gate.edit("a", "bad", "built on")
+    (clash,) = gate.call("revert_changes", commit=bad)["clashes"]
+    gate.ok(
+        "revert_changes", commit=bad, resolutions=[{"clash": clash["clash"], "take": "current"}]
+    )
+    assert held(gate, "a") == ROWS.replace("row 1", "built on")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_undoing_the_only_agent_gives_back_the_tree(gate, seed):
+    rng, names = random.Random(seed), ["a", "b", "d/a", "d/b", "e/a", "e/b", "f/a", "f/b"]
+    for name in ("a", "d/a", "d/b"):
+        gate.write(name, f"{name}\n")
+    start = {name: held(gate, name) for name in names}
+    commit(gate, append("a", "first\n"), agent="rogue")
+    for turn in range(25):
+        changes = []
+        for _ in range(rng.choice([1, 1, 3])):
+            one, other = rng.sample(names, 2)
+            version = gate.call("read_file", path=one).get("version", "new")
+            options = [
+                write(one, f"{turn}\n", version),
+                append(one, f"{turn}\n"),
+                delete(one, version),
+            ]
+            changes.append(rng.choice([*options, move(one, other), move(*rng.sample("def", 2))]))
+        assert commit(gate, *changes, agent="rogue").error != "outcome_unknown"
+    gate.ok("revert_changes", by="rogue")
+    assert {name: held(gate, name) for name in names} == start
