@@ -12,6 +12,12 @@ SUITES = {
     "growth": "how time, the store and memory grow with the history and the file",
     "conflicts": "conflicts and merges on 6 MB files",
     "cost": "what N agents pay to land their work; draws docs/cost.svg",
+    "merge_quality": "how often merges succeed, and whether they are right",
+    "browsing": "listing and searching 50,000 files",
+    "waiting": "how soon a waiter wakes",
+    "reports": "log, stats and the web page on a million audit rows",
+    "http_load": "200 clients over HTTP, on SQLite and PostgreSQL",
+    "wide": "every tool and command, by every route, at a usual size and ten times that",
 }
 
 

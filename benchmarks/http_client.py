@@ -30,11 +30,14 @@ class Connection:
 
     async def call(self, tool: str, **arguments: Any) -> dict[str, Any] | None:
         """The result, or None for any kind of error."""
+        result = await self.result(tool, **arguments)
+        return None if not result or result.get("isError") else result
+
+    async def result(self, tool: str, **arguments: Any) -> Any:
         params = {"name": tool, "arguments": arguments, **self._extra}
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
         head = f"{self._head}Mcp-Name: {tool}\r\nContent-Length: {len(body)}\r\n\r\n"
         self._writer.write((head + body).encode())
         answer = await self._reader.readuntil(b"\r\n\r\n")
         length = int(answer.lower().partition(b"content-length:")[2].partition(b"\r")[0])
-        result = json.loads(await self._reader.readexactly(length)).get("result")
-        return None if not result or result.get("isError") else result
+        return json.loads(await self._reader.readexactly(length)).get("result")

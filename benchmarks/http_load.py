@@ -3,14 +3,11 @@
 import asyncio
 import contextlib
 import os
-import re
-import runpy
 import statistics
-import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -20,13 +17,12 @@ from casgate.store.workspace import Workspace
 
 from . import harness
 from .http_client import HANDSHAKE, MODERN, Connection
+from .servers import SERVE_HTTP, http_server, postgres
 
 CLIENTS = 200
 SECONDS = 5
 # One call in so many is a write. Each client has a 1 KB file of its own.
 LOADS = {"reads": 0, "1 write in 5 calls": 5, "writes": 1}
-_REPOSITORY = Path(__file__).parent.parent
-_SERVE = (sys.executable, "-m", "casgate.server", "serve", "--http", "0")
 
 
 @dataclass
@@ -60,20 +56,16 @@ def main() -> None:
 
 def _targets(folder: Path, stack: contextlib.ExitStack) -> Iterator[Target]:
     def start(*command: str, store: str = "") -> tuple[int, int]:
-        return stack.enter_context(_server(command, store))
+        return stack.enter_context(http_server(command, store))
 
     yield Target("bare SDK", [start(sys.executable, "-m", "benchmarks.bare_http")], folder)
     store = str(harness.store_of(folder))
     token = _token([str(folder)], store)
-    yield Target("SQLite", [start(*_SERVE, str(folder), store=store)], folder, token)
-    # The tests' throwaway PostgreSQL is not part of a package.
-    postgres = runpy.run_path(str(_REPOSITORY / "tests" / "postgres.py"))
-    if not postgres["programs"]():
-        print(f"\nReplicas are left out: that {postgres['MISSING']}.")
+    yield Target("SQLite", [start(*SERVE_HTTP, str(folder), store=store)], folder, token)
+    if not (url := stack.enter_context(postgres())):
         return
-    url = stack.enter_context(postgres["Postgres"](durable=True)).url
     token = _token([], url)
-    replicas = [start(*_SERVE, store=url) for _ in range(2)]
+    replicas = [start(*SERVE_HTTP, store=url) for _ in range(2)]
     yield Target("PostgreSQL, 1 replica", replicas[:1], Path("/"), token)
     yield Target("PostgreSQL, 2 replicas", replicas, Path("/"), token)
 
@@ -82,23 +74,6 @@ def _token(folders: Sequence[str], store: str) -> str:
     """A stored one, which costs a look-up that $CASGATE_TOKEN does not."""
     with contextlib.closing(Workspace.open(folders, store)) as workspace:
         return tokens.create(workspace.backend, "benchmark")[1]
-
-
-@contextlib.contextmanager
-def _server(command: Sequence[str], store: str) -> Generator[tuple[int, int]]:
-    environment = os.environ | {"CASGATE_STORE": store}
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=environment, cwd=_REPOSITORY
-    ) as process:
-        try:
-            assert process.stderr
-            line = process.stderr.readline()
-            found = re.search(r":(\d+)/mcp", line)
-            assert found, line
-            yield process.pid, int(found[1])
-        finally:
-            process.terminate()
-            sys.stderr.write(process.communicate()[1])
 
 
 def _rows(targets: Sequence[Target], protocol: str) -> Iterator[Sequence[object]]:

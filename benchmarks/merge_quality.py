@@ -1,8 +1,8 @@
 """How often merges succeed, whether any is wrong, and what they cost on large files.
 
-python benchmarks/merge_quality.py plans [--trials N]
-python benchmarks/merge_quality.py corpus MERGES.jsonl.xz [--differing FOLDER]
-python benchmarks/merge_quality.py large
+python -m benchmarks.merge_quality plans [--trials N]
+python -m benchmarks.merge_quality corpus MERGES.jsonl.xz [--differing FOLDER]
+python -m benchmarks.merge_quality large
 """
 
 import argparse
@@ -10,6 +10,7 @@ import json
 import lzma
 import random
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -19,10 +20,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import yaml
-from merge_plans import FORMATS, crowd, task, trial
 
 from casgate.store.diff import show_diff
 from casgate.store.merge import merge
+
+from .harness import scaled
+from .merge_plans import FORMATS, crowd, task, trial
 
 PARSERS = {
     "json": json.loads,
@@ -152,7 +155,7 @@ def large(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    commands = parser.add_subparsers(required=True)
+    commands = parser.add_subparsers()
     for run in (plans, corpus, large):
         command = commands.add_parser(run.__name__)
         command.set_defaults(run=run)
@@ -165,7 +168,7 @@ def main():
             command.add_argument("--differing", type=Path, help="a folder for diffs to read")
         else:
             command.add_argument("--size", type=int, default=6_000_000)
-    options = parser.parse_args()
+    options = parser.parse_args(sys.argv[1:] or ["plans", "--trials", str(scaled(10_000))])
     options.run(options)
 
 

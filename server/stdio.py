@@ -16,6 +16,7 @@ from typing import Any, Self, cast
 import anyio
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
 
 from .tuning import tune_process
 
@@ -27,14 +28,20 @@ async def serve_stdio(server: Server[Any]) -> None:
     # Whatever else prints must miss the wire.
     wire = os.dup(1)
     os.dup2(2, 1)
+    options = server.create_initialization_options()
     if sys.platform != "win32" and _is_pipe(0) and _is_pipe(wire):
-        streams = cast(Any, (_Lines(0), _Output(wire)))
-    else:
-        stdin = io.TextIOWrapper(sys.stdin.buffer, "utf-8", "surrogateescape")
-        stdout = io.TextIOWrapper(os.fdopen(wire, "wb"), "utf-8", newline="\n")
-        streams = (anyio.wrap_file(stdin), anyio.wrap_file(stdout))
-    async with stdio_server(*streams) as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+        output = _Output(wire)
+        # The SDK parses the input, and answers what is malformed. Replies go straight out.
+        async with (
+            stdio_server(cast(Any, _Lines(0)), cast(Any, output)) as (incoming, unused),
+            unused,
+        ):
+            await server.run(incoming, output, options)
+        return
+    stdin = io.TextIOWrapper(sys.stdin.buffer, "utf-8", "surrogateescape")
+    stdout = io.TextIOWrapper(os.fdopen(wire, "wb"), "utf-8", newline="\n")
+    async with stdio_server(anyio.wrap_file(stdin), anyio.wrap_file(stdout)) as streams:
+        await server.run(*streams, options)
 
 
 class _Lines:
@@ -90,23 +97,44 @@ class _Lines:
 
 
 class _Output:
+    """Both a stream of messages, and the text file that the SDK writes its own errors to."""
+
     def __init__(self, fd: int) -> None:
         self._fd = fd
+        self._turn = asyncio.Lock()
         _widen(fd)
         os.set_blocking(fd, False)
 
+    async def send(self, item: SessionMessage, /) -> None:
+        message = item.message
+        data = message.__pydantic_serializer__.to_json(message, by_alias=True, exclude_unset=True)
+        await self._put(*([data + b"\n"] if len(data) < _CHUNK // 16 else [data, b"\n"]))
+
     async def write(self, text: str) -> None:
-        for start in range(0, len(text), _CHUNK):
-            left = memoryview(text[start : start + _CHUNK].encode())
-            while left:
-                try:
-                    left = left[os.write(self._fd, left) :]
-                except BlockingIOError:
-                    await anyio.wait_writable(self._fd)
-                except (BrokenPipeError, ConnectionResetError):
-                    return  # The client has gone, and its input will end too.
+        await self._put(text.encode())
+
+    async def _put(self, *pieces: bytes) -> None:
+        async with self._turn:
+            for left in map(memoryview, pieces):
+                while left:
+                    try:
+                        left = left[os.write(self._fd, left) :]
+                    except BlockingIOError:
+                        # Half a message would spoil the next one too.
+                        with anyio.CancelScope(shield=True):
+                            await anyio.wait_writable(self._fd)
+                    except (BrokenPipeError, ConnectionResetError):
+                        return  # The client has gone, and its input will end too.
 
     async def flush(self) -> None:
+        pass
+
+    aclose = flush
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
         pass
 
 

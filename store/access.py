@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 from .backend import Backend
@@ -90,7 +91,7 @@ class Access:
         """Whether the server offers a path at all, whoever asks."""
         return (
             any(within(path, root) for root in self.roots)
-            and not _fold(path + "/").startswith(tuple(map(_fold, self.backend.private)))
+            and not _fold(path + "/").startswith(_folded(self.backend.private))
             and not is_temporary(path)
             and not (self.excluded and self._is_excluded(path))
             and (path.isascii() or not _UNUSABLE.search(path))
@@ -136,6 +137,11 @@ class Access:
         else:
             why = "is excluded from this server"
         return GateError("not_allowed", f"{name} {why}.")
+
+
+@cache
+def _folded(paths: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(_fold, paths))
 
 
 def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:

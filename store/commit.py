@@ -2,14 +2,13 @@
 
 import json
 import secrets
-from base64 import b32encode
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import astuple
 from hashlib import sha256
 from typing import Any
 
-from . import refusals
+from . import hurry, refusals
 from .access import Access
 from .changes import Batch, Committed, Request, Resolve, Revert, Written
 from .diff import show_diff
@@ -24,6 +23,7 @@ from .retry import retrying
 from .revert import plan_revert
 from .text import as_text
 from .validate import check_actor, with_real_paths
+from .versions import letters
 from .view import View
 from .working import Working
 
@@ -52,13 +52,14 @@ class Commit:
         self._preview = preview_chars
         self._checkpoint = checkpoint
         self._key = None if preview_chars else actor.key
-        self._draft = "d-" + b32encode(secrets.token_bytes(5)).decode().lower()
+        self._draft = "d-" + letters(secrets.token_bytes(8))
         self._paths: list[str] = []
         self._attempts, self._patience = 0, _PATIENCE
         self._fingerprint = b""
 
     def run(self) -> Committed:
         check_actor(self._actor)
+        hurry.taking_on(self._actor.sent)
         try:
             return retrying(self._attempt)
         except GateError as error:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from . import hurry
 from .errors import GateError, Raced
 from .limits import LOCK_SECONDS
 
@@ -19,5 +20,7 @@ def retrying(attempt: Callable[[], T]) -> T:
         except Raced:
             attempts += 1
             if attempts >= _LEAST_ATTEMPTS:
+                if hurry.patience(LOCK_SECONDS) < LOCK_SECONDS:
+                    raise hurry.NotQuick from None
                 time.sleep(0.002)
     raise GateError("busy", "Another program keeps changing the file. Try again when it has done.")

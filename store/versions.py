@@ -2,7 +2,6 @@
 
 import hmac
 import re
-from base64 import b32encode
 from typing import Literal, NamedTuple, get_args
 
 NEW = "new"
@@ -21,6 +20,14 @@ _ANCHORED: dict[str, Scope] = {scope[0]: scope for scope in get_args(Scope)[2:]}
 _VERSION = re.compile(r"v([1-9][0-9]{0,14})-([a-z2-7]{8})(?:([cmo])([a-z2-7]{8}))?")
 
 
+_BASE32 = b"abcdefghijklmnopqrstuvwxyz234567" * 8
+
+
+def letters(random: bytes, count: int = 8) -> str:
+    """Five bits of each byte, in letters and digits that are hard to mistake."""
+    return random[:count].translate(_BASE32).decode()
+
+
 class Receipt(NamedTuple):
     """What a version string says. Number 0 stands for a file that does not exist."""
 
@@ -36,7 +43,7 @@ class Signer:
 
     def tag(self, *parts: object, length: int = 8) -> str:
         message = "\0".join(map(str, parts)).encode()
-        return b32encode(hmac.digest(self._secret, message, "sha256")[:5]).decode().lower()[:length]
+        return letters(hmac.digest(self._secret, message, "sha256"), length)
 
     def version(self, path: str, digest: bytes | None, receipt: Receipt) -> str:
         if not receipt.number:

@@ -64,15 +64,17 @@ def test_a_migration_keeps_the_history_and_yields_the_fresh_schema(
     assert migrated.write("a", "next", version)["number"] == 2
 
 
-def test_a_damaged_store_is_set_aside_and_says_so(serve, folder, store):
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_damaged_store_is_set_aside_and_says_so(serve, folder, store, whole):
     first = serve()
     version = first.write("a", "kept")["version"]
     first.close()
-    store.write_bytes(b"damaged" * 1000)
+    in_the_schema = store.read_bytes().replace(b"CREATE TABLE blobs", b"CREATE TAB\x90E blobs")
+    store.write_bytes(damaged := b"damaged" * 1000 if whole else in_the_schema)
     second = serve()
     seen = second.read("a")
     assert seen["content"] == "kept" and "damaged" in seen["notice"]
-    assert next(store.parent.glob("*.damaged-*")).read_bytes() == b"damaged" * 1000
+    assert next(store.parent.glob("*.damaged-*")).read_bytes() == damaged
     assert second.write("a", "x", version).error == "invalid_version"
 
 

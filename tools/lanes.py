@@ -84,6 +84,9 @@ class Lane:
                     await job.outcome
             raise
 
+    def is_idle(self) -> bool:
+        return not self._busy and not self._jobs
+
     def _staff(self) -> None:
         with self._mutex:
             while self._jobs and len(self._busy) < self._most and self._has_room():

@@ -53,3 +53,5 @@ class Tool:
     run: Callable[[Caller, Any], Reply] | Callable[[Caller, Any], Awaitable[Reply]]
     """A plain function runs on a worker thread, and a coroutine on the event loop."""
     effect: Literal["reads", "adds", "replaces"] = "reads"
+    one_file: bool = False
+    """Its work is bounded by the size of one file, so it may be tried in a hurry."""

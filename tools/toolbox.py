@@ -2,11 +2,15 @@
 
 import inspect
 import logging
+import math
+import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from traceback import clear_frames, format_tb
 from typing import Any, cast
 
+from ..store import hurry
 from ..store.errors import GateError
 from . import browsing, coordination, history, reading, writing
 from .arguments import Arguments, parse, schema_of
@@ -30,11 +34,17 @@ ALL = (
 )
 
 _READ_THREADS, _WRITE_THREADS = 16, 64
+_SLOW_DISK_SECONDS, _BACK_OFF_SECONDS = 0.05, 5
+"""A call that held up the event loop that long sends the next ones to threads for a while."""
 _log = logging.getLogger("casgate")
 
 
 class Toolbox:
-    def __init__(self, *, core: bool = False, read_only: bool = False) -> None:
+    def __init__(
+        self, *, core: bool = False, read_only: bool = False, own_loop: bool = False
+    ) -> None:
+        """With an event loop of its own, small calls on local files may run right on it."""
+        self._on_the_loop_from = 0.0 if own_loop else math.inf
         self._known = {tool.name: tool for tool in (CORE if core else ALL)}
         self.offered = {
             name: tool
@@ -99,14 +109,25 @@ class Toolbox:
             if inspect.iscoroutinefunction(tool.run):
                 reply = cast(Reply, await tool.run(caller, parsed))
             else:
-                lane = self._reads if tool.effect == "reads" else self._writes
-                width = caller.workspace.backend.parallel_calls
-                reply = await lane.run(partial(self._run, tool, caller, parsed), width)
+                reply = await self._run_blocking(tool, caller, parsed)
         except Exception as error:
             reply = self._refuse(error, tool)
         if notices := caller.workspace.backend.notices:
             return _with_notice(reply, notices.pop(0))
         return reply
+
+    async def _run_blocking(self, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
+        work = partial(self._run, tool, caller, arguments)
+        lane = self._reads if tool.effect == "reads" else self._writes
+        width = caller.workspace.backend.parallel_calls
+        started = time.monotonic()
+        if started > self._on_the_loop_from and tool.one_file and width == 1 and lane.is_idle():
+            with suppress(hurry.NotQuick):
+                reply = hurry.run(work, hurried=True)
+                if time.monotonic() - started > _SLOW_DISK_SECONDS:
+                    self._on_the_loop_from = started + _BACK_OFF_SECONDS
+                return reply
+        return await lane.run(work, width)
 
     def _run(self, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
         try:

@@ -204,6 +204,7 @@ WRITE_FILE = Tool(
     changes.WriteFile,
     _single("write_file_if_version", "write"),
     "replaces",
+    one_file=True,
 )
 EDIT_FILE = Tool(
     "edit_file",
@@ -213,6 +214,7 @@ EDIT_FILE = Tool(
     changes.EditFile,
     _single("edit_file", "edit"),
     "replaces",
+    one_file=True,
 )
 APPEND_FILE = Tool(
     "append_file",
@@ -221,6 +223,7 @@ APPEND_FILE = Tool(
     changes.AppendFile,
     _single("append_file", "append"),
     "adds",
+    one_file=True,
 )
 RESOLVE_CONFLICT = Tool(
     "resolve_conflict",

@@ -90,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
 
         gc.freeze()
         gc.enable()
-        toolbox = Toolbox(core=args.tools == "core", read_only=args.read_only)
+        toolbox = Toolbox(core=args.tools == "core", read_only=args.read_only, own_loop=True)
         anyio.run(serve_stdio, build_server(workspace, toolbox, args.agent))
     return 0
 

@@ -40,7 +40,12 @@ class Wire:
     def __init__(self, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, env=env
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=env,
+            bufsize=1 << 20,
         )
         self._input = cast(IO[bytes], self.process.stdin)
         self._output = cast(IO[bytes], self.process.stdout)

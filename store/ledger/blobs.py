@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from zstandard import ZstdError
 
+from .. import hurry
 from ..diff import trim
 from ..digest import digest_of
 from ..records import Entry, Packed
@@ -68,6 +69,7 @@ class Blobs:
         """None where the text was never kept, has been dropped, or is damaged."""
         if entry is None or entry.blob is None or entry.digest is None:
             return None
+        hurry.taking_on(entry.size)
         return self.load(sql, entry.blob, entry.digest)
 
     def load(self, sql: Sql, blob: int, digest: bytes) -> bytes | None:

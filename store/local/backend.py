@@ -4,10 +4,11 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from .. import hurry
 from ..backend import Wake
 from ..digest import BLOCK
 from ..errors import GateError, Raced
@@ -46,7 +47,7 @@ class LocalBackend:
         own = ("/", "-wal/", "-shm/", "-journal/", ".lock/", ".displaced/", ".damaged-")
         self.private = (default_folder + "/", *(path + ending for ending in own))
         platform.allow_open_files(8 * MAX_CHANGES)
-        with _explained(path):
+        with _Explained(path):
             self._lock = Lock(path + ".lock", holder)
             self.database = Database(path, self._lock, self.notices, repair=repair)
             self._disk = Disk(self._lock.clock, self.blobs.recall)
@@ -61,20 +62,19 @@ class LocalBackend:
     @property
     def secret(self) -> bytes:
         try:
-            with _explained(self.database.path):
-                return self.database.secret
+            return self.database.secret
         except DiskFault:
             return self._stand_in_secret
 
     def real_path(self, path: str) -> str:
-        with _explained(path):
+        with _Explained(path):
             return disk.real_path(path)
 
     def is_link(self, path: str) -> bool:
         return os.path.islink(path)
 
     def children(self, folder: str) -> list[Child]:
-        with _explained(folder):
+        with _Explained(folder):
             return browse.children(folder)
 
     def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
@@ -92,32 +92,34 @@ class LocalBackend:
 
         return Watcher(self)
 
-    @contextmanager
-    def tables(self) -> Generator[Sql]:
-        with _explained(self.database.path), self.database.reading() as sql:
-            yield sql
+    def tables(self) -> AbstractContextManager[Sql]:
+        return self.database.reading()
 
     @contextmanager
     def transaction(self, *keys: str) -> Generator[Sql]:
-        with _explained(self.database.path), self.locked(), self.database.writing() as sql:
+        with (
+            _Explained(self.database.path),
+            self.locked(give_way=True),
+            self.database.writing() as sql,
+        ):
             yield sql
 
     @contextmanager
     def exclusive(self, paths: Sequence[str]) -> Generator[None]:
-        with _explained(paths[0] if paths else ""), self.locked(), self._lock.folders_of(paths):
+        with _Explained(paths[0] if paths else ""), self.locked(), self._lock.folders_of(paths):
             yield
 
     @contextmanager
-    def locked(self, seconds: float = LOCK_SECONDS) -> Generator[None]:
+    def locked(self, seconds: float = LOCK_SECONDS, *, give_way: bool = False) -> Generator[None]:
         """The store's lock, with whatever its last holder left behind put right."""
-        with self._lock.store(seconds):
+        with self._lock.store(seconds, give_way=give_way):
             self._journal.recover()
             yield
 
     def snapshot(
         self, paths: Sequence[str], *, lazy: Collection[str] = (), reading: bool = False
     ) -> dict[str, State]:
-        with _explained(paths[0] if len(paths) == 1 else "One of the files"):
+        with _Explained(paths[0] if len(paths) == 1 else "One of the files"):
             try:
                 self._tidy()
                 states = self._look(paths, lazy, {})
@@ -135,14 +137,14 @@ class LocalBackend:
                 return _unrecorded(self._look(paths, (), states))
 
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool:
-        with _explained(folder):
+        with _Explained(folder):
             self._tidy(everything=True)
             return scan.refresh(self, folder, wanted)
 
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
         paths = plan.written_paths() + [state.path for state in plan.unchanged]
         with self.exclusive(paths):
-            return self._journal.commit(plan, checkpoint)
+            return hurry.run(lambda: self._journal.commit(plan, checkpoint), hurried=False)
 
     def check(self) -> list[str]:
         from . import upkeep
@@ -241,9 +243,15 @@ def _unrecorded(states: dict[str, State]) -> dict[str, State]:
     return states
 
 
-@contextmanager
-def _explained(path: str) -> Generator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise disk.explain(error, path) from error
+class _Explained:
+    """Turns a fault of the system into one that names the path."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, OSError):
+            raise disk.explain(error, self._path) from error

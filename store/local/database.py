@@ -9,11 +9,12 @@ import os
 import sqlite3
 import time
 from collections.abc import Generator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from ..errors import GateError, Raced
 from ..ledger import schema
+from . import disk
 from .lock import Lock
 
 _APPLICATION_ID = 0x43415347
@@ -92,17 +93,17 @@ class Database:
         with self.reading() as sql:
             return self._secrets[sql.inode]
 
-    @contextmanager
-    def reading(self) -> Generator[Connection]:
-        sql = None
+    def reading(self) -> AbstractContextManager[Connection]:
+        return _Loan(self)
+
+    def lend(self) -> Connection:
         try:
-            sql = self._borrow()
-            yield sql
-        except sqlite3.Error as error:
-            raise self._explain(error, sql) from error
-        finally:
-            if sql:
-                self._idle.append(sql)
+            return self._borrow()
+        except (sqlite3.Error, OSError) as error:
+            raise self.explain(error, None) from error
+
+    def take_back(self, sql: Connection) -> None:
+        self._idle.append(sql)
 
     @contextmanager
     def writing(self) -> Generator[Connection]:
@@ -122,11 +123,14 @@ class Database:
 
     def _borrow(self) -> Connection:
         # The latest to be used has the warmest cache, so one thread keeps to one connection.
-        with suppress(IndexError):
-            while sql := self._idle.pop():
-                if sql.inode == self._inode():
-                    return sql
-                sql.raw.close()  # SQLite leaves the WAL alone when its file has moved.
+        while True:
+            try:
+                sql = self._idle.pop()
+            except IndexError:
+                break
+            if sql.inode == self._inode():
+                return sql
+            sql.raw.close()  # SQLite leaves the WAL alone when its file has moved.
         return self._connect()
 
     def _inode(self) -> int | None:
@@ -151,7 +155,12 @@ class Database:
         except BaseException as error:
             sql.raw.close()
             if isinstance(error, sqlite3.Error):
-                raise self._explain(error, sql) from error
+                raise self.explain(error, sql) from error
+            # Damage can also show as a schema that is not UTF-8, or a secret that is not one.
+            if isinstance(error, (ValueError, IndexError, TypeError)):
+                damage = sqlite3.DatabaseError("database disk image is malformed")
+                damage.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+                raise self.explain(damage, sql) from error
             raise
         return sql
 
@@ -185,7 +194,9 @@ class Database:
             sql.run(f"PRAGMA user_version = {reached}")
             sql.run(f"PRAGMA application_id = {_APPLICATION_ID}")
 
-    def _explain(self, error: sqlite3.Error, sql: Connection | None) -> GateError:
+    def explain(self, error: sqlite3.Error | OSError, sql: Connection | None) -> GateError:
+        if isinstance(error, OSError):
+            return disk.explain(error, self.path)
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             return GateError("busy", f"Another program has locked {self.path}. Try again.")
@@ -209,6 +220,24 @@ class Database:
                 message += f" The old one is {aside}."
                 self._notices.append(message)
         return StoreReplaced("io_error", message)
+
+
+class _Loan:
+    """A call takes a dozen of these, and a generator for each would show."""
+
+    __slots__ = ("_database", "_sql")
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def __enter__(self) -> Connection:
+        self._sql = self._database.lend()
+        return self._sql
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._database.take_back(self._sql)
+        if isinstance(error, sqlite3.Error):
+            raise self._database.explain(error, self._sql) from error
 
 
 class DiskFault(GateError):

@@ -12,6 +12,7 @@ from hashlib import sha256
 from itertools import takewhile
 from unicodedata import normalize
 
+from .. import hurry
 from ..digest import BLOCK, digest_of
 from ..errors import Code, GateError, Raced
 from ..limits import MAX_FILE_BYTES
@@ -63,6 +64,7 @@ class Disk:
         if not stat.S_ISREG(found.st_mode):
             kind = "a loop of links" if stat.S_ISLNK(found.st_mode) else "a device, socket or pipe"
             raise GateError("not_allowed", f"{path} is {kind}, not an ordinary file.")
+        hurry.taking_on(found.st_size)
         writable = bool(found.st_mode & 0o222) and os.access(path, os.W_OK)
         state = State(path, "file", head, found.st_size, writable=writable)
         now = stamp_of(found)
@@ -185,6 +187,8 @@ def digest_at(path: str) -> bytes | None:
 
 
 def real_path(path: str) -> str:
+    if real := platform.existing_real_path(path):
+        return real
     real = _resolve_links(path)
     if real.isascii() or os.path.lexists(real):
         return real

@@ -12,12 +12,14 @@ import time
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 
+from .. import hurry
 from ..errors import GateError
 from ..limits import LOCK_SECONDS
 from ..paths import parent
 from . import platform
 
 _HOLDER_BYTES = 128
+_FIRST_PAUSE, _STEADY_PAUSE, _PAUSE_GIVING_WAY = 0.0003, 0.002, 0.008
 
 
 class Lock:
@@ -26,32 +28,23 @@ class Lock:
         self._holder = f"{holder[:24]}, process {os.getpid()}".encode().ljust(_HOLDER_BYTES)
         # One descriptor does not exclude the threads that share it.
         self._mutex = threading.RLock()
-        self._held = False
+        self._depth = 0
         self._deadline = 0.0
         self._folders: set[tuple[int, int]] = set()
         self._open()
 
     @contextmanager
-    def store(self, seconds: float = LOCK_SECONDS) -> Generator[bool]:
-        """Hold the store's lock. Yields False where this thread held it already."""
-        deadline = time.monotonic() + seconds
-        if not self._mutex.acquire(timeout=seconds):
-            raise _busy(self._named_holder(), seconds)
+    def store(self, seconds: float = LOCK_SECONDS, *, give_way: bool = False) -> Generator[None]:
+        """Hold the store's lock, which this thread may have already.
+
+        Whoever will `give_way` asks again less often, so that commits get ahead of the keeping of
+        refusals, and their writers do not come straight back to lose again.
+        """
+        self._acquire(seconds, _PAUSE_GIVING_WAY if give_way else _FIRST_PAUSE)
         try:
-            if self._held:
-                yield False
-                return
-            self._take(deadline, seconds)
-            self._held, self._deadline = True, deadline
-            try:
-                if platform.read_at(self._fd, _HOLDER_BYTES, 0) != self._holder:
-                    platform.write_at(self._fd, self._holder, 0)
-                yield True
-            finally:
-                self._held = False
-                platform.unlock(self._fd)
+            yield
         finally:
-            self._mutex.release()
+            self._release()
 
     @contextmanager
     def folders_of(self, paths: Iterable[str]) -> Generator[None]:
@@ -105,10 +98,34 @@ class Lock:
         self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | platform.BINARY, 0o600)
         self._inode = os.fstat(self._fd).st_ino
 
-    def _take(self, deadline: float, seconds: float) -> None:
-        while _wait_for(self._fd, deadline):
+    def _acquire(self, seconds: float, pause: float) -> None:
+        wait = hurry.patience(seconds)
+        deadline = time.monotonic() + wait
+        if not self._mutex.acquire(timeout=wait):
+            raise _busy(self._named_holder(), seconds)
+        if not self._depth:
+            try:
+                self._take(deadline, seconds, pause)
+            except BaseException:
+                self._mutex.release()
+                raise
+            self._deadline = deadline
+        self._depth += 1
+
+    def _release(self) -> None:
+        self._depth -= 1
+        try:
+            if not self._depth:
+                platform.unlock(self._fd)
+        finally:
+            self._mutex.release()
+
+    def _take(self, deadline: float, seconds: float, pause: float) -> None:
+        while _wait_for(self._fd, deadline, pause):
             try:
                 if os.stat(self._path).st_ino == self._inode:
+                    if platform.read_at(self._fd, _HOLDER_BYTES, 0) != self._holder:
+                        platform.write_at(self._fd, self._holder, 0)
                     return
             except FileNotFoundError:
                 pass
@@ -125,14 +142,13 @@ class Lock:
         return name or "another process"
 
 
-def _wait_for(fd: int, deadline: float) -> bool:
+def _wait_for(fd: int, deadline: float, pause: float = _FIRST_PAUSE) -> bool:
     """`flock` has no timeout, so poll it, soon at first and then at a steady pace."""
-    pause = 0.0001
     while not platform.try_lock(fd):
         if time.monotonic() >= deadline:
             return False
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.002)
+        pause = max(pause, min(pause * 1.5, _STEADY_PAUSE))
     return True
 
 
@@ -142,7 +158,9 @@ def _existing(folder: str) -> str:
     return folder
 
 
-def _busy(holder: str, seconds: float) -> GateError:
+def _busy(holder: str, seconds: float) -> Exception:
+    if hurry.patience(seconds) < seconds:
+        return hurry.NotQuick()
     return GateError(
         "busy",
         f"The lock is held by {holder}, and was not free within {seconds:g} seconds. Try again; if "

@@ -32,6 +32,8 @@ else:
     import resource
 
     _libc = ctypes.CDLL(None, use_errno=True)
+    _libc.realpath.restype = ctypes.c_void_p
+    _PATH_MAX = 4096
 
 _seek_mutex = threading.Lock()
 
@@ -183,6 +185,14 @@ def copy_metadata(source: str, fd: int) -> None:
     except OSError as error:
         if error.errno not in (*_UNSUPPORTED, errno.EPERM):
             raise
+
+
+def existing_real_path(path: str) -> str | None:
+    """Several times as fast as `os.path.realpath`. None where that has to decide."""
+    if sys.platform != "linux":
+        return None
+    resolved = ctypes.create_string_buffer(_PATH_MAX)
+    return os.fsdecode(resolved.value) if _libc.realpath(os.fsencode(path), resolved) else None
 
 
 def changed_ns(found: os.stat_result) -> int:
