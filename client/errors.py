@@ -38,6 +38,8 @@ class _Stale(Refused):
     diff: str | None = None
     """From the version that was sent to the current one."""
     mergeable: bool | None = None
+    more_clashes: int = 0
+    """How many did not fit in `clashes`. They come once those are resolved."""
     moved_to: str | None = None
     stale: Sequence[str] = ()
     """The files in the way of a commit of several."""

@@ -55,6 +55,9 @@ class Written(_Result):
     action: str | None = None
     """Left out in a commit of many files."""
     moved_from: str | None = None
+    partial: bool = False
+    """The version allows no whole write. Left out in a commit of many files."""
+    shrank_from_bytes: int | None = None
     merged: bool = False
     replacements: tuple[int, ...] = ()
     diff: str | None = None
@@ -69,6 +72,7 @@ class Clash(_Result):
     current: str
     yours: str
     same: bool = False
+    added: bool = False
     cut: bool = False
 
 
@@ -84,12 +88,15 @@ class Committed(_Result):
 
     commit: int | None = None
     files: list[Written] = []
+    more_files: int = 0
+    """How many more it changed than fit in a result. `history` lists them."""
     merged: bool = False
     replayed: bool = False
     nothing_landed: bool = False
     mergeable: bool | None = None
-    """This and the next two come from the dry run of a draft."""
+    """This and what follows come from the dry run of a draft."""
     clashes: list[Clash] = []
+    more_clashes: int = 0
     changes: list[DraftChange] = []
 
 

@@ -115,12 +115,17 @@ class Writing(Base):
         by: str | None = None,
         since: str | None = None,
         path: StrPath | None = None,
+        resolutions: Iterable[Resolution] = (),
         dry_run: bool = False,
         **signature: Unpack[Signature],
     ) -> Committed:
-        """Undo a commit, or all changes `by` an agent, and keep everyone's later edits."""
-        what = {"commit": commit, "by": by, "since": since, "path": path, "dry_run": dry_run}
-        return await self._commit("revert_changes", what, signature)
+        """Undo a commit, or all changes `by` an agent, and keep everyone's later edits.
+
+        Where those are in the way, each clash of the `Conflict` needs a resolution.
+        """
+        what = {"commit": commit, "by": by, "since": since, "path": path}
+        how = {"resolutions": list(resolutions), "dry_run": dry_run}
+        return await self._commit("revert_changes", what | how, signature)
 
     async def _change(self, tool: str, what: Mapping[str, Any], signature: Signature) -> Written:
         return Written.model_validate(await self.call(tool, {**what, **signature}))

@@ -238,6 +238,22 @@ class TestMethods:
         await client.revert(done.commit)
         assert not made.exists()
 
+    async def test_a_reverts_clash_is_settled_with_resolutions(self, client, here):
+        path = here / "motto.txt"
+        start = await client.write(path, "one\n", "new")
+        second = await client.write(path, "two\n", start.version)
+        assert not second.partial and (await client.edit(path, {"two": "three"})).partial
+        with pytest.raises(Conflict) as caught:
+            await client.revert(second.commit)
+        (clash,) = caught.value.clashes
+        await client.revert(second.commit, resolutions=[{"clash": clash.clash, "take": "yours"}])
+        assert path.read_text() == "one\n"
+
+    async def test_a_commit_says_how_many_files_its_result_leaves_out(self, client, here):
+        paths = [here / f"{n:0240}" for n in range(130)]
+        done = await client.commit({"action": "append", "path": p, "content": "x"} for p in paths)
+        assert done.more_files and len(done.files) + done.more_files == len(paths)
+
     async def test_each_refusal_is_its_own_exception(self, client, here):
         path = here / "a.txt"
         path.write_text("same\nsame\n")
