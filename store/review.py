@@ -140,11 +140,14 @@ def draft_details(view: View, name: str, room: int) -> dict[str, Any]:
 
 def _change(view: View, change: Change, room: int) -> dict[str, Any]:
     state = view.state(change.path)
-    now = (state.data if state.kind == "file" else b"") if state.kind != "folder" else None
     receipt = view.receipt(state, change.expected_version or "")
+    # It would land in the file that it was written for, and not in one that has taken its path.
+    moved_to = view.moved_to(change.path, receipt.number) if receipt and receipt.number else None
+    target = view.state(moved_to) if moved_to else state
+    now = (target.data if target.kind == "file" else b"") if target.kind != "folder" else None
     base = scopes.base_of(view, state, receipt) if receipt else now
     old, current, yours = (
-        None if is_secret(change.path) else as_text(data, change.encoding)
+        None if is_secret(change.path) or is_secret(target.path) else as_text(data, change.encoding)
         for data in (base, now, _outcome(view, change, base))
     )
     beside = None
@@ -160,7 +163,8 @@ def _change(view: View, change: Change, room: int) -> dict[str, Any]:
         "path": show(change.path),
         "destination": change.destination and show(change.destination),
         "base_number": receipt.number if receipt else None,
-        "current_number": state.number or None,
+        "moved_to": moved_to and show(moved_to),
+        "current_number": target.number or None,
         "diff": None if yours is None else show_diff(old or "", yours, room, context=3).text,
         "diff_from_current": beside,
     }

@@ -73,6 +73,10 @@ class _Sums:
             if key.period == period and key.place in names and key.start in times
         ]
 
+    def is_folder(self, path: str) -> bool:
+        """A refused revert, or move of a folder, is recorded under a folder's bare name."""
+        return any(key.place.endswith("/") for key, _ in self.at(BY_AGENT, [path]))
+
     def series(self, period: int, places: Sequence[str]) -> dict[int, Counts]:
         found = dict.fromkeys(starts(period, self.now), Counts())
         for key, counts in self.at(period, places):
@@ -116,7 +120,8 @@ def _report(access: Access, sums: _Sums, places: Sequence[str], by: str | None) 
     period = PERIODS[name]
     lately = list(series)[-len(series) // 4 :]
     paths = {*sums.contested(CONTESTED, [0], places), *sums.contested(period, lately, places)}
-    files = [_file(access, sums, path, period, lately) for path in paths if access.allows(path)]
+    paths = {path for path in paths if access.allows(path) and not sums.is_folder(path)}
+    files = [_file(access, sums, path, period, lately) for path in paths]
     files.sort(key=lambda each: (not each["rising"], -each["conflicts"], each["path"]))
     files = sorted(files[:_HOT_FILES], key=lambda each: -each["conflicts"])
     busiest = sorted(agents.items(), key=lambda each: -_attempts(each[1]))

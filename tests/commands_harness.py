@@ -5,6 +5,8 @@ import io
 import json
 from dataclasses import dataclass
 
+import pytest
+
 from casgate.server.cli import main
 
 
@@ -43,13 +45,17 @@ class Commands:
         return ran.json
 
 
-def commands_for(gate, request):
-    """The commands on the same workspace as some tools, on either backend."""
-    if gate.workspace.access.roots == ("/",):
-        url, name = (
-            request.getfixturevalue("postgres").url,
-            request.getfixturevalue("workspace_name"),
-        )
-        return Commands("--store", url, "--workspace", name)
-    request.getfixturevalue("monkeypatch").chdir(gate.workspace.access.roots[0])
+@pytest.fixture
+def here(folder, monkeypatch):
+    """The commands for people, run in `folder`."""
+    monkeypatch.chdir(folder)
     return Commands()
+
+
+@pytest.fixture
+def cli(gate, request, workspace_name):
+    """The commands for people on the workspace of `gate`, on each backend in turn."""
+    if gate.workspace.access.roots != ("/",):
+        return request.getfixturevalue("here")
+    url = request.getfixturevalue("postgres").url
+    return Commands("--store", url, "--workspace", workspace_name)

@@ -7,8 +7,9 @@ import subprocess
 import sys
 import time
 
+import commands_harness
 import pytest
-from commands_harness import Commands, commands_for
+from commands_harness import Commands
 from harness import CASGATE
 
 from casgate.store import history
@@ -19,16 +20,7 @@ NAMES = "log show diff restore revert conflicts stats verify prune forget ui".sp
 PLAN = "".join(f"task {n}: open\n" for n in range(12))
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b1m\u202e"
 
-
-@pytest.fixture
-def cli(gate, request):
-    return commands_for(gate, request)
-
-
-@pytest.fixture
-def here(folder, monkeypatch):
-    monkeypatch.chdir(folder)
-    return Commands()
+cli, here = commands_harness.cli, commands_harness.here
 
 
 def on_terminal(*words, typed=b"", **env):
@@ -125,6 +117,37 @@ def test_revert_keeps_later_edits_or_shows_the_clash(gate, cli):
     assert cli.ok("revert", first)["commit"]
     assert gate.text_of("plan.md") == PLAN.replace("task 9: open", "task 9: checked")
     assert cli.ok("revert", "--by", "bad")["nothing_landed"]
+
+
+@pytest.mark.parametrize(("side", "left"), [("--yours", "open"), ("--current", "checked")])
+def test_revert_settles_a_clash_by_its_printed_name(gate, cli, side, left):
+    gate.put("plan.md", PLAN)
+    commit = gate.put("plan.md", PLAN.replace("2: open", "2: done").replace("9: open", "9: done"))
+    gate.edit("plan.md", "task 9: done", "task 9: checked")
+    shown = cli("revert", commit["commit"]).err.splitlines()
+    (name,) = (line.removeprefix("clash ") for line in shown if line.startswith("clash "))
+    assert cli("revert", commit["commit"], "--yours", name, "--current", name).code == 2
+    cli.ok("revert", commit["commit"], side, name)
+    assert gate.text_of("plan.md") == PLAN.replace("9: open", f"9: {left}")
+
+
+def test_a_refused_revert_makes_no_folder_a_hot_file(gate, cli):
+    commit = gate.put("a.txt", "one\n")["commit"]
+    gate.put("a.txt", "two\n")
+    assert cli("revert", commit).code == 3
+    figures = cli.ok("stats")
+    assert figures["conflicts"] == 1
+    assert {each["path"] for each in figures["hot_files"]} <= {"a.txt"}
+
+
+def test_a_draft_is_shown_beside_its_own_file_after_a_move(gate, cli):
+    draft = refuse_a_write(gate)["draft"]
+    gate.ok("move_file", source="plan.md", destination="old.md")
+    gate.put("plan.md", "another file\n")
+    (change,) = cli.ok("conflicts", "--draft", draft)["changes"]
+    assert (change["moved_to"], change["current_number"]) == ("old.md", 3)
+    assert "-task 1: done" in change["diff_from_current"]
+    assert "moved to old.md" in cli("conflicts", "--draft", draft).out
 
 
 def test_a_mistyped_commit_does_not_reach_another_folder(connect, tmp_path, here):

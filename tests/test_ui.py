@@ -213,3 +213,11 @@ def test_a_used_link_says_what_to_do(ui, page):
     assert "newest link" in page.get_by_role("alert").inner_text()
     page.goto(ui.next_link())
     page.get_by_text("Nothing yet.").wait_for()
+
+
+def test_the_timeline_counts_all_files_of_a_commit_that_its_limit_cuts(gate):
+    changes = [{"action": "append", "path": f"{n}.md", "content": "x"} for n in range(12)]
+    gate.ok("commit_changes", changes=changes)
+    gate.put("last.md", "x")
+    items = overview(gate.workspace, 5, None)["timeline"]["items"]
+    assert [len(each["versions"]) + each["more"] for each in items] == [1, 12]

@@ -10,8 +10,9 @@ import time
 import uuid
 from contextlib import closing
 
+import commands_harness
 import pytest
-from commands_harness import Commands, commands_for
+from commands_harness import Commands
 
 from casgate.store.changes import Batch, Change
 from casgate.store.errors import GateError
@@ -27,16 +28,7 @@ from casgate.store.workspace import Workspace
 
 EVERYTHING = ("prune", "--older-than", "0s", "--yes")
 
-
-@pytest.fixture
-def cli(gate, request):
-    return commands_for(gate, request)
-
-
-@pytest.fixture
-def here(folder, monkeypatch):
-    monkeypatch.chdir(folder)
-    return Commands()
+cli, here = commands_harness.cli, commands_harness.here
 
 
 def noise(seed, size=3000):
@@ -308,6 +300,31 @@ def test_forget_spares_another_file_that_had_the_same_name(gate, cli):
     assert [cli("show", "draft.md", n).out for n in (1, 3, 5)] == ["one\n", "", "three\n"]
     assert gate.text_of("b.md") == "clean\n"
     assert gate.write("b.md", "goes on\n", held).error is None and cli.ok("verify")["ok"]
+
+
+def rotate(gate, refill):
+    gate.put("log.md", "secret\n")
+    move = {"action": "move", "source": "log.md", "destination": "old.md"}
+    write = {"action": "write", "path": "log.md", "content": refill, "expected_version": "new"}
+    gate.ok("commit_changes", changes=[move, write])
+
+
+@pytest.mark.parametrize(("refill", "same"), [("fresh\n", []), ("secret\n", ["log.md"])])
+def test_forget_tells_a_file_from_the_one_that_took_its_path(gate, cli, refill, same):
+    rotate(gate, refill)
+    result = cli.ok("forget", "old.md", "--yes")
+    assert (result["still_exist"], result["same_bytes"]) == (["old.md"], same)
+    assert [cli("show", "log.md", n).out for n in (1, 3)] == ["", refill]
+    assert cli.ok("verify")["ok"]
+
+
+@pytest.mark.parametrize(("source", "destination"), [("in/a.md", "b.md"), ("in", "out")])
+def test_forget_clears_a_moves_note_under_both_names(gate, cli, source, destination):
+    gate.put("in/a.md", "secret\n")
+    gate.ok("move_file", source=source, destination=destination, note="hunter2")
+    gate.put("in/a.md", "another file\n", note="stays")
+    cli.ok("forget", destination, "--yes")
+    assert {each["note"] for each in cli.ok("log")["versions"]} == {None, "stays"}
 
 
 @pytest.mark.parametrize(

@@ -87,5 +87,6 @@ def _draft_lines(draft: dict[str, Any]) -> list[str]:
         title += f" to {change['destination']}" if change["destination"] else ""
         if change["base_number"]:
             title += f", from number {change['base_number']}; now at {change['current_number']}"
+        title += f", moved to {change['moved_to']}" if change["moved_to"] else ""
         lines += [paint(title, "bold"), *([paint_diff(change["diff"])] if change["diff"] else [])]
     return lines

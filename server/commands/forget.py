@@ -44,7 +44,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _fields(workspace: Workspace, found: forget.Forgetting, dry_run: bool) -> dict[str, Any]:
     backend, show = workspace.backend, workspace.access.show
-    present = zip(found.paths, backend.details(found.paths), strict=True)
+    last_names = [stay.path for stay in found.stays if stay.lasts]
+    present = zip(last_names, backend.details(last_names), strict=True)
     return {
         "dry_run": dry_run,
         "path": show(found.place),

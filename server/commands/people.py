@@ -59,12 +59,6 @@ def add_place(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_change_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="show the diff, and write nothing")
-    parser.add_argument("--agent", metavar="NAME", help="for the history; default: your user name")
-    parser.add_argument("--note", metavar="TEXT", help="why, for the history")
-
-
 def positive(word: str) -> int:
     if not (word.isascii() and word.isdigit() and len(word) < 20 and 0 < int(word) < _LARGEST):
         raise argparse.ArgumentTypeError(f"{word[:40]!r} is not a whole number from 1")
@@ -151,19 +145,6 @@ def diff_lines(file: dict[str, Any]) -> list[str]:
     return [paint(f"--- {old}", "bold"), paint(f"+++ {new}", "bold"), body]
 
 
-def commit_lines(data: dict[str, Any]) -> list[str]:
-    if data["nothing_landed"]:
-        return ["Nothing to change: the files are that way already."]
-    done = f"commit {data['commit']}" if data["commit"] else "Dry run: nothing was written."
-    lines = [paint(done, "yellow")]
-    for file in data["files"]:
-        moved = f" from {file['moved_from']}" if "moved_from" in file else ""
-        number = f", now number {file['number']}" if file["number"] else ""
-        lines.append(paint(f"{file['action']} {file['path']}{moved}{number}", "bold"))
-        lines += [paint_diff(file["diff"])] if "diff" in file else []
-    return lines
-
-
 def _report(error: GateError, *, as_json: bool) -> int:
     if as_json:
         print(json.dumps({"error": error.code, "message": error.message} | error.fields, indent=2))
@@ -173,6 +154,8 @@ def _report(error: GateError, *, as_json: bool) -> int:
             print(f"\nclash {safe_line(clash['clash'])}", file=sys.stderr)
             for side in ("current", "yours"):
                 print(f"[{side}]\n{safe_text(clash[side]).rstrip()}", file=sys.stderr)
+        if more := error.fields.get("more_clashes"):
+            print(f"\nAnd {more} more, shown once these are settled.", file=sys.stderr)
     return _EXIT_CODES.get(error.code, 1)
 
 

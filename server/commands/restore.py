@@ -3,20 +3,10 @@
 import argparse
 
 from ...store.changes import Batch, Change
-from ...store.review import commit_fields
 from ...store.versions import NEW
 from ...store.view import View
-from .people import (
-    DIFF_CHARS,
-    actor_of,
-    add_change_options,
-    add_common,
-    command,
-    commit_lines,
-    emit,
-    opened,
-    positive,
-)
+from .committing import add_change_options, commit
+from .people import add_common, command, opened, positive
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +31,4 @@ def run(args: argparse.Namespace) -> int:
 
     with opened(args, args.path) as (workspace, path):
         change = Change("restore", path, workspace.look(current_version), number=args.number)
-        actor = actor_of(args.agent, "restore", args.note or f"restore number {args.number}")
-        preview = DIFF_CHARS if args.dry_run else None
-        result = workspace.commit(Batch((change,)), actor, preview_chars=preview)
-        data = commit_fields(result, workspace.access.show)
-    return emit(args, data, lambda: commit_lines(data))
+        return commit(args, workspace, Batch((change,)), "restore", f"restore number {args.number}")

@@ -5,11 +5,13 @@ from itertools import groupby, islice
 from typing import Any
 
 from ...store import review
+from ...store.access import Access
 from ...store.changes import Resolve, Revert
 from ...store.errors import GateError
 from ...store.history import Query, list_history, outermost, version_before, version_fields
 from ...store.ledger import audit, versions
-from ...store.records import Actor
+from ...store.ledger.sql import Sql
+from ...store.records import Actor, Entry
 from ...store.refusals import iso_time
 from ...store.stats import statistics
 from ...store.view import View
@@ -63,8 +65,7 @@ def version_diff(workspace: Workspace, name: str, number: int) -> Json:
 def commit(workspace: Workspace, number: int) -> Json:
     files = workspace.look(lambda view: review.commit_diffs(view, number, _DIFF_CHARS))
     with workspace.backend.tables() as sql:
-        entries = versions.select(sql, "v.commit_id = ?", [number])
-    reached = [each for each in entries if workspace.access.allows(each.path.rstrip("/"))]
+        reached = _reached(workspace.access, sql, number)
     changed = sum(bool(each.number and (each.digest or not each.other)) for each in reached)
     if not reached:
         raise GateError("not_found", f"Commit {number} has just been pruned.")
@@ -95,6 +96,11 @@ def undo(workspace: Workspace, number: int, actor: Actor, *, dry_run: bool) -> J
     return review.commit_fields(result, workspace.access.show)
 
 
+def _reached(access: Access, sql: Sql, commit: int) -> list[Entry]:
+    entries = versions.select(sql, "v.commit_id = ?", [commit])
+    return [each for each in entries if access.allows(each.path.rstrip("/"))]
+
+
 def _timeline(view: View, limit: int) -> Json:
     """The commits of the latest versions, and the conflicts among them. They share one count."""
     access = view.access
@@ -110,6 +116,12 @@ def _timeline(view: View, limit: int) -> Json:
         }
         events = audit.get(sql, list({each.entry.commit for each in listed}))
         landed = review.landings(sql, [each.draft for each in refused.values() if each.draft])
+        # The limit may have cut the oldest commit short.
+        ids = {each.entry.id for each in listed}
+        cut = (
+            [each for each in _reached(access, sql, oldest) if each.id not in ids] if oldest else []
+        )
+    unlisted = sum(bool(each.digest or not each.other or not each.number) for each in cut)
     for row, event in refused.items():
         if access.allows(event.path.rstrip("/")):
             about = {"time": iso_time(event.time), "agent": event.agent, "outcome": event.outcome}
@@ -120,6 +132,7 @@ def _timeline(view: View, limit: int) -> Json:
         files = [version_fields(each, access.show) for each in group]
         about = {name: files[0][name] for name in ("time", "agent", "note")}
         outcome = events[row].outcome if row in events else audit.WRITTEN
+        about["more"] = unlisted if row == oldest else 0
         items.append({"id": row, "outcome": outcome, "versions": files} | about)
     items.sort(key=lambda each: -each["id"])
     return {"items": items[:limit], "more": history.before is not None or len(items) > limit}

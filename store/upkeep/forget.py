@@ -28,6 +28,11 @@ class Stay(NamedTuple):
     start: int = 0
     end: int = _NO_END
 
+    @property
+    def lasts(self) -> bool:
+        """Otherwise, whatever is at the path now is another file."""
+        return self.end == _NO_END
+
 
 @dataclass(slots=True)
 class Forgetting:
@@ -37,7 +42,7 @@ class Forgetting:
     versions: list[int]
     drafts: list[str]
     same_bytes: list[str]
-    """Other paths whose history holds one of the same texts, which stay."""
+    """The paths of other files whose history holds one of the same texts, which stay."""
     stays: list[Stay]
 
 
@@ -60,7 +65,7 @@ def plan(backend: Backend, place: str) -> Forgetting:
         for path in paths:
             if not within(path, place):
                 names.update(name for (name,) in sql.rows(query + "path = ?", [path]))
-        others = sorted(_holders(sql, digests).difference(paths))
+        others = sorted(_holders(sql, digests, stays))
         return Forgetting(place, paths, sorted(ids), sorted(names), others, stays)
 
 
@@ -77,6 +82,7 @@ def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetti
             with turns.turn() as sql:
                 clear = "UPDATE versions SET blob = NULL, note = NULL"
                 sql.run(f"{clear} WHERE id IN ({marks(batch)})", batch)
+        _clear_folder_notes(turns, place)
         for names in turns.batches("Dropping drafts", found.drafts, PATHS_A_TURN):
             with turns.turn() as sql:
                 for name in names:
@@ -106,7 +112,7 @@ def _stays(sql: Sql, own: Collection[str]) -> list[Stay]:
             moves[commit, path, other] = number, others_number
     cuts: defaultdict[str, list[int]] = defaultdict(lambda: [0, _NO_END])
     for (_, source, target), (left, arrived) in moves.items():
-        cuts[source].append(left)
+        cuts[source].append(left + 1)  # The departure, with its note, is still that file's.
         cuts[target].append(arrived)
     for numbers in cuts.values():
         numbers.sort()
@@ -118,7 +124,7 @@ def _stays(sql: Sql, own: Collection[str]) -> list[Stay]:
     linked: defaultdict[Stay, list[Stay]] = defaultdict(list)
     for (_, source, target), (left, arrived) in moves.items():
         if left:  # Else all that came before it has been pruned.
-            before, after = stay_at(source, left - 1), stay_at(target, arrived)
+            before, after = stay_at(source, left), stay_at(target, arrived)
             linked[before].append(after)
             linked[after].append(before)
     whole = set(own)
@@ -131,12 +137,20 @@ def _stays(sql: Sql, own: Collection[str]) -> list[Stay]:
     return sorted([*map(Stay, whole), *(stay for stay in reached if stay.path not in whole)])
 
 
-def _holders(sql: Sql, digests: Collection[bytes]) -> set[str]:
+def _holders(sql: Sql, digests: Collection[bytes], stays: list[Stay]) -> set[str]:
+    """Where those texts are outside the stays, which may be at the same path at another time."""
+    covered: defaultdict[str, list[range]] = defaultdict(list)
+    for stay in stays:
+        covered[stay.path].append(range(stay.start, stay.end))
     found: set[str] = set()
-    query = "SELECT id, path, digest FROM versions WHERE id > ? AND blob IS NOT NULL ORDER BY id"
+    query = "SELECT id, path, number, digest FROM versions WHERE id > ? AND blob IS NOT NULL"
     last = 0
-    while digests and (rows := sql.rows(f"{query} LIMIT 20000", [last])):
-        found.update(path for _, path, digest in rows if digest in digests)
+    while digests and (rows := sql.rows(f"{query} ORDER BY id LIMIT 20000", [last])):
+        found.update(
+            path
+            for _, path, number, digest in rows
+            if digest in digests and not any(number in each for each in covered[path])
+        )
         last = rows[-1][0]
     return found
 
@@ -147,6 +161,9 @@ def _clear_heads(turns: Turns, stays: list[Stay]) -> set[int]:
     for batch in turns.batches("Forgetting current texts", stays, PATHS_A_TURN):
         with turns.turn() as sql:
             for stay in batch:
+                if stay.lasts:  # Its note goes even where its text is the file, and stays.
+                    head = "SELECT version FROM heads WHERE path = ?"
+                    sql.run(f"UPDATE versions SET note = NULL WHERE id = ({head})", [stay.path])
                 if rows := _held(turns.backend, sql, stay):
                     ids.update(row[0] for row in rows)
                     sql.run("UPDATE versions SET blob = NULL WHERE id = ?", rows[-1][:1])
@@ -164,6 +181,16 @@ def _held(backend: Backend, sql: Sql, stay: Stay) -> list[Any]:
         f" AND (v.blob IS NOT NULL OR v.note IS NOT NULL) {spare} ORDER BY v.number",
         stay,
     )
+
+
+def _clear_folder_notes(turns: Turns, place: str) -> None:
+    """A folder's own rows have no number. That of a move stands under the old name."""
+    (here, bounds), (arrived, _) = inside("path", place), inside("other", place)
+    with turns.turn() as sql:
+        sql.run(
+            f"UPDATE versions SET note = NULL WHERE number IS NULL AND (({here}) OR ({arrived}))",
+            [*bounds, *bounds],
+        )
 
 
 def _clear_replays(turns: Turns, paths: Collection[str]) -> None:

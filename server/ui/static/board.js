@@ -47,7 +47,7 @@ function commit(item) {
       losses(each),
     ),
   );
-  const rest = shown.length - lines.length;
+  const rest = shown.length - lines.length + item.more;
   const link = h("a.ref", { href: route({ commit: item.id }) }, `commit ${item.id}`);
   return h(
     `li.${hue(item.agent)}`,

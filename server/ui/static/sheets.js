@@ -124,7 +124,8 @@ export async function draftSheet(draft) {
   const changes = data.changes.map((change) => {
     const to = change.destination && h("span.muted", `to ${change.destination}`);
     const title = [h("span.verb", change.action), fileLink(change.path), to];
-    const now = change.current_number ? `Now: number ${change.current_number}` : "Now: no file";
+    const where = change.moved_to ? `Now, as ${change.moved_to}` : "Now";
+    const now = change.current_number ? `${where}: number ${change.current_number}` : "Now: no file";
     const yours = change.base_number ? `Draft, from number ${change.base_number}` : "Draft";
     return [
       panel(
