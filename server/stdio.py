@@ -21,6 +21,8 @@ from mcp.shared.message import SessionMessage
 from .tuning import tune_process
 
 _CHUNK = 1 << 20
+_UNREAD_SECONDS = 2
+"""How long a reply waits to be read by a client that has hung up."""
 
 
 async def serve_stdio(server: Server[Any]) -> None:
@@ -30,10 +32,11 @@ async def serve_stdio(server: Server[Any]) -> None:
     os.dup2(2, 1)
     options = server.create_initialization_options()
     if sys.platform != "win32" and _is_pipe(0) and _is_pipe(wire):
-        output = _Output(wire)
+        lines = _Lines(0)
+        output = _Output(wire, lines)
         # The SDK parses the input, and answers what is malformed. Replies go straight out.
         async with (
-            stdio_server(cast(Any, _Lines(0)), cast(Any, output)) as (incoming, unused),
+            stdio_server(cast(Any, lines), cast(Any, output)) as (incoming, unused),
             unused,
         ):
             await server.run(incoming, output, options)
@@ -50,7 +53,7 @@ class _Lines:
         self._partial = bytearray()
         self._lines: deque[bytearray] = deque()
         self._last = bytearray()
-        self._closed = False
+        self.closed = False
         self._arrived = asyncio.Event()
         _widen(fd)
         os.set_blocking(fd, False)
@@ -62,7 +65,7 @@ class _Lines:
     async def __anext__(self) -> bytearray | str:
         self._last.clear()  # The SDK has parsed it, but would hold on to it all through the call.
         while not self._lines:
-            if self._closed:
+            if self.closed:
                 raise StopAsyncIteration
             self._arrived.clear()
             await self._arrived.wait()
@@ -84,7 +87,7 @@ class _Lines:
             chunk = b""
         if not chunk:
             asyncio.get_running_loop().remove_reader(self._fd)
-            self._closed, chunk = True, b"\n"
+            self.closed, chunk = True, b"\n"
         start = 0
         while (end := chunk.find(b"\n", start)) >= 0:
             self._partial += memoryview(chunk)[start:end]
@@ -99,8 +102,9 @@ class _Lines:
 class _Output:
     """Both a stream of messages, and the text file that the SDK writes its own errors to."""
 
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, lines: _Lines) -> None:
         self._fd = fd
+        self._lines = lines
         self._turn = asyncio.Lock()
         _widen(fd)
         os.set_blocking(fd, False)
@@ -121,8 +125,10 @@ class _Output:
                         left = left[os.write(self._fd, left) :]
                     except BlockingIOError:
                         # Half a message would spoil the next one too.
-                        with anyio.CancelScope(shield=True):
+                        with anyio.move_on_after(_UNREAD_SECONDS, shield=True) as waiting:
                             await anyio.wait_writable(self._fd)
+                        if waiting.cancelled_caught and self._lines.closed:
+                            return
                     except (BrokenPipeError, ConnectionResetError):
                         return  # The client has gone, and its input will end too.
 
@@ -134,7 +140,7 @@ class _Output:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, exc_type: object, exc_val: object, exc_tb: object) -> None:
         pass
 
 

@@ -1,7 +1,9 @@
 """The one path of every change: replay, look at the files, check claims, plan, apply."""
 
 import json
+import math
 import secrets
+import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import astuple
@@ -12,9 +14,9 @@ from . import hurry, refusals
 from .access import Access
 from .changes import Batch, Committed, Request, Resolve, Revert, Written
 from .diff import show_diff
-from .digest import BLOCK
 from .errors import GateError
 from .ledger import audit, claims, commits, drafts
+from .limits import LOCK_SECONDS
 from .paths import is_secret
 from .plan import Planner
 from .records import Actor, Draft, Replay
@@ -27,9 +29,8 @@ from .versions import letters
 from .view import View
 from .working import Working
 
-_PATIENCE = 2
-_PATIENCE_WHEN_LARGE = 5
-"""Attempts without the lock. Planning a large file under it would hold up everyone."""
+_PATIENCE, _PATIENCE_WHEN_SLOW = 2, 5
+_SLOW_SECONDS = 0.05
 _REVERT_DIFF_CHARS = 3000
 
 
@@ -54,7 +55,9 @@ class Commit:
         self._key = None if preview_chars else actor.key
         self._draft = "d-" + letters(secrets.token_bytes(8))
         self._paths: list[str] = []
-        self._attempts, self._patience = 0, _PATIENCE
+        self._attempts = 0
+        self._patience: float = _PATIENCE
+        self._landing: Batch | None = None
         self._fingerprint = b""
 
     def run(self) -> Committed:
@@ -72,7 +75,7 @@ class Commit:
         if isinstance(self._request, Batch):
             self._paths = list(dict.fromkeys([*self._request.paths(), *self._paths]))
         if self._key and not self._fingerprint:
-            self._fingerprint = _fingerprint(self._request, self._actor)
+            self._fingerprint = _fingerprint(self._request, self._actor.note)
         # Planning holds no lock. One that keeps losing takes it first, so that nobody starves.
         self._attempts += 1
         insist = self._attempts > self._patience
@@ -88,7 +91,7 @@ class Commit:
                 raise
 
     def _plan_and_apply(self, view: View, insist: bool) -> Committed:
-        request, batch = self._request, None
+        request, batch, started = self._request, None, time.monotonic()
         if isinstance(request, Revert):
             working = Working(view, self._actor)
             plan_revert(working, request, self._preview)
@@ -125,18 +128,26 @@ class Commit:
             self._check_claims(view, paths, batch)
             self._paths = list({*self._paths, *paths})
         working.pack()
-        if sum(len(effect.data or b"") for effect in plan.effects) > BLOCK:
-            self._patience = _PATIENCE_WHEN_LARGE
-        elif not (batch and all(c.expected_version and not c.merge for c in batch.changes)):
-            self._patience = 1  # It would not be refused, and so would only race again.
-        if self._key:
-            kept = [[astuple(each) for each in result.files], result.nothing_landed]
-            plan.replay = Replay(self._fingerprint, json.dumps(kept))
+        self._pace(time.monotonic() - started, batch)
+        keys = {self._key: self._fingerprint}
+        if plan.lands and plan.lands.key and self._landing:
+            keys[plan.lands.key] = _fingerprint(self._landing, plan.lands.note)
+        for key, fingerprint in keys.items():
+            if key:
+                kept = [[astuple(each) for each in result.files], result.nothing_landed]
+                plan.replays[key] = Replay(fingerprint, json.dumps(kept))
         result.commit = self._backend.apply(plan, self._checkpoint)
         for effect in plan.effects:
             if effect.digest and effect.data is not None and effect.text:
                 self._backend.blobs.remember(effect.digest, effect.data)
         return result
+
+    def _pace(self, planning: float, batch: Batch | None) -> None:
+        """Decide how often to lose before taking the lock, which would hold up all others."""
+        if planning > _SLOW_SECONDS:
+            self._patience = math.inf if planning > LOCK_SECONDS / 4 else _PATIENCE_WHEN_SLOW
+        elif not (batch and all(c.expected_version and not c.merge for c in batch.changes)):
+            self._patience = 1  # It would not be refused, and so would only race again.
 
     def _plan(self, view: View, batch: Batch, stored: Draft | None) -> Planner | Committed:
         """Raises the refusal. The dry run of a draft returns it instead."""
@@ -172,11 +183,13 @@ class Commit:
                 "not_found", f"There is no draft {request.draft[:40]!r} here. Drafts last 30 days."
             )
         draft, batch = found
-        if draft.landed is not None:
+        with self._backend.tables() as sql:
+            twin = commits.replayed(sql, draft.key) if draft.key else None
+        if (landed := twin[0] if twin else draft.landed) is not None:
             raise GateError(
-                "invalid_arguments",
-                f"Draft {draft.id} has landed already, in commit {draft.landed}.",
+                "invalid_arguments", f"Draft {draft.id} has landed already, in commit {landed}."
             )
+        self._landing = batch
         self._draft, self._paths = draft.id, list({*self._paths, *draft.paths})
         # The files may have become links since, and this caller may reach less than the writer did.
         return draft, with_real_paths(self._access, batch, reading=bool(self._preview))
@@ -267,8 +280,8 @@ class Commit:
                 raise
 
 
-def _fingerprint(request: Request, actor: Actor) -> bytes:
-    digest = sha256(repr((type(request).__name__, actor.note)).encode())
+def _fingerprint(request: Request, note: str | None) -> bytes:
+    digest = sha256(repr((type(request).__name__, note)).encode())
     if isinstance(request, Batch):
         for change in request.changes:
             digest.update(repr((change._replace(content=""), len(change.content))).encode())

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 from unicodedata import combining, normalize
 
+from . import hurry
 from .changes import Edit
 from .diff import count_breaks
 from .endings import conform, ending_near, sole_ending, to_lf
@@ -35,6 +36,7 @@ def apply_edits(text: str, edits: Sequence[Edit], guarded: bool) -> tuple[str, l
 
     Unless a version has `guarded` the text, the match is the only guard, so it has to be exact.
     """
+    hurry.taking_on(len(text) * len(edits) // 8)
     counts: list[int] = []
     for index, edit in enumerate(edits):
         if not edit.old_text:
@@ -84,7 +86,9 @@ def _apply(text: str, edits: Sequence[Edit], index: int, guarded: bool) -> tuple
 
 
 def _check_size(text: str, count: int, edit: Edit) -> None:
-    if len(text) + count * (len(edit.new_text) - len(edit.old_text)) > MAX_FILE_BYTES:
+    size = len(text) + count * (len(edit.new_text) - len(edit.old_text))
+    hurry.taking_on(max(size, 50 * count))
+    if size > MAX_FILE_BYTES:
         raise GateError("too_large", "The edit would take the file past the limit of 64 MB.")
 
 

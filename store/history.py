@@ -116,9 +116,11 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     if query.diff:
         _add_diffs(view, listed, max(room, PAGE_CHARS // 2))
     before = (entries[-1].number if is_file else entries[-1].id) if more else None
-    return History(
-        listed, conflicts, view.signer.cursor("history", position), before, False in scans
-    )
+    # A listing checks only its own path, so its cursor knows nothing of new files around that.
+    reach = len(path or "") if is_file or path not in access.roots else 0
+    narrower = query.scan and bool(query.since and int(query.since.split("_")[1]) > reach)
+    cursor = view.signer.cursor("history", position, reach)
+    return History(listed, conflicts, cursor, before, False in scans or narrower)
 
 
 def open_cursor(view: View, cursor: str) -> str:

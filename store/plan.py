@@ -166,7 +166,7 @@ class Planner:
             copy, stale = self._guard(change)
             if not copy.exists and not (stale and copy.state.head):
                 raise view.missing(copy.state)
-            if stale and (stale.replaced or not copy.exists):
+            if stale and (stale.replaced or not stale.receipt or not copy.exists):
                 stale.stuck = True
                 return
         if self.working.is_taken(destination):

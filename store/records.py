@@ -157,7 +157,9 @@ class Plan:
     removed_folders: list[str] = field(default_factory=list[str])
     """Deepest first."""
     merged: bool = False
-    replay: Replay | None = None
+    replays: dict[str, Replay] = field(default_factory=dict[str, Replay])
+    """By idempotency key: the request's own, and that of a draft that it lands."""
+    undoes: list[Entry] = field(default_factory=list[Entry])
     own_copy: Draft | None = None
     """The request itself, kept because a version in the result refers to it."""
     lands: Draft | None = None

@@ -14,11 +14,12 @@ from .changes import Revert
 from .clashes import Settlement
 from .errors import GateError
 from .history import open_cursor
-from .ledger import versions
+from .ledger import undone, versions
 from .ledger.sql import inside
 from .limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES
 from .paths import overlap, upwards, within
 from .records import DISPLACED, REINSTATED, SEEN, Entry, State
+from .refusals import Refusal
 from .unmerge import Unmerger
 from .view import View
 from .working import Copy, Working
@@ -30,22 +31,27 @@ def plan_revert(working: Working, request: Revert, room: int | None) -> None:
     view = working.view
     settlement = Settlement(view.signer, request.resolutions)
     unmerger = Unmerger(view, settlement)
-    _Reverter(working, unmerger).undo(_select(view, request))
+    selected = _select(view, request)
+    with view.backend.tables() as sql:
+        working.plan.undoes = undone.pending(sql, selected)
+    _Reverter(working, unmerger).undo(working.plan.undoes)
     if settlement.has_outdated() or unmerger.disputes or unmerger.obstacles:
         show = view.access.show
         named = [(f"{show(each.path)}: ", each) for each in unmerger.disputes]
         shown = clashes.show_all(view.signer, named, room or DIFF_CHARS + CLASH_CHARS - 1000)
-        stale = [show(path) for path in {*(each.path for _, each in named), *unmerger.obstacles}]
+        stale = sorted({*(each.path for _, each in named), *unmerger.obstacles})
         causes = "".join(f" {show(path)}: {why}" for path, why in unmerger.obstacles.items())
-        raise GateError(
+        refusal = Refusal(
             "conflict",
             f"Later changes are in the way of the undo.{settlement.remarks()}{causes}",
             mergeable=False,
             clashes=shown,
             more_clashes=len(named) - len(shown),
-            stale=sorted(stale),
+            stale=list(map(show, stale)),
             draft=None,
         )
+        refusal.path = next(iter(stale), view.access.roots[0])
+        raise refusal
 
 
 def _select(view: View, request: Revert) -> list[Entry]:

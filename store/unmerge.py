@@ -1,7 +1,8 @@
 """Takes one past change out of a file's text."""
 
 from .clashes import Dispute, Settlement, unworkable
-from .merge import Resolution, merge
+from .diff import split_lines
+from .merge import Resolution, may_follow, merge
 from .records import Entry
 from .text import as_text, form_of
 from .view import View
@@ -29,7 +30,7 @@ class Unmerger:
             return
         elif now is None or after is None:
             self.obstacles[copy.path] = "it has been deleted."
-        elif _adds_lines(before or b"", after) and _adds_lines(after, now):
+        elif _are_separate_appends(copy.path, before or b"", after, now):
             copy.put(_without_append(before or b"", after, now))
         else:
             self._merge(copy, after, now, before or b"")
@@ -59,6 +60,14 @@ class Unmerger:
             if result.text is None:
                 raise unworkable(result.detail)
             copy.put(form_of(now[:3], None).encode(result.text))
+
+
+def _are_separate_appends(path: str, before: bytes, after: bytes, now: bytes) -> bool:
+    if not (_adds_lines(before, after) and _adds_lines(after, now)):
+        return False
+    added = (after[len(before) :], now[len(after) :])
+    first, second = (split_lines(data.decode(errors="replace")) for data in added)
+    return may_follow(first, second, headings=path.lower().endswith((".md", ".markdown", ".mdx")))
 
 
 def _adds_lines(old: bytes, new: bytes) -> bool:

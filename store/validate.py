@@ -8,6 +8,7 @@ from .errors import GateError
 from .limits import MAX_AGENT_CHARS, MAX_CHANGES, MAX_FILE_BYTES, MAX_NOTE_CHARS, MIN_KEY_CHARS
 from .records import OUTSIDE, Actor
 from .text import BASE64, Form
+from .versions import NEW
 
 R = TypeVar("R", bound=Request)
 _MAX_KEY_CHARS = 200
@@ -71,10 +72,7 @@ def _change(access: Access, change: Change, reading: bool) -> Change:
         if not text.isascii():
             Form().encode(text)  # Raises for a lone surrogate, which only Python callers can send.
     if change.action in ("write", "restore") and change.expected_version is None:
-        raise GateError(
-            "invalid_arguments",
-            f'A {change.action} needs `expected_version`: "new" if the file does not exist.',
-        )
+        change = change._replace(expected_version=NEW)  # There is no unconditional write.
     if change.action in ("move", "delete") and not reading:
         destination = change.destination and access.resolve_itself(change.destination)
         return change._replace(path=access.resolve_itself(change.path), destination=destination)

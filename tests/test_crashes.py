@@ -308,3 +308,22 @@ def test_a_step_that_recovery_cannot_do_does_not_block_the_store(local, folder):
     (folder / "new").rmdir()  # git clean -d, or a person who finds an empty folder
     results = [local.write("unrelated", "x\n") for _ in range(2)]
     assert not results[0].error, results[1].text
+
+
+def test_a_commit_with_a_delete_recovers_whole_after_git_clean(local, folder):
+    a, b, c = (local.put(name, "old\n")["version"] for name in "abc")
+    changes = Change("write", "b", b, "new\n"), Change("write", "c", c, "new\n")
+    crash_at(local, "exchange", 2, Change("delete", "a", a), *changes)
+    for file in leftovers(folder):
+        file.unlink()
+    assert [held(local, name) for name in "abc"] in (["old\n"] * 3, [None, "new\n", "new\n"])
+
+
+def test_recovery_after_git_clean_drops_no_moved_file(local, folder):
+    for name in ("a", "b", "log"):
+        local.put(name, name + "\n")
+    moves = Change("move", "a", destination="x"), Change("move", "b", destination="a")
+    crash_at(local, "rename", 2, *moves, Change("delete", "log", local.read("log")["version"]))
+    for file in leftovers(folder):
+        file.unlink()
+    assert {"a\n", "b\n"} <= {held(local, name) for name in "abx"}

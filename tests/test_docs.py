@@ -45,7 +45,11 @@ def test_the_reference_has_every_tool_argument_and_error():
     reference = (DOCS / "tools.md").read_text()
     sections = dict(re.findall(r"^### (\w+)\n(.*?)(?=^#)", reference, re.DOTALL | re.MULTILINE))
     for tool in Toolbox().definitions:
-        for argument in tool["inputSchema"]["properties"].keys() - {"agent", "note", "idempotency_key"}:
+        for argument in tool["inputSchema"]["properties"].keys() - {
+            "agent",
+            "note",
+            "idempotency_key",
+        }:
             assert f"`{argument}`" in sections[tool["name"]], (tool["name"], argument)
     assert [code for code in Code.__args__ if f"`{code}`" not in reference] == []
 
@@ -53,7 +57,9 @@ def test_the_reference_has_every_tool_argument_and_error():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_and_option_is_documented(command):
     manual = "".join(page.read_text() for page in PAGES)
-    usage = subprocess.run([*CASGATE, command, "--help"], capture_output=True, text=True, check=True)
+    usage = subprocess.run(
+        [*CASGATE, command, "--help"], capture_output=True, text=True, check=True
+    )
     assert f"casgate {command}" in manual
     options = set(re.findall(r"--[a-z][a-z-]+", usage.stdout)) - {"--help"}
     assert [option for option in options if option not in manual] == []

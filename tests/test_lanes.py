@@ -7,6 +7,9 @@ from functools import partial
 import pytest
 from faults import intercepted
 
+from casgate.store import hurry
+from casgate.store.changes import Batch, Change, Edit
+from casgate.store.records import Actor
 from casgate.tools.lanes import Lane, checkpoint
 from casgate.tools.tool import Caller
 from casgate.tools.toolbox import Toolbox
@@ -67,3 +70,17 @@ async def test_only_small_calls_that_need_not_wait_run_on_the_event_loop(connect
     assert await ran_on_the_loop("small\n")
     assert not await ran_on_the_loop("large\n" * 20_000)
     assert (folder / "a").read_text() == "waited\nsmall\n" + "large\n" * 20_000
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [Edit("a", "bc\n" * 100, True, None)],
+        [Edit("ac"[n % 2] + "\n", "ca"[n % 2] + "\n", True, None) for n in range(20)],
+    ],
+)
+def test_a_costly_edit_of_a_small_file_is_not_quick(local, edits):
+    version = local.put("f", "a\r\nb\n" * 12000)["version"]
+    batch = Batch((Change("edit", "f", version, edits=tuple(edits)),))
+    with pytest.raises(hurry.NotQuick):
+        hurry.run(lambda: local.workspace.commit(batch, Actor("a")), hurried=True)

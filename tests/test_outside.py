@@ -190,3 +190,11 @@ def test_an_outside_edit_that_races_an_append_is_seen(local, folder):
     with intercepted(before):
         done = local.ok("append_file", path="log", content="mine\n", expected_version=version)
     assert fired and local.read("log", since=done["version"])["changed"]
+
+
+def test_a_cursor_from_one_file_cannot_vouch_for_its_folder(local, folder):
+    local.put("a", "a")
+    listing = local.ok("list_versions", since=local.ok("list_versions", path="a")["cursor"])
+    assert listing["partial"] and "partial" not in local.ok(
+        "list_versions", since=listing["cursor"]
+    )

@@ -141,3 +141,16 @@ def test_input_and_output_may_be_plain_files(folder, tmp_path):
     with open(tmp_path / "in") as given, open(tmp_path / "out", "w") as taken:
         subprocess.run([*CASGATE, "serve", folder], stdin=given, stdout=taken, check=True)
     assert json.loads((tmp_path / "out").read_text())["result"]["serverInfo"]["name"] == "casgate"
+
+
+def test_the_server_ends_with_its_input_though_a_reply_is_unread(serve, folder):
+    (folder / "huge").write_text("line of text\n" * 400_000)
+    server = serve()
+    server.start("read_file", path="huge", max_chars=10**7)
+    server.process.stdout.read(1)
+    server.process.stdin.close()
+    try:
+        server.process.wait(60)
+    except subprocess.TimeoutExpired:
+        server.process.kill()
+        pytest.fail("It is still running.")

@@ -6,6 +6,9 @@ import pytest
 from faults import KEY, faulty
 from harness import leftovers
 
+from casgate.store import commit
+from casgate.store.working import Working
+
 
 def add_lines(server, path, name, count):
     for index in range(count):
@@ -162,3 +165,18 @@ def test_read_files_never_sees_half_a_commit(join):
         files = reader.ok("read_files", paths=list("abc"))["files"]
         assert len({each["content"] for each in files}) == 1
     assert not any(writer.finish(each).error for each in commits)
+
+
+def test_a_slow_plan_is_made_again_without_holding_others_up(join, monkeypatch):
+    slow, other, finish, rounds = join(), join(), Working.finish, []
+    slow.write("plan", "todo\n")
+
+    def lose_three_times(working, **options):
+        if working.plan.actor.agent == "slow" and len(rounds) < 3:
+            rounds.append(other.call("append_file", path="plan", content="more\n").error)
+        return finish(working, **options)
+
+    monkeypatch.setattr(commit, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(Working, "finish", lose_three_times)
+    assert not slow.edit("plan", "todo", "done", agent="slow").error
+    assert rounds == [None] * 3

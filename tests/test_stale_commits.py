@@ -1,5 +1,7 @@
 """Stale changes among others, drafts in others' hands, and paths that change their file."""
 
+import uuid
+
 import pytest
 from changes import append, commit, delete, edit, held, move, write
 
@@ -138,3 +140,25 @@ def test_work_that_landed_under_its_key_leaves_no_draft_waiting(gate):
     assert gate.write("a", "2", version, idempotency_key=key)["draft"]
     gate.put("a", "3", idempotency_key=key)
     assert gate.ok("list_versions")["conflicts"] == []
+
+
+@pytest.mark.parametrize("steps", ["first retry", "retry first", "first second"])
+def test_a_request_with_a_key_lands_once_also_through_its_drafts(gate, steps):
+    gate.put("log", "start\n")
+    holder = gate.ok("claim_files", paths=["log"], seconds=30)["holder"]
+    call = {"path": "log", "content": "x\n", "idempotency_key": str(uuid.uuid4())}
+    drafts = {name: gate.call("append_file", **call)["draft"] for name in ("first", "second")}
+    gate.ok("claim_files", paths=["log"], seconds=0, agent=holder)
+    for step in steps.split():
+        if step == "retry":
+            gate.call("append_file", **call)
+        else:
+            gate.call("resolve_conflict", draft=drafts[step])
+    assert held(gate, "log") == "start\nx\n"
+
+
+def test_a_move_with_a_guessed_version_never_lands(gate):
+    gate.put("m", "x")
+    draft = gate.call("move_file", source="m", destination="n", expected_version="v1-aaaaaaaa")
+    assert gate.call("resolve_conflict", draft=draft["draft"]).error == "conflict"
+    assert held(gate, "m") == "x"

@@ -118,6 +118,16 @@ def test_the_history_follows_a_move_and_a_stale_write_is_told_the_new_path(gate)
     assert gate.text_of("in/new") == ROWS + "mine\n" and not exists(gate, "old")
 
 
+def test_a_restore_without_a_version_only_brings_back_a_deleted_file(gate):
+    restore = {"action": "restore", "path": "a", "number": 1}
+    gate.put("a", "one")
+    version = gate.put("a", "two")["version"]
+    assert gate.call("commit_changes", changes=[restore]).error == "conflict"
+    gate.ok("delete_file", path="a", expected_version=version)
+    gate.ok("commit_changes", changes=[restore])
+    assert gate.text_of("a") == "one"
+
+
 def test_a_move_never_overwrites(gate):
     gate.write("a", "A"), gate.write("b", "B"), gate.write("in/c", "C"), gate.write("out/d", "D")
     for source, destination in (("a", "b"), ("a", "a"), ("a", "in"), ("in", "out"), ("in", "b")):

@@ -9,6 +9,7 @@ import pytest
 from harness import leftovers
 
 from casgate.server.cli import main
+from casgate.store.ledger import tallies
 from casgate.store.limits import MAX_FILE_BYTES
 from casgate.store.transfer import backfill, survey, transfer
 
@@ -246,3 +247,11 @@ def test_mistakes_in_the_command_are_named(run, folder, out, capsys):
     assert "is empty" in run("export", out, status=1, text=True) and not out.exists()
     assert main(["import", str(folder)]) == 1
     assert "needs --store postgresql://" in capsys.readouterr().err
+
+
+def test_an_import_adds_no_writes_of_its_own_to_the_figures(run, local, replica, folder):
+    local.put("a", "one"), local.put("a", "two")
+    run("import", folder)
+    with replica().workspace.backend.tables() as sql:
+        sums = tallies.sums(tallies.unsummed(sql, tallies.read_mark(sql), 100), sql.now())
+    assert {key.agent for key in sums} - {""} == {"tester"}

@@ -1,6 +1,7 @@
 """revert_changes."""
 
 import random
+import tomllib
 
 import pytest
 from changes import append, commit, delete, edit, held, move, write
@@ -129,3 +130,49 @@ def test_undoing_the_only_agent_gives_back_the_tree(gate, seed):
         assert commit(gate, *changes, agent="rogue").error != "outcome_unknown"
     gate.ok("revert_changes", by="rogue")
     assert {name: held(gate, name) for name in names} == start
+
+
+def test_a_second_undo_of_an_agent_keeps_a_later_edit_by_another(gate):
+    gate.put("t.md", "T1: todo\n")
+    gate.edit("t.md", "todo", "done", agent="A")
+    gate.ok("revert_changes", by="A")
+    gate.edit("t.md", "todo", "done", agent="B")
+    gate.ok("append_file", path="other", content="x", agent="A")
+    gate.call("revert_changes", by="A")
+    assert held(gate, "t.md") == "T1: done\n"
+
+
+def test_undoing_a_commit_twice_leaves_the_line_of_another(gate):
+    gate.put("log", "start\n")
+    commit = gate.ok("append_file", path="log", content="ok\n", agent="A")["commit"]
+    gate.ok("append_file", path="log", content="ok\n", agent="B")
+    gate.ok("revert_changes", commit=commit)
+    gate.call("revert_changes", commit=commit)
+    assert held(gate, "log") == "start\nok\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "base", "undone", "later"),
+    [
+        ("c.toml", "[dev]\nport = 1\n", '[prod]\nhost = "p"\n', "port = 443\n"),
+        ("c.yml", "dev:\n  x: 1\n", "prod:\n  x: 2\n", "  wipe: false\n"),
+        ("p.md", "## Ann\n- a\n", "## Bob\n- b\n", "- c\n"),
+        ("a.py", "def a():\n    x()\n", "def b():\n    y()\n", "    z()\n"),
+    ],
+)
+def test_an_undo_moves_no_later_line_into_another_block(gate, name, base, undone, later):
+    gate.put(name, base)
+    commit = gate.put(name, base + undone, agent="A")["commit"]
+    gate.put(name, base + undone + later, agent="B")
+    gate.call("revert_changes", commit=commit)
+    if name.endswith(".toml"):
+        tomllib.loads(held(gate, name))
+    assert held(gate, name) != base + later
+
+
+def test_a_change_whose_undo_was_undone_can_be_undone_again(gate):
+    gate.put("a", "one\n")
+    change = gate.put("a", "two\n")["commit"]
+    gate.ok("revert_changes", commit=gate.ok("revert_changes", commit=change)["commit"])
+    gate.ok("revert_changes", commit=change)
+    assert held(gate, "a") == "one\n"

@@ -15,7 +15,7 @@ _TAKES: dict[Action, tuple[set[str], set[str]]] = {
     "append": ({"path", "content"}, {"expected_version", "inline", "encoding"}),
     "delete": ({"path"}, {"expected_version"}),
     "move": ({"source", "destination"}, {"expected_version"}),
-    "restore": ({"path", "number", "expected_version"}, set()),
+    "restore": ({"path", "number"}, {"expected_version"}),
     "mkdir": ({"path"}, set()),
 }
 """For each action, the arguments that it needs and those that it may have."""

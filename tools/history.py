@@ -10,7 +10,10 @@ from .arguments import Arguments, Count, Short
 from .render import counted, one_line, present
 from .tool import Caller, Reply, Tool
 
-_PARTIAL = "Not every file was checked for outside edits: call again, or name a smaller folder."
+_PARTIAL = (
+    "Not every file was checked for outside edits. Call again with this cursor, or name a smaller "
+    "folder."
+)
 
 
 class ListVersions(Arguments):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..errors import Raced
 from ..limits import DRAFT_SECONDS
 from ..records import Entry, Packed, Plan, Replay
-from . import audit, blobs, claims, drafts, versions
+from . import audit, blobs, claims, drafts, undone, versions
 from .audit import Event
 from .sql import Sql
 
@@ -22,8 +22,8 @@ class Prepared(NamedTuple):
 
     event: Event
     entries: list[Entry]
-    key: str | None
-    replay: Replay | None
+    undoes: list[Entry]
+    replays: dict[str, Replay]
     lands: list[str]
     supersedes: list[str]
 
@@ -43,7 +43,8 @@ def admit(sql: Sql, plan: Plan) -> None:
             raise Raced
     if (
         claims.blocking(sql, plan.written_paths(), plan.actor.agent)
-        or (plan.actor.key and replayed(sql, plan.actor.key))
+        or any(replayed(sql, key) for key in plan.replays)
+        or undone.pending(sql, plan.undoes) != plan.undoes
         or (plan.lands and not drafts.is_open(sql, plan.lands.id))
     ):
         raise Raced
@@ -82,7 +83,7 @@ def prepare(sql: Sql, plan: Plan) -> Prepared:
     first = entries[0].path if entries else plan.lands.paths[0] if plan.lands else ""
     draft = plan.lands.id if plan.lands else None
     event = Event(now, actor.agent, actor.tool, outcome, first, actor.sent, saved, draft)
-    return Prepared(event, entries, actor.key, plan.replay, lands, plan.supersedes)
+    return Prepared(event, entries, plan.undoes, plan.replays, lands, plan.supersedes)
 
 
 def record(sql: Sql, prepared: Prepared, stamps: Mapping[str, str | None]) -> int:
@@ -94,10 +95,10 @@ def record(sql: Sql, prepared: Prepared, stamps: Mapping[str, str | None]) -> in
     for draft in prepared.lands:
         sql.run("UPDATE drafts SET landed = ? WHERE id = ?", [commit, draft])
     drafts.supersede(sql, prepared.supersedes, commit)
-    if prepared.key and prepared.replay:
-        sql.run("UPDATE drafts SET superseded = ? WHERE key = ?", [commit, prepared.key])
-        fingerprint, result = prepared.replay
-        row = (prepared.key, fingerprint, commit, now, result)
+    undone.add(sql, prepared.undoes, commit)
+    for key, (fingerprint, result) in prepared.replays.items():
+        sql.run("UPDATE drafts SET superseded = ? WHERE key = ?", [commit, key])
+        row = (key, fingerprint, commit, now, result)
         sql.run("INSERT INTO replays VALUES (?,?,?,?,?)", row)
         sql.run(
             "DELETE FROM replays WHERE key IN (SELECT key FROM replays WHERE time < ? LIMIT 8)",

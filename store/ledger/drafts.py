@@ -9,7 +9,7 @@ from ..paths import within
 from ..records import Draft
 from .sql import Sql, inside
 
-_COLUMNS = "d.id, d.agent, d.error, d.note, d.size, d.paths, d.time, d.landed"
+_COLUMNS = "d.id, d.agent, d.error, d.note, d.size, d.paths, d.time, d.landed, d.key"
 _WAITING = (
     f"SELECT {_COLUMNS} FROM drafts d"
     " WHERE d.landed IS NULL AND d.superseded IS NULL AND d.time >= ?"
@@ -79,5 +79,5 @@ def count_since(sql: Sql, path: str, time: float, most: int) -> int:
 
 
 def _draft(row: Any, body: bytes) -> Draft:
-    draft, agent, error, note, size, paths, time, landed = row
-    return Draft(draft, agent, error, note, size, json.loads(paths), body, time, landed)
+    draft, agent, error, note, size, paths, time, landed, key = row
+    return Draft(draft, agent, error, note, size, json.loads(paths), body, time, landed, key)

@@ -22,6 +22,9 @@ _FORMAT_1 = (
     "CREATE INDEX versions_by_commit ON versions (commit_id)",
     "CREATE INDEX versions_of_folders ON versions (path, id) WHERE number IS NULL",
     "CREATE TABLE heads (path {path} PRIMARY KEY, version BIGINT NOT NULL, stamp TEXT){clustered}",
+    """CREATE TABLE undone (
+        version BIGINT PRIMARY KEY, by_commit BIGINT NOT NULL, path {path} NOT NULL)""",
+    "CREATE INDEX undone_by_commit ON undone (by_commit)",
     """CREATE TABLE audit (
         id {id}, time {real} NOT NULL, agent TEXT NOT NULL, tool TEXT NOT NULL,
         outcome TEXT NOT NULL, path {path} NOT NULL, sent BIGINT NOT NULL, saved BIGINT NOT NULL,

@@ -22,9 +22,12 @@ BY_AGENT = 0
 CONTESTED = -1
 """In place of a period: all time for each agent, and all time for each file with a conflict."""
 
+TRANSFER = "transfer"
+"""The tool that imports and exports go by in the audit table."""
+
 _MOST_GAPS = 500
 _ROWS_A_STATEMENT = 200
-_EVENTS = "SELECT id, time, agent, outcome, path, sent, saved FROM audit"
+_EVENTS = "SELECT id, time, agent, outcome, path, sent, saved, tool FROM audit"
 
 
 class Counts(NamedTuple):
@@ -79,7 +82,9 @@ def unsummed(sql: Sql, mark: Mark, limit: int) -> list[Any]:
 
 def sums(events: Iterable[Any], now: float) -> dict[Key, Counts]:
     by_minute: defaultdict[tuple[str, str, int], list[Counts]] = defaultdict(list)
-    for _, time, agent, outcome, path, sent, saved in events:
+    for _, time, agent, outcome, path, sent, saved, tool in events:
+        if tool == TRANSFER:
+            continue  # The history that it copies is counted in its own right.
         # Each claim gives its holder a new name, which would grow the table without end.
         who = agent.partition("#")[0]
         by_minute[path, who, int(time // 60) * 60].append(_counts(outcome, sent, saved))

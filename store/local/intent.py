@@ -44,12 +44,12 @@ class Intent:
 
     @classmethod
     def _load(cls, row: int, body: str) -> Self:
-        steps, (event, entries, key, replay, *drafts), *rest = json.loads(body)
+        steps, (event, entries, undoes, replays, *drafts), *rest = json.loads(body)
         prepared = Prepared(
             Event(*event),
             [_entry(fields) for fields in entries],
-            key,
-            replay and Replay(bytes.fromhex(replay[0]), replay[1]),
+            [_entry(fields) for fields in undoes],
+            {key: Replay(bytes.fromhex(mark), result) for key, (mark, result) in replays.items()},
             *drafts,
         )
         loaded: list[Step] = [

@@ -116,7 +116,10 @@ class Remove(Step):
         platform.rename_no_replace(self.spare, self.path)
 
     def is_done(self) -> bool:
-        return os.path.lexists(self.spare)
+        return os.path.lexists(self.spare) or not os.path.lexists(self.path)
+
+    def can_undo(self) -> bool:
+        return os.path.lexists(self.spare) and Step.can_undo(self)
 
     def mend(self) -> None:
         _drop_second_link(self.spare, self.path)

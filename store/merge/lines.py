@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..diff import Block, changed_blocks, count_breaks, split_lines
+from .blocks import define_one_name, may_follow
 from .likeness import pairs_in_order
 from .outcome import Budget, Ledger, Place, prefer_changed
 
@@ -106,10 +107,13 @@ def _cut(old: list[str], new: list[str], block: Block, budget: Budget) -> Iterat
 
 
 def _independent_inserts(first: _Edit, second: _Edit) -> bool:
-    """Whether both insert at one place, with no line in common but blank ones."""
+    """Whether both insert at one place, with no line or name in common, and can stand in order."""
     if not first.start == first.end == second.start == second.end or first.lines == second.lines:
         return False
-    return not ({*map(str.strip, first.lines)} & {*map(str.strip, second.lines)}) - {""}
+    if ({*map(str.strip, first.lines)} & {*map(str.strip, second.lines)}) - {""}:
+        return False
+    upper, lower = (edit.lines for edit in sorted((first, second)))
+    return may_follow(upper, lower) and not define_one_name(upper, lower)
 
 
 def _collisions(edits: list[_Edit]) -> Iterator[tuple[int, int]]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal
 
 from .outcome import Budget
-from .units import GUESS, ID, Split, Units, cut, is_time
+from .units import GUESS, ID, Split, Units, cut, is_time, reshaped
 
 _FRONT_MATTER = re.compile(r"---\r?\n\w.*?\n---\r?$", re.DOTALL | re.MULTILINE)
 _FENCE = re.compile(r"\n[ \t]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?![^\n]*`)|~{3,}+|<!--)([^\n]*)")
@@ -144,8 +144,8 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Split
     ]
     indents = {min(len(match[1]) for match in matches) for matches in found if matches}
     # A row written for one table would be wrong under other columns, or without the table.
-    columns = [rule[0].count("|") if (rule := _TABLE_RULE.search(text)) else 0 for text in texts]
-    if len(indents) != 1 or (columns[0] and len(set(columns)) > 1):
+    columns = list(map(_columns, texts))
+    if len(indents) != 1 or (columns[0] and any(reshaped(columns[0], each) for each in columns)):
         return "lines"
     indent = indents.pop()
     found = [[match for match in matches if len(match[1]) == indent] for matches in found]
@@ -155,6 +155,14 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Split
         for text, matches, keys in zip(texts, found, _keys(titles, GUESS), strict=True)
     ]
     return Split(versions, partial(_split_items, deeper=indent + 1), _label)
+
+
+def _columns(text: str) -> list[str]:
+    """The header of the first table."""
+    if not (rule := _TABLE_RULE.search(text)):
+        return []
+    header = text[: rule.start()].rstrip().rpartition("\n")[2]
+    return [cell.strip() for cell in header.strip().strip("|").split("|")]
 
 
 def _title(line: str) -> str:

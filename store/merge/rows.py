@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from .outcome import Budget
-from .units import ID, Split, Units, as_whole, from_pieces, id_rank, is_time, key_prefix
+from .units import ID, Split, Units, as_whole, from_pieces, id_rank, is_time, key_prefix, reshaped
 
 _SEPARATORS = ",;\t|"
 _SAMPLE = 30  # rows
@@ -114,9 +114,7 @@ def _header(rows: list[str]) -> _Header:
 
 
 def _columns_differ(old: _Header, new: _Header) -> bool:
-    if old.separator != new.separator or len(old.cells) != len(new.cells):
-        return True
-    return old.cells != new.cells and sorted(old.cells) == sorted(new.cells)
+    return old.separator != new.separator or reshaped(old.cells, new.cells)
 
 
 def _column(rows: list[str], separator: str, column: int, budget: Budget) -> list[str]:

@@ -11,6 +11,7 @@ from .outcome import Budget
 from .units import HEAD, Split, is_guess
 
 _EVIDENCE = 30  # characters of distinctive lines that show two texts to be one record
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 class Script:
@@ -85,7 +86,24 @@ class Script:
             return self._shares_lines(i, self.at[i])
         # After a renumbering, the same key holds another record.
         rest = _without_key(self.units.texts[self.at[i]], self._old[i])
-        return self._displaced.get(rest, i) == i
+        return self._displaced.get(rest, i) == i and not self._has_another_key(i)
+
+    def _has_another_key(self, i: int) -> bool:
+        """Whether the base's record, but for its numbers, is now one of the other changed units."""
+        if not any(map(str.isdigit, self._old[i][:40])):
+            return False
+        j = self.at[i]
+        old = _disguises(self.base.texts[i], self._old[i])
+        new = _disguises(self.units.texts[j], self._new[j])
+        return any(was != now and was in self._rewritten for was, now in zip(old, new, strict=True))
+
+    @cached_property
+    def _rewritten(self) -> set[str]:
+        kept = ((i, self.at[i]) for i in self.touched if self.at[i] >= 0)
+        changed = [j for i, j in kept if self.units.texts[j] != self.base.texts[i]]
+        changed += self.added().values()
+        self._budget.spend(sum(3 + len(self.units.texts[j]) / 100 for j in changed))
+        return {each for j in changed for each in _disguises(self.units.texts[j], self._new[j])}
 
     @cached_property
     def _displaced(self) -> dict[str, int]:
@@ -118,3 +136,8 @@ class Script:
 
 def _without_key(text: str, key: str) -> str:
     return text.replace(key.rpartition("=")[2].strip("\0]"), "", 1)
+
+
+def _disguises(text: str, key: str) -> tuple[str, str]:
+    """Without its key, and without any number, since references are renumbered too."""
+    return _without_key(text, key), text.translate(_NO_DIGITS)

@@ -105,6 +105,11 @@ def identities(versions: Sequence[Units], content: Callable[[str], str] = str) -
     ]
 
 
+def reshaped(old: list[str], new: list[str]) -> bool:
+    """Whether a table's columns were added, removed or reordered, and not just renamed."""
+    return len(old) != len(new) or (old != new and sorted(old) == sorted(new))
+
+
 def id_rank(field: str) -> int | None:
     """How surely a field of this name identifies a record (0 is surest), if it does at all."""
     if field.lower() in _ID_FIELDS:

@@ -138,7 +138,7 @@ def _locks_for(plan: Plan) -> Locks:
     # A shared lock would not keep a name free: folders are made under one.
     free = [state.path for state in plan.unchanged if state.kind == "absent"]
     read = [state.path for state in plan.unchanged]
-    once = [plan.actor.key, plan.lands and plan.lands.id, *plan.supersedes]
+    once = [*plan.replays, plan.lands and plan.lands.id, *plan.supersedes]
     return (
         _OF_EVERY_COMMIT
         | locks.on_paths(plan.written_paths() + free, read)

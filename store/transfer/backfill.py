@@ -8,10 +8,10 @@ from ..access import Access
 from ..backend import Backend
 from ..ledger import audit, blobs, versions
 from ..ledger.sql import Sql, inside
+from ..ledger.tallies import TRANSFER
 from ..paths import is_secret
 from ..progress import Progress
 from ..records import Entry, Packed
-from .landing import TOOL
 from .report import Report
 from .survey import Survey
 
@@ -34,7 +34,7 @@ def fill(
     below, bounds = inside("path", root)
     with backend.tables() as sql:
         stand_ins = versions.select(
-            sql, f"{below} AND number IS NOT NULL AND {_STANDS_IN}", [*bounds, TOOL]
+            sql, f"{below} AND number IS NOT NULL AND {_STANDS_IN}", [*bounds, TRANSFER]
         )
         commits = _missing(sql, root, survey, stand_ins)
     writer = _Writer(source, survey.targets, stand_ins)
@@ -46,7 +46,7 @@ def fill(
         progress("Copying history", report.versions, total)
     with backend.transaction("maintenance") as sql:
         query = f"DELETE FROM versions WHERE {below} AND number IS NULL AND {_STANDS_IN}"
-        sql.run(query, [*bounds, TOOL])
+        sql.run(query, [*bounds, TRANSFER])
 
 
 def _missing(sql: Sql, root: str, survey: Survey, stand_ins: list[Entry]) -> list[Commit]:
@@ -108,7 +108,7 @@ class _Writer:
                 first, commit = rows[0], 0
                 if first.commit:
                     event = events.get(first.commit)
-                    if not event or event.tool == TOOL:
+                    if not event or event.tool == TRANSFER:
                         event = audit.Event(first.time, first.agent, "commit", audit.WRITTEN, "")
                     path = self._targets[first.path]
                     commit = audit.add(sql, event._replace(path=path, draft=None))

@@ -3,6 +3,7 @@
 from ..backend import Backend
 from ..errors import GateError
 from ..ledger import blobs, claims, versions
+from ..ledger.tallies import TRANSFER
 from ..paths import is_secret, parent
 from ..progress import Progress
 from ..records import Actor, Effect, Entry, Plan, State
@@ -10,7 +11,6 @@ from ..retry import retrying
 from .report import Report
 from .survey import Survey, batches
 
-TOOL = "transfer"
 """Marks the commits whose versions only stand in for the source's."""
 
 _ABOUT_ONE_PATH = ("not_allowed", "invalid_arguments", "too_large")
@@ -26,7 +26,7 @@ class _Left(Exception):
 def land(
     source: Backend, target: Backend, survey: Survey, agent: str, report: Report, progress: Progress
 ) -> None:
-    landing = _Landing(source, target, survey, Actor(agent, TOOL), report)
+    landing = _Landing(source, target, survey, Actor(agent, TRANSFER), report)
     heads = sorted((rows[-1] for rows in survey.histories.values()), key=lambda head: head.path)
     filled = {parent(head.path) for head in heads if head.digest}.union(map(parent, survey.folders))
     done = 0
