@@ -62,7 +62,7 @@ class Commit:
 
     def run(self) -> Committed:
         check_actor(self._actor)
-        hurry.taking_on(self._actor.sent)
+        hurry.copying(self._actor.sent)
         try:
             return retrying(self._attempt)
         except GateError as error:

@@ -36,7 +36,7 @@ def apply_edits(text: str, edits: Sequence[Edit], guarded: bool) -> tuple[str, l
 
     Unless a version has `guarded` the text, the match is the only guard, so it has to be exact.
     """
-    hurry.taking_on(len(text) * len(edits) // 8)
+    hurry.copying(len(text) * len(edits))
     counts: list[int] = []
     for index, edit in enumerate(edits):
         if not edit.old_text:
@@ -87,7 +87,8 @@ def _apply(text: str, edits: Sequence[Edit], index: int, guarded: bool) -> tuple
 
 def _check_size(text: str, count: int, edit: Edit) -> None:
     size = len(text) + count * (len(edit.new_text) - len(edit.old_text))
-    hurry.taking_on(max(size, 50 * count))
+    hurry.copying(size)
+    hurry.comparing(50 * count)
     if size > MAX_FILE_BYTES:
         raise GateError("too_large", "The edit would take the file past the limit of 64 MB.")
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from . import hurry
 from .diff import changed_blocks, line_ending, split_lines
 
 Newline = Literal["lf", "crlf", "exact"]
@@ -23,6 +24,7 @@ def conform(new: str, old: str, newline: Newline | None = None, around: str = "\
         return new if "\n" in old or around == "\n" else _replace_lf(new, around)
     if ending := sole_ending(old):
         return _replace_lf(new, ending)
+    hurry.comparing(len(new) + len(old))
     return _line_by_line(split_lines(new), split_lines(old))
 
 

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
-_MOST_BYTES = 64 * 1024
+_MOST_COPIED = 2 * 1024 * 1024
+_MOST_COMPARED = 64 * 1024
 _MOST_SECONDS = 0.02
 
 
@@ -33,8 +34,15 @@ def run(call: Callable[[], T], *, hurried: bool) -> T:
         _thread.hurried = was
 
 
-def taking_on(size: int) -> None:
-    if size > _MOST_BYTES and _thread.hurried:
+def copying(size: int) -> None:
+    """Ahead of reading, hashing or writing that many bytes."""
+    if size > _MOST_COPIED and _thread.hurried:
+        raise NotQuick
+
+
+def comparing(size: int) -> None:
+    """Ahead of a diff or a merge, which costs far more for each byte."""
+    if size > _MOST_COMPARED and _thread.hurried:
         raise NotQuick
 
 

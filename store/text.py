@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import webencodings  # pyright: ignore[reportMissingTypeStubs]
 
+from . import hurry
 from .errors import GateError
 
 BASE64 = "base64"
@@ -59,6 +60,7 @@ def as_text(data: bytes | None, encoding: str | None = None) -> str | None:
     """The text, for diffs and merges, which have an answer for bytes that are not text."""
     if data is None or encoding == BASE64:
         return None
+    hurry.comparing(len(data))
     try:
         return decode(data, encoding, "")[0]
     except GateError:

@@ -20,6 +20,7 @@ class View:
         self.signer = Signer(self.backend.secret)
         self._reading = reading
         self._states: dict[str, State] = {}
+        self._last_base: tuple[Entry | None, bytes | None] = None, None
         self._drafts: dict[str, tuple[Draft, Batch] | None] = {}
 
     def load(self, paths: Sequence[str], lazy: Collection[str] = ()) -> None:
@@ -46,7 +47,12 @@ class View:
         if number and number == state.number:
             return state.read(0, state.size)
         entry = self.entry(state, number) if number else None
-        return b"" if not number or (entry and not entry.digest) else self.text_of(entry)
+        if not number or (entry and not entry.digest):
+            return b""
+        # A stale change asks for its base several times, and a large one is in no cache.
+        if self._last_base[0] != entry:
+            self._last_base = entry, self.text_of(entry)
+        return self._last_base[1]
 
     def version_at(self, state: State, number: int) -> Entry:
         """The file's version with a number, under an earlier name too. It may be a removal."""

@@ -309,7 +309,7 @@ from casgate.store.local.backend import LocalBackend
 stopping, apply, stop = threading.Event(), LocalBackend.apply, Waits.stop
 
 def held(backend, plan, checkpoint):
-    hurry.taking_on(1 << 30)  # Off the event loop, like any commit that has to wait.
+    hurry.copying(1 << 30)  # Off the event loop, like any commit that has to wait.
     print("held", flush=True, file=open(sys.argv[2] + "/../signal", "w"))
     stopping.wait()
     threading.Event().wait(0.5)

@@ -68,8 +68,8 @@ async def test_only_small_calls_that_need_not_wait_run_on_the_event_loop(connect
         assert not blocked.done()
     assert not await blocked
     assert await ran_on_the_loop("small\n")
-    assert not await ran_on_the_loop("large\n" * 20_000)
-    assert (folder / "a").read_text() == "waited\nsmall\n" + "large\n" * 20_000
+    assert not await ran_on_the_loop("large\n" * 400_000)
+    assert (folder / "a").read_text() == "waited\nsmall\n" + "large\n" * 400_000
 
 
 @pytest.mark.parametrize(

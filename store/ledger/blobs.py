@@ -69,7 +69,7 @@ class Blobs:
         """None where the text was never kept, has been dropped, or is damaged."""
         if entry is None or entry.blob is None or entry.digest is None:
             return None
-        hurry.taking_on(entry.size)
+        hurry.comparing(entry.size)
         return self.load(sql, entry.blob, entry.digest)
 
     def load(self, sql: Sql, blob: int, digest: bytes) -> bytes | None:

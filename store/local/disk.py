@@ -64,7 +64,7 @@ class Disk:
         if not stat.S_ISREG(found.st_mode):
             kind = "a loop of links" if stat.S_ISLNK(found.st_mode) else "a device, socket or pipe"
             raise GateError("not_allowed", f"{path} is {kind}, not an ordinary file.")
-        hurry.taking_on(found.st_size)
+        hurry.copying(found.st_size)
         writable = bool(found.st_mode & 0o222) and os.access(path, os.W_OK)
         state = State(path, "file", head, found.st_size, writable=writable)
         now = stamp_of(found)

@@ -115,8 +115,8 @@ class _Reader:
             found.texts.append(unit := text[start:end])
             found.gaps.append(gap[0])
             found.values.append(self._cut_down(value, id_field) if id_field else value)
-            if len(found.values) == _WHOLE_RECORDS and closer == "]":
-                id_field = sure_id(_records(found.values), budget)
+            if id_field is None and len(found.values) >= _WHOLE_RECORDS and closer == "]":
+                id_field = sure_id(_records(found.values[:_WHOLE_RECORDS]), budget) or ""
             at = gap.end()
             if gap[1]:
                 break
