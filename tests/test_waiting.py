@@ -4,7 +4,9 @@ import shutil
 import sqlite3
 import threading
 import time
+from contextlib import nullcontext
 
+import anyio
 import pytest
 import watchfiles
 from harness import InProcess
@@ -232,6 +234,22 @@ def test_a_commit_is_looked_for_without_scanning_the_folder(local, settled, monk
     until(lambda: any(not query.scan for query in looks))
     local.put("d/a", "two\n")
     assert result()["paths"] == ["d/a"]
+
+
+def test_a_commit_whose_disk_event_comes_first_waits_for_no_scan(local, monkeypatch):
+    local.put("d/a", "one\n")
+    backend, refresh, scans = local.workspace.backend, local.workspace.backend.refresh, []
+
+    async def wake():
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(local.put, "d/a", "two\n")
+        scans.clear()
+        return True
+
+    monkeypatch.setattr(backend, "watch", lambda path: nullcontext(wake))
+    monkeypatch.setattr(backend, "refresh", lambda *where: scans.append(where) or refresh(*where))
+    assert local.ok("wait_for_change", path="d")["paths"] == ["d/a"]
+    assert not scans
 
 
 def test_links_are_not_followed_out_of_a_watched_folder(folder, tmp_path):

@@ -48,12 +48,13 @@ async def wait_until(
     `patience` says how soon after a look the next is due, even if nothing changes.
     """
     start = next_report = rested = time.monotonic()
-    deadline, unscanned = start + seconds, True
+    deadline, unscanned, woken = start + seconds, True, False
     async with backend.watch(path) as wake:
         while True:
             began = time.monotonic()
             last = began >= deadline
-            scan = last or (unscanned and began >= rested)
+            # A commit makes events on the disk too, so a scan comes only after a look without one.
+            scan, woken = last or (unscanned and began >= rested and not woken), False
             try:
                 found = await in_thread(lane, partial(look, scan))
             except GateError as error:
@@ -75,4 +76,5 @@ async def wait_until(
                         await progress(round(now - start, 3), seconds)
                 with anyio.move_on_after(min(due, next_report) - now):
                     unscanned |= bool(await wake())
+                    woken = True
                     break
