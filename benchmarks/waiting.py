@@ -77,7 +77,7 @@ def handover() -> Iterator[Row]:
 
 def rows() -> Iterator[Row]:
     yield from wakes("A file", "log.txt", 0)
-    for files in (scaled(500), scaled(20_000)):
+    for files in (scaled(500), scaled(50_000)):
         yield from wakes(f"A folder of {files:,} files", ".", files)
     yield from handover()
 

@@ -7,11 +7,14 @@ block, may be called from several threads at once, and report faults as `GateErr
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from .ledger.blobs import Blobs
 from .ledger.sql import Sql
 from .records import Child, Plan, State
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 Wake = Callable[[], Awaitable[bool | None]]
 """Returns once something may have changed since it last returned, which may be a false alarm.
@@ -52,7 +55,7 @@ class Backend(Protocol):
 
     def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
         """From entry on, notice commits and changes of claims by any process, and changes from
-        outside at or below `path`. Only this method runs on the event loop."""
+        outside at or below `path`. It runs on the event loop."""
         ...
 
     def tables(self) -> AbstractContextManager[Sql]:
@@ -78,6 +81,10 @@ class Backend(Protocol):
 
         False where it could not look at them all this time.
         """
+        ...
+
+    def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool] | None":
+        """The same without blocking, or None where nothing can change files from outside."""
         ...
 
     def exclusive(self, paths: Sequence[str]) -> AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """What a waiter looks at each time that it wakes: a file since a version, or else the history."""
 
+from concurrent.futures import Future
 from typing import NamedTuple
 
 from . import reading
@@ -47,6 +48,12 @@ class Lookout:
         history = _history(self._workspace, self._name, None)
         history.versions, history.before = [], None
         return Sighting(True, history=history)
+
+    def start_scan(self) -> Future[bool] | None:
+        """None for a version, since a look at one file sees changes from outside by itself."""
+        if number_in(self.since) is not None:
+            return None
+        return self._workspace.backend.start_refresh(self.path, self._workspace.access.serves)
 
     def _compare(self, view: View) -> Sighting | None:
         """None where a folder has come."""

@@ -4,14 +4,13 @@ import shutil
 import sqlite3
 import threading
 import time
-from contextlib import nullcontext
 
-import anyio
 import pytest
 import watchfiles
 from harness import InProcess
 
 from casgate.store.local import disk_events
+from casgate.store.workspace import Workspace
 from casgate.tools import coordination
 from casgate.tools.tool import Caller
 from casgate.tools.toolbox import Toolbox
@@ -236,20 +235,40 @@ def test_a_commit_is_looked_for_without_scanning_the_folder(local, settled, monk
     assert result()["paths"] == ["d/a"]
 
 
-def test_a_commit_whose_disk_event_comes_first_waits_for_no_scan(local, monkeypatch):
+@pytest.mark.parametrize("quick_scans", [0, 1], ids=["the first scan", "a later scan"])
+def test_a_write_is_reported_during_a_scan_and_what_that_finds_comes_next(
+    local, folder, begin, monkeypatch, quick_scans
+):
     local.put("d/a", "one\n")
-    backend, refresh, scans = local.workspace.backend, local.workspace.backend.refresh, []
+    cursor, backend = look(local, "d")["cursor"], local.workspace.backend
+    refresh, scans, go_on = backend.refresh, [], threading.Event()
 
-    async def wake():
-        with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(local.put, "d/a", "two\n")
-        scans.clear()
-        return True
+    def slow(*where):
+        scans.append(where)
+        assert len(scans) <= quick_scans or go_on.wait(30)
+        return refresh(*where)
 
-    monkeypatch.setattr(backend, "watch", lambda path: nullcontext(wake))
-    monkeypatch.setattr(backend, "refresh", lambda *where: scans.append(where) or refresh(*where))
-    assert local.ok("wait_for_change", path="d")["paths"] == ["d/a"]
-    assert not scans
+    monkeypatch.setattr(backend, "refresh", slow)
+    result = begin(local, "d", since=cursor)
+    until(lambda: len(scans) > quick_scans)
+    save(folder / "d/outside", "x")
+    local.put("d/a", "two\n")
+    found = result()
+    assert found["paths"] == ["d/a"]
+    go_on.set()
+    assert local.ok("wait_for_change", path="d", since=found["cursor"])["paths"] == ["d/outside"]
+
+
+def test_closing_lets_a_scan_under_way_finish(folder, store, monkeypatch):
+    backend = Workspace.open([str(folder)], str(store)).backend
+    began, go_on = threading.Event(), threading.Event()
+    monkeypatch.setattr(backend, "refresh", lambda *_: began.set() or go_on.wait(30))
+    scan = backend.start_refresh(str(folder), lambda _: True)
+    assert began.wait(30)
+    pool, shutdown = backend._watcher.scans, backend._watcher.scans.shutdown
+    monkeypatch.setattr(pool, "shutdown", lambda **how: go_on.set() or shutdown(**how))
+    backend.close()
+    assert scan.done() and scan.result()
 
 
 def test_links_are_not_followed_out_of_a_watched_folder(folder, tmp_path):

@@ -34,7 +34,8 @@ async def wait_for_change(caller: Caller, args: WaitForChange) -> Reply:
         return latest[0] if latest[0].changed else None
 
     lane = "folders" if lookout.is_folder else "files"
-    await wait_until(look, workspace.backend, lookout.path, lane, args.timeout, caller.progress)
+    backend, scan = workspace.backend, lookout.start_scan
+    await wait_until(look, backend, lookout.path, lane, args.timeout, caller.progress, scan=scan)
     return _reply(caller, lookout, latest[0])
 
 

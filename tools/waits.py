@@ -1,7 +1,10 @@
 """The one loop behind every wait: watch, look, and sleep until something may have changed."""
 
+import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Literal, TypeVar
 
@@ -16,10 +19,14 @@ from .tool import Progress
 T = TypeVar("T")
 Lane = Literal["claims", "starts", "files", "folders", "resources", "subscriptions"]
 """Each has threads of its own, so that no scan of a folder delays a claim's heartbeat."""
+Scan = Callable[[], Future[bool] | None]
+"""Starts a scan for changes from outside, or gives None where there can be none."""
 
 MAX_WAIT_SECONDS = 3600
 
 _PROGRESS_SECONDS = 5.0
+_FIRST_SCAN_SECONDS = 0.05
+"""The first look waits this long for the scan, so that a small folder's news comes all at once."""
 _THREADS_A_LANE = 4
 _limiters: RunVar[dict[Lane, CapacityLimiter]] = RunVar("casgate's wait lanes")
 
@@ -41,22 +48,20 @@ async def wait_until(
     seconds: float,
     progress: Progress | None,
     patience: Callable[[], float] = lambda: float("inf"),
+    scan: Scan | None = None,
 ) -> T | None:
     """The first answer that `look` gives, or None. The last look is after the time has run out.
 
-    `look` is told whether to scan for changes from outside, which is slow in a large folder.
+    `look` is told whether it is the last, and so has to scan for changes from outside itself.
     `patience` says how soon after a look the next is due, even if nothing changes.
     """
-    start = next_report = rested = time.monotonic()
-    deadline, unscanned, woken = start + seconds, True, False
-    async with backend.watch(path) as wake:
+    start = next_report = time.monotonic()
+    deadline = start + seconds
+    async with backend.watch(path) as wake, _scanning(scan if seconds else None) as scan_due:
         while True:
-            began = time.monotonic()
-            last = began >= deadline
-            # A commit makes events on the disk too, so a scan comes only after a look without one.
-            scan, woken = last or (unscanned and began >= rested and not woken), False
+            last = time.monotonic() >= deadline
             try:
-                found = await in_thread(lane, partial(look, scan))
+                found = await in_thread(lane, partial(look, last))
             except GateError as error:
                 if error.code != "busy" or last:
                     raise
@@ -64,17 +69,43 @@ async def wait_until(
                 continue
             if found is not None or last:
                 return found
-            now = time.monotonic()
-            if scan:
-                # However busy the disk is, scans take at most half of the time.
-                unscanned, rested = False, now + (now - began)
-            due = min(deadline, now + patience(), rested if unscanned else deadline)
+            due = min(deadline, time.monotonic() + patience())
             while (now := time.monotonic()) < due:
                 if now >= next_report:
                     next_report = now + _PROGRESS_SECONDS
                     if progress:
                         await progress(round(now - start, 3), seconds)
                 with anyio.move_on_after(min(due, next_report) - now):
-                    unscanned |= bool(await wake())
-                    woken = True
+                    if await wake():
+                        scan_due.set()
                     break
+
+
+@asynccontextmanager
+async def _scanning(scan: Scan | None) -> AsyncGenerator[asyncio.Event]:
+    """Scans now, and again whenever the event is set. What a scan finds is a commit, and so wakes.
+
+    It runs beside the looks, since in a large folder it would hold up the news of a write.
+    """
+    due, scanned = asyncio.Event(), asyncio.Event()
+
+    async def keep_scanning() -> None:
+        began = time.monotonic()
+        while scan and (running := scan()):
+            with suppress(GateError):  # The last look meets a lasting fault, and reports it.
+                await asyncio.wrap_future(running)
+            scanned.set()
+            # However busy the disk is, scans take at most half of the time.
+            await anyio.sleep(time.monotonic() - began)
+            await due.wait()
+            due.clear()
+            began = time.monotonic()
+        scanned.set()
+
+    scanner = asyncio.create_task(keep_scanning())
+    try:
+        with anyio.move_on_after(_FIRST_SCAN_SECONDS):
+            await scanned.wait()
+        yield due
+    finally:
+        scanner.cancel()

@@ -18,6 +18,7 @@ from ..ledger.sql import Sql
 from ..limits import LOCK_SECONDS, MAX_CHANGES
 from ..paths import is_secret, overlap
 from ..records import Child, Plan, State
+from ..retry import retrying
 from . import browse, disk, outside, platform, scan
 from .database import Database, DiskFault, StoreReplaced
 from .disk import Disk
@@ -27,6 +28,8 @@ from .journal import Journal
 from .lock import Lock
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from .watch import Watcher
 
 DEFAULT_STORE = "~/.casgate/versions.db"
@@ -141,6 +144,9 @@ class LocalBackend:
             self._tidy(everything=True)
             return scan.refresh(self, folder, wanted)
 
+    def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool]":
+        return self._watcher.scans.submit(retrying, lambda: self.refresh(folder, wanted))
+
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
         paths = plan.written_paths() + [state.path for state in plan.unchanged]
         with self.exclusive(paths):
@@ -162,6 +168,8 @@ class LocalBackend:
         upkeep.reclaim(self)
 
     def close(self) -> None:
+        if "_watcher" in vars(self):  # A scan may outlive the wait that started it.
+            self._watcher.scans.shutdown(cancel_futures=True)
         with suppress(GateError, OSError):
             self._tidy(everything=True)
         self._displaced.lingering.close()

@@ -11,6 +11,7 @@ import os
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.015
 _RETRY_SECONDS = 0.25
+_SCAN_THREADS = 2
+"""Scans share the interpreter, so more are no faster. The second lets a small folder pass."""
 
 
 class _Waiter:
@@ -117,6 +120,7 @@ class Watcher:
             "casgate store poller", lambda: asyncio.run(self._poll_store()), outside=False
         )
         self._disk = _Service("casgate disk watch", self._watch_disk, outside=True)
+        self.scans = ThreadPoolExecutor(_SCAN_THREADS, "casgate scan")
 
     @asynccontextmanager
     async def watch(self, path: str | None) -> AsyncGenerator[Wake]:

@@ -78,6 +78,8 @@ class PostgresBackend:
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> None:
         """Nothing changes these files from outside."""
 
+    start_refresh = refresh
+
     @contextmanager
     def exclusive(self, paths: Sequence[str]) -> Generator[None]:
         wanted = _OF_EVERY_COMMIT | locks.on_paths(paths)
