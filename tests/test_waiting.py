@@ -9,9 +9,10 @@ import pytest
 import watchfiles
 from harness import InProcess
 
+from casgate.store.errors import GateError
 from casgate.store.local import disk_events
 from casgate.store.workspace import Workspace
-from casgate.tools import coordination
+from casgate.tools import coordination, waits
 from casgate.tools.tool import Caller
 from casgate.tools.toolbox import Toolbox
 
@@ -259,15 +260,47 @@ def test_a_write_is_reported_during_a_scan_and_what_that_finds_comes_next(
     assert local.ok("wait_for_change", path="d", since=found["cursor"])["paths"] == ["d/outside"]
 
 
+def test_a_scan_that_fails_is_made_again_with_no_further_event(local, folder, begin, monkeypatch):
+    local.put("d/a", "one\n")
+    cursor, backend = look(local, "d")["cursor"], local.workspace.backend
+    save(folder / "d/a", "two\n")
+    refresh, watch, asleep = backend.refresh, backend.watch, threading.Event()
+
+    def busy_at_first(*where):
+        if not asleep.is_set():
+            raise GateError("busy", "Try again.")
+        return refresh(*where)
+
+    monkeypatch.setattr(backend, "refresh", busy_at_first)
+    monkeypatch.setattr(backend, "watch", lambda path: watch(None))  # Commits alone.
+    result = begin(local, "d", since=cursor)
+    asleep.set()
+    assert result()["paths"] == ["d/a"]
+
+
+def test_the_first_answer_waits_for_a_quick_scan(local, folder, monkeypatch):
+    local.put("d/a", "one\n")
+    cursor, backend = look(local, "d")["cursor"], local.workspace.backend
+    save(folder / "d/outside", "x")
+    local.put("d/a", "two\n")
+    refresh, answered = backend.refresh, threading.Event()
+    # The scan gives way to an answer that does not wait for it.
+    monkeypatch.setattr(backend, "refresh", lambda *where: answered.wait(0.2) or refresh(*where))
+    monkeypatch.setattr(waits, "_FIRST_SCAN_SECONDS", 30)
+    found = local.ok("wait_for_change", path="d", since=cursor)
+    answered.set()
+    assert sorted(found["paths"]) == ["d/a", "d/outside"]
+
+
 def test_closing_lets_a_scan_under_way_finish(folder, store, monkeypatch):
     backend = Workspace.open([str(folder)], str(store)).backend
-    began, go_on = threading.Event(), threading.Event()
-    monkeypatch.setattr(backend, "refresh", lambda *_: began.set() or go_on.wait(30))
+    began, closed = threading.Event(), threading.Event()
+    # The scan gives way to a close that does not wait for it.
+    monkeypatch.setattr(backend, "refresh", lambda *_: began.set() or not closed.wait(0.5))
     scan = backend.start_refresh(str(folder), lambda _: True)
     assert began.wait(30)
-    pool, shutdown = backend._watcher.scans, backend._watcher.scans.shutdown
-    monkeypatch.setattr(pool, "shutdown", lambda **how: go_on.set() or shutdown(**how))
     backend.close()
+    closed.set()
     assert scan.done() and scan.result()
 
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Literal, TypeVar
 
@@ -25,6 +25,7 @@ Scan = Callable[[], Future[bool] | None]
 MAX_WAIT_SECONDS = 3600
 
 _PROGRESS_SECONDS = 5.0
+_RETRY_SECONDS = 0.05
 _FIRST_SCAN_SECONDS = 0.05
 """The first look waits this long for the scan, so that a small folder's news comes all at once."""
 _THREADS_A_LANE = 4
@@ -65,7 +66,7 @@ async def wait_until(
             except GateError as error:
                 if error.code != "busy" or last:
                     raise
-                await anyio.sleep(0.05)
+                await anyio.sleep(_RETRY_SECONDS)
                 continue
             if found is not None or last:
                 return found
@@ -92,8 +93,11 @@ async def _scanning(scan: Scan | None) -> AsyncGenerator[asyncio.Event]:
     async def keep_scanning() -> None:
         began = time.monotonic()
         while scan and (running := scan()):
-            with suppress(GateError):  # The last look meets a lasting fault, and reports it.
+            try:
                 await asyncio.wrap_future(running)
+            except GateError:  # It may pass. If it lasts, the last look meets it and reports it.
+                due.set()
+                await anyio.sleep(_RETRY_SECONDS)
             scanned.set()
             # However busy the disk is, scans take at most half of the time.
             await anyio.sleep(time.monotonic() - began)
