@@ -158,6 +158,7 @@ def test_nothing_is_lost_or_doubled_while_replicas_die_and_postgres_restarts(
                 victim.kill()
                 victim.start()
                 let_work_go_on()
+                until(victim.is_healthy)  # One that starts with no database exits.
                 own_postgres.stop(crash=crash)
                 own_postgres.start()
                 until(victim.is_healthy)
