@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from casgate.server.demo.wire import Wire, serve_command
-from casgate.store.release import RELEASE
+from casgate.store.base.release import RELEASE
 
 from .environments import Installed, from_npm, from_pypi
 from .harness import read_whole, store_of

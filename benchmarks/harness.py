@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from casgate.server.demo.wire import Wire, serve_command, started
-from casgate.store.release import RELEASE
+from casgate.store.base.release import RELEASE
 
 KB, MB = 1000, 1000_000
 WHOLE = 100 * MB  # A `max_chars` that no file reaches.

@@ -21,8 +21,8 @@ from pathlib import Path
 
 import yaml
 
-from casgate.store.diff import show_diff
 from casgate.store.merge import merge
+from casgate.store.text.diff import show_diff
 
 from .harness import scaled
 from .merge_plans import FORMATS, crowd, task, trial

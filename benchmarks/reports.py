@@ -11,11 +11,11 @@ from pathlib import Path
 
 from casgate.server import cli
 from casgate.server.ui.answers import overview
-from casgate.store.changes import Batch, Change
-from casgate.store.digest import digest_of
-from casgate.store.ledger import audit, blobs, drafts, versions
-from casgate.store.ledger.sql import Sql
-from casgate.store.records import Draft, Entry
+from casgate.store.base.digest import digest_of
+from casgate.store.base.records import Draft, Entry
+from casgate.store.base.requests import Batch, Change
+from casgate.store.tables import audit, blobs, drafts, versions
+from casgate.store.tables.sql import Sql
 from casgate.store.workspace import Workspace
 
 from . import harness

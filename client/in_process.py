@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 from anyio import to_thread
 
-from ..store.errors import GateError
+from ..store.base.errors import GateError
 from ..store.workspace import Workspace
 from ..tools.tool import Caller
 from ..tools.toolbox import Toolbox

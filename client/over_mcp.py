@@ -16,7 +16,7 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import Implementation
 
-from ..store.release import RELEASE
+from ..store.base.release import RELEASE
 from .errors import Error, NotAllowed, TooLarge, Unreachable
 from .link import DEFAULT_AGENT
 from .transports import Call

@@ -6,9 +6,9 @@ from typing import Any
 import mcp_types as types
 from mcp.server import Server, ServerRequestContext
 
-from ..store.limits import MAX_AGENT_CHARS
-from ..store.records import OUTSIDE
-from ..store.release import RELEASE
+from ..store.base.limits import MAX_AGENT_CHARS
+from ..store.base.records import OUTSIDE
+from ..store.base.release import RELEASE
 from ..store.workspace import Workspace
 from ..tools.tool import Caller, Reply
 from ..tools.toolbox import Toolbox

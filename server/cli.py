@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
 
-from ..store.errors import GateError
+from ..store.base.errors import GateError
 
 COMMANDS = {
     "serve": "serve folders to MCP clients, on stdio or HTTP",
@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             subparser.set_defaults(run=module.run)
     args = parser.parse_args(words)
     if args.version:
-        from ..store.release import RELEASE
+        from ..store.base.release import RELEASE
 
         print(f"casgate {RELEASE}")
         return 0

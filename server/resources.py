@@ -12,12 +12,12 @@ from mcp.server import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from ..store.errors import GateError
-from ..store.listing import list_tree
-from ..store.refusals import iso_time
-from ..store.text import as_text
+from ..store.base.errors import GateError
+from ..store.base.times import iso_time
+from ..store.read.listing import list_tree
+from ..store.read.walk import Scope
+from ..store.text.encoding import as_text
 from ..store.view import View
-from ..store.walk import Scope
 from ..store.workspace import Workspace
 from ..tools.waits import in_thread
 

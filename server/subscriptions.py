@@ -14,7 +14,7 @@ from mcp.server.connection import Connection
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
 from mcp.shared.exceptions import MCPError
 
-from ..store.errors import GateError
+from ..store.base.errors import GateError
 from ..store.waiting import Tracker
 from ..store.workspace import Workspace
 from ..tools.waits import in_thread

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal
 
-from ..store.errors import GateError
-from ..store.progress import Progress, silent
+from ..store.base.errors import GateError
+from ..store.base.progress import Progress, silent
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
 

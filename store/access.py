@@ -10,9 +10,9 @@ from functools import cache
 from typing import Self
 
 from .backend import Backend
-from .errors import GateError
-from .limits import MAX_PATH_CHARS
-from .paths import is_secret, is_temporary, join, keep_secret, overlap, within
+from .base.errors import GateError
+from .base.limits import MAX_PATH_CHARS
+from .base.paths import is_secret, is_temporary, join, keep_secret, overlap, within
 
 _DRIVE = re.compile("[A-Za-z]:/")
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")

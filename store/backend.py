@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator,
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
-from .ledger.blobs import Blobs
-from .ledger.sql import Sql
-from .records import Child, Plan, State
+from .base.records import Child, Plan, State
+from .tables.blobs import Blobs
+from .tables.sql import Sql
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

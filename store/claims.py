@@ -13,15 +13,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from . import refusals
 from .access import Access
-from .errors import GateError
-from .ledger import claims
-from .ledger.claims import Claim, touching
-from .ledger.sql import Sql
-from .limits import MAX_AGENT_CHARS, MAX_CHANGES
-from .paths import upwards
-from .validate import check_agent, check_note
+from .base.errors import GateError
+from .base.limits import MAX_AGENT_CHARS, MAX_CHANGES
+from .base.paths import upwards
+from .commit import refusals
+from .commit.validate import check_agent, check_note
+from .tables import claims
+from .tables.claims import Claim, touching
+from .tables.sql import Sql
 from .view import View
 
 MAX_CLAIM_SECONDS = 3600
@@ -96,7 +96,7 @@ class _Standing(NamedTuple):
     in_the_way: list[Claim]
 
 
-class Application:
+class ClaimRequest:
     """One request for a claim, from its first attempt until it is granted or given up."""
 
     def __init__(
@@ -133,7 +133,7 @@ class Application:
             table = _Table(sql)
         self._holder = self._holder or self._name(table)
         standing = self._stand(table)
-        if standing.in_the_way and not self._must_be_heard(table, standing):
+        if standing.in_the_way and not self._heartbeat_due(table, standing):
             return None
         with self._mutex, self._backend.transaction(claims.KEY) as sql:
             if self._withdrawn:
@@ -143,7 +143,7 @@ class Application:
             standing = self._stand(table)
             if not standing.in_the_way:
                 return self._grant(sql, table, standing)
-            if self._must_be_heard(table, standing):
+            if self._heartbeat_due(table, standing):
                 self._queue(sql, table, standing)
             return None
 
@@ -197,7 +197,7 @@ class Application:
         self._obstacles = table.in_the_way(self._holder, needed, place)
         return _Standing(covered, needed, queued, self._obstacles)
 
-    def _must_be_heard(self, table: _Table, standing: _Standing) -> bool:
+    def _heartbeat_due(self, table: _Table, standing: _Standing) -> bool:
         """Whether the waiter has to write now. Also works out when to look again."""
         left = self._deadline - time.monotonic()
         whole = len(standing.queued) == len(standing.needed)

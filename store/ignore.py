@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .backend import Backend
-from .errors import GateError
-from .globs import Patterns
-from .paths import join, upwards
-from .text import form_of
+from .base.errors import GateError
+from .base.globs import Patterns
+from .base.paths import join, upwards
+from .text.encoding import form_of
 
 GIT = ".git"
 GITIGNORE = ".gitignore"

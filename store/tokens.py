@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .backend import Backend
-from .errors import GateError
-from .ledger import tokens
-from .ledger.tokens import Token
-from .records import OUTSIDE
+from .base.errors import GateError
+from .base.records import OUTSIDE
+from .tables import tokens
+from .tables.tokens import Token
 from .workspace import Workspace
 
 FROM_ENVIRONMENT = Token("default")

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from .access import Access
-from .changes import Batch
-from .errors import GateError
-from .ledger import drafts, versions
-from .paths import is_temporary, join
-from .records import Child, Draft, Entry, State
-from .versions import Receipt, Signer, number_in
+from .base.errors import GateError
+from .base.paths import is_temporary, join
+from .base.records import Child, Draft, Entry, State
+from .base.requests import Batch
+from .base.signing import Receipt, Signer, number_in
+from .tables import drafts, versions
 
 
 class View:
@@ -133,3 +133,12 @@ class View:
             return GateError("not_found", f"{head.agent} moved {name} to {shown}.", moved_to=shown)
         removed = f" {head.agent} removed it in commit {head.commit}." if head else ""
         return GateError("not_found", f"{name} does not exist.{removed}")
+
+
+def open_cursor(view: View, cursor: str) -> str:
+    """The position in the history that a cursor stands for."""
+    if values := view.signer.open_cursor("history", cursor):
+        return values[0]
+    raise GateError(
+        "invalid_arguments", "`since` takes the `cursor` from an earlier listing of versions."
+    )

@@ -3,11 +3,11 @@
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from . import reading
-from .errors import GateError
-from .history import History, Query
-from .reading import Difference
-from .versions import NEW, number_in
+from .base.errors import GateError
+from .base.signing import NEW, number_in
+from .history.log import History, Query
+from .read import file as reading
+from .read.file import Difference
 from .view import View
 from .workspace import Workspace
 
@@ -21,7 +21,7 @@ class Sighting(NamedTuple):
     moved_to: str | None = None
 
 
-class Lookout:
+class ChangeWaiter:
     """Compares a path with how it was at `since`: a version, a cursor, `new`, or else right now."""
 
     def __init__(self, workspace: Workspace, name: str, since: str | None) -> None:

@@ -6,21 +6,22 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
 
-from . import history, reading
 from .access import Access
 from .backend import Backend
-from .changes import Committed, Request
-from .commit import Commit
-from .errors import GateError
-from .limits import MAX_CHANGES, PAGE_CHARS
+from .base.errors import GateError
+from .base.limits import MAX_CHANGES, PAGE_CHARS
+from .base.records import Actor
+from .base.requests import Committed, Request
+from .base.retry import retrying
+from .commit.run import Commit
+from .history import log as history
 from .local.backend import DEFAULT_STORE, LocalBackend
-from .reading import Difference, Reading, Selection
-from .records import Actor
-from .retry import retrying
+from .read import file as reading
+from .read.file import Difference, Reading, Selection
 from .view import View
 
 T = TypeVar("T")
-_CHARS_A_FILE = 80
+_CHARS_PER_FILE = 80
 
 
 class Workspace:
@@ -121,7 +122,7 @@ class Workspace:
                 faults = {path: each for path, each in tried.items() if isinstance(each, GateError)}
                 view.load([path for path in paths if path not in faults], paths)
             sound = sorted(set(paths) - set(faults), key=lambda path: view.state(path).size)
-            room = max_chars or PAGE_CHARS - sum(_CHARS_A_FILE + len(name) for name in names)
+            room = max_chars or PAGE_CHARS - sum(_CHARS_PER_FILE + len(name) for name in names)
             found, left = dict(faults), sum(repeats[path] for path in sound)
             for path in sound:
                 share = max(1, room // left)

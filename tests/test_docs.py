@@ -8,7 +8,7 @@ import pytest
 from harness import CASGATE, REPOSITORY
 
 from casgate.server.cli import COMMANDS
-from casgate.store.errors import Code
+from casgate.store.base.errors import Code
 from casgate.tools.toolbox import Toolbox
 
 DOCS = REPOSITORY / "docs"

@@ -5,8 +5,8 @@ from typing import Annotated, Any, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from ..store.errors import GateError
-from ..store.versions import number_in
+from ..store.base.errors import GateError
+from ..store.base.signing import number_in
 
 _ERRORS_NAMED = 4
 _KEPT_KEYWORDS = ("type", "enum", "description", "required")

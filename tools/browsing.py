@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..store.ledger.claims import Claim
-from ..store.listing import Item, list_tree
-from ..store.refusals import iso_time
-from ..store.search import Found, Match, Query, search_tree
-from ..store.walk import Scope
+from ..store.base.times import iso_time
+from ..store.read.listing import Item, list_tree
+from ..store.read.search import Found, Match, Query, search_tree
+from ..store.read.walk import Scope
+from ..store.tables.claims import Claim
 from .arguments import Arguments, Count, Short
 from .render import counted, one_line, present
 from .tool import Caller, Reply, Tool

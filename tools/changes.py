@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, model_validator
 
-from ..store.changes import Action, Change, Edit
-from ..store.endings import Newline
+from ..store.base.requests import Action, Change, Edit, Newline
 from .arguments import Arguments, Count, Listed, Number, Short, Version
 
 _TAKES: dict[Action, tuple[set[str], set[str]]] = {

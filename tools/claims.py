@@ -7,9 +7,9 @@ import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from pydantic import Field
 
-from ..store.claims import MAX_CLAIM_SECONDS, Application, Grant, Release, release
-from ..store.errors import GateError
-from ..store.refusals import iso_time
+from ..store.base.errors import GateError
+from ..store.base.times import iso_time
+from ..store.claims import MAX_CLAIM_SECONDS, ClaimRequest, Grant, Release, release
 from .arguments import Arguments, Listed, Short
 from .render import one_line, present
 from .tool import Caller, Reply, Tool
@@ -33,7 +33,7 @@ async def claim_files(caller: Caller, args: ClaimFiles) -> Reply:
         return _released(caller, agent, ended)
     application = await in_thread(
         "claims",
-        lambda: Application(access, args.paths, agent, args.seconds, args.note or None, args.wait),
+        lambda: ClaimRequest(access, args.paths, agent, args.seconds, args.note or None, args.wait),
     )
     try:
         grant = await in_thread("claims", application.attempt)

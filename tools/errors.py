@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from ..store.errors import GateError
-from ..store.limits import MESSAGE_CHARS
+from ..store.base.errors import GateError
+from ..store.base.limits import MESSAGE_CHARS
 from .render import block, clash_blocks, clash_hint, counted, one_line, present
 from .tool import Reply, Tool
 

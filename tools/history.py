@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ..store.history import History, Query, draft_fields, version_fields
+from ..store.history.log import History, Query, draft_fields, version_fields
 from .arguments import Arguments, Count, Short
 from .render import counted, one_line, present
 from .tool import Caller, Reply, Tool

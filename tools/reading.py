@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from ..store.errors import GateError
-from ..store.reading import Difference, Reading, Selection
+from ..store.base.errors import GateError
+from ..store.read.file import Difference, Reading, Selection
 from .arguments import Arguments, Count, Listed, Number, Short, Version
 from .render import one_line, present
 from .tool import Caller, Reply, Tool

@@ -10,8 +10,8 @@ from functools import cached_property, partial
 from traceback import clear_frames, format_tb
 from typing import Any, cast
 
-from ..store import hurry
-from ..store.errors import GateError
+from ..store.base import on_loop
+from ..store.base.errors import GateError
 from . import browsing, coordination, history, reading, writing
 from .arguments import Arguments, parse, schema_of
 from .errors import error_reply
@@ -122,8 +122,8 @@ class Toolbox:
         width = caller.workspace.backend.parallel_calls
         started = time.monotonic()
         if started > self._on_the_loop_from and tool.one_file and width == 1 and lane.is_idle():
-            with suppress(hurry.NotQuick):
-                reply = hurry.run(work, hurried=True)
+            with suppress(on_loop.WouldBlock):
+                reply = on_loop.run(work, on_loop=True)
                 if time.monotonic() - started > _SLOW_DISK_SECONDS:
                     self._on_the_loop_from = started + _BACK_OFF_SECONDS
                 return reply

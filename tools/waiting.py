@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ..store.waiting import Lookout, Sighting
+from ..store.waiting import ChangeWaiter, Sighting
 from .arguments import Arguments, Short, Version
 from .history import history_reply
 from .reading import difference_reply
@@ -26,7 +26,9 @@ class WaitForChange(Arguments):
 
 async def wait_for_change(caller: Caller, args: WaitForChange) -> Reply:
     workspace = caller.workspace
-    lookout = await in_thread("starts", lambda: Lookout(workspace, args.path, args.since or None))
+    lookout = await in_thread(
+        "starts", lambda: ChangeWaiter(workspace, args.path, args.since or None)
+    )
     latest: list[Sighting] = []
 
     def look(scan: bool) -> Sighting | None:
@@ -39,7 +41,7 @@ async def wait_for_change(caller: Caller, args: WaitForChange) -> Reply:
     return _reply(caller, lookout, latest[0])
 
 
-def _reply(caller: Caller, lookout: Lookout, sighting: Sighting) -> Reply:
+def _reply(caller: Caller, lookout: ChangeWaiter, sighting: Sighting) -> Reply:
     name = caller.show(lookout.path)
     if difference := sighting.difference:
         reply = difference_reply(caller, difference)

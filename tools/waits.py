@@ -13,7 +13,7 @@ from anyio import CapacityLimiter, to_thread
 from anyio.lowlevel import RunVar
 
 from ..store.backend import Backend
-from ..store.errors import GateError
+from ..store.base.errors import GateError
 from .tool import Progress
 
 T = TypeVar("T")

@@ -5,10 +5,19 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
-from ..store.changes import Action, Batch, Committed, Dependency, Request, Resolve, Revert, Written
-from ..store.limits import PAGE_CHARS
-from ..store.merge import Resolution
-from ..store.records import Actor
+from ..store.base.limits import PAGE_CHARS
+from ..store.base.records import Actor
+from ..store.base.requests import (
+    Action,
+    Batch,
+    Committed,
+    Dependency,
+    Request,
+    Resolution,
+    Resolve,
+    Revert,
+    Written,
+)
 from . import changes
 from .changes import CommitChanges, ResolveConflict, RevertChanges, Signed, change_of
 from .lanes import checkpoint

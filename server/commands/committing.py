@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from ...store.changes import Request
-from ...store.review import commit_fields
+from ...store.base.requests import Request
+from ...store.history.details import commit_fields
 from ...store.workspace import Workspace
 from ..terminal import paint, paint_diff
 from .people import DIFF_CHARS, actor_of, emit

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ...store import review
+from ...store.history import details
 from ...store.view import View
 from ..terminal import local_time, paint, paint_diff, safe_line, table
 from .people import DIFF_CHARS, add_common, add_place, command, emit, opened, positive
@@ -27,14 +27,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     def look(view: View) -> dict[str, Any]:
         if args.draft is not None:
-            return review.draft_details(view, args.draft, DIFF_CHARS)
-        review.check_known(view.access, path)
-        drafts = review.waiting_drafts(view, [path], args.limit + 1)
+            return details.draft_details(view, args.draft, DIFF_CHARS)
+        details.check_known(view.access, path)
+        drafts = details.waiting_drafts(view, [path], args.limit + 1)
         return {
             "conflicts": drafts[: args.limit],
             "more": len(drafts) > args.limit,
-            "claims": review.live_claims(view, [path]),
-            "undone": review.undone_work(view, path),
+            "claims": details.live_claims(view, [path]),
+            "undone": details.undone_work(view, path),
         }
 
     with opened(args, args.path) as (workspace, path):

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from ...store.errors import GateError
+from ...store.base.errors import GateError
 from ..demo.chance import RUNS, Chance, chance_of_loss
 from ..demo.plan import json_plan
 from ..demo.scenarios import SCENARIOS, Result, play

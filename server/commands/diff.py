@@ -3,10 +3,10 @@
 import argparse
 from typing import Any
 
-from ...store import review
-from ...store.errors import GateError
-from ...store.history import Query, list_history, version_before
-from ...store.text import form_of
+from ...store.base.errors import GateError
+from ...store.history import details
+from ...store.history.log import Query, list_history, version_before
+from ...store.text.encoding import form_of
 from ...store.view import View
 from .people import DIFF_CHARS, add_common, add_place, command, diff_lines, emit, opened, positive
 
@@ -44,14 +44,14 @@ def run(args: argparse.Namespace) -> int:
 def _compare(view: View, path: str, args: argparse.Namespace) -> dict[str, Any]:
     state, commit = view.state(path, lazy=True), args.commit
     if not commit and (args.old or (state.head and state.kind != "folder")):
-        new = review.version_at(view, path, args.new)
-        old = review.version_at(view, path, args.old) if args.old else version_before(view, new)
-        file = review.compare(view, old, new, DIFF_CHARS, args.encoding)
+        new = details.version_at(view, path, args.new)
+        old = details.version_at(view, path, args.old) if args.old else version_before(view, new)
+        file = details.compare(view, old, new, DIFF_CHARS, args.encoding)
         return file | {"files": [file]}
     if not commit:
         latest = list_history(view, path, Query(1, flags=False)).versions
         if not latest:
             return {"commit": None, "files": []}
         commit = latest[0].entry.commit
-    files = review.commit_diffs(view, commit, DIFF_CHARS, path if args.path else None)
+    files = details.commit_diffs(view, commit, DIFF_CHARS, path if args.path else None)
     return {"commit": commit, "files": files}

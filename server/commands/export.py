@@ -4,7 +4,7 @@ import argparse
 import os
 from contextlib import closing
 
-from ...store.errors import GateError
+from ...store.base.errors import GateError
 from . import transfers
 
 _HOLDER = "casgate export"

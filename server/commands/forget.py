@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
+from ...store.history.details import check_known
 from ...store.local.backend import LocalBackend
 from ...store.local.upkeep import set_aside
-from ...store.review import check_known
 from ...store.upkeep import forget
 from ...store.workspace import Workspace
 from ..terminal import confirm, counted, paint, progress_bars, safe_line

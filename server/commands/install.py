@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from ...store.errors import GateError
+from ...store.base.errors import GateError
 from ..install.clients import CLIENTS, Client
 from ..install.config_file import Outcome, install, snippet
 

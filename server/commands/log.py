@@ -4,7 +4,7 @@ import argparse
 from itertools import groupby
 from typing import Any
 
-from ...store.history import Query, draft_fields, list_history, version_diff, version_fields
+from ...store.history.log import Query, draft_fields, list_history, version_diff, version_fields
 from ...store.view import View
 from ..terminal import byte_size, local_time, paint, paint_diff, safe_line
 from .people import DIFF_CHARS, add_common, add_place, agent_name, command, emit, opened, positive

@@ -11,9 +11,9 @@ from functools import wraps
 from typing import Any, NoReturn
 
 from ...store.access import Access
-from ...store.errors import Code, GateError
+from ...store.base.errors import Code, GateError
+from ...store.base.records import Actor
 from ...store.local.backend import LocalBackend
-from ...store.records import Actor
 from ...store.workspace import Workspace, is_postgres, store_named
 from ..terminal import paint, paint_diff, safe_line, safe_text, warn
 from .options import add_store_options

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...store.errors import GateError
-from ...store.review import check_known
+from ...store.base.errors import GateError
+from ...store.history.details import check_known
 from ...store.upkeep import prune
 from ..terminal import byte_size, confirm, counted, progress_bars, safe_line
 from .people import add_common, add_place, command, emit, opened

@@ -2,8 +2,8 @@
 
 import argparse
 
-from ...store.changes import Batch, Change
-from ...store.versions import NEW
+from ...store.base.requests import Batch, Change
+from ...store.base.signing import NEW
 from ...store.view import View
 from .committing import add_change_options, commit
 from .people import add_common, command, opened, positive

@@ -2,9 +2,8 @@
 
 import argparse
 
-from ...store.changes import Revert
-from ...store.errors import GateError
-from ...store.merge import Resolution
+from ...store.base.errors import GateError
+from ...store.base.requests import Resolution, Revert
 from .committing import add_change_options, commit
 from .people import add_common, agent_name, command, opened, positive
 

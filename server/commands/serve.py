@@ -6,8 +6,8 @@ import sys
 from contextlib import closing
 from functools import partial
 
-from ...store.errors import GateError
-from ...store.validate import check_agent
+from ...store.base.errors import GateError
+from ...store.commit.validate import check_agent
 from ...store.workspace import Workspace
 from .options import add_store_options
 

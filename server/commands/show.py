@@ -4,9 +4,9 @@ import argparse
 import sys
 from base64 import b64encode
 
-from ...store.errors import GateError
-from ...store.history import Listed, version_fields
-from ...store.text import BASE64, as_text, decode
+from ...store.base.errors import GateError
+from ...store.history.log import Listed, version_fields
+from ...store.text.encoding import BASE64, as_text, decode
 from ..terminal import safe_text
 from .people import add_common, command, emit, opened, positive
 

@@ -4,8 +4,8 @@ import argparse
 import textwrap
 from typing import Any
 
-from ...store.review import check_known
-from ...store.stats import PERIODS, statistics
+from ...store.history.details import check_known
+from ...store.history.stats import PERIODS, statistics
 from ..terminal import counted, local_time, paint, table
 from .people import add_common, add_place, command, emit, opened
 

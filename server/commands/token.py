@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...store import tokens
-from ...store.errors import GateError
-from ...store.ledger.tokens import Token
+from ...store.base.errors import GateError
+from ...store.tables.tokens import Token
 from ...store.workspace import Workspace, is_postgres, store_named
 from .options import add_store_options, open_workspace
 

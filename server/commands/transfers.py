@@ -5,9 +5,9 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from ...store.errors import GateError
-from ...store.transfer import transfer
-from ...store.transfer.report import Report
+from ...store.base.errors import GateError
+from ...store.upkeep.transfer import transfer
+from ...store.upkeep.transfer.report import Report
 from ...store.workspace import DEFAULT_STORE, Workspace, is_postgres, store_named
 from ..terminal import counted, paint, progress_bars, safe_line
 from .options import add_store_options

@@ -5,9 +5,9 @@ import os
 import socket
 from contextlib import closing, suppress
 
-from ...store.errors import GateError
-from ...store.review import check_known
-from ...store.validate import check_agent
+from ...store.base.errors import GateError
+from ...store.commit.validate import check_agent
+from ...store.history.details import check_known
 from ...store.workspace import is_postgres, store_named
 from .options import add_store_options
 from .people import actor_of, workspace_on

@@ -4,7 +4,7 @@ import argparse
 import os
 from dataclasses import asdict
 
-from ...store.errors import GateError
+from ...store.base.errors import GateError
 from ...store.upkeep.verify import Findings, verify
 from ...store.workspace import is_postgres, store_named
 from ..terminal import counted, paint, progress_bars, safe_line

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...store.errors import GateError
+from ...store.base.errors import GateError
 from .plan import Contribution, Plan
 from .wire import Reply, Wire
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self, cast
 
-from ...store.errors import GateError
-from ...store.release import RELEASE
+from ...store.base.errors import GateError
+from ...store.base.release import RELEASE
 
 _PROTOCOL = "2025-06-18"
 _SECONDS_TO_EXIT = 10

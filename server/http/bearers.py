@@ -7,8 +7,8 @@ from itertools import islice
 
 from ...store import tokens
 from ...store.backend import Backend
-from ...store.errors import GateError
-from ...store.ledger.tokens import Token
+from ...store.base.errors import GateError
+from ...store.tables.tokens import Token
 from .wire import Refusal
 
 _DIGESTS_A_QUERY = 500

@@ -7,7 +7,7 @@ from tempfile import SpooledTemporaryFile
 
 from starlette.types import Receive
 
-from ...store.limits import MAX_FILE_BYTES
+from ...store.base.limits import MAX_FILE_BYTES
 from .wire import Refusal
 
 _MB = 1024 * 1024

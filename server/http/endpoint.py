@@ -14,8 +14,8 @@ from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
 from ...store import tokens
-from ...store.errors import GateError
-from ...store.ledger.tokens import Token
+from ...store.base.errors import GateError
+from ...store.tables.tokens import Token
 from ...store.workspace import Workspace
 from ...tools.errors import error_reply
 from ...tools.toolbox import Toolbox

@@ -20,7 +20,7 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from ...store import tokens
-from ...store.errors import GateError
+from ...store.base.errors import GateError
 from ...store.workspace import Workspace
 from ..tuning import tune_process
 from . import hosts, logs

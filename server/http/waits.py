@@ -7,7 +7,7 @@ from contextlib import suppress
 import anyio
 from starlette.types import Message, Send
 
-from ...store.errors import GateError
+from ...store.base.errors import GateError
 from .bearers import Bearers
 from .wire import respond
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ...store.errors import GateError
+from ...store.base.errors import GateError
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from ...store.errors import GateError
+from ...store.base.errors import GateError
 from . import json_config, toml_config
 from .clients import Client
 

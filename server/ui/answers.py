@@ -4,16 +4,17 @@ from contextlib import suppress
 from itertools import groupby, islice
 from typing import Any
 
-from ...store import review
 from ...store.access import Access
-from ...store.changes import Resolve, Revert
-from ...store.errors import GateError
-from ...store.history import Query, list_history, outermost, version_before, version_fields
-from ...store.ledger import audit, versions
-from ...store.ledger.sql import Sql
-from ...store.records import Actor, Entry
-from ...store.refusals import iso_time
-from ...store.stats import statistics
+from ...store.base.errors import GateError
+from ...store.base.paths import outermost
+from ...store.base.records import Actor, Entry
+from ...store.base.requests import Resolve, Revert
+from ...store.base.times import iso_time
+from ...store.history import details
+from ...store.history.log import Query, list_history, version_before, version_fields
+from ...store.history.stats import statistics
+from ...store.tables import audit, versions
+from ...store.tables.sql import Sql
 from ...store.view import View
 from ...store.workspace import Workspace
 
@@ -29,12 +30,12 @@ def overview(workspace: Workspace, limit: int, by: str | None) -> Json:
     roots = workspace.access.roots
 
     def look(view: View) -> Json:
-        waiting = review.waiting_drafts(view, roots, _DRAFTS + 1)
+        waiting = details.waiting_drafts(view, roots, _DRAFTS + 1)
         return {
             "folders": roots,
             "timeline": _timeline(view, limit),
             "drafts": {"listed": waiting[:_DRAFTS], "more": len(waiting) > _DRAFTS},
-            "claims": review.live_claims(view, roots),
+            "claims": details.live_claims(view, roots),
         }
 
     return workspace.look(look) | {"stats": statistics(workspace.access, roots, by)}
@@ -56,14 +57,14 @@ def file_history(workspace: Workspace, name: str, limit: int) -> Json:
 
 def version_diff(workspace: Workspace, name: str, number: int) -> Json:
     def look(view: View) -> Json:
-        entry = review.version_at(view, workspace.access.resolve(name), number)
-        return review.compare(view, version_before(view, entry), entry, _DIFF_CHARS)
+        entry = details.version_at(view, workspace.access.resolve(name), number)
+        return details.compare(view, version_before(view, entry), entry, _DIFF_CHARS)
 
     return workspace.look(look)
 
 
 def commit(workspace: Workspace, number: int) -> Json:
-    files = workspace.look(lambda view: review.commit_diffs(view, number, _DIFF_CHARS))
+    files = workspace.look(lambda view: details.commit_diffs(view, number, _DIFF_CHARS))
     with workspace.backend.tables() as sql:
         reached = _reached(workspace.access, sql, number)
     changed = sum(bool(each.number and (each.digest or not each.other)) for each in reached)
@@ -84,16 +85,16 @@ def commit(workspace: Workspace, number: int) -> Json:
 
 
 def draft(workspace: Workspace, name: str, actor: Actor) -> Json:
-    details = workspace.look(lambda view: review.draft_details(view, name, _DIFF_CHARS))
+    found = workspace.look(lambda view: details.draft_details(view, name, _DIFF_CHARS))
     preview: Json = {}
     with suppress(GateError):
         preview = workspace.commit(Resolve(name), actor, preview_chars=20_000).preview
-    return details | {"mergeable": preview.get("mergeable"), "clashes": preview.get("clashes", [])}
+    return found | {"mergeable": preview.get("mergeable"), "clashes": preview.get("clashes", [])}
 
 
 def undo(workspace: Workspace, number: int, actor: Actor, *, dry_run: bool) -> Json:
     result = workspace.commit(Revert(number), actor, preview_chars=_DIFF_CHARS if dry_run else None)
-    return review.commit_fields(result, workspace.access.show)
+    return details.commit_fields(result, workspace.access.show)
 
 
 def _reached(access: Access, sql: Sql, commit: int) -> list[Entry]:
@@ -115,7 +116,7 @@ def _timeline(view: View, limit: int) -> Json:
             for row, event in audit.conflicts(sql, root, oldest, _NO_END, limit).items()
         }
         events = audit.get(sql, list({each.entry.commit for each in listed}))
-        landed = review.landings(sql, [each.draft for each in refused.values() if each.draft])
+        landed = details.landings(sql, [each.draft for each in refused.values() if each.draft])
         # The limit may have cut the oldest commit short.
         ids = {each.entry.id for each in listed}
         cut = (

@@ -11,9 +11,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ...store.errors import GateError
-from ...store.records import Actor
-from ...store.stats import PERIODS
+from ...store.base.errors import GateError
+from ...store.base.records import Actor
+from ...store.history.stats import PERIODS
 from ...store.workspace import Workspace
 from . import answers
 

@@ -8,17 +8,17 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, cont
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from .. import hurry
 from ..backend import Wake
-from ..digest import BLOCK
-from ..errors import GateError, Raced
-from ..ledger import versions
-from ..ledger.blobs import Blobs
-from ..ledger.sql import Sql
-from ..limits import LOCK_SECONDS, MAX_CHANGES
-from ..paths import is_secret, overlap
-from ..records import Child, Plan, State
-from ..retry import retrying
+from ..base import on_loop
+from ..base.digest import BLOCK
+from ..base.errors import GateError, Raced
+from ..base.limits import LOCK_SECONDS, MAX_CHANGES
+from ..base.paths import is_secret, overlap
+from ..base.records import Child, Plan, State
+from ..base.retry import retrying
+from ..tables import versions
+from ..tables.blobs import Blobs
+from ..tables.sql import Sql
 from . import browse, disk, outside, platform, scan
 from .database import Database, DiskFault, StoreReplaced
 from .disk import Disk
@@ -150,7 +150,7 @@ class LocalBackend:
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
         paths = plan.written_paths() + [state.path for state in plan.unchanged]
         with self.exclusive(paths):
-            return hurry.run(lambda: self._journal.commit(plan, checkpoint), hurried=False)
+            return on_loop.run(lambda: self._journal.commit(plan, checkpoint), on_loop=False)
 
     def check(self) -> list[str]:
         from . import upkeep
@@ -172,7 +172,7 @@ class LocalBackend:
             self._watcher.scans.shutdown(cancel_futures=True)
         with suppress(GateError, OSError):
             self._tidy(everything=True)
-        self._displaced.lingering.close()
+        self._displaced.unlinked.close()
         self.database.close()
         self._lock.close()
 
@@ -181,7 +181,7 @@ class LocalBackend:
         with self.database.reading() as sql:
             leftovers = [file for (file,) in sql.rows(_LEFTOVERS)]
         shelved = [file for file in leftovers if file]
-        news = everything and bool(shelved or self._displaced.lingering.has_news())
+        news = everything and bool(shelved or self._displaced.unlinked.has_news())
         if news or None in leftovers or self._lock.has_note() or self._displaced.due(shelved):
             with suppress(GateError, OSError), self.locked(LOCK_SECONDS if news else 0):
                 self._displaced.sweep(everything=everything)

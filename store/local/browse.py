@@ -6,8 +6,8 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..limits import MAX_FILE_BYTES
-from ..records import Child
+from ..base.limits import MAX_FILE_BYTES
+from ..base.records import Child
 from . import disk, platform
 
 _LARGE_FOLDER = 1000

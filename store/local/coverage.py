@@ -7,8 +7,8 @@ or above a path speaks for it.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..ledger.sql import Sql, inside, marks
-from ..paths import parent, upwards
+from ..base.paths import parent, upwards
+from ..tables.sql import Sql, inside, marks
 
 _PATHS_A_QUERY = 1000
 _SELECT = "SELECT folder, last IS NOT NULL FROM scans WHERE "

@@ -12,8 +12,8 @@ from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from ..errors import GateError, Raced
-from ..ledger import schema
+from ..base.errors import GateError, Raced
+from ..tables import schema
 from . import disk
 from .lock import Lock
 

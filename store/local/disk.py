@@ -12,12 +12,12 @@ from hashlib import sha256
 from itertools import takewhile
 from unicodedata import normalize
 
-from .. import hurry
-from ..digest import BLOCK, digest_of
-from ..errors import Code, GateError, Raced
-from ..limits import MAX_FILE_BYTES
-from ..paths import join, parent, upwards
-from ..records import Entry, State
+from ..base import on_loop
+from ..base.digest import BLOCK, digest_of
+from ..base.errors import Code, GateError, Raced
+from ..base.limits import MAX_FILE_BYTES
+from ..base.paths import join, parent, upwards
+from ..base.records import Entry, State
 from . import platform
 
 _SECOND = 10**9
@@ -64,7 +64,7 @@ class Disk:
         if not stat.S_ISREG(found.st_mode):
             kind = "a loop of links" if stat.S_ISLNK(found.st_mode) else "a device, socket or pipe"
             raise GateError("not_allowed", f"{path} is {kind}, not an ordinary file.")
-        hurry.copying(found.st_size)
+        on_loop.check_size(found.st_size)
         writable = bool(found.st_mode & 0o222) and os.access(path, os.W_OK)
         state = State(path, "file", head, found.st_size, writable=writable)
         now = stamp_of(found)

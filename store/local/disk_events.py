@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 import watchfiles
 
-from ..paths import is_temporary, parent, upwards
+from ..base.paths import is_temporary, parent, upwards
 
 # inotify has no recursion. watchfiles would walk the tree for it, through every symbolic link and
 # holding the interpreter's lock, so on Linux each folder is named instead.

@@ -11,16 +11,16 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
-from ..digest import digest_of
-from ..errors import GateError
-from ..ledger.blobs import Blobs
-from ..limits import MAX_FILE_BYTES
-from ..paths import is_secret, join, temporary_beside
+from ..base.digest import digest_of
+from ..base.errors import GateError
+from ..base.limits import MAX_FILE_BYTES
+from ..base.paths import is_secret, join, temporary_beside
+from ..tables.blobs import Blobs
 from . import outside, platform
 from .database import Database
 from .disk import opened, read_all, same_bytes
-from .lingering import Lingering, Mark, mark_of
 from .lock import Lock
+from .unlinked import Mark, UnlinkedFiles, mark_of
 
 
 class Displaced:
@@ -32,7 +32,7 @@ class Displaced:
         self._texts = texts
         self._shelf = database.path + ".displaced"
         self._untouched: dict[str, Mark] = {}
-        self.lingering = Lingering(self._on_news)
+        self.unlinked = UnlinkedFiles(self._on_news)
 
     def is_untouched(self, file: str, expected: bytes) -> bool:
         """Whether a file that was just displaced has the bytes that the plan replaced."""
@@ -62,7 +62,7 @@ class Displaced:
                     self._rescue(fd, path, known)
                 watched = sys.platform != "win32"
                 if watched:
-                    self.lingering.add(fd, path, mark)
+                    self.unlinked.add(fd, path, mark)
         finally:
             if not watched:
                 os.close(fd)
@@ -99,7 +99,7 @@ class Displaced:
                 else:
                     sql.run("UPDATE displaced SET digest = ? WHERE file = ?", [digest, file])
         if everything:
-            self.lingering.rescue(partial(self._rescue, known=()))
+            self.unlinked.rescue(partial(self._rescue, known=()))
 
     def _shelve(self, file: str, path: str, digest: bytes | None) -> None:
         with self._database.writing() as sql:

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ..ledger.audit import Event
-from ..ledger.commits import Prepared
-from ..ledger.sql import Sql
-from ..records import Entry, Replay
+from ..base.records import Entry, Replay
+from ..tables.audit import Event
+from ..tables.commits import Prepared
+from ..tables.sql import Sql
 from .steps import KINDS, Step
 
 

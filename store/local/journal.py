@@ -21,12 +21,12 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from ..digest import BLOCK
-from ..errors import GateError, Raced
-from ..ledger import commits, drafts
-from ..ledger.blobs import Blobs
-from ..paths import parent, temporary_beside
-from ..records import Effect, Plan
+from ..base.digest import BLOCK
+from ..base.errors import GateError, Raced
+from ..base.paths import parent, temporary_beside
+from ..base.records import Effect, Plan
+from ..tables import commits, drafts
+from ..tables.blobs import Blobs
 from . import platform
 from .database import Database
 from .disk import Disk, stamp_of
@@ -62,7 +62,7 @@ class Journal:
                 if commit is None:
                     raise _Undone from fault
             else:
-                commit = self._record(intent, {} if plan.blind else stamps)
+                commit = self._record(intent, {} if plan.allow_outside_appends else stamps)
         except _Undone as undone:
             self._try_to_clear_up()
             fault = undone.__cause__
@@ -97,8 +97,11 @@ class Journal:
         with self._database.reading() as sql:
             commits.admit(sql, plan)
         changed = [e for e in plan.effects if not e.carried and not self._disk.holds(e.before)]
-        plan.blind = plan.blind and bool(changed)
-        if not all(plan.blind and e.added and os.path.isfile(e.before.path) for e in changed):
+        plan.allow_outside_appends = plan.allow_outside_appends and bool(changed)
+        if not all(
+            plan.allow_outside_appends and e.added and os.path.isfile(e.before.path)
+            for e in changed
+        ):
             raise Raced
         if not all(map(self._disk.holds, plan.unchanged)):
             raise Raced
@@ -134,7 +137,7 @@ class Journal:
                     if isinstance(step, Remove):
                         row = (step.path, os.stat(step.path).st_mode & 0o777)
                         sql.run("INSERT OR REPLACE INTO deleted_modes VALUES (?,?)", row)
-                new_drafts = [plan.own_copy.id] if plan.own_copy else []
+                new_drafts = [plan.merged_request.id] if plan.merged_request else []
                 intent = Intent(steps, prepared, made, plan.removed_folders, new_blobs, new_drafts)
                 intent.save(sql)
         except BaseException as fault:

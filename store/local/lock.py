@@ -12,10 +12,10 @@ import time
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 
-from .. import hurry
-from ..errors import GateError
-from ..limits import LOCK_SECONDS
-from ..paths import parent
+from ..base import on_loop
+from ..base.errors import GateError
+from ..base.limits import LOCK_SECONDS
+from ..base.paths import parent
 from . import platform
 
 _HOLDER_BYTES = 128
@@ -99,7 +99,7 @@ class Lock:
         self._inode = os.fstat(self._fd).st_ino
 
     def _acquire(self, seconds: float, pause: float) -> None:
-        wait = hurry.patience(seconds)
+        wait = on_loop.patience(seconds)
         deadline = time.monotonic() + wait
         if not self._mutex.acquire(timeout=wait):
             raise _busy(self._named_holder(), seconds)
@@ -159,8 +159,8 @@ def _existing(folder: str) -> str:
 
 
 def _busy(holder: str, seconds: float) -> Exception:
-    if hurry.patience(seconds) < seconds:
-        return hurry.NotQuick()
+    if on_loop.patience(seconds) < seconds:
+        return on_loop.WouldBlock()
     return GateError(
         "busy",
         f"The lock is held by {holder}, and was not free within {seconds:g} seconds. Try again; if "

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..digest import digest_of
-from ..ledger import audit, blobs, versions
-from ..ledger.audit import Event
-from ..ledger.blobs import Blobs
-from ..ledger.sql import Sql
-from ..limits import MAX_FILE_BYTES
-from ..paths import is_secret
-from ..records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry, Packed, State
+from ..base.digest import digest_of
+from ..base.limits import MAX_FILE_BYTES
+from ..base.paths import is_secret
+from ..base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry, Packed, State
+from ..tables import audit, blobs, versions
+from ..tables.audit import Event
+from ..tables.blobs import Blobs
+from ..tables.sql import Sql
 from . import coverage
 
 

@@ -10,14 +10,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from ..errors import GateError, Raced
+from ..base.errors import GateError, Raced
+from ..base.paths import is_temporary, join, printable, within
 from ..ignore import GIT, Rules, rules_above
-from ..ledger import versions
-from ..ledger.sql import inside
-from ..paths import is_temporary, join, within
-from ..walk import printable
+from ..tables import versions
+from ..tables.sql import inside
 from . import browse, coverage
-from .findings import Findings, stamp_at
+from .scan_batch import Findings, stamp_at
 
 if TYPE_CHECKING:
     from .backend import LocalBackend

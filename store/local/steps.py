@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..paths import is_secret, parent, temporary_beside
-from ..records import Effect, Plan
+from ..base.paths import is_secret, parent, temporary_beside
+from ..base.records import Effect, Plan
 from . import platform
 from .disk import digest_at, opened, read_all
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..errors import GateError
+from ..base.errors import GateError
 
 if TYPE_CHECKING:
     from .backend import LocalBackend

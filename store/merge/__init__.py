@@ -2,7 +2,7 @@
 
 from .blocks import may_follow
 from .engine import merge
-from .outcome import Clash, Merge, Resolution
-from .undo import undone
+from .lost_changes import undone
+from .outcome import Clash, Merge
 
-__all__ = ["Clash", "Merge", "Resolution", "may_follow", "merge", "undone"]
+__all__ = ["Clash", "Merge", "may_follow", "merge", "undone"]

@@ -3,20 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..diff import line_ending
-from .formats import Format, format_of
+from ..base.requests import Resolution
+from ..text.diff import line_ending
+from .formats.registry import Format, format_of
 from .lines import merge_lines
-from .outcome import (
-    TOO_DEEP,
-    Clash,
-    GiveUp,
-    Ledger,
-    Merge,
-    Place,
-    Resolution,
-    Resolver,
-    prefer_changed,
-)
+from .outcome import TOO_DEEP, Clash, GiveUp, Ledger, Merge, Place, Resolver, prefer_changed
 from .sequence import merge_text
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..diff import rising
+from ..text.diff import rising
 from .outcome import Budget
 from .units import ID_WORD
 

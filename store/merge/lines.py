@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..diff import Block, changed_blocks, count_breaks, split_lines
+from ..text.diff import Block, changed_blocks, count_breaks, split_lines
 from .blocks import define_one_name, may_follow
 from .likeness import pairs_in_order
 from .outcome import Budget, Ledger, Place, prefer_changed

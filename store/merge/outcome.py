@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar
 
-from ..diff import count_breaks
+from ..base.requests import Resolution
+from ..text.diff import count_breaks
 
 Problem = Literal["too_costly", "too_deep", "invalid"]
 T = TypeVar("T")
@@ -28,14 +29,6 @@ class Clash:
     current: str
     yours: str
     same: bool = False
-
-
-@dataclass(frozen=True)
-class Resolution:
-    """What replaces one clash: a side's text, or new `text` in the same form."""
-
-    take: Literal["yours", "current"] | None = None
-    text: str | None = None
 
 
 @dataclass(frozen=True)

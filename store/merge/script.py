@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import compress
 from operator import ne
 
-from ..diff import Block, changed_blocks
+from ..text.diff import Block, changed_blocks
 from .likeness import pairs_in_order
 from .outcome import Budget
 from .units import HEAD, Split, is_guess

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from operator import add
 
-from ..diff import trim
+from ..text.diff import trim
 from .lines import merge_lines
 from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, Ledger, Place, prefer_changed, with_ending
 from .script import Script

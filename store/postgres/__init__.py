@@ -1,7 +1,7 @@
 """The backend that keeps files and history alike in PostgreSQL, for any number of replicas."""
 
 from ..backend import Backend
-from ..errors import GateError
+from ..base.errors import GateError
 
 
 def open_backend(url: str, name: str | None, holder: str) -> Backend:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from ..errors import GateError
+from ..base.errors import GateError
 
 DEFAULT_WORKSPACE = "default"
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,50}")

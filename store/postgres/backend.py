@@ -10,11 +10,11 @@ from contextlib import (
 )
 
 from ..backend import Wake
-from ..errors import GateError, Raced
-from ..ledger import claims, commits
-from ..ledger.blobs import Blobs
-from ..ledger.sql import Sql
-from ..records import Child, Packed, Plan, State
+from ..base.errors import GateError, Raced
+from ..base.records import Child, Packed, Plan, State
+from ..tables import claims, commits
+from ..tables.blobs import Blobs
+from ..tables.sql import Sql
 from . import locks, tree, upkeep
 from .address import Address
 from .connection import Fault, Lost

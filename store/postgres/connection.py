@@ -16,7 +16,7 @@ from psycopg.abc import Transformer
 from psycopg.pq.abc import PGresult
 from psycopg.types.numeric import NumericBinaryLoader
 
-from ..errors import GateError
+from ..base.errors import GateError
 
 _MARK = re.compile(r"'[^']*'|\?")
 _INFERRED, _BYTEA, _INT8, _INT4, _FLOAT8, _NUMERIC = 0, 17, 20, 23, 701, 1700

@@ -12,8 +12,8 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from ..errors import GateError
-from ..limits import LOCK_SECONDS
+from ..base.errors import GateError
+from ..base.limits import LOCK_SECONDS
 from . import locks, schema
 from .address import Address
 from .connection import Connection, Fault, Lost

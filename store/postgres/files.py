@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from zstandard import ZstdError
 
-from ..digest import BLOCK, digest_of, extend_digest
-from ..errors import GateError, Raced
-from ..ledger import blobs, versions
-from ..ledger.blobs import Blobs
-from ..ledger.deltas import decompress
-from ..ledger.sql import Sql, marks
-from ..paths import is_secret
-from ..records import Entry, Plan, State
+from ..base.digest import BLOCK, digest_of, extend_digest
+from ..base.errors import GateError, Raced
+from ..base.paths import is_secret
+from ..base.records import Entry, Plan, State
+from ..tables import blobs, versions
+from ..tables.blobs import Blobs
+from ..tables.deltas import decompress
+from ..tables.sql import Sql, marks
 from .queries import array
 from .tree import ROOT
 

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from hashlib import blake2b
 
-from ..errors import GateError
-from ..limits import LOCK_SECONDS
-from ..paths import parent
+from ..base.errors import GateError
+from ..base.limits import LOCK_SECONDS
+from ..base.paths import parent
 from .queries import Queries, array
 
 MAINTENANCE = "maintenance"

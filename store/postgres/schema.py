@@ -1,7 +1,7 @@
 """A workspace's schema: the ledger's tables, and the few that stand in for a disk."""
 
-from ..errors import GateError
-from ..ledger import schema
+from ..base.errors import GateError
+from ..tables import schema
 from . import locks
 from .address import Address
 from .connection import Connection

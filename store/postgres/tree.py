@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from unicodedata import normalize
 
-from ..errors import GateError, Raced
-from ..ledger.sql import Sql, inside, marks
-from ..paths import parent
-from ..records import Child, Kind, Plan
+from ..base.errors import GateError, Raced
+from ..base.paths import parent
+from ..base.records import Child, Kind, Plan
+from ..tables.sql import Sql, inside, marks
 
 ROOT = "/"
 MAX_NAME_BYTES = 255

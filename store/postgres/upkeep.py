@@ -1,6 +1,6 @@
 """The backend's part in `verify`, `prune`, `forget` and `stats`."""
 
-from ..ledger.sql import Sql
+from ..tables.sql import Sql
 
 _TABLES_WITH_TEXT = ("blobs", "drafts", "draft_paths", "replays", "secret_files", "versions")
 _LIVE = "(SELECT v.* FROM heads h JOIN versions v ON v.id = h.version WHERE v.digest IS NOT NULL)"

@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from ..backend import Wake
-from ..errors import GateError
-from ..ledger.sql import Sql
+from ..base.errors import GateError
+from ..tables.sql import Sql
 
 _POLL_SECONDS = 0.05
 # A waiter's renewal of its place in the queue is no news, or waiters would keep waking each other.

@@ -8,15 +8,15 @@ from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 from ..backend import Backend
-from ..changes import Written
-from ..ledger import drafts
-from ..ledger.sql import Sql, inside, marks
+from ..base.paths import within
+from ..base.progress import Progress, silent
+from ..base.requests import Written
 from ..local import upkeep as local
 from ..local.backend import LocalBackend
-from ..paths import within
-from ..progress import Progress, silent
+from ..tables import drafts
+from ..tables.sql import Sql, inside, marks
+from .batches import PATHS_A_TURN, ROWS_A_TURN, Turns
 from .sweep import sweep
-from .turns import PATHS_A_TURN, ROWS_A_TURN, Turns
 
 _NO_END = 1 << 62
 

@@ -6,16 +6,16 @@ from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from ..backend import Backend
-from ..changes import Batch
-from ..ledger import drafts, versions
-from ..ledger.sql import Sql, inside, marks
-from ..limits import DRAFT_SECONDS
-from ..paths import parent
-from ..progress import Progress, silent
-from ..retry import retrying
-from ..versions import number_in
+from ..base.limits import DRAFT_SECONDS
+from ..base.paths import parent
+from ..base.progress import Progress, silent
+from ..base.requests import Batch
+from ..base.retry import retrying
+from ..base.signing import number_in
+from ..tables import drafts, versions
+from ..tables.sql import Sql, inside, marks
+from .batches import PATHS_A_TURN, Turns
 from .sweep import sweep
-from .turns import PATHS_A_TURN, Turns
 
 _ROW_BYTES = 150
 """Roughly what a version and its blob take, besides the text and twice the path."""

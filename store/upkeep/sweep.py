@@ -8,11 +8,11 @@ Such runs are ended first. From then on nothing new can lead to the dead blobs.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..digest import digest_of
-from ..ledger import blobs
-from ..ledger.sql import Sql, marks
-from ..records import Packed
-from .turns import PATHS_A_TURN, ROWS_A_TURN, Turns
+from ..base.digest import digest_of
+from ..base.records import Packed
+from ..tables import blobs
+from ..tables.sql import Sql, marks
+from .batches import PATHS_A_TURN, ROWS_A_TURN, Turns
 
 _BYTES_A_TURN = 16 * 1024 * 1024
 _KEPT_COLUMNS = "digest, size, base, keep_start, keep_end, data, depth, work"

@@ -8,14 +8,14 @@ from typing import Any
 from zstandard import ZstdError
 
 from ..backend import Backend
-from ..changes import Batch
-from ..digest import BLOCK, digest_of, extend_digest
-from ..errors import GateError
-from ..ledger import drafts
-from ..ledger.blobs import Blobs
-from ..ledger.deltas import decompress
-from ..ledger.sql import Sql, marks
-from ..progress import Progress, silent
+from ..base.digest import BLOCK, digest_of, extend_digest
+from ..base.errors import GateError
+from ..base.progress import Progress, silent
+from ..base.requests import Batch
+from ..tables import drafts
+from ..tables.blobs import Blobs
+from ..tables.deltas import decompress
+from ..tables.sql import Sql, marks
 from .sweep import Link, by_weight, links_of
 
 MOST_LISTED = 100

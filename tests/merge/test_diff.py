@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from casgate.store.diff import changed_blocks, changed_spans, show_diff, split_lines
+from casgate.store.text.diff import changed_blocks, changed_spans, show_diff, split_lines
 
 ENDINGS = {"No": "", "LF": "\n", "CRLF": "\r\n", "CR": "\r"}
 

@@ -6,8 +6,9 @@ import tomllib
 import pytest
 import yaml
 
-from casgate.store.merge import Resolution, merge, undone
-from casgate.store.merge.formats import format_of
+from casgate.store.base.requests import Resolution
+from casgate.store.merge import merge, undone
+from casgate.store.merge.formats.registry import format_of
 from casgate.store.merge.outcome import Budget
 from casgate.store.merge.units import Split
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from casgate.store.merge import Clash, Resolution, merge
+from casgate.store.base.requests import Resolution
+from casgate.store.merge import Clash, merge
 
 MERGES = {
     "inserts at one place": ("a.txt", "a\n", "a\nb\n", "a\nc\n", "a\nb\nc\n"),

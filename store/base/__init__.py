@@ -1,0 +1,1 @@
+"""The values and small helpers that the whole store shares. They import nothing above them."""

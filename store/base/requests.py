@@ -1,0 +1,134 @@
+"""What a caller can ask of a commit, and what it gets back."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from ..tables.deltas import compress, decompress
+
+Newline = Literal["lf", "crlf", "exact"]
+Action = Literal["write", "edit", "append", "delete", "move", "restore", "mkdir"]
+
+
+@dataclass(frozen=True, slots=True)
+class Resolution:
+    """What replaces one clash: a side's text, or new `text` in the same form."""
+
+    take: Literal["yours", "current"] | None = None
+    text: str | None = None
+
+
+class Edit(NamedTuple):
+    old_text: str
+    new_text: str
+    replace_all: bool = False
+    near_line: int | None = None
+
+
+class Change(NamedTuple):
+    """One action on one path. For a move, `path` is the source."""
+
+    action: Action
+    path: str
+    expected_version: str | None = None
+    content: str = ""
+    edits: tuple[Edit, ...] = ()
+    destination: str | None = None
+    number: int | None = None
+    merge: bool = False
+    inline: bool = False
+    encoding: str | None = None
+    newline: Newline | None = None
+
+
+class Dependency(NamedTuple):
+    """A file that was only read, and must not have changed."""
+
+    path: str
+    version: str
+
+
+class Batch(NamedTuple):
+    """Changes that land together or not at all."""
+
+    changes: tuple[Change, ...]
+    depends_on: tuple[Dependency, ...] = ()
+
+    def paths(self) -> list[str]:
+        named = [path for c in self.changes for path in (c.path, c.destination) if path]
+        return list(dict.fromkeys(named + [each.path for each in self.depends_on]))
+
+    def pack(self) -> bytes:
+        # The texts follow the outline as they are, since escaping them would cost more than zstd.
+        outline = [c._replace(content="") for c in self.changes], self.depends_on
+        texts = [change.content.encode() for change in self.changes]
+        head = json.dumps([*outline, [len(text) for text in texts]]).encode()
+        return compress(b"".join([head, b"\n", *texts]))
+
+    @classmethod
+    def unpack(cls, body: bytes) -> "Batch":
+        data = decompress(body)
+        start = data.index(b"\n") + 1
+        outlines, depends_on, sizes = json.loads(data[:start])
+        changes: list[Change] = []
+        for outline, size in zip(outlines, sizes, strict=True):
+            change, content = Change(*outline), str(memoryview(data)[start : start + size], "utf-8")
+            changes.append(
+                change._replace(content=content, edits=tuple(map(Edit._make, change.edits)))
+            )
+            start += size
+        return cls(tuple(changes), tuple(map(Dependency._make, depends_on)))
+
+
+class Resolve(NamedTuple):
+    """Land a draft in the files as they are now."""
+
+    draft: str
+    resolutions: Mapping[str, Resolution] = {}
+    seen: tuple[str, ...] = ()
+    """Versions from whole reads of the current files, which stand for seeing their clashes."""
+
+
+class Revert(NamedTuple):
+    """Undo one commit, or what one agent did, and keep everyone's later edits."""
+
+    commit: int | None = None
+    by: str | None = None
+    since: str | None = None
+    path: str | None = None
+    resolutions: Mapping[str, Resolution] = {}
+
+
+Request = Batch | Resolve | Revert
+
+
+@dataclass(slots=True)
+class Written:
+    """What became of one path. Folders have no version."""
+
+    path: str
+    action: str
+    version: str | None = None
+    number: int | None = None
+    merged: bool = False
+    diff: str | None = None
+    """The others' changes after a merge; this request's own in a dry run or a revert."""
+    replacements: list[int] | None = None
+    moved_from: str | None = None
+    partial: bool = False
+    """The version allows no whole write."""
+    shrank_from: int | None = None
+    """The old size, where a write left little of it, as a model's "rest unchanged" does."""
+
+
+@dataclass(slots=True)
+class Committed:
+    """A request's result. A dry run, and a revert with nothing to undo, have no commit."""
+
+    files: list[Written]
+    commit: int | None = None
+    replayed: bool = False
+    nothing_landed: bool = False
+    preview: dict[str, Any] = field(default_factory=dict[str, Any])
+    """For a dry run of a draft: the draft, and the fields of the conflict that it would meet."""

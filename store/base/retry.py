@@ -1,0 +1,26 @@
+"""Runs a look at the files again for as long as they change under it."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from . import on_loop
+from .errors import GateError, Raced
+from .limits import LOCK_SECONDS
+
+T = TypeVar("T")
+_LEAST_ATTEMPTS = 5
+
+
+def retrying(attempt: Callable[[], T]) -> T:
+    deadline, attempts = time.monotonic() + LOCK_SECONDS, 0
+    while attempts < _LEAST_ATTEMPTS or time.monotonic() < deadline:
+        try:
+            return attempt()
+        except Raced:
+            attempts += 1
+            if attempts >= _LEAST_ATTEMPTS:
+                if on_loop.patience(LOCK_SECONDS) < LOCK_SECONDS:
+                    raise on_loop.WouldBlock from None
+                time.sleep(0.002)
+    raise GateError("busy", "Another program keeps changing the file. Try again when it has done.")

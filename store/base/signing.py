@@ -1,0 +1,86 @@
+"""Version strings and cursors: signed, so that the server needs no memory of who read what."""
+
+import hmac
+import re
+from typing import Literal, NamedTuple, get_args
+
+NEW = "new"
+
+Scope = Literal["whole", "partial", "conflict", "merged", "own"]
+"""What the holder of a version knows of that state of the file.
+
+whole     all of it
+partial   some or none of it
+conflict  the base of a refused draft, and the diff from there
+merged    its own copy, which is in a landed draft, and the diff of what was merged into that
+own       only that own copy; found in drafts alone, as the base to merge from
+"""
+
+_ANCHORED: dict[str, Scope] = {scope[0]: scope for scope in get_args(Scope)[2:]}
+_VERSION = re.compile(r"v([1-9][0-9]{0,14})-([a-z2-7]{8})(?:([cmo])([a-z2-7]{8}))?")
+
+
+_BASE32 = b"abcdefghijklmnopqrstuvwxyz234567" * 8
+
+
+def letters(random: bytes, count: int = 8) -> str:
+    """Five bits of each byte, in letters and digits that are hard to mistake."""
+    return random[:count].translate(_BASE32).decode()
+
+
+class Receipt(NamedTuple):
+    """What a version string says. Number 0 stands for a file that does not exist."""
+
+    number: int
+    scope: Scope
+    anchor: str = ""
+    """The draft that the scope speaks of."""
+
+
+PARTIAL = Receipt(0, "partial")
+WHOLE = Receipt(0, "whole")
+
+
+class Signer:
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+
+    def tag(self, *parts: object, length: int = 8) -> str:
+        message = "\0".join(map(str, parts)).encode()
+        return letters(hmac.digest(self._secret, message, "sha256"), length)
+
+    def version(self, path: str, digest: bytes | None, receipt: Receipt) -> str:
+        if not receipt.number:
+            return NEW
+        number, scope, anchor = receipt
+        tag = self.tag("version", path, (digest or b"").hex(), *receipt)
+        return f"v{number}-{tag}{scope[0] + anchor.removeprefix('d-') if anchor else ''}"
+
+    def check(self, version: str, path: str, digest: bytes | None) -> Receipt | None:
+        """What a version says, if it was given out for these bytes at this path."""
+        if not (parts := _VERSION.fullmatch(version)):
+            return None
+        number = int(parts[1])
+        if parts[3]:
+            candidates = [Receipt(number, _ANCHORED[parts[3]], f"d-{parts[4]}")]
+        else:
+            candidates = [Receipt(number, "whole"), Receipt(number, "partial")]
+        for receipt in candidates:
+            if hmac.compare_digest(self.version(path, digest, receipt), version):
+                return receipt
+        return None
+
+    def cursor(self, purpose: str, *values: object) -> str:
+        return "_".join((*map(str, values), self.tag("cursor", purpose, *values)))
+
+    def open_cursor(self, purpose: str, cursor: str) -> list[str] | None:
+        values = cursor.split("_")[:-1]
+        return values if cursor.isascii() and self.cursor(purpose, *values) == cursor else None
+
+
+def number_in(version: str) -> int | None:
+    """The number that a string claims, before its signature is checked."""
+    if version in (NEW, "0"):
+        return 0
+    parts = _VERSION.fullmatch(version)
+    return int(parts[1]) if parts else None

@@ -1,0 +1,158 @@
+"""How a clash is shown, and which resolutions of it can be trusted.
+
+A clash's name ends in a signature over its texts, and over whether the other side's text was shown
+whole. So a resolution proves what its sender saw, and the server need remember nothing.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ..base.errors import GateError
+from ..base.requests import Resolution
+from ..base.signing import Signer
+from ..merge import Clash
+from ..text.diff import trim
+
+_MARGIN = 60
+_WORTH_HIDING = 200
+_OVERHEAD = 140
+_PREFIX_CHARS = 100
+_LEAST_ROOM = 250
+
+
+class Dispute(NamedTuple):
+    """A clash in a file."""
+
+    path: str
+    clash: Clash
+    hidden: bool = False
+    """Its `current` does not tell what the file holds, as with bytes that are not text."""
+    yes_or_no: bool = False
+    """Its texts only describe the two sides."""
+
+
+def show(signer: Signer, dispute: Dispute, room: int, prefix: str = "") -> dict[str, Any]:
+    """One clash in about `room` characters. The other side's text has the first call on them."""
+    clash = dispute.clash
+    start, end = _window(clash)
+    base, current, yours = (
+        ("…" if start else "") + text[start : len(text) - end] + ("…" if end else "")
+        for text in (clash.base, clash.current, clash.yours)
+    )
+    base = "" if base == current else base
+    least = min(len(base), 80) + min(len(yours), 80)
+    cut = len(current) > room - least
+    current = _shorten(current, room // 3) if cut else current
+    yours = _shorten(yours, room - len(current) - min(len(base), (room - len(current)) // 2))
+    base = _shorten(base, room - len(current) - len(yours))
+    cut = cut or dispute.hidden
+    name = f"{prefix[-_PREFIX_CHARS:]}{clash.name}#{_tag(signer, dispute, cut)}"
+    shown: dict[str, Any] = {"clash": name, "base": base, "current": current, "yours": yours}
+    added = not (clash.base or dispute.yes_or_no) and clash.current and clash.yours
+    flags = {"same": clash.same, "added": added and not clash.same, "cut": cut}
+    return shown | {flag: True for flag, applies in flags.items() if applies}
+
+
+def show_all(
+    signer: Signer, disputes: Iterable[tuple[str, Dispute]], room: int
+) -> list[dict[str, Any]]:
+    """As many as fit, each with a prefix for its name. The rest are left for a later call."""
+    shown: list[dict[str, Any]] = []
+    for prefix, dispute in disputes:
+        each = show(signer, dispute, max(room - _OVERHEAD - 2 * _PREFIX_CHARS, _LEAST_ROOM), prefix)
+        # One that is cut only because it came late is better shown whole, next time.
+        if shown and (room < _LEAST_ROOM or ("cut" in each and not dispute.hidden)):
+            break
+        shown.append(each)
+        texts = (each[key] for key in ("clash", "base", "current", "yours"))
+        room -= sum(map(len, texts)) + _OVERHEAD // (1 if "same" in each or "added" in each else 3)
+    return shown
+
+
+class Resolutions:
+    """The caller's resolutions, handed out to the clashes that they were really made for."""
+
+    def __init__(self, signer: Signer, resolutions: Mapping[str, Resolution]) -> None:
+        self._signer = signer
+        self._resolutions = resolutions
+        self._by_tag = {name.rpartition("#")[2]: name for name in resolutions if "#" in name}
+        self._unused = dict.fromkeys(resolutions)
+        self.accepted = 0
+
+    def take(self, dispute: Dispute, prefix: str, *, seen: bool) -> Resolution | None:
+        """`seen` says that the caller has read all of the file as it is now."""
+        if not self._resolutions:
+            return None
+        clash = dispute.clash
+        name = self._by_tag.get(_tag(self._signer, dispute, cut=False))
+        shown = name is not None
+        name = name or self._by_tag.get(_tag(self._signer, dispute, cut=True))
+        bare = (each for each in (prefix + clash.name, clash.name) if each in self._resolutions)
+        if not (name := name or next(bare, None)):
+            return None
+        self._unused.pop(name, None)
+        resolution = self._resolutions[name]
+        if not (shown or seen or resolution.take == "current"):
+            return None
+        self.accepted += 1
+        start, end = _window(clash)
+        text = resolution.text
+        if text is None or name == clash.name or not (start or end):
+            return resolution
+        # What was left out of the window is the same on every side, and stays.
+        before, after = clash.base[:start], clash.base[len(clash.base) - end :]
+        if not (text.startswith(before) and text.endswith(after)):
+            text = (
+                before
+                + text.removeprefix("…" if start else "").removesuffix("…" if end else "")
+                + after
+            )
+        return Resolution(text=text)
+
+    def has_outdated(self) -> bool:
+        """Whether a resolution is for a clash that has changed or gone. Raises for a wrong name."""
+        for name in self._unused:
+            if "#" not in name:
+                raise GateError(
+                    "invalid_arguments",
+                    f"This draft has no clash named {name[:100]!r}. Give each name as it was "
+                    "shown, with its # ending; `dry_run` shows them again.",
+                )
+        return bool(self._unused)
+
+    def remarks(self) -> str:
+        """What became of the resolutions, for a call that did not land all the same."""
+        ignored = len(self._resolutions) - len(self._unused) - self.accepted
+        remarks: list[str] = []
+        if self._unused:
+            remarks.append(" A clash that you settled has changed since it was shown.")
+        if ignored:
+            remarks.append(f" {ignored} resolutions lack their #, or overrule text that was cut.")
+        if self.accepted:
+            remarks.append(f" {self.accepted} resolutions hold: send them again with the rest.")
+        return "".join(remarks)
+
+
+def unworkable(detail: str) -> GateError:
+    return GateError("invalid_arguments", f"Those resolutions do not work. {detail}")
+
+
+def _window(clash: Clash) -> tuple[int, int]:
+    """How many characters at the start and the end are the same on all sides, and not shown."""
+    base = clash.base
+    if len(base) < _WORTH_HIDING:
+        return 0, 0
+    blocks = [trim(base, side) for side in (clash.current, clash.yours)]
+    start = min(block.old_start for block in blocks) - _MARGIN
+    end = len(base) - max(block.old_end for block in blocks) - _MARGIN
+    return (start if start > _WORTH_HIDING else 0), (end if end > _WORTH_HIDING else 0)
+
+
+def _tag(signer: Signer, dispute: Dispute, cut: bool) -> str:
+    clash = dispute.clash
+    texts = (clash.name, clash.base, clash.current, clash.yours)
+    return signer.tag("clash", dispute.path, cut, *map(len, texts), *texts, length=5)
+
+
+def _shorten(text: str, room: int) -> str:
+    return text if len(text) <= room else text[: max(0, room - 6)] + "…[cut]"

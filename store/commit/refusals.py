@@ -1,0 +1,169 @@
+"""Turns the files that were in a request's way into an error that lets its sender go on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..base.errors import Code, GateError
+from ..base.limits import CLASH_CHARS, DIFF_CHARS, MESSAGE_CHARS
+from ..base.paths import is_secret
+from ..base.records import Draft
+from ..base.signing import NEW, Receipt
+from ..base.times import iso_time
+from ..tables import drafts, versions
+from ..tables.claims import Claim
+from ..text.diff import show_diff
+from ..text.encoding import as_text
+from ..view import View
+from . import clashes
+from .stale import Stale
+
+_FILES_DETAILED = 8
+_CHARS_PER_FILE = 300
+_HOT_SECONDS = 60
+_HOT_CONFLICTS = 3
+_GRAVEST_FIRST: tuple[Code, ...] = (
+    "invalid_version",
+    "partial_read",
+    "too_large",
+    "stale_content",
+    "conflict",
+)
+
+
+class Refusal(GateError):
+    """A refusal for concurrency. Its draft has yet to be stored."""
+
+    draft: Draft | None = None
+    supersedes: Sequence[str] = ()
+    """Earlier drafts of the same work."""
+    path = ""
+
+
+def claimed(view: View, claim: Claim, draft: str | None, writer: str = "") -> Refusal:
+    what = view.access.show(claim.path) if view.access.allows(claim.path) else "A folder above it"
+    note = f" ({claim.note[:200]})" if claim.note and view.access.allows(claim.path) else ""
+    expires = iso_time(claim.expires)
+    message = f"{what} is claimed by {claim.holder}{note} until {expires}."
+    if "#" in writer:
+        message += " Your own claim has ended, or does not cover it."
+    elif writer and claim.holder.startswith(writer + "#"):
+        message += " If that is your claim, pass the holder's full name as `agent`."
+    refusal = Refusal("claimed", message, holder=claim.holder, expires=expires, draft=draft)
+    refusal.path = claim.path
+    return refusal
+
+
+def stale_files(
+    view: View,
+    refused: Sequence[Stale],
+    draft: str | None,
+    *,
+    several: bool,
+    landing: bool,
+    room: int = DIFF_CHARS + CLASH_CHARS,
+) -> Refusal:
+    """`several` says that the request named more than one path."""
+    refused = sorted(refused, key=lambda stale: _GRAVEST_FIRST.index(stale.code))
+    first, show = refused[0], view.access.show
+    code = "conflict" if landing and first.code != "too_large" else first.code
+    fields: dict[str, Any] = {"path": show(first.state.path), "draft": draft}
+    detailed = refused[:_FILES_DETAILED]
+    if code in ("invalid_version", "partial_read"):
+        message = " ".join(_cause(view, stale, []) for stale in detailed if stale.code == code)
+    else:
+        # The tools cut an error at 9,000 characters, and nothing that counts as shown may be cut.
+        room -= _CHARS_PER_FILE * (len(detailed) - 1)
+        diff_room = min(room * DIFF_CHARS // (DIFF_CHARS + CLASH_CHARS), DIFF_CHARS)
+        # Whoever lands a draft has seen the diff, or need not be its writer.
+        diff_room //= len(detailed) * (
+            4 if landing and any(each.disputes for each in refused) else 1
+        )
+        files = [_file(view, each, draft, diff_room, landing) for each in detailed]
+        message = " ".join(each.pop("cause") for each in files)
+        room -= max(0, min(len(message), MESSAGE_CHARS) - _CHARS_PER_FILE)
+        disputes = [
+            (f"{show(dispute.path)}: " if several else "", dispute)
+            for stale in refused
+            for dispute in stale.disputes
+        ]
+        room -= sum(len(each["diff"] or "") for each in files)
+        shown = clashes.show_all(view.signer, disputes, room)
+        verdicts = {stale.mergeable for stale in refused}
+        mergeable = False if False in verdicts else None if None in verdicts else True
+        fields |= files[0] | {"mergeable": mergeable, "clashes": shown}
+        if len(disputes) > len(shown):
+            fields["more_clashes"] = len(disputes) - len(shown)
+        if several:
+            fields["files"] = files
+        if code == "conflict" and not landing and _is_hot(view, first.state.path):
+            fields["hot"] = True
+    if several:
+        fields["stale"] = [show(stale.state.path) for stale in refused]
+    if rest := refused[_FILES_DETAILED:]:
+        names = ", ".join(show(stale.state.path) for stale in rest)
+        message += f" {len(rest)} more are stale: {names[:500]}{'…' if len(names) > 500 else '.'}"
+    refusal = Refusal(code, message, **fields)
+    refusal.path = first.state.path
+    return refusal
+
+
+def _file(view: View, stale: Stale, draft: str | None, room: int, landing: bool) -> dict[str, Any]:
+    state, receipt = stale.state, stale.receipt
+    with view.backend.tables() as sql:
+        agents = versions.authors(sql, state.path, receipt.number if receipt else state.number - 1)
+    diff = None
+    if stale.current is not None and not is_secret(state.path):
+        old, new = (as_text(data, stale.encoding) for data in (stale.base, stale.current))
+        diff = None if old is None or new is None else show_diff(old, new, room)
+    known = None
+    informed = diff and diff.complete and stale.single and not landing
+    if diff and informed and receipt and receipt.scope in ("whole", "own"):
+        if not diff.text and receipt.scope == "whole":
+            known = receipt
+        elif draft:
+            known = Receipt(0, "conflict", draft)
+    version = view.version(state, known) if state.kind == "file" and state.head else None
+    details: dict[str, Any] = {
+        "path": view.access.show(state.path),
+        "current_version": NEW if state.kind == "absent" else version,
+        "current_number": state.number or None,
+        "changed_by": agents[0] if agents else state.head and state.head.agent,
+        "diff": diff and diff.text,
+        "rewritable": known is not None or state.kind == "absent",
+        "cause": _cause(view, stale, agents),
+    }
+    target = stale.moved_to or (
+        receipt and view.moved_to(state.path, receipt.number or state.number)
+    )
+    if target:
+        details["moved_to"] = view.access.show(target)
+        details["cause"] = f"{details['path']} was moved to {details['moved_to']}."
+    return details
+
+
+def _cause(view: View, stale: Stale, agents: list[str]) -> str:
+    name, receipt = view.access.show(stale.state.path), stale.receipt
+    who = ", ".join(agents[:3]) + (" and others" if len(agents) > 3 else "") or "another writer"
+    if stale.code == "invalid_version":
+        return (
+            f"That is not a version of {name}. A version looks like v7-k3f9x2ab and comes from "
+            'reading this file; "new" creates one.'
+        )
+    if stale.code == "partial_read":
+        cause = f"The version is not from a read of all of {name}, so this could drop unseen text."
+        return f"{cause} {stale.reason}"
+    if stale.code == "stale_content":
+        return f"Your text for {name} is out of date: {stale.reason}."
+    if stale.state.kind == "absent" and receipt:
+        cause = f"{name} was deleted by {who}."
+    elif not receipt or not receipt.number:
+        cause = f"{name} exists already" + (f", last written by {agents[0]}." if agents else ".")
+    else:
+        cause = f"{name} was changed by {who} after v{receipt.number}."
+    return f"{cause} {stale.reason}".rstrip()
+
+
+def _is_hot(view: View, path: str) -> bool:
+    with view.backend.tables() as sql:
+        since = sql.now() - _HOT_SECONDS
+        return drafts.count_since(sql, path, since, _HOT_CONFLICTS) >= _HOT_CONFLICTS

@@ -1,0 +1,259 @@
+"""Plans the undoing of past changes, so that everyone's later edits stay.
+
+The versions are gone through newest first, each changing only where a file should end up and what
+it should hold. The files move at the end, all at once, so that swaps and rotations undo too.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from ..base.errors import GateError
+from ..base.limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES
+from ..base.paths import overlap, upwards, within
+from ..base.records import DISPLACED, REINSTATED, SEEN, Entry, State
+from ..base.requests import Revert
+from ..tables import undone, versions
+from ..tables.sql import inside
+from ..view import View, open_cursor
+from . import clashes
+from .clashes import Resolutions
+from .refusals import Refusal
+from .revert_text import Unmerger
+from .staging import StagedFile, Staging
+
+_MOST_VERSIONS = 100 * MAX_CHANGES
+
+
+def plan_revert(staging: Staging, request: Revert, room: int | None) -> None:
+    view = staging.view
+    settlement = Resolutions(view.signer, request.resolutions)
+    unmerger = Unmerger(view, settlement)
+    selected = _select(view, request)
+    with view.backend.tables() as sql:
+        staging.plan.undoes = undone.pending(sql, selected)
+    _Reverter(staging, unmerger).undo(staging.plan.undoes)
+    if settlement.has_outdated() or unmerger.disputes or unmerger.obstacles:
+        show = view.access.show
+        named = [(f"{show(each.path)}: ", each) for each in unmerger.disputes]
+        shown = clashes.show_all(view.signer, named, room or DIFF_CHARS + CLASH_CHARS - 1000)
+        stale = sorted({*(each.path for _, each in named), *unmerger.obstacles})
+        causes = "".join(f" {show(path)}: {why}" for path, why in unmerger.obstacles.items())
+        refusal = Refusal(
+            "conflict",
+            f"Later changes are in the way of the undo.{settlement.remarks()}{causes}",
+            mergeable=False,
+            clashes=shown,
+            more_clashes=len(named) - len(shown),
+            stale=list(map(show, stale)),
+            draft=None,
+        )
+        refusal.path = next(iter(stale), view.access.roots[0])
+        raise refusal
+
+
+def _select(view: View, request: Revert) -> list[Entry]:
+    """The versions to undo, newest first."""
+    access = view.access
+    conditions: list[tuple[str, list[Any]]] = [
+        ("v.action NOT IN (?,?,?)", [SEEN, DISPLACED, REINSTATED])
+    ]
+    if request.commit is not None:
+        conditions.append(("v.commit_id = ?", [request.commit]))
+    if request.by is not None:
+        conditions.append(versions.by_agent(request.by))
+    places = [request.path] if request.path else access.roots
+    if request.path or request.commit is None:
+        ranges = [inside("v.path", place) for place in places]
+        either = " OR ".join(f"v.path = ? OR ({below})" for below, _ in ranges)
+        bounds = [
+            each for place, (_, pair) in zip(places, ranges, strict=True) for each in (place, *pair)
+        ]
+        conditions.append((f"({either})", bounds))
+    with view.backend.tables() as sql:
+        if request.since:
+            conditions.append(sql.between(open_cursor(view, request.since), sql.position()))
+        clauses = " AND ".join(condition for condition, _ in conditions)
+        params = [param for _, each in conditions for param in each]
+        found = versions.select(
+            sql, f"{clauses} ORDER BY v.id DESC LIMIT ?", [*params, _MOST_VERSIONS]
+        )
+    if len(found) == _MOST_VERSIONS:
+        raise _too_many()
+    entries = [entry for entry in found if access.allows(entry.path.rstrip("/"))]
+    if not entries:
+        what = f"in commit {request.commit}" if request.commit is not None else f"by {request.by}"
+        raise GateError("not_found", f"There are no changes {what} here to undo.")
+    if request.commit is not None and len(entries) < len(found):
+        raise GateError(
+            "not_allowed",
+            "That commit also changed files out of your reach. Pass `path` to undo a part.",
+        )
+    return entries
+
+
+@dataclass(slots=True, eq=False)
+class _File:
+    copy: StagedFile
+    target: str
+    deleted: bool = False
+    """It has been deleted, so its copy is on no path yet."""
+
+
+class _Reverter:
+    def __init__(self, staging: Staging, unmerger: Unmerger) -> None:
+        self._staging = staging
+        self._view = staging.view
+        self._unmerger = unmerger
+        self._files: dict[str | int, _File] = {}
+        """By the path that each has now or, if it was deleted, by the id of that version."""
+
+    def undo(self, entries: list[Entry]) -> None:
+        folders = [entry for entry in entries if not entry.number]
+        entries = self._by_arrival(self._rename_back(entries, folders))
+        runs = _runs([entry for entry in entries if entry.number])
+        for _, commit in groupby(entries, lambda entry: entry.commit):
+            # A folder's own row takes along what its files' rows have not.
+            for entry in sorted(commit, key=lambda entry: not entry.number):
+                if entry.id in runs:
+                    self._undo_run(entry, runs[entry.id])
+                elif entry.other and not entry.number:
+                    self._undo_folder_move(entry.path.rstrip("/"), entry.other.rstrip("/"))
+        self._move_files()
+        if not self._staging.plan.moved_folders:
+            self._undo_folders(folders)
+
+    def _rename_back(self, entries: list[Entry], folders: list[Entry]) -> list[Entry]:
+        """A lone folder move is one rename, whatever is in it. Returns what is left to undo."""
+        if len(folders) != 1 or not folders[0].other:
+            return entries
+        old, new = folders[0].path.rstrip("/"), folders[0].other.rstrip("/")
+        inner = {
+            e
+            for e in entries
+            for end in (old, new)
+            for p in (e.path, e.other)
+            if p and overlap(p, end)
+        }
+        self._view.access.check_writable(new)
+        if (
+            any(entry.commit != folders[0].commit for entry in inner)
+            or self._view.state(new).kind != "folder"
+            or self._staging.is_taken(old)
+        ):
+            return entries
+        self._staging.move_folder(new, old, file_by_file=False)
+        return [entry for entry in entries if entry not in inner]
+
+    def _by_arrival(self, entries: list[Entry]) -> list[Entry]:
+        """Each move as its arrival alone, whichever half was selected."""
+        found: dict[Entry, None] = {}
+        for entry in entries:
+            if entry.number and entry.other and not entry.digest:
+                with self._view.backend.tables() as sql:
+                    entry = versions.other_half(sql, entry) or entry._replace(other=None)
+            found[entry] = None
+        return list(found)
+
+    def _undo_run(self, newest: Entry, oldest: Entry) -> None:
+        for path in filter(None, (newest.path, newest.other)):
+            self._view.access.check_writable(path)
+        with self._view.backend.tables() as sql:
+            path, removal = (
+                versions.follow(sql, newest.path, newest.number)
+                if newest.digest
+                else (newest.path, newest)
+            )
+            previous = versions.previous(sql, oldest)
+        file = self._file(path, removal)
+        if previous is None and oldest.number > 1:
+            self._unmerger.obstacles[path] = "the version before has been pruned."
+        elif (previous and previous.digest) != newest.digest:
+            self._unmerger.undo(file.copy, previous, newest)
+        if newest.other and file.target == newest.path:
+            file.target = newest.other
+
+    def _file(self, path: str, removal: Entry | None = None) -> _File:
+        key = removal.id if removal else path
+        if key not in self._files:
+            if len(self._files) == MAX_CHANGES:
+                raise _too_many()
+            self._view.access.check_writable(path)
+            # Something outside may have taken it away, unseen until now.
+            there = not removal and self._view.state(path).kind == "file"
+            copy = (
+                self._staging.copy(path)
+                if there
+                else StagedFile(State(path, "absent"), path, False)
+            )
+            self._files[key] = _File(copy, path, deleted=not there)
+        return self._files[key]
+
+    def _undo_folder_move(self, old: str, new: str) -> None:
+        for path, child in self._view.walk(new):
+            if child.kind == "file" and self._view.access.allows(path):
+                self._file(path)
+        for file in self._files.values():
+            if within(file.target, new):
+                file.target = old + file.target[len(new) :]
+
+    def _move_files(self) -> None:
+        staging = self._staging
+        existing = [file for file in self._files.values() if file.copy.exists]
+        moving = [file for file in existing if file.deleted or file.target != file.copy.path]
+        for file in moving:
+            if not file.deleted:
+                staging.lift(file.copy)
+        for file in moving:
+            above = (self._view.state(path, lazy=True) for path in self._reach(file.target))
+            if staging.is_taken(file.target) or any(state.kind == "file" for state in above):
+                self._unmerger.obstacles[file.target] = "the path is taken."
+            elif file.deleted:
+                staging.copy(file.target).put(file.copy.read())
+                staging.copy(file.target).actions.append("revert")
+            else:
+                staging.place(file.copy, file.target)
+
+    def _reach(self, path: str) -> list[str]:
+        """The folders above a path that are served."""
+        return [each for each in upwards(path)[1:] if self._view.access.serves(each)]
+
+    def _undo_folders(self, folders: Sequence[Entry]) -> None:
+        staging, view = self._staging, self._view
+        wanted: dict[str, bool] = {}
+        for entry in folders:
+            if entry.other:
+                old, new = entry.path.rstrip("/"), entry.other.rstrip("/")
+                inner = (path for path, child in view.walk(new) if child.kind == "folder")
+                for path in (new, *inner):
+                    wanted[path], wanted[old + path[len(new) :]] = False, True
+            else:
+                wanted[entry.path.rstrip("/")] = entry.action == "rmdir"
+        for path in sorted(filter(view.access.allows, wanted), reverse=True):
+            if wanted[path] and not staging.is_taken(path) and view.state(path).kind == "absent":
+                staging.make_folder(path)
+            elif (
+                not wanted[path] and view.state(path).kind == "folder" and not staging.left_in(path)
+            ):
+                staging.remove_folder(path)
+
+
+def _runs(entries: Sequence[Entry]) -> dict[int, Entry]:
+    """A file's consecutive versions are undone as one: each run's oldest, by its newest's id."""
+    runs: dict[int, Entry] = {}
+    newest: dict[str, int] = {}
+    for entry in entries:
+        later = runs.get(newest.get(entry.path, 0))
+        joins = later and later.number == entry.number + 1 and entry.digest
+        if not (later and joins and not entry.other and not later.other):
+            newest[entry.path] = entry.id
+        runs[newest[entry.path]] = entry
+    return runs
+
+
+def _too_many() -> GateError:
+    return GateError(
+        "too_large",
+        f"One commit holds {MAX_CHANGES} changes. Narrow the undo with `path` or `since`.",
+    )

@@ -1,0 +1,181 @@
+"""A change that was made from an older version: merged into the file as it is, or a clash."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..base.errors import Code, GateError
+from ..base.limits import MAX_MERGE_BYTES, PAGE_CHARS
+from ..base.paths import is_secret
+from ..base.records import State
+from ..base.requests import Resolution
+from ..base.signing import Receipt
+from ..merge import Clash, merge
+from ..text.diff import show_diff
+from ..text.encoding import as_text, form_of
+from ..text.endings import conform
+from .clashes import Dispute, Resolutions, unworkable
+from .staging import StagedFile
+
+WHOLE_FILE = "file"
+
+
+@dataclass(slots=True)
+class Stale:
+    """A file whose version did not allow the change as it was sent."""
+
+    code: Code
+    state: State
+    """The file that the version was given for."""
+    receipt: Receipt | None
+    base: bytes | None
+    """What the caller started from; None where that is not known."""
+    current: bytes | None
+    encoding: str | None = None
+    reason: str = ""
+    rebased: bool = False
+    """The copy holds the caller's changes to `base`, and not to the current bytes."""
+    earlier: int = 0
+    """How many changes the copy had before the first stale one."""
+    replaced: bool = False
+    """Another file has taken the path, so nothing may be merged into it."""
+    may_merge: bool = False
+    moved_to: str | None = None
+    single: bool = True
+    """The request names the file once, so its draft can anchor a version."""
+    mergeable: bool | None = False
+    stuck: bool = False
+    """No resolution could land it."""
+    disputes: list[Dispute] = field(default_factory=list[Dispute])
+
+
+class Reconciler:
+    """Sets each stale file's `mergeable` and `disputes`, and its copy to what would land."""
+
+    def __init__(self, settlement: Resolutions, stale: Stale, prefix: str, *, seen: bool) -> None:
+        self._settlement = settlement
+        self._stale = stale
+        self._prefix = prefix
+        self._seen = seen
+        self._path = stale.moved_to or stale.state.path
+
+    @cached_property
+    def _base(self) -> str | None:
+        return self._text(self._stale.base)
+
+    @cached_property
+    def _current(self) -> str | None:
+        return self._text(self._stale.current)
+
+    def _text(self, data: bytes | None) -> str | None:
+        hidden = is_secret(self._path) or len(data or b"") > MAX_MERGE_BYTES
+        return None if hidden else as_text(data, self._stale.encoding)
+
+    def change(self, copy: StagedFile, *, landing: bool) -> None:
+        stale, yours = self._stale, copy.read()
+        actions = set(copy.actions[stale.earlier :])
+        harmless = stale.code == "conflict" and actions <= {"append", "move"} and not stale.replaced
+        if (
+            harmless
+            or (stale.current == stale.base and stale.rebased)
+            or stale.current is yours is None
+        ):
+            stale.mergeable = True
+        elif yours is None:
+            if resolution := self._decide("delete", "(delete the file)"):
+                copy.put(stale.current if resolution.take == "current" else None)
+        elif not self._merge(copy, yours):
+            self._replace(copy, yours)
+            if stale.mergeable is None and not landing:
+                stale.disputes.clear()
+
+    def dependency(self) -> None:
+        """Never merged: only the caller can tell whether its changes still hold."""
+        stale = self._stale
+        if stale.base is not None and stale.base == stale.current:
+            stale.mergeable = True
+        elif (resolution := self._decide("depends_on", "(land the commit anyway)")) and (
+            resolution.take == "current"
+        ):
+            raise GateError(
+                "invalid_arguments",
+                "A changed dependency takes only `yours`, which lands the commit anyway. If the "
+                "commit no longer holds, leave the draft and send a new one.",
+            )
+
+    def _merge(self, copy: StagedFile, data: bytes) -> bool:
+        """False where the file can only be taken or left as a whole."""
+        stale = self._stale
+        # Two files that were made under one name are rivals, and not two parts of one.
+        if stale.replaced or not (stale.rebased and stale.receipt and stale.receipt.number):
+            return False
+        if max(len(each or b"") for each in (stale.base, stale.current, data)) > MAX_MERGE_BYTES:
+            stale.reason, stale.mergeable = "The file is too large to merge.", None
+            return False
+        base, current = self._base, self._current
+        yours = self._text(data)
+        if base is None or current is None or yours is None:
+            return False
+        name = self._path.rpartition("/")[2]
+        result = merge(name, base, current, yours)
+        if result.problem:
+            stale.reason = result.detail
+            stale.mergeable = None if result.problem == "too_costly" else False
+            if result.problem == "too_deep" and stale.may_merge:
+                stale.code = "too_large"
+            return False
+        if result.clashes:
+            chosen = {
+                c.name: r for c in result.clashes if (r := self._resolution(Dispute(self._path, c)))
+            }
+            if stale.disputes:
+                return True
+            result = merge(name, base, current, yours, chosen)
+        if result.text is None:
+            raise unworkable(result.detail)
+        copy.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))
+        stale.mergeable = True
+        return True
+
+    def _replace(self, copy: StagedFile, data: bytes) -> None:
+        stale = self._stale
+        current = "" if stale.current is None else self._current
+        yours = self._text(data)
+        # With no base to go by, the clash is shown around what would change in the file.
+        base = self._base if stale.rebased and self._base and not stale.replaced else current
+        texts = (_describe(current, stale.current), _describe(yours, data))
+        clash = Clash(WHOLE_FILE, base or "", *texts, same=data == stale.current)
+        if resolution := self._resolution(Dispute(self._path, clash, hidden=current is None)):
+            stale.mergeable = True
+            if resolution.text is not None:
+                text = conform(resolution.text, current or yours or "")
+                copy.put(form_of(data[:3], stale.encoding).encode(text))
+            elif resolution.take == "current":
+                copy.put(stale.current)
+
+    def _decide(self, name: str, yours: str) -> Resolution | None:
+        """A clash that is a yes or a no. Its `current` is what others did."""
+        stale = self._stale
+        if stale.current is None:
+            current, hidden = "(the file is gone)", False
+        elif self._current is None:
+            current, hidden = _describe(None, stale.current), True
+        else:
+            diff = show_diff(self._base or "", self._current, PAGE_CHARS)
+            current, hidden = diff.text, not diff.complete
+        resolution = self._resolution(
+            Dispute(self._path, Clash(name, "", current, yours), hidden, yes_or_no=True)
+        )
+        if resolution and resolution.text is not None:
+            raise GateError("invalid_arguments", f"The clash {name} needs `take`, not `text`.")
+        stale.mergeable = resolution is not None
+        return resolution
+
+    def _resolution(self, dispute: Dispute) -> Resolution | None:
+        resolution = self._settlement.take(dispute, self._prefix, seen=self._seen)
+        if resolution is None:
+            self._stale.disputes.append(dispute)
+        return resolution
+
+
+def _describe(text: str | None, data: bytes | None) -> str:
+    return f"({len(data or b'')} bytes, not shown)" if text is None else text

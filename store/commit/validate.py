@@ -1,0 +1,85 @@
+"""What a request must satisfy before any file is looked at."""
+
+from typing import TypeVar
+
+from ..access import Access
+from ..base.errors import GateError
+from ..base.limits import (
+    MAX_AGENT_CHARS,
+    MAX_CHANGES,
+    MAX_FILE_BYTES,
+    MAX_NOTE_CHARS,
+    MIN_KEY_CHARS,
+)
+from ..base.records import OUTSIDE, Actor
+from ..base.requests import Batch, Change, Dependency, Request, Revert
+from ..base.signing import NEW
+from ..text.encoding import BASE64, Form
+
+R = TypeVar("R", bound=Request)
+_MAX_KEY_CHARS = 200
+
+
+def check_agent(agent: str) -> None:
+    if not 0 < len(agent) <= MAX_AGENT_CHARS or not agent.isprintable() or agent == OUTSIDE:
+        raise GateError(
+            "invalid_arguments",
+            f"`agent` is a name of 1 to {MAX_AGENT_CHARS} printable characters, other than "
+            f"{OUTSIDE}.",
+        )
+
+
+def check_note(note: str | None) -> None:
+    if note and (len(note) > MAX_NOTE_CHARS or "\0" in note):
+        raise GateError(
+            "invalid_arguments", f"`note` has at most {MAX_NOTE_CHARS} characters, and no NUL."
+        )
+
+
+def check_actor(actor: Actor) -> None:
+    check_agent(actor.agent)
+    check_note(actor.note)
+    key = actor.key
+    if key is not None and not (MIN_KEY_CHARS <= len(key) <= _MAX_KEY_CHARS and key.isprintable()):
+        raise GateError(
+            "invalid_arguments",
+            f"`idempotency_key` needs {MIN_KEY_CHARS} to {_MAX_KEY_CHARS} characters, or agents "
+            "would collide. Use a UUID.",
+        )
+
+
+def with_real_paths(access: Access, request: R, *, reading: bool = False) -> R:
+    if isinstance(request, Batch):
+        if not request.changes:
+            raise GateError("invalid_arguments", "`changes` is empty.")
+        if max(len(request.changes), len(request.depends_on)) > MAX_CHANGES:
+            raise GateError(
+                "too_large", f"One commit holds at most {MAX_CHANGES} changes. Split it."
+            )
+        changes = tuple(_change(access, change, reading) for change in request.changes)
+        read = tuple(
+            Dependency(access.resolve(path), version) for path, version in request.depends_on
+        )
+        return request._replace(changes=changes, depends_on=read)
+    if isinstance(request, Revert):
+        if request.commit is None and not request.by:
+            raise GateError("invalid_arguments", "Give `commit`, or `by` with an agent's name.")
+        return request._replace(path=request.path and access.resolve(request.path, above=True))
+    return request
+
+
+def _change(access: Access, change: Change, reading: bool) -> Change:
+    most = MAX_FILE_BYTES * 7 // 5 if change.encoding == BASE64 else MAX_FILE_BYTES
+    if len(change.content) > most:
+        raise GateError("too_large", "`content` is over 64 MB, the limit for a guarded file.")
+    if len(change.edits) > MAX_CHANGES:
+        raise GateError("too_large", f"One call holds at most {MAX_CHANGES} edits. Split it.")
+    for text in (change.content, *(text for edit in change.edits for text in edit[:2])):
+        if not text.isascii():
+            Form().encode(text)  # Raises for a lone surrogate, which only Python callers can send.
+    if change.action in ("write", "restore") and change.expected_version is None:
+        change = change._replace(expected_version=NEW)  # There is no unconditional write.
+    if change.action in ("move", "delete") and not reading:
+        destination = change.destination and access.resolve_itself(change.destination)
+        return change._replace(path=access.resolve_itself(change.path), destination=destination)
+    return change._replace(path=access.resolve(change.path, write=not reading))

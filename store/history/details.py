@@ -1,0 +1,199 @@
+"""What a person looks over: diffs of any size, waiting drafts, claims and undone work, as JSON."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import receipts
+from ..access import Access
+from ..base.errors import GateError
+from ..base.paths import is_secret, overlap, within
+from ..base.records import Entry
+from ..base.requests import Change, Committed
+from ..base.times import iso_time
+from ..tables import claims, drafts, versions
+from ..tables.sql import Sql, inside, marks
+from ..text import content
+from ..text.diff import show_diff
+from ..text.edits import NoMatch
+from ..text.encoding import as_text
+from ..view import View
+from .log import Query, draft_fields, list_history, version_before, version_fields
+
+_VERSIONS_SEARCHED = 200
+_DRAFT_CONTEXT = 5
+
+
+def check_known(access: Access, path: str) -> None:
+    """A mistyped path must not pass for one where nothing has happened."""
+    if access.backend.details([path])[0] is None:
+        below, bounds = inside("path", path)
+        with access.backend.tables() as sql:
+            for table in ("versions", "draft_paths", "claims"):
+                query = f"SELECT 1 FROM {table} WHERE path = ? OR ({below}) LIMIT 1"
+                if sql.rows(query, [path, *bounds]):
+                    return
+        name = access.show(path)
+        raise GateError("not_found", f"{name} does not exist, and has no history.")
+
+
+def version_at(view: View, path: str, number: int | None) -> Entry:
+    """By default the newest. It may be a removal, or lie under an earlier name."""
+    state = view.state(path, lazy=True)
+    if not state.head or state.kind == "folder":
+        raise view.missing(state)
+    return state.head if number is None else view.version_at(state, number)
+
+
+def compare(
+    view: View, old: Entry | None, new: Entry, room: int, encoding: str | None = None
+) -> dict[str, Any]:
+    """Where there can be no `diff`, `reason` says why."""
+    show = view.access.show
+    hidden = not view.access.allows(old.path) if old else new.number > 1
+    fields: dict[str, Any] = {
+        "path": show(new.path),
+        "number": new.number,
+        "from_path": show(old.path) if old and not hidden else None,
+        "from_number": old.number if old and not hidden else None,
+        "diff": None,
+    }
+    if hidden:
+        return fields | {"reason": "The version before it is pruned, or out of reach."}
+    if old and old.digest == new.digest:
+        return fields | {"diff": ""}
+    sides = [view.text_of(each) if each and each.digest else b"" for each in (old, new)]
+    if None in sides:
+        return fields | {"reason": "The text is not kept."}
+    before, after = (as_text(data, encoding) for data in sides)
+    if before is None or after is None:
+        return fields | {"reason": f"It is not {encoding or 'UTF-8'} text."}
+    return fields | {"diff": show_diff(before, after, room, context=3).text}
+
+
+def commit_diffs(
+    view: View, commit: int, room: int, place: str | None = None
+) -> list[dict[str, Any]]:
+    """Each file that a commit changed, while there is room. A move counts once."""
+    with view.backend.tables() as sql:
+        entries = versions.select(sql, "v.commit_id = ? ORDER BY v.id", [commit])
+    entries = [each for each in entries if view.access.allows(each.path.rstrip("/"))]
+    entries = [each for each in entries if not place or within(each.path, place)]
+    if not entries:
+        raise GateError("not_found", f"There is no commit {commit} here.")
+    files: list[dict[str, Any]] = []
+    for entry in entries:
+        if entry.number and (entry.digest or not entry.other) and room > 0:
+            files.append(compare(view, version_before(view, entry), entry, max(room, 200)))
+            room -= 100 + len(files[-1]["diff"] or "")
+    return files
+
+
+def waiting_drafts(view: View, places: Sequence[str], limit: int) -> list[dict[str, Any]]:
+    with view.backend.tables() as sql:
+        found = {each.id: each for place in places for each in drafts.waiting(sql, place, limit)}
+    reached = [each for each in found.values() if all(map(view.access.allows, each.paths))]
+    reached.sort(key=lambda each: -each.time)
+    return [draft_fields(each, view.access.show) for each in reached[:limit]]
+
+
+def landings(sql: Sql, names: Sequence[str]) -> dict[str, int | None]:
+    """For those of the drafts that are still kept, the commit that settled each, if any."""
+    query = f"SELECT id, COALESCE(landed, superseded) FROM drafts WHERE id IN ({marks(names)})"
+    return dict(sql.rows(query, names)) if names else {}
+
+
+def live_claims(view: View, places: Sequence[str]) -> list[dict[str, Any]]:
+    with view.backend.tables() as sql:
+        found = claims.live(sql)
+    return [
+        {
+            "path": view.access.show(claim.path),
+            "holder": claim.holder,
+            "note": claim.note,
+            "expires": iso_time(claim.expires),
+            "granted": bool(claim.granted),
+        }
+        for claim in found
+        if view.access.allows(claim.path) and any(overlap(claim.path, each) for each in places)
+    ]
+
+
+def undone_work(view: View, place: str) -> list[dict[str, Any]]:
+    """Of the latest versions, those that undid another agent's change."""
+    try:
+        listed = list_history(view, place, Query(_VERSIONS_SEARCHED)).versions
+    except GateError as error:
+        if error.code != "not_found":
+            raise
+        return []
+    return [version_fields(each, view.access.show) for each in listed if each.undid]
+
+
+def draft_details(view: View, name: str, room: int) -> dict[str, Any]:
+    """A draft. Each change has a diff from what its writer had read, and one from the file now."""
+    found = view.draft(name) if name.isprintable() else None
+    if not found or not all(map(view.access.allows, found[0].paths)):
+        raise GateError("not_found", f"There is no draft {name[:40]!r} here. Drafts last 30 days.")
+    draft, batch = found
+    changes = [_change(view, each, room // len(batch.changes)) for each in batch.changes]
+    return draft_fields(draft, view.access.show) | {"landed": draft.landed, "changes": changes}
+
+
+def _change(view: View, change: Change, room: int) -> dict[str, Any]:
+    state = view.state(change.path)
+    receipt = view.receipt(state, change.expected_version or "")
+    # It would land in the file that it was written for, and not in one that has taken its path.
+    moved_to = view.moved_to(change.path, receipt.number) if receipt and receipt.number else None
+    target = view.state(moved_to) if moved_to else state
+    now = (target.data if target.kind == "file" else b"") if target.kind != "folder" else None
+    base = receipts.base_of(view, state, receipt) if receipt else now
+    old, current, yours = (
+        None if is_secret(change.path) or is_secret(target.path) else as_text(data, change.encoding)
+        for data in (base, now, _outcome(view, change, base))
+    )
+    beside = None
+    if current is not None and yours is not None:
+        beside = show_diff(current, yours, room, context=_DRAFT_CONTEXT).text
+    if yours is None and change.edits and not is_secret(change.path):
+        # Its edits do not apply to any text at hand, so they are shown by themselves.
+        old = "\n…\n".join(edit.old_text for edit in change.edits)
+        yours = "\n…\n".join(edit.new_text for edit in change.edits)
+    show = view.access.show
+    return {
+        "action": change.action,
+        "path": show(change.path),
+        "destination": change.destination and show(change.destination),
+        "base_number": receipt.number if receipt else None,
+        "moved_to": moved_to and show(moved_to),
+        "current_number": target.number or None,
+        "diff": None if yours is None else show_diff(old or "", yours, room, context=3).text,
+        "diff_from_current": beside,
+    }
+
+
+def _outcome(view: View, change: Change, base: bytes | None) -> bytes | None:
+    try:
+        if change.action == "write":
+            return content.written(change, base or b"", "")
+        if change.action == "restore":
+            return view.past(view.state(change.path), change.number or 0)[1]
+        if base is not None and change.action == "edit":
+            return content.edited(change, base, "")[0]
+        if base is not None and change.action == "append":
+            return base + content.appended(change, base[:3], base[-content.APPEND_CONTEXT :], "")
+    except (GateError, NoMatch):
+        return None
+    return b"" if change.action == "delete" else None
+
+
+def commit_fields(result: Committed, show: Callable[[str], str]) -> dict[str, Any]:
+    """A restore's or a revert's result, with the field names that the tools use."""
+    files = [
+        {"path": show(each.path), "version": each.version, "number": each.number}
+        | {"action": each.action}
+        | ({"moved_from": show(each.moved_from)} if each.moved_from else {})
+        | ({"diff": each.diff} if each.diff else {})
+        for each in result.files
+    ]
+    only = files[0] if len(files) == 1 else {}
+    return only | {"commit": result.commit, "files": files, "nothing_landed": result.nothing_landed}

@@ -1,0 +1,292 @@
+"""Lists the versions of a file or a folder, and the drafts that wait there."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import chain
+from typing import Any, NamedTuple
+
+from ..base.limits import PAGE_CHARS
+from ..base.paths import outermost
+from ..base.records import SEEN, Draft, Entry
+from ..base.signing import Receipt
+from ..base.times import iso_time
+from ..tables import drafts, versions
+from ..tables.sql import inside
+from ..text.diff import show_diff
+from ..text.encoding import as_text
+from ..view import View, open_cursor
+from .overwritten import Loss, LossFinder
+
+_DEFAULT_LIMIT = 20
+_DEFAULT_LIMIT_SINCE = 100
+_DRAFTS_LISTED = 20
+_CHARS_A_VERSION = 170
+_LEAST_DIFF = 200
+_DIFFED_BYTES = 256 * 1024 * 1024
+_STRETCH = 2000
+_NO_END = 1 << 62
+
+_Condition = tuple[str, list[Any]]
+
+
+class Query(NamedTuple):
+    limit: int | None = None
+    before: int | None = None
+    """For a file, a number. For a folder, what an earlier listing gave."""
+    since: str | None = None
+    agent: str | None = None
+    diff: bool = False
+    flags: bool = True
+    """Whether to look for changes that were undone, which takes reading their texts."""
+    scan: bool = True
+    """Whether to look for changes from outside first."""
+
+
+@dataclass(slots=True)
+class Listed:
+    entry: Entry
+    version: str | None
+    undid: list[Loss]
+    diff: str | None = None
+
+
+@dataclass(slots=True)
+class History:
+    versions: list[Listed]
+    conflicts: list[Draft]
+    cursor: str
+    before: int | None
+    """Where there are older versions, the `before` that lists them."""
+    partial: bool = False
+    """Some files have yet to be looked at for changes from outside."""
+
+
+def list_history(view: View, path: str | None, query: Query) -> History:
+    access, backend = view.access, view.backend
+    since = query.since and open_cursor(view, query.since)
+    places = [path] if path else list(access.roots)
+    state = view.state(path, lazy=True) if path and access.allows(path) else None
+    is_file = state is not None and state.kind != "folder" and state.head is not None
+    scans = [backend.refresh(place, access.serves) for place in places if query.scan]
+    with backend.tables() as sql:
+        position = sql.position()
+        period = sql.between(since or None, position)
+        waiting = [
+            each for place in places for each in drafts.waiting(sql, place, 10 * _DRAFTS_LISTED)
+        ]
+    reachable = {each.id: each for each in waiting if all(map(access.allows, each.paths))}
+    conflicts = [each for each in reachable.values() if _is_by(each.agent, query.agent)]
+    conflicts = sorted(conflicts, key=lambda each: -each.time)[:_DRAFTS_LISTED]
+
+    limit = query.limit or (_DEFAULT_LIMIT_SINCE if since else _DEFAULT_LIMIT)
+    if path and is_file:
+        found = _of_file(view, path, query, period if since else None)
+    else:
+        found = _of_folders(view, places, query, period, min(limit + 1, 1000))
+    entries: list[Entry] = []
+    room = PAGE_CHARS - sum(_CHARS_A_VERSION + len(each.paths[0]) for each in conflicts)
+    more = False
+    for entry in found:
+        cost = _CHARS_A_VERSION + len(
+            entry.path + entry.agent + (entry.note or "") + (entry.other or "")
+        )
+        crowded = not query.limit and room - cost < (PAGE_CHARS // 2 if query.diff else 0)
+        if more := bool(entries) and (len(entries) == limit or crowded):
+            break
+        entries.append(entry)
+        room -= cost
+    if (
+        state
+        and state.kind == "absent"
+        and not (is_file or entries or conflicts or any(query[1:4]))
+    ):
+        raise view.missing(state)
+
+    finder = LossFinder(view)
+    listed = [
+        Listed(
+            _within_reach(view, entry),
+            _version(view, entry),
+            finder.undone_by(entry) if query.flags else [],
+        )
+        for entry in entries
+    ]
+    if query.diff:
+        _add_diffs(view, listed, max(room, PAGE_CHARS // 2))
+    before = (entries[-1].number if is_file else entries[-1].id) if more else None
+    # A listing checks only its own path, so its cursor knows nothing of new files around that.
+    reach = len(path or "") if is_file or path not in access.roots else 0
+    narrower = query.scan and bool(query.since and int(query.since.split("_")[1]) > reach)
+    cursor = view.signer.cursor("history", position, reach)
+    return History(listed, conflicts, cursor, before, False in scans or narrower)
+
+
+def version_before(view: View, entry: Entry) -> Entry | None:
+    with view.backend.tables() as sql:
+        return versions.previous(sql, entry)
+
+
+def version_diff(view: View, entry: Entry, room: int) -> str | None:
+    """What a version changed. None where either text is not kept, or is not text."""
+    if not entry.number or entry.action == SEEN or (entry.other and not entry.digest):
+        return None
+    previous = version_before(view, entry)
+    if not (view.access.allows(previous.path) if previous else entry.number == 1):
+        return None
+    old, new = (
+        as_text(view.text_of(each)) if each and each.digest else "" for each in (previous, entry)
+    )
+    return None if old is None or new is None else show_diff(old, new, room).text
+
+
+def version_fields(listed: Listed, show: Callable[[str], str]) -> dict[str, Any]:
+    """A version as JSON, the same for tools, commands and the page."""
+    entry = listed.entry
+    optional = {
+        "moved_from" if entry.digest else "moved_to": entry.other and show(entry.other),
+        "undid": [loss._asdict() for loss in listed.undid] or None,
+        "diff": listed.diff,
+    }
+    return {
+        "path": show(entry.path),
+        "version": listed.version,
+        "number": entry.number or None,
+        "commit": entry.commit or None,
+        "time": iso_time(entry.time),
+        "agent": entry.agent,
+        "action": entry.action,
+        "note": entry.note,
+        "size": entry.size,
+    } | {name: value for name, value in optional.items() if value is not None}
+
+
+def draft_fields(draft: Draft, show: Callable[[str], str]) -> dict[str, Any]:
+    return {
+        "draft": draft.id,
+        "path": show(draft.paths[0]),
+        "agent": draft.agent,
+        "time": iso_time(draft.time),
+        "error": draft.error,
+        "size": draft.size,
+    } | ({"note": draft.note[:200]} if draft.note else {})
+
+
+def _of_file(view: View, path: str, query: Query, period: _Condition | None) -> Iterator[Entry]:
+    before = query.before or _NO_END
+    with view.backend.tables() as sql:
+        if period:
+            clauses = f"v.path = ? AND v.number < ? AND {period[0]} ORDER BY v.number DESC"
+            found = iter(versions.select(sql, clauses, [path, before, *period[1]]))
+        else:
+            # Older pages may lie under an earlier name, so the walk starts where the names part.
+            exists = versions.at(sql, path, before)
+            found = versions.lineage(sql, path, before + 1 if exists else _NO_END)
+        for entry in found:
+            if not view.access.allows(entry.path):
+                return
+            if entry.number < before and _is_by(entry.agent, query.agent):
+                yield entry
+
+
+def _of_folders(
+    view: View, folders: Sequence[str], query: Query, period: _Condition, batch: int
+) -> Iterator[Entry]:
+    """Newest first, at a cost that does not grow with the history.
+
+    A busy folder's versions are among the store's newest, so those are scanned first. A quiet
+    one's may lie anywhere, and are found from its files' heads.
+    """
+    if not query.since:
+        period = (f"({period[0]}) IS TRUE", period[1])  # Too wide a range to search by.
+    wanted = [("v.action != ?", [SEEN]), period]
+    wanted += [versions.by_agent(query.agent)] if query.agent else []
+    with view.backend.tables() as sql:
+        newest = sql.rows("SELECT COALESCE(MAX(id), 0) FROM versions")[0][0]
+    before = min(query.before or newest + 1, newest + 1)
+    floor = 0 if query.since else max(0, before - _STRETCH)
+    # Joining '' to a column keeps the planner off that column's index.
+    stretch = [*wanted, _below("v.path || ''", folders)]
+    stretch += [("v.id >= ?", [floor])] if floor else []
+    found = _descending(view, stretch, "id", before, batch)
+    if floor and query.agent:
+        # Most files may have none of this agent's, and asking each would cost more than a sort.
+        older = _descending(view, [*wanted, _below("v.path", folders)], "id", floor, batch)
+        found = chain(found, older)
+    elif floor:
+        found = chain(found, _file_by_file(view, folders, [*wanted, ("v.id + 0 < ?", [floor])]))
+    return (entry for entry in found if view.access.allows(entry.path.rstrip("/")))
+
+
+def _file_by_file(view: View, folders: Sequence[str], wanted: list[_Condition]) -> Iterator[Entry]:
+    """Merges the files' histories, and opens each only once its head's turn has come."""
+    below, bounds = _below("h.path", folders)
+    with view.backend.tables() as sql:
+        unopened = sql.rows(
+            "SELECT h.version, h.path FROM heads h JOIN versions v ON v.id = h.version"
+            f" WHERE ({below}) AND v.action != ? ORDER BY h.version + 0",
+            [*bounds, SEEN],
+        )
+    heap: list[tuple[int, Entry, Iterator[Entry]]] = []
+
+    def take_next(entries: Iterator[Entry]) -> None:
+        if entry := next(entries, None):
+            heappush(heap, (-entry.id, entry, entries))
+
+    for folder in outermost(folders):
+        own_rows: list[_Condition] = [*wanted, inside("v.path", folder), ("v.number IS NULL", [])]
+        take_next(_descending(view, own_rows, "id", _NO_END, 50, order="v.id + 0"))
+    while heap or unopened:
+        if unopened and (not heap or unopened[-1][0] > heap[0][1].id):
+            own = [*wanted, ("v.path = ?", [unopened.pop()[1]])]
+            take_next(_descending(view, own, "number", _NO_END, 4))
+        else:
+            _, entry, rest = heappop(heap)
+            yield entry
+            take_next(rest)
+
+
+def _descending(
+    view: View, conditions: list[_Condition], key: str, before: int, batch: int, order: str = ""
+) -> Iterator[Entry]:
+    column = order or f"v.{key}"
+    clauses = " AND ".join(f"({condition})" for condition, _ in conditions)
+    clauses += f" AND {column} < ? ORDER BY {column} DESC LIMIT ?"
+    params = [param for _, each in conditions for param in each]
+    while True:
+        with view.backend.tables() as sql:
+            found = versions.select(sql, clauses, [*params, before, batch])
+        yield from found
+        if len(found) < batch:
+            return
+        before, batch = getattr(found[-1], key), min(4 * batch, 5000)
+
+
+def _below(column: str, folders: Sequence[str]) -> _Condition:
+    ranges = [inside(column, folder) for folder in folders]
+    return " OR ".join(each for each, _ in ranges), [bound for _, pair in ranges for bound in pair]
+
+
+def _add_diffs(view: View, listed: list[Listed], room: int) -> None:
+    budget = _DIFFED_BYTES
+    for index, each in enumerate(listed):
+        if room >= _LEAST_DIFF and budget > 0:
+            fair = max(_LEAST_DIFF, room // min(4, len(listed) - index))
+            each.diff = version_diff(view, each.entry, fair * 9 // 10)
+            room -= len(each.diff or "") * 10 // 9
+            budget -= each.entry.size
+
+
+def _version(view: View, entry: Entry) -> str | None:
+    if not entry.number:
+        return None
+    return view.signer.version(entry.path, entry.digest, Receipt(entry.number, "partial"))
+
+
+def _within_reach(view: View, entry: Entry) -> Entry:
+    hidden = entry.other and not view.access.allows(entry.other.rstrip("/"))
+    return entry._replace(other=None) if hidden else entry
+
+
+def _is_by(name: str, agent: str | None) -> bool:
+    return not agent or name == agent or name.startswith((agent + "#", agent + ":"))

@@ -1,0 +1,258 @@
+"""JSON splits into members by key and items by id, and JSON Lines into records."""
+
+import json
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, cast
+
+from ...text.diff import Block, trim
+from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp
+from ..units import Split, Units, as_whole, dotted, record_keys, sure_id
+from .rows import line_units
+
+_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_KEY = re.compile(rf"({_STRING})[ \t\r\n]*:[ \t\r\n]*")
+_SPACE = re.compile(r"[ \t\r\n]*")
+_GAP = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*|([\]}]))")
+_WINDOW = 200_000  # characters given to one call of the decoder, which holds the GIL
+_STRIDE = 32
+_WHOLE_RECORDS = 5000
+_NO_FIELDS: Mapping[str, object] = {}
+
+_scan: Callable[[str, int], tuple[object, int]] = cast(Any, json.JSONDecoder()).scan_once
+
+
+@dataclass
+class _Container:
+    """The members or items of one object or array. `gaps` are those after each of them."""
+
+    source: str
+    end: int = 0
+    starts: list[int] = field(default_factory=list[int])
+    texts: list[str] = field(default_factory=list[str])
+    gaps: list[str] = field(default_factory=list[str])
+    keys: list[str] = field(default_factory=list[str])
+    values: list[object] = field(default_factory=list[object])
+
+
+class _Reader:
+    """Splits the versions of one document, decoding what they share only once."""
+
+    def __init__(self) -> None:
+        self._large: dict[str, tuple[_Container, int]] = {}  # by their text, with their offset
+        self._seen: dict[str, tuple[_Container, int]] = {}  # some units, with their index
+        self._ids: dict[str, dict[object, object]] = {}  # records cut down to one field
+
+    def split(self, texts: Sequence[str], budget: Budget) -> Split | Literal["whole"]:
+        """Splits values, or members by their values. Raises ValueError unless they are JSON."""
+        starts = [_value_start(text) for text in texts]
+        brackets = {text[at : at + 1] for text, at in zip(texts, starts, strict=True)} - {""}
+        if brackets not in ({"{"}, {"["}):
+            return "whole"
+        versions: list[Units] = []
+        records: list[list[Mapping[str, object]]] = []
+        for text, at in zip(texts, starts, strict=True):
+            if at == len(text):  # the file did not exist yet
+                versions.append(Units([], ["{}" if "{" in brackets else "[]"], []))
+                records.append([])
+                continue
+            found, origin = self._large.get(text[at:]) or (self._read(text, at, 0, budget), at)
+            rest = text[found.end - origin + at :]
+            if rest.strip(" \t\r\n"):
+                raise ValueError("text after the value")
+            gaps = [text[: found.starts[0] - origin + at], *found.gaps] if found.texts else [text]
+            gaps[-1] += rest if found.texts else ""
+            versions.append(Units(found.texts, gaps, found.keys))
+            records.append(_records(found.values) if "[" in brackets else [])
+        keys = (
+            [units.keys for units in versions] if "{" in brackets else record_keys(records, budget)
+        )
+        opening = next((units.gaps[0] for units in versions if units.texts), "")
+        indent = opening[len(opening.rstrip()) :]
+        return Split(
+            _with_keys(versions, keys),
+            self.split,
+            dotted,
+            glue="," + (indent or " " * any('": ' in text[:200] for text in texts)),
+            tidy=_tidy_member if "{" in brackets else _tidy_item,
+            by_lines=False,
+            only_appends=keys is None,
+        )
+
+    def _read(self, text: str, at: int, depth: int, budget: Budget) -> _Container:
+        if depth > MAX_DEPTH:
+            raise GiveUp("too_deep", TOO_DEEP)
+        found, closer = _Container(text), "}" if text[at] == "{" else "]"
+        at = _skip(text, at + 1)
+        if text[at : at + 1] == closer:
+            found.end = at + 1
+            return found
+        window, origin, limit = "", at, 0
+        copied, id_field = False, None
+        while True:
+            start = at
+            if closer == "}":
+                if not (key := _KEY.match(text, at)):
+                    raise ValueError("no key")
+                found.keys.append(json.loads(key[1]) if "\\" in key[1] else key[1][1:-1])
+                at = key.end()
+            value, end = _try_scan(window, at - origin)
+            if not 0 < end <= limit:
+                window, origin = text[at : at + _WINDOW], at
+                # A number at the window's edge may go on beyond it.
+                limit = len(window) - 400 * (len(window) == _WINDOW)
+                budget.spend(len(window) / 150)
+                value, end = _try_scan(window, 0)
+                if not 0 < end <= limit:
+                    value, end = self._read_large(text, at, depth, budget)
+            end += origin
+            if not (gap := _GAP.match(text, end)):
+                raise ValueError("no comma")
+            found.starts.append(start)
+            found.texts.append(unit := text[start:end])
+            found.gaps.append(gap[0])
+            found.values.append(self._cut_down(value, id_field) if id_field else value)
+            if id_field is None and len(found.values) >= _WHOLE_RECORDS and closer == "]":
+                id_field = sure_id(_records(found.values[:_WHOLE_RECORDS]), budget) or ""
+            at = gap.end()
+            if gap[1]:
+                break
+            budget.spend(1.5)
+            if self._seen and unit in self._seen:
+                at, copied = self._copy(found, at, *self._seen[unit], budget), True
+        if gap[1] != closer:
+            raise ValueError("wrong bracket")
+        found.end = at
+        if len(found.texts) > 4 * _STRIDE and not copied:
+            for index in range(0, len(found.texts) - 1, _STRIDE):
+                self._seen.setdefault(found.texts[index], (found, index + 1))
+        return found
+
+    def _cut_down(self, value: Any, name: str) -> object:
+        """Only a record's id is needed, and all of a long array's would take ten times its size."""
+        try:
+            known, key = self._ids.setdefault(name, {}), value[name]
+            if type(key) in (str, int):
+                return known.get(key) or known.setdefault(key, {name: key})
+        except (KeyError, TypeError):
+            pass
+        return value
+
+    def _read_large(self, text: str, at: int, depth: int, budget: Budget) -> tuple[object, int]:
+        """A value that does not fit a window, and its length."""
+        if text[at : at + 1] not in ("{", "["):
+            value, end = _try_scan(text, at)
+            if not end:
+                raise ValueError("no value")
+            return value, end - at
+        if len(text) - at < _WINDOW:
+            raise ValueError("no value")
+        inner = self._read(text, at, depth + 1, budget)
+        budget.spend((inner.end - at) / 500)
+        self._large[text[at : inner.end]] = inner, at
+        return dict(zip(inner.keys[:100], inner.values, strict=False)), inner.end - at
+
+    @staticmethod
+    def _copy(found: _Container, at: int, known: _Container, index: int, budget: Budget) -> int:
+        """Takes over the units that `known` has from `index` on, while the texts agree."""
+        start = known.starts[index]
+        reach = min(known.end - start, len(found.source) - at)
+        same = trim(known.source, found.source, Block(start, start + reach, at, at + reach))
+        # The first character of the next unit must agree too, or the gap might be longer.
+        stop = max(bisect_right(known.starts, same.old_start - 1) - 1, index)
+        budget.spend(10 + (stop - index) / 10)
+        found.starts += [old + at - start for old in known.starts[index:stop]]
+        found.texts += known.texts[index:stop]
+        found.gaps += known.gaps[index:stop]
+        found.keys += known.keys[index:stop]
+        found.values += known.values[index:stop]
+        return at + known.starts[stop] - start
+
+
+def _try_scan(text: str, at: int) -> tuple[object, int]:
+    """A value and its end, which is 0 if there is none."""
+    try:
+        return _scan(text, at)
+    except (StopIteration, ValueError):
+        return None, 0
+
+
+def _skip(text: str, at: int) -> int:
+    return cast(re.Match[str], _SPACE.match(text, at)).end()
+
+
+def _value_start(text: str) -> int:
+    return key.end() if (key := _KEY.match(text)) else _skip(text, 0)
+
+
+def _records(values: Sequence[object]) -> list[Mapping[str, object]]:
+    return [cast(Mapping[str, object], v) if type(v) is dict else _NO_FIELDS for v in values]
+
+
+def _with_keys(versions: list[Units], keys: Sequence[Sequence[str | None]] | None) -> list[Units]:
+    keys = keys or [[None] * len(units.texts) for units in versions]
+    return [units._replace(keys=own) for units, own in zip(versions, keys, strict=True)]
+
+
+def _tidy_item(text: str, _like: str) -> str:
+    return text.strip(" \t\r\n,")
+
+
+def _tidy_member(text: str, like: str) -> str:
+    text, key = _tidy_item(text, like), _KEY.match(like)
+    return key[0] + text if text and key and not _KEY.match(text) else text
+
+
+def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines", "whole"]:
+    """Text that is not strictly JSON, such as JSON with comments, is merged by lines."""
+    try:
+        found = _Reader().split(texts, budget)
+    except ValueError:
+        return "lines"
+    opens = all(text.lstrip()[:1] in "[{" for text in texts)
+    return found if opens else "lines"
+
+
+def split_records(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
+    """Splits JSON Lines."""
+    versions = [line_units(text, budget) for text in texts]
+    decoded: dict[str, object] = {}
+    for units in versions:
+        fresh = [line for line in units.texts if line not in decoded]
+        budget.spend(len(fresh) + sum(map(len, fresh)) / 150)
+        decoded.update((line, _try_scan(line, 0)[0]) for line in fresh)
+    records = [_records([decoded[line] for line in units.texts]) for units in versions]
+    keys = record_keys(records, budget)
+    return Split(_with_keys(versions, keys), _split_record if keys else as_whole, dotted)
+
+
+def _split_record(texts: Sequence[str], budget: Budget) -> Split | Literal["whole"]:
+    found = split(texts, budget)
+    return found if isinstance(found, Split) else "whole"
+
+
+def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
+    """Raises ValueError unless `text` is JSON."""
+    budget.spend(len(text) / 50)
+    found: Counter[str] = Counter()
+
+    def note(pairs: list[tuple[str, object]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            keys = Counter(key for key, _ in pairs)
+            found.update(keys - Counter(set(keys)))
+
+    json.loads(text, object_pairs_hook=note)
+    return found
+
+
+def duplicate_record_keys(text: str, budget: Budget) -> Counter[str]:
+    """Raises ValueError unless each line is JSON."""
+    found: Counter[str] = Counter()
+    for line in dict.fromkeys(line_units(text, budget).texts):
+        budget.spend(4)
+        if line.strip():
+            found += duplicate_keys(line, budget)
+    return found

@@ -1,0 +1,46 @@
+"""Which splitter and which check a file's name calls for."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..outcome import Budget
+from ..units import Splitter, as_lines
+
+
+class Format(NamedTuple):
+    name: str
+    split: Splitter
+    duplicate_keys: Callable[[str, Budget], Counter[str]] | None = None  # ValueError if invalid
+    split_validates: bool = False  # whether whole units always join into valid text
+
+
+def format_of(name: str) -> Format:
+    """Imports only the format's own module, since PyYAML is slow to load."""
+    match name.rpartition(".")[2].lower():
+        case "json" | "jsonc" | "geojson" | "ipynb" | "webmanifest":
+            from . import json as json_units
+
+            return Format("JSON", json_units.split, json_units.duplicate_keys, True)
+        case "jsonl" | "ndjson":
+            from .json import duplicate_record_keys, split_records
+
+            return Format("JSON Lines", split_records, duplicate_record_keys, True)
+        case "yaml" | "yml":
+            from . import yaml as yaml_units
+
+            return Format("YAML", yaml_units.split, yaml_units.duplicate_keys)
+        case "toml":
+            from . import toml as toml_units
+
+            return Format("TOML", toml_units.split, toml_units.duplicate_keys)
+        case "md" | "markdown" | "mdx" | "mdc":
+            from . import markdown as markdown_units
+
+            return Format("Markdown", markdown_units.split)
+        case "csv" | "tsv" | "psv":
+            from . import rows
+
+            return Format("CSV", rows.split, rows.duplicate_keys)
+        case _:
+            return Format("text", as_lines)

@@ -1,0 +1,108 @@
+"""TOML splits into tables, and those into keys. tomllib checks the result."""
+
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from ..outcome import Budget
+from ..units import Split, as_lines, cut, dotted, record_keys
+
+_TOKEN = re.compile(
+    r'''"""(?:[^\\]|\\.)*?(?:"{3,5}|\Z)|\'\'\'.*?(?:'{3,5}|\Z)|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?'''
+    r"|#[^\n]*|[\[\]{}\n]|\Z",
+    re.DOTALL,
+)
+_NAME = re.compile(r"""\[*((?:"[^"]*"|'[^']*'|[^]="'])*+)[]=]?\s*(.*)""")
+
+
+class _Statement(NamedTuple):
+    start: int  # with the comments above it
+    brackets: int  # 0 for a key, 1 for a table, 2 for an item of an array of tables
+    name: str
+    value: str
+
+
+def _statements(text: str) -> Iterator[_Statement]:
+    start = depth = 0
+    comments = None
+    for token in _TOKEN.finditer(text):
+        depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+        if depth > 0 or token[0] not in ("\n", ""):
+            continue
+        line = text[start : token.start()].strip()
+        if line.startswith("#"):
+            comments = start if comments is None else comments
+        elif line and (parts := _NAME.match(line)):
+            name = re.sub(r"""["']|\s*(?=\.)|(?<=\.)\s*""", "", parts[1][:500]).strip()
+            value = parts[2].partition(" #")[0].strip("\"' \r")
+            brackets = line.startswith("[") + line.startswith("[[")
+            # Comments that open the file are about the file.
+            yield _Statement(comments or start, brackets, name, value)
+            comments = None
+        start, depth = token.end(), 0
+
+
+def _cost(text: str) -> float:
+    return 2 * text.count("\n") + len(text) / 20
+
+
+def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
+    """Splits at headers. An item of an array of tables keeps the tables nested in it."""
+    budget.spend(sum(map(_cost, texts)))
+    versions: list[list[tuple[_Statement, dict[str, object]]]] = []
+    for text in texts:
+        tables: list[tuple[_Statement, dict[str, object]]] = []
+        fields: dict[str, object] = {}
+        for statement in _statements(text):
+            if not statement.brackets:
+                if not statement.value.startswith(("[", "{")):
+                    fields[statement.name] = statement.value
+                continue
+            fields, last = {}, tables[-1][0] if tables else None
+            if not (last and last.brackets == 2 and statement.name.startswith(last.name + ".")):
+                tables.append((statement, fields))
+        versions.append(tables)
+    keys: list[list[str | None]] = [[header.name for header, _ in own] for own in versions]
+    for name in {header.name for own in versions for header, _ in own if header.brackets == 2}:
+        budget.spend(sum(map(len, versions)) / 5)
+        places = [[at for at, (h, _) in enumerate(own) if h.name == name] for own in versions]
+        records = [[own[at][1] for at in ats] for own, ats in zip(versions, places, strict=True)]
+        ids = record_keys(records, budget)
+        for version, ats in enumerate(places):
+            for index, at in enumerate(ats):
+                key = ids[version][index] if ids else None
+                keys[version][at] = key.replace("[", f"{name}[", 1) if key else None
+    units = [
+        cut(text, [header.start for header, _ in tables], own)
+        for text, tables, own in zip(texts, versions, keys, strict=True)
+    ]
+    return Split(units, _split_keys, dotted, "\n\n")
+
+
+def _split_keys(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
+    budget.spend(sum(map(_cost, texts)))
+    versions = [list(_statements(text)) for text in texts]
+    if any(statement.brackets for own in versions for statement in own[1:]):
+        return _split_nested(texts, versions)
+    versions = [[statement for statement in own if not statement.brackets] for own in versions]
+    units = [
+        cut(text, [key.start for key in own], [key.name for key in own])
+        for text, own in zip(texts, versions, strict=True)
+    ]
+    return Split(units, as_lines, dotted)
+
+
+def _split_nested(texts: Sequence[str], versions: list[list[_Statement]]) -> Split:
+    """Splits an item of an array of tables into its own keys and its nested tables."""
+    starts = [[header.start for header in own[1:] if header.brackets][:1] for own in versions]
+    units = [cut(text, own, ["tables"] * len(own)) for text, own in zip(texts, starts, strict=True)]
+    return Split(units, split, lambda path, _key: path, "\n\n", head=_split_keys)
+
+
+def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
+    """Raises ValueError unless `text` is TOML, which allows no duplicates."""
+    budget.spend(len(text) / 2)
+    tomllib.loads(text)
+    return Counter()

@@ -1,0 +1,254 @@
+"""Reads of a file, and the version that each one earns."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .. import receipts
+from ..base.digest import digest_of
+from ..base.errors import GateError
+from ..base.limits import MAX_FILE_BYTES, MAX_IMAGE_BYTES, PAGE_CHARS
+from ..base.records import State
+from ..base.signing import WHOLE, Receipt
+from ..text.diff import count_breaks, show_diff
+from ..text.encoding import BASE64, Form, as_text, decode, form_of, not_text
+from ..view import View
+from . import pages
+
+_IMAGES = {
+    b"\x89PNG\r\n\x1a\n": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF87a": "image/gif",
+    b"GIF89a": "image/gif",
+}
+
+
+class Selection(NamedTuple):
+    """Which part of a file to read. By default, its first page."""
+
+    offset: int | None = None
+    limit: int | None = None
+    tail: int | None = None
+    max_chars: int | None = None
+    cursor: str | None = None
+    at: int | None = None
+    encoding: str | None = None
+    images: bool = True
+    """Whether the caller can be sent an image."""
+    share: int = PAGE_CHARS
+    """The room for this page, also as JSON, unless `max_chars` asks for another size."""
+
+
+@dataclass(slots=True)
+class Reading:
+    path: str
+    size: int
+    content: str
+    """Base64 for an image."""
+    complete: bool
+    """With this page, the reader has been sent all of the file."""
+    version: str | None = None
+    """None for a file that is too large to guard."""
+    number: int | None = None
+    cursor: str | None = None
+    lines: tuple[int, int] | None = None
+    """The first and the last on the page, unless the page is the whole file."""
+    total_lines: int | None = None
+    encoding: str | None = None
+    mime_type: str | None = None
+    newest: int | None = None
+    """The file's number now, where what was read is older."""
+
+
+@dataclass(slots=True)
+class Difference:
+    """What has become of a file since a version."""
+
+    path: str
+    changed: bool
+    version: str
+    number: int
+    diff: str | None
+    """None where the older text is not kept, or one of the two is not text."""
+    complete: bool
+    """The new version allows all that the old one did."""
+    exists: bool
+    changed_by: str | None
+
+
+class _Place(NamedTuple):
+    """What a cursor remembers."""
+
+    number: int
+    offset: int
+    line: int
+    """0 where it is not known."""
+    from_start: int
+    encoding: str
+
+
+def read(view: View, path: str, selection: Selection) -> Reading:
+    current = state = view.state(path, lazy=True)
+    name, encoding = view.access.show(path), selection.encoding
+    place = selection.cursor and _open_cursor(view, state, selection.cursor)
+    number = place.number if place else selection.at
+    if number and (number != state.number or state.kind != "file"):
+        entry, data = view.past(state, number)
+        state = State(path, "file", entry, entry.size, entry.digest, data)
+    elif state.kind != "file":
+        raise view.missing(state)
+    if place:
+        encoding = place.encoding or None
+    start = state.read(0, 16)
+    ranged = selection.offset or selection.limit or selection.tail
+    if encoding == BASE64:
+        if ranged:
+            raise GateError("invalid_arguments", "base64 has no lines. Page it with `cursor`.")
+        offset = place.offset if place else 0
+        data = state.read(offset, max(1, (selection.max_chars or PAGE_CHARS) // 4) * 3)
+        end = offset + len(data)
+        reading = Reading(path, state.size, b64encode(data).decode(), end >= state.size)
+        after = None if reading.complete else _Place(state.number, end, 0, 1, BASE64)
+    elif selection.images and not (encoding or place) and (mime_type := _image_type(start)):
+        if state.size > MAX_IMAGE_BYTES:
+            raise GateError("too_large", f"The image {name} is over 5 MB. Pass `encoding`: base64.")
+        content = b64encode(state.read(0, state.size)).decode()
+        reading, after = Reading(path, state.size, content, True, mime_type=mime_type), None
+    else:
+        form = form_of(start, encoding)
+        reading, after = _text(
+            state, name, form, selection._replace(encoding=encoding), place or None
+        )
+        encoding = None if form.codec == "utf-8" else form.codec
+    reading.encoding = encoding
+    if state.head:
+        # An older version under another name is no version of this path.
+        mine = state if state.head.path == path else current
+        reading.version = view.version(mine, WHOLE if reading.complete and mine is state else None)
+        reading.number = state.number
+        reading.newest = current.number if state is not current else None
+    if after:
+        reading.cursor = view.signer.cursor(_purpose(path, state.digest), *after)
+    return reading
+
+
+def changes_since(
+    view: View, path: str, version: str, max_chars: int | None = None, encoding: str | None = None
+) -> Difference:
+    state, name = view.state(path, lazy=True), view.access.show(path)
+    if state.kind == "folder" or (state.kind == "absent" and not state.head and version != "new"):
+        raise view.missing(state)
+    if state.size > MAX_FILE_BYTES:
+        raise GateError(
+            "too_large", f"{name} is over 64 MB, so it has no versions. Read it by pages."
+        )
+    receipt = view.receipt(state, version)
+    if receipt is None:
+        raise GateError(
+            "invalid_version",
+            f"`since` is not a version of {name}. One looks like v7-k3f9x2ab, and comes from "
+            "reading this file.",
+            draft=None,
+        )
+    entry = view.entry(state, receipt.number) if receipt.number else None
+    known = entry is not None or not receipt.number
+    changed = not known or (entry and entry.digest) != state.digest
+    diff, complete = "", True
+    if changed:
+        old = as_text(receipts.base_of(view, state, receipt), encoding)
+        new = as_text(state.read(0, state.size), encoding)
+        shown = (
+            None
+            if old is None or new is None
+            else show_diff(old, new, max_chars or PAGE_CHARS * 9 // 10)
+        )
+        diff, complete = shown and shown.text, bool(shown and shown.complete)
+    carried: Receipt | None = receipt if complete else None
+    agent = state.head.agent if changed and state.head else None
+    whole = complete and receipt.scope != "partial"
+    now = view.version(state, carried)
+    return Difference(path, changed, now, state.number, diff, whole, state.kind == "file", agent)
+
+
+def _text(
+    state: State, name: str, form: Form, selection: Selection, place: _Place | None
+) -> tuple[Reading, _Place | None]:
+    source, first = state, len(form.mark)
+    if form.codec != "utf-8":
+        source, first = _as_utf8(state, name, selection.encoding), 0
+    if place:
+        start, line, from_start = place.offset, place.line, bool(place.from_start)
+    else:
+        line = 0 if selection.tail else selection.offset or 1
+        if selection.tail:
+            start = pages.tail_offset(source, selection.tail, MAX_FILE_BYTES)
+        else:
+            start = pages.line_offset(source, line)
+        start = max(start, first)
+        from_start = start == first
+    chars = selection.max_chars or selection.share
+    escaped = None if selection.max_chars else selection.share * 11 // 10 + 10
+    try:
+        page = pages.read_page(source, start, chars, selection.limit, escaped=escaped)
+    except UnicodeDecodeError as error:
+        raise not_text(name, form, error, start) from None
+    at_end = page.end >= source.size
+    reading = Reading(state.path, state.size, page.text, from_start and at_end)
+    if reading.complete and not place:
+        return reading, None
+    if state.head:
+        reading.total_lines = pages.count_lines(source, first)
+        if selection.tail:
+            line = max(1, reading.total_lines - selection.tail + 1)
+    breaks = count_breaks(page.text, len(page.text))
+    if line and page.text:
+        reading.lines = (line, line + breaks - page.text.endswith(("\n", "\r")))
+    label = selection.encoding or ""
+    after = _Place(state.number, page.end, line and line + breaks, int(from_start), label)
+    return reading, None if at_end else after
+
+
+_recoded: dict[tuple[bytes | None, str | None], State] = {}
+
+
+def _as_utf8(state: State, name: str, encoding: str | None) -> State:
+    """The last one is remembered, so that paging through a file decodes it once."""
+    if state.size > MAX_FILE_BYTES:
+        raise GateError(
+            "too_large", f"{name} is over 64 MB, so it can be read only as UTF-8 or base64."
+        )
+    if (found := _recoded.get((state.digest, encoding))) is None:
+        data = decode(state.read(0, state.size), encoding, name)[0].encode()
+        found = State(state.path, "file", None, len(data), digest_of(data), data)
+        _recoded.clear()
+        _recoded[state.digest, encoding] = found
+    return found
+
+
+def _open_cursor(view: View, state: State, cursor: str) -> _Place:
+    number = cursor.partition("_")[0]
+    if number.isascii() and number.isdigit() and len(number) < 16:
+        entry = view.entry(state, int(number)) if int(number) else None
+        if not entry and 0 < int(number) < state.number:
+            entry = view.past(state, int(number))[0]
+        purpose = _purpose(state.path, entry.digest if entry else state.digest)
+        if values := view.signer.open_cursor(purpose, cursor):
+            number, offset, line, from_start = map(int, values[:4])
+            return _Place(number, offset, line, from_start, "_".join(values[4:]))
+    raise GateError(
+        "invalid_arguments",
+        "That `cursor` is not for this file, or the file is over 64 MB and has changed. Read again "
+        "without it.",
+    )
+
+
+def _purpose(path: str, digest: bytes | None) -> str:
+    return f"page {path} {(digest or b'').hex()}"
+
+
+def _image_type(start: bytes) -> str | None:
+    if start[:1].isascii() and b"\0" not in start:
+        return None  # A text may well start with GIF89a.
+    if start[:4] == b"RIFF" and start[8:] == b"WEBP":
+        return "image/webp"
+    return next((kind for magic, kind in _IMAGES.items() if start.startswith(magic)), None)

@@ -1,0 +1,74 @@
+"""Promise 2 for the versions that come from a conflict or a merge.
+
+Their holder has one text, and was shown a diff from it. A whole write with such a version is taken
+only if it has taken that diff in.
+"""
+
+from typing import NamedTuple
+
+from .base.errors import GateError
+from .base.records import State
+from .base.requests import Change
+from .base.signing import Receipt
+from .merge import undone
+from .text import content
+from .text.edits import NoMatch
+from .text.encoding import as_text
+from .text.endings import to_lf
+from .view import View
+
+
+class Verdict(NamedTuple):
+    receipt: Receipt
+    """What the new text really started from."""
+    problem: str = ""
+
+
+def base_of(view: View, state: State, receipt: Receipt) -> bytes | None:
+    """The bytes that the holder of a receipt started from, where they are kept."""
+    data = view.bytes_at(state, receipt.number)
+    if receipt.scope != "own" or data is None:
+        return data
+    change = _anchored(view, state.path, receipt)
+    return change and _made_by(change, data)
+
+
+def judge(view: View, state: State, receipt: Receipt, new: bytes, encoding: str | None) -> Verdict:
+    partial = Verdict(Receipt(receipt.number, "partial"))
+    if not (change := _anchored(view, state.path, receipt)):
+        return partial
+    if receipt.scope == "merged":
+        start = receipt._replace(scope="own")
+    elif not (start := view.receipt(state, change.expected_version or "")):
+        return partial
+    base = base_of(view, state, start)
+    before, later = as_text(base, change.encoding), as_text(new, encoding)
+    shown = as_text(view.bytes_at(state, receipt.number), change.encoding)
+    if base is None or before is None or shown is None or later is None:
+        return partial
+    refused = None
+    if receipt.scope == "conflict":
+        refused = as_text(_made_by(change, base), change.encoding)
+    if refused is not None and to_lf(refused).rstrip() == to_lf(later).rstrip():
+        return Verdict(start, "it is the refused text again")
+    if lost := undone(state.path.rpartition("/")[2], before, shown, later, refused):
+        return Verdict(start, "it undoes changes by others: " + "; ".join(lost[:3])[:600])
+    return Verdict(Receipt(receipt.number, "whole"))
+
+
+def _anchored(view: View, path: str, receipt: Receipt) -> Change | None:
+    """The change that the receipt's draft made to a path. A dependency counts as an idle one."""
+    if not (found := view.draft(receipt.anchor)):
+        return None
+    batch = found[1]
+    read = (Change("move", each.path, each.version) for each in batch.depends_on)
+    return next((change for change in (*batch.changes, *read) if change.path == path), None)
+
+
+def _made_by(change: Change, old: bytes) -> bytes | None:
+    try:
+        if change.action == "write":
+            return content.written(change, old, "")
+        return content.edited(change, old, "")[0] if change.action == "edit" else None
+    except (GateError, NoMatch):
+        return None

@@ -1,0 +1,72 @@
+"""Leases on paths, and the queue for them. A row's id is its place in the queue."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..base.paths import upwards
+from .sql import Sql, marks
+
+KEY = "claims"
+"""The transaction key under which claims change."""
+
+_IDS_A_QUERY = 500
+
+
+class Claim(NamedTuple):
+    id: int
+    path: str
+    holder: str
+    note: str | None
+    granted: int
+    expires: float
+    """For a claim that is only wanted: when its waiter stops counting, unless heard from again."""
+
+
+def everything(sql: Sql) -> list[Claim]:
+    query = "SELECT id, path, holder, note, granted, expires FROM claims ORDER BY id"
+    return [Claim._make(row) for row in sql.rows(query)]
+
+
+def live(sql: Sql) -> list[Claim]:
+    """Held and wanted claims alike, in the order in which they were asked for."""
+    claims = everything(sql)
+    now = sql.now() if claims else 0.0
+    return [claim for claim in claims if claim.expires > now]
+
+
+def blocking(sql: Sql, paths: Iterable[str], agent: str) -> Claim | None:
+    """A claim that another agent holds on one of the paths, above it or below it."""
+    held = [claim for claim in live(sql) if claim.granted and claim.holder != agent]
+    return next(touching(held, paths), None) if held else None
+
+
+def touching(claims: Iterable[Claim], paths: Iterable[str]) -> Iterator[Claim]:
+    """The claims on, above or below any of the paths, without comparing each with each."""
+    named = set(paths)
+    above = {folder for path in named for folder in upwards(path)}
+    return (each for each in claims if each.path in above or named.intersection(upwards(each.path)))
+
+
+def add(
+    sql: Sql, paths: Iterable[str], holder: str, note: str | None, granted: bool, expires: float
+) -> None:
+    for path in paths:
+        sql.run(
+            "INSERT INTO claims (path, holder, note, granted, expires) VALUES (?,?,?,?,?)",
+            [path, holder, note, int(granted), expires],
+        )
+
+
+def prolong(sql: Sql, claims: Sequence[Claim], expires: float) -> None:
+    for ids in _batches(claims):
+        sql.run(f"UPDATE claims SET expires = ? WHERE id IN ({marks(ids)})", [expires, *ids])
+
+
+def remove(sql: Sql, claims: Sequence[Claim]) -> None:
+    for ids in _batches(claims):
+        sql.run(f"DELETE FROM claims WHERE id IN ({marks(ids)})", ids)
+
+
+def _batches(claims: Sequence[Claim]) -> Iterator[list[int]]:
+    for start in range(0, len(claims), _IDS_A_QUERY):
+        yield [claim.id for claim in claims[start : start + _IDS_A_QUERY]]

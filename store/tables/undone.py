@@ -1,0 +1,37 @@
+"""Which versions have been undone, so that undoing one again takes out nobody else's text."""
+
+from collections.abc import Sequence
+
+from ..base.records import Entry
+from .sql import Sql, marks
+
+_IDS_A_QUERY = 1000
+
+
+def pending(sql: Sql, entries: Sequence[Entry]) -> list[Entry]:
+    """Those that still stand, or whose undoing is among them."""
+    commits = {entry.commit for entry in entries}
+    gone: set[int] = set()
+    for start in range(0, len(entries), _IDS_A_QUERY):
+        ids = [entry.id for entry in entries[start : start + _IDS_A_QUERY]]
+        rows = sql.rows(
+            f"SELECT version, by_commit FROM undone WHERE version IN ({marks(ids)})", ids
+        )
+        gone.update(version for version, by in rows if by not in commits)
+    return [entry for entry in entries if entry.id not in gone]
+
+
+def add(sql: Sql, entries: Sequence[Entry], by: int) -> None:
+    # What an undo took out stands again, once that undo is undone.
+    paths = {entry.path for entry in entries}
+    earlier = {
+        e.commit for e in entries if e.action in ("revert", "move", "delete", "mkdir", "rmdir")
+    }
+    for commit in earlier:
+        for version, path in sql.rows(
+            "SELECT version, path FROM undone WHERE by_commit = ?", [commit]
+        ):
+            if path in paths:
+                sql.run("DELETE FROM undone WHERE version = ?", [version])
+    for version, path, *_ in entries:
+        sql.run("INSERT INTO undone VALUES (?,?,?) ON CONFLICT DO NOTHING", [version, by, path])

@@ -1,0 +1,119 @@
+"""The history of each path, and which version is its current one (its head)."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..base.records import Entry
+from .sql import Sql, inside, marks
+
+COLUMNS = (
+    "v.id, v.path, COALESCE(v.number, 0), v.commit_id, v.time, v.agent, v.action, v.note, v.size,"
+    " v.digest, v.blob, v.other"
+)
+_HEADS = f"SELECT {COLUMNS}, h.stamp FROM heads h JOIN versions v ON v.id = h.version WHERE "
+
+Heads = dict[str, tuple[Entry, str | None]]
+"""By path: the head, and the stamp under which its bytes were last known to be on the disk."""
+
+
+def heads(sql: Sql, paths: Sequence[str]) -> Heads:
+    return _heads(sql, f"h.path IN ({marks(paths)})", paths) if paths else {}
+
+
+def heads_in(sql: Sql, folder: str) -> Heads:
+    """The heads of all that is or was in a folder, at any depth."""
+    return _heads(sql, *inside("h.path", folder))
+
+
+def select(sql: Sql, clauses: str, params: Sequence[Any]) -> list[Entry]:
+    rows = sql.rows(f"SELECT {COLUMNS} FROM versions v WHERE {clauses}", params)
+    return [Entry._make(row) for row in rows]
+
+
+def at(sql: Sql, path: str, number: int) -> Entry | None:
+    found = select(sql, "v.path = ? AND v.number = ?", [path, number])
+    return found[0] if found else None
+
+
+def recent(sql: Sql, path: str, before: int, limit: int) -> list[Entry]:
+    """A path's own versions with lower numbers, newest first."""
+    clauses = "v.path = ? AND v.number < ? ORDER BY v.number DESC LIMIT ?"
+    return select(sql, clauses, [path, before, limit])
+
+
+def lineage(sql: Sql, path: str, before: int) -> Iterator[Entry]:
+    """A file's versions with lower numbers, newest first, on through the paths that it came from.
+
+    Numbers only fall, since a moved file's number goes on from the higher of its two paths'.
+    """
+    batch = 2
+    while entries := recent(sql, path, before, batch):
+        for entry in entries:
+            yield entry
+            before = entry.number
+            if entry.other and entry.digest:
+                # The source's own row for this move says nothing more.
+                left = other_half(sql, entry)
+                path, before = entry.other, left.number if left else 0
+                break
+        batch = min(batch * 4, 500)
+
+
+def previous(sql: Sql, entry: Entry) -> Entry | None:
+    """The same file's version before, at whatever path."""
+    return next(
+        (each for each in lineage(sql, entry.path, entry.number + 1) if each.id != entry.id), None
+    )
+
+
+def other_half(sql: Sql, move: Entry) -> Entry | None:
+    """A move is two versions: its departure, which has no digest, and its arrival."""
+    found = select(sql, "v.commit_id = ? AND v.path = ?", [move.commit, move.other])
+    return next((each for each in found if bool(each.digest) != bool(move.digest)), None)
+
+
+def follow(sql: Sql, path: str, number: int) -> tuple[str, Entry | None]:
+    """The last path of the file that a path held at a number, and its removal if it has gone."""
+    clauses = "v.path = ? AND v.number > ? AND v.digest IS NULL ORDER BY v.number LIMIT 1"
+    while gone := select(sql, clauses, [path, number]):
+        if not (arrival := gone[0].other and other_half(sql, gone[0])):
+            return path, gone[0]
+        path, number = arrival.path, arrival.number
+    return path, None
+
+
+def authors(sql: Sql, path: str, after: int) -> list[str]:
+    """Who made the latest few versions after a number, newest first, each named once."""
+    rows = sql.rows(
+        "SELECT agent FROM versions WHERE path = ? AND number > ? ORDER BY number DESC LIMIT 20",
+        [path, after],
+    )
+    return list(dict.fromkeys(agent for (agent,) in rows))
+
+
+def by_agent(agent: str) -> tuple[str, list[Any]]:
+    """A condition for an agent's versions, under its claims' names and its token's agents too."""
+    condition = "(v.agent = ? OR substr(v.agent, 1, ?) IN (?, ?))"
+    return condition, [agent, len(agent) + 1, agent + "#", agent + ":"]
+
+
+def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) -> Entry:
+    """Append a version, whose `id` is not yet known."""
+    row = sql.insert(
+        "INSERT INTO versions (path, number, commit_id, time, agent, action, note, size, digest,"
+        " blob, other) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
+        (entry.path, entry.number or None, *entry[3:]),
+    )
+    if entry.number and head:
+        sql.run(
+            "INSERT INTO heads VALUES (?,?,?) ON CONFLICT (path)"
+            " DO UPDATE SET version = excluded.version, stamp = excluded.stamp",
+            (entry.path, row, stamp),
+        )
+    return Entry(row, *entry[1:])
+
+
+def _heads(sql: Sql, condition: str, params: Sequence[Any]) -> Heads:
+    return {
+        row[1]: (Entry._make(row[:-1]), row[-1]) for row in sql.rows(_HEADS + condition, params)
+    }

@@ -1,0 +1,1 @@
+"""Text in and out of bytes: encodings, line endings, diffs and edits."""

@@ -1,0 +1,59 @@
+"""Long changes to a store, made in short transactions with room for servers between them."""
+
+import secrets
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self, TypeVar
+
+from ..backend import Backend
+from ..base.errors import GateError
+from ..base.progress import Progress
+from ..tables.sql import Sql
+
+T = TypeVar("T")
+ROWS_A_TURN = 500
+PATHS_A_TURN = 50
+PAUSE_SECONDS = 0.005
+"""Longer than a waiter's pause between tries for the lock."""
+
+
+class Turns:
+    """Two runs at once could each remove what the other builds on, so the later stops the earlier.
+
+    The store is sound after every turn. What a stopped run leaves behind, the next one clears.
+    """
+
+    def __init__(self, backend: Backend, progress: Progress) -> None:
+        self.backend = backend
+        self.progress = progress
+        self._token = secrets.token_hex(8)
+
+    def __enter__(self) -> Self:
+        with self.backend.transaction("maintenance") as sql:
+            sql.run("DELETE FROM meta WHERE key = 'upkeep'")
+            sql.run("INSERT INTO meta VALUES ('upkeep', ?)", [self._token])
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            with self.turn() as sql:
+                sql.run("DELETE FROM meta WHERE key = 'upkeep'")
+
+    @contextmanager
+    def turn(self) -> Generator[Sql]:
+        """No commit is under way meanwhile, and none that a crash cut short is left."""
+        with self.backend.transaction("maintenance") as sql:
+            if not sql.rows("SELECT 1 FROM meta WHERE key = 'upkeep' AND value = ?", [self._token]):
+                raise GateError(
+                    "busy", "Another prune or forget has started. Run this again after it."
+                )
+            yield sql
+        time.sleep(PAUSE_SECONDS)
+
+    def batches(
+        self, stage: str, items: Sequence[T], size: int = ROWS_A_TURN
+    ) -> Iterator[Sequence[T]]:
+        for start in range(0, len(items), size):
+            yield items[start : start + size]
+            self.progress(stage, min(start + size, len(items)), len(items))

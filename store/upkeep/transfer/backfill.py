@@ -1,0 +1,158 @@
+"""Replaces the versions that stand in for the source's with those, and all that led up to them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
+
+from ...access import Access
+from ...backend import Backend
+from ...base.paths import is_secret
+from ...base.progress import Progress
+from ...base.records import Entry, Packed
+from ...tables import audit, blobs, versions
+from ...tables.sql import Sql, inside
+from ...tables.tallies import TRANSFER
+from .inventory import Survey
+from .report import Report
+
+_STANDS_IN = "EXISTS (SELECT 1 FROM audit a WHERE a.id = commit_id AND a.tool = ?)"
+_BLOB = "SELECT base, keep_start, keep_end, data, depth, work, appends FROM blobs WHERE id = ?"
+_SET_HEAD = """
+UPDATE heads SET version = (SELECT id FROM versions WHERE path = ? AND number = ?), stamp = ?
+WHERE path = ?"""
+_ROWS_A_TURN = 300
+"""The target's other writers wait for each turn."""
+_BYTES_A_TURN = 256 * 1024 * 1024
+
+Commit = list[Entry]
+
+
+def fill(
+    source: Backend, target: Access, survey: Survey, report: Report, progress: Progress
+) -> None:
+    backend, root = target.backend, target.roots[0]
+    below, bounds = inside("path", root)
+    with backend.tables() as sql:
+        stand_ins = versions.select(
+            sql, f"{below} AND number IS NOT NULL AND {_STANDS_IN}", [*bounds, TRANSFER]
+        )
+        commits = _missing(sql, root, survey, stand_ins)
+    writer = _Writer(source, survey.targets, stand_ins)
+    total = sum(map(len, commits))
+    for turn in _turns(commits):
+        with backend.transaction("maintenance") as sql:
+            writer.add(sql, turn)
+        report.versions += sum(map(len, turn))
+        progress("Copying history", report.versions, total)
+    with backend.transaction("maintenance") as sql:
+        query = f"DELETE FROM versions WHERE {below} AND number IS NULL AND {_STANDS_IN}"
+        sql.run(query, [*bounds, TRANSFER])
+
+
+def _missing(sql: Sql, root: str, survey: Survey, stand_ins: list[Entry]) -> list[Commit]:
+    """The source's rows that the target lacks, commit by commit, oldest first."""
+    histories = {survey.targets[path]: rows for path, rows in survey.histories.items()}
+    missing: list[Entry] = []
+    for each in stand_ins:
+        rows = histories.get(each.path, [])
+        if any((row.number, row.digest) == (each.number, each.digest) for row in rows):
+            before = versions.recent(sql, each.path, each.number, 1) if each.number > 1 else []
+            floor = before[0].number if before else 0
+            missing += (row for row in rows if floor < row.number <= each.number)
+    below, bounds = inside("path", root)
+    query = f"SELECT path, time, action FROM versions WHERE {below} AND number IS NULL"
+    present = {tuple(row) for row in sql.rows(query, bounds)}
+    # A folder's row goes with the files of its commit, or stays behind with them.
+    left = {row.commit for row in chain(*histories.values())} - {row.commit for row in missing}
+    missing += (
+        row
+        for row in survey.folder_rows
+        if row.commit not in left
+        and (survey.targets[row.path], row.time, row.action) not in present
+    )
+    commits: defaultdict[int, Commit] = defaultdict(list)
+    for row in sorted(missing):
+        commits[row.commit or -row.id].append(row)  # First sightings belong to no commit.
+    return list(commits.values())
+
+
+def _turns(commits: list[Commit]) -> Iterator[list[Commit]]:
+    turn: list[Commit] = []
+    rows = size = 0
+    for commit in commits:
+        turn.append(commit)
+        rows, size = rows + len(commit), size + sum(row.size for row in commit)
+        if rows >= _ROWS_A_TURN or size >= _BYTES_A_TURN:
+            yield turn
+            turn, rows, size = [], 0, 0
+    if turn:
+        yield turn
+
+
+class _Writer:
+    def __init__(self, source: Backend, targets: dict[str, str], stand_ins: list[Entry]) -> None:
+        self._source = source
+        self._targets = targets
+        self._stand_ins = {(each.path, each.number) for each in stand_ins}
+        self._blobs: dict[int, tuple[int, bytes]] = {}
+        """By the source's id, the target's and the digest."""
+
+    def add(self, sql: Sql, commits: list[Commit]) -> None:
+        paths = list({self._targets[row.path] for rows in commits for row in rows if row.number})
+        heads: versions.Heads = {}
+        for start in range(0, len(paths), _ROWS_A_TURN):
+            heads |= versions.heads(sql, paths[start : start + _ROWS_A_TURN])
+        with self._source.tables() as origin:
+            events = audit.get(origin, [rows[0].commit for rows in commits])
+            for rows in commits:
+                first, commit = rows[0], 0
+                if first.commit:
+                    event = events.get(first.commit)
+                    if not event or event.tool == TRANSFER:
+                        event = audit.Event(first.time, first.agent, "commit", audit.WRITTEN, "")
+                    path = self._targets[first.path]
+                    commit = audit.add(sql, event._replace(path=path, draft=None))
+                for row in rows:
+                    self._add(sql, origin, row._replace(commit=commit))
+        # Each added row has made itself the head, though the files have not changed.
+        for path, (head, stamp) in heads.items():
+            sql.run(_SET_HEAD, [path, head.number, stamp, path])
+
+    def _add(self, sql: Sql, origin: Sql, row: Entry) -> None:
+        path = self._targets[row.path]
+        stand_in = (path, row.number) in self._stand_ins and versions.at(sql, path, row.number)
+        if stand_in:
+            blob = stand_in.blob
+            sql.run("DELETE FROM versions WHERE id = ?", [stand_in.id])
+        else:
+            blob = None if is_secret(path) else self._copy_text(sql, origin, row)
+        other = self._targets.get(row.other or "")
+        if row.other and not other:
+            # The move's other end stays behind.
+            action = "write" if row.digest else "delete" if row.number else "rmdir"
+            row = row._replace(action=action)
+        versions.add(sql, row._replace(path=path, blob=blob, other=other))
+
+    def _copy_text(self, sql: Sql, origin: Sql, row: Entry) -> int | None:
+        """A delta is copied as it is, unless its base stays behind."""
+        if not row.blob or not row.digest:
+            return None
+        if known := self._copied(sql, row.blob):
+            return known
+        packed = next((Packed(*each) for each in origin.rows(_BLOB, [row.blob])), None)
+        if packed and packed.base:
+            if base := self._copied(sql, packed.base):
+                packed = packed._replace(base=base)
+            else:
+                text = self._source.blobs.text_of(origin, row)
+                packed = None if text is None else blobs.pack(sql, text)
+        if not packed:
+            return None
+        self._blobs[row.blob] = (blobs.save(sql, row.digest, row.size, packed), row.digest)
+        return self._blobs[row.blob][0]
+
+    def _copied(self, sql: Sql, blob: int) -> int | None:
+        """Maintenance may have dropped it between two turns."""
+        known = self._blobs.get(blob)
+        there = known and sql.rows("SELECT 1 FROM blobs WHERE id = ? AND digest = ?", known)
+        return known[0] if known and there else None

@@ -1,0 +1,223 @@
+import http.client
+import json
+import shutil
+import subprocess
+from urllib.parse import urlsplit
+
+import pytest
+from harness import CASGATE
+
+from casgate.server.ui.answers import overview
+from casgate.store.tables import audit
+
+PLAN = "".join(f"task {n}: open\n" for n in range(12))
+MARKUP = "<img src=x onerror=alert(1)><i>x"
+
+
+class Ui:
+    def __init__(self, *arguments):
+        command = [*CASGATE, "ui", *map(str, arguments), "--agent", "owner"]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.link = self.next_link()
+        self.port = urlsplit(self.link).port
+        self.session = None
+
+    def next_link(self):
+        return next(line.split()[-1] for line in self.process.stdout if "#token=" in line)
+
+    def ask(self, path, method="GET", secret=None, **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        headers["Authorization"] = f"Bearer {secret or self.session}"
+        connection.request(method, path, headers=headers)
+        response = connection.getresponse()
+        body = response.read()
+        connection.close()
+        is_json = response.getheader("content-type") == "application/json"
+        response.data = json.loads(body) if is_json else body
+        return response
+
+    def sign_in(self):
+        response = self.ask("/api/session", "POST", self.link.partition("=")[2])
+        self.session = response.data.get("session", self.session)
+        return response
+
+    def close(self):
+        self.process.terminate()
+        self.process.wait()
+        self.process.stdout.close()
+
+
+@pytest.fixture
+def start():
+    started = []
+    yield lambda *arguments: started.append(Ui(*arguments)) or started[-1]
+    for each in started:
+        each.close()
+
+
+@pytest.fixture
+def ui(start, folder):
+    return start(folder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="needs the `browser` extra")
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
+    if not path:
+        pytest.skip("needs Chromium on the PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, an alert or a breach of the content security policy."""
+    faults = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.set_default_timeout(15_000)
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        yield page
+    assert not faults
+
+
+def refuse_a_write(gate, path="plan.md", agent="slow", text="mine", note=None):
+    version = gate.put(path, PLAN, agent="planner")["version"]
+    gate.edit(path, "task 1: open", "task 1: done", agent="quick")
+    return gate.write(path, PLAN.replace("9: open", f"9: {text}"), version, agent=agent, note=note)
+
+
+def test_only_the_page_itself_gets_in_and_only_once_a_link(local, ui, folder):
+    commit = local.put("a.txt", "private\n")["commit"]
+    token, undo = ui.link.partition("=")[2], f"/api/undo?commit={commit}"
+    assert ui.link.startswith("http://127.0.0.1:")
+    for secret in ("wrong", token):
+        assert ui.ask("/api/overview", secret=secret).status == 401
+        assert ui.ask(undo, "POST", secret).status == 401
+    assert ui.ask("/api/session", "POST", token, Origin="https://site.example").status == 403
+    first = ui.sign_in()
+    assert (first.status, first.getheader("set-cookie"), ui.sign_in().status) == (200, None, 401)
+    assert ui.ask("/api/overview").status == 200
+    for foreign in (
+        {"Host": f"site.example:{ui.port}"},
+        {"Origin": f"http://127.0.0.1:{ui.port + 1}"},
+        {"Origin": "null"},
+    ):
+        assert {ui.ask(undo, "POST", **foreign).status, ui.ask("/", **foreign).status} == {403}
+    assert ui.ask(undo).status == 405 and (folder / "a.txt").exists()
+    assert "default-src 'none'" in ui.ask("/").getheader("content-security-policy")
+    ui.link = ui.next_link()
+    assert ui.sign_in().status == 200
+
+
+def test_the_page_reaches_only_its_folders(connect, tmp_path, ui):
+    (other := tmp_path / "other").mkdir()
+    draft = refuse_a_write(connect([other]))["draft"]
+    ui.sign_in()
+    seen = ui.ask("/api/overview").data
+    assert (seen["timeline"]["items"], seen["drafts"]["listed"]) == ([], [])
+    assert (seen["stats"]["writes"], ui.ask("/api/files?text=plan").data["paths"]) == (0, [])
+    for path, status in {
+        "history?path=../other/plan.md": 403,
+        "diff?path=../other/plan.md&number=1": 403,
+        "commit?commit=1": 404,
+        "undo-preview?commit=1": 404,
+        f"draft?draft={draft}": 404,
+        "commit?commit=" + "9" * 30: 400,
+        "history?path=%00": 400,
+    }.items():
+        assert ui.ask(f"/api/{path}").status == status, path
+
+
+def test_the_timeline_joins_commits_and_conflicts_on_either_backend(gate, monkeypatch):
+
+    landed, waiting = (refuse_a_write(gate, name)["draft"] for name in ("a.md", "b.md"))
+    commit = gate.ok("resolve_conflict", draft=landed)["commit"]
+    for stretch in (2000, 3):
+        monkeypatch.setattr(audit, "_STRETCH", stretch)
+        items = overview(gate.workspace, 50, None)["timeline"]["items"]
+        outcomes = ["resolved", *["conflict", "written", "written"] * 2]
+        assert [each["outcome"] for each in items] == outcomes
+        fates = [(each["draft"], each["landed"]) for each in items if "draft" in each]
+        assert fates == [(waiting, None), (landed, commit)]
+
+
+def test_the_page_follows_agents_live_and_says_when_it_cannot(local, ui, page, folder):
+    page.goto(ui.link)
+    page.get_by_text("Nothing yet.").wait_for()
+    assert "token" not in page.url
+    refuse_a_write(local)
+    local.ok("claim_files", paths=["tasks/3"], seconds=60, agent="worker")
+    (folder / "plan.md").write_text(PLAN)
+    page.locator("#timeline").get_by_text("undid quick's number 2").wait_for()
+    page.locator("#claims").get_by_text("tasks/3").wait_for()
+    assert page.locator("#timeline .refused").count() == 1
+    assert "plan.md" in page.inner_text("#hot") and page.locator("#chart .bar").count()
+    page.reload()
+    page.locator("#drafts a").click()
+    row = page.locator("dialog tr", has_text="task 9: mine").first
+    assert row.locator(".code").all_inner_texts() == ["task 9: open", "task 9: mine"]
+    page.keyboard.press("Escape")
+    ui.close()
+    page.get_by_text("The server does not answer").wait_for()
+
+
+def test_undo_is_previewed_and_then_confirmed_by_keyboard(local, ui, page):
+    local.put("plan.md", PLAN)
+    commit = local.edit("plan.md", "task 1: open", "task 1: wrong")["commit"]
+    local.edit("plan.md", "task 9: open", "task 9: done")
+    page.goto(ui.link)
+    page.get_by_role("link", name=f"commit {commit}").press("Enter")
+    page.get_by_role("button", name="Undo…").press("Enter")
+    page.locator(".preview .new", has_text="task 1: open").wait_for()
+    assert "wrong" in local.text_of("plan.md")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    page.get_by_text("Undone, in").wait_for()
+    assert local.text_of("plan.md") == PLAN.replace("9: open", "9: done")
+    assert local.versions("plan.md")[0]["agent"] == "owner"
+    page.locator("#timeline").get_by_text("owner").wait_for()
+    page.keyboard.press("Escape")
+    page.locator("a:focus", has_text=f"commit {commit}").wait_for()
+
+    page.keyboard.press("/")
+    page.keyboard.type("plan.md\n")
+    page.locator("details[open] .old", has_text="task 1: wrong").wait_for()
+    page.locator("dialog").get_by_role("link", name="commit 1").press("Enter")
+    page.get_by_role("button", name="Undo…").press("Enter")
+    page.get_by_text("are in the way of the undo").wait_for()
+
+
+def test_what_agents_send_stays_text_and_fits_a_narrow_window(local, ui, page):
+    name = MARKUP + "w" * 150
+    refuse_a_write(local, name, MARKUP + "a" * 60, MARKUP + "t" * 300, MARKUP + "n" * 300)
+    local.put(name, MARKUP, agent=MARKUP, note=MARKUP)
+    local.ok("claim_files", paths=[name], seconds=60, agent=MARKUP, note=MARKUP)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(ui.link)
+    for opener in ("#drafts a", "#hot a", "#timeline .ref"):
+        page.locator(opener).first.click()
+        page.locator("dialog .code", has_text=MARKUP).first.wait_for()
+        assert page.locator("main img, dialog img, i").count() == 0
+        for part in ("html", "#timeline", "#sheet-body"):
+            assert page.locator(part).evaluate("node => node.scrollWidth <= node.clientWidth"), part
+        page.keyboard.press("Escape")
+
+
+def test_a_used_link_says_what_to_do(ui, page):
+    ui.sign_in()
+    page.goto(ui.link)
+    assert "newest link" in page.get_by_role("alert").inner_text()
+    page.goto(ui.next_link())
+    page.get_by_text("Nothing yet.").wait_for()
+
+
+def test_the_timeline_counts_all_files_of_a_commit_that_its_limit_cuts(gate):
+    changes = [{"action": "append", "path": f"{n}.md", "content": "x"} for n in range(12)]
+    gate.ok("commit_changes", changes=changes)
+    gate.put("last.md", "x")
+    items = overview(gate.workspace, 5, None)["timeline"]["items"]
+    assert [len(each["versions"]) + each["more"] for each in items] == [1, 12]

@@ -1,0 +1,109 @@
+"""Stops, kills or fails a real process at the n-th call that touches the disk or the database.
+
+Run as a script it is the `casgate` command, with the fault that $CASGATE_FAULT names.
+"""
+
+import errno
+import json
+import os
+import signal
+import sqlite3
+import sys
+from contextlib import contextmanager
+
+from casgate.store.base.errors import GateError
+from casgate.store.base.records import Actor
+from casgate.store.local import platform
+from casgate.store.local.database import Connection
+from casgate.store.workspace import Workspace
+
+CHANGING = ("write", "fsync", "rename", "link", "unlink", "mkdir", "rmdir", "fchmod", "truncate")
+KEY = "00000000-0000-4000-8000-000000000000"
+
+
+@contextmanager
+def intercepted(before, reads=False):
+    """Call `before(name, arguments)` ahead of each such call."""
+    targets = [(os, name) for name in (*CHANGING, "open", *(("pread", "fstat") if reads else ()))]
+    targets += [(platform, "exchange"), (platform, "rename_no_replace")]
+    targets += [(Connection, name) for name in ("run", "insert", *(("rows",) if reads else ()))]
+    originals = [(owner, name, getattr(owner, name)) for owner, name in targets]
+
+    def wrap(name, original):
+        def call(*arguments, **options):
+            before(name, arguments)
+            return original(*arguments, **options)
+
+        return call
+
+    for owner, name, original in originals:
+        setattr(owner, name, wrap(name, original))
+    try:
+        yield
+    finally:
+        for owner, name, original in originals:
+            setattr(owner, name, original)
+
+
+def fail(name, full=False):
+    if name in ("run", "insert", "rows"):
+        error = sqlite3.OperationalError("database or disk is full" if full else "disk I/O error")
+        error.sqlite_errorcode = sqlite3.SQLITE_FULL if full else sqlite3.SQLITE_IOERR
+        raise error
+    code = errno.ENOSPC if full else errno.EIO
+    raise OSError(code, os.strerror(code))
+
+
+def commit_with_fault(folder, store, request, fault, step, native, report):
+    """For a process of its own. Reports None if the commit has fewer steps."""
+    platform.NATIVE = native
+    workspace = Workspace.open([folder], store)
+    calls, write = 0, os.write
+
+    def before(name, arguments):
+        nonlocal calls
+        calls += 1
+        if calls == step and name == "write":
+            write(arguments[0], arguments[1][: len(arguments[1]) // 2])
+        if calls == step and fault == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        # A failing disk refuses everything from then on, the attempts to clear up too.
+        if calls == step or (calls > step and fault == "failing disk"):
+            fail(name)
+
+    with intercepted(before, reads=fault != "kill"):
+        try:
+            workspace.commit(request, Actor("writer", key=KEY))
+            outcome = "ok"
+        except GateError as error:
+            outcome = error.code
+    report.send(outcome if calls >= step else None)
+    os._exit(0)
+
+
+def _serve_with_fault():
+    from casgate.server.cli import main
+
+    fault = json.loads(os.environ["CASGATE_FAULT"])
+    platform.NATIVE = fault.get("native", True)
+    left = fault.get("count", 1)
+
+    def before(name, _):
+        nonlocal left
+        if name == fault.get("at"):
+            left -= 1
+            if not left:
+                signal.raise_signal(getattr(signal, fault["signal"]))  # At this very thread.
+
+    with intercepted(before):
+        sys.exit(main())
+
+
+def faulty(**fault):
+    """The settings for `serve` that start a server with a fault."""
+    environment = os.environ | {"CASGATE_FAULT": json.dumps(fault)}
+    return {"command": [sys.executable, __file__], "env": environment}
+
+
+if __name__ == "__main__":
+    _serve_with_fault()
