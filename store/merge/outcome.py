@@ -31,7 +31,6 @@ class Clash:
     same: bool = False
 
 
-@dataclass(frozen=True)
 class Merge:
     """`text` is None while a clash is unresolved, or if there is a `problem`."""
 
