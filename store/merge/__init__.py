@@ -1,4 +1,4 @@
-"""Three-way merges, as pure functions. docs/merging.md has the rules."""
+"""Merges two edits of one text, with pure functions. docs/merging.md has the rules."""
 
 from .blocks import may_follow
 from .engine import merge

@@ -1,4 +1,4 @@
-"""Whether two runs of lines can stand one after the other, and each still mean what it did."""
+"""Tells whether two runs of lines can stand together, and each still mean what it did."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _DEFINITION = re.compile(
 
 
 def may_follow(first: Sequence[str], second: Sequence[str], *, headings: bool = False) -> bool:
-    """False where `second` would join a block that `first` opens, or take over its decorator."""
+    """Return False if `second` would join a block that `first` opens, or take its decorator."""
     first, second = ([line for line in lines if line.strip()] for lines in (first, second))
     if not first or not second:
         return True
@@ -31,7 +31,7 @@ def define_one_name(first: Sequence[str], second: Sequence[str]) -> bool:
 
 
 def _names(lines: Sequence[str]) -> set[str]:
-    """What the lines define at their own level, up to a header, past which names are its own."""
+    """Return what the lines define at their own level, up to the first section header."""
     names: set[str] = set()
     level = min((_indent(line) for line in lines if line.strip()), default=0)
     for line in lines:

@@ -1,4 +1,4 @@
-"""One merge from start to end: line endings, the merge itself, and the check of its result."""
+"""Runs one merge: aligns the line endings, merges the texts, and checks the result."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,7 +7,7 @@ from ..base.requests import Resolution
 from ..text.diff import line_ending
 from .formats.registry import Format, format_of
 from .lines import merge_lines
-from .outcome import TOO_DEEP, Clash, GiveUp, Ledger, Merge, Place, Resolver, prefer_changed
+from .outcome import TOO_DEEP, Clash, GiveUp, Merge, MergeState, Place, Resolver, prefer_changed
 from .sequence import merge_text
 
 
@@ -18,7 +18,7 @@ def merge(
     yours: str,
     resolutions: Mapping[str, Resolution] | None = None,
 ) -> Merge:
-    """Combines the changes that `current` and `yours` each made to `base`.
+    """Combine the changes that `current` and `yours` each made to `base`.
 
     The file's `name` picks the format. `resolutions` settle clashes, by their names.
     """
@@ -27,6 +27,7 @@ def merge(
 
 
 def merge_with(kind: Format, texts: list[str], resolve: Resolver) -> Merge:
+    """Merge (base, current, yours) in the given format, asking `resolve` about each clash."""
     if texts[0] in texts[1:]:
         return Merge(prefer_changed(*texts))
     texts, ending = align_endings(texts)
@@ -41,28 +42,28 @@ def merge_with(kind: Format, texts: list[str], resolve: Resolver) -> Merge:
             Clash(c.name, _cr(c.base), _cr(c.current), _cr(c.yours), c.same) for c in result.clashes
         ]
         return replace(result, text=result.text and _cr(result.text), clashes=tuple(clashes))
-    ledger = Ledger(texts[0], ending or line_ending(texts[1]) or "\n", resolve)
+    state = MergeState(texts[0], ending or line_ending(texts[1]) or "\n", resolve)
     try:
-        ledger.budget.spend(sum(map(len, texts)) / 200)
+        state.budget.spend(sum(map(len, texts)) / 200)
         text = (
             prefer_changed(*texts)
             if texts[0] in texts[1:]
-            else merge_text(texts, kind.split, ledger)
+            else merge_text(texts, kind.split, state)
         )
-        if texts[1] == texts[2] != texts[0] and not ledger.clashes:  # the same change of layout
-            text = merge_lines(texts, Place(), ledger)
-            if not ledger.clashes:
-                text = ledger.clash("whole file", *texts, tidy=str)
-        if ledger.refusal:
-            raise GiveUp("invalid", ledger.refusal)
-        if not ledger.unresolved and (ledger.unchecked or not kind.split_validates):
-            _check(kind, text, texts[1:], ledger)
+        if texts[1] == texts[2] != texts[0] and not state.clashes:  # the same change of layout
+            text = merge_lines(texts, Place(), state)
+            if not state.clashes:
+                text = state.clash("whole file", *texts, tidy=str)
+        if state.refusal:
+            raise GiveUp("invalid", state.refusal)
+        if not state.unresolved and (state.unchecked or not kind.split_validates):
+            _check(kind, text, texts[1:], state)
     except RecursionError:
         return Merge(None, problem="too_deep", detail=TOO_DEEP)
     except GiveUp as reason:
-        clashes = ledger.clashes if reason.problem == "invalid" else ()
+        clashes = state.clashes if reason.problem == "invalid" else ()
         return Merge(None, tuple(clashes), reason.problem, str(reason))
-    return Merge(None if ledger.unresolved else text, tuple(ledger.clashes))
+    return Merge(None if state.unresolved else text, tuple(state.clashes))
 
 
 def _lf(text: str) -> str:
@@ -74,9 +75,9 @@ def _cr(text: str) -> str:
 
 
 def align_endings(texts: list[str]) -> tuple[list[str], str]:
-    """If a side converted the whole file's line endings, converts the other texts too.
+    """If a side converted the whole file's line endings, convert the other texts too.
 
-    Also returns the ending that all their lines then share, or "" if they are mixed.
+    Also return the ending that all their lines then share, or "" if they are mixed.
     """
     if not any("\r" in text for text in texts):
         return texts, "\n"
@@ -92,18 +93,18 @@ def align_endings(texts: list[str]) -> tuple[list[str], str]:
     ], target
 
 
-def _check(kind: Format, text: str, sides: list[str], ledger: Ledger) -> None:
-    """Refuses a fault that neither side had."""
+def _check(kind: Format, text: str, sides: list[str], state: MergeState) -> None:
+    """Raise CannotMerge if the merged text has a fault that neither side had."""
     if kind.duplicate_keys is None or text in sides:
         return
     try:
-        duplicates, fault = kind.duplicate_keys(text, ledger.budget), ""
+        duplicates, fault = kind.duplicate_keys(text, state.budget), ""
     except ValueError as error:
         duplicates, fault = None, f"would not be valid {kind.name}: {str(error)[:300]}"
     if not duplicates and not fault:
         return
     try:
-        current, yours = (kind.duplicate_keys(side, ledger.budget) for side in sides)
+        current, yours = (kind.duplicate_keys(side, state.budget) for side in sides)
     except ValueError:
         return
     if duplicates and (new := duplicates - (current | yours)):

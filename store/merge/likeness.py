@@ -11,7 +11,7 @@ _COMPARED = 500  # characters
 
 
 def likeness(old: str, new: str) -> float:
-    """From 0 (nothing in common) to 1."""
+    """Return how alike two texts are, from 0 (nothing in common) to 1."""
     from rapidfuzz.distance import Indel  # slow to import
 
     return Indel.normalized_similarity(old[:_COMPARED], new[:_COMPARED])
@@ -24,7 +24,7 @@ def _ids(text: str) -> set[str]:
 def best_pairs(
     old: Sequence[str], new: Sequence[str], least: float, budget: Budget
 ) -> dict[int, int]:
-    """Old index to new index, the most alike first. Long runs are compared near the diagonal."""
+    """Map old indices to new ones, the most alike first. Long runs are compared only nearby."""
     if not old or not new:
         return {}
     reach = _COMPARISONS // (2 * len(old))
@@ -50,7 +50,7 @@ def best_pairs(
 
 
 def pairs_in_order(old: Sequence[str], new: Sequence[str], budget: Budget) -> list[tuple[int, int]]:
-    """Pairs that do not cross: by likeness, and by position where as many are left on each side."""
+    """Pair texts without crossing: by likeness, then by position where the counts agree."""
     if len(old) == len(new) == 1:
         return [(0, 0)]
     pairs = sorted(best_pairs(old, new, 0.2, budget).items())

@@ -1,4 +1,4 @@
-"""The guarded line merge, for any text."""
+"""Merges any text by its lines."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..text.diff import Block, changed_blocks, count_breaks, split_lines
 from .blocks import define_one_name, may_follow
 from .likeness import pairs_in_order
-from .outcome import Budget, Ledger, Place, prefer_changed
+from .outcome import Budget, MergeState, Place, prefer_changed
 
 _CHUNK = 50_000  # lines counted in one call, which holds the GIL
 
@@ -27,28 +27,28 @@ class _Edit(NamedTuple):
 
 
 def budgeted_lines(texts: Sequence[str], budget: Budget) -> list[list[str]]:
-    """The lines of each text, paid for before they take up memory."""
+    """Split each text into lines, charging the budget before they take up memory."""
     budget.spend(sum(count_breaks(text, len(text)) for text in texts) * 0.6)
     return [split_lines(text) for text in texts]
 
 
-def merge_lines(texts: Sequence[str], place: Place, ledger: Ledger) -> str:
-    """Merges (base, current, yours)."""
-    ledger.unchecked = True
+def merge_lines(texts: Sequence[str], place: Place, state: MergeState) -> str:
+    """Merge (base, current, yours) line by line."""
+    state.unchecked = True
 
     def ended(text: str) -> str:
-        return text + ledger.ending if text and text[-1] not in "\r\n" else text
+        return text + state.ending if text and text[-1] not in "\r\n" else text
 
     # Otherwise adding a line after an unfinished one would count as an edit of that one.
     unfinished = prefer_changed(*(text[-1:] not in "\r\n" for text in texts))
-    base, *sides = budgeted_lines([ended(text) for text in texts], ledger.budget)
-    edits = _edits(base, sides, ledger.budget)
+    base, *sides = budgeted_lines([ended(text) for text in texts], state.budget)
+    edits = _edits(base, sides, state.budget)
     counts: Counter[str] = Counter()
     for start in range(0, len(base), _CHUNK):
         counts.update(base[start : start + _CHUNK])
     unique = [at for at, line in enumerate(base) if counts[line] == 1 and not line.isspace()]
-    groups = _join(edits, [*_collisions(edits), *_broken_ties([-1, *unique, len(base)], edits)])
-    clashing = dict(_join(edits, [*groups, *_other_halves(base, counts, edits, groups)]))
+    groups = _join(edits, [*_collisions(edits), *_ambiguous_edits([-1, *unique, len(base)], edits)])
+    clashing = dict(_join(edits, [*groups, *_rest_of_moves(base, counts, edits, groups)]))
     parts: list[str] = []
     done = index = 0
     while index < len(edits):
@@ -56,10 +56,10 @@ def merge_lines(texts: Sequence[str], place: Place, ledger: Ledger) -> str:
         start, end = group[0].start, max(edit.end for edit in group)
         parts += base[done:start]
         if index in clashing:
-            where = f"line {ledger.line(place.offset) + start}"
+            where = f"line {state.line(place.offset) + start}"
             name = f"{place.path}, {where}" if place.path else where
             versions = (_apply(base, start, end, group, side) for side in (-1, 0, 1))
-            parts.append(ledger.clash(name, *versions, tidy=ended))
+            parts.append(state.clash(name, *versions, tidy=ended))
         else:
             parts += group[0].lines
         done, index = end, index + len(group)
@@ -77,7 +77,7 @@ def _apply(base: list[str], start: int, end: int, edits: list[_Edit], side: int)
 
 
 def _edits(base: list[str], sides: list[list[str]], budget: Budget) -> list[_Edit]:
-    """Both sides' edits in order. Those that overlap are cut into lines, for narrow clashes."""
+    """Return both sides' edits in order. Overlapping ones are cut up, to keep clashes narrow."""
     blocks = [changed_blocks(base, lines) for lines in sides]
     budget.spend(25 * sum(map(len, blocks)))
     edits: list[_Edit] = []
@@ -107,7 +107,7 @@ def _cut(old: list[str], new: list[str], block: Block, budget: Budget) -> Iterat
 
 
 def _independent_inserts(first: _Edit, second: _Edit) -> bool:
-    """Whether both insert at one place, with no line or name in common, and can stand in order."""
+    """Tell whether both insert at one place, share no line or name, and can stand in order."""
     if not first.start == first.end == second.start == second.end or first.lines == second.lines:
         return False
     if ({*map(str.strip, first.lines)} & {*map(str.strip, second.lines)}) - {""}:
@@ -117,7 +117,7 @@ def _independent_inserts(first: _Edit, second: _Edit) -> bool:
 
 
 def _collisions(edits: list[_Edit]) -> Iterator[tuple[int, int]]:
-    """Indices of edits that overlap, or that touch in an unsafe way."""
+    """Yield the indices of edits that overlap, or that touch in an unsafe way."""
     for index, first in enumerate(edits):
         for later in range(index + 1, len(edits)):
             second = edits[later]
@@ -128,8 +128,8 @@ def _collisions(edits: list[_Edit]) -> Iterator[tuple[int, int]]:
                 yield index, later
 
 
-def _broken_ties(unique: list[int], edits: list[_Edit]) -> Iterator[tuple[int, int]]:
-    """Indices of edits to repeated lines, and of the other side's edits that unsettle them.
+def _ambiguous_edits(unique: list[int], edits: list[_Edit]) -> Iterator[tuple[int, int]]:
+    """Yield the indices of edits to repeated lines, each with an edit that makes it ambiguous.
 
     Only the nearest unique lines say which of several look-alike records an edit is meant for.
     """
@@ -154,10 +154,10 @@ def _broken_ties(unique: list[int], edits: list[_Edit]) -> Iterator[tuple[int, i
                         yield min(index, other), max(index, other)
 
 
-def _other_halves(
+def _rest_of_moves(
     base: list[str], counts: Counter[str], edits: list[_Edit], groups: list[tuple[int, int]]
 ) -> Iterator[tuple[int, int]]:
-    """Edits that belong to a move of which a clash holds a part.
+    """Yield the edits that belong to a move of which a clash holds a part.
 
     They become clashes too, or settling the one half could lose the moved lines or double them.
     """
@@ -182,7 +182,7 @@ def _other_halves(
 
 
 def _join(edits: list[_Edit], links: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The first and last edit of each clash."""
+    """Return the indices of the first and last edit of each clash."""
     groups: list[tuple[int, int]] = []
     for first, last in sorted(links):
         if groups and first <= groups[-1][1] + 1:

@@ -13,7 +13,7 @@ from .formats.registry import format_of
 from .likeness import best_pairs, likeness, pairs_in_order
 from .lines import budgeted_lines
 from .outcome import Budget, Clash, GiveUp
-from .sequence import squeeze
+from .sequence import without_spaces
 from .units import GUESS, HEAD, ID_WORD, Split, Splitter, identities, is_guess
 
 _REPORTED = 10
@@ -26,7 +26,7 @@ _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 def undone(name: str, before: str, after: str, later: str, draft: str | None = None) -> list[str]:
-    """Describes the changes from `before` to `after` for which `later` has the old state again.
+    """Describe the changes from `before` to `after` for which `later` has the old state again.
 
     Changes that clash with `draft`, another edit of `before`, are left out.
     """
@@ -52,7 +52,7 @@ def undone(name: str, before: str, after: str, later: str, draft: str | None = N
 
 
 def _settle(clash: Clash) -> Resolution:
-    """For the draft, but different records added at one place clash only over their order."""
+    """Settle a clash for the draft, but keep both of two different records added at one place."""
     sides = clash.current, clash.yours
     if not clash.base and all(text.endswith("\n") for text in sides):
         current, yours = (text.lstrip().partition("\n")[0] for text in sides)
@@ -62,7 +62,7 @@ def _settle(clash: Clash) -> Resolution:
 
 
 def _plainly_kept(before: str, after: str, later: str, draft: str) -> bool:
-    """Whether `later` has each change word for word, beside text that shows it to be that one."""
+    """Tell whether `later` has each change word for word, beside the text that locates it."""
     spans = changed_spans(before, after)
     if len(spans) * (len(after) + 5_000) * 4 > _SEARCHED:
         return False
@@ -93,8 +93,8 @@ def _plainly_kept(before: str, after: str, later: str, draft: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    """`text` without what a formatter may change."""
-    return squeeze(_unescaped(text))
+    """Return `text` without what a formatter may change."""
+    return without_spaces(_unescaped(text))
 
 
 def _unescaped(text: str) -> str:
@@ -168,7 +168,7 @@ def _words(texts: Sequence[str], path: str, budget: Budget) -> Iterator[str]:
 
 
 class _Comparison:
-    """Three sequences of units or lines (before, after, later), compared by their names."""
+    """Compares three sequences of units or lines (before, after, later) by their names."""
 
     def __init__(self, texts: list[list[str]], names: list[list[str]], budget: Budget) -> None:
         self.old, self.new, self.last = texts
@@ -179,7 +179,7 @@ class _Comparison:
         self.edited: list[Sequence[str]] = []  # the texts of what was changed twice
 
     def findings(self) -> Iterator[tuple[str, str]]:
-        """What is undone, and the text that it concerns. Also fills `edited`."""
+        """Yield what is undone, with the text that it concerns. Also fill `edited`."""
         after = self.after
         for j, following in pairwise(j for j, name in enumerate(after) if self._is_fixed(name)):
             if all(at[after[j]] > at[after[following]] for at in self.places):
@@ -243,7 +243,7 @@ class _Comparison:
 
 
 def _is_edit(texts: list[str], at: int, heir: str, start: int, end: int) -> bool:
-    """Whether `heir` is more like the added text than like the older texts around it."""
+    """Tell whether `heir` is more like the added text than like the older texts around it."""
     if (record := ID_WORD.search(texts[at][:100])) and record[0] not in ID_WORD.findall(heir):
         return False
     added, heir = _plain(texts[at]), _plain(heir)

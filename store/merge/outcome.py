@@ -1,4 +1,4 @@
-"""What a merge returns, and the record that it keeps on the way."""
+"""Defines the result of a merge, and the state that a merge keeps while it runs."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ _LONGEST_NAME = 100
 
 @dataclass(frozen=True)
 class Clash:
-    """A span that both sides changed. `same` means that they changed it in the same way."""
+    """Both sides changed this span. `same` means that they changed it in the same way."""
 
     name: str
     base: str
@@ -31,6 +31,7 @@ class Clash:
     same: bool = False
 
 
+@dataclass(frozen=True)
 class Merge:
     """`text` is None while a clash is unresolved, or if there is a `problem`."""
 
@@ -52,7 +53,7 @@ class GiveUp(Exception):
 
 
 class Budget:
-    """The work that one merge may still do."""
+    """Counts down the work that one merge may still do."""
 
     def __init__(self) -> None:
         self.steps: float = _STEPS
@@ -64,7 +65,7 @@ class Budget:
 
 
 class Place(NamedTuple):
-    """Where a span is: its path of keys, its offset in the base, and its nesting."""
+    """Locates a span by its path of keys, its offset in the base, and its nesting."""
 
     path: str = ""
     offset: int = 0
@@ -72,12 +73,12 @@ class Place(NamedTuple):
 
 
 def prefer_changed(base: T, current: T, yours: T) -> T:
-    """Merges layout, which never clashes."""
+    """Return the side that differs from the base, or `current` if both do."""
     return yours if current == base else current
 
 
 def with_ending(text: str, ending: str) -> str:
-    """`text` with `ending` on every line that has one."""
+    """Return `text` with `ending` on every line that has one."""
     return re.sub(r"\r\n?|\n", ending, text)
 
 
@@ -85,7 +86,7 @@ def _trimmed(text: str) -> str:
     return re.sub(r"(?<![ \t])[ \t]++(?=[\r\n]|$)", "", text)
 
 
-class Ledger:
+class MergeState:
     """Names the clashes of one merge, and settles those that have a resolution."""
 
     def __init__(self, base: str, ending: str, resolve: Resolver) -> None:
@@ -100,7 +101,7 @@ class Ledger:
         self._offset = self._line = 0
 
     def line(self, offset: int) -> int:
-        """The number of the base's line at `offset`."""
+        """Return the number of the base's line at `offset`."""
         low, high = sorted((self._offset, offset))
         self.budget.spend((high - low) / 1000)
         breaks = count_breaks(self._base, high, low)
@@ -111,7 +112,7 @@ class Ledger:
     def clash(
         self, name: str, base: str, current: str, yours: str, tidy: Callable[[str], str]
     ) -> str:
-        """Records a clash, and returns the text that takes its place."""
+        """Record a clash, and return the text that takes its place."""
         self.budget.spend(30)
         if current == yours and base != self._base and _trimmed(base) == yours:
             return yours  # two editors trimmed the same trailing spaces, which cannot count twice

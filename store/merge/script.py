@@ -1,4 +1,4 @@
-"""What one side did to a sequence of units: edits, deletions, insertions and moves."""
+"""Finds what one side did to a sequence of units: edits, deletions, insertions and moves."""
 
 from collections import Counter
 from functools import cached_property
@@ -14,9 +14,10 @@ _EVIDENCE = 30  # characters of distinctive lines that show two texts to be one 
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
-class Script:
-    """Indices `i` count the base's units, and `j` the side's.
+class EditScript:
+    """Describes one side's changes to a sequence of units.
 
+    Indices `i` count the base's units, and `j` the side's.
     Slot `2 * i` is the gap before unit `i`, and slot `2 * i + 1` is that unit's own place.
     """
 
@@ -76,12 +77,12 @@ class Script:
         return name != HEAD and (self._renames or is_guess(name))
 
     def added(self) -> dict[str, int]:
-        """The name and index of each new unit."""
+        """Return the name and index of each new unit."""
         placed = (j for run in self.placed.values() for j in run if j not in self.moved)
         return {self._new[j]: j for j in placed}
 
     def keeps_record(self, i: int) -> bool:
-        """Whether the side's unit is surely the base's record, so that edits may be combined."""
+        """Tell whether the side's unit is surely the base's record, so that edits may combine."""
         if i in self.replaced:
             return self._shares_lines(i, self.at[i])
         # After a renumbering, the same key holds another record.
@@ -89,12 +90,12 @@ class Script:
         return self._displaced.get(rest, i) == i and not self._has_another_key(i)
 
     def _has_another_key(self, i: int) -> bool:
-        """Whether the base's record, but for its numbers, is now one of the other changed units."""
+        """Tell whether the base's record, but for its numbers, is now another changed unit."""
         if not any(map(str.isdigit, self._old[i][:40])):
             return False
         j = self.at[i]
-        old = _disguises(self.base.texts[i], self._old[i])
-        new = _disguises(self.units.texts[j], self._new[j])
+        old = _renumbered_forms(self.base.texts[i], self._old[i])
+        new = _renumbered_forms(self.units.texts[j], self._new[j])
         return any(was != now and was in self._rewritten for was, now in zip(old, new, strict=True))
 
     @cached_property
@@ -103,7 +104,9 @@ class Script:
         changed = [j for i, j in kept if self.units.texts[j] != self.base.texts[i]]
         changed += self.added().values()
         self._budget.spend(sum(3 + len(self.units.texts[j]) / 100 for j in changed))
-        return {each for j in changed for each in _disguises(self.units.texts[j], self._new[j])}
+        return {
+            each for j in changed for each in _renumbered_forms(self.units.texts[j], self._new[j])
+        }
 
     @cached_property
     def _displaced(self) -> dict[str, int]:
@@ -119,7 +122,7 @@ class Script:
         return {rests[i]: i for i in numbered if counts[rests[i]] == 1}
 
     def _shares_lines(self, i: int, j: int) -> bool:
-        """Whether most of the lines that set unit `i` apart from the rest are still in `j`."""
+        """Tell whether most of the lines that set unit `i` apart from the rest are still in `j`."""
         old = self.base.texts[i].splitlines()
         if len(old) < 2:
             return False
@@ -138,6 +141,6 @@ def _without_key(text: str, key: str) -> str:
     return text.replace(key.rpartition("=")[2].strip("\0]"), "", 1)
 
 
-def _disguises(text: str, key: str) -> tuple[str, str]:
-    """Without its key, and without any number, since references are renumbered too."""
+def _renumbered_forms(text: str, key: str) -> tuple[str, str]:
+    """Return the text without its key, and without any number, since references change too."""
     return _without_key(text, key), text.translate(_NO_DIGITS)

@@ -1,4 +1,4 @@
-"""The merge of keyed sequences, which every format shares."""
+"""Merges sequences of keyed units. Every format shares this merge."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,48 +8,48 @@ from operator import add
 
 from ..text.diff import trim
 from .lines import merge_lines
-from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, Ledger, Place, prefer_changed, with_ending
-from .script import Script
+from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, MergeState, Place, prefer_changed, with_ending
+from .script import EditScript
 from .units import GUESS, HEAD, Split, Splitter, identities
 
 Entry = tuple[int, int, int]  # a unit's index in base, current and yours, or -1 where absent
 
 
-def merge_text(texts: Sequence[str], splitter: Splitter, ledger: Ledger) -> str:
-    """Merges (base, current, yours), which both sides changed."""
-    split = splitter(texts, ledger.budget)
+def merge_text(texts: Sequence[str], splitter: Splitter, state: MergeState) -> str:
+    """Merge (base, current, yours), which both sides changed."""
+    split = splitter(texts, state.budget)
     if isinstance(split, Split):
-        return _Sequence(texts, split, Place(), ledger).merge()
+        return _Sequence(texts, split, Place(), state).merge()
     if split == "lines":
-        return merge_lines(texts, Place(), ledger)
-    return ledger.clash("whole file", *texts, tidy=str)
+        return merge_lines(texts, Place(), state)
+    return state.clash("whole file", *texts, tidy=str)
 
 
-def squeeze(text: str) -> str:
-    """`text` without its layout."""
+def without_spaces(text: str) -> str:
+    """Return `text` without any white space."""
     return "".join(text.split())
 
 
 class _Sequence:
-    def __init__(self, texts: Sequence[str], split: Split, place: Place, ledger: Ledger) -> None:
-        self.texts, self.split, self.place, self.ledger = texts, split, place, ledger
+    def __init__(self, texts: Sequence[str], split: Split, place: Place, state: MergeState) -> None:
+        self.texts, self.split, self.place, self.state = texts, split, place, state
         self.versions = split.versions
         self.base = split.versions[0]
         if place.depth >= MAX_DEPTH:
             raise GiveUp("too_deep", TOO_DEEP)
-        ledger.budget.spend(100 + sum(len(units.texts) for units in split.versions) * 0.6)
+        state.budget.spend(100 + sum(len(units.texts) for units in split.versions) * 0.6)
         self.names = identities(split.versions)
 
     @cached_property
-    def scripts(self) -> list[Script]:
-        return [Script(self.split, self.names, side, self.ledger.budget) for side in (1, 2)]
+    def scripts(self) -> list[EditScript]:
+        return [EditScript(self.split, self.names, side, self.state.budget) for side in (1, 2)]
 
     def merge(self) -> str:
         if self.split.only_appends:
             return self._merge_ends()
         if self._is_ambiguous():
             if self.split.by_lines:
-                return merge_lines(self.texts, self.place, self.ledger)
+                return merge_lines(self.texts, self.place, self.state)
             return self._merge_ends()
         if self._renames_collide():
             return self._merge_ends()
@@ -65,7 +65,7 @@ class _Sequence:
         return self._assemble(kept)
 
     def _is_ambiguous(self) -> bool:
-        """Whether a change involves units that cannot be told from others."""
+        """Tell whether a change involves units that cannot be told from others."""
         repeated: set[str] = set()
         for names in self.names:
             if len(set(names)) < len(names):
@@ -79,7 +79,7 @@ class _Sequence:
         return False
 
     def _renames_collide(self) -> bool:
-        """Whether one side gave a unit a name that the other side gave to a different one."""
+        """Tell whether one side gave a unit a name that the other side gave to a different one."""
         current, yours = (
             dict.fromkeys(script.added(), -1) | {names[j]: i for i, j in script.replaced.items()}
             for script, names in zip(self.scripts, self.names[1:], strict=True)
@@ -87,12 +87,12 @@ class _Sequence:
         return any(yours.get(name, i) != i for name, i in current.items())
 
     def _settle_order(self) -> None:
-        """Moves that cross each other are one clash. The losing side's are dropped."""
+        """Report moves that cross each other as one clash, and drop the losing side's."""
         spans = [
             {j: sorted((2 * i + 1, slot)) for j, (i, slot) in script.moved.items()}
             for script in self.scripts
         ]
-        self.ledger.budget.spend(len(spans[0]) * len(spans[1]) / 4)
+        self.state.budget.spend(len(spans[0]) * len(spans[1]) / 4)
         crossing = [
             [j for j, (a, b) in own.items() if any(a <= d and c <= b for c, d in other.values())]
             for own, other in (spans, spans[::-1])
@@ -105,9 +105,9 @@ class _Sequence:
         orders = [shown, *(sorted(shown, key=script.at.__getitem__) for script in self.scripts)]
         base, current, yours = (", ".join(map(self._title, order)) for order in orders)
         name = f"order of {self.place.path}" if self.place.path else "order"
-        chosen = self.ledger.clash(name, base, current, yours, str.strip)
+        chosen = self.state.clash(name, base, current, yours, str.strip)
         if chosen not in (current, yours):
-            self.ledger.refusal = f"Settle the clash '{name}' with take: yours or current."
+            self.state.refusal = f"Settle the clash '{name}' with take: yours or current."
         loser = int(chosen == current)
         for j in crossing[loser]:
             _, slot = self.scripts[loser].moved.pop(j)
@@ -117,9 +117,9 @@ class _Sequence:
         return (self.base.keys[i] or self.base.texts[i]).lstrip(GUESS).partition("\n")[0][:60]
 
     def _runs(self) -> Iterator[tuple[Entry, Entry]]:
-        """The merged order, as the first and last of each run. Changed units come singly."""
+        """Yield the first and last unit of each run, in merged order. Changed ones come singly."""
         current, yours = self.scripts
-        twins = self._twins()
+        twins = self._added_by_both()
         taken = set(twins.values())
         moved = {i for script in self.scripts for i, _ in script.moved.values()}
         stops = current.touched | yours.touched | {s // 2 for s in (*current.placed, *yours.placed)}
@@ -140,7 +140,7 @@ class _Sequence:
 
         done, size = 0, len(self.base.texts)
         for i in sorted(stops | {size}):
-            self.ledger.budget.spend(8)
+            self.state.budget.spend(8)
             if done < i:
                 yield entry(done), entry(i - 1)
             own = [entry(i)] if i < size and i not in moved else []
@@ -148,8 +148,8 @@ class _Sequence:
                 yield single, single
             done = i + 1
 
-    def _twins(self) -> dict[int, int]:
-        """Units that both sides added under one name or new key: current's index to yours."""
+    def _added_by_both(self) -> dict[int, int]:
+        """Map current's index to yours, for units that both added under one name or new key."""
         current, yours = (script.added() for script in self.scripts)
         twins = {j: yours.pop(name) for name, j in current.items() if name in yours}
         known = {None, *self.base.keys}
@@ -175,17 +175,17 @@ class _Sequence:
         if key is not None and named:
             path = self.split.label(path, key.lstrip(GUESS))
         if all(texts) and all(script.keeps_record(i) for script in self.scripts):
-            inner = self.split.splitter(key)(texts, self.ledger.budget)
+            inner = self.split.splitter(key)(texts, self.state.budget)
             place = Place(path, offset, depth + 1)
             if isinstance(inner, Split):
-                return _Sequence(texts, inner, place, self.ledger).merge()
+                return _Sequence(texts, inner, place, self.state).merge()
             if inner == "lines" and any("\n" in text for text in texts):
-                return merge_lines(texts, place, self.ledger)
+                return merge_lines(texts, place, self.state)
         if not named:
-            where = f"line {self.ledger.line(offset)}" if i >= 0 else "new text"
+            where = f"line {self.state.line(offset)}" if i >= 0 else "new text"
             path = f"{path}, {where}" if path else where
         like = base or current
-        return self.ledger.clash(path, *texts, tidy=lambda text: self.split.tidy(text, like))
+        return self.state.clash(path, *texts, tidy=lambda text: self.split.tidy(text, like))
 
     def _offset(self, i: int) -> int:
         return self.place.offset + self._gap_starts[i] + len(self.base.gaps[i])
@@ -205,7 +205,7 @@ class _Sequence:
         return self._wrap("".join(parts))
 
     def _wrap(self, body: str) -> str:
-        """Adds what stands before the first unit and after the last."""
+        """Add what stands before the first unit and after the last."""
         filled = [units.gaps for units in self.versions if units.texts]
         empty = [units.gaps[0] for units in self.versions[::-1] if not units.texts]
         if not body and (empty or not filled):
@@ -214,7 +214,7 @@ class _Sequence:
         return start + body + end if body else start.rstrip() + end.lstrip()
 
     def _gap(self, above: Entry, below: Entry) -> str:
-        """The gap that the two have where they are neighbours, else one from a like place."""
+        """Return the gap that the two have where they are neighbours, else a similar one."""
         places = list(zip(self.versions, above, below, strict=True))
         if gaps := [units.gaps[n] for units, m, n in places if 0 < n == m + 1]:
             return _pick(gaps)
@@ -223,25 +223,25 @@ class _Sequence:
         for units, n in nearby + [(units, n) for units in self.versions for n in (1, 2)]:
             if 0 < n < len(units.texts) and (units.keys[n - 1] == HEAD) == after_head:
                 return units.gaps[n]
-        return with_ending(self.split.glue, self.ledger.ending)
+        return with_ending(self.split.glue, self.state.ending)
 
     @cached_property
     def _restyled(self) -> dict[str, str]:
-        """Maps the base's one gap to a side's, if that side changed it throughout."""
+        """Map the base's one gap to a side's, if that side changed it throughout."""
         old, *sides = (set(units.gaps[1:-1]) for units in self.versions)
         new = [gaps for gaps in sides if len(gaps) == 1 and gaps != old]
         spaced = len(old) == 1 and new and not self.split.by_lines
         return {min(old): min(new[0])} if spaced else {}
 
     def _merge_ends(self) -> str:
-        """Takes different units that both sides appended. Anything else is one clash."""
-        self.ledger.unchecked = True
+        """Take different units that both sides appended. Anything else is one clash."""
+        self.state.unchecked = True
         base, current, yours = (units.texts for units in self.versions)
         size, glue = len(base), self._gap((-1, -1, -1), (-1, -1, -1))
         if base in (current, yours):
             return self.texts[2 if base == current else 1]
         if current[:size] == base == yours[:size]:
-            added = [set(map(squeeze, texts[size:])) for texts in (current, yours)]
+            added = [set(map(without_spaces, texts[size:])) for texts in (current, yours)]
             if added[0].isdisjoint(added[1]):
                 ours, theirs = self.versions[1:]
                 return self._wrap(ours.join(0, len(current)) + glue + theirs.join(size, len(yours)))
@@ -249,13 +249,13 @@ class _Sequence:
         ends = (trim(base[start:], texts[start:]).old_end for texts in (current, yours))
         tail = size - start - max(ends)
         spans = [units.join(start, len(units.texts) - tail) for units in self.versions]
-        name = self.place.path or f"line {self.ledger.line(self._offset(start))}"
-        middle = self.ledger.clash(name, *spans, tidy=lambda text: self.split.tidy(text, spans[0]))
+        name = self.place.path or f"line {self.state.line(self._offset(start))}"
+        middle = self.state.clash(name, *spans, tidy=lambda text: self.split.tidy(text, spans[0]))
         units = self.versions[1]
         parts = units.join(0, start), middle, units.join(len(current) - tail, len(current))
         return self._wrap(glue.join(filter(None, parts)))
 
 
 def _pick(gaps: list[str]) -> str:
-    """The first gap that differs from the base's, which comes first."""
+    """Return the first gap that differs from the base's, which comes first."""
     return next((gap for gap in gaps if gap != gaps[0]), gaps[0])

@@ -1,4 +1,4 @@
-"""What a format supplies to the merge: a way to split text into keyed units."""
+"""Defines what a format supplies to the merge: a way to split text into keyed units."""
 
 import re
 from collections import Counter
@@ -21,14 +21,14 @@ _ID_SUFFIX = re.compile(r"[-_ ](?i:id)$|[a-z]I[dD]$")
 
 
 class Units(NamedTuple):
-    """One text, as `gaps[0] + texts[0] + gaps[1] + ... + gaps[-1]`. Gaps hold only layout."""
+    """Holds a text as `gaps[0] + texts[0] + gaps[1] + ... + gaps[-1]`. Gaps hold only layout."""
 
     texts: list[str]
     gaps: list[str]
     keys: Sequence[str | None]
 
     def join(self, start: int, end: int) -> str:
-        """The units from `start` to `end`, with the gaps between them."""
+        """Return the units from `start` to `end`, with the gaps between them."""
         pairs = zip(self.gaps[start:end], self.texts[start:end], strict=True)
         return "".join(list(chain.from_iterable(pairs))[1:])
 
@@ -39,7 +39,7 @@ def strip_blank_lines(text: str, _like: str) -> str:
 
 @dataclass(frozen=True)
 class Split:
-    """Several versions of one text, split in the same way."""
+    """Holds several versions of one text, all split in the same way."""
 
     versions: list[Units]
     inner: "Splitter"  # splits a unit that both sides changed
@@ -76,7 +76,7 @@ def is_guess(key: str | None) -> bool:
 
 
 def cut(text: str, starts: Sequence[int], keys: Sequence[str | None]) -> Units:
-    """The units that begin at `starts`, which are starts of lines. Blank lines become gaps."""
+    """Cut `text` into units at `starts`, which are starts of lines. Blank lines become gaps."""
     lead = len(text) - len(text.lstrip("\r\n"))
     if lead < (starts[0] if starts else len(text)):
         starts, keys = [lead, *starts], [HEAD, *keys]
@@ -85,13 +85,13 @@ def cut(text: str, starts: Sequence[int], keys: Sequence[str | None]) -> Units:
 
 
 def from_pieces(lead: str, pieces: list[str], keys: Sequence[str | None]) -> Units:
-    """Units from texts that still have their line endings."""
+    """Build units from texts that still have their line endings."""
     texts = [piece.rstrip("\r\n") for piece in pieces]
     return Units(texts, [lead, *map(str.removeprefix, pieces, texts)], keys)
 
 
 def identities(versions: Sequence[Units], content: Callable[[str], str] = str) -> list[list[str]]:
-    """What stands for each unit: its key, unless some version repeats that, else its content."""
+    """Name each unit by its key, or by its content if some version repeats that key."""
     useless: set[str | None] = {None}
     for units in versions:
         if len(set(units.keys)) < len(units.keys):
@@ -106,12 +106,12 @@ def identities(versions: Sequence[Units], content: Callable[[str], str] = str) -
 
 
 def reshaped(old: list[str], new: list[str]) -> bool:
-    """Whether a table's columns were added, removed or reordered, and not just renamed."""
+    """Tell whether a table's columns were added, removed or reordered, and not just renamed."""
     return len(old) != len(new) or (old != new and sorted(old) == sorted(new))
 
 
 def id_rank(field: str) -> int | None:
-    """How surely a field of this name identifies a record (0 is surest), if it does at all."""
+    """Rank how surely a field of this name identifies a record: 0 is surest, None is not."""
     if field.lower() in _ID_FIELDS:
         return 2 * _ID_FIELDS.index(field.lower())
     return 7 if _ID_SUFFIX.search(field) else None
@@ -123,14 +123,14 @@ def is_time(value: object) -> bool:
 
 
 def key_prefix(field: str, example: str) -> str:
-    """GUESS, unless the field's name or its value says that it is an id."""
+    """Return GUESS, unless the field's name or its value says that it is an id."""
     return "" if id_rank(field) is not None or _ID_VALUE.fullmatch(example) else GUESS
 
 
 def record_keys(
     versions: Sequence[Sequence[Mapping[str, object]]], budget: Budget
 ) -> list[list[str | None]] | None:
-    """Keys such as `[id=T3]`, from a field that tells the records apart. None if none does."""
+    """Return keys such as `[id=T3]` from a field that tells the records apart, or None."""
     first = next((records[0] for records in versions if records), dict[str, object]())
     # Among a few records, any field may be unique by chance.
     others = list(first.items())[: 8 if len(versions[0]) > 2 else 1]
@@ -149,7 +149,7 @@ def record_keys(
 
 
 def sure_id(records: Sequence[Mapping[str, object]], budget: Budget) -> str | None:
-    """The field that `record_keys` would choose by its name, going by these records."""
+    """Return the field that `record_keys` would choose by its name, going by these records."""
     return next((f for f in _id_fields(records[0]) if _tells_apart(f, records, budget)), None)
 
 
@@ -164,7 +164,7 @@ def _counts_up(field: str, records: Sequence[Mapping[str, object]]) -> bool:
 
 
 def _tells_apart(field: str, records: Sequence[Mapping[str, object]], budget: Budget) -> bool:
-    """A few repeats are borne, since only those records lose their keys."""
+    """Tell whether a field is a key. A few repeats only cost those records their keys."""
     for sample in (records[:100], records):
         budget.spend(len(sample) / 10)
         values = [record.get(field) for record in sample]
