@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from casgate.store import tokens
 from casgate.store.workspace import Workspace
 
 from . import harness
@@ -73,7 +72,7 @@ def _targets(folder: Path, stack: contextlib.ExitStack) -> Iterator[Target]:
 def _token(folders: Sequence[str], store: str) -> str:
     """A stored one, which costs a look-up that $CASGATE_TOKEN does not."""
     with contextlib.closing(Workspace.open(folders, store)) as workspace:
-        return tokens.create(workspace.backend, "benchmark")[1]
+        return workspace.tokens.create("benchmark")[1]
 
 
 def _rows(targets: Sequence[Target], protocol: str) -> Iterator[Sequence[object]]:

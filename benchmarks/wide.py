@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 from casgate.client import Client, Error, InProcess
 from casgate.server.demo.wire import Wire
-from casgate.store import tokens
 from casgate.store.workspace import Workspace
 
 from .harness import WHOLE, scaled, scratch, store_of, table
@@ -109,7 +108,7 @@ def routes(place: Place) -> Generator[dict[str, Call]]:
     with contextlib.closing(
         Workspace.open(place.folders, place.store, name=place.workspace)
     ) as opened:
-        token = tokens.create(opened.backend, "benchmark")[1]
+        token = opened.tokens.create("benchmark")[1]
     arguments = [*place.folders, *place.options()]
     with (
         Wire([*CASGATE, "serve", *arguments]) as wire,

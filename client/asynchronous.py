@@ -17,7 +17,8 @@ from .link import Link
 from .reading import Reading
 from .results import File, Updated, Written
 from .retry import Retry
-from .transports import StrPath, Transport, listed
+from .transports import StrPath, listed
+from .types import Transport
 from .update import Function, Update, Write
 from .writing import Writing
 

@@ -15,7 +15,8 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from .asynchronous import AsyncClaim, Methods
 from .link import NOT_OPEN, Link
 from .retry import Retry
-from .transports import StrPath, Transport
+from .transports import StrPath
+from .types import Transport
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -14,12 +14,11 @@ from ..store.workspace import Workspace
 from ..tools.tool import Caller
 from ..tools.toolbox import Toolbox
 from .errors import Unreachable
-from .link import DEFAULT_AGENT
-from .transports import Call, InProcess
+from .types import DEFAULT_AGENT, Call, Folders
 
 
 @asynccontextmanager
-async def connect(where: InProcess) -> AsyncGenerator[Call]:
+async def connect(where: Folders) -> AsyncGenerator[Call]:
     opening = partial(
         Workspace.open,
         where.folders,

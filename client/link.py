@@ -11,9 +11,8 @@ import anyio
 
 from .errors import Busy, Error, InvalidArguments, OutcomeUnknown, Refused, Unreachable, error_of
 from .retry import Retry
-from .transports import Call, Transport
+from .types import Call, Transport
 
-DEFAULT_AGENT = "python"
 NOT_OPEN = "This client is not open. Use it inside its `with` block."
 CHANGING = frozenset(
     (

@@ -18,8 +18,7 @@ from mcp_types import Implementation
 
 from ..store.base.release import RELEASE
 from .errors import Error, NotAllowed, TooLarge, Unreachable
-from .link import DEFAULT_AGENT
-from .transports import Call
+from .types import DEFAULT_AGENT, Call
 
 _ANSWER_SECONDS = 120.0
 """How long an answer may take, beyond any wait that the call asks for."""

@@ -1,19 +1,12 @@
 """The three ways to reach casgate. Each only describes one: a client makes the connection."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+
+from .types import Call
 
 StrPath = str | os.PathLike[str]
-Call = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any]]]
-"""Takes a tool's name and arguments, and gives its structured result or error."""
-
-
-class Transport(Protocol):
-    def connect(self) -> AbstractAsyncContextManager[Call]:
-        """After a call has raised `Unreachable`, the client connects anew."""
-        ...
 
 
 class _Folders:

@@ -57,7 +57,7 @@ def build_server(
     server = _Server(
         "casgate",
         version=RELEASE,
-        instructions=toolbox.instructions(workspace.access.roots),
+        instructions=toolbox.instructions(workspace.roots),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_list_resources=resources.page,

@@ -14,11 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from ..store.base.errors import GateError
 from ..store.base.times import iso_time
-from ..store.read.listing import list_tree
-from ..store.read.walk import Scope
-from ..store.text.encoding import as_text
-from ..store.view import View
-from ..store.workspace import Workspace
+from ..store.workspace import Scope, Workspace, as_text
 from ..tools.waits import in_thread
 
 T = TypeVar("T")
@@ -38,12 +34,12 @@ class Resources:
     async def page(
         self, context: Context, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
-        access, scope = self._reach(context).access, Scope(cursor=params and params.cursor)
-        listing = await answer(context, lambda: list_tree(access, scope, None))
+        workspace, scope = self._reach(context), Scope(cursor=params and params.cursor)
+        listing = await answer(context, lambda: workspace.list_files(scope, None))
         files = [
             types.Resource(
                 uri=uri_of(item.path),
-                name=access.show(item.path),
+                name=workspace.show(item.path),
                 size=item.size,
                 annotations=types.Annotations(last_modified=iso_time(item.time)),
             )
@@ -55,13 +51,12 @@ class Resources:
     async def templates(
         self, context: Context, _: types.PaginatedRequestParams | None
     ) -> types.ListResourceTemplatesResult:
-        access = self._reach(context).access
+        workspace = self._reach(context)
         templates = [
             types.ResourceTemplate(
                 uri_template=uri_of(root).removesuffix("/") + "/{+path}", name=f"A file in {root}"
             )
-            for root in access.roots
-            if access.leads_in(root)
+            for root in workspace.reachable_roots()
         ]
         return types.ListResourceTemplatesResult(resource_templates=templates)
 
@@ -69,7 +64,7 @@ class Resources:
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         workspace, uri = self._reach(context), params.uri
-        contents = await answer(context, lambda: workspace.look(lambda view: _read(view, uri)))
+        contents = await answer(context, lambda: _read(workspace, uri))
         return types.ReadResourceResult(contents=[contents])
 
 
@@ -96,18 +91,15 @@ def path_of(uri: str) -> str:
     raise GateError("invalid_arguments", "A resource's URI is file:// and an absolute path.")
 
 
-def _read(view: View, uri: str) -> types.TextResourceContents | types.BlobResourceContents:
-    path = view.access.resolve(path_of(uri))
-    details = view.backend.details([path])[0]
-    # Asking for the state would read a large file, only to refuse it.
-    state = None if details and details[0] > MAX_RESOURCE_BYTES else view.state(path, lazy=True)
-    if not state or state.size > MAX_RESOURCE_BYTES:
+def _read(
+    workspace: Workspace, uri: str
+) -> types.TextResourceContents | types.BlobResourceContents:
+    path = workspace.resolve(path_of(uri))
+    if (data := workspace.read_bytes(path, MAX_RESOURCE_BYTES)) is None:
         raise GateError(
-            "too_large", f"{view.access.show(path)} is over 5 MB. Read it by pages with read_file."
+            "too_large", f"{workspace.show(path)} is over 5 MB. Read it by pages with read_file."
         )
-    if state.kind != "file":
-        raise view.missing(state)
-    data, kind = state.read(0, state.size), mimetypes.guess_type(path)[0] or ""
+    kind = mimetypes.guess_type(path)[0] or ""
     if (text := as_text(data)) is None:
         kind = kind or "application/octet-stream"
         return types.BlobResourceContents(uri=uri, mime_type=kind, blob=b64encode(data).decode())

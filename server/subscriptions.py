@@ -15,8 +15,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Res
 from mcp.shared.exceptions import MCPError
 
 from ..store.base.errors import GateError
-from ..store.waiting import Tracker
-from ..store.workspace import Workspace
+from ..store.workspace import Tracker, Workspace
 from ..tools.waits import in_thread
 from .resources import Context, Reach, answer, path_of
 
@@ -59,7 +58,7 @@ class Subscriptions:
     ) -> types.EmptyResult:
         """Before 2026-07-28, when a subscription lasted as long as the connection."""
         workspace, uri = self._reach(context), params.uri
-        tracker = await answer(context, lambda: Tracker(workspace, path_of(uri)))
+        tracker = await answer(context, lambda: workspace.tracker(path_of(uri)))
         followers = _followers(context)
         if uri not in followers:
             _check_count(len(followers) + 1)
@@ -77,7 +76,7 @@ class Subscriptions:
     async def _follow(
         self, workspace: Workspace, tracker: Tracker, tell: Callable[[], Awaitable[None]]
     ) -> None:
-        async with workspace.backend.watch(tracker.path) as wake:
+        async with workspace.watch(tracker.path) as wake:
             scan = True
             while True:
                 try:
@@ -104,7 +103,7 @@ def _trackers(workspace: Workspace, uris: list[str]) -> dict[str, Tracker]:
     found: dict[str, Tracker] = {}
     for uri in uris:
         with suppress(GateError):
-            found[uri] = Tracker(workspace, path_of(uri))
+            found[uri] = workspace.tracker(path_of(uri))
     return found
 
 

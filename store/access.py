@@ -5,7 +5,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
@@ -35,13 +35,6 @@ class Access:
         cls, backend: Backend, roots: Sequence[str], read_only: bool, excludes: Sequence[str]
     ) -> Self:
         return cls(backend, tuple(roots), read_only, _matcher(excludes) if excludes else None)
-
-    def narrowed(self, prefixes: Sequence[str] | None, read_only: bool) -> Self:
-        """The same folders for a token, whose prefixes are absolute or from the first folder."""
-        real = prefixes and [self.backend.real_path(self._absolute(each)) for each in prefixes]
-        return replace(
-            self, read_only=self.read_only or read_only, prefixes=tuple(real or ()) or None
-        )
 
     def resolve(self, name: str, *, write: bool = False, above: bool = False) -> str:
         """The real path for a name. With `above`, a folder on the way to a prefix will do."""

@@ -250,16 +250,28 @@ class ClaimRequest:
         return Grant(holder, self._paths, expires, renewed, lapsed)
 
 
-def release(access: Access, names: Sequence[str], holder: str) -> Release:
-    """End a holder's claims on the paths and below them."""
-    check_agent(holder)
-    paths = set(_resolve(access, names))
-    with access.backend.transaction(claims.KEY) as sql:
-        own = [row for row in _Table(sql).held if row.holder == holder and access.allows(row.path)]
-        ended = [row for row in own if paths.intersection(upwards(row.path))]
-        claims.remove(sql, ended)
-    released = dict.fromkeys(row.path for row in ended)
-    return Release(list(released), [row.path for row in own if row.path not in released])
+class Claims:
+    """This is `Workspace.claims`."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    def request(
+        self, names: Sequence[str], agent: str, seconds: float, note: str | None, wait: float
+    ) -> ClaimRequest:
+        return ClaimRequest(self._access, names, agent, seconds, note, wait)
+
+    def release(self, names: Sequence[str], holder: str) -> Release:
+        """End a holder's claims on the paths and below them."""
+        check_agent(holder)
+        paths = set(_resolve(self._access, names))
+        with self._access.backend.transaction(claims.KEY) as sql:
+            held = _Table(sql).held
+            own = [row for row in held if row.holder == holder and self._access.allows(row.path)]
+            ended = [row for row in own if paths.intersection(upwards(row.path))]
+            claims.remove(sql, ended)
+        released = dict.fromkeys(row.path for row in ended)
+        return Release(list(released), [row.path for row in own if row.path not in released])
 
 
 def _resolve(access: Access, names: Sequence[str]) -> list[str]:

@@ -1,14 +1,18 @@
 """All that one request may know: the files at one moment, and the history, which never changes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TypeVar
 
 from .access import Access
 from .base.errors import GateError
 from .base.paths import is_temporary, join
 from .base.records import Child, Draft, Entry, State
 from .base.requests import Batch
+from .base.retry import retrying
 from .base.signing import Receipt, Signer, number_in
 from .tables import drafts, versions
+
+T = TypeVar("T")
 
 
 class View:
@@ -133,6 +137,11 @@ class View:
             return GateError("not_found", f"{head.agent} moved {name} to {shown}.", moved_to=shown)
         removed = f" {head.agent} removed it in commit {head.commit}." if head else ""
         return GateError("not_found", f"{name} does not exist.{removed}")
+
+
+def look(access: Access, query: Callable[[View], T]) -> T:
+    """Answer a question about the files, all at one moment."""
+    return retrying(lambda: query(View(access, reading=True)))
 
 
 def open_cursor(view: View, cursor: str) -> str:

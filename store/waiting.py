@@ -3,13 +3,13 @@
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from .access import Access
 from .base.errors import GateError
 from .base.signing import NEW, number_in
-from .history.log import History, Query
+from .history.log import History, Query, list_history
 from .read import file as reading
 from .read.file import Difference
-from .view import View
-from .workspace import Workspace
+from .view import View, look
 
 
 class Sighting(NamedTuple):
@@ -24,28 +24,28 @@ class Sighting(NamedTuple):
 class ChangeWaiter:
     """Compares a path with how it was at `since`: a version, a cursor, `new`, or else right now."""
 
-    def __init__(self, workspace: Workspace, name: str, since: str | None) -> None:
-        self._workspace = workspace
+    def __init__(self, access: Access, name: str, since: str | None) -> None:
+        self._access = access
         self._name = name
-        self.path = workspace.access.resolve(name, above=True)
-        self.is_folder = workspace.look(lambda view: _is_folder(view, self.path))
+        self.path = access.resolve(name, above=True)
+        self.is_folder = look(access, lambda view: _is_folder(view, self.path))
         if since is not None:
-            workspace.look(lambda view: self._check(view, since))
+            look(access, lambda view: self._check(view, since))
         elif self.is_folder:
-            since = _history(workspace, name, None).cursor
+            since = _history(access, name, None).cursor
         else:
-            since = workspace.look(self._version)
+            since = look(access, self._version)
         self.since = since
 
     def look(self, scan: bool) -> Sighting:
         if number_in(self.since) is None:
-            history = _history(self._workspace, self._name, self.since, scan)
+            history = _history(self._access, self._name, self.since, scan)
             return Sighting(bool(history.versions), history=history)
         # A name that led nowhere may have come into being with its accents in the other form.
-        self.path = self._workspace.access.resolve(self._name, above=True)
-        if found := self._workspace.look(self._compare):
+        self.path = self._access.resolve(self._name, above=True)
+        if found := look(self._access, self._compare):
             return found
-        history = _history(self._workspace, self._name, None)
+        history = _history(self._access, self._name, None)
         history.versions, history.before = [], None
         return Sighting(True, history=history)
 
@@ -53,7 +53,7 @@ class ChangeWaiter:
         """None for a version, since a look at one file sees changes from outside by itself."""
         if number_in(self.since) is not None:
             return None
-        return self._workspace.backend.start_refresh(self.path, self._workspace.access.serves)
+        return self._access.backend.start_refresh(self.path, self._access.serves)
 
     def _compare(self, view: View) -> Sighting | None:
         """None where a folder has come."""
@@ -84,27 +84,28 @@ class ChangeWaiter:
 class Tracker:
     """Tells whether a path has changed since it was last asked, and spends nothing on how."""
 
-    def __init__(self, workspace: Workspace, name: str) -> None:
-        self._workspace = workspace
+    def __init__(self, access: Access, name: str) -> None:
+        self._access = access
         self._name = name
-        self.path = workspace.access.resolve(name, above=True)
+        self.path = access.resolve(name, above=True)
         self._digest: bytes | None = None
         self._cursor: str | None = None
         self.has_changed(True)
 
     def has_changed(self, scan: bool) -> bool:
-        workspace, path = self._workspace, self.path
-        is_folder, digest = workspace.look(
+        access, path = self._access, self.path
+        is_folder, digest = look(
+            access,
             lambda view: (
                 _is_folder(view, path),
                 view.state(path, lazy=True).digest if view.access.allows(path) else None,
-            )
+            ),
         )
         changed = (is_folder, digest) != (self._cursor is not None, self._digest)
         # Should the store be replaced, the cursor is void, and the next look starts afresh.
         since, self._cursor, self._digest = self._cursor, None, digest
         if is_folder:
-            history = _history(workspace, self._name, since, scan)
+            history = _history(access, self._name, since, scan)
             self._cursor = history.cursor
             changed = changed or bool(history.versions)
         return changed
@@ -115,8 +116,9 @@ def _is_folder(view: View, path: str) -> bool:
     return only_leads_in or view.state(path, lazy=True).kind == "folder"
 
 
-def _history(workspace: Workspace, name: str, since: str | None, scan: bool = True) -> History:
+def _history(access: Access, name: str, since: str | None, scan: bool = True) -> History:
     query = Query(None if since else 1, since=since, flags=False, scan=scan)
-    history = workspace.history(name, query)
+    path = access.resolve(name, above=True)
+    history = look(access, lambda view: list_history(view, path, query))
     history.conflicts = []
     return history

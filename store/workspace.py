@@ -1,35 +1,93 @@
-"""The folders that one caller may reach, and all that it can do there."""
+"""The only entrance to the store: the folders that a caller may reach, and all it can do there.
 
-import json
+Code outside the store imports from this module and from `base`, and from nothing else in it.
+"""
+
 import os
-from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+from functools import cached_property
 from typing import Self, TypeVar
 
 from .access import Access
-from .backend import Backend
+from .backend import Backend, Wake
 from .base.errors import GateError
-from .base.limits import MAX_CHANGES, PAGE_CHARS
 from .base.records import Actor
 from .base.requests import Committed, Request
-from .base.retry import retrying
+from .claims import MAX_CLAIM_SECONDS, Claims, Grant, Release
 from .commit.run import Commit
-from .history import log as history
+from .commit.validate import check_agent
+from .history.details import commit_fields
+from .history.log import History, Query, draft_fields, version_fields
+from .history.reports import Reports
+from .history.stats import PERIODS
 from .local.backend import DEFAULT_STORE, LocalBackend
 from .read import file as reading
 from .read.file import Difference, Reading, Selection
-from .view import View
+from .read.listing import Item, Listing, list_tree
+from .read.many import read_many
+from .read.search import Found, Match, search_tree
+from .read.search import Query as SearchQuery
+from .read.walk import Scope
+from .tables.claims import Claim
+from .tables.tokens import Token
+from .text.encoding import BASE64, as_text, decode
+from .tokens import ENVIRONMENT_TOKEN, Tokens, token_digest
+from .view import View, look
+from .waiting import ChangeWaiter, Sighting, Tracker
+
+__all__ = [
+    "BASE64",
+    "ENVIRONMENT_TOKEN",
+    "MAX_CLAIM_SECONDS",
+    "PERIODS",
+    "ChangeWaiter",
+    "Claim",
+    "Difference",
+    "Found",
+    "Grant",
+    "History",
+    "Item",
+    "Match",
+    "Query",
+    "Reading",
+    "Release",
+    "Scope",
+    "SearchQuery",
+    "Selection",
+    "Sighting",
+    "Token",
+    "Tracker",
+    "Workspace",
+    "as_text",
+    "check_agent",
+    "commit_fields",
+    "decode",
+    "draft_fields",
+    "is_postgres",
+    "store_named",
+    "token_digest",
+    "version_fields",
+]
 
 T = TypeVar("T")
-_CHARS_PER_FILE = 80
 
 
 class Workspace:
-    """Every method blocks, is safe on any thread, and raises `GateError`."""
+    """Every method blocks, is safe on any thread, and raises `GateError`.
+
+    A `name` is a path as a caller sent it, and a `path` is what `resolve` makes of that.
+    """
 
     def __init__(self, access: Access) -> None:
         self.access = access
         self.backend = access.backend
+        self.roots = access.roots
+        self.read_only = access.read_only
+        self.warnings = self.backend.notices
+        """A user must hear each of these once, such as that a damaged store was set aside."""
+        self.parallel_calls = self.backend.parallel_calls
 
     @classmethod
     def open(
@@ -67,12 +125,40 @@ class Workspace:
         roots = list(dict.fromkeys(map(backend.real_path, folders)))
         return cls(Access.of(backend, roots, read_only, excludes))
 
-    def narrowed(self, prefixes: Sequence[str] | None, read_only: bool) -> Self:
-        """The same workspace with less in reach. It shares the backend, so it is never closed."""
-        return type(self)(self.access.narrowed(prefixes, read_only))
+    def for_token(self, token: Token) -> Self:
+        """Return what a token reaches. It shares this one's backend, so it is never closed."""
+        # The prefixes are not resolved again: a link put in one's place must not widen the token.
+        read_only = self.read_only or token.read_only
+        return type(self)(replace(self.access, read_only=read_only, prefixes=token.prefixes))
 
     def close(self) -> None:
         self.backend.close()
+
+    @cached_property
+    def history(self) -> Reports:
+        return Reports(self.access)
+
+    @cached_property
+    def claims(self) -> Claims:
+        return Claims(self.access)
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return Tokens(self.backend)
+
+    def resolve(self, name: str, *, above: bool = False) -> str:
+        """Return the real path of a name. With `above`, a folder that leads into reach will do."""
+        return self.access.resolve(name, above=above)
+
+    def real_path(self, absolute: str) -> str:
+        """Follow the links in an absolute path, whether or not it is served."""
+        return self.backend.real_path(absolute)
+
+    def show(self, path: str) -> str:
+        return self.access.show(path)
+
+    def reachable_roots(self) -> list[str]:
+        return [root for root in self.roots if self.access.leads_in(root)]
 
     def commit(
         self,
@@ -89,57 +175,42 @@ class Workspace:
         return Commit(self.access, request, actor, preview_chars, checkpoint).run()
 
     def look(self, query: Callable[[View], T]) -> T:
-        """Answer a question about the files, all at one moment."""
-        return retrying(lambda: query(View(self.access, reading=True)))
+        return look(self.access, query)
 
     def read(self, name: str, selection: Selection) -> Reading:
-        return self.look(lambda view: reading.read(view, self.access.resolve(name), selection))
+        return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))
+
+    def read_many(self, names: Sequence[str], max_chars: int | None) -> list[Reading | GateError]:
+        return read_many(self.access, names, max_chars)
+
+    def read_bytes(self, path: str, max_bytes: int) -> bytes | None:
+        """Return all of a file, or None if it is larger than `max_bytes`."""
+        return look(self.access, lambda view: reading.read_bytes(view, path, max_bytes))
 
     def changes_since(
         self, name: str, version: str, max_chars: int | None = None, encoding: str | None = None
     ) -> Difference:
-        path = self.access.resolve(name)
-        return self.look(
-            lambda view: reading.changes_since(view, path, version, max_chars, encoding)
+        path = self.resolve(name)
+        return look(
+            self.access,
+            lambda view: reading.changes_since(view, path, version, max_chars, encoding),
         )
 
-    def read_many(self, names: Sequence[str], max_chars: int | None) -> list[Reading | GateError]:
-        """One snapshot. Small files come whole, and the larger ones share what room is left."""
-        if len(names) > MAX_CHANGES:
-            raise GateError("too_large", f"One call reads at most {MAX_CHANGES} files. Split it.")
-        resolved = [_or_error(lambda name=name: self.access.resolve(name)) for name in names]
-        repeats = Counter(path for path in resolved if isinstance(path, str))
-        paths = list(repeats)
+    def list_files(self, scope: Scope, limit: int | None) -> Listing:
+        return list_tree(self.access, scope, limit)
 
-        def read_all(view: View) -> list[Reading | GateError]:
-            # A pipe or an unreadable file must not fail the rest, so those are found one by one.
-            faults: dict[str, Reading | GateError] = {}
-            if _or_error(lambda: view.load(paths, paths)):
-                tried = {
-                    p: _or_error(lambda p=p: self.backend.snapshot([p], lazy=[p], reading=True))
-                    for p in paths
-                }
-                faults = {path: each for path, each in tried.items() if isinstance(each, GateError)}
-                view.load([path for path in paths if path not in faults], paths)
-            sound = sorted(set(paths) - set(faults), key=lambda path: view.state(path).size)
-            room = max_chars or PAGE_CHARS - sum(_CHARS_PER_FILE + len(name) for name in names)
-            found, left = dict(faults), sum(repeats[path] for path in sound)
-            for path in sound:
-                share = max(1, room // left)
-                selection = Selection(max_chars=max_chars and share, images=False, share=share)
-                found[path] = each = _or_error(lambda p=path, s=selection: reading.read(view, p, s))
-                text = each.content if isinstance(each, Reading) else ""
-                room -= repeats[path] * len(
-                    text if max_chars else json.dumps(text, ensure_ascii=False)
-                )
-                left -= repeats[path]
-            return [found[path] if isinstance(path, str) else path for path in resolved]
+    def search(self, scope: Scope, query: SearchQuery) -> Found:
+        return search_tree(self.access, scope, query)
 
-        return self.look(read_all)
+    def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
+        """Notice commits, claims and outside changes below `path`. This runs on the event loop."""
+        return self.backend.watch(path)
 
-    def history(self, name: str | None, query: history.Query) -> history.History:
-        path = name and self.access.resolve(name, above=True)
-        return self.look(lambda view: history.list_history(view, path, query))
+    def waiter(self, name: str, since: str | None) -> ChangeWaiter:
+        return ChangeWaiter(self.access, name, since)
+
+    def tracker(self, name: str) -> Tracker:
+        return Tracker(self.access, name)
 
 
 def store_named(store: str | None) -> str:
@@ -148,12 +219,3 @@ def store_named(store: str | None) -> str:
 
 def is_postgres(store: str) -> bool:
     return store.startswith(("postgresql://", "postgres://"))
-
-
-def _or_error(job: Callable[[], T]) -> T | GateError:
-    try:
-        return job()
-    except GateError as error:
-        if error.code == "busy":
-            raise
-        return error

@@ -6,10 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ..store.base.times import iso_time
-from ..store.read.listing import Item, list_tree
-from ..store.read.search import Found, Match, Query, search_tree
-from ..store.read.walk import Scope
-from ..store.tables.claims import Claim
+from ..store.workspace import Claim, Found, Item, Match, Scope, SearchQuery
 from .arguments import Arguments, Count, Short
 from .render import counted, one_line, present
 from .tool import Caller, Reply, Tool
@@ -45,7 +42,7 @@ class SearchFiles(Arguments):
 
 def list_files(caller: Caller, args: ListFiles) -> Reply:
     scope = Scope(args.path, args.glob, args.depth, args.ignored, args.cursor)
-    listing = list_tree(caller.workspace.access, scope, args.limit)
+    listing = caller.workspace.list_files(scope, args.limit)
     entries = [_entry(caller, item) for item in listing.items]
     claims = [_claim(caller, claim) for claim in listing.claims]
     unreadable = [caller.show(folder) for folder in listing.unreadable]
@@ -70,8 +67,8 @@ def list_files(caller: Caller, args: ListFiles) -> Reply:
 
 def search_files(caller: Caller, args: SearchFiles) -> Reply:
     scope = Scope(args.path, args.glob, None, args.ignored, args.cursor)
-    query = Query(args.pattern, args.context, args.limit, args.encoding)
-    found = search_tree(caller.workspace.access, scope, query)
+    query = SearchQuery(args.pattern, args.context, args.limit, args.encoding)
+    found = caller.workspace.search(scope, query)
     data = {
         "matches": [_match(caller, each) for each in found.matches],
         "skipped": [{"path": caller.show(path), "reason": why} for path, why in found.skipped],

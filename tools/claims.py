@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ..store.base.errors import GateError
 from ..store.base.times import iso_time
-from ..store.claims import MAX_CLAIM_SECONDS, ClaimRequest, Grant, Release, release
+from ..store.workspace import MAX_CLAIM_SECONDS, Grant, Release
 from .arguments import Arguments, Listed, Short
 from .render import one_line, present
 from .tool import Caller, Reply, Tool
@@ -27,34 +27,34 @@ class ClaimFiles(Arguments):
 
 
 async def claim_files(caller: Caller, args: ClaimFiles) -> Reply:
-    access, agent = caller.workspace.access, caller.name(args.agent)
+    claims, agent = caller.workspace.claims, caller.name(args.agent)
     if not args.seconds:
-        ended = await in_thread("claims", lambda: release(access, args.paths, agent))
+        ended = await in_thread("claims", lambda: claims.release(args.paths, agent))
         return _released(caller, agent, ended)
-    application = await in_thread(
+    request = await in_thread(
         "claims",
-        lambda: ClaimRequest(access, args.paths, agent, args.seconds, args.note or None, args.wait),
+        lambda: claims.request(args.paths, agent, args.seconds, args.note or None, args.wait),
     )
     try:
-        grant = await in_thread("claims", application.attempt)
+        grant = await in_thread("claims", request.attempt)
         if not grant and args.wait:
             grant = await wait_until(
-                lambda _: application.attempt(),
-                access.backend,
+                lambda _: request.attempt(),
+                caller.workspace,
                 None,
                 "claims",
                 args.wait,
                 caller.progress,
-                lambda: application.patience,
+                lambda: request.patience,
             )
         await checkpoint_if_cancelled()
     except anyio.get_cancelled_exc_class():
         # Should this fail, the rows run out by themselves.
         with anyio.CancelScope(shield=True), suppress(GateError):
-            await in_thread("claims", application.withdraw)
+            await in_thread("claims", request.withdraw)
         raise
     if not grant:
-        raise await in_thread("claims", application.refusal)
+        raise await in_thread("claims", request.refusal)
     return _granted(caller, grant)
 
 

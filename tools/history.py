@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ..store.history.log import History, Query, draft_fields, version_fields
+from ..store.workspace import History, Query, draft_fields, version_fields
 from .arguments import Arguments, Count, Short
 from .render import counted, one_line, present
 from .tool import Caller, Reply, Tool
@@ -27,7 +27,7 @@ class ListVersions(Arguments):
 
 def list_versions(caller: Caller, args: ListVersions) -> Reply:
     query = Query(args.limit, args.before, args.since, args.agent, args.diff)
-    return history_reply(caller, caller.workspace.history(args.path, query))
+    return history_reply(caller, caller.workspace.history.log(args.path, query))
 
 
 def history_reply(caller: Caller, history: History) -> Reply:

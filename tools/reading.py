@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from ..store.base.errors import GateError
-from ..store.read.file import Difference, Reading, Selection
+from ..store.workspace import Difference, Reading, Selection
 from .arguments import Arguments, Count, Listed, Number, Short, Version
 from .render import one_line, present
 from .tool import Caller, Reply, Tool

@@ -31,7 +31,7 @@ class Caller:
         return agent if own else f"{self.token}:{agent}"
 
     def show(self, path: str) -> str:
-        return self.workspace.access.show(path)
+        return self.workspace.show(path)
 
 
 @dataclass(frozen=True, slots=True)

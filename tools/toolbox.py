@@ -112,14 +112,14 @@ class Toolbox:
                 reply = await self._run_blocking(tool, caller, parsed)
         except Exception as error:
             reply = self._refuse(error, tool)
-        if notices := caller.workspace.backend.notices:
+        if notices := caller.workspace.warnings:
             return _with_notice(reply, notices.pop(0))
         return reply
 
     async def _run_blocking(self, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
         work = partial(self._run, tool, caller, arguments)
         lane = self._reads if tool.effect == "reads" else self._writes
-        width = caller.workspace.backend.parallel_calls
+        width = caller.workspace.parallel_calls
         started = time.monotonic()
         if started > self._on_the_loop_from and tool.one_file and width == 1 and lane.is_idle():
             with suppress(on_loop.WouldBlock):

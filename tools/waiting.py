@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ..store.waiting import ChangeWaiter, Sighting
+from ..store.workspace import ChangeWaiter, Sighting
 from .arguments import Arguments, Short, Version
 from .history import history_reply
 from .reading import difference_reply
@@ -26,23 +26,21 @@ class WaitForChange(Arguments):
 
 async def wait_for_change(caller: Caller, args: WaitForChange) -> Reply:
     workspace = caller.workspace
-    lookout = await in_thread(
-        "starts", lambda: ChangeWaiter(workspace, args.path, args.since or None)
-    )
+    waiter = await in_thread("starts", lambda: workspace.waiter(args.path, args.since or None))
     latest: list[Sighting] = []
 
     def look(scan: bool) -> Sighting | None:
-        latest[:] = [lookout.look(scan)]
+        latest[:] = [waiter.look(scan)]
         return latest[0] if latest[0].changed else None
 
-    lane = "folders" if lookout.is_folder else "files"
-    backend, scan = workspace.backend, lookout.start_scan
-    await wait_until(look, backend, lookout.path, lane, args.timeout, caller.progress, scan=scan)
-    return _reply(caller, lookout, latest[0])
+    lane = "folders" if waiter.is_folder else "files"
+    scan = waiter.start_scan
+    await wait_until(look, workspace, waiter.path, lane, args.timeout, caller.progress, scan=scan)
+    return _reply(caller, waiter, latest[0])
 
 
-def _reply(caller: Caller, lookout: ChangeWaiter, sighting: Sighting) -> Reply:
-    name = caller.show(lookout.path)
+def _reply(caller: Caller, waiter: ChangeWaiter, sighting: Sighting) -> Reply:
+    name = caller.show(waiter.path)
     if difference := sighting.difference:
         reply = difference_reply(caller, difference)
         if sighting.moved_to:
@@ -64,7 +62,7 @@ def _reply(caller: Caller, lookout: ChangeWaiter, sighting: Sighting) -> Reply:
     data |= {"paths": list(dict.fromkeys(each["path"] for each in versions)), "versions": versions}
     text = f"{one_line(name)} | changed | {listing.text}"
     if before := sighting.history.before:
-        data["more"] = f"There are more: list_versions with since {lookout.since}, before {before}."
+        data["more"] = f"There are more: list_versions with since {waiter.since}, before {before}."
         text += f"\n{data['more']}"
     return Reply(data, text)
 

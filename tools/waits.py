@@ -12,8 +12,8 @@ import anyio
 from anyio import CapacityLimiter, to_thread
 from anyio.lowlevel import RunVar
 
-from ..store.backend import Backend
 from ..store.base.errors import GateError
+from ..store.workspace import Workspace
 from .tool import Progress
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ async def in_thread(lane: Lane, job: Callable[[], T]) -> T:
 
 async def wait_until(
     look: Callable[[bool], T | None],
-    backend: Backend,
+    workspace: Workspace,
     path: str | None,
     lane: Lane,
     seconds: float,
@@ -58,7 +58,7 @@ async def wait_until(
     """
     start = next_report = time.monotonic()
     deadline = start + seconds
-    async with backend.watch(path) as wake, _scanning(scan if seconds else None) as scan_due:
+    async with workspace.watch(path) as wake, _scanning(scan if seconds else None) as scan_due:
         while True:
             last = time.monotonic() >= deadline
             try:

@@ -8,10 +8,8 @@ from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
-from ...store import tokens
 from ...store.base.errors import GateError
-from ...store.tables.tokens import Token
-from ...store.workspace import Workspace, is_postgres, store_named
+from ...store.workspace import Token, Workspace, is_postgres, store_named
 from .options import add_store_options, open_workspace
 
 
@@ -51,8 +49,8 @@ def run(args: argparse.Namespace) -> int:
 def _create(workspace: Workspace, args: argparse.Namespace) -> tuple[dict[str, Any], str]:
     local = not is_postgres(store_named(args.store))
     prefixes = [_real_prefix(workspace, prefix, local) for prefix in args.prefix]
-    token, secret = tokens.create(
-        workspace.backend, args.name, read_only=args.access == "read", prefixes=prefixes
+    token, secret = workspace.tokens.create(
+        args.name, read_only=args.access == "read", prefixes=prefixes
     )
     if not args.json:
         print(f"{_line(token)}\nThe token is shown only this once:", file=sys.stderr)
@@ -60,13 +58,13 @@ def _create(workspace: Workspace, args: argparse.Namespace) -> tuple[dict[str, A
 
 
 def _list(workspace: Workspace, _: argparse.Namespace) -> tuple[dict[str, Any], str]:
-    found = tokens.every(workspace.backend)
+    found = workspace.tokens.every()
     text = "\n".join(map(_line, found)) or "No tokens. `casgate token create NAME` makes one."
     return {"tokens": [_fields(token) for token in found]}, text
 
 
 def _revoke(workspace: Workspace, args: argparse.Namespace) -> tuple[dict[str, Any], str]:
-    token = tokens.revoke(workspace.backend, args.name)
+    token = workspace.tokens.revoke(args.name)
     return _fields(token), _line(token)
 
 
@@ -77,7 +75,7 @@ def _real_prefix(workspace: Workspace, prefix: str, local: bool) -> str:
     if "*" in prefix:
         raise GateError("invalid_arguments", f"--prefix {prefix}: name a folder, not a pattern.")
     if not local:
-        return workspace.access.resolve(prefix)
+        return workspace.resolve(prefix)
     named = os.path.expanduser(prefix)
     if not os.path.isabs(named) and not os.path.exists(named):
         raise GateError(
@@ -85,7 +83,7 @@ def _real_prefix(workspace: Workspace, prefix: str, local: bool) -> str:
             f"--prefix {prefix} is not in the current folder, {os.getcwd()}. Give the absolute "
             "path of a file or folder, which need not exist yet.",
         )
-    return workspace.backend.real_path(os.path.join(os.getcwd(), named))
+    return workspace.real_path(os.path.join(os.getcwd(), named))
 
 
 def _fields(token: Token) -> dict[str, Any]:

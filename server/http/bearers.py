@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from hmac import compare_digest
 from itertools import islice
 
-from ...store import tokens
-from ...store.backend import Backend
 from ...store.base.errors import GateError
-from ...store.tables.tokens import Token
+from ...store.workspace import ENVIRONMENT_TOKEN, Token, Workspace, token_digest
 from .wire import Refusal
 
 _DIGESTS_A_QUERY = 500
@@ -20,8 +18,8 @@ class Bearers:
     Requests that arrive during one query share the next, which keeps that cheap under load.
     """
 
-    def __init__(self, backend: Backend, from_environment: bytes | None) -> None:
-        self._backend = backend
+    def __init__(self, workspace: Workspace, from_environment: bytes | None) -> None:
+        self._tokens = workspace.tokens
         self._from_environment = from_environment or b""
         self._asked: dict[bytes, list[asyncio.Future[Token | None]]] = {}
         self._asking: asyncio.Task[None] | None = None
@@ -32,7 +30,7 @@ class Bearers:
         if scheme.lower() != "bearer":
             challenge = [(b"www-authenticate", b'Bearer realm="casgate"')]
             raise Refusal(401, "Send the header `Authorization: Bearer TOKEN`.", challenge)
-        digest = tokens.digest_of(secret.strip().encode())
+        digest = token_digest(secret.strip().encode())
         try:
             token = await self.find(digest)
         except GateError:
@@ -46,7 +44,7 @@ class Bearers:
     async def find(self, digest: bytes) -> Token | None:
         """Raises `GateError` where the store cannot say."""
         if compare_digest(digest, self._from_environment):
-            return tokens.FROM_ENVIRONMENT
+            return ENVIRONMENT_TOKEN
         answer: asyncio.Future[Token | None] = asyncio.get_running_loop().create_future()
         self._asked.setdefault(digest, []).append(answer)
         if self._asking is None or self._asking.done():
@@ -55,7 +53,7 @@ class Bearers:
 
     async def store_answers(self) -> bool:
         try:
-            await self.find(tokens.digest_of(b""))
+            await self.find(token_digest(b""))
         except GateError:
             return False
         return True
@@ -65,7 +63,7 @@ class Bearers:
             digests = list(islice(self._asked, _DIGESTS_A_QUERY))
             waiting = [(each, answer) for each in digests for answer in self._asked.pop(each)]
             try:
-                found = await asyncio.to_thread(tokens.live, self._backend, digests)
+                found = await asyncio.to_thread(self._tokens.live, digests)
             except Exception as fault:
                 found = fault
             for digest, answer in waiting:

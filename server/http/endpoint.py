@@ -13,10 +13,8 @@ from pydantic_core import from_json, to_json
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from ...store import tokens
 from ...store.base.errors import GateError
-from ...store.tables.tokens import Token
-from ...store.workspace import Workspace
+from ...store.workspace import Token, Workspace
 from ...tools.errors import error_reply
 from ...tools.toolbox import Toolbox
 from ..app import Context, build_server, tool_result
@@ -38,7 +36,7 @@ class Endpoint:
     def __init__(self, workspace: Workspace, toolbox: Toolbox, waits: Waits) -> None:
         def identify(context: Context) -> tuple[Workspace, str]:
             token: Token = cast(Request, context.request).scope[_TOKEN]
-            return tokens.reach(workspace, token), token.name
+            return workspace.for_token(token), token.name
 
         server = build_server(workspace, toolbox, identify=identify)
         # Or the SDK lists all tools on each call, to look for arguments that go in headers.

@@ -19,9 +19,8 @@ import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from ...store import tokens
 from ...store.base.errors import GateError
-from ...store.workspace import Workspace
+from ...store.workspace import Workspace, token_digest
 from ..tuning import tune_process
 from . import hosts, logs
 from .protocol import BoundedProtocol
@@ -135,13 +134,13 @@ def _environment_token(*, exposed: bool) -> bytes | None:
             f"$CASGATE_TOKEN needs {_MIN_TOKEN_CHARS} characters or more on a server that other "
             "machines reach. `openssl rand -hex 32` makes one.",
         )
-    return tokens.digest_of(secret.encode()) if secret else None
+    return token_digest(secret.encode()) if secret else None
 
 
 def _check_store(open_workspace: Callable[[], Workspace], *, needs_token: bool) -> None:
     with closing(open_workspace()) as workspace:
-        usable = not needs_token or any(not t.revoked for t in tokens.every(workspace.backend))
-        for notice in workspace.backend.notices:
+        usable = not needs_token or any(not t.revoked for t in workspace.tokens.every())
+        for notice in workspace.warnings:
             print(f"casgate: {notice}", file=sys.stderr)
     if not usable:
         raise GateError(

@@ -28,7 +28,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self._hosts = settings.hosts
         self._workspace = workspace = settings.open_workspace()
-        self._bearers = Bearers(workspace.backend, settings.token_digest)
+        self._bearers = Bearers(workspace, settings.token_digest)
         self._bodies = Bodies()
         self._metrics = Metrics()
         self._waits = Waits(self._bearers)
@@ -39,7 +39,7 @@ class Worker:
                 CountedToolbox(self._metrics, core=settings.core, read_only=read_only),
                 self._waits,
             )
-            for read_only in {True, workspace.access.read_only}
+            for read_only in {True, workspace.read_only}
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -69,7 +69,7 @@ class Worker:
             text = await asyncio.to_thread(self._metrics.render)
             await respond(send, 200, text, metrics.MEDIA_TYPE)
             return
-        read_only = token.read_only or self._workspace.access.read_only
+        read_only = token.read_only or self._workspace.read_only
         waited = asyncio.Event()
         asyncio.get_running_loop().call_soon(waited.set)
         async with self._bodies.take(headers, receive, read_only=read_only) as body:

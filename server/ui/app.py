@@ -13,8 +13,7 @@ from starlette.routing import Route
 
 from ...store.base.errors import GateError
 from ...store.base.records import Actor
-from ...store.history.stats import PERIODS
-from ...store.workspace import Workspace
+from ...store.workspace import PERIODS, Workspace
 from . import answers
 
 _MOST_LISTED = 5000

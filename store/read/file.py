@@ -132,6 +132,18 @@ def read(view: View, path: str, selection: Selection) -> Reading:
     return reading
 
 
+def read_bytes(view: View, path: str, max_bytes: int) -> bytes | None:
+    """Return all of a file, or None if it is larger than `max_bytes`."""
+    details = view.backend.details([path])[0]
+    # Asking for the state would read a large file, only to refuse it.
+    state = None if details and details[0] > max_bytes else view.state(path, lazy=True)
+    if not state or state.size > max_bytes:
+        return None
+    if state.kind != "file":
+        raise view.missing(state)
+    return state.read(0, state.size)
+
+
 def changes_since(
     view: View, path: str, version: str, max_chars: int | None = None, encoding: str | None = None
 ) -> Difference:

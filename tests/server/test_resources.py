@@ -4,6 +4,7 @@ import os
 
 import mcp_types as types
 import pytest
+from confined import confined
 from harness import CASGATE
 from mcp import Client, StdioServerParameters
 from mcp.shared.exceptions import MCPError
@@ -18,7 +19,7 @@ ERAS = ["legacy", "2026-07-28"]
 
 
 def client_of(tools, prefixes=None, **options):
-    narrow = tools.workspace.narrowed(prefixes, False)
+    narrow = confined(tools.workspace, prefixes, False)
     server = build_server(tools.workspace, Toolbox(), identify=lambda _: (narrow, "token"))
     return Client(server, **options)
 

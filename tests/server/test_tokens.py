@@ -12,7 +12,6 @@ from harness import CASGATE
 from http_harness import ERAS, TOKEN, HttpServer, outcome
 
 from casgate.server.cli import main
-from casgate.store import tokens
 from casgate.store.base.errors import GateError
 from casgate.store.workspace import Workspace
 from casgate.tools.toolbox import ALL
@@ -50,8 +49,8 @@ def site(request, tmp_path_factory):
 
         def issue(*prefixes, name=None, read_only=False):
             paths = [workspace.access.resolve(prefix) for prefix in prefixes]
-            token, secret = tokens.create(
-                workspace.backend, name or uuid.uuid4().hex, read_only=read_only, prefixes=paths
+            token, secret = workspace.tokens.create(
+                name or uuid.uuid4().hex, read_only=read_only, prefixes=paths
             )
             return token.name, secret
 
@@ -59,7 +58,7 @@ def site(request, tmp_path_factory):
             server=server,
             admin=server.client(),
             issue=issue,
-            revoke=lambda name: tokens.revoke(workspace.backend, name),
+            revoke=lambda name: workspace.tokens.revoke(name),
             uri=lambda path: "file://" + workspace.access.resolve(path),
         )
 
@@ -228,10 +227,10 @@ def test_a_postgres_prefix_starts_at_the_root(command, postgres, workspace_name)
 
 def test_a_link_in_the_place_of_a_prefix_does_not_widen_it(folder, store):
     with closing(Workspace.open([str(folder)], str(store))) as workspace:
-        token, _ = tokens.create(workspace.backend, "a", prefixes=[str(folder / "docs")])
+        token, _ = workspace.tokens.create("a", prefixes=[str(folder / "docs")])
         (folder / "docs").symlink_to(folder)
         with pytest.raises(GateError, match="outside your token's paths"):
-            tokens.reach(workspace, token).access.resolve("docs/anything")
+            workspace.for_token(token).resolve("docs/anything")
 
 
 def test_a_stored_token_is_enough_to_start_and_the_command_revokes_it(command, folder, store):

@@ -3,6 +3,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from confined import confined
 from harness import InProcess
 
 from casgate.store.claims import ClaimRequest
@@ -48,7 +49,7 @@ def queue(tools, observer, agent, *paths, seconds=60):
 
 
 def with_token(tools, portal, token, prefixes, read_only=False):
-    narrow = InProcess(tools.workspace.narrowed(prefixes, read_only), portal)
+    narrow = InProcess(confined(tools.workspace, prefixes, read_only), portal)
     narrow._caller = Caller(narrow.workspace, "client", token)
     return narrow
 

@@ -6,6 +6,7 @@ import subprocess
 import time
 
 import pytest
+from confined import confined
 from harness import InProcess
 
 from casgate.store.local import browse
@@ -114,7 +115,7 @@ def test_live_claims_are_shown(project):
 
 def test_a_token_sees_only_its_paths_and_the_way_there(project, portal):
     project.ok("claim_files", paths=["z.md"], seconds=60)
-    narrow = InProcess(project.workspace.narrowed(["src/deep"], False), portal)
+    narrow = InProcess(confined(project.workspace, ["src/deep"], False), portal)
     assert paths(narrow) == ["src", "src/deep", "src/deep/d.py"]
     assert narrow.ok("list_files")["claims"] == []
     assert narrow.call("list_files", path="src-old").error == "not_allowed"

@@ -7,6 +7,7 @@ from unicodedata import normalize
 
 import pytest
 import re2
+from confined import confined
 from harness import InProcess
 
 from casgate.store.base.limits import MAX_FILE_BYTES
@@ -138,7 +139,7 @@ def test_nothing_out_of_reach_is_searched(connect, folder, tmp_path, portal):
     result = gate.ok("search_files", pattern="word")
     assert places([result]) == [("mine/a", 1), ("theirs/a", 1)]
     assert (result["searched"], result["skipped"]) == (2, [])
-    narrow = InProcess(gate.workspace.narrowed(["mine"], False), portal)
+    narrow = InProcess(confined(gate.workspace, ["mine"], False), portal)
     assert found(narrow, "word") == [("mine/a", 1, "word")]
     assert gate.call("search_files", pattern="word", path="mine/link").error == "not_allowed"
 

@@ -7,9 +7,11 @@ import time
 
 import pytest
 import watchfiles
+from confined import confined
 from harness import InProcess
 
 from casgate.store.base.errors import GateError
+from casgate.store.history.log import list_history
 from casgate.store.local import disk_events
 from casgate.store.workspace import Workspace
 from casgate.tools import coordination, waits
@@ -156,7 +158,7 @@ def test_a_long_list_of_changes_says_how_to_get_the_rest(gate):
 
 def test_a_token_hears_of_nothing_beyond_its_reach(gate, begin, portal):
     gate.put("mine/a", "")
-    narrow = InProcess(gate.workspace.narrowed(["mine"], True), portal)
+    narrow = InProcess(confined(gate.workspace, ["mine"], True), portal)
     assert narrow.call("wait_for_change", path="theirs").error == "not_allowed"
     folder, file = begin(narrow, "."), begin(narrow, "mine/a")
     gate.put("theirs/b", "x")
@@ -226,9 +228,9 @@ def test_a_folder_wait_sees_a_new_file_in_a_new_folder(local, folder, settled):
 def test_a_commit_is_looked_for_without_scanning_the_folder(local, settled, monkeypatch):
     local.put("d/a", "one\n")
     result, looks = settled(local, "d"), []
-    history = local.workspace.history
     monkeypatch.setattr(
-        local.workspace, "history", lambda name, query: looks.append(query) or history(name, query)
+        "casgate.store.waiting.list_history",
+        lambda view, path, query: looks.append(query) or list_history(view, path, query),
     )
     local.put("elsewhere", "x")
     until(lambda: any(not query.scan for query in looks))

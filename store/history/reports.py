@@ -1,0 +1,112 @@
+"""The questions about the past that tools, commands and the page can ask."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+from ..access import Access
+from ..base.paths import outermost
+from ..base.signing import NEW
+from ..tables import versions
+from ..text.encoding import form_of
+from ..view import View, look
+from . import details, log, stats, timeline
+from .log import History, Listed, Query
+
+Json = dict[str, Any]
+
+
+class Reports:
+    """This is `Workspace.history`. A `name` is what a caller sent, and a `path` is resolved."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    def log(self, name: str | None, query: Query, diff_chars: int | None = None) -> History:
+        """List versions. With `diff_chars`, each comes with a diff of up to that length."""
+        path = name and self._access.resolve(name, above=True)
+
+        def ask(view: View) -> History:
+            history = log.list_history(view, path, query)
+            if diff_chars:
+                for each in history.versions:
+                    each.diff = log.version_diff(view, each.entry, diff_chars)
+            return history
+
+        return look(self._access, ask)
+
+    def check_known(self, path: str) -> None:
+        """Raise `not_found` for a path that neither exists nor has a history."""
+        details.check_known(self._access, path)
+
+    def statistics(self, paths: Sequence[str], by: str | None = None) -> Json:
+        return stats.statistics(self._access, paths, by)
+
+    def past(self, path: str, number: int) -> tuple[Json, bytes]:
+        """Return the fields and the bytes of one version."""
+        entry, data = look(self._access, lambda v: v.past(v.state(path, lazy=True), number))
+        return log.version_fields(Listed(entry, None, []), self._access.show), data
+
+    def current_version(self, path: str) -> str:
+        """Return a partial version of the file as it is, or `new` where there is none."""
+
+        def ask(view: View) -> str:
+            state = view.state(path, lazy=True)
+            return view.version(state) if state.kind == "file" else NEW
+
+        return look(self._access, ask)
+
+    def has_versions(self, path: str) -> bool:
+        """Say whether the path is a file with a history, even if it has been deleted."""
+        state = look(self._access, lambda view: view.state(path, lazy=True))
+        return bool(state.head) and state.kind != "folder"
+
+    def compare(
+        self,
+        path: str,
+        old: int | None,
+        new: int | None,
+        max_chars: int,
+        encoding: str | None = None,
+    ) -> Json:
+        """Diff two numbers. `new` defaults to the newest, and `old` to the one before `new`."""
+        form_of(b"", encoding)  # This refuses an unknown encoding.
+
+        def ask(view: View) -> Json:
+            after = details.version_at(view, path, new)
+            before = details.version_at(view, path, old) if old else log.version_before(view, after)
+            return details.compare(view, before, after, max_chars, encoding)
+
+        return look(self._access, ask)
+
+    def commit_diffs(self, commit: int, max_chars: int, path: str | None = None) -> list[Json]:
+        return look(self._access, lambda v: details.commit_diffs(v, commit, max_chars, path))
+
+    def commit(self, commit: int, max_chars: int) -> Json:
+        """Describe a commit: who made it, when and why, and its diffs."""
+        return look(self._access, lambda view: timeline.commit_details(view, commit, max_chars))
+
+    def timeline(self, limit: int) -> Json:
+        return look(self._access, lambda view: timeline.timeline(view, limit))
+
+    def drafts(self, paths: Sequence[str], limit: int) -> list[Json]:
+        """List the drafts that have not landed at or below the paths, newest first."""
+        return look(self._access, lambda view: details.waiting_drafts(view, paths, limit))
+
+    def draft(self, draft: str, max_chars: int) -> Json:
+        return look(self._access, lambda view: details.draft_details(view, draft, max_chars))
+
+    def claims(self, paths: Sequence[str]) -> list[Json]:
+        return look(self._access, lambda view: details.live_claims(view, paths))
+
+    def overwritten(self, path: str) -> list[Json]:
+        """List those of the latest versions that undid another agent's change."""
+        return look(self._access, lambda view: details.undone_work(view, path))
+
+    def find_files(self, text: str, limit: int) -> list[str]:
+        """Find the files with a history whose names contain the text, in any case."""
+        access = self._access
+        with access.backend.tables() as sql:
+            paths = [p for root in outermost(access.roots) for p in versions.heads_in(sql, root)]
+        names = (access.show(path) for path in paths if access.allows(path))
+        return list(islice((name for name in names if text.casefold() in name.casefold()), limit))

@@ -1,0 +1,82 @@
+"""Commits and conflicts in the order in which they happened, as the page shows them."""
+
+from itertools import groupby
+from typing import Any
+
+from ..access import Access
+from ..base.errors import GateError
+from ..base.paths import outermost
+from ..base.records import Entry
+from ..base.times import iso_time
+from ..tables import audit, versions
+from ..tables.sql import Sql
+from ..view import View
+from . import details
+from .log import Query, list_history, version_fields
+
+Json = dict[str, Any]
+
+_NO_END = 1 << 62
+
+
+def timeline(view: View, limit: int) -> Json:
+    """List the latest commits and the conflicts between them, `limit` in all."""
+    access = view.access
+    history = list_history(view, None, Query(limit))
+    listed = sorted(history.versions, key=lambda each: -each.entry.commit)
+    oldest = listed[-1].entry.commit if history.before else 0
+    items: list[Json] = []
+    with view.backend.tables() as sql:
+        refused = {
+            row: event
+            for root in outermost(access.roots)
+            for row, event in audit.conflicts(sql, root, oldest, _NO_END, limit).items()
+        }
+        events = audit.get(sql, list({each.entry.commit for each in listed}))
+        landed = details.landings(sql, [each.draft for each in refused.values() if each.draft])
+        # The limit may have cut the oldest commit short.
+        ids = {each.entry.id for each in listed}
+        cut = (
+            [each for each in _reached(access, sql, oldest) if each.id not in ids] if oldest else []
+        )
+    unlisted = sum(bool(each.digest or not each.other or not each.number) for each in cut)
+    for row, event in refused.items():
+        if access.allows(event.path.rstrip("/")):
+            about = {"time": iso_time(event.time), "agent": event.agent, "outcome": event.outcome}
+            name = event.draft if event.draft in landed else None
+            fate = {"draft": name, "landed": landed.get(name or "")}
+            items.append({"id": row, "path": access.show(event.path)} | about | fate)
+    for row, group in groupby(listed, lambda each: each.entry.commit):
+        files = [version_fields(each, access.show) for each in group]
+        about = {name: files[0][name] for name in ("time", "agent", "note")}
+        outcome = events[row].outcome if row in events else audit.WRITTEN
+        about["more"] = unlisted if row == oldest else 0
+        items.append({"id": row, "outcome": outcome, "versions": files} | about)
+    items.sort(key=lambda each: -each["id"])
+    return {"items": items[:limit], "more": history.before is not None or len(items) > limit}
+
+
+def commit_details(view: View, number: int, max_chars: int) -> Json:
+    files = details.commit_diffs(view, number, max_chars)
+    with view.backend.tables() as sql:
+        reached = _reached(view.access, sql, number)
+    changed = sum(bool(each.number and (each.digest or not each.other)) for each in reached)
+    if not reached:
+        raise GateError("not_found", f"Commit {number} has just been pruned.")
+    return {
+        "agent": reached[0].agent,
+        "time": iso_time(reached[0].time),
+        "note": reached[0].note,
+        "folders": [
+            {"action": each.action, "path": view.access.show(each.path)}
+            for each in reached
+            if not each.number
+        ],
+        "files": files,
+        "more": changed - len(files),
+    }
+
+
+def _reached(access: Access, sql: Sql, commit: int) -> list[Entry]:
+    entries = versions.select(sql, "v.commit_id = ?", [commit])
+    return [each for each in entries if access.allows(each.path.rstrip("/"))]
