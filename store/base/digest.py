@@ -1,4 +1,4 @@
-"""The hash of a file's bytes, built so that an append need not read the file again.
+"""Hashes a file's bytes in such a way that an append need not read the file again.
 
 A digest is the running SHA-256 of the whole blocks (absent below one block), then the SHA-256 of
 the bytes after them.
@@ -11,19 +11,19 @@ _HASH_BYTES = 32
 
 
 def digest_of(data: bytes) -> bytes:
-    return _continue(b"", data)
+    return _hash_onto(b"", data)
 
 
 def extend_digest(digest: bytes, last_block: bytes, added: bytes) -> bytes:
-    """The digest after an append. `last_block` is the old file's last `size % BLOCK` bytes."""
-    return _continue(whole_blocks_hash(digest), last_block + added)
+    """Return the digest after an append. `last_block` is the old last `size % BLOCK` bytes."""
+    return _hash_onto(whole_blocks_hash(digest), last_block + added)
 
 
 def whole_blocks_hash(digest: bytes) -> bytes:
     return digest[:-_HASH_BYTES]
 
 
-def _continue(running: bytes, data: bytes) -> bytes:
+def _hash_onto(running: bytes, data: bytes) -> bytes:
     view = memoryview(data)
     whole = len(data) - len(data) % BLOCK
     for start in range(0, whole, BLOCK):

@@ -1,4 +1,4 @@
-"""Patterns in git's syntax. pathspec translates them, and RE2 matches them all in one pass."""
+"""Matches patterns in git's syntax. pathspec translates them, and RE2 tries all in one pass."""
 
 import re
 from collections.abc import Iterable
@@ -10,13 +10,13 @@ from unicodedata import normalize
 from .errors import GateError
 from .limits import MAX_PATH_CHARS
 
-_MOST_ALTERNATIVES = 64
+_MAX_ALTERNATIVES = 64
 _BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
 _ALL_INSIDE = re.compile(r"/\*\*(/?) *\Z")
 
 
 class Patterns:
-    """Each speaks of a name itself, never of what is below it. A folder's name ends in `/`."""
+    """Matches a name itself, and never what is below it. A folder's name ends in `/`."""
 
     def __init__(self, lines: Iterable[str]) -> None:
         from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
@@ -43,7 +43,7 @@ class Patterns:
         return len(self._selects)
 
     def verdict(self, name: str) -> bool | None:
-        """What the last pattern that matches says: False if it starts with `!`."""
+        """Return whether the last pattern that matches selects the name, or None if none does."""
         if not name.isascii():
             name = normalize("NFC", name)
         matched: list[int] | None = self._set.Match(name.encode(errors="replace"))
@@ -51,19 +51,19 @@ class Patterns:
 
 
 class Glob:
-    """A caller's pattern, with `{a,b}`, for names relative to a folder."""
+    """Matches names relative to a folder against a caller's pattern, which may have `{a,b}`."""
 
     def __init__(self, glob: str, folder_names: Iterable[str]) -> None:
         """A pattern may also start with one of the folder's own names."""
         self._negated = glob.startswith("!")
-        forms = [re.sub(r"\A\./", "/", each) for each in _expand(glob.removeprefix("!"))]
+        forms = [re.sub(r"\A\./", "/", each) for each in _expand_braces(glob.removeprefix("!"))]
         stems = [name.rstrip("/") + "/" for name in folder_names]
         forms += [
             "/" + each[len(stem) :] for each in forms for stem in stems if each.startswith(stem)
         ]
         # Only in a .gitignore does `#` start a comment.
         self._names = Patterns(re.sub(r"\A#", r"\\#", each) for each in forms)
-        self._ways = Patterns(way for each in forms for way in _ways_to(each))
+        self._folders = Patterns(above for each in forms for above in _folders_above(each))
         if not self._names:
             raise GateError(
                 "invalid_arguments", "`glob` is malformed. Examples: *.py, src/**/*.{js,ts}."
@@ -75,10 +75,10 @@ class Glob:
     def may_select_below(self, folder: str) -> bool:
         if self._negated:
             return not self._names.verdict(folder)
-        return bool(self._ways.verdict(folder))
+        return bool(self._folders.verdict(folder))
 
 
-def _expand(glob: str) -> list[str]:
+def _expand_braces(glob: str) -> list[str]:
     done: list[str] = []
     pending = [glob]
     while pending:
@@ -87,13 +87,13 @@ def _expand(glob: str) -> list[str]:
             pending += (start + middle + end for middle in braces[1].split(","))
         else:
             done.append(each)
-        if len(done) + len(pending) > _MOST_ALTERNATIVES:
-            raise GateError("too_large", f"`glob` has over {_MOST_ALTERNATIVES} alternatives.")
+        if len(done) + len(pending) > _MAX_ALTERNATIVES:
+            raise GateError("too_large", f"`glob` has over {_MAX_ALTERNATIVES} alternatives.")
     return done
 
 
-def _ways_to(glob: str) -> list[str]:
-    """Patterns for the folders that lead to a pattern's matches."""
+def _folders_above(glob: str) -> list[str]:
+    """Return patterns for the folders that may hold a pattern's matches."""
     if "/" not in glob.rstrip("/"):
         return ["*/"]
     parts = glob.strip("/").split("/")

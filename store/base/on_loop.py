@@ -10,13 +10,13 @@ from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
-_MOST_COPIED = 2 * 1024 * 1024
-_MOST_COMPARED = 64 * 1024
-_MOST_SECONDS = 0.02
+_MAX_COPY_BYTES = 2 * 1024 * 1024
+_MAX_DIFF_BYTES = 64 * 1024
+_MAX_WAIT_SECONDS = 0.02
 
 
 class WouldBlock(Exception):
-    pass
+    """The call would hold up the event loop. It changed nothing, so repeat it on a thread."""
 
 
 class _Thread(threading.local):
@@ -27,6 +27,7 @@ _thread = _Thread()
 
 
 def run(call: Callable[[], T], *, on_loop: bool) -> T:
+    """Make the call, and note for its duration whether this thread is the event loop's."""
     was, _thread.on_loop = _thread.on_loop, on_loop
     try:
         return call()
@@ -36,16 +37,19 @@ def run(call: Callable[[], T], *, on_loop: bool) -> T:
 
 def check_size(size: int) -> None:
     """Raise `WouldBlock` if that many bytes are too much work for the event loop."""
-    if size > _MOST_COPIED and _thread.on_loop:
+    if size > _MAX_COPY_BYTES and _thread.on_loop:
         raise WouldBlock
 
 
 def check_diff_size(size: int) -> None:
     """Raise `WouldBlock` if a diff or a merge of that many bytes is too much for the loop."""
-    if size > _MOST_COMPARED and _thread.on_loop:
+    if size > _MAX_DIFF_BYTES and _thread.on_loop:
         raise WouldBlock
 
 
 def patience(seconds: float) -> float:
-    """How long to wait now. If that is less than `seconds` and runs out, raise `WouldBlock`."""
-    return min(seconds, _MOST_SECONDS) if _thread.on_loop else seconds
+    """Return how long this thread may wait, up to `seconds`.
+
+    A caller whose wait was shortened raises `WouldBlock` when it runs out.
+    """
+    return min(seconds, _MAX_WAIT_SECONDS) if _thread.on_loop else seconds

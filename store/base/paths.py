@@ -1,4 +1,4 @@
-"""Facts about paths as strings. Inside casgate they are absolute, with `/` between their parts."""
+"""Works on paths as strings. Inside casgate they are absolute, with `/` between their parts."""
 
 import re
 import secrets
@@ -15,7 +15,7 @@ _linked_secrets: set[str] = set()
 
 
 def within(path: str, folder: str) -> bool:
-    """Whether `path` is `folder` or lies below it."""
+    """Return whether `path` is `folder` or lies below it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
@@ -33,20 +33,20 @@ def parent(path: str) -> str:
 
 
 def upwards(path: str) -> list[str]:
-    """A path and each folder above it, the nearest first."""
-    way = [path]
-    while (above := parent(way[-1])) != way[-1]:
-        way.append(above)
-    return way
+    """Return a path and each folder above it, the nearest first."""
+    chain = [path]
+    while (above := parent(chain[-1])) != chain[-1]:
+        chain.append(above)
+    return chain
 
 
 def is_secret(path: str) -> bool:
-    """Whether a file holds secrets by convention, so that the store keeps only its hash."""
+    """Return whether a file holds secrets by convention. The store keeps only its hash."""
     return path in _linked_secrets or _SECRET.search(path) is not None
 
 
 def keep_secret(path: str) -> None:
-    """For the target of a link that has a secret's name."""
+    """Treat a path as a secret from now on, since a link with a secret's name leads to it."""
     _linked_secrets.add(path)
 
 
@@ -59,10 +59,10 @@ def is_temporary(path: str) -> bool:
 
 
 def outermost(folders: Sequence[str]) -> list[str]:
-    """The folders that lie in none of the others."""
+    """Return the folders that lie in none of the others."""
     return [each for each in folders if not any(within(each, o) for o in folders if o != each)]
 
 
 def printable(path: str) -> str:
-    """A path with U+FFFD for each byte that is not UTF-8."""
+    """Return the path with U+FFFD for each byte that is not UTF-8."""
     return path if path.isascii() else _SURROGATE.sub("\ufffd", path)

@@ -1,4 +1,4 @@
-"""How long work tells of its advance."""
+"""Lets a long job report its progress."""
 
 from collections.abc import Callable
 
@@ -7,4 +7,4 @@ Progress = Callable[[str, int, int], None]
 
 
 def silent(stage: str, done: int, total: int) -> None:
-    pass
+    """Report nothing."""

@@ -1,4 +1,4 @@
-"""Runs a look at the files again for as long as they change under it."""
+"""Repeats an attempt for as long as the files change under it."""
 
 import time
 from collections.abc import Callable
@@ -9,17 +9,18 @@ from .errors import GateError, Raced
 from .limits import LOCK_SECONDS
 
 T = TypeVar("T")
-_LEAST_ATTEMPTS = 5
+_MIN_ATTEMPTS = 5
 
 
 def retrying(attempt: Callable[[], T]) -> T:
+    """Call `attempt` until it does not raise `Raced`. Raise `busy` if that takes too long."""
     deadline, attempts = time.monotonic() + LOCK_SECONDS, 0
-    while attempts < _LEAST_ATTEMPTS or time.monotonic() < deadline:
+    while attempts < _MIN_ATTEMPTS or time.monotonic() < deadline:
         try:
             return attempt()
         except Raced:
             attempts += 1
-            if attempts >= _LEAST_ATTEMPTS:
+            if attempts >= _MIN_ATTEMPTS:
                 if on_loop.patience(LOCK_SECONDS) < LOCK_SECONDS:
                     raise on_loop.WouldBlock from None
                 time.sleep(0.002)

@@ -1,4 +1,4 @@
-"""Version strings and cursors: signed, so that the server needs no memory of who read what."""
+"""Signs version strings and cursors, so that the server needs no memory of who read what."""
 
 import hmac
 import re
@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple, get_args
 NEW = "new"
 
 Scope = Literal["whole", "partial", "conflict", "merged", "own"]
-"""What the holder of a version knows of that state of the file.
+"""Says how much the holder of a version has seen of that state of the file.
 
-whole     all of it
-partial   some or none of it
-conflict  the base of a refused draft, and the diff from there
-merged    its own copy, which is in a landed draft, and the diff of what was merged into that
-own       only that own copy; found in drafts alone, as the base to merge from
+whole     The holder has seen all of it.
+partial   The holder has seen some or none of it.
+conflict  The holder has the base of a refused draft, and was shown the diff from there.
+merged    The holder has its own text, kept in a landed draft, and was shown what was merged in.
+own       The holder has only that own text. Drafts alone use this, as the base to merge from.
 """
 
 _ANCHORED: dict[str, Scope] = {scope[0]: scope for scope in get_args(Scope)[2:]}
@@ -24,17 +24,17 @@ _BASE32 = b"abcdefghijklmnopqrstuvwxyz234567" * 8
 
 
 def letters(random: bytes, count: int = 8) -> str:
-    """Five bits of each byte, in letters and digits that are hard to mistake."""
+    """Spell five bits of each byte, in letters and digits that are hard to mistake."""
     return random[:count].translate(_BASE32).decode()
 
 
 class Receipt(NamedTuple):
-    """What a version string says. Number 0 stands for a file that does not exist."""
+    """Holds what a version string says. Number 0 stands for a file that does not exist."""
 
     number: int
     scope: Scope
     anchor: str = ""
-    """The draft that the scope speaks of."""
+    """This is the id of the draft that the scope refers to."""
 
 
 PARTIAL = Receipt(0, "partial")
@@ -57,7 +57,7 @@ class Signer:
         return f"v{number}-{tag}{scope[0] + anchor.removeprefix('d-') if anchor else ''}"
 
     def check(self, version: str, path: str, digest: bytes | None) -> Receipt | None:
-        """What a version says, if it was given out for these bytes at this path."""
+        """Return what a version says, if it was given out for these bytes at this path."""
         if not (parts := _VERSION.fullmatch(version)):
             return None
         number = int(parts[1])
@@ -79,7 +79,7 @@ class Signer:
 
 
 def number_in(version: str) -> int | None:
-    """The number that a string claims, before its signature is checked."""
+    """Return the number that a string claims, before its signature is checked."""
     if version in (NEW, "0"):
         return 0
     parts = _VERSION.fullmatch(version)

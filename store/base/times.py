@@ -1,4 +1,4 @@
-"""Times as results show them."""
+"""Formats times as results show them."""
 
 from datetime import UTC, datetime
 

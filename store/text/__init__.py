@@ -1,1 +1,1 @@
-"""Text in and out of bytes: encodings, line endings, diffs and edits."""
+"""Turns bytes into text and back, and handles line endings, diffs and edits."""

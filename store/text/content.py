@@ -1,4 +1,4 @@
-"""The bytes that a write, an edit or an append makes, in the form of the file that it changes."""
+"""Makes the bytes of a write, an edit or an append, in the file's own encoding and endings."""
 
 from ..base.errors import GateError
 from ..base.requests import Change
@@ -7,13 +7,14 @@ from .encoding import BASE64, decode, form_of, from_base64
 from .endings import conform, ending_near
 
 APPEND_CONTEXT = 64 * 1024
-"""How much of a file's end an append looks at."""
+"""An append looks at this many bytes of the file's end."""
 
-_MARK = "\ufeff"
+_BYTE_ORDER_MARK = "\ufeff"
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 def written(change: Change, old: bytes, name: str) -> bytes:
+    """Return the bytes that replace `old` in a whole write."""
     if change.encoding == BASE64:
         return from_base64(change.content)
     form, content = form_of(old[:3], change.encoding), change.content
@@ -25,14 +26,15 @@ def written(change: Change, old: bytes, name: str) -> bytes:
             # Only a named encoding may replace text that is in another one.
             if change.encoding is None:
                 raise
-    if form.mark and not old_text.startswith(_MARK):
-        content = content.removeprefix(_MARK)
+    if form.mark and not old_text.startswith(_BYTE_ORDER_MARK):
+        content = content.removeprefix(_BYTE_ORDER_MARK)
     content = conform(content, old_text, change.newline)
     del old_text
     return form.encode(content)
 
 
 def edited(change: Change, old: bytes, name: str) -> tuple[bytes, list[int]]:
+    """Return the edited bytes, and how many places each edit changed."""
     if change.encoding == BASE64:
         raise GateError("invalid_arguments", "Edits work on text, not on base64.")
     text, form = decode(old, change.encoding, name)
@@ -41,7 +43,7 @@ def edited(change: Change, old: bytes, name: str) -> tuple[bytes, list[int]]:
 
 
 def appended(change: Change, start: bytes, end: bytes, name: str) -> bytes:
-    """What to add to a file that has these first and last bytes."""
+    """Return the bytes to add to a file that has these first and last bytes."""
     if change.encoding == BASE64:
         return from_base64(change.content)
     form = form_of(start, change.encoding)

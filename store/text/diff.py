@@ -1,4 +1,4 @@
-"""Differences between texts: as blocks for merging, and as hunks for a model to read."""
+"""Finds differences between texts, as blocks for merging and as hunks for a model to read."""
 
 import io
 import re
@@ -12,11 +12,11 @@ from typing import NamedTuple
 _OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _WORD = re.compile(r"\w{1,64}|\s{1,64}|.", re.DOTALL)
 _PHRASE = re.compile(r"[^,\n]{1,400}[,\n]?|.", re.DOTALL)
-_ANCHORS = 4_000  # lines tried as anchors in one pass; the gaps get passes of their own
-_CELLS = 100_000_000  # the largest table for one rapidfuzz call, which holds the GIL
+_MAX_ANCHORS = 4_000  # One pass tries this many lines. The gaps get passes of their own.
+_MAX_CELLS = 100_000_000  # A rapidfuzz call holds the GIL, so its table is bounded.
 _LONG_LINE = 400
-_MANY_LINES = 500_000  # too many to split up for the sake of a few hunks
-_MARGIN = 40  # characters shown on each side of a change within a long line
+_MANY_LINES = 500_000  # Splitting more lines than this costs too much for a few hunks.
+_MARGIN = 40  # This many characters are shown on each side of a change within a long line.
 _ENDINGS = {
     "": "No newline at end of file",
     "\n": "Line ends with LF",
@@ -36,21 +36,21 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Diff:
-    """Hunks. They are `complete` if a holder of the old text can rebuild the new from them."""
+    """Holds hunks. They are `complete` if the old text and they are enough to rebuild the new."""
 
     text: str
     complete: bool
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines with their endings. Only LF, CRLF and CR end a line."""
+    """Split a text into lines with their endings. Only LF, CRLF and CR end a line."""
     if any(mark in text for mark in _OTHER_BREAKS):
         return io.StringIO(text, newline="").readlines()
     return text.splitlines(keepends=True)
 
 
 def count_breaks(text: str, end: int, start: int = 0) -> int:
-    """The number of line endings in `text[start:end]`."""
+    """Count the line endings in `text[start:end]`."""
     breaks = text.count("\n", start, end)
     if text.find("\r", start, end) >= 0:
         breaks += text.count("\r", start, end) - text.count("\r\n", start, end)
@@ -58,7 +58,7 @@ def count_breaks(text: str, end: int, start: int = 0) -> int:
 
 
 def line_ending(text: str) -> str:
-    """The ending of the first line, or "" if there is none."""
+    """Return the ending of the first line, or "" if there is none."""
     feed = text.find("\n")
     back = text.find("\r", 0, feed if feed >= 0 else None)
     if back < 0:
@@ -67,26 +67,26 @@ def line_ending(text: str) -> str:
 
 
 def trim(old: Sequence[object], new: Sequence[object], block: Block | None = None) -> Block:
-    """`block` (by default everything) without its common ends. Takes strings or lists."""
+    """Return `block` (by default everything) without the ends that both sides share."""
     a, b, c, d = block or (0, len(old), 0, len(new))
     # Galloping over slices keeps the comparing in C.
-    step, room = 64, min(b - a, d - c)
-    while step := min(step, room, 65536):
+    step, remaining = 64, min(b - a, d - c)
+    while step := min(step, remaining, 65536):
         if old[a : a + step] == new[c : c + step]:
-            a, c, room, step = a + step, c + step, room - step, step * 8
+            a, c, remaining, step = a + step, c + step, remaining - step, step * 8
         else:
-            room, step = step - 1, step // 2
-    step, room = 64, min(b - a, d - c)
-    while step := min(step, room, 65536):
+            remaining, step = step - 1, step // 2
+    step, remaining = 64, min(b - a, d - c)
+    while step := min(step, remaining, 65536):
         if old[b - step : b] == new[d - step : d]:
-            b, d, room, step = b - step, d - step, room - step, step * 8
+            b, d, remaining, step = b - step, d - step, remaining - step, step * 8
         else:
-            room, step = step - 1, step // 2
+            remaining, step = step - 1, step // 2
     return Block(a, b, c, d)
 
 
 def rising(values: Sequence[int]) -> list[int]:
-    """The indices of a longest rising subsequence of distinct `values`."""
+    """Return the indices of a longest rising subsequence of distinct `values`."""
     if sorted(values) == values:
         return list(range(len(values)))
     tops: list[int] = []
@@ -105,11 +105,11 @@ def rising(values: Sequence[int]) -> list[int]:
 
 
 def changed_blocks(old: Sequence[str], new: Sequence[str]) -> list[Block]:
-    """The blocks that turn `old` into `new`, in order. Past a cap on work they get coarser."""
+    """Return the blocks that turn `old` into `new`. Past a cap on work they get coarser."""
     old, new = (items if isinstance(items, list) else list(items) for items in (old, new))
     found: list[Block] = []
     pending = [Block(0, len(old), 0, len(new))]
-    items_left, cells_left = 4 * (len(old) + len(new)) + 10_000, 4 * _CELLS
+    items_left, cells_left = 4 * (len(old) + len(new)) + 10_000, 4 * _MAX_CELLS
     while pending:
         a, b, c, d = block = trim(old, new, pending.pop())
         if a == b and c == d:
@@ -127,14 +127,14 @@ def changed_blocks(old: Sequence[str], new: Sequence[str]) -> list[Block]:
         elif cells_left < 0 or set(left).isdisjoint(right):
             found.append(block)
         else:
-            cells_left -= min(len(left) * len(right), _CELLS)
+            cells_left -= min(len(left) * len(right), _MAX_CELLS)
             found += (Block(a + i, a + j, c + k, c + m) for i, j, k, m in _align(left, right))
     return found
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """Positions of lines that occur once on each side, and in the same order."""
-    tried = set(old[:: len(old) // _ANCHORS + 1])
+    """Return the positions of lines that occur once on each side, and in the same order."""
+    tried = set(old[:: len(old) // _MAX_ANCHORS + 1])
     places: list[dict[str, int]] = []
     for lines in (old, new):
         counts = Counter(filter(tried.__contains__, lines))
@@ -148,11 +148,11 @@ def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
 
 
 def _align(old: list[str], new: list[str]) -> list[Block]:
-    from rapidfuzz.distance import LCSseq, Levenshtein  # 17 ms to import, and seldom needed
+    from rapidfuzz.distance import LCSseq, Levenshtein  # It is slow to import, and seldom needed.
 
     numbers = {line: number for number, line in enumerate(dict.fromkeys(chain(old, new)))}
     left, right = (list(map(numbers.__getitem__, lines)) for lines in (old, new))
-    band = _CELLS // max(len(old), len(new))
+    band = _MAX_CELLS // max(len(old), len(new))
     if min(len(old), len(new)) <= band:
         steps = LCSseq.opcodes(left, right)
     elif (distance := Levenshtein.distance(left, right, score_cutoff=band)) <= band:
@@ -169,7 +169,7 @@ def _align(old: list[str], new: list[str]) -> list[Block]:
 
 
 def changed_spans(old: str, new: str) -> list[Block]:
-    """Blocks of characters, for text whose lines are too long to compare whole."""
+    """Return changed blocks of characters, for text whose lines are too long to compare whole."""
     found: list[Block] = []
     pending = [Block(0, len(old), 0, len(new))]
     work = 40 * (len(old) + len(new)) + 5_000_000
@@ -195,7 +195,7 @@ def changed_spans(old: str, new: str) -> list[Block]:
 
 
 def _shared_middle(old: str, new: str, block: Block) -> tuple[int, int] | None:
-    """Where some text from the middle of the old span starts on each side, if it is unique."""
+    """Find a unique text from the middle of the old span, and return its start on each side."""
     a, b, c, d = block
     for at in (a + (b - a) // 2, a + (b - a) // 3, b - (b - a) // 3) if b - a > 200 else ():
         probe = old[at : at + min(256, (b - a) // 3)]
@@ -205,7 +205,7 @@ def _shared_middle(old: str, new: str, block: Block) -> tuple[int, int] | None:
 
 
 def line_start(text: str, at: int) -> int:
-    """Where the line that holds `text[at]` starts."""
+    """Return where the line that holds `text[at]` starts."""
     if at and text[at - 1 : at + 1] == "\r\n":
         at -= 1
     start = text.rfind("\n", 0, at) + 1
@@ -213,14 +213,14 @@ def line_start(text: str, at: int) -> int:
 
 
 def line_end(text: str, at: int) -> int:
-    """Where the line that holds `text[at]` ends, with its ending."""
+    """Return where the line that holds `text[at]` ends, with its ending."""
     end = text.find("\n", at) + 1 or len(text)
     back = text.find("\r", at, end) + 1
     return back if back and text[back:end] != "\n" else end
 
 
 def changed_lines(old: str, new: str, context: int = 0) -> Block:
-    """The characters of the lines from the first change to the last, with `context` lines."""
+    """Return the offsets of the lines from the first change to the last, with `context` lines."""
     a, b, _, _ = trim(old, new)
     a, b = min(line_start(old, a), line_start(new, a)), line_end(old, b)
     for _ in range(context):
@@ -229,7 +229,7 @@ def changed_lines(old: str, new: str, context: int = 0) -> Block:
 
 
 def show_diff(old: str, new: str, limit: int, context: int = 2) -> Diff:
-    """Unified hunks of at most `limit` characters.
+    """Return unified hunks of at most `limit` characters.
 
     A change within a very long line gets a hunk of its own, which names the column at which it
     starts and has `…` for the unchanged rest of the line.
@@ -237,22 +237,22 @@ def show_diff(old: str, new: str, limit: int, context: int = 2) -> Diff:
     if old == new:
         return Diff("", complete=True)
     rows: list[str] = []
-    room = limit
-    for row in _rows(old, new, context):
-        rows.append(row[: room + 1])
-        room -= len(row)
-        if room < 0:
+    remaining = limit
+    for row in _hunk_lines(old, new, context):
+        rows.append(row[: remaining + 1])
+        remaining -= len(row)
+        if remaining < 0:
             note = "…\n[diff cut]\n"
             text = "".join(rows)[: max(limit - len(note), 0)].rstrip("\n") + note
             return Diff(text if len(text) <= limit else "", complete=False)
     return Diff("".join(rows), complete=True)
 
 
-def _rows(old: str, new: str, context: int) -> Iterator[str]:
+def _hunk_lines(old: str, new: str, context: int) -> Iterator[str]:
     a, b, c, d = changed_lines(old, new, context)
     first, usual = count_breaks(old, a), line_ending(old) or line_ending(new)
     if count_breaks(old, b, a) > _MANY_LINES:
-        yield from _windows(old, new, 0, 0)
+        yield from _long_line_hunks(old, new, 0, 0)
         return
     left, right = split_lines(old[a:b]), split_lines(new[c:d])
     blocks = changed_blocks(left, right)
@@ -267,7 +267,9 @@ def _rows(old: str, new: str, context: int) -> Iterator[str]:
         group = [blocks[index]]
         index += 1
         if is_long(group[0]):
-            yield from _windows("".join(left[a:b]), "".join(right[c:d]), first + a, first + c)
+            yield from _long_line_hunks(
+                "".join(left[a:b]), "".join(right[c:d]), first + a, first + c
+            )
             shown = b
             continue
         while index < len(blocks) and blocks[index].old_start - b <= 2 * context:
@@ -306,7 +308,8 @@ def _marked(sign: str, lines: list[str], usual: str) -> Iterator[str]:
             yield f"\\ {_ENDINGS[ending]}\n"
 
 
-def _windows(old: str, new: str, old_line: int, new_line: int) -> Iterator[str]:
+def _long_line_hunks(old: str, new: str, old_line: int, new_line: int) -> Iterator[str]:
+    """Yield hunks that show only the text around each change in very long lines."""
     windows: list[Block] = []
     for a, b, c, d in changed_spans(old, new):
         if windows and a - windows[-1].old_end <= 2 * _MARGIN + 2:

@@ -1,4 +1,4 @@
-"""Literal replacement of passages, whatever their line endings or the form of their accents."""
+"""Replaces literal passages, whatever their line endings or the form of their accents."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -12,8 +12,8 @@ from ..base.requests import Edit
 from .diff import count_breaks
 from .endings import conform, ending_near, sole_ending, to_lf
 
-_MOST_CANDIDATES = 100_000
-_LINES_NAMED = 20
+_MAX_CANDIDATES = 100_000
+_MAX_LINES_NAMED = 20
 
 
 class NoMatch(Exception):
@@ -23,7 +23,7 @@ class NoMatch(Exception):
         self.index = index
         self.old_text = old_text
         self.split_at = split_at
-        """A line where it is found, but only inside a longer word or number."""
+        """It is found on this line, but only inside a longer word or number."""
 
 
 class _Match(NamedTuple):
@@ -53,8 +53,8 @@ def apply_edits(text: str, edits: Sequence[Edit], guarded: bool) -> tuple[str, l
 
 
 def find(flat: str, old_text: str, overlapping: bool = True) -> Iterator[_Match]:
-    """Where `old_text` is in a text with LF endings. The order holds within each accent form."""
-    for form in _forms(to_lf(old_text)):
+    """Yield the places of `old_text` in a text with LF endings, for one accent form at a time."""
+    for form in _accent_forms(to_lf(old_text)):
         start = flat.find(form)
         while start >= 0:
             end = start + len(form)
@@ -64,8 +64,8 @@ def find(flat: str, old_text: str, overlapping: bool = True) -> Iterator[_Match]
             start = flat.find(form, start + 1 if overlapping else end)
 
 
-def splits_word(flat: str, match: _Match) -> bool:
-    return _joined(flat, match.start) or _joined(flat, match.end)
+def _splits_word(flat: str, match: _Match) -> bool:
+    return _inside_word(flat, match.start) or _inside_word(flat, match.end)
 
 
 def _apply(text: str, edits: Sequence[Edit], index: int, guarded: bool) -> tuple[str, int]:
@@ -74,10 +74,10 @@ def _apply(text: str, edits: Sequence[Edit], index: int, guarded: bool) -> tuple
         changed, count = _apply(flat, edits, index, guarded)
         return conform(changed, "", around=ending), count
     sought = to_lf(edit.old_text)
-    if edit.replace_all and flat is text and len(_forms(sought)) == 1 and sought in text:
+    if edit.replace_all and flat is text and len(_accent_forms(sought)) == 1 and sought in text:
         # There may be millions, too many to handle one by one.
         count = text.count(sought)
-        if text.isascii() or count > _MOST_CANDIDATES:
+        if text.isascii() or count > _MAX_CANDIDATES:
             _check_size(text, count, edit)
             return text.replace(sought, _for_lf(edit, edit.new_text)), count
     matches = _choose(flat, edits, index, guarded)
@@ -94,11 +94,11 @@ def _check_size(text: str, count: int, edit: Edit) -> None:
 
 
 def _for_lf(edit: Edit, new: str) -> str:
-    """A sender that took the text for CRLF did not ask for a change of endings."""
+    """Drop the CRs of a sender that took the text for CRLF, and so asked for no new endings."""
     return to_lf(new) if "\r" in edit.old_text else new
 
 
-def _forms(text: str) -> list[str]:
+def _accent_forms(text: str) -> list[str]:
     return list(dict.fromkeys((text, normalize("NFC", text), normalize("NFD", text))))
 
 
@@ -106,17 +106,17 @@ def _choose(flat: str, edits: Sequence[Edit], index: int, guarded: bool) -> list
     edit = edits[index]
     found = find(flat, edit.old_text, overlapping=not edit.replace_all)
     # Long repetitive text matches itself at every step, so there is a bound on the search.
-    most = max(2, min(_MOST_CANDIDATES, MAX_FILE_BYTES // 8 // len(edit.old_text)))
+    bound = max(2, min(_MAX_CANDIDATES, MAX_FILE_BYTES // 8 // len(edit.old_text)))
     if not edit.replace_all:
-        found = islice(found, most + 1)
+        found = islice(found, bound + 1)
     if not guarded:
         candidates = list(found)
         # Past the bound it is not known that only one is whole, so all count.
         found = (
-            each for each in candidates if len(candidates) > most or not splits_word(flat, each)
+            each for each in candidates if len(candidates) > bound or not _splits_word(flat, each)
         )
     if not edit.replace_all and edit.near_line is None:
-        found = islice(found, _LINES_NAMED + 1)
+        found = islice(found, _MAX_LINES_NAMED + 1)
     matches = sorted(found)
     if not matches:
         split = next(find(flat, edit.old_text), None)
@@ -127,18 +127,19 @@ def _choose(flat: str, edits: Sequence[Edit], index: int, guarded: bool) -> list
     for match in matches:
         line, done = line + flat.count("\n", done, match.start), match.start
         lines.append(line)
-    if (near := edit.near_line) is not None and (len(matches) < most or lines[-1] > near):
+    if (near := edit.near_line) is not None and (len(matches) < bound or lines[-1] > near):
         ranked = sorted(zip((abs(line - near) for line in lines), lines, matches, strict=True))
         if ranked[0][0] < ranked[1][0]:
             return [ranked[0][2]]
-        lines = sorted(line for _, line, _ in ranked[:_LINES_NAMED])
-    more = " and more" if len(matches) > _LINES_NAMED else ""
+        lines = sorted(line for _, line, _ in ranked[:_MAX_LINES_NAMED])
+    named = lines[:_MAX_LINES_NAMED]
+    more = " and more" if len(matches) > _MAX_LINES_NAMED else ""
     raise GateError(
         "ambiguous_match",
-        f"{_label(index, edits)} matches at lines {', '.join(map(str, lines[:_LINES_NAMED]))}"
+        f"{_label(index, edits)} matches at lines {', '.join(map(str, named))}"
         f"{more}. Add the text around it, or pass `expected_version` with `near_line` or "
         "`replace_all`.",
-        lines=lines[:_LINES_NAMED],
+        lines=named,
     )
 
 
@@ -166,7 +167,7 @@ def _replace(text: str, flat: str, matches: list[_Match], edit: Edit) -> str:
 
 
 def _advance(text: str, at: int, count: int) -> int:
-    """The offset `count` characters on, where a CRLF counts as one."""
+    """Return the offset `count` characters on, where a CRLF counts as one."""
     while count:
         end = at + count
         end += text[end - 1 : end + 1] == "\r\n"
@@ -175,8 +176,8 @@ def _advance(text: str, at: int, count: int) -> int:
     return at
 
 
-def _joined(text: str, at: int) -> bool:
-    """Whether an offset falls inside a word or a number."""
+def _inside_word(text: str, at: int) -> bool:
+    """Return whether an offset falls inside a word or a number."""
     if at == 0 or at >= len(text):
         return False
     before, after = text[at - 1], text[at]
@@ -184,10 +185,10 @@ def _joined(text: str, at: int) -> bool:
         return before.isdigit() and text[at + 1 : at + 2].isdigit()
     if before == ".":
         return after.isdigit() and text[at - 2 : at - 1].isdigit()
-    return _in_word(before) and _in_word(after)
+    return _is_word_character(before) and _is_word_character(after)
 
 
-def _in_word(character: str) -> bool:
+def _is_word_character(character: str) -> bool:
     # Scripts from Thai onwards mostly put no space between words, so no edit there could pass.
     spaced = character < "\u0e00" or "\u1e00" <= character < "\u2000"
     return spaced and (character.isalnum() or character == "_" or combining(character) > 0)

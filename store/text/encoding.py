@@ -1,4 +1,4 @@
-"""Between bytes and text, so that the encoding and the byte order mark stay as they were."""
+"""Decodes and encodes text, so that a file keeps its encoding and its byte order mark."""
 
 import binascii
 import codecs
@@ -16,7 +16,7 @@ _library = cast(Any, webencodings)
 
 
 class Form(NamedTuple):
-    """How a file's text is stored."""
+    """Says how a file's text is stored: its codec and its byte order mark."""
 
     codec: str = "utf-8"
     mark: bytes = b""
@@ -34,7 +34,7 @@ class Form(NamedTuple):
 
 
 def form_of(start: bytes, encoding: str | None) -> Form:
-    """The form of a file with these first bytes. A byte order mark outranks `encoding`."""
+    """Return the form of a file with these first bytes. A byte order mark outranks `encoding`."""
     mark = next((mark for mark in _MARKS if start.startswith(mark)), b"")
     if not mark and encoding is None:
         return Form()
@@ -42,6 +42,7 @@ def form_of(start: bytes, encoding: str | None) -> Form:
 
 
 def decode(data: bytes, encoding: str | None, name: str) -> tuple[str, Form]:
+    """Return the text and its form. Raise `not_text` unless it would encode to the same bytes."""
     form = form_of(data[:3], encoding)
     try:
         text = str(memoryview(data)[len(form.mark) :], form.codec)
@@ -57,7 +58,7 @@ def decode(data: bytes, encoding: str | None, name: str) -> tuple[str, Form]:
 
 
 def as_text(data: bytes | None, encoding: str | None = None) -> str | None:
-    """The text, for diffs and merges, which have an answer for bytes that are not text."""
+    """Decode bytes for a diff or a merge. Return None if they are not text."""
     if data is None or encoding == BASE64:
         return None
     on_loop.check_diff_size(len(data))

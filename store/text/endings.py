@@ -10,7 +10,7 @@ def to_lf(text: str) -> str:
 
 
 def conform(new: str, old: str, newline: Newline | None = None, around: str = "\n") -> str:
-    """`new` with each LF turned into the ending that its line had, or that its neighbour has.
+    """Turn each LF in `new` into the ending that its line had in `old`, or its neighbour has.
 
     Endings sent as CRLF or CR stay. `around` is the ending to use where `old` has none.
     """
@@ -26,14 +26,14 @@ def conform(new: str, old: str, newline: Newline | None = None, around: str = "\
 
 
 def sole_ending(text: str) -> str | None:
-    """Of a text that has a CR: the ending of all its lines, if they have the same."""
+    """Return the ending that all lines share, if they do. The text must have a CR."""
     if "\n" not in text:
         return "\r"
     return "\r\n" if text.count("\r\n") == text.count("\n") == text.count("\r") else None
 
 
 def ending_near(text: str, at: int) -> str:
-    """The ending of the line at an offset, or of the last line that has one."""
+    """Return the ending of the line at an offset, or of the last line that has one."""
     found = text.find("\n", at)
     if found < 0:
         found = text.rfind("\n", 0, at)

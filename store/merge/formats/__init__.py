@@ -1,1 +1,1 @@
-"""How each file format splits into units, and how a merged text of it is checked."""
+"""Each module splits one file format into units, and checks a merged text of that format."""

@@ -17,7 +17,7 @@ _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _KEY = re.compile(rf"({_STRING})[ \t\r\n]*:[ \t\r\n]*")
 _SPACE = re.compile(r"[ \t\r\n]*")
 _GAP = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*|([\]}]))")
-_WINDOW = 200_000  # characters given to one call of the decoder, which holds the GIL
+_WINDOW = 200_000  # The decoder holds the GIL, so one call gets only this many characters.
 _STRIDE = 32
 _WHOLE_RECORDS = 5000
 _NO_FIELDS: Mapping[str, object] = {}
@@ -27,7 +27,7 @@ _scan: Callable[[str, int], tuple[object, int]] = cast(Any, json.JSONDecoder()).
 
 @dataclass
 class _Container:
-    """The members or items of one object or array. `gaps` are those after each of them."""
+    """Holds the members or items of one object or array, each with the gap after it."""
 
     source: str
     end: int = 0
@@ -42,12 +42,15 @@ class _Reader:
     """Splits the versions of one document, decoding what they share only once."""
 
     def __init__(self) -> None:
-        self._large: dict[str, tuple[_Container, int]] = {}  # by their text, with their offset
-        self._seen: dict[str, tuple[_Container, int]] = {}  # some units, with their index
-        self._ids: dict[str, dict[object, object]] = {}  # records cut down to one field
+        # Large containers are kept by their text, with their offset.
+        self._large: dict[str, tuple[_Container, int]] = {}
+        # A sample of units is kept by their text, with the index of the unit after each.
+        self._seen: dict[str, tuple[_Container, int]] = {}
+        # Records that were cut down to their id are shared between the versions.
+        self._ids: dict[str, dict[object, object]] = {}
 
     def split(self, texts: Sequence[str], budget: Budget) -> Split | Literal["whole"]:
-        """Splits values, or members by their values. Raises ValueError unless they are JSON."""
+        """Split values, or members by their values. Raise ValueError unless they are JSON."""
         starts = [_value_start(text) for text in texts]
         brackets = {text[at : at + 1] for text, at in zip(texts, starts, strict=True)} - {""}
         if brackets not in ({"{"}, {"["}):
@@ -55,7 +58,7 @@ class _Reader:
         versions: list[Units] = []
         records: list[list[Mapping[str, object]]] = []
         for text, at in zip(texts, starts, strict=True):
-            if at == len(text):  # the file did not exist yet
+            if at == len(text):  # The file did not exist yet.
                 versions.append(Units([], ["{}" if "{" in brackets else "[]"], []))
                 records.append([])
                 continue
@@ -114,7 +117,7 @@ class _Reader:
             found.starts.append(start)
             found.texts.append(unit := text[start:end])
             found.gaps.append(gap[0])
-            found.values.append(self._cut_down(value, id_field) if id_field else value)
+            found.values.append(self._only_id(value, id_field) if id_field else value)
             if id_field is None and len(found.values) >= _WHOLE_RECORDS and closer == "]":
                 id_field = sure_id(_records(found.values[:_WHOLE_RECORDS]), budget) or ""
             at = gap.end()
@@ -131,8 +134,8 @@ class _Reader:
                 self._seen.setdefault(found.texts[index], (found, index + 1))
         return found
 
-    def _cut_down(self, value: Any, name: str) -> object:
-        """Only a record's id is needed, and all of a long array's would take ten times its size."""
+    def _only_id(self, value: Any, name: str) -> object:
+        """Keep only a record's id, since whole records take ten times their text's memory."""
         try:
             known, key = self._ids.setdefault(name, {}), value[name]
             if type(key) in (str, int):
@@ -142,7 +145,7 @@ class _Reader:
         return value
 
     def _read_large(self, text: str, at: int, depth: int, budget: Budget) -> tuple[object, int]:
-        """A value that does not fit a window, and its length."""
+        """Read a value that does not fit a window, and return it with its length."""
         if text[at : at + 1] not in ("{", "["):
             value, end = _try_scan(text, at)
             if not end:
@@ -157,7 +160,7 @@ class _Reader:
 
     @staticmethod
     def _copy(found: _Container, at: int, known: _Container, index: int, budget: Budget) -> int:
-        """Takes over the units that `known` has from `index` on, while the texts agree."""
+        """Take over the units that `known` has from `index` on, while the texts agree."""
         start = known.starts[index]
         reach = min(known.end - start, len(found.source) - at)
         same = trim(known.source, found.source, Block(start, start + reach, at, at + reach))
@@ -173,7 +176,7 @@ class _Reader:
 
 
 def _try_scan(text: str, at: int) -> tuple[object, int]:
-    """A value and its end, which is 0 if there is none."""
+    """Return the value at an offset and its end, which is 0 if there is no value."""
     try:
         return _scan(text, at)
     except (StopIteration, ValueError):
@@ -217,7 +220,7 @@ def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines", "who
 
 
 def split_records(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
-    """Splits JSON Lines."""
+    """Split JSON Lines into records."""
     versions = [line_units(text, budget) for text in texts]
     decoded: dict[str, object] = {}
     for units in versions:
@@ -235,7 +238,7 @@ def _split_record(texts: Sequence[str], budget: Budget) -> Split | Literal["whol
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
-    """Raises ValueError unless `text` is JSON."""
+    """Count repeated keys. Raise ValueError unless `text` is JSON."""
     budget.spend(len(text) / 50)
     found: Counter[str] = Counter()
 
@@ -249,7 +252,7 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
 
 
 def duplicate_record_keys(text: str, budget: Budget) -> Counter[str]:
-    """Raises ValueError unless each line is JSON."""
+    """Count repeated keys. Raise ValueError unless each line is JSON."""
     found: Counter[str] = Counter()
     for line in dict.fromkeys(line_units(text, budget).texts):
         budget.spend(4)

@@ -16,7 +16,7 @@ _HEADING = re.compile(
     re.MULTILINE,
 )
 _BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
-_OPENING = r"\A\n(?!#+\s|<h\d|---|[^\n]*\n[-=]{3})"  # a first paragraph that is no heading
+_OPENING = r"\A\n(?!#+\s|<h\d|---|[^\n]*\n[-=]{3})"  # This paragraph is no heading.
 _PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{_BULLET})(?=(\S[^\n]*))")
 _FIELD = r"[*_]{0,2}[^\W\d][\w -]{0,30}[*_]{0,2}:[*_]{0,2}(?= )"
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{_BULLET}|\||{_FIELD}))([^\n]*)")
@@ -34,7 +34,7 @@ def _label(path: str, key: str) -> str:
 
 
 def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterator[re.Match[str]]:
-    """Matches in "\\n" + `text`, so that a match starts at the offset of its line in `text`."""
+    """Yield matches in "\\n" + `text`, so that each starts at its line's offset in `text`."""
     budget.spend(len(text) / 300 + text.count("\n") / 4)
     front = _FRONT_MATTER.match(text)
     text = "\n" + text
@@ -58,7 +58,7 @@ def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterat
 
 
 def _headings(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
-    """The level, offset and title of each heading."""
+    """Yield the level, offset and title of each heading."""
     for match in _outside_code(_HEADING, text, budget):
         if match[1]:
             yield len(match[1]), match.start(), (match[2] or "").strip().rstrip("# ")
@@ -72,7 +72,7 @@ def _headings(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
 
 
 def _keys(versions: list[list[str]], prefix: str) -> list[list[str]]:
-    """Each title's id (`T3` in `T3: Write docs`) if no other has it, else the title."""
+    """Key each title by its id (`T3` in `T3: Write docs`) if no other has it, else by itself."""
     known = {title: _id(title) for title in {title for titles in versions for title in titles}}
     shared: set[str | None] = {None}
     for titles in versions:
@@ -93,12 +93,12 @@ def _id(title: str) -> str | None:
 
 
 def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Split | Literal["lines"]:
-    """Splits at the highest headings that are below level `above`."""
+    """Split at the highest headings that are below level `above`."""
     found = [[h for h in _headings(text, budget) if h[0] > above] for text in texts]
     for level in sorted({heading[0] for headings in found for heading in headings}):
         chosen = [[h for h in headings if h[0] == level] for headings in found]
         if level == 1 and all(len(headings) <= 1 for headings in chosen):
-            continue  # the document's title, which is no record
+            continue  # This is the document's title, which is no record.
         keys = _keys([[title for _, _, title in headings] for headings in chosen], "")
         versions = [
             _rules_as_gaps(cut(text, [start for _, start, _ in headings], own))
@@ -137,7 +137,7 @@ def _unless_state(key: str) -> str | None:
 
 
 def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Split | Literal["lines"]:
-    """Splits at the least indented list items, table rows and `Name: value` lines."""
+    """Split at the least indented list items, table rows and `Name: value` lines."""
     found = [
         [match for match in _outside_code(_ITEM, text, budget) if len(match[1]) >= deeper]
         for text in texts
@@ -158,7 +158,7 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Split
 
 
 def _columns(text: str) -> list[str]:
-    """The header of the first table."""
+    """Return the header of the first table."""
     if not (rule := _TABLE_RULE.search(text)):
         return []
     header = text[: rule.start()].rstrip().rpartition("\n")[2]
@@ -166,7 +166,7 @@ def _columns(text: str) -> list[str]:
 
 
 def _title(line: str) -> str:
-    """What stays the same when an item is ticked or renumbered, or a field gets a new value."""
+    """Return what stays when an item is ticked or renumbered, or a field gets a new value."""
     if marks := _MARKS.match(line):
         line = line[marks.end() :]
     return field[1].strip("*_:") if (field := _SHORT_FIELD.fullmatch(line)) else line

@@ -1,4 +1,4 @@
-"""Which splitter and which check a file's name calls for."""
+"""Picks the splitter and the check that a file's name calls for."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -11,12 +11,14 @@ from ..units import Splitter, as_lines
 class Format(NamedTuple):
     name: str
     split: Splitter
-    duplicate_keys: Callable[[str, Budget], Counter[str]] | None = None  # ValueError if invalid
-    split_validates: bool = False  # whether whole units always join into valid text
+    duplicate_keys: Callable[[str, Budget], Counter[str]] | None = None
+    """It raises ValueError if the text is not valid."""
+    split_validates: bool = False
+    """True means that whole units always join into valid text."""
 
 
 def format_of(name: str) -> Format:
-    """Imports only the format's own module, since PyYAML is slow to load."""
+    """Return a file's format. Only its own module is imported, since PyYAML is slow to load."""
     match name.rpartition(".")[2].lower():
         case "json" | "jsonc" | "geojson" | "ipynb" | "webmanifest":
             from . import json as json_units

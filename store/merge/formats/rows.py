@@ -10,8 +10,8 @@ from ..outcome import Budget
 from ..units import ID, Split, Units, as_whole, from_pieces, id_rank, is_time, key_prefix, reshaped
 
 _SEPARATORS = ",;\t|"
-_SAMPLE = 30  # rows
-_WIDEST = 20_000  # characters of a row that are searched for columns
+_SAMPLE_ROWS = 30
+_MAX_ROW_CHARS = 20_000  # Only this much of a row is searched for columns.
 
 
 class _Header(NamedTuple):
@@ -21,7 +21,7 @@ class _Header(NamedTuple):
 
 
 def line_units(text: str, budget: Budget) -> Units:
-    """Each line that is not empty, without a key."""
+    """Make a unit without a key of each line that is not empty."""
     breaks = text.count("\n")
     budget.spend(breaks * 0.3)
     ending = "\r\n" if "\r" in text else "\n"
@@ -48,7 +48,9 @@ def split(texts: Sequence[str], budget: Budget) -> Split | Literal["whole"]:
         return Split(versions, as_whole, _label, only_appends=True)
     separator, row, names = headers[0]
     last = next((u.texts[-1] for u in versions if len(u.texts) > row + 1), "")
-    examples = [cell.strip() for cell in _cells(last[:_WIDEST], separator)] + [""] * len(names)
+    examples = [cell.strip() for cell in _cells(last[:_MAX_ROW_CHARS], separator)] + [""] * len(
+        names
+    )
     ranked = sorted((rank, at) for at, n in enumerate(names) if (rank := id_rank(n)) is not None)
     coded = [at for at in range(len(names)) if re.fullmatch(ID, examples[at])]
     for column in dict.fromkeys([at for _, at in ranked] + [0] + coded):
@@ -70,7 +72,7 @@ def _label(_path: str, key: str) -> str:
 
 
 def _join_quoted(lines: Units, budget: Budget) -> Units:
-    """Joins the lines of each row that has a line break within quotes."""
+    """Join the lines of each row that has a line break within quotes."""
     odd = [at for at, line in enumerate(lines.texts) if '"' in line and line.count('"') % 2]
     if not odd:
         return lines
@@ -94,15 +96,15 @@ def _join_quoted(lines: Units, budget: Budget) -> Units:
 def _cells(row: str, separator: str) -> list[str]:
     try:
         return next(csv.reader([row], delimiter=separator, skipinitialspace=True), None) or [""]
-    except csv.Error:  # a cell over the module's size limit
+    except csv.Error:  # A cell is over the module's size limit.
         return row.split(separator)
 
 
 def _header(rows: list[str]) -> _Header:
-    """The first full row, under the separator that gives the most rows one width."""
+    """Find the first full row, under the separator that gives the most rows one width."""
     best, header = (0, 0), _Header(",", 0, [rows[0]])
     for separator in _SEPARATORS:
-        table = [_cells(row[:_WIDEST], separator) for row in rows[:_SAMPLE]]
+        table = [_cells(row[:_MAX_ROW_CHARS], separator) for row in rows[:_SAMPLE_ROWS]]
         widths = Counter(len(cells) for cells in table if len(cells) > 1)
         score = max(((count, width) for width, count in widths.items()), default=best)
         if score > best:

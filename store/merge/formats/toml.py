@@ -18,8 +18,8 @@ _NAME = re.compile(r"""\[*((?:"[^"]*"|'[^']*'|[^]="'])*+)[]=]?\s*(.*)""")
 
 
 class _Statement(NamedTuple):
-    start: int  # with the comments above it
-    brackets: int  # 0 for a key, 1 for a table, 2 for an item of an array of tables
+    start: int  # The comments above it are included.
+    brackets: int  # A key has 0, a table 1, and an item of an array of tables 2.
     name: str
     value: str
 
@@ -49,7 +49,7 @@ def _cost(text: str) -> float:
 
 
 def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
-    """Splits at headers. An item of an array of tables keeps the tables nested in it."""
+    """Split at headers. An item of an array of tables keeps the tables nested in it."""
     budget.spend(sum(map(_cost, texts)))
     versions: list[list[tuple[_Statement, dict[str, object]]]] = []
     for text in texts:
@@ -95,14 +95,14 @@ def _split_keys(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"
 
 
 def _split_nested(texts: Sequence[str], versions: list[list[_Statement]]) -> Split:
-    """Splits an item of an array of tables into its own keys and its nested tables."""
+    """Split an item of an array of tables into its own keys and its nested tables."""
     starts = [[header.start for header in own[1:] if header.brackets][:1] for own in versions]
     units = [cut(text, own, ["tables"] * len(own)) for text, own in zip(texts, starts, strict=True)]
     return Split(units, split, lambda path, _key: path, "\n\n", head=_split_keys)
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
-    """Raises ValueError unless `text` is TOML, which allows no duplicates."""
+    """Raise ValueError unless `text` is TOML, which allows no duplicates."""
     budget.spend(len(text) / 2)
     tomllib.loads(text)
     return Counter()

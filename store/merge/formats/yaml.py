@@ -19,7 +19,7 @@ _LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Line(NamedTuple):
-    start: int  # with the comments above it
+    start: int  # The comments above it are included.
     indent: int
     text: str
 
@@ -39,7 +39,7 @@ def _lines(text: str) -> Iterator[_Line]:
 
 
 def split(texts: Sequence[str], budget: Budget, nested: bool = False) -> Split | Literal["lines"]:
-    """Splits a document or, if `nested`, what is below the first line of a key or an item."""
+    """Split a document or, if `nested`, what is below the first line of a key or an item."""
     budget.spend(sum(1.5 * text.count("\n") + len(text) / 50 for text in texts))
     versions = [list(_lines(text)) for text in texts]
     if nested and not all(lines and _has_children(lines[0].text) for lines in versions):
@@ -60,7 +60,8 @@ def split(texts: Sequence[str], budget: Budget, nested: bool = False) -> Split |
         tops = [[line for line in lines if not _ITEM.match(line.text)] for lines in tops]
         keys = [[_key(line.text) for line in lines] for lines in tops]
         if len(is_list) > 1 or any(None in own for own in keys):
-            return "lines"  # several documents, or a scalar or flow collection over several lines
+            # These are several documents, or a scalar or flow collection over several lines.
+            return "lines"
     units = [
         cut(text, [line.start if line.start else _own_start(text, line) for line in lines], own)
         for text, lines, own in zip(texts, tops, keys, strict=True)
@@ -78,7 +79,7 @@ def _key(line: str) -> str | None:
 
 
 def _has_children(line: str) -> bool:
-    """Whether the lines below are keys or items, and not the rest of a scalar."""
+    """Return whether the lines below are keys or items, and not the rest of a scalar."""
     item = _ITEM.match(line)
     line = line[item.end() :] if item else line
     key = _KEY.match(line[:1100])
@@ -87,7 +88,7 @@ def _has_children(line: str) -> bool:
 
 
 def _fields(lines: list[_Line], indent: int) -> list[dict[str, object]]:
-    """The one-line fields of each item."""
+    """Return the one-line fields of each item."""
     records: list[dict[str, object]] = []
     column = None
     for _, depth, text in lines:
@@ -103,11 +104,14 @@ def _fields(lines: list[_Line], indent: int) -> list[dict[str, object]]:
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
-    """Raises ValueError unless `text` is YAML. Reads events, as composing recurses in C."""
+    """Count repeated keys. Raise ValueError unless `text` is YAML.
+
+    This reads events, since composing nodes recurses in C without a bound.
+    """
     budget.spend(len(text) / 3)
     found: Counter[str] = Counter()
     anchors: set[str] = set()
-    nodes: list[list[str | None] | None] = [None]  # each open mapping's keys and values
+    nodes: list[list[str | None] | None] = [None]  # An open mapping has its keys and values here.
     try:
         for event in cast(Any, yaml).parse(text, _LOADER):
             kind = cast(object, type(event))
