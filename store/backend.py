@@ -25,6 +25,8 @@ True where the change may be from outside.
 
 class Backend(Protocol):
     blobs: Blobs
+    holds_files: bool
+    """Whether the tables hold the files too, so that a head's text is the only copy."""
     parallel_calls: int
     """How many short calls are worth running at once: one, unless they wait for a network."""
     notices: list[str]
@@ -105,8 +107,16 @@ class Backend(Protocol):
 
     def stored_bytes(self) -> int: ...
 
-    def reclaim(self) -> None:
-        """Give freed space back, and leave no removed text behind in it."""
+    def reclaim(self, *, erase: bool = False) -> None:
+        """Give freed space back. With `erase`, leave no trace of removed text, however slowly."""
+        ...
+
+    def drop_displaced(self, paths: Collection[str]) -> None:
+        """Remove the replaced copies of these files that were kept for a slow outside writer."""
+        ...
+
+    def damaged_stores(self) -> list[str]:
+        """Return the files of earlier stores that were found damaged and set aside."""
         ...
 
     def close(self) -> None: ...

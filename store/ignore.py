@@ -1,13 +1,13 @@
 """What `.gitignore` files hide, for a walk that goes down from folder to folder."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from .backend import Backend
+from .base.chunks import chunks
 from .base.errors import GateError
 from .base.globs import Patterns
 from .base.paths import join, upwards
@@ -16,7 +16,15 @@ from .text.encoding import form_of
 GIT = ".git"
 GITIGNORE = ".gitignore"
 _MOST_BYTES = 1024 * 1024
-_PATTERNS_A_SET = 1000
+_PATTERNS_PER_SET = 1000
+
+
+class Files(Protocol):
+    """The part of a backend through which ignore files are read."""
+
+    def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]: ...
+
+    def peek(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]: ...
 
 
 class Rules(NamedTuple):
@@ -32,28 +40,28 @@ class Rules(NamedTuple):
                 return verdict
         return False
 
-    def inside(self, backend: Backend, folder: str, has: Callable[[str], bool]) -> "Rules":
+    def inside(self, files: Files, folder: str, has: Callable[[str], bool]) -> "Rules":
         """The rules one level down. `has` tells whether that folder holds a name."""
         layers = () if has(GIT) else self.layers  # Another repository starts afresh.
-        for _, data in backend.peek([join(folder, GITIGNORE)]) if has(GITIGNORE) else ():
+        for _, data in files.peek([join(folder, GITIGNORE)]) if has(GITIGNORE) else ():
             if isinstance(data, bytes) and len(data) <= _MOST_BYTES:
                 start = len(join(folder, ""))
                 layers = (*((start, each) for each in _parse(data)), *layers)
         return Rules(layers)
 
 
-def rules_above(backend: Backend, folder: str, served: Callable[[str], bool]) -> Rules:
+def rules_above(files: Files, folder: str, served: Callable[[str], bool]) -> Rules:
     """What the folders above say: those of its repository, or without one, those that are served.
 
     A folder that they hide was asked for by name, so they have no say in it.
     """
     way = upwards(folder)[::-1]
     marks = [join(each, name) for each in way[:-1] for name in (GIT, GITIGNORE)]
-    there = {path for path, found in zip(marks, backend.details(marks), strict=True) if found}
+    there = {path for path, found in zip(marks, files.details(marks), strict=True) if found}
     rules, counts = Rules(), False
     for above, below in pairwise(way):
         if counts := counts or join(above, GIT) in there or served(above):
-            rules = rules.inside(backend, above, lambda name, at=above: join(at, name) in there)
+            rules = rules.inside(files, above, lambda name, at=above: join(at, name) in there)
             if rules.hide(below + "/"):
                 rules = Rules()
     return rules
@@ -64,7 +72,7 @@ def _parse(data: bytes) -> tuple[Patterns, ...]:
     form = form_of(data[:3], None)
     lines = re.split("[\r\n]+", data[len(form.mark) :].decode(form.codec, "replace"))
     sets: list[Patterns] = []
-    for start in range(0, len(lines), _PATTERNS_A_SET):
+    for chunk in chunks(lines, _PATTERNS_PER_SET):
         with suppress(GateError):
-            sets.insert(0, Patterns(lines[start : start + _PATTERNS_A_SET]))
+            sets.insert(0, Patterns(chunk))
     return tuple(filter(None, sets))

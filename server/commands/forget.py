@@ -4,8 +4,6 @@ import argparse
 from typing import Any
 
 from ...store.history.details import check_known
-from ...store.local.backend import LocalBackend
-from ...store.local.upkeep import set_aside
 from ...store.upkeep import forget
 from ...store.workspace import Workspace
 from ..terminal import confirm, counted, paint, progress_bars, safe_line
@@ -54,7 +52,7 @@ def _fields(workspace: Workspace, found: forget.Forgetting, dry_run: bool) -> di
         "drafts": len(found.drafts),
         "still_exist": [show(path) for path, details in present if details],
         "same_bytes": [show(path) for path in found.same_bytes],
-        "set_aside": set_aside(backend) if isinstance(backend, LocalBackend) else [],
+        "set_aside": backend.damaged_stores(),
     }
 
 

@@ -19,7 +19,7 @@ from ..base.retry import retrying
 from ..tables import versions
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
-from . import browse, disk, outside, platform, scan
+from . import browse, disk, outside, platform, scan, upkeep
 from .database import Database, DiskFault, StoreReplaced
 from .disk import Disk
 from .displaced import Displaced
@@ -37,6 +37,7 @@ _LEFTOVERS = "SELECT NULL FROM intents UNION ALL SELECT file FROM displaced"
 
 
 class LocalBackend:
+    holds_files = False
     parallel_calls = 1
 
     def __init__(self, store: str, holder: str = "casgate", *, repair: bool = True) -> None:
@@ -93,7 +94,7 @@ class LocalBackend:
     def _watcher(self) -> "Watcher":
         from .watch import Watcher  # Most servers never wait, and its libraries are slow to load.
 
-        return Watcher(self)
+        return Watcher(self.database.path, self.private)
 
     def tables(self) -> AbstractContextManager[Sql]:
         return self.database.reading()
@@ -142,7 +143,7 @@ class LocalBackend:
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool:
         with _Explained(folder):
             self._tidy(everything=True)
-            return scan.refresh(self, folder, wanted)
+            return scan.refresh(self.database, self, self.blobs, folder, wanted)
 
     def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool]":
         return self._watcher.scans.submit(retrying, lambda: self.refresh(folder, wanted))
@@ -153,19 +154,20 @@ class LocalBackend:
             return on_loop.run(lambda: self._journal.commit(plan, checkpoint), on_loop=False)
 
     def check(self) -> list[str]:
-        from . import upkeep
-
-        return upkeep.check(self)
+        return upkeep.check(self.database)
 
     def stored_bytes(self) -> int:
-        from . import upkeep
+        return upkeep.stored_bytes(self.database)
 
-        return upkeep.stored_bytes(self)
+    def reclaim(self, *, erase: bool = False) -> None:
+        (upkeep.rewrite if erase else upkeep.reclaim)(self.database, self)
 
-    def reclaim(self) -> None:
-        from . import upkeep
+    def drop_displaced(self, paths: Collection[str]) -> None:
+        with _Explained(self.database.path):
+            upkeep.drop_displaced(self.database, self, paths)
 
-        upkeep.reclaim(self)
+    def damaged_stores(self) -> list[str]:
+        return upkeep.damaged_stores(self.database)
 
     def close(self) -> None:
         if "_watcher" in vars(self):  # A scan may outlive the wait that started it.

@@ -8,9 +8,8 @@ or above a path speaks for it.
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..base.paths import parent, upwards
-from ..tables.sql import Sql, inside, marks
+from ..tables.sql import Sql, inside, rows_in
 
-_PATHS_A_QUERY = 1000
 _SELECT = "SELECT folder, last IS NOT NULL FROM scans WHERE "
 
 Coverage = dict[str, bool]
@@ -55,8 +54,4 @@ def vanish(sql: Sql, paths: Iterable[str]) -> None:
 
 
 def _at(sql: Sql, paths: Sequence[str]) -> Coverage:
-    rows: Coverage = {}
-    for start in range(0, len(paths), _PATHS_A_QUERY):
-        batch = paths[start : start + _PATHS_A_QUERY]
-        rows.update(sql.rows(f"{_SELECT}folder IN ({marks(batch)})", batch))
-    return rows
+    return dict(rows_in(sql, _SELECT + "folder IN", paths))

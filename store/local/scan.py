@@ -8,35 +8,40 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
+from ..base.chunks import chunks
 from ..base.errors import GateError, Raced
 from ..base.paths import is_temporary, join, printable, within
 from ..ignore import GIT, Rules, rules_above
 from ..tables import versions
+from ..tables.blobs import Blobs
 from ..tables.sql import inside
 from . import browse, coverage
-from .scan_batch import Findings, stamp_at
-
-if TYPE_CHECKING:
-    from .backend import LocalBackend
+from .database import Database
+from .locking import Locks
+from .scan_batch import ScanBatch, stamp_at
 
 READING_SECONDS = 3.5
 """How long one scan reads files. The next goes on from there."""
 MOST_FILES = 200_000
 """Past these a scan takes on no more, since each costs every later one a look."""
 
-_HEADS_A_QUERY = 500
+_HEADS_PER_QUERY = 500
 
 
 class _OutOfTime(Exception):
     pass
 
 
-def refresh(backend: "LocalBackend", folder: str, wanted: Callable[[str], bool]) -> bool:
+def refresh(
+    database: Database, locks: Locks, texts: Blobs, folder: str, wanted: Callable[[str], bool]
+) -> bool:
     """Whether all was looked at and recorded. `wanted` is asked about folders too."""
     try:
-        return os.path.isfile(folder) or _Scan(backend, folder, wanted).run()
+        return (
+            os.path.isfile(folder)
+            or _Scan(database, ScanBatch(database, locks, texts), folder, wanted).run()
+        )
     except GateError as error:
         if isinstance(error, Raced):
             raise
@@ -44,14 +49,16 @@ def refresh(backend: "LocalBackend", folder: str, wanted: Callable[[str], bool])
 
 
 class _Scan:
-    def __init__(self, backend: "LocalBackend", top: str, wanted: Callable[[str], bool]) -> None:
-        self._backend, self._top, self._wanted = backend, top, wanted
-        self._findings = Findings(backend)
+    def __init__(
+        self, database: Database, batch: ScanBatch, top: str, wanted: Callable[[str], bool]
+    ) -> None:
+        self._database, self._top, self._wanted = database, top, wanted
+        self._batch = batch
         self._unknown: deque[tuple[str, Rules]] = deque()
         """The folders that are not covered yet, the shallowest first."""
         self._deadline = 0.0
         condition, params = inside("h.path", top)
-        with backend.tables() as sql:
+        with database.reading() as sql:
             self._coverage = coverage.around(sql, top)
             # A removed file's stamp is None, as at a path with nothing; "?" matches no stamp.
             self._stamps: dict[str, str | None] = dict(
@@ -67,7 +74,7 @@ class _Scan:
         stale = [p for p, stamp in self._stamps.items() if stamp_at(p) != stamp and self._wanted(p)]
         for path, covered in self._coverage.items():
             if not covered and within(path, self._top) and stamp_at(path) is None:
-                self._findings.vanish(path)
+                self._batch.vanish(path)
         new = self._new_files()
         self._deadline = time.monotonic() + READING_SECONDS
         try:
@@ -77,14 +84,14 @@ class _Scan:
             while self._unknown:
                 self._cover(*self._unknown.popleft())
         except _OutOfTime:
-            self._findings.record()
+            self._batch.record()
             return False
-        self._findings.record()
+        self._batch.record()
         return True
 
     def _new_files(self) -> list[str]:
         """Go through the covered folders, and queue those that are not."""
-        top = (self._top, rules_above(self._backend, self._top, self._wanted))
+        top = (self._top, rules_above(browse, self._top, self._wanted))
         known = deque([top] if coverage.covers(self._coverage, self._top) else [])
         if not known:
             self._unknown.append(top)
@@ -99,18 +106,18 @@ class _Scan:
         return new
 
     def _examine_known(self, paths: list[str]) -> None:
-        for start in range(0, len(paths), _HEADS_A_QUERY):
-            with self._backend.tables() as sql:
-                heads = versions.heads(sql, paths[start : start + _HEADS_A_QUERY])
+        for chunk in chunks(paths, _HEADS_PER_QUERY):
+            with self._database.reading() as sql:
+                heads = versions.heads(sql, chunk)
             for path, (head, _) in heads.items():
                 self._check_time()
-                self._findings.examine(path, head)
+                self._batch.examine(path, head)
 
     def _examine_new(self, path: str, *, created: bool) -> None:
         self._check_time()
         if self._room <= 0:
             raise _OutOfTime
-        if self._findings.examine(path, None, new=self._coverage.get(path, created)):
+        if self._batch.examine(path, None, new=self._coverage.get(path, created)):
             self._room -= 1
         else:
             self._pass_over(path)
@@ -128,7 +135,7 @@ class _Scan:
                 self._pass_over(path)
                 self._unknown.append((path, rules))
         if not covered:
-            self._findings.cover(folder)
+            self._batch.cover(folder)
 
     def _untracked(self, folder: str, above: Rules) -> Iterator[tuple[str, Rules | None]] | None:
         """The files with no history, and the folders with their rules. None if it is unreadable."""
@@ -138,7 +145,7 @@ class _Scan:
             self._pass_over(folder)
             return None
         names = {name for name, _ in children if name[0] == "."}
-        rules, stem = above.inside(self._backend, folder, names.__contains__), join(folder, "")
+        rules, stem = above.inside(browse, folder, names.__contains__), join(folder, "")
 
         def sift() -> Iterator[tuple[str, Rules | None]]:
             for name, kind in children:
@@ -156,7 +163,7 @@ class _Scan:
 
     def _pass_over(self, path: str) -> None:
         if path not in self._coverage:
-            self._findings.pass_over(path)
+            self._batch.pass_over(path)
 
     def _check_time(self) -> None:
         if time.monotonic() > self._deadline:

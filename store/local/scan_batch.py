@@ -4,7 +4,6 @@ import os
 import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from ..base.digest import digest_of
 from ..base.errors import GateError
@@ -12,21 +11,21 @@ from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.paths import parent
 from ..base.records import Entry, Packed, State
 from ..tables import versions
+from ..tables.blobs import Blobs
 from ..tables.sql import Sql
 from . import browse, coverage, disk, outside
+from .database import Database
 from .disk import Disk
+from .locking import Locks
 
-if TYPE_CHECKING:
-    from .backend import LocalBackend
-
-_FILES_A_BATCH = 2000
-_BYTES_A_BATCH = 64 * 1024 * 1024
+_FILES_PER_BATCH = 2000
+_BYTES_PER_BATCH = 64 * 1024 * 1024
 _CHEAP_FILE = 1024 * 1024
 _CHEAP_BYTES = 32 * 1024 * 1024
 
 
 @dataclass(slots=True)
-class _Batch:
+class _Pending:
     states: list[tuple[State, str | None]] = field(default_factory=list[tuple[State, str | None]])
     """Each with its stamp from before it was read."""
     changes: list[str] = field(default_factory=list[str])
@@ -67,14 +66,14 @@ class _Glance(Disk):
         return State(path, "file", head, len(data), digest_of(data), data, stamp=settled), stamp
 
 
-class Findings:
+class ScanBatch:
     """All of it is recorded in the order in which it came, so a folder is covered last."""
 
-    def __init__(self, backend: "LocalBackend") -> None:
-        self._backend = backend
+    def __init__(self, database: Database, locks: Locks, texts: Blobs) -> None:
+        self._database, self._locks, self._texts = database, locks, texts
         self._disk = _Glance()
         self._real: set[str] = set()
-        self._batch = _Batch()
+        self._batch = _Pending()
         self._commit = 0
         self._cheap_bytes = _CHEAP_BYTES
 
@@ -93,21 +92,21 @@ class Findings:
             if (head and head.blob) or state.size <= min(_CHEAP_FILE, self._cheap_bytes):
                 self._cheap_bytes = max(0, self._cheap_bytes - state.size)
                 batch.size += state.size
-                with self._backend.tables() as sql:
-                    batch.packed[path] = outside.pack(sql, self._backend.blobs, state)
+                with self._database.reading() as sql:
+                    batch.packed[path] = outside.pack(sql, self._texts, state)
         state.data = None
         batch.states.append((state, stamp))
         if (
-            len(batch.states) >= _FILES_A_BATCH
+            len(batch.states) >= _FILES_PER_BATCH
             or len(batch.changes) >= MAX_CHANGES
-            or batch.size >= _BYTES_A_BATCH
+            or batch.size >= _BYTES_PER_BATCH
         ):
             self.record()
         return True
 
     def cover(self, folder: str) -> None:
         self._batch.covered.append(folder)
-        if len(self._batch.covered) + len(self._batch.passed_over) >= _FILES_A_BATCH:
+        if len(self._batch.covered) + len(self._batch.passed_over) >= _FILES_PER_BATCH:
             self.record()
 
     def pass_over(self, path: str) -> None:
@@ -117,15 +116,19 @@ class Findings:
         self._batch.vanished.append(path)
 
     def record(self) -> None:
-        backend, batch, self._batch = self._backend, self._batch, _Batch()
+        batch, self._batch = self._batch, _Pending()
         if batch.states or batch.covered:
-            with backend.exclusive(batch.changes), backend.transaction() as sql:
+            with self._locks.exclusive(batch.changes), self._database.writing() as sql:
                 heads = outside.record(sql, self._still_so(sql, batch), batch.packed, self._commit)
                 _record_marks(sql, batch)
             self._commit = max((self._commit, *(head.commit for head in heads)))
         elif batch.stamps or batch.passed_over or batch.vanished:
             # These only spare later work, which is not worth waiting for.
-            with suppress(GateError, OSError), backend.locked(0), backend.transaction() as sql:
+            with (
+                suppress(GateError, OSError),
+                self._locks.locked(0),
+                self._database.writing() as sql,
+            ):
                 _record_marks(sql, batch)
 
     def _look(self, path: str, head: Entry | None) -> tuple[State | None, str | None]:
@@ -145,7 +148,7 @@ class Findings:
         self._real.update(way)
         return True
 
-    def _still_so(self, sql: Sql, batch: _Batch) -> list[State]:
+    def _still_so(self, sql: Sql, batch: _Pending) -> list[State]:
         """The changed states, now that no commit is under way."""
         heads = versions.heads(sql, [state.path for state, _ in batch.states])
         self._real.clear()
@@ -160,7 +163,7 @@ class Findings:
                 if state is None or not outside.has_changed(state):
                     continue
                 if path in batch.packed or (head and head.blob):
-                    batch.packed[path] = outside.pack(sql, self._backend.blobs, state)
+                    batch.packed[path] = outside.pack(sql, self._texts, state)
                 state.data = None
             states.append(state)
         return states
@@ -176,7 +179,7 @@ def stamp_at(path: str) -> str | None:
         return ""
 
 
-def _record_marks(sql: Sql, batch: _Batch) -> None:
+def _record_marks(sql: Sql, batch: _Pending) -> None:
     for row in batch.stamps:
         sql.run("UPDATE heads SET stamp = ? WHERE path = ? AND version = ?", row)
     coverage.vanish(sql, batch.vanished)

@@ -5,66 +5,64 @@ import os
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from ..base.errors import GateError
-
-if TYPE_CHECKING:
-    from .backend import LocalBackend
+from .database import Database
+from .locking import Locks
 
 _REWRITTEN_AT_MOST = 64 * 1024 * 1024
 """A larger store would hold the lock for too long, and only gives up its wholly free pages."""
-_PAGES_A_TURN = 4000
+_PAGES_PER_TURN = 4000
 _PAUSE_SECONDS = 0.005
 _READERS_SECONDS = 10
 
 
-def check(backend: "LocalBackend") -> list[str]:
-    with backend.tables() as sql:
+def check(database: Database) -> list[str]:
+    with database.reading() as sql:
         found = [line for (line,) in sql.rows("PRAGMA integrity_check(20)")]
     return [] if found == ["ok"] else [f"SQLite reports: {line}" for line in found]
 
 
-def stored_bytes(backend: "LocalBackend") -> int:
+def stored_bytes(database: Database) -> int:
     size = 0
     for ending in ("", "-wal"):
         with suppress(FileNotFoundError):
-            size += os.stat(backend.database.path + ending).st_size
+            size += os.stat(database.path + ending).st_size
     return size
 
 
-def reclaim(backend: "LocalBackend") -> None:
-    with backend.tables() as sql:
+def reclaim(database: Database, locks: Locks) -> None:
+    with database.reading() as sql:
         pages, free, page_size = sql.rows(
             "SELECT page_count, freelist_count, page_size"
             " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         )[0]
     if (pages - free) * page_size <= _REWRITTEN_AT_MOST:
-        _vacuum(backend)
+        _vacuum(database, locks)
     else:
-        for _ in range(0, free, _PAGES_A_TURN):
-            with backend.locked(), backend.database.reading() as connection:
+        for _ in range(0, free, _PAGES_PER_TURN):
+            with locks.locked(), database.reading() as connection:
                 # `execute` would take one step, which frees one page.
-                connection.raw.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_TURN})")
+                connection.raw.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_TURN})")
             time.sleep(_PAUSE_SECONDS)
-    _empty_wal(backend, 1)
+    _empty_wal(database, locks, 1)
 
 
-def rewrite(backend: "LocalBackend") -> None:
+def rewrite(database: Database, locks: Locks) -> None:
     """Leave no trace of deleted rows. They linger in half-used pages too, so all are made anew."""
-    _vacuum(backend)
-    if not _empty_wal(backend, _READERS_SECONDS):
+    _vacuum(database, locks)
+    if not _empty_wal(database, locks, _READERS_SECONDS):
         raise GateError(
             "busy",
-            f"A program that keeps reading {backend.database.path} holds the text in its "
+            f"A program that keeps reading {database.path} holds the text in its "
             "write-ahead log. Stop that program, and run this again.",
         )
 
 
-def drop_displaced(backend: "LocalBackend", paths: Collection[str]) -> None:
+def drop_displaced(database: Database, locks: Locks, paths: Collection[str]) -> None:
     """Remove the replaced files that were kept because another program still has them open."""
-    shelf, wanted = backend.database.path + ".displaced", set(paths)
-    with backend.transaction("maintenance") as sql:
+    shelf, wanted = database.path + ".displaced", set(paths)
+    with locks.locked(give_way=True), database.writing() as sql:
         for file, path in sql.rows("SELECT file, path FROM displaced"):
             if path in wanted:
                 for place in (file, os.path.join(shelf, os.path.basename(file))):
@@ -73,22 +71,22 @@ def drop_displaced(backend: "LocalBackend", paths: Collection[str]) -> None:
                 sql.run("DELETE FROM displaced WHERE file = ?", [file])
 
 
-def set_aside(backend: "LocalBackend") -> list[str]:
+def damaged_stores(database: Database) -> list[str]:
     """The files of earlier stores that were found damaged. Nothing here reaches into them."""
-    return sorted(glob.glob(glob.escape(backend.database.path) + ".damaged-*"))
+    return sorted(glob.glob(glob.escape(database.path) + ".damaged-*"))
 
 
-def _vacuum(backend: "LocalBackend") -> None:
-    with backend.locked(), backend.tables() as sql:
+def _vacuum(database: Database, locks: Locks) -> None:
+    with locks.locked(), database.reading() as sql:
         sql.run("VACUUM")
 
 
-def _empty_wal(backend: "LocalBackend", seconds: float) -> bool:
+def _empty_wal(database: Database, locks: Locks, seconds: float) -> bool:
     """Readers can be in the way. They are waited for without the lock."""
     deadline = time.monotonic() + seconds
     while True:
         time.sleep(_PAUSE_SECONDS)
-        with backend.locked(), backend.tables() as sql:
+        with locks.locked(), database.reading() as sql:
             usual = sql.rows("PRAGMA busy_timeout")[0][0]
             sql.rows("PRAGMA busy_timeout = 50")
             try:

@@ -14,14 +14,10 @@ from collections.abc import AsyncGenerator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import aiosqlite
 
 from ..backend import Wake
-
-if TYPE_CHECKING:
-    from .backend import LocalBackend
 
 _POLL_SECONDS = 0.015
 _RETRY_SECONDS = 0.25
@@ -113,9 +109,9 @@ class _Service:
 
 
 class Watcher:
-    def __init__(self, backend: "LocalBackend") -> None:
-        self._database = backend.database.path
-        self._private = backend.private
+    def __init__(self, database: str, private: tuple[str, ...]) -> None:
+        self._database = database
+        self._private = private
         self._store = _Service(
             "casgate store poller", lambda: asyncio.run(self._poll_store()), outside=False
         )

@@ -5,7 +5,7 @@ from ..base.errors import GateError
 
 
 def open_backend(url: str, name: str | None, holder: str) -> Backend:
-    """`name` is the workspace's. `holder` names this process to those who wait for its locks."""
+    """Open the workspace `name`. `holder` names this process to those who wait for it."""
     try:
         from .backend import PostgresBackend
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Where a workspace is, and how to say so without the password."""
+"""Parses the URL of a store, and names it in messages without its password."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The backend's methods, over one schema of a PostgreSQL database."""
+"""Implements the backend over one schema of a PostgreSQL database."""
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import (
@@ -28,8 +28,8 @@ _OF_EVERY_COMMIT = locks.on_keys((), shared=[claims.KEY])
 
 
 class PostgresBackend:
+    holds_files = True
     parallel_calls = 4
-
     private: tuple[str, ...] = ()
 
     def __init__(self, url: str, name: str | None, holder: str) -> None:
@@ -115,8 +115,14 @@ class PostgresBackend:
         self._watcher.poke()
         return commit
 
-    def reclaim(self) -> None:
+    def reclaim(self, *, erase: bool = False) -> None:
         upkeep.reclaim(self._database)
+
+    def drop_displaced(self, paths: Collection[str]) -> None:
+        """No other program can hold these files open, so there are no such copies."""
+
+    def damaged_stores(self) -> list[str]:
+        return []
 
     def check(self) -> list[str]:
         return upkeep.check(self._database)

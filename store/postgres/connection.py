@@ -1,4 +1,4 @@
-"""One connection, which runs the ledger's SQL.
+"""Runs SQL on one connection.
 
 Statements go straight to libpq. A cursor costs several times as much for the small queries that
 make up a commit, and gives up the GIL more often.
@@ -48,7 +48,7 @@ class Connection(psycopg.Connection[Any]):
         return self._execute(query, params).command_tuples or 0
 
     def script(self, statements: str) -> PGresult:
-        """Statements without parameters, in one round trip. Returns the last one's result."""
+        """Run statements without parameters in one round trip, and return the last result."""
         return self._checked(self.pgconn.exec_, statements.encode())
 
     def _execute(self, query: str, params: Sequence[Any]) -> PGresult:
@@ -118,7 +118,7 @@ def _numbered(query: str) -> bytes:
 
 
 def _encoded(params: Sequence[Any]) -> tuple[tuple[int, ...], list[bytes | None]]:
-    """Few types, so that one prepared statement serves whatever the values are."""
+    """Encode values in few types, so that one prepared statement serves them all."""
     if len(params) > _MOST_PARAMS:
         raise GateError("too_large", "That takes in too many files at once. Split it.")
     types: list[int] = []

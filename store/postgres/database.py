@@ -1,4 +1,4 @@
-"""The pool of connections: queries that outlive a restart, and transactions under locks."""
+"""Pools connections, so that queries outlive a restart, and runs transactions under locks."""
 
 import logging
 import threading
@@ -49,7 +49,7 @@ class CommitLost(GateError):
 
 class _Thread(threading.local):
     connection: Connection | None = None
-    """The one that this thread holds locks on."""
+    """This thread holds its locks on this connection."""
     writing = False
 
     def __init__(self) -> None:
@@ -115,7 +115,7 @@ class Database(Queries):
 
     @contextmanager
     def writing(self, wanted: Locks, queue: str | None = None) -> Generator[Transaction]:
-        """A durable transaction. One inside another is part of it."""
+        """Open a durable transaction. One that is opened inside another is part of it."""
         thread = self._thread
         with self.holding(wanted, queue) as connection:
             if thread.writing:

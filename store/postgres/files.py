@@ -1,15 +1,15 @@
-"""The files' current bytes: their heads' texts in the history, or kept apart for secrets."""
+"""Loads the files' current bytes: from the history, or for secrets from a table apart."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import islice
 from typing import NamedTuple
 
 from zstandard import ZstdError
 
+from ..base.chunks import chunks
 from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import GateError, Raced
 from ..base.paths import is_secret
@@ -23,7 +23,7 @@ from .tree import ROOT
 
 _LARGE_BYTES_KEPT = 160 * 1024 * 1024
 _LONGEST_TAIL = 4 * BLOCK
-_FILES_A_QUERY = 200
+_FILES_PER_QUERY = 200
 
 _JOINS = """
 LEFT JOIN tree t ON t.path = p.path LEFT JOIN heads h ON h.path = p.path
@@ -39,7 +39,7 @@ SELECT keep_start, data FROM chain ORDER BY keep_start"""
 
 
 class _Text(NamedTuple):
-    """A large file in two parts, so that an append does not copy it."""
+    """Holds a large file in two parts, so that an append does not copy it."""
 
     digest: bytes
     body: bytes
@@ -83,8 +83,7 @@ class Files:
         return {state.path: state for state in states}
 
     def peek(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
-        remaining = iter(paths)
-        while batch := list(islice(remaining, _FILES_A_QUERY)):
+        for batch in chunks(paths, _FILES_PER_QUERY):
             states = self._look(batch)
             self._fetch_small(states)
             for state in states:
@@ -92,8 +91,7 @@ class Files:
 
     def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
         found: dict[str, tuple[int, float]] = {ROOT: (0, 0.0)}
-        for start in range(0, len(paths), _FILES_A_QUERY):
-            batch = paths[start : start + _FILES_A_QUERY]
+        for batch in chunks(paths, _FILES_PER_QUERY):
             query = f"SELECT t.path, t.kind, t.made, v.size, v.time FROM {_named(batch)} {_JOINS}"
             for path, kind, made, size, time in self._sql.rows(query, batch):
                 found[path] = (size, time) if kind == "file" else (0, made)
@@ -135,7 +133,7 @@ class Files:
                 self._keep(path, old.extended(effect.digest, effect.added))
 
     def _look(self, paths: Sequence[str]) -> list[State]:
-        """One statement, and so one moment."""
+        """Look at all the paths in one statement, and so at one moment."""
         if not paths:
             return []
         rows = self._sql.rows(
@@ -202,7 +200,7 @@ class Files:
         return text
 
     def _caught_up(self, old: _Text, head: Entry) -> _Text | None:
-        """The head's text, if other replicas have only appended since `old`."""
+        """Return the head's text, if other replicas have only appended since `old`."""
         links = self._sql.rows(_APPENDED, [head.blob, old.size])
         if not links or not links[0][0] <= old.size < head.size:
             return None

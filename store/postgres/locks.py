@@ -1,4 +1,4 @@
-"""Which advisory locks a transaction takes, in what order, and who is in the way.
+"""Decides which advisory locks a transaction takes, and finds out who is in the way.
 
 A path is locked exclusively to be written and shared to be read, and the folders above it are
 shared. So writes to different files pass each other, while a folder's move or removal waits for all
@@ -18,7 +18,7 @@ MAINTENANCE = "maintenance"
 """Every transaction shares this key, so whoever takes it has the workspace alone."""
 
 STALLED_SECONDS = 15
-"""How long a replica may hold locks without a word, before the database drops its connection."""
+"""The database drops the connection of a replica that holds locks in silence for this long."""
 
 _MOST_PATHS = 100
 """The server's lock table is small, and shared with all its other users."""
@@ -26,7 +26,7 @@ _MOST_PATHS = 100
 _KEY, _PATH, _ONCE = range(3)
 
 Locks = dict[tuple[int, str], bool]
-"""By rank and name, whether it is exclusive."""
+"""Maps a lock's rank and name to whether it is exclusive."""
 
 FUNCTION = """
 CREATE FUNCTION take_locks(ids bigint[], exclusive boolean[], seconds float8) RETURNS void AS $$
@@ -79,7 +79,7 @@ def on_paths(written: Collection[str], read: Collection[str] = ()) -> Locks:
 
 
 def on_single_use(names: Iterable[str]) -> Locks:
-    """For idempotency keys and drafts."""
+    """Lock idempotency keys and drafts, which only one commit may use."""
     return {(_ONCE, name): True for name in names}
 
 
@@ -91,7 +91,7 @@ def statement(schema: str, locks: Locks, seconds: float) -> str:
 
 
 def busy(sql: Queries, schema: str, locks: Locks) -> GateError:
-    """The error for locks that were not had in time."""
+    """Return the error for locks that did not come in time, and end any stalled holder."""
     wanted = {lock_id(schema, lock): exclusive for lock, exclusive in locks.items()}
     holders = sql.rows(_HOLDERS, [array(wanted)])
     # With no direct clash, the wait was behind someone else who waits for one of these holders.

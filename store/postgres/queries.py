@@ -1,4 +1,4 @@
-"""The ledger's `Sql` in PostgreSQL's dialect, at once or with the inserts held back."""
+"""Implements `Sql` in PostgreSQL's dialect, either at once or with the inserts held back."""
 
 import re
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ from .connection import Connection
 
 NOW = "date_part('epoch', clock_timestamp())"
 _INSERT = re.compile(r"(INSERT INTO (\w+)[^?]* VALUES )(\([?,]+\))([^?]*)")
-_PARAMS_A_STATEMENT = 10_000
+_PARAMS_PER_STATEMENT = 10_000
 
 
 class Queries(ABC):
@@ -27,7 +27,7 @@ class Queries(ABC):
         return self.rows(f"SELECT {NOW}")[0][0]
 
     def position(self) -> str:
-        """The next transaction, then how far before it each unfinished one is.
+        """Return the next transaction's id, then how far before it each unfinished one is.
 
         A version's id will not do: a lower one may commit later.
         """
@@ -93,7 +93,7 @@ class Batched(Queries):
             return self._sql.run(query, params)
         self._held.setdefault(query, []).append(params)
         self._params += len(params)
-        if self._params > _PARAMS_A_STATEMENT:
+        if self._params > _PARAMS_PER_STATEMENT:
             self.flush()
         return 1
 
@@ -119,13 +119,13 @@ class Batched(Queries):
 
 @lru_cache(maxsize=64)
 def _insert_parts(query: str) -> tuple[str, ...]:
-    """What precedes the row, the table, the row and what follows it. Empty for other statements."""
+    """Split a plain insert into its start, table, row and end. Other statements give nothing."""
     match = _INSERT.fullmatch(query)
     return match.groups() if match else ()
 
 
 def array(numbers: Iterable[int]) -> str:
-    """One parameter, so that the statement is the same for any count."""
+    """Pack numbers into one parameter, so that the statement is the same for any count."""
     return "{" + ",".join(map(str, numbers)) + "}"
 
 

@@ -1,4 +1,4 @@
-"""A workspace's schema: the ledger's tables, and the few that stand in for a disk."""
+"""Makes a workspace's schema: the common tables, and the few that stand in for a disk."""
 
 from ..base.errors import GateError
 from ..tables import schema

@@ -1,4 +1,4 @@
-"""The names that exist, as files or folders, and the rules that a disk would apply to them."""
+"""Keeps the names of files and folders, and applies the rules that a disk would."""
 
 from collections.abc import Iterable
 from unicodedata import normalize
@@ -6,14 +6,12 @@ from unicodedata import normalize
 from ..base.errors import GateError, Raced
 from ..base.paths import parent
 from ..base.records import Child, Kind, Plan
-from ..tables.sql import Sql, inside, marks
+from ..tables.sql import Sql, inside, rows_in, run_in
 
 ROOT = "/"
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 2000
 """An index entry holds little more."""
-
-_PATHS_A_QUERY = 1000
 
 
 def real_path(path: str) -> str:
@@ -57,11 +55,9 @@ def update(sql: Sql, plan: Plan) -> None:
             raise GateError(
                 "invalid_arguments", f"{folder}: a part of the path is a file, not a folder."
             )
-    for batch in _batches(gone):
-        sql.run(f"DELETE FROM tree WHERE path IN ({marks(batch)})", batch)
-    for batch in _batches(plan.removed_folders):
-        if sql.rows(f"SELECT 1 FROM tree WHERE parent IN ({marks(batch)}) LIMIT 1", batch):
-            raise Raced
+    run_in(sql, "DELETE FROM tree WHERE path IN", gone)
+    if rows_in(sql, "SELECT DISTINCT parent FROM tree WHERE parent IN", plan.removed_folders):
+        raise Raced
     for source, target in plan.moved_folders:
         _move(sql, source, target)
     # Two commits may both make a folder. In one order, the later just waits for the earlier.
@@ -87,8 +83,7 @@ def _move(sql: Sql, source: str, target: str) -> None:
 
 def _kinds(sql: Sql, paths: Iterable[str]) -> dict[str, Kind]:
     kinds: dict[str, Kind] = {ROOT: "folder"}
-    for batch in _batches(paths):
-        kinds.update(sql.rows(f"SELECT path, kind FROM tree WHERE path IN ({marks(batch)})", batch))
+    kinds.update(rows_in(sql, "SELECT path, kind FROM tree WHERE path IN", paths))
     return kinds
 
 
@@ -98,11 +93,6 @@ def _folders_above(paths: Iterable[str]) -> set[str]:
         while (path := parent(path)) != ROOT and path not in folders:
             folders.add(path)
     return folders
-
-
-def _batches(paths: Iterable[str]) -> list[list[str]]:
-    listed = list(paths)
-    return [listed[at : at + _PATHS_A_QUERY] for at in range(0, len(listed), _PATHS_A_QUERY)]
 
 
 def _checked(path: str) -> str:

@@ -1,4 +1,4 @@
-"""The backend's part in `verify`, `prune`, `forget` and `stats`."""
+"""Does PostgreSQL's part of `verify`, `prune`, `forget` and `stats`."""
 
 from ..tables.sql import Sql
 

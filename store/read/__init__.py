@@ -1,1 +1,1 @@
-"""Reading files, listing folders and searching them."""
+"""Reads files, lists folders and searches them."""

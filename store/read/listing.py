@@ -1,4 +1,4 @@
-"""One page of what is in a tree, with the served folders and the claims that are held."""
+"""Lists one page of what is in a tree, with the served folders and the claims that are held."""
 
 import json
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from .walk import MISNAMED, Scope, Walk
 
 _DEFAULT_LIMIT = 200
 _SECONDS = 3.0
-_CHARS_AN_ENTRY = 80
-_CHARS_A_CLAIM = 80
+_CHARS_PER_ENTRY = 80
+_CHARS_PER_CLAIM = 80
 _CLAIM_CHARS = 6000
 _NOTE_CHARS = 200
 _UNREADABLE_CHARS = 1000
@@ -27,7 +27,7 @@ class Item(NamedTuple):
     """Only a file has one."""
     time: float
     target: str | None
-    """Where a link leads."""
+    """Only a link has one."""
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class Listing:
     more_claims: int
     ignored: int
     unreadable: list[str]
-    """The first few folders that could not be opened."""
+    """These are the first few folders that could not be opened."""
 
 
 def list_tree(access: Access, scope: Scope, limit: int | None) -> Listing:
@@ -51,7 +51,7 @@ def list_tree(access: Access, scope: Scope, limit: int | None) -> Listing:
     following = None
     for path, kind in walk:
         target = backend.real_path(path) if kind == "link" else None
-        room -= _CHARS_AN_ENTRY + chars_in(access.show(path))
+        room -= _CHARS_PER_ENTRY + chars_in(access.show(path))
         room -= 12 + chars_in(access.show(target)) if target else 0
         # The cursor holds the name too, where a character can take twelve.
         crowded = room < (3 if path.isascii() else 12) * len(path)
@@ -77,12 +77,12 @@ def list_tree(access: Access, scope: Scope, limit: int | None) -> Listing:
 
 
 def chars_in(text: str) -> int:
-    """What a string takes in a result, escapes included."""
+    """Count what a string takes in a result, escapes included."""
     return len(json.dumps(text, ensure_ascii=False))
 
 
 def _still_real(access: Access, folders: set[str]) -> set[str]:
-    """A folder may have been swapped for a link since it was found."""
+    """Leave out the folders that have been swapped for a link since they were found."""
     real: set[str] = set()
     for folder in sorted(folders, reverse=True):
         if folder not in real and access.backend.real_path(folder) == folder:
@@ -91,7 +91,7 @@ def _still_real(access: Access, folders: set[str]) -> set[str]:
 
 
 def _claims(access: Access, tops: list[str]) -> tuple[list[Claim], int, int]:
-    """Those that fit, with the listed folder's first; how many do not; and the room taken."""
+    """Return the claims that fit (the listed folder's first), how many do not, and their size."""
     with access.backend.tables() as sql:
         held = [each for each in claims.live(sql) if each.granted and access.allows(each.path)]
     held.sort(key=lambda each: not any(overlap(each.path, top) for top in tops))
@@ -99,7 +99,7 @@ def _claims(access: Access, tops: list[str]) -> tuple[list[Claim], int, int]:
     chars = 0
     for each in held:
         each = each._replace(note=each.note and each.note[:_NOTE_CHARS])
-        cost = _CHARS_A_CLAIM + chars_in(access.show(each.path) + each.holder + (each.note or ""))
+        cost = _CHARS_PER_CLAIM + chars_in(access.show(each.path) + each.holder + (each.note or ""))
         if chars + cost > _CLAIM_CHARS:
             break
         shown.append(each)

@@ -51,7 +51,7 @@ def compile_pattern(pattern: str) -> Pattern:
 
 
 def as_utf8(data: bytes, encoding: str | None) -> bytes | str:
-    """A file's text with no byte order mark, or why it cannot be searched."""
+    """Return a file's text with no byte order mark, or why it cannot be searched."""
     if encoding or not data.isascii():
         text = as_text(data, encoding)
         if text is None:
@@ -66,14 +66,14 @@ def as_utf8(data: bytes, encoding: str | None) -> bytes | str:
 class Hit:
     line: int
     start: int
-    """The offset of its line."""
+    """Its line starts at this offset."""
     end: int
     at: int
-    """The offset of the match."""
+    """The match starts at this offset."""
 
 
 class Lines:
-    """A file's lines, matched with their accents composed, and cut out only to be shown."""
+    """Matches a file's lines with their accents composed, and cuts one out only to show it."""
 
     def __init__(self, data: bytes) -> None:
         self._data = self._original = data = _with_lf(data)
@@ -84,7 +84,7 @@ class Lines:
     def hits(
         self, search: Callable[..., Any], first_line: int, is_late: Callable[[], bool]
     ) -> Iterator[Hit | int]:
-        """Each matching line. If time runs out, last of all the number of the line to go on at."""
+        """Yield each matching line and, if time runs out, the number of the line to go on at."""
         data, position, line = self._data, 0, 1
         while line < first_line and position <= self._end:
             # Whole strides are counted, so that going on far into a file costs little.
@@ -132,7 +132,7 @@ class Lines:
         return self._end if end < 0 else end
 
     def _shown(self, line: int, start: int, end: int, at: int) -> str:
-        """A line, or of a long one the part around an offset, with `…` where it is cut."""
+        """Return a line, or of a long one the part around an offset, with `…` at the cuts."""
         reach = (LINE_CHARS + 2) * _LONGEST_CHARACTER
         left = self._data[max(start, at - reach) : at].decode(errors="ignore")
         right = self._data[at : min(end, at + reach)].decode(errors="ignore")

@@ -21,13 +21,13 @@ _mutex = threading.Lock()
 class Page(NamedTuple):
     text: str
     end: int
-    """The offset of the first byte that is not on it."""
+    """The next page starts at this offset."""
 
 
 def read_page(
     state: State, start: int, chars: int, lines: int | None, *, escaped: int | None
 ) -> Page:
-    """At most `chars` characters and `lines` lines, and `escaped` characters as a JSON string."""
+    """Read at most `chars` characters and `lines` lines, which take `escaped` at most as JSON."""
     raw = state.read(start, min(state.size - start, 4 * chars + 2))
     if lines is not None:
         raw = raw[: _after_breaks(raw, lines)]
@@ -48,7 +48,7 @@ def read_page(
 
 
 def line_offset(state: State, line: int) -> int:
-    """Where a line starts, counted from 1, or the file's size if there is no such line."""
+    """Find where a line starts, counting from 1. Past the last, return the file's size."""
     if line <= 1:
         return 0
     index = _index(state, line - 1)
@@ -61,14 +61,14 @@ def line_offset(state: State, line: int) -> int:
 
 
 def count_lines(state: State, first: int) -> int:
-    """`first` is where the text starts, after any byte order mark."""
+    """Count the lines of the text, which starts at `first`, after any byte order mark."""
     index = _index(state, state.size)
     breaks = index[-1] + _breaks_in_block(state, len(index) - 1)
     return breaks + (state.size > first and state.read(state.size - 1, 1) not in b"\r\n")
 
 
 def tail_offset(state: State, lines: int, most: int) -> int:
-    """Where the last `lines` lines start, looking back no further than `most` bytes."""
+    """Find where the last `lines` lines start, looking back no further than `most` bytes."""
     length = 4096
     while True:
         start = max(0, state.size - length)
@@ -79,7 +79,7 @@ def tail_offset(state: State, lines: int, most: int) -> int:
 
 
 def _index(state: State, wanted: int) -> list[int]:
-    """The line breaks before each block, as far as the block that has break number `wanted`."""
+    """Count the line breaks before each block, up to the block with break number `wanted`."""
     blocks = state.size // BLOCK
     # The hash of the whole blocks survives most appends, and so does the index.
     key = whole_blocks_hash(state.digest or b"")
@@ -106,7 +106,7 @@ def _breaks_in_block(state: State, block: int) -> int:
 
 
 def _after_breaks(raw: bytes, count: int) -> int:
-    """The offset after that many line breaks, or the end."""
+    """Return the offset after that many line breaks, or the end."""
     count = min(count, len(raw) + 1)
     parts = _BREAK.split(raw, count) if b"\r" in raw else raw.split(b"\n", count)
     return len(raw) - len(parts[-1]) if len(parts) > count else len(raw)

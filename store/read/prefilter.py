@@ -1,4 +1,4 @@
-"""The plain text that every match of a regular expression holds.
+"""Finds the plain text that every match of a regular expression holds.
 
 Looking for that first is several times as fast as RE2 on the files that lack it, which are most.
 """
@@ -21,7 +21,7 @@ _AS_SAVED = re.compile(r"[^;K`\x80-\U0010ffff]+")
 
 
 def required_text(pattern: str) -> list[str]:
-    """Of a valid RE2 pattern. Where in doubt, it gives less."""
+    """Return the texts that a valid RE2 pattern requires, leaving out any that are in doubt."""
     runs, depth = [""], 0
     for token in _TOKEN.finditer(pattern):
         if token["unclear"] or token[0] == "[" or (token[0] == "|" and not depth):
@@ -37,7 +37,7 @@ def required_text(pattern: str) -> list[str]:
 
 
 def sieve(pattern: str) -> Callable[[bytes], bool] | None:
-    """Tells whether UTF-8 text may hold a match, before its accents are composed."""
+    """Return a test of whether UTF-8 text may hold a match, before its accents are composed."""
     runs = [part.encode() for run in required_text(pattern) for part in _AS_SAVED.findall(run)]
     if not runs:
         return None

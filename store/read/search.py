@@ -1,12 +1,12 @@
-"""One page of the lines in a tree that match a pattern."""
+"""Finds one page of the lines in a tree that match a pattern."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 from ..access import Access
+from ..base.chunks import chunks
 from ..base.errors import GateError
 from ..base.limits import PAGE_CHARS
 from ..base.paths import printable
@@ -17,11 +17,11 @@ from .walk import MISNAMED, Scope, Walk
 
 _DEFAULT_LIMIT = 100
 _SECONDS = 20.0
-_FILES_A_BATCH = 256
-_CHARS_A_MATCH = 45
-_CHARS_A_LINE = 12
+_FILES_PER_BATCH = 256
+_CHARS_PER_MATCH = 45
+_CHARS_PER_LINE = 12
 _SKIPPED_CHARS = 2500
-_NAMED_A_REASON = 10
+_NAMED_PER_REASON = 10
 _UNSEARCHABLE = {MISNAMED: "name not utf-8", "other": "not a regular file"}
 
 
@@ -47,11 +47,11 @@ class Match:
 class Found:
     matches: list[Match] = field(default_factory=list[Match])
     cursor: str | None = None
-    """Where the page was cut."""
+    """This marks where the page was cut."""
     searched: int = 0
     ignored: int = 0
     skipped: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
-    """The first few paths for each reason."""
+    """This holds the first few paths for each reason."""
     reasons: Counter[str] = field(default_factory=Counter[str])
 
 
@@ -93,8 +93,7 @@ class _Search:
         return found
 
     def _files(self) -> Iterator[tuple[str, bytes | str]]:
-        entries = iter(self._walk)
-        while batch := list(islice(entries, _FILES_A_BATCH)):
+        for batch in chunks(self._walk, _FILES_PER_BATCH):
             files = self._access.backend.peek([path for path, kind in batch if kind == "file"])
             for path, kind in batch:
                 if kind == "file":
@@ -118,13 +117,13 @@ class _Search:
                 return
 
     def _add(self, path: str, lines: Lines, hit: Hit) -> bool:
-        """Whether it fitted. The first match does, with less context if need be."""
+        """Add a match if it fits. The first always does, with less context if need be."""
         matches, context = self._found.matches, self._query.context
         last = matches[-1] if matches and matches[-1].path == path else None
         unshown = hit.line - (last.line + len(last.after) if last else 0) - 1
         # The lines from this one on pass from the last match to this one.
         handed_on = last.after[unshown:] if last and unshown < 0 else []
-        fixed = _CHARS_A_MATCH + chars_in(self._access.show(path)) - _chars_in_lines(handed_on)
+        fixed = _CHARS_PER_MATCH + chars_in(self._access.show(path)) - _chars_in_lines(handed_on)
         room = self._room - len(self._walk.cursor(path, hit.line))
         while True:
             before, after = lines.before(hit, min(context, unshown)), lines.after(hit, context)
@@ -146,12 +145,12 @@ class _Search:
             return
         found = self._found
         found.reasons[reason] += 1
-        if found.reasons[reason] <= _NAMED_A_REASON:
-            cost = _CHARS_A_MATCH + chars_in(self._access.show(path))
+        if found.reasons[reason] <= _NAMED_PER_REASON:
+            cost = _CHARS_PER_MATCH + chars_in(self._access.show(path))
             if cost <= self._skipped_room:
                 self._skipped_room -= cost
                 found.skipped.append((printable(path), reason))
 
 
 def _chars_in_lines(lines: list[str]) -> int:
-    return sum(_CHARS_A_LINE + chars_in(line) for line in lines)
+    return sum(_CHARS_PER_LINE + chars_in(line) for line in lines)

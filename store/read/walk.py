@@ -17,7 +17,7 @@ from ..base.records import Child
 from ..ignore import GIT, Rules, rules_above
 
 MISNAMED = "misnamed"
-"""The kind of whatever has a name that is not UTF-8, which no call can name."""
+"""This is the kind of whatever has a name that is not UTF-8, which no call can name."""
 
 _LARGE_FOLDER = 1000
 _FOLDERS_KEPT = 8
@@ -26,13 +26,13 @@ _NAME = itemgetter(0)
 
 
 class Scope(NamedTuple):
-    """What to walk. A cursor repeats it, so that the cursor alone gives the next page."""
+    """Says what to walk. A cursor repeats it, so that the cursor alone gives the next page."""
 
     path: str | None = None
     glob: str | None = None
     depth: int | None = None
     ignored: bool = False
-    """Whether to include what `.gitignore` hides."""
+    """If true, the walk includes what `.gitignore` hides."""
     cursor: str | None = None
 
 
@@ -43,7 +43,7 @@ class _Level(NamedTuple):
     plain: bool
     """Only `--exclude` can put an ordinary name in it out of reach, which spares asking more."""
     resume: list[str]
-    """The rest of the way to where the walk starts, if that lies through here."""
+    """These names lead on to where the walk starts, if that lies through here."""
 
 
 class _Sorted(NamedTuple):
@@ -67,7 +67,7 @@ class Walk:
         self.ignored = 0
         self.unreadable: list[str] = []
         self.stopped_at: str | None = None
-        """What would have come next, had there been time."""
+        """This path would have come next, had there been time."""
         if self._scope.path:
             self.tops = [access.resolve(self._scope.path, above=True)]
         else:
@@ -88,7 +88,7 @@ class Walk:
         return time.monotonic() > self._deadline
 
     def cursor(self, path: str, line: int = 0) -> str:
-        """For a walk that starts with this path."""
+        """Return the cursor of a walk that starts with this path."""
         scope = self._scope
         fields = {"from": self._access.show(path), "line": line, **scope._asdict()}
         given = {name: value for name, value in fields.items() if value}
@@ -164,7 +164,7 @@ class Walk:
         return _Level(join(folder, ""), rest, rules, plain and access.allows(folder), resume)
 
     def _in_reach(self, path: str, kind: str) -> str | None:
-        """The kind to show, or None for what must not show."""
+        """Return the kind to show, or None for what must not show."""
         access = self._access
         if (shown := printable(path)) != path:
             return MISNAMED if access.allows(shown) else None
@@ -180,7 +180,7 @@ class Walk:
         return kind
 
     def _kind_of(self, path: str) -> str:
-        """For a path that was named, and has nothing in it."""
+        """Find the kind of a path that was named, and has nothing in it."""
         if path in self._access.roots:
             return "folder"
         name = path.rpartition("/")[2]

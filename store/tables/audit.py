@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import tallies
-from .sql import Sql, inside, marks
+from .sql import Sql, inside, rows_in
 
 WRITTEN = "written"
 MERGED = "merged"
@@ -47,7 +47,7 @@ def latest(sql: Sql) -> int:
 
 
 def get(sql: Sql, ids: Sequence[int]) -> dict[int, Event]:
-    return _events(sql.rows(f"{_SELECT} WHERE id IN ({marks(ids)})", ids)) if ids else {}
+    return _events(rows_in(sql, f"{_SELECT} WHERE id IN", ids))
 
 
 def conflicts(sql: Sql, place: str, after: int, before: int, limit: int) -> dict[int, Event]:

@@ -4,12 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..base.paths import upwards
-from .sql import Sql, marks
+from .sql import Sql, run_in
 
 KEY = "claims"
 """The transaction key under which claims change."""
-
-_IDS_A_QUERY = 500
 
 
 class Claim(NamedTuple):
@@ -58,15 +56,9 @@ def add(
 
 
 def prolong(sql: Sql, claims: Sequence[Claim], expires: float) -> None:
-    for ids in _batches(claims):
-        sql.run(f"UPDATE claims SET expires = ? WHERE id IN ({marks(ids)})", [expires, *ids])
+    ids = [claim.id for claim in claims]
+    run_in(sql, "UPDATE claims SET expires = ? WHERE id IN", ids, [expires])
 
 
 def remove(sql: Sql, claims: Sequence[Claim]) -> None:
-    for ids in _batches(claims):
-        sql.run(f"DELETE FROM claims WHERE id IN ({marks(ids)})", ids)
-
-
-def _batches(claims: Sequence[Claim]) -> Iterator[list[int]]:
-    for start in range(0, len(claims), _IDS_A_QUERY):
-        yield [claim.id for claim in claims[start : start + _IDS_A_QUERY]]
+    run_in(sql, "DELETE FROM claims WHERE id IN", [claim.id for claim in claims])

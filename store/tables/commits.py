@@ -14,8 +14,6 @@ from . import audit, blobs, claims, drafts, undone, versions
 from .audit import Event
 from .sql import Sql
 
-_PATHS_A_QUERY = 1000
-
 
 class Prepared(NamedTuple):
     """All that `record` needs. The texts are in their tables already."""
@@ -31,12 +29,10 @@ class Prepared(NamedTuple):
 def admit(sql: Sql, plan: Plan) -> None:
     """Raise `Raced` unless the tables are still as the plan found them."""
     states = plan.states()
-    for start in range(0, len(states), _PATHS_A_QUERY):
-        batch = states[start : start + _PATHS_A_QUERY]
-        heads = versions.heads(sql, [state.path for state in batch])
-        for state in batch:
-            if (heads[state.path][0] if state.path in heads else None) != state.head:
-                raise Raced
+    heads = versions.heads(sql, [state.path for state in states])
+    for state in states:
+        if (heads[state.path][0] if state.path in heads else None) != state.head:
+            raise Raced
     for source, _ in plan.moved_folders:
         known = {state.path for state in states}
         if any(e.digest and p not in known for p, (e, _) in versions.heads_in(sql, source).items()):

@@ -1,7 +1,12 @@
 """The little that the ledger needs of a database connection. Parameters are `?`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
+
+from ..base.chunks import chunks
+
+MAX_VARIABLES = 999
+"""SQLite before 3.32 takes no more than this many in one statement."""
 
 
 class Sql(Protocol):
@@ -30,6 +35,23 @@ class Sql(Protocol):
 
 def marks(values: Sequence[object]) -> str:
     return ",".join("?" * len(values))
+
+
+def rows_in(sql: Sql, query: str, values: Iterable[Any], first: Sequence[Any] = ()) -> list[Any]:
+    """Run a query that ends in `IN` over any number of values. `first` fills its own `?`s."""
+    return [
+        row
+        for chunk in chunks(values, MAX_VARIABLES - len(first))
+        for row in sql.rows(f"{query} ({marks(chunk)})", [*first, *chunk])
+    ]
+
+
+def run_in(sql: Sql, query: str, values: Iterable[Any], first: Sequence[Any] = ()) -> int:
+    """Like `rows_in`, for a statement that changes rows. Returns how many it changed."""
+    return sum(
+        sql.run(f"{query} ({marks(chunk)})", [*first, *chunk])
+        for chunk in chunks(values, MAX_VARIABLES - len(first))
+    )
 
 
 def inside(column: str, folder: str) -> tuple[str, list[Any]]:

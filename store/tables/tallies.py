@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .sql import Sql, marks
+from ..base.chunks import chunks
+from .sql import MAX_VARIABLES, Sql, marks, rows_in
 
 BATCH = 256
 CONFLICTS = ("conflict", "stale_content", "claimed")
@@ -26,7 +27,6 @@ TRANSFER = "transfer"
 """The tool that imports and exports go by in the audit table."""
 
 _MOST_GAPS = 500
-_ROWS_A_STATEMENT = 200
 _EVENTS = "SELECT id, time, agent, outcome, path, sent, saved, tool FROM audit"
 
 
@@ -77,7 +77,7 @@ def read_mark(sql: Sql) -> Mark:
 def unsummed(sql: Sql, mark: Mark, limit: int) -> list[Any]:
     rows = sql.rows(f"{_EVENTS} WHERE id > ? ORDER BY id LIMIT ?", [mark.upto, limit])
     gaps: list[int] = json.loads(mark.gaps)
-    return (sql.rows(f"{_EVENTS} WHERE id IN ({marks(gaps)})", gaps) if gaps else []) + rows
+    return rows_in(sql, f"{_EVENTS} WHERE id IN", gaps) + rows
 
 
 def sums(events: Iterable[Any], now: float) -> dict[Key, Counts]:
@@ -117,8 +117,8 @@ def roll_up(sql: Sql, limit: int = 4 * BATCH) -> int:
     ):
         return 0
     rows = [(*key, *counts) for key, counts in sums(events, now).items()]
-    for start in range(0, len(rows), _ROWS_A_STATEMENT):
-        _add(sql, rows[start : start + _ROWS_A_STATEMENT])
+    for chunk in chunks(rows, MAX_VARIABLES // len(Key._fields + Counts._fields)):
+        _add(sql, chunk)
     for period in PERIODS:
         expired = [period, starts(period, now)[0]]
         sql.run("DELETE FROM tallies WHERE period = ? AND start < ?", expired)

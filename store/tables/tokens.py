@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .sql import Sql, marks
+from .sql import Sql, rows_in
 
 KEY = "tokens"
 """The transaction key under which tokens change."""
@@ -43,8 +43,8 @@ def every(sql: Sql) -> list[Token]:
 
 
 def live(sql: Sql, digests: Sequence[bytes]) -> dict[bytes, Token]:
-    query = f"SELECT hash, {_COLUMNS} FROM tokens WHERE revoked IS NULL AND hash IN "
-    rows = sql.rows(f"{query}({marks(digests)})", digests)
+    query = f"SELECT hash, {_COLUMNS} FROM tokens WHERE revoked IS NULL AND hash IN"
+    rows = rows_in(sql, query, digests)
     return {bytes(digest): _token(*row) for digest, *row in rows}
 
 

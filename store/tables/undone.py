@@ -3,21 +3,15 @@
 from collections.abc import Sequence
 
 from ..base.records import Entry
-from .sql import Sql, marks
-
-_IDS_A_QUERY = 1000
+from .sql import Sql, rows_in
 
 
 def pending(sql: Sql, entries: Sequence[Entry]) -> list[Entry]:
     """Those that still stand, or whose undoing is among them."""
     commits = {entry.commit for entry in entries}
-    gone: set[int] = set()
-    for start in range(0, len(entries), _IDS_A_QUERY):
-        ids = [entry.id for entry in entries[start : start + _IDS_A_QUERY]]
-        rows = sql.rows(
-            f"SELECT version, by_commit FROM undone WHERE version IN ({marks(ids)})", ids
-        )
-        gone.update(version for version, by in rows if by not in commits)
+    ids = [entry.id for entry in entries]
+    rows = rows_in(sql, "SELECT version, by_commit FROM undone WHERE version IN", ids)
+    gone = {version for version, by in rows if by not in commits}
     return [entry for entry in entries if entry.id not in gone]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..base.records import Entry
-from .sql import Sql, inside, marks
+from .sql import Sql, inside, rows_in
 
 COLUMNS = (
     "v.id, v.path, COALESCE(v.number, 0), v.commit_id, v.time, v.agent, v.action, v.note, v.size,"
@@ -17,12 +17,13 @@ Heads = dict[str, tuple[Entry, str | None]]
 
 
 def heads(sql: Sql, paths: Sequence[str]) -> Heads:
-    return _heads(sql, f"h.path IN ({marks(paths)})", paths) if paths else {}
+    return _heads(rows_in(sql, _HEADS + "h.path IN", paths))
 
 
 def heads_in(sql: Sql, folder: str) -> Heads:
     """The heads of all that is or was in a folder, at any depth."""
-    return _heads(sql, *inside("h.path", folder))
+    below, bounds = inside("h.path", folder)
+    return _heads(sql.rows(_HEADS + below, bounds))
 
 
 def select(sql: Sql, clauses: str, params: Sequence[Any]) -> list[Entry]:
@@ -113,7 +114,5 @@ def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) 
     return Entry(row, *entry[1:])
 
 
-def _heads(sql: Sql, condition: str, params: Sequence[Any]) -> Heads:
-    return {
-        row[1]: (Entry._make(row[:-1]), row[-1]) for row in sql.rows(_HEADS + condition, params)
-    }
+def _heads(rows: list[Any]) -> Heads:
+    return {row[1]: (Entry._make(row[:-1]), row[-1]) for row in rows}

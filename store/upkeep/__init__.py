@@ -1,1 +1,1 @@
-"""Checking a store, and taking history out of it, while servers go on using it."""
+"""Checks a store, and takes history out of it, while servers go on using it."""

@@ -1,4 +1,4 @@
-"""Long changes to a store, made in short transactions with room for servers between them."""
+"""Makes long changes to a store in short transactions with room for servers between them."""
 
 import secrets
 import time
@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from typing import Self, TypeVar
 
 from ..backend import Backend
+from ..base.chunks import chunks
 from ..base.errors import GateError
 from ..base.progress import Progress
 from ..tables.sql import Sql
 
 T = TypeVar("T")
-ROWS_A_TURN = 500
-PATHS_A_TURN = 50
+ROWS_PER_TURN = 500
+PATHS_PER_TURN = 50
 PAUSE_SECONDS = 0.005
-"""Longer than a waiter's pause between tries for the lock."""
+"""This is longer than a waiter's pause between tries for the lock."""
 
 
 class Turns:
@@ -42,7 +43,7 @@ class Turns:
 
     @contextmanager
     def turn(self) -> Generator[Sql]:
-        """No commit is under way meanwhile, and none that a crash cut short is left."""
+        """Open a transaction during which no commit is under way or left unfinished."""
         with self.backend.transaction("maintenance") as sql:
             if not sql.rows("SELECT 1 FROM meta WHERE key = 'upkeep' AND value = ?", [self._token]):
                 raise GateError(
@@ -52,8 +53,10 @@ class Turns:
         time.sleep(PAUSE_SECONDS)
 
     def batches(
-        self, stage: str, items: Sequence[T], size: int = ROWS_A_TURN
+        self, stage: str, items: Sequence[T], size: int = ROWS_PER_TURN
     ) -> Iterator[Sequence[T]]:
-        for start in range(0, len(items), size):
-            yield items[start : start + size]
-            self.progress(stage, min(start + size, len(items)), len(items))
+        """Yield the items in chunks, and report progress after each."""
+        done = 0
+        for chunk in chunks(items, size):
+            yield chunk
+            self.progress(stage, done := done + len(chunk), len(items))

@@ -11,18 +11,16 @@ from ..backend import Backend
 from ..base.paths import within
 from ..base.progress import Progress, silent
 from ..base.requests import Written
-from ..local import upkeep as local
-from ..local.backend import LocalBackend
 from ..tables import drafts
-from ..tables.sql import Sql, inside, marks
-from .batches import PATHS_A_TURN, ROWS_A_TURN, Turns
+from ..tables.sql import Sql, inside, run_in
+from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
 from .sweep import sweep
 
 _NO_END = 1 << 62
 
 
 class Stay(NamedTuple):
-    """The numbers from `start` and below `end`, for which one file was at a path."""
+    """One file was at the path for the numbers from `start` up to, but not including, `end`."""
 
     path: str
     start: int = 0
@@ -30,7 +28,7 @@ class Stay(NamedTuple):
 
     @property
     def lasts(self) -> bool:
-        """Otherwise, whatever is at the path now is another file."""
+        """Tell whether the file is still at the path, and has not made way for another."""
         return self.end == _NO_END
 
 
@@ -38,16 +36,16 @@ class Stay(NamedTuple):
 class Forgetting:
     place: str
     paths: list[str]
-    """Those at the place, and the earlier and later names of their files."""
+    """These are the paths at the place, and the earlier and later names of their files."""
     versions: list[int]
     drafts: list[str]
     same_bytes: list[str]
-    """The paths of other files whose history holds one of the same texts, which stay."""
+    """These other files hold one of the same texts in their history, and keep it."""
     stays: list[Stay]
 
 
 def plan(backend: Backend, place: str) -> Forgetting:
-    """What would go. This reads no file, since that would store its text."""
+    """Work out what would go. This reads no file, since that would store its text."""
     with backend.tables() as sql:
         below, bounds = inside("path", place)
         here = f"path = ? OR ({below})"
@@ -73,31 +71,26 @@ def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetti
     """Returns what went, which may be more than a plan said if servers have written since."""
     with Turns(backend, progress) as turns:
         found = plan(backend, place)
-        if isinstance(backend, LocalBackend):
-            local.drop_displaced(backend, found.paths)
+        backend.drop_displaced(found.paths)
         # Heads first: from then on, no new version can share an old text or build on one.
         ids = _clear_heads(turns, found.stays)
         found.versions = sorted(ids)
         for batch in turns.batches("Forgetting versions", found.versions):
             with turns.turn() as sql:
-                clear = "UPDATE versions SET blob = NULL, note = NULL"
-                sql.run(f"{clear} WHERE id IN ({marks(batch)})", batch)
+                run_in(sql, "UPDATE versions SET blob = NULL, note = NULL WHERE id IN", batch)
         _clear_folder_notes(turns, place)
-        for names in turns.batches("Dropping drafts", found.drafts, PATHS_A_TURN):
+        for names in turns.batches("Dropping drafts", found.drafts, PATHS_PER_TURN):
             with turns.turn() as sql:
                 for name in names:
                     drafts.remove(sql, name)
         _clear_replays(turns, set(found.paths))
         sweep(turns)
-    if isinstance(backend, LocalBackend):
-        local.rewrite(backend)
-    else:
-        backend.reclaim()
+    backend.reclaim(erase=True)
     return found
 
 
 def _stays(sql: Sql, own: Collection[str]) -> list[Stay]:
-    """All of these paths, and of other paths just the parts when the same files were there."""
+    """Return all of these paths' numbers, and those that the same files had at other paths."""
     moves: dict[tuple[int, str, str], tuple[int, int]] = {}
     for commit, path, number, other, arrived, others_number in sql.rows(
         "SELECT v.commit_id, v.path, v.number, v.other, v.digest IS NOT NULL,"
@@ -138,7 +131,7 @@ def _stays(sql: Sql, own: Collection[str]) -> list[Stay]:
 
 
 def _holders(sql: Sql, digests: Collection[bytes], stays: list[Stay]) -> set[str]:
-    """Where those texts are outside the stays, which may be at the same path at another time."""
+    """Find the texts outside the stays, which may be at the same path at another time."""
     covered: defaultdict[str, list[range]] = defaultdict(list)
     for stay in stays:
         covered[stay.path].append(range(stay.start, stay.end))
@@ -156,9 +149,9 @@ def _holders(sql: Sql, digests: Collection[bytes], stays: list[Stay]) -> set[str
 
 
 def _clear_heads(turns: Turns, stays: list[Stay]) -> set[int]:
-    """Returns all the versions to clear, up to those heads."""
+    """Clear the heads' texts, and return all the versions to clear up to those heads."""
     ids: set[int] = set()
-    for batch in turns.batches("Forgetting current texts", stays, PATHS_A_TURN):
+    for batch in turns.batches("Forgetting current texts", stays, PATHS_PER_TURN):
         with turns.turn() as sql:
             for stay in batch:
                 if stay.lasts:  # Its note goes even where its text is the file, and stays.
@@ -171,9 +164,9 @@ def _clear_heads(turns: Turns, stays: list[Stay]) -> set[int]:
 
 
 def _held(backend: Backend, sql: Sql, stay: Stay) -> list[Any]:
-    """The versions with a text or a note, oldest first."""
+    """Return the versions with a text or a note, oldest first."""
     # Where the store holds the files too, a head's text is the file itself.
-    spare = "" if isinstance(backend, LocalBackend) else "AND (h.path IS NULL OR v.digest IS NULL)"
+    spare = "AND (h.path IS NULL OR v.digest IS NULL)" if backend.holds_files else ""
     return sql.rows(
         "SELECT v.id, v.digest, v.size FROM versions v"
         " LEFT JOIN heads h ON h.path = v.path AND h.version = v.id"
@@ -194,12 +187,12 @@ def _clear_folder_notes(turns: Turns, place: str) -> None:
 
 
 def _clear_replays(turns: Turns, paths: Collection[str]) -> None:
-    """Their diffs go. The keys stay, or a retried write would land twice."""
+    """Drop the diffs in stored results. The keys stay, or a retried write would land twice."""
     last = ""
     while True:
         with turns.backend.tables() as sql:
             query = "SELECT key, result FROM replays WHERE key > ? ORDER BY key LIMIT ?"
-            rows = sql.rows(query, [last, ROWS_A_TURN])
+            rows = sql.rows(query, [last, ROWS_PER_TURN])
         if not rows:
             return
         last = rows[-1][0]

@@ -13,27 +13,27 @@ from ..base.requests import Batch
 from ..base.retry import retrying
 from ..base.signing import number_in
 from ..tables import drafts, versions
-from ..tables.sql import Sql, inside, marks
-from .batches import PATHS_A_TURN, Turns
+from ..tables.sql import Sql, inside, run_in
+from .batches import PATHS_PER_TURN, Turns
 from .sweep import sweep
 
 _ROW_BYTES = 150
-"""Roughly what a version and its blob take, besides the text and twice the path."""
+"""A version and its blob take roughly this much, besides the text and twice the path."""
 _PAGE = 20_000
 
 
 class Rules(NamedTuple):
     place: str | None
-    """A file or a folder; None for the whole store."""
+    """This is a file or a folder, or None for the whole store."""
     seconds: float | None = None
     """Versions that were replaced longer ago go."""
     max_bytes: int | None = None
     gone: bool = False
-    """Whether the history of folders that no longer exist goes."""
+    """If true, the history of folders that no longer exist goes too."""
 
 
 class Old(NamedTuple):
-    """A version that may go."""
+    """Describes a version that may be dropped."""
 
     replaced: float
     id: int
@@ -48,7 +48,7 @@ class Pruning:
     versions: list[Old] = field(default_factory=list[Old])
     gone_folders: list[str] = field(default_factory=list[str])
     unrecorded: list[str] = field(default_factory=list[str])
-    """Files in the folders that are gone, whose removal is not yet a version."""
+    """These files went with their folders, and their removal is not yet a version."""
 
     @property
     def count(self) -> int:
@@ -56,7 +56,7 @@ class Pruning:
 
 
 def plan(backend: Backend, rules: Rules) -> Pruning:
-    """What would go. This changes nothing."""
+    """Work out what would go. This changes nothing."""
     pruning = Pruning(rules)
     lost = _in_gone_folders(backend, pruning) if rules.gone else set[str]()
     with backend.tables() as sql:
@@ -67,7 +67,7 @@ def plan(backend: Backend, rules: Rules) -> Pruning:
         for path, rows in groupby(_rows(sql, rules.place), lambda row: row[1]):
             taken, olds = _weigh(list(rows))
             size += taken
-            for old in filter(needed.spares, olds):
+            for old in filter(needed.allows_dropping, olds):
                 goes = path in lost or old.replaced < cutoff
                 (pruning.versions if goes else spare).append(old)
         below, bounds = inside("path", rules.place) if rules.place else ("1 = 1", [])
@@ -92,11 +92,11 @@ def plan(backend: Backend, rules: Rules) -> Pruning:
 
 
 def apply(backend: Backend, pruning: Pruning, progress: Progress = silent) -> int:
-    """Returns how many versions went."""
+    """Drop the versions, and return how many went."""
     dropped, needed = 0, _Needed()
     with Turns(backend, progress) as turns:
         if pruning.unrecorded:
-            for paths in turns.batches("Recording removals", pruning.unrecorded, PATHS_A_TURN):
+            for paths in turns.batches("Recording removals", pruning.unrecorded, PATHS_PER_TURN):
                 retrying(lambda paths=paths: backend.snapshot(paths))
             pruning = plan(backend, pruning.rules)
         with backend.tables() as sql:
@@ -104,8 +104,8 @@ def apply(backend: Backend, pruning: Pruning, progress: Progress = silent) -> in
         for batch in turns.batches("Dropping versions", pruning.versions):
             with turns.turn() as sql:
                 needed.update(sql)
-                if ids := [old.id for old in batch if needed.spares(old)]:
-                    dropped += sql.run(f"DELETE FROM versions WHERE id IN ({marks(ids)})", ids)
+                ids = [old.id for old in batch if needed.allows_dropping(old)]
+                dropped += run_in(sql, "DELETE FROM versions WHERE id IN", ids)
         _drop_expired(turns)
         sweep(turns)
     backend.reclaim()
@@ -113,7 +113,7 @@ def apply(backend: Backend, pruning: Pruning, progress: Progress = silent) -> in
 
 
 class _Needed:
-    """For each path, the lowest number that a draft could still be merged from."""
+    """Knows each path's lowest number that a draft could still be merged from."""
 
     _CLOCK_SLACK = 60
 
@@ -122,7 +122,7 @@ class _Needed:
         self._known: set[str] = set()
         self._since = 0.0
 
-    def spares(self, old: Old) -> bool:
+    def allows_dropping(self, old: Old) -> bool:
         return old.number < self._lowest.get(old.path, old.number + 1)
 
     def update(self, sql: Sql) -> None:
@@ -140,7 +140,7 @@ class _Needed:
         self._since = now - self._CLOCK_SLACK
 
     def _keep(self, sql: Sql, path: str, number: int | None) -> None:
-        """Under the file's other names too: a draft follows a move, and a restore looks back."""
+        """Keep a number under the file's other names too, since a draft follows a move."""
         pending = [path]
         while number and pending:
             if number < self._lowest.get(path := pending.pop(), number + 1):
@@ -150,7 +150,7 @@ class _Needed:
 
 
 def _rows(sql: Sql, place: str | None) -> Iterator[Any]:
-    """Each path's versions, oldest first."""
+    """Yield each path's versions, oldest first."""
     select = (
         "SELECT v.id, v.path, v.number, v.time, v.blob, b.base, b.appends, length(b.data)"
         " FROM versions v LEFT JOIN blobs b ON b.id = v.blob WHERE v.number IS NOT NULL AND"
@@ -167,7 +167,7 @@ def _rows(sql: Sql, place: str | None) -> Iterator[Any]:
 
 
 def _weigh(rows: Sequence[Any]) -> tuple[int, list[Old]]:
-    """The bytes that a path's history takes, and what dropping each old version in turn frees.
+    """Return the bytes that a path's history takes, and what dropping each old version frees.
 
     The oldest that stays is always stored whole. So a drop frees the next one's delta, unless that
     is an append, whose text stays in the whole.
@@ -190,7 +190,7 @@ def _weigh(rows: Sequence[Any]) -> tuple[int, list[Old]]:
 
 
 def _in_gone_folders(backend: Backend, pruning: Pruning) -> set[str]:
-    """The paths whose files ended in a folder that is gone. One that moved out lives on."""
+    """Find the files that ended in a folder that is gone. One that moved out lives on."""
     place = pruning.rules.place
     with backend.tables() as sql:
         if place:
@@ -215,10 +215,10 @@ def _drop_expired(turns: Turns) -> None:
         limit = [sql.now() - DRAFT_SECONDS]
         names = [name for (name,) in sql.rows("SELECT id FROM drafts WHERE time < ?", limit)]
         keys = [key for (key,) in sql.rows("SELECT key FROM replays WHERE time < ?", limit)]
-    for batch in turns.batches("Dropping expired drafts", names, PATHS_A_TURN):
+    for batch in turns.batches("Dropping expired drafts", names, PATHS_PER_TURN):
         with turns.turn() as sql:
             for name in batch:
                 drafts.remove(sql, name)
     for batch in turns.batches("Dropping expired replays", keys):
         with turns.turn() as sql:
-            sql.run(f"DELETE FROM replays WHERE key IN ({marks(batch)})", batch)
+            run_in(sql, "DELETE FROM replays WHERE key IN", batch)

@@ -8,13 +8,14 @@ Such runs are ended first. From then on nothing new can lead to the dead blobs.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ..base.chunks import chunks_by_size
 from ..base.digest import digest_of
 from ..base.records import Packed
 from ..tables import blobs
-from ..tables.sql import Sql, marks
-from .batches import PATHS_A_TURN, ROWS_A_TURN, Turns
+from ..tables.sql import Sql, rows_in, run_in
+from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
 
-_BYTES_A_TURN = 16 * 1024 * 1024
+_BYTES_PER_TURN = 16 * 1024 * 1024
 _KEPT_COLUMNS = "digest, size, base, keep_start, keep_end, data, depth, work"
 _APPENDED = (
     "SELECT h.path, v.id, v.blob FROM heads h JOIN versions v ON v.id = h.version"
@@ -34,13 +35,8 @@ def links_of(sql: Sql) -> dict[int, Link]:
 
 
 def by_weight(ids: Sequence[int], links: Mapping[int, Link]) -> Iterator[Sequence[int]]:
-    """Batches that are bounded in bytes too."""
-    start = weight = 0
-    for end, blob in enumerate(ids, 1):
-        weight += links[blob].stored
-        if weight >= _BYTES_A_TURN or end - start == ROWS_A_TURN or end == len(ids):
-            yield ids[start:end]
-            start, weight = end, 0
+    """Split blobs into batches that are bounded in bytes too."""
+    return chunks_by_size(ids, ROWS_PER_TURN, lambda blob: links[blob].stored, _BYTES_PER_TURN)
 
 
 def sweep(turns: Turns) -> None:
@@ -73,16 +69,16 @@ def _run_meets(blob: int | None, links: Mapping[int, Link], dead: Collection[int
 
 def _end_runs(turns: Turns, paths: Sequence[str]) -> None:
     """Give each head a copy of its blob that is in no run. Plans from the old one are raced."""
-    for batch in turns.batches("Ending runs of appends", paths, PATHS_A_TURN):
+    for batch in turns.batches("Ending runs of appends", paths, PATHS_PER_TURN):
         with turns.turn() as sql:
-            for _, version, blob in sql.rows(f"{_APPENDED} AND h.path IN ({marks(batch)})", batch):
+            for _, version, blob in rows_in(sql, f"{_APPENDED} AND h.path IN", batch):
                 (row,) = sql.rows(f"SELECT {_KEPT_COLUMNS} FROM blobs WHERE id = ?", [blob])
                 copy = blobs.save(sql, row[0], row[1], Packed(*row[2:]))
                 sql.run("UPDATE versions SET blob = ? WHERE id = ?", [copy, version])
 
 
 def _repack(turns: Turns, links: Mapping[int, Link], dead: Collection[int]) -> None:
-    """In place, so that versions and deltas that refer to a blob need not change."""
+    """Re-pack the dead blobs' deltas in place, so that what refers to them need not change."""
     roots: dict[int, int] = {}
     for blob, link in links.items():
         roots[blob] = roots.get(link.base or blob, blob)
@@ -100,7 +96,7 @@ def _repack(turns: Turns, links: Mapping[int, Link], dead: Collection[int]) -> N
                 base = last if roots.get(last) == roots[blob] else None
                 packs.append((blob, blobs.pack(sql, text, base, old)))
                 last, old, weight = blob, text, weight + len(packs[-1][1].data)
-        if weight >= _BYTES_A_TURN or len(packs) == ROWS_A_TURN or done == len(orphans):
+        if weight >= _BYTES_PER_TURN or len(packs) == ROWS_PER_TURN or done == len(orphans):
             with turns.turn() as sql:
                 for each, packed in packs:
                     sql.run(
@@ -122,5 +118,5 @@ def _delete(turns: Turns, links: Mapping[int, Link], dead: set[int]) -> None:
     # Newest first, so that no delta is ever left without its base.
     for batch in by_weight(sorted(dead.intersection(links), reverse=True), links):
         with turns.turn() as sql:
-            sql.run(f"DELETE FROM blobs WHERE id IN ({marks(batch)})", batch)
+            run_in(sql, "DELETE FROM blobs WHERE id IN", batch)
         turns.progress("Dropping texts", done := done + len(batch), len(dead))

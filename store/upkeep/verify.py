@@ -15,7 +15,7 @@ from ..base.requests import Batch
 from ..tables import drafts
 from ..tables.blobs import Blobs
 from ..tables.deltas import decompress
-from ..tables.sql import Sql, marks
+from ..tables.sql import Sql, marks, rows_in
 from .sweep import Link, by_weight, links_of
 
 MOST_LISTED = 100
@@ -133,13 +133,13 @@ def _depth_first(links: Mapping[int, Link]) -> list[int]:
 def _rows(sql: Sql, order: list[int], links: Mapping[int, Link]) -> Iterator[tuple[int, Any]]:
     columns = "id, base, digest, size, keep_start, keep_end, data"
     for batch in by_weight(order, links):
-        rows = sql.rows(f"SELECT {columns} FROM blobs WHERE id IN ({marks(batch)})", batch)
+        rows = rows_in(sql, f"SELECT {columns} FROM blobs WHERE id IN", batch)
         found = {row[0]: row[1:] for row in rows}
         yield from ((blob, found.get(blob)) for blob in batch)
 
 
 def _is_damaged(sql: Sql, blob: int) -> bool:
-    """A second look, since a prune or an undone commit may have changed the chain meanwhile."""
+    """Look again, since a prune or an undone commit may have changed the chain meanwhile."""
     for digest, size in sql.rows("SELECT digest, size FROM blobs WHERE id = ?", [blob]):
         try:
             text = Blobs().load(sql, blob, digest)

@@ -206,7 +206,7 @@ def test_changes_that_cannot_be_recorded_now_come_next_time(local, folder, fault
     plant(folder, "a")
     looker = Looker(local)
     plant(folder, "a", "b", text="changed\n")
-    transaction = local.workspace.backend.transaction
+    transaction = local.workspace.backend.database.writing
 
     @contextmanager
     def failing():
@@ -215,7 +215,7 @@ def test_changes_that_cannot_be_recorded_now_come_next_time(local, folder, fault
             raise fault
 
     with monkeypatch.context() as patch:
-        patch.setattr(local.workspace.backend, "transaction", failing)
+        patch.setattr(local.workspace.backend.database, "writing", failing)
         assert looker.changes() == [] and looker.partial
     assert looker.changes() == [("create", "b"), ("write", "a")] and not looker.partial
 
@@ -225,7 +225,7 @@ def test_a_write_during_a_scan_is_not_taken_for_an_outside_one(connect, folder, 
     plant(folder, "a")
     looker = Looker(gate)
     plant(folder, "a", "b", text="outside\n")
-    record = scan_batch.Findings.record
+    record = scan_batch.ScanBatch.record
 
     def write_then_record(self):
         other.put("a", "inside\n")
@@ -233,7 +233,7 @@ def test_a_write_during_a_scan_is_not_taken_for_an_outside_one(connect, folder, 
         record(self)
 
     with monkeypatch.context() as patch:
-        patch.setattr(scan_batch.Findings, "record", write_then_record)
+        patch.setattr(scan_batch.ScanBatch, "record", write_then_record)
         versions = looker.versions()
     assert [(v["path"], v["number"], v["agent"]) for v in versions] == [
         ("a", 3, "other"),
@@ -245,8 +245,8 @@ def test_a_write_during_a_scan_is_not_taken_for_an_outside_one(connect, folder, 
 def test_scans_that_race_record_each_change_once(connect, folder, monkeypatch):
     gates = [connect([folder]) for _ in range(3)]
     plant(folder, "old")
-    barrier, record = threading.Barrier(len(gates), timeout=30), scan_batch.Findings.record
-    monkeypatch.setattr(scan_batch.Findings, "record", lambda self: (barrier.wait(), record(self)))
+    barrier, record = threading.Barrier(len(gates), timeout=30), scan_batch.ScanBatch.record
+    monkeypatch.setattr(scan_batch.ScanBatch, "record", lambda self: (barrier.wait(), record(self)))
     for expected in ([], ["new"]):
         calls = [gate.start("list_versions") for gate in gates]
         for gate, call in zip(gates, calls, strict=True):
@@ -255,7 +255,7 @@ def test_scans_that_race_record_each_change_once(connect, folder, monkeypatch):
 
 
 def test_many_changes_are_one_commit(local, folder, monkeypatch):
-    monkeypatch.setattr(scan_batch, "_FILES_A_BATCH", 3)
+    monkeypatch.setattr(scan_batch, "_FILES_PER_BATCH", 3)
     looker = Looker(local)
     plant(folder, *(f"{number}/a" for number in range(10)))
     assert [each["commit"] for each in looker.versions()] == [1] * 10

@@ -205,8 +205,8 @@ def test_export_writes_through_no_link(run, replica, out, tmp_path):
 def test_a_run_that_is_interrupted_again_and_again_still_gets_there(
     direction, local, replica, monkeypatch
 ):
-    monkeypatch.setattr(inventory, "_FILES_A_BATCH", 2)
-    monkeypatch.setattr(backfill, "_ROWS_A_TURN", 7)
+    monkeypatch.setattr(inventory, "_FILES_PER_BATCH", 2)
+    monkeypatch.setattr(backfill, "_COMMITS_PER_TURN", 7)
     source, target = (local, replica()) if direction == "import" else (replica(), local)
     work_in(source)
 

@@ -14,7 +14,7 @@ from .report import Report
 def transfer(
     source: Access, target: Access, agent: str, *, ignored: bool, progress: Progress = silent
 ) -> Report:
-    """From first root to first root. With `ignored`, also what `.gitignore` hides."""
+    """Copy one first root to the other. With `ignored`, copy what `.gitignore` hides too."""
     report = Report(source.show)
     found = inventory.take(source, target, report, ignored, progress)
     landing.land(source.backend, target.backend, found, agent, report, progress)

@@ -1,18 +1,18 @@
 """Replaces the versions that stand in for the source's with those, and all that led up to them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import chain
 
 from ...access import Access
 from ...backend import Backend
+from ...base.chunks import chunks_by_size
 from ...base.paths import is_secret
 from ...base.progress import Progress
 from ...base.records import Entry, Packed
 from ...tables import audit, blobs, versions
 from ...tables.sql import Sql, inside
 from ...tables.tallies import TRANSFER
-from .inventory import Survey
+from .inventory import Inventory
 from .report import Report
 
 _STANDS_IN = "EXISTS (SELECT 1 FROM audit a WHERE a.id = commit_id AND a.tool = ?)"
@@ -20,15 +20,15 @@ _BLOB = "SELECT base, keep_start, keep_end, data, depth, work, appends FROM blob
 _SET_HEAD = """
 UPDATE heads SET version = (SELECT id FROM versions WHERE path = ? AND number = ?), stamp = ?
 WHERE path = ?"""
-_ROWS_A_TURN = 300
+_COMMITS_PER_TURN = 300
 """The target's other writers wait for each turn."""
-_BYTES_A_TURN = 256 * 1024 * 1024
+_BYTES_PER_TURN = 256 * 1024 * 1024
 
 Commit = list[Entry]
 
 
 def fill(
-    source: Backend, target: Access, survey: Survey, report: Report, progress: Progress
+    source: Backend, target: Access, inventory: Inventory, report: Report, progress: Progress
 ) -> None:
     backend, root = target.backend, target.roots[0]
     below, bounds = inside("path", root)
@@ -36,10 +36,10 @@ def fill(
         stand_ins = versions.select(
             sql, f"{below} AND number IS NOT NULL AND {_STANDS_IN}", [*bounds, TRANSFER]
         )
-        commits = _missing(sql, root, survey, stand_ins)
-    writer = _Writer(source, survey.targets, stand_ins)
+        commits = _missing(sql, root, inventory, stand_ins)
+    writer = _Writer(source, inventory.targets, stand_ins)
     total = sum(map(len, commits))
-    for turn in _turns(commits):
+    for turn in chunks_by_size(commits, _COMMITS_PER_TURN, _weight, _BYTES_PER_TURN):
         with backend.transaction("maintenance") as sql:
             writer.add(sql, turn)
         report.versions += sum(map(len, turn))
@@ -49,9 +49,9 @@ def fill(
         sql.run(query, [*bounds, TRANSFER])
 
 
-def _missing(sql: Sql, root: str, survey: Survey, stand_ins: list[Entry]) -> list[Commit]:
-    """The source's rows that the target lacks, commit by commit, oldest first."""
-    histories = {survey.targets[path]: rows for path, rows in survey.histories.items()}
+def _missing(sql: Sql, root: str, inventory: Inventory, stand_ins: list[Entry]) -> list[Commit]:
+    """Return the source's rows that the target lacks, commit by commit, oldest first."""
+    histories = {inventory.targets[path]: rows for path, rows in inventory.histories.items()}
     missing: list[Entry] = []
     for each in stand_ins:
         rows = histories.get(each.path, [])
@@ -66,9 +66,9 @@ def _missing(sql: Sql, root: str, survey: Survey, stand_ins: list[Entry]) -> lis
     left = {row.commit for row in chain(*histories.values())} - {row.commit for row in missing}
     missing += (
         row
-        for row in survey.folder_rows
+        for row in inventory.folder_rows
         if row.commit not in left
-        and (survey.targets[row.path], row.time, row.action) not in present
+        and (inventory.targets[row.path], row.time, row.action) not in present
     )
     commits: defaultdict[int, Commit] = defaultdict(list)
     for row in sorted(missing):
@@ -76,17 +76,9 @@ def _missing(sql: Sql, root: str, survey: Survey, stand_ins: list[Entry]) -> lis
     return list(commits.values())
 
 
-def _turns(commits: list[Commit]) -> Iterator[list[Commit]]:
-    turn: list[Commit] = []
-    rows = size = 0
-    for commit in commits:
-        turn.append(commit)
-        rows, size = rows + len(commit), size + sum(row.size for row in commit)
-        if rows >= _ROWS_A_TURN or size >= _BYTES_A_TURN:
-            yield turn
-            turn, rows, size = [], 0, 0
-    if turn:
-        yield turn
+def _weight(commit: Commit) -> int:
+    """Count a row as a share of a turn at least, so that large commits make short turns too."""
+    return sum(max(row.size, _BYTES_PER_TURN // _COMMITS_PER_TURN) for row in commit)
 
 
 class _Writer:
@@ -95,13 +87,11 @@ class _Writer:
         self._targets = targets
         self._stand_ins = {(each.path, each.number) for each in stand_ins}
         self._blobs: dict[int, tuple[int, bytes]] = {}
-        """By the source's id, the target's and the digest."""
+        """Maps a blob's id in the source to its id in the target and its digest."""
 
     def add(self, sql: Sql, commits: list[Commit]) -> None:
         paths = list({self._targets[row.path] for rows in commits for row in rows if row.number})
-        heads: versions.Heads = {}
-        for start in range(0, len(paths), _ROWS_A_TURN):
-            heads |= versions.heads(sql, paths[start : start + _ROWS_A_TURN])
+        heads = versions.heads(sql, paths)
         with self._source.tables() as origin:
             events = audit.get(origin, [rows[0].commit for rows in commits])
             for rows in commits:
@@ -152,7 +142,7 @@ class _Writer:
         return self._blobs[row.blob][0]
 
     def _copied(self, sql: Sql, blob: int) -> int | None:
-        """Maintenance may have dropped it between two turns."""
+        """Return the target's copy of a blob, unless maintenance has dropped it since."""
         known = self._blobs.get(blob)
         there = known and sql.rows("SELECT 1 FROM blobs WHERE id = ? AND digest = ?", known)
         return known[0] if known and there else None

@@ -1,4 +1,4 @@
-"""What there is to copy, as of one moment, and where each part goes."""
+"""Lists what there is to copy, as of one moment, and where each part goes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -7,6 +7,7 @@ from typing import TypeVar
 from unicodedata import normalize
 
 from ...access import Access
+from ...base.chunks import chunks_by_size
 from ...base.errors import GateError
 from ...base.limits import MAX_FILE_BYTES
 from ...base.paths import is_secret, is_temporary, join, upwards, within
@@ -19,24 +20,24 @@ from ...tables.sql import inside
 from .report import Report
 
 T = TypeVar("T")
-_FILES_A_BATCH = 100
-_BYTES_A_BATCH = 16 * 1024 * 1024
+_FILES_PER_BATCH = 100
+_BYTES_PER_BATCH = 16 * 1024 * 1024
 _NOT_FILES = {"link": "a symbolic link", "other": "a device, socket or pipe"}
 
 
 @dataclass(slots=True)
-class Survey:
+class Inventory:
     histories: dict[str, list[Entry]]
-    """Oldest first, for each path that is or was a file."""
+    """Each path that is or was a file has its versions here, oldest first."""
     folders: list[str]
     folder_rows: list[Entry]
     targets: dict[str, str]
-    """For each of those paths. A folder's row has its final `/` on both sides."""
+    """Maps those paths to the target's. A folder's row has its final `/` on both sides."""
 
 
 def take(
     source: Access, target: Access, report: Report, ignored: bool, progress: Progress
-) -> Survey:
+) -> Inventory:
     tree = _Tree(source, report, ignored)
     _observe(source, tree, progress)
     below, bounds = inside("v.path", source.roots[0])
@@ -65,7 +66,7 @@ def take(
     for path in {each for row in rows for each in (row.path, row.other) if each}:
         if tree.holds(path) and isinstance(place := _place(source, target, path[:-1]), str):
             places[path] = place + "/"
-    return Survey(
+    return Inventory(
         {path: rows for path, rows in histories.items() if path in places},
         [path for path in tree.folders if path in places],
         [row for row in rows if row.path in places],
@@ -74,20 +75,12 @@ def take(
 
 
 def batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    batch: list[T] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        size += size_of(item)
-        if len(batch) == _FILES_A_BATCH or size > _BYTES_A_BATCH:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    """Split files into batches that one commit can hold."""
+    return chunks_by_size(items, _FILES_PER_BATCH, size_of, _BYTES_PER_BATCH)
 
 
 class _Tree:
-    """The source's files and folders, less those that stay behind."""
+    """Finds the source's files and folders, less those that stay behind."""
 
     def __init__(self, access: Access, report: Report, ignored: bool) -> None:
         self.files: list[str] = []
@@ -105,7 +98,7 @@ class _Tree:
         self._report.skip(path, reason, blocked=blocked)
 
     def holds(self, path: str) -> bool:
-        """Whether a file, or a folder with its final `/`, is copied, or would be if it existed."""
+        """Tell whether a file, or a folder with its final `/`, is or would be copied."""
         root, name = self._access.roots[0], path.rstrip("/")
         if name == root or not within(name, root) or not self._access.allows(name):
             return False
@@ -183,7 +176,7 @@ def _observe(source: Access, tree: _Tree, progress: Progress) -> None:
 
 
 def _place(source: Access, target: Access, path: str) -> str | GateError:
-    """Where a path goes, or why it cannot."""
+    """Return where a path goes, or the reason why it cannot."""
     named = join(target.roots[0], path[len(source.roots[0]) :].lstrip("/"))
     try:
         place = target.resolve(named, write=True)

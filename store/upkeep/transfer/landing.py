@@ -8,7 +8,7 @@ from ...base.records import Actor, Effect, Entry, Plan, State
 from ...base.retry import retrying
 from ...tables import blobs, claims, versions
 from ...tables.tallies import TRANSFER
-from .inventory import Survey, batches
+from .inventory import Inventory, batches
 from .report import Report
 
 """Marks the commits whose versions only stand in for the source's."""
@@ -24,11 +24,18 @@ class _Left(Exception):
 
 
 def land(
-    source: Backend, target: Backend, survey: Survey, agent: str, report: Report, progress: Progress
+    source: Backend,
+    target: Backend,
+    inventory: Inventory,
+    agent: str,
+    report: Report,
+    progress: Progress,
 ) -> None:
-    landing = _Landing(source, target, survey, Actor(agent, TRANSFER), report)
-    heads = sorted((rows[-1] for rows in survey.histories.values()), key=lambda head: head.path)
-    filled = {parent(head.path) for head in heads if head.digest}.union(map(parent, survey.folders))
+    landing = _Landing(source, target, inventory, Actor(agent, TRANSFER), report)
+    heads = sorted((rows[-1] for rows in inventory.histories.values()), key=lambda head: head.path)
+    filled = {parent(head.path) for head in heads if head.digest}.union(
+        map(parent, inventory.folders)
+    )
     done = 0
     # Removals go first, since a folder may have taken a file's name.
     for removals in (True, False):
@@ -36,17 +43,17 @@ def land(
         for batch in batches(chosen, lambda head: head.size):
             landing.files(batch)
             progress("Copying files", done := done + len(batch), len(heads))
-    for folder in survey.folders:
+    for folder in inventory.folders:
         if folder not in filled:
             landing.empty_folder(folder)
 
 
 class _Landing:
     def __init__(
-        self, source: Backend, target: Backend, survey: Survey, actor: Actor, report: Report
+        self, source: Backend, target: Backend, inventory: Inventory, actor: Actor, report: Report
     ) -> None:
         self._source, self._target = source, target
-        self._survey, self._actor, self._report = survey, actor, report
+        self._inventory, self._actor, self._report = inventory, actor, report
 
     def files(self, heads: list[Entry]) -> None:
         try:
@@ -60,7 +67,7 @@ class _Landing:
                 self._give_up(heads[0].path, error)
 
     def empty_folder(self, folder: str) -> None:
-        path = self._survey.targets[folder]
+        path = self._inventory.targets[folder]
 
         def make() -> None:
             state = self._target.snapshot([path], lazy=[path])[path]
@@ -83,7 +90,7 @@ class _Landing:
         self._report.skip(path, error.message.rstrip("."), blocked=True)
 
     def _commit(self, heads: list[Entry]) -> None:
-        places = [self._survey.targets[head.path] for head in heads]
+        places = [self._inventory.targets[head.path] for head in heads]
         states = self._target.snapshot(places)
         plan = Plan(self._actor)
         left: dict[str, _Left] = {}
@@ -108,7 +115,7 @@ class _Landing:
         """Whether the target's file is an earlier version of the source's, or was never there."""
         if state.kind == "folder" and head.digest:
             raise _Left("a folder is in the way")
-        earlier = self._survey.histories[head.path][:-1]
+        earlier = self._inventory.histories[head.path][:-1]
         if (state.head is None and state.kind != "file") or any(
             (each.number, each.digest) == (state.number, state.digest) for each in earlier
         ):

@@ -1,4 +1,4 @@
-"""What a transfer did, and what it left."""
+"""Counts what a transfer did, and what it left."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,6 +22,6 @@ class Report:
     skipped: list[Skipped] = field(default_factory=list[Skipped])
 
     def skip(self, path: str, reason: str, *, blocked: bool = False) -> None:
-        """`path` is the source's."""
+        """Note that a path of the source was not copied."""
         name = self.show(path).encode(errors="replace").decode()
         self.skipped.append(Skipped(name, reason, blocked))
