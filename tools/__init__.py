@@ -1,1 +1,1 @@
-"""The tools as a model sees them: arguments, descriptions and the text of results."""
+"""Defines the tools as a model sees them: arguments, descriptions and the text of results."""

@@ -1,4 +1,4 @@
-"""The base of every tool's arguments, forgiving where models slip, and their flat JSON schemas."""
+"""Parses a tool's arguments, forgiving where models slip, and makes their flat JSON schemas."""
 
 import json
 from typing import Annotated, Any, cast
@@ -34,7 +34,7 @@ Listed = BeforeValidator(_parse_list)
 Version = Annotated[str, BeforeValidator(_number_as_text), Field(max_length=200)]
 Count = Annotated[int, Field(ge=1, le=1 << 53)]
 Number = Annotated[Count, BeforeValidator(_number_of)]
-"""A place in a file's history, for which its version will do too."""
+"""It is a place in a file's history, for which its version will do too."""
 Short = Annotated[str, Field(max_length=20_000)]
 
 
@@ -65,7 +65,7 @@ def parse(model: type[Arguments], values: dict[str, Any]) -> Arguments:
 
 
 def schema_of(model: type[Arguments]) -> dict[str, Any]:
-    """With no `$ref` or nullable `anyOf`, which break clients, nor what only costs tokens."""
+    """Make a lean schema with no `$ref` or nullable `anyOf`, which break clients."""
     schema = model.model_json_schema()
     return _flatten(schema, schema.get("$defs", {})) | {"additionalProperties": False}
 

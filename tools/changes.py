@@ -1,4 +1,4 @@
-"""The arguments of the tools that change files, and the store's requests that they stand for."""
+"""Defines the arguments of the tools that change files, and turns them into requests."""
 
 import json
 from typing import Annotated, Any, Literal, Self, cast
@@ -17,11 +17,11 @@ _TAKES: dict[Action, tuple[set[str], set[str]]] = {
     "restore": ({"path", "number"}, {"expected_version"}),
     "mkdir": ({"path"}, set()),
 }
-"""For each action, the arguments that it needs and those that it may have."""
+"""Each action needs the first set of arguments, and may have the second."""
 
 
 class Signed(Arguments):
-    """What every tool that changes files takes. The server's instructions explain them once."""
+    """Every tool that changes files takes these. The server's instructions explain them once."""
 
     agent: Short | None = None
     note: Short | None = None
@@ -163,7 +163,7 @@ class RevertChanges(Signed):
 
 
 def change_of(action: Action, args: Arguments) -> Change:
-    """The arguments of a tool, or of one item of a commit, which go by the same names."""
+    """Convert the arguments of a tool, or of one item of a commit, which have the same names."""
     values = {name: value for name, value in vars(args).items() if value is not None}
     values["path"] = values.get("source") or values.get("path", "")
     values["edits"] = tuple(item.edit() for item in values.get("edits", ()))

@@ -1,11 +1,12 @@
-"""An error as a model reads it: the code, whether anything was written, why, and what to do."""
+"""Words an error for a model: the code, whether anything was written, why, and what to do."""
 
 from collections.abc import Collection
 from typing import Any
 
 from ..store.base.errors import GateError
 from ..store.base.limits import MESSAGE_CHARS
-from .render import block, clash_blocks, clash_hint, counted, one_line, present
+from ..store.base.results import present
+from .render import block, clash_blocks, clash_hint, counted, one_line
 from .tool import Reply, Tool
 
 _TEXT_CHARS = 8900
@@ -32,7 +33,7 @@ def error_reply(error: GateError, tool: Tool | None, offered: Collection[str]) -
         fields = fields | {
             "clashes": [each | present(hint=clash_hint(each)) for each in fields["clashes"]]
         }
-    return Reply({"error": error.code, "message": message, **fields}, text, is_error=True)
+    return Reply(error.as_json() | fields | {"message": message}, text, is_error=True)
 
 
 def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
@@ -61,10 +62,10 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
         return (
             "Copy `old_text` from the text below." if "line" in fields else "Check with read_file."
         )
-    if error.code == "not_found" and "list_files" in offered and "does not exist" in error.message:
-        return "list_files shows what does."
-    if error.code == "not_found" and "revert_changes" in offered and "in commit" in error.message:
-        return "revert_changes can undo that." if called != "revert_changes" else ""
+    if error.reason == "removed" and "revert_changes" in offered and called != "revert_changes":
+        return "revert_changes can undo that."
+    if error.reason in ("missing", "removed") and "list_files" in offered:
+        return "list_files shows what exists."
     if error.code == "too_large" and draft:
         return f"Your change is kept as draft {draft}. Read the file again, and redo it."
     return ""

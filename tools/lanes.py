@@ -41,7 +41,7 @@ class _Job:
 class _Runner(threading.Thread):
     job: _Job | None = None
     since = 0.0
-    """When it took up its job."""
+    """It took up its job at this time."""
 
     def __init__(self, work: Callable[["_Runner"], None]) -> None:
         super().__init__(target=work, args=(self,), name="casgate call", daemon=True)
@@ -73,7 +73,7 @@ class Lane:
         loop = asyncio.get_running_loop()
         job, self._width = _Job(work, loop.create_future()), width
         self._jobs.append(job)
-        self._staff()
+        self._start_jobs()
         try:
             return await job.outcome
         except asyncio.CancelledError:
@@ -87,7 +87,7 @@ class Lane:
     def is_idle(self) -> bool:
         return not self._busy and not self._jobs
 
-    def _staff(self) -> None:
+    def _start_jobs(self) -> None:
         with self._mutex:
             while self._jobs and len(self._busy) < self._most and self._has_room():
                 if not self._idle:
@@ -102,7 +102,7 @@ class Lane:
 
     def _look_again(self) -> None:
         self._timer = None
-        self._staff()
+        self._start_jobs()
 
     def _has_room(self) -> bool:
         recently = time.monotonic() - _SLOW_SECONDS
@@ -124,7 +124,7 @@ class Lane:
                     return
 
     def _run_one(self, runner: _Runner) -> bool:
-        """True where the runner has taken up another job."""
+        """Run the runner's job, and return whether it has taken up another."""
         job, result, error = runner.job, None, None
         assert job
         job.started = True

@@ -1,20 +1,15 @@
-"""Small pieces of the text that a model reads."""
+"""Makes small pieces of the text that a model reads."""
 
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..store.base.results import present as present
+
 
 def one_line(text: str) -> str:
-    """A name or a note, quoted if it could pass for more than one line of a result."""
+    """Quote a name or a note if it could pass for more than one line of a result."""
     return text if text.isprintable() else json.dumps(text, ensure_ascii=not _is_unicode(text))
-
-
-def present(**fields: Any) -> dict[str, Any]:
-    """The fields that have something to say."""
-    return {
-        name: value for name, value in fields.items() if value is not None and value is not False
-    }
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,4 +1,4 @@
-"""The tools that change files. Each is one request to the store's one commit path."""
+"""Defines the tools that change files. Each is one request to the store's one commit path."""
 
 import json
 from collections.abc import Callable
@@ -16,17 +16,17 @@ from ..store.base.requests import (
     Resolution,
     Resolve,
     Revert,
-    Written,
 )
+from ..store.base.results import present, written_fields
 from . import changes
 from .changes import CommitChanges, ResolveConflict, RevertChanges, Signed, change_of
 from .lanes import checkpoint
-from .render import block, clash_blocks, counted, one_line, present
+from .render import block, clash_blocks, counted, one_line
 from .tool import Caller, Reply, Tool
 
-_CHARS_A_CHANGE = 60
+_CHARS_PER_CHANGE = 60
 _FILES_IN_FULL = 50
-_DONE = {
+_PAST_TENSE = {
     "write": "written",
     "edit": "edited",
     "append": "appended to",
@@ -88,7 +88,7 @@ def _commit(
         _size(request),
     )
     result = caller.workspace.commit(request, actor, preview_chars=preview, checkpoint=checkpoint)
-    files = _within_room([_describe(caller, written) for written in result.files])
+    files = _that_fit([written_fields(each, caller.show) for each in result.files])
     more = len(result.files) - len(files)
     data: dict[str, Any] = dict(files[0]) if files else {}
     if listed:
@@ -111,7 +111,7 @@ def _brief(file: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in file.items() if name not in ("action", "partial")}
 
 
-def _within_room(files: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _that_fit(files: list[dict[str, Any]]) -> list[dict[str, Any]]:
     if len(files) <= _FILES_IN_FULL:
         return files
     sizes = accumulate(len(json.dumps(_brief(each), separators=(",", ":"))) for each in files)
@@ -119,34 +119,17 @@ def _within_room(files: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _size(request: Request) -> int:
-    """About how many characters the caller had to generate."""
+    """Estimate how many characters the caller had to generate."""
     if isinstance(request, Resolve):
         texts = (len(name) + len(each.text or "") for name, each in request.resolutions.items())
-        return _CHARS_A_CHANGE + sum(texts)
+        return _CHARS_PER_CHANGE + sum(texts)
     if isinstance(request, Revert):
-        return _CHARS_A_CHANGE
+        return _CHARS_PER_CHANGE
     return sum(
-        _CHARS_A_CHANGE
+        _CHARS_PER_CHANGE
         + len(change.content)
         + sum(len(e.old_text) + len(e.new_text) for e in change.edits)
         for change in request.changes
-    )
-
-
-def _describe(caller: Caller, written: Written) -> dict[str, Any]:
-    place = {
-        "path": caller.show(written.path),
-        "version": written.version,
-        "number": written.number,
-    }
-    return place | present(
-        action=written.action,
-        moved_from=written.moved_from and caller.show(written.moved_from),
-        merged=written.merged,
-        partial=written.partial and written.version is not None,
-        shrank_from_bytes=written.shrank_from,
-        replacements=written.replacements,
-        diff=written.diff,
     )
 
 
@@ -160,7 +143,7 @@ def _text(result: Committed, files: list[dict[str, Any]], dry_run: bool) -> str:
         lines.append("Nothing of it lands: the files stay as they are.")
     for each in files:
         parts = [
-            f"{one_line(each['path'])} {'would be ' if dry_run else ''}{_DONE[each['action']]}"
+            f"{one_line(each['path'])} {'would be ' if dry_run else ''}{_PAST_TENSE[each['action']]}"
         ]
         if result.nothing_landed:
             parts = [one_line(each["path"])]

@@ -1,4 +1,4 @@
-"""The one exception that callers are meant to see, and the signal to plan again."""
+"""Defines the one exception that callers are meant to see, and the signal to plan again."""
 
 from typing import Any, Literal
 
@@ -19,19 +19,27 @@ Code = Literal[
     "invalid_arguments",
     "io_error",
 ]
+Reason = Literal["missing", "removed"]
+"""It tells apart the causes of one code that call for different advice."""
 
 
 class GateError(Exception):
-    """A refusal or a fault. `message` names the cause; `fields` are plain JSON values.
+    """Reports a refusal or a fault. `message` names the cause, and `fields` are plain JSON values.
 
     The message names no tool, since only the caller knows which ones are on offer.
     """
 
-    def __init__(self, code: Code, message: str, **fields: Any) -> None:
+    def __init__(
+        self, code: Code, message: str, *, reason: Reason | None = None, **fields: Any
+    ) -> None:
         super().__init__(message)
         self.code: Code = code
         self.message = message
+        self.reason: Reason | None = reason
         self.fields = fields
+
+    def as_json(self) -> dict[str, Any]:
+        return {"error": self.code, "message": self.message} | self.fields
 
 
 class Raced(Exception):
