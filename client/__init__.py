@@ -1,12 +1,12 @@
-"""casgate's tools for Python programs, over MCP or in process."""
+"""Gives Python programs casgate's tools, over MCP or in process."""
 
 from . import errors, results
 from .asynchronous import AsyncClaim, AsyncClient
 from .blocking import Claim, Client
-from .changes import Change, Edit, Resolution
 from .errors import Claimed, Conflict, Error
 from .retry import Retry
 from .transports import Http, InProcess, Stdio
+from .types import Change, Edit, Resolution
 
 __all__ = [
     "AsyncClaim",

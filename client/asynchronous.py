@@ -1,4 +1,4 @@
-"""The client for asyncio, and the methods that take turns."""
+"""Defines the client for asyncio."""
 
 import logging
 from collections.abc import AsyncGenerator, Iterable
@@ -10,22 +10,20 @@ from typing import Any, Self
 
 import anyio
 
-from .browsing import Browsing
-from .changes import Newline
 from .errors import Claimed, Error, InvalidArguments
 from .link import Link
-from .reading import Reading
+from .methods import ToolMethods
 from .results import File, Updated, Written
 from .retry import Retry
-from .transports import StrPath, listed
-from .types import Transport
+from .types import Newline, StrPath, Transport, listed
 from .update import Function, Update, Write
-from .writing import Writing
 
 _log = logging.getLogger("casgate.client")
 
 
-class Methods(Reading, Writing, Browsing):
+class Methods(ToolMethods):
+    """Adds the methods that take turns with other writers: `claim` and `update`."""
+
     @asynccontextmanager
     async def claim(
         self,
@@ -94,7 +92,7 @@ class Methods(Reading, Writing, Browsing):
         return await update.run()
 
     async def _release(self, holder: str, paths: list[str]) -> None:
-        """A failure must not hide what the block did, and the claim ends by itself."""
+        """Release a claim. A failure is only logged, since the claim ends by itself."""
         arguments = {"paths": paths, "seconds": 0, "agent": holder}
         with anyio.CancelScope(shield=True):
             try:
@@ -104,7 +102,7 @@ class Methods(Reading, Writing, Browsing):
 
 
 class AsyncClaim(Methods):
-    """A client that writes as the holder of a claim."""
+    """This client writes as the holder of a claim."""
 
     def __init__(self, client: Methods, grant: dict[str, Any]) -> None:
         super().__init__(client._link, grant["holder"], client._retry, client._wait)
@@ -113,7 +111,7 @@ class AsyncClaim(Methods):
         self.expires = datetime.fromisoformat(grant["expires"])
 
     async def renew(self, seconds: float = 60) -> bool:
-        """Hold on for `seconds` from now. False if others are waiting, or the claim had ended."""
+        """Hold on for `seconds` from now. Return False if others wait, or the claim had ended."""
         if not seconds:
             raise InvalidArguments("A claim needs `seconds` above 0.")
         try:

@@ -1,4 +1,4 @@
-"""The client for plain scripts: the same methods, run to their end in the caller's thread.
+"""Defines the client for plain scripts, which runs the same methods in the caller's thread.
 
 Only what they wait for goes to an event loop, on a thread of its own. So the function that `update`
 takes runs where it was written, and may use the client.
@@ -15,8 +15,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from .asynchronous import AsyncClaim, Methods
 from .link import NOT_OPEN, Link
 from .retry import Retry
-from .transports import StrPath
-from .types import Transport
+from .types import StrPath, Transport
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -82,7 +81,7 @@ class _Blocking:
 
 
 class Claim(_Blocking):
-    """A client that writes as the holder of a claim."""
+    """This client writes as the holder of a claim."""
 
     def __init__(self, held: AsyncClaim) -> None:
         self._methods = self._held = held

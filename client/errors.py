@@ -1,4 +1,4 @@
-"""One exception for each of the tools' error codes, and one for a server that is out of reach."""
+"""Defines an exception for each error code, and one for a server that is out of reach."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -7,25 +7,25 @@ from .results import Attempt, Clash
 
 
 class Error(Exception):
-    """The base of them all. Unless it is an `OutcomeUnknown`, nothing was written."""
+    """This is the base of them all. Unless it is an `OutcomeUnknown`, nothing was written."""
 
     code: ClassVar[str] = "error"
     resent = False
     """The call was sent more than once, because an earlier answer was lost or unclear."""
     attempts: Sequence[Attempt] = ()
-    """What an `update` had tried by then."""
+    """An `update` had made these attempts by then."""
 
     def __init__(self, message: str, /, **fields: Any) -> None:
         super().__init__(message)
         self.message = message
         self.fields = fields
-        """All that the server sent with it, as JSON values."""
+        """This holds all that the server sent with it, as JSON values."""
         declared = (name for name in fields if hasattr(type(self), name))
         vars(self).update({name: fields[name] for name in declared})
 
 
 class Refused(Error):
-    """A change that was refused for concurrency. `resolve` can land its draft."""
+    """A change was refused for concurrency. `resolve` can land its draft."""
 
     draft: str | None = None
 
@@ -36,13 +36,13 @@ class _Stale(Refused):
     current_number: int | None = None
     changed_by: str | None = None
     diff: str | None = None
-    """From the version that was sent to the current one."""
+    """It leads from the version that was sent to the current one."""
     mergeable: bool | None = None
     more_clashes: int = 0
-    """How many did not fit in `clashes`. They come once those are resolved."""
+    """This many did not fit in `clashes`. They come once those are resolved."""
     moved_to: str | None = None
     stale: Sequence[str] = ()
-    """The files in the way of a commit of several."""
+    """These files are in the way of a commit of several."""
 
     def __init__(self, message: str, /, **fields: Any) -> None:
         super().__init__(message, **fields)
@@ -127,7 +127,7 @@ class Unreachable(Error):
 
 
 def error_of(data: dict[str, Any]) -> Error:
-    """The exception for a tool's error."""
+    """Make the exception for a tool's error."""
     fields = {name: value for name, value in data.items() if name not in ("error", "message")}
     return _BY_CODE.get(data["error"], Error)(data["message"], **fields)
 

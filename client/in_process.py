@@ -1,4 +1,4 @@
-"""The tools, called directly."""
+"""Calls the tools directly, in the client's own process."""
 
 import asyncio
 from collections.abc import AsyncGenerator

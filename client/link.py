@@ -1,4 +1,4 @@
-"""A client's connection: made again when it is lost, and each call sent until it is answered."""
+"""Keeps a client connected, and sends each call until it is answered."""
 
 import asyncio
 import logging
@@ -56,7 +56,7 @@ class Link:
                 await asyncio.wait([connection.task for connection in self._live])
 
     async def send(self, tool: str, arguments: dict[str, Any], retry: Retry) -> dict[str, Any]:
-        """A change gets an idempotency key, so that it lands once however often it is sent."""
+        """Call a tool. A change gets an idempotency key, so that resending it is safe."""
         if not self._open:
             raise RuntimeError(NOT_OPEN)
         arguments = _plain(arguments)
@@ -164,7 +164,7 @@ def _unknown(error: Error, key: str) -> OutcomeUnknown:
 
 
 def _plain(value: Any, name: str = "arguments") -> Any:
-    """As JSON has it, so that every transport takes and refuses the same. None is left out."""
+    """Convert to JSON values without None, so that every transport takes and refuses the same."""
     if isinstance(value, os.PathLike):
         value = os.fspath(cast(os.PathLike[str], value))
     if isinstance(value, str):

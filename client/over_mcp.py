@@ -1,4 +1,4 @@
-"""The tools of a server, through the MCP SDK's client."""
+"""Calls the tools of a server, through the MCP SDK's client."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ from .errors import Error, NotAllowed, TooLarge, Unreachable
 from .types import DEFAULT_AGENT, Call
 
 _ANSWER_SECONDS = 120.0
-"""How long an answer may take, beyond any wait that the call asks for."""
+"""An answer may take this long, beyond any wait that the call asks for."""
 _CONNECT_SECONDS = 10.0
 _log = logging.getLogger("casgate.client")
 
@@ -125,14 +125,14 @@ def _reason(fault: BaseException) -> str:
 
 
 def _cause(fault: BaseException) -> BaseException:
-    """What the SDK's task groups and errors are wrapped around."""
+    """Unwrap the exception that the SDK's task groups and errors hold."""
     if isinstance(fault, BaseExceptionGroup):
         return _cause(cast(BaseExceptionGroup[BaseException], fault).exceptions[0])
     return fault.__cause__ if isinstance(fault, MCPError) and fault.__cause__ else fault
 
 
 class _Stderr:
-    """A server's standard error: the reason why it did not start, or else lines for the log."""
+    """Reads a server's standard error, for the log or for the reason why it did not start."""
 
     def __init__(self) -> None:
         source, sink = os.pipe()

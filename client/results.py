@@ -1,4 +1,4 @@
-"""What the methods return. The fields have the names that the tools give them."""
+"""Types what the methods return. The fields have the names that the tools give them."""
 
 from datetime import datetime
 from typing import Annotated, Generic, Literal, TypeVar
@@ -15,12 +15,12 @@ class _Result(BaseModel):
 
 
 class File(_Result, Generic[Content]):
-    """All of a file, at one version."""
+    """Holds all of a file, at one version."""
 
     path: str
     content: Content
     version: _Version = ""
-    """Empty for a file over 64 MB, which cannot be written."""
+    """It is empty for a file over 64 MB, which cannot be written."""
     number: int | None = None
     encoding: str | None = None
 
@@ -38,36 +38,36 @@ class Difference(_Result):
     version: str
     number: int
     diff: str | None = None
-    """None where either side is not text, or is not kept."""
+    """It is None where either side is not text, or is not kept."""
     complete: bool
     changed_by: str | None = None
     deleted: bool = False
 
 
 class Written(_Result):
-    """What a change did to one path."""
+    """Says what a change did to one path."""
 
     path: str
     version: _Version = ""
-    """Empty for a folder and in a dry run."""
+    """It is empty for a folder and in a dry run."""
     number: int | None = None
     commit: int | None = None
     action: str | None = None
-    """Left out in a commit of many files."""
+    """It is left out in a commit of many files."""
     moved_from: str | None = None
     partial: bool = False
-    """The version allows no whole write. Left out in a commit of many files."""
+    """The version allows no whole write. It is left out in a commit of many files."""
     shrank_from_bytes: int | None = None
     merged: bool = False
     replacements: tuple[int, ...] = ()
     diff: str | None = None
-    """After a merge, the others' changes. In a dry run or a revert, this change."""
+    """It shows the others' changes after a merge, and this change in a dry run or a revert."""
     replayed: bool = False
 
 
 class Clash(_Result):
     clash: str
-    """Its name, for a resolution."""
+    """A resolution gives this name."""
     base: str
     current: str
     yours: str
@@ -84,12 +84,12 @@ class DraftChange(_Result):
 
 
 class Committed(_Result):
-    """What a change did to any number of paths."""
+    """Says what a change did to any number of paths."""
 
     commit: int | None = None
     files: list[Written] = []
     more_files: int = 0
-    """How many more it changed than fit in a result. `history` lists them."""
+    """It changed this many more than fit in a result. `history` lists them."""
     merged: bool = False
     replayed: bool = False
     nothing_landed: bool = False
@@ -103,13 +103,13 @@ class Committed(_Result):
 class Attempt(_Result):
     outcome: Literal["written", "unchanged", "conflict", "claimed"]
     seconds: float
-    """From its read to its outcome."""
+    """This is the time from its read to its outcome."""
     under_claim: bool
     lost_to: str | None = None
 
 
 class Updated(File[str]):
-    """The text that the function gave, its version, and what it took to get there."""
+    """Holds the text that the function gave, its version, and what it took to get there."""
 
     changed: bool
     commit: int | None = None
@@ -158,7 +158,7 @@ class History(_Result):
 
 
 class Sighting(_Result):
-    """What a wait saw: a `diff` for a file, and `paths` and `versions` for a folder."""
+    """Says what a wait saw: a `diff` for a file, and `paths` and `versions` for a folder."""
 
     path: str
     changed: bool
@@ -171,13 +171,13 @@ class Sighting(_Result):
     paths: list[str] = []
     versions: list[Version] = []
     more: str | None = None
-    """How to get the changes that did not fit."""
+    """It says how to get the changes that did not fit."""
 
 
 class Entry(_Result):
     path: str
     type: str
-    """file, folder, link or other."""
+    """It is file, folder, link or other."""
     size: int | None = None
     time: datetime
     target: str | None = None
@@ -193,12 +193,12 @@ class LiveClaim(_Result):
 class Listing(_Result):
     entries: list[Entry]
     folders: list[str]
-    """The served ones."""
+    """These are the served folders."""
     claims: list[LiveClaim]
     more_claims: int = 0
     unreadable: list[str] = []
     cursor: str | None = None
-    """Where to go on, if `limit` cut it short."""
+    """Pass it to go on, if `limit` cut the result short."""
 
 
 class Match(_Result):
@@ -219,4 +219,4 @@ class Found(_Result):
     skipped: list[Skipped]
     more_skipped: int = 0
     cursor: str | None = None
-    """Where to go on, if `limit` cut it short."""
+    """Pass it to go on, if `limit` cut the result short."""

@@ -1,12 +1,10 @@
-"""The three ways to reach casgate. Each only describes one: a client makes the connection."""
+"""Describes the three ways to reach casgate. A client makes the connection."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
-from .types import Call
-
-StrPath = str | os.PathLike[str]
+from .types import Call, StrPath
 
 
 class _Folders:
@@ -29,7 +27,7 @@ class _Folders:
 
 
 class InProcess(_Folders):
-    """The tools in this process, without MCP. It is as safe beside other processes as a server."""
+    """Runs the tools in this process, without MCP. It is as safe beside others as a server."""
 
     def connect(self) -> AbstractAsyncContextManager[Call]:
         from .in_process import connect
@@ -38,7 +36,7 @@ class InProcess(_Folders):
 
 
 class Stdio(_Folders):
-    """A `casgate serve` process of this client's own, started again if it dies."""
+    """Starts a `casgate serve` process for this client, and starts it again if it dies."""
 
     def connect(self) -> AbstractAsyncContextManager[Call]:
         from .over_mcp import connect_stdio  # The SDK takes most of a second to import.
@@ -50,7 +48,7 @@ class Stdio(_Folders):
 
 
 class Http:
-    """A running `casgate serve --http`. The token defaults to `$CASGATE_TOKEN`."""
+    """Reaches a running `casgate serve --http`. The token defaults to `$CASGATE_TOKEN`."""
 
     def __init__(self, url: str, token: str | None = None) -> None:
         self.url = url
@@ -60,11 +58,6 @@ class Http:
         from .over_mcp import connect_http
 
         return connect_http(self.url, self._token or os.environ.get("CASGATE_TOKEN", ""))
-
-
-def listed(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
-    """A string is one path, and not its letters."""
-    return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
 
 
 def _absolute(path: StrPath) -> str:

@@ -1,18 +1,21 @@
-"""Defines what the client asks of a transport."""
+"""The types that the client's modules share, and the dictionaries that its methods take."""
 
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, Required, TypedDict
 
 DEFAULT_AGENT = "python"
 
+StrPath = str | os.PathLike[str]
+Newline = Literal["lf", "crlf", "exact"]
 Call = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any]]]
-"""Takes a tool's name and arguments, and gives its structured result or error."""
+"""It takes a tool's name and arguments, and gives its structured result or error."""
 
 
 class Transport(Protocol):
     def connect(self) -> AbstractAsyncContextManager[Call]:
-        """After a call has raised `Unreachable`, the client connects anew."""
+        """Open a connection. After a call has raised `Unreachable`, the client connects anew."""
         ...
 
 
@@ -24,3 +27,44 @@ class Folders(Protocol):
     workspace: str | None
     read_only: bool
     exclude: list[str]
+
+
+class Edit(TypedDict, total=False):
+    old_text: Required[str]
+    new_text: Required[str]
+    replace_all: bool
+    near_line: int
+
+
+class Change(TypedDict, total=False):
+    action: Required[Literal["write", "edit", "append", "delete", "move", "restore", "mkdir"]]
+    path: StrPath
+    content: str | bytes
+    expected_version: str
+    edits: Sequence[Edit]
+    source: StrPath
+    destination: StrPath
+    number: int
+    merge: bool
+    inline: bool
+    encoding: str
+    newline: Newline
+
+
+class Resolution(TypedDict, total=False):
+    clash: Required[str]
+    take: Literal["yours", "current"]
+    text: str
+
+
+class Signature(TypedDict, total=False):
+    """Every method that changes files takes these keywords."""
+
+    note: str | None
+    idempotency_key: str | None
+    """By default each call has its own. Pass one to land a change once across runs of a program."""
+
+
+def listed(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
+    """Make a list of paths. A string is one path, and not its letters."""
+    return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)

@@ -1,4 +1,4 @@
-"""Read, compute and write, until the write lands."""
+"""Reads, computes and writes, until the write lands."""
 
 import asyncio
 import inspect
@@ -12,23 +12,23 @@ from typing import Any
 
 from .errors import Claimed, Conflict, Error, InvalidArguments, NotFound
 from .results import Attempt, File, Updated, Written
-from .retry import MOST_CLAIM_SECONDS, Retry
+from .retry import MAX_CLAIM_SECONDS, Retry
 
 Function = Callable[[str], str | Awaitable[str]]
 Write = Callable[[dict[str, Any]], Awaitable[Written]]
 
-_LEAST_CLAIM_SECONDS = 10.0
+_MIN_CLAIM_SECONDS = 10.0
 _log = logging.getLogger("casgate.client")
 
 
 @dataclass
 class Update:
-    """One call of `update`."""
+    """Holds the state of one call of `update`."""
 
     read: Callable[[], Awaitable[File[str]]]
     write: Write
     claim: Callable[[float], AbstractAsyncContextManager[Write]]
-    """Holds the file for some seconds, and gives a write as its holder."""
+    """It holds the file for some seconds, and gives a write as its holder."""
     wait: Callable[[Awaitable[Any]], Awaitable[Any]]
     function: Function
     default: File[str] | None
@@ -71,7 +71,7 @@ class Update:
         ):
             # Long enough for a slow function, and short enough that a crash holds nobody up.
             longest = max((each.seconds for each in self._attempts), default=0)
-            seconds = min(max(_LEAST_CLAIM_SECONDS, 4 * longest), MOST_CLAIM_SECONDS)
+            seconds = min(max(_MIN_CLAIM_SECONDS, 4 * longest), MAX_CLAIM_SECONDS)
             try:
                 return await held.enter_async_context(self.claim(seconds))
             except InvalidArguments:  # A server with only the core tools.

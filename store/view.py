@@ -135,8 +135,10 @@ class View:
         if head and (target := self.moved_to(state.path, head.number - 1)):
             shown = self.access.show(target)
             return GateError("not_found", f"{head.agent} moved {name} to {shown}.", moved_to=shown)
-        removed = f" {head.agent} removed it in commit {head.commit}." if head else ""
-        return GateError("not_found", f"{name} does not exist.{removed}")
+        if head:
+            message = f"{name} does not exist. {head.agent} removed it in commit {head.commit}."
+            return GateError("not_found", message, reason="removed")
+        return GateError("not_found", f"{name} does not exist.", reason="missing")
 
 
 def look(access: Access, query: Callable[[View], T]) -> T:

@@ -15,10 +15,10 @@ from .backend import Backend, Wake
 from .base.errors import GateError
 from .base.records import Actor
 from .base.requests import Committed, Request
+from .base.results import commit_fields
 from .claims import MAX_CLAIM_SECONDS, Claims, Grant, Release
 from .commit.run import Commit
 from .commit.validate import check_agent
-from .history.details import commit_fields
 from .history.log import History, Query, draft_fields, version_fields
 from .history.reports import Reports
 from .history.stats import PERIODS

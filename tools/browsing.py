@@ -1,18 +1,19 @@
-"""list_files and search_files."""
+"""Defines list_files and search_files."""
 
 from itertools import groupby
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from ..store.base.results import present
 from ..store.base.times import iso_time
-from ..store.workspace import Claim, Found, Item, Match, Scope, SearchQuery
+from ..store.workspace import Found, Item, Match, Scope, SearchQuery
 from .arguments import Arguments, Count, Short
-from .render import counted, one_line, present
+from .render import counted, one_line
 from .tool import Caller, Reply, Tool
 
 _LAST_SECOND = 253_402_300_799
-"""Of the year 9999. A file's time can be set to anything."""
+"""The year 9999 ends here. A file's time can be set to anything."""
 
 Glob = Annotated[str, Field(max_length=1000)]
 Cursor = Annotated[str, Field(max_length=100_000)]
@@ -44,7 +45,7 @@ def list_files(caller: Caller, args: ListFiles) -> Reply:
     scope = Scope(args.path, args.glob, args.depth, args.ignored, args.cursor)
     listing = caller.workspace.list_files(scope, args.limit)
     entries = [_entry(caller, item) for item in listing.items]
-    claims = [_claim(caller, claim) for claim in listing.claims]
+    claims = [present(**claim.as_json(caller.show)) for claim in listing.claims]
     unreadable = [caller.show(folder) for folder in listing.unreadable]
     data = {"entries": entries, "folders": listing.folders, "claims": claims} | present(
         cursor=listing.cursor,
@@ -113,14 +114,6 @@ def _entry_line(entry: dict[str, Any]) -> str:
         name += f" -> {one_line(entry['target'])}"
     size = "other" if entry["type"] == "other" else "-" if entry["size"] is None else entry["size"]
     return f"{name} {size} {entry['time']}"
-
-
-def _claim(caller: Caller, claim: Claim) -> dict[str, Any]:
-    return {
-        "path": caller.show(claim.path),
-        "holder": claim.holder,
-        "expires": iso_time(claim.expires),
-    } | present(note=claim.note)
 
 
 def _claim_line(claim: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""claim_files."""
+"""Defines claim_files."""
 
 from contextlib import suppress
 from typing import Annotated, Any
@@ -8,10 +8,11 @@ from anyio.lowlevel import checkpoint_if_cancelled
 from pydantic import Field
 
 from ..store.base.errors import GateError
+from ..store.base.results import present
 from ..store.base.times import iso_time
 from ..store.workspace import MAX_CLAIM_SECONDS, Grant, Release
 from .arguments import Arguments, Listed, Short
-from .render import one_line, present
+from .render import one_line
 from .tool import Caller, Reply, Tool
 from .waits import MAX_WAIT_SECONDS, in_thread, wait_until
 
@@ -68,7 +69,7 @@ def _granted(caller: Caller, grant: Grant) -> Reply:
     data: dict[str, Any] = {"holder": grant.holder, "paths": paths, "expires": expires}
     data |= {} if grant.renewed is None else {"renewed": grant.renewed}
     text = (
-        f"{_some(paths)} | claimed until {expires} | holder {grant.holder}: pass it as `agent` to "
+        f"{_names(paths)} | claimed until {expires} | holder {grant.holder}: pass it as `agent` to "
         "write, renew or release"
     )
     return Reply(data | present(message=message), f"{text}\n{message}" if message else text)
@@ -81,12 +82,12 @@ def _released(caller: Caller, agent: str, ended: Release) -> Reply:
         message = f"Nothing was released: {agent} holds no claim at or below those paths."
         if not held:
             message += " Pass the claim's `holder` as `agent`; if you did, the claim had ended."
-    text = message or f"{_some(released)} | released"
+    text = message or f"{_names(released)} | released"
     data = {"released": released} | present(held=held[:_PATHS_NAMED] or None, message=message)
-    return Reply(data, f"{text} | still held: {_some(held)}" if held else text)
+    return Reply(data, f"{text} | still held: {_names(held)}" if held else text)
 
 
-def _some(paths: list[str]) -> str:
+def _names(paths: list[str]) -> str:
     more = len(paths) - _PATHS_NAMED
     return ", ".join(map(one_line, paths[:_PATHS_NAMED])) + (f" and {more} more" * (more > 0))
 

@@ -1,13 +1,14 @@
-"""list_versions."""
+"""Defines list_versions."""
 
 from itertools import groupby
 from typing import Any
 
 from pydantic import Field
 
+from ..store.base.results import present
 from ..store.workspace import History, Query, draft_fields, version_fields
 from .arguments import Arguments, Count, Short
-from .render import counted, one_line, present
+from .render import counted, one_line
 from .tool import Caller, Reply, Tool
 
 _PARTIAL = (

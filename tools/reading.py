@@ -1,13 +1,14 @@
-"""read_file and read_files."""
+"""Defines read_file and read_files."""
 
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from ..store.base.errors import GateError
+from ..store.base.results import present
 from ..store.workspace import Difference, Reading, Selection
 from .arguments import Arguments, Count, Listed, Number, Short, Version
-from .render import one_line, present
+from .render import one_line
 from .tool import Caller, Reply, Tool
 
 _EXCLUSIVE = (
@@ -67,7 +68,7 @@ def read_files(caller: Caller, args: ReadFiles) -> Reply:
         args.paths, caller.workspace.read_many(args.paths, args.max_chars), strict=True
     ):
         if isinstance(each, GateError):
-            files.append({"path": name, "error": each.code, "message": each.message})
+            files.append({"path": name} | each.as_json())
             texts.append(f"==> {one_line(name)} | {each.code}: {one_line(each.message)}")
         else:
             data, header = _describe(caller, each)

@@ -4,8 +4,6 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..store.base.results import present as present
-
 
 def one_line(text: str) -> str:
     """Quote a name or a note if it could pass for more than one line of a result."""

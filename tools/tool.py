@@ -1,4 +1,4 @@
-"""What a tool is, what it is called with, and what it answers."""
+"""Defines what a tool is, what it is called with, and what it answers."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -8,18 +8,18 @@ from ..store.workspace import Workspace
 from .arguments import Arguments
 
 Progress = Callable[[float, float], Awaitable[None]]
-"""Takes the seconds that have passed, and the most that will."""
+"""It takes the seconds that have passed, and the most that will."""
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """Who is calling, as the transport knows it."""
+    """Says who is calling, as the transport knows it."""
 
     workspace: Workspace
     agent: str
-    """The name for a call that gives none."""
+    """A call that gives no name has this one."""
     token: str | None = None
-    """The name of its access token, which every name that it writes under starts with."""
+    """Every name that it writes under starts with this name of its access token."""
     progress: Progress | None = None
 
     def name(self, agent: str | None) -> str:
@@ -42,7 +42,7 @@ class Reply:
     text: str
     is_error: bool = False
     image: tuple[str, str] | None = None
-    """Its media type, and its bytes in base64."""
+    """It holds the media type, and the bytes in base64."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,4 +54,4 @@ class Tool:
     """A plain function runs on a worker thread, and a coroutine on the event loop."""
     effect: Literal["reads", "adds", "replaces"] = "reads"
     one_file: bool = False
-    """Its work is bounded by the size of one file, so it may be tried in a hurry."""
+    """Its work is bounded by the size of one file, so it may be tried on the event loop."""

@@ -1,4 +1,4 @@
-"""The tools on offer, and the one way in which any of them is called."""
+"""Lists the tools on offer, and calls any of them in the same way."""
 
 import inspect
 import logging
@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from ..store.base import on_loop
 from ..store.base.errors import GateError
-from . import browsing, coordination, history, reading, writing
+from . import browsing, claims, history, reading, waiting, writing
 from .arguments import Arguments, parse, schema_of
 from .errors import error_reply
 from .lanes import Lane
@@ -30,7 +30,8 @@ ALL = (
     writing.MOVE_FILE,
     writing.REVERT_CHANGES,
     *browsing.TOOLS,
-    *coordination.TOOLS,
+    waiting.WAIT_FOR_CHANGE,
+    claims.CLAIM_FILES,
 )
 
 _READ_THREADS, _WRITE_THREADS = 16, 64
@@ -56,7 +57,7 @@ class Toolbox:
 
     @cached_property
     def definitions(self) -> list[dict[str, Any]]:
-        """The tool list, as MCP has it."""
+        """Give the tool list, as MCP has it."""
         return [
             {
                 "name": tool.name,
@@ -151,7 +152,7 @@ class Toolbox:
 
 
 def _with_notice(reply: Reply, notice: str) -> Reply:
-    """On the header's line, since all that follows it may be a file's text."""
+    """Put it on the header's line, since all that follows may be a file's text."""
     header, newline, rest = reply.text.partition("\n")
     text = f"{header} | {notice}{newline}{rest}"
     return replace(reply, data=reply.data | {"notice": notice}, text=text)

@@ -1,4 +1,4 @@
-"""wait_for_change."""
+"""Defines wait_for_change."""
 
 from pydantic import Field
 

@@ -1,4 +1,4 @@
-"""The one loop behind every wait: watch, look, and sleep until something may have changed."""
+"""Runs the loop behind every wait: watch, look, and sleep until something may have changed."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ T = TypeVar("T")
 Lane = Literal["claims", "starts", "files", "folders", "resources", "subscriptions"]
 """Each has threads of its own, so that no scan of a folder delays a claim's heartbeat."""
 Scan = Callable[[], Future[bool] | None]
-"""Starts a scan for changes from outside, or gives None where there can be none."""
+"""It starts a scan for changes from outside, or gives None where there can be none."""
 
 MAX_WAIT_SECONDS = 3600
 
@@ -28,7 +28,7 @@ _PROGRESS_SECONDS = 5.0
 _RETRY_SECONDS = 0.05
 _FIRST_SCAN_SECONDS = 0.05
 """The first look waits this long for the scan, so that a small folder's news comes all at once."""
-_THREADS_A_LANE = 4
+_THREADS_PER_LANE = 4
 _limiters: RunVar[dict[Lane, CapacityLimiter]] = RunVar("casgate's wait lanes")
 
 
@@ -37,7 +37,7 @@ async def in_thread(lane: Lane, job: Callable[[], T]) -> T:
     if (limiters := _limiters.get(None)) is None:
         _limiters.set(limiters := {})
     if lane not in limiters:
-        limiters[lane] = CapacityLimiter(_THREADS_A_LANE)
+        limiters[lane] = CapacityLimiter(_THREADS_PER_LANE)
     return await to_thread.run_sync(job, limiter=limiters[lane])
 
 
@@ -51,7 +51,7 @@ async def wait_until(
     patience: Callable[[], float] = lambda: float("inf"),
     scan: Scan | None = None,
 ) -> T | None:
-    """The first answer that `look` gives, or None. The last look is after the time has run out.
+    """Return the first answer of `look`, or None. The last look is after the time has run out.
 
     `look` is told whether it is the last, and so has to scan for changes from outside itself.
     `patience` says how soon after a look the next is due, even if nothing changes.
@@ -84,7 +84,7 @@ async def wait_until(
 
 @asynccontextmanager
 async def _scanning(scan: Scan | None) -> AsyncGenerator[asyncio.Event]:
-    """Scans now, and again whenever the event is set. What a scan finds is a commit, and so wakes.
+    """Scan now, and again whenever the event is set. What a scan finds is a commit, and so wakes.
 
     It runs beside the looks, since in a large folder it would hold up the news of a write.
     """

@@ -26,7 +26,7 @@ from .tool import Caller, Reply, Tool
 
 _CHARS_PER_CHANGE = 60
 _FILES_IN_FULL = 50
-_PAST_TENSE = {
+_VERBS = {
     "write": "written",
     "edit": "edited",
     "append": "appended to",
@@ -143,7 +143,7 @@ def _text(result: Committed, files: list[dict[str, Any]], dry_run: bool) -> str:
         lines.append("Nothing of it lands: the files stay as they are.")
     for each in files:
         parts = [
-            f"{one_line(each['path'])} {'would be ' if dry_run else ''}{_PAST_TENSE[each['action']]}"
+            f"{one_line(each['path'])} {'would be ' if dry_run else ''}{_VERBS[each['action']]}"
         ]
         if result.nothing_landed:
             parts = [one_line(each["path"])]

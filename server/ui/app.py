@@ -58,7 +58,7 @@ def _api(name: str, answer: Callable[[QueryParams], answers.Json], method: str) 
             status, data = 200, answer(request.query_params)
         except GateError as error:
             status = _STATUS.get(error.code, 409)
-            data = {"error": error.code, "message": error.message} | error.fields
+            data = error.as_json()
         return Response(json.dumps(data), status, media_type="application/json")
 
     return Route(f"/api/{name}", endpoint, methods=[method])

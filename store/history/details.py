@@ -1,6 +1,6 @@
 """What a person looks over: diffs of any size, waiting drafts, claims and undone work, as JSON."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .. import receipts
@@ -8,8 +8,8 @@ from ..access import Access
 from ..base.errors import GateError
 from ..base.paths import is_secret, overlap, within
 from ..base.records import Entry
-from ..base.requests import Change, Committed
-from ..base.times import iso_time
+from ..base.requests import Change
+from ..base.results import commit_fields as commit_fields
 from ..tables import claims, drafts, versions
 from ..tables.sql import Sql, inside, marks
 from ..text import content
@@ -33,7 +33,9 @@ def check_known(access: Access, path: str) -> None:
                 if sql.rows(query, [path, *bounds]):
                     return
         name = access.show(path)
-        raise GateError("not_found", f"{name} does not exist, and has no history.")
+        raise GateError(
+            "not_found", f"{name} does not exist, and has no history.", reason="missing"
+        )
 
 
 def version_at(view: View, path: str, number: int | None) -> Entry:
@@ -106,13 +108,7 @@ def live_claims(view: View, places: Sequence[str]) -> list[dict[str, Any]]:
     with view.backend.tables() as sql:
         found = claims.live(sql)
     return [
-        {
-            "path": view.access.show(claim.path),
-            "holder": claim.holder,
-            "note": claim.note,
-            "expires": iso_time(claim.expires),
-            "granted": bool(claim.granted),
-        }
+        claim.as_json(view.access.show) | {"granted": bool(claim.granted)}
         for claim in found
         if view.access.allows(claim.path) and any(overlap(claim.path, each) for each in places)
     ]
@@ -184,16 +180,3 @@ def _outcome(view: View, change: Change, base: bytes | None) -> bytes | None:
     except (GateError, NoMatch):
         return None
     return b"" if change.action == "delete" else None
-
-
-def commit_fields(result: Committed, show: Callable[[str], str]) -> dict[str, Any]:
-    """A restore's or a revert's result, with the field names that the tools use."""
-    files = [
-        {"path": show(each.path), "version": each.version, "number": each.number}
-        | {"action": each.action}
-        | ({"moved_from": show(each.moved_from)} if each.moved_from else {})
-        | ({"diff": each.diff} if each.diff else {})
-        for each in result.files
-    ]
-    only = files[0] if len(files) == 1 else {}
-    return only | {"commit": result.commit, "files": files, "nothing_landed": result.nothing_landed}

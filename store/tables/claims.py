@@ -1,9 +1,10 @@
 """Leases on paths, and the queue for them. A row's id is its place in the queue."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ..base.paths import upwards
+from ..base.times import iso_time
 from .sql import Sql, run_in
 
 KEY = "claims"
@@ -18,6 +19,14 @@ class Claim(NamedTuple):
     granted: int
     expires: float
     """For a claim that is only wanted: when its waiter stops counting, unless heard from again."""
+
+    def as_json(self, show: Callable[[str], str]) -> dict[str, Any]:
+        return {
+            "path": show(self.path),
+            "holder": self.holder,
+            "expires": iso_time(self.expires),
+            "note": self.note,
+        }
 
 
 def everything(sql: Sql) -> list[Claim]:

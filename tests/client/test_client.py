@@ -32,7 +32,7 @@ from casgate.client import (
     Retry,
     Stdio,
     errors,
-    reading,
+    methods,
 )
 from casgate.client.link import CHANGING
 from casgate.store.base.errors import Code
@@ -182,7 +182,7 @@ class TestMethods:
         assert list(here.iterdir()) == []
 
     async def test_a_read_follows_cursors_and_earns_a_whole_write(self, client, here, monkeypatch):
-        monkeypatch.setattr(reading, "_PAGE_CHARS", 1000)
+        monkeypatch.setattr(methods, "_PAGE_CHARS", 1000)
         text, data = "żółć 🙂\r\n" * 500, bytes(range(256)) * 20
         (here / "text").write_bytes(text.encode())
         (here / "data").write_bytes(data)

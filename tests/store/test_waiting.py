@@ -14,7 +14,7 @@ from casgate.store.base.errors import GateError
 from casgate.store.history.log import list_history
 from casgate.store.local import disk_events
 from casgate.store.workspace import Workspace
-from casgate.tools import coordination, waits
+from casgate.tools import claims, waiting, waits
 from casgate.tools.tool import Caller
 from casgate.tools.toolbox import Toolbox
 
@@ -383,7 +383,7 @@ def test_a_server_reports_progress_wakes_cancels_and_exits_with_a_wait_under_way
 
 
 def test_both_tools_are_small_and_only_waiting_is_read_only():
-    names = [tool.name for tool in coordination.TOOLS]
+    names = [tool.name for tool in (waiting.WAIT_FOR_CHANGE, claims.CLAIM_FILES)]
     listed = [
         {key: each[key] for key in ("name", "description", "inputSchema")}
         for each in Toolbox().definitions
