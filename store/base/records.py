@@ -1,24 +1,24 @@
-"""The values that pass between the rules and a backend."""
+"""Defines the values that pass between the rules and a backend."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 OUTSIDE = "outside"
-"""The agent that stands for editors, shells, git and whatever else bypasses casgate."""
+"""This agent stands for editors, shells, git and whatever else bypasses casgate."""
 
 SEEN = "seen"
-"""The action of a first sighting, which is a version but no change."""
+"""This action marks a first sighting, which is a version but no change."""
 
 DISPLACED = "displaced"
 REINSTATED = "reinstated"
-"""The actions of outside bytes that missed the file, and of the file's own text after them."""
+"""These actions mark outside bytes that missed the file, and the file's own text after them."""
 
 Kind = Literal["file", "folder", "absent"]
 
 
 class Entry(NamedTuple):
-    """One row of the history. A folder's rows have a path that ends in `/`, and number 0."""
+    """Holds one row of the history. A folder's rows have a path that ends in `/`, and number 0."""
 
     id: int
     path: str
@@ -30,16 +30,16 @@ class Entry(NamedTuple):
     note: str | None
     size: int
     digest: bytes | None
-    """None where the file is gone."""
+    """It is None where the file is gone."""
     blob: int | None
-    """None where the text is not kept."""
+    """It is None where the text is not kept."""
     other: str | None
-    """For a move: where the file went if it is gone, else where it came from."""
+    """After a move, this is where the file went if it is gone, else where it came from."""
 
 
 @dataclass(slots=True)
 class State:
-    """A path at one moment. For a guarded file, `head` is the version that these bytes are."""
+    """Describes a path at one moment. For a guarded file, `head` is the version of these bytes."""
 
     path: str
     kind: Kind
@@ -47,12 +47,12 @@ class State:
     size: int = 0
     digest: bytes | None = None
     data: bytes | None = None
-    """All the bytes, unless the file is large and was asked for lazily, or is past the limit."""
+    """It is None if the file is large and was asked for lazily, or is past the limit."""
     fetch: Callable[[int, int], bytes] | None = None
     """Reads a range where `data` is missing. Raises `Raced` once the file has changed."""
     writable: bool = True
     stamp: str | None = None
-    """The backend's own shortcut for telling that the bytes have not changed."""
+    """The backend uses this to tell cheaply that the bytes have not changed."""
 
     @property
     def number(self) -> int:
@@ -65,14 +65,14 @@ class State:
 
 
 class Child(NamedTuple):
-    """One name in a folder. Links are not followed."""
+    """Describes one name in a folder. Links are not followed."""
 
     name: str
     kind: Literal["file", "folder", "link", "other"]
 
 
 class Packed(NamedTuple):
-    """Text ready for the `blobs` table: whole, or the middle that differs from blob `base`."""
+    """Holds text for the `blobs` table: all of it, or the middle that differs from blob `base`."""
 
     base: int | None
     keep_start: int
@@ -85,43 +85,43 @@ class Packed(NamedTuple):
 
 @dataclass(slots=True)
 class Effect:
-    """What a commit makes of one path."""
+    """Says what a commit makes of one path."""
 
     before: State
     action: str
     number: int
     size: int = 0
     digest: bytes | None = None
-    """None where the file goes."""
+    """It is None where the file goes."""
     data: bytes | None = None
-    """The new bytes, unless `added` says it all or the file only moves with its folder."""
+    """The new bytes are here, unless `added` says it all or the file moves with its folder."""
     added: bytes | None = None
     source: State | None = None
-    """The file that moves here."""
+    """This file moves here."""
     other: str | None = None
     carried: bool = False
     """It moves with its folder, so only the history needs to hear of it."""
     text: int | Packed | None = None
-    """For the history: a blob that holds these bytes already, a new one, or nothing."""
+    """The history keeps a blob that holds these bytes already, a new one, or nothing."""
     departure: tuple[str, str | None] | None = None
-    """Where another file takes the path: the action and `other` of the old one's last version."""
+    """If another file takes the path, the old one's last version has this action and `other`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Actor:
-    """Who asks for a commit, and what the request cost them."""
+    """Says who asks for a commit, and what the request cost them."""
 
     agent: str
     tool: str = "commit"
     note: str | None = None
     key: str | None = None
     sent: int = 0
-    """The size of the request, in characters."""
+    """The request had this many characters."""
 
 
 @dataclass(slots=True)
 class Draft:
-    """A request that was refused for concurrency, or that landed merged with others' work."""
+    """Keeps a request that was refused for concurrency, or that landed merged with others' work."""
 
     id: str
     agent: str
@@ -129,16 +129,16 @@ class Draft:
     note: str | None
     size: int
     paths: list[str]
-    """Every path that it names, the stale ones first."""
+    """It names all of these paths. The stale ones come first."""
     body: bytes
     time: float = 0.0
     landed: int | None = None
     key: str | None = None
-    """Its idempotency key. A commit with the same one is the same work, done since."""
+    """A later commit with this idempotency key is the same work, done since."""
 
 
 class Replay(NamedTuple):
-    """What to answer when a request comes again with its key."""
+    """Says what to answer when a request comes again with its key."""
 
     fingerprint: bytes
     result: str
@@ -146,25 +146,25 @@ class Replay(NamedTuple):
 
 @dataclass(slots=True)
 class Plan:
-    """One commit, decided. It applies only while all that it was planned from still holds."""
+    """Describes one commit. It applies only while all that it was planned from still holds."""
 
     actor: Actor
     effects: list[Effect] = field(default_factory=list[Effect])
     unchanged: list[State] = field(default_factory=list[State])
-    """Files that were only read."""
+    """These files were only read."""
     made_folders: list[str] = field(default_factory=list[str])
     moved_folders: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
     removed_folders: list[str] = field(default_factory=list[str])
-    """Deepest first."""
+    """The deepest come first."""
     merged: bool = False
     replays: dict[str, Replay] = field(default_factory=dict[str, Replay])
-    """By idempotency key: the request's own, and that of a draft that it lands."""
+    """Its keys are the request's idempotency key, and that of a draft that it lands."""
     undoes: list[Entry] = field(default_factory=list[Entry])
     merged_request: Draft | None = None
-    """The request itself, kept because a version in the result refers to it."""
+    """The request itself is kept, because a version in the result refers to it."""
     lands: Draft | None = None
     supersedes: list[str] = field(default_factory=list[str])
-    """Drafts whose writer has now written a reconciled text."""
+    """The writer of these drafts has now written a reconciled text."""
     allow_outside_appends: bool = False
     """Its appends may land although something outside is appending too."""
 

@@ -1,4 +1,4 @@
-"""What a caller can ask of a commit, and what it gets back."""
+"""Defines what a caller can ask of a commit, and what it gets back."""
 
 import json
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ Action = Literal["write", "edit", "append", "delete", "move", "restore", "mkdir"
 
 @dataclass(frozen=True, slots=True)
 class Resolution:
-    """What replaces one clash: a side's text, or new `text` in the same form."""
+    """Says what replaces one clash: a side's text, or new `text` in the same form."""
 
     take: Literal["yours", "current"] | None = None
     text: str | None = None
@@ -27,7 +27,7 @@ class Edit(NamedTuple):
 
 
 class Change(NamedTuple):
-    """One action on one path. For a move, `path` is the source."""
+    """Describes one action on one path. For a move, `path` is the source."""
 
     action: Action
     path: str
@@ -43,14 +43,14 @@ class Change(NamedTuple):
 
 
 class Dependency(NamedTuple):
-    """A file that was only read, and must not have changed."""
+    """Names a file that was only read, and must not have changed."""
 
     path: str
     version: str
 
 
 class Batch(NamedTuple):
-    """Changes that land together or not at all."""
+    """Holds changes that land together or not at all."""
 
     changes: tuple[Change, ...]
     depends_on: tuple[Dependency, ...] = ()
@@ -82,16 +82,16 @@ class Batch(NamedTuple):
 
 
 class Resolve(NamedTuple):
-    """Land a draft in the files as they are now."""
+    """Asks to land a draft in the files as they are now."""
 
     draft: str
     resolutions: Mapping[str, Resolution] = {}
     seen: tuple[str, ...] = ()
-    """Versions from whole reads of the current files, which stand for seeing their clashes."""
+    """Versions from whole reads of the current files stand for having seen their clashes."""
 
 
 class Revert(NamedTuple):
-    """Undo one commit, or what one agent did, and keep everyone's later edits."""
+    """Asks to undo one commit, or what one agent did, and keep everyone's later edits."""
 
     commit: int | None = None
     by: str | None = None
@@ -105,7 +105,7 @@ Request = Batch | Resolve | Revert
 
 @dataclass(slots=True)
 class Written:
-    """What became of one path. Folders have no version."""
+    """Says what became of one path. Folders have no version."""
 
     path: str
     action: str
@@ -113,22 +113,22 @@ class Written:
     number: int | None = None
     merged: bool = False
     diff: str | None = None
-    """The others' changes after a merge; this request's own in a dry run or a revert."""
+    """It shows the others' changes after a merge, and the caller's own in a dry run or a revert."""
     replacements: list[int] | None = None
     moved_from: str | None = None
     partial: bool = False
     """The version allows no whole write."""
     shrank_from: int | None = None
-    """The old size, where a write left little of it, as a model's "rest unchanged" does."""
+    """This is the old size if a write left little of it, as a model's "rest unchanged" does."""
 
 
 @dataclass(slots=True)
 class Committed:
-    """A request's result. A dry run, and a revert with nothing to undo, have no commit."""
+    """Holds a request's result. A dry run, and a revert with nothing to undo, have no commit."""
 
     files: list[Written]
     commit: int | None = None
     replayed: bool = False
     nothing_landed: bool = False
     preview: dict[str, Any] = field(default_factory=dict[str, Any])
-    """For a dry run of a draft: the draft, and the fields of the conflict that it would meet."""
+    """A dry run of a draft gives the draft, and the fields of the conflict that it would meet."""
