@@ -97,9 +97,9 @@ class PostgresBackend:
                 commits.admit(direct, plan)
                 _check_bases(direct, plan)
                 sql = Batched(direct, _inserts_of(plan))
-                self._files.keep_secrets(sql, plan)
+                stored = self._files.keep_secrets(sql, plan)
                 tree.update(sql, plan)
-                commit, time = commits.record(sql, commits.prepare(sql, plan), {}), sql.now()
+                commit, time = commits.record(sql, commits.prepare(sql, stored), {}), sql.now()
                 sql.flush()
                 checkpoint()
         except CommitLost as lost:

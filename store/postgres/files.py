@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ..base.chunks import chunks
 from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import GateError, Raced
 from ..base.paths import is_secret
-from ..base.records import Entry, Plan, State
+from ..base.records import Effect, Entry, Plan, State
 from ..tables import blobs, versions
 from ..tables.blobs import Blobs
 from ..tables.deltas import decompress
@@ -97,8 +98,12 @@ class Files:
                 found[path] = (size, time) if kind == "file" else (0, made)
         return [found.get(path) for path in paths]
 
-    def keep_secrets(self, sql: Sql, plan: Plan) -> None:
-        """Store the bytes that the history will not. A folder's move may change which those are."""
+    def keep_secrets(self, sql: Sql, plan: Plan) -> Plan:
+        """Store the bytes that the history will not, and return the plan to record.
+
+        A file that loses a secret's name in a folder's move gets a text in that plan.
+        """
+        effects: list[Effect] = []
         kept: dict[str, bytes] = {}
         for effect in plan.effects:
             path, source = effect.before.path, effect.source
@@ -110,12 +115,14 @@ class Files:
                 if is_secret(path):
                     kept[path] = data
                 else:
-                    effect.text = blobs.pack(sql, data)
+                    effect = replace(effect, text=blobs.pack(sql, data))
+            effects.append(effect)
         for effect in plan.effects:
             if effect.before.kind == "file" and is_secret(effect.before.path):
                 sql.run("DELETE FROM secret_files WHERE path = ?", [effect.before.path])
         for row in kept.items():
             sql.run("INSERT INTO secret_files VALUES (?,?)", row)
+        return replace(plan, effects=effects)
 
     def remember(self, plan: Plan) -> None:
         """Keep appended and large files of a plan that has landed, for the next call."""

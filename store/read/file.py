@@ -1,4 +1,4 @@
-"""Reads of a file, and the version that each one earns."""
+"""Reads a file, and gives each read the version that it earns."""
 
 from base64 import b64encode
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _IMAGES = {
 
 
 class Selection(NamedTuple):
-    """Which part of a file to read. By default, its first page."""
+    """Says which part of a file to read. The default is its first page."""
 
     offset: int | None = None
     limit: int | None = None
@@ -34,9 +34,9 @@ class Selection(NamedTuple):
     at: int | None = None
     encoding: str | None = None
     images: bool = True
-    """Whether the caller can be sent an image."""
+    """If true, the caller can be sent an image."""
     share: int = PAGE_CHARS
-    """The room for this page, also as JSON, unless `max_chars` asks for another size."""
+    """The page takes this many characters, also as JSON, unless `max_chars` is given."""
 
 
 @dataclass(slots=True)
@@ -44,32 +44,32 @@ class Reading:
     path: str
     size: int
     content: str
-    """Base64 for an image."""
+    """An image comes as base64."""
     complete: bool
     """With this page, the reader has been sent all of the file."""
     version: str | None = None
-    """None for a file that is too large to guard."""
+    """A file that is too large to guard has none."""
     number: int | None = None
     cursor: str | None = None
     lines: tuple[int, int] | None = None
-    """The first and the last on the page, unless the page is the whole file."""
+    """These are the first and the last on the page, unless the page is the whole file."""
     total_lines: int | None = None
     encoding: str | None = None
     mime_type: str | None = None
     newest: int | None = None
-    """The file's number now, where what was read is older."""
+    """This is the file's number now, if what was read is older."""
 
 
 @dataclass(slots=True)
 class Difference:
-    """What has become of a file since a version."""
+    """Says what has become of a file since a version."""
 
     path: str
     changed: bool
     version: str
     number: int
     diff: str | None
-    """None where the older text is not kept, or one of the two is not text."""
+    """This is None where the older text is not kept, or one of the two is not text."""
     complete: bool
     """The new version allows all that the old one did."""
     exists: bool
@@ -77,12 +77,12 @@ class Difference:
 
 
 class _Place(NamedTuple):
-    """What a cursor remembers."""
+    """Holds what a cursor remembers."""
 
     number: int
     offset: int
     line: int
-    """0 where it is not known."""
+    """This is 0 where it is not known."""
     from_start: int
     encoding: str
 
@@ -224,7 +224,7 @@ _recoded: dict[tuple[bytes | None, str | None], State] = {}
 
 
 def _as_utf8(state: State, name: str, encoding: str | None) -> State:
-    """The last one is remembered, so that paging through a file decodes it once."""
+    """Recode a file. The last one is remembered, so that paging decodes it only once."""
     if state.size > MAX_FILE_BYTES:
         raise GateError(
             "too_large", f"{name} is over 64 MB, so it can be read only as UTF-8 or base64."
