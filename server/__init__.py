@@ -1,1 +1,1 @@
-"""How casgate is reached: the command line, MCP on stdio and HTTP, and the web page."""
+"""casgate is reached through this package: by commands, by MCP on stdio and HTTP, and by a page."""

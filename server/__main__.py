@@ -1,4 +1,4 @@
-"""`python -m casgate.server`, for where the `casgate` script is not on the PATH."""
+"""`python -m casgate.server` works where the `casgate` script is not on the PATH."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The MCP server, on the SDK's low-level class, for any transport."""
+"""Builds the MCP server on the SDK's low-level class, for any transport."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,7 @@ from .subscriptions import Subscriptions
 
 Context = ServerRequestContext[Any, Any]
 Identify = Callable[[Context], tuple[Workspace, str | None]]
-"""What a request may reach, and the name of its token."""
+"""This gives what a request may reach, and the name of its token."""
 
 
 class _Server(Server[Any]):
@@ -78,7 +78,7 @@ def _client_name(context: Context) -> str:
 
 
 def tool_result(reply: Reply) -> dict[str, Any]:
-    """As it goes on the wire. The SDK checks it, and a model would only be dumped to this again."""
+    """Return a reply as it goes on the wire, since the SDK would only dump a model to this."""
     content = [{"type": "text", "text": reply.text}]
     if reply.image:
         content.append({"type": "image", "mimeType": reply.image[0], "data": reply.image[1]})

@@ -1,4 +1,4 @@
-"""Files as MCP resources, under `file:` URIs."""
+"""Offers files as MCP resources, under `file:` URIs."""
 
 import mimetypes
 import sys
@@ -69,7 +69,7 @@ class Resources:
 
 
 async def answer(context: Context, job: Callable[[], T]) -> T:
-    """Runs a job of the store's, and turns its refusal into the protocol's."""
+    """Run a job of the store's, and turn its refusal into the protocol's."""
     try:
         return await in_thread("resources", job)
     except GateError as error:

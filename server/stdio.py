@@ -1,4 +1,4 @@
-"""MCP on standard input and output.
+"""Serves MCP on standard input and output.
 
 The SDK's own streams hop to a thread for every read, write and flush, and turn bytes that are not
 UTF-8 into U+FFFD. These keep its handling of messages, and do neither.
@@ -22,7 +22,7 @@ from .tuning import tune_process
 
 _CHUNK = 1 << 20
 _UNREAD_SECONDS = 2
-"""How long a reply waits to be read by a client that has hung up."""
+"""A reply waits this long to be read by a client that has hung up."""
 
 
 async def serve_stdio(server: Server[Any]) -> None:
@@ -100,7 +100,7 @@ class _Lines:
 
 
 class _Output:
-    """Both a stream of messages, and the text file that the SDK writes its own errors to."""
+    """This is a stream of messages, and the text file that the SDK writes its own errors to."""
 
     def __init__(self, fd: int, lines: _Lines) -> None:
         self._fd = fd

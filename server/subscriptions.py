@@ -22,7 +22,7 @@ from .resources import Context, Reach, answer, path_of
 MAX_SUBSCRIPTIONS = 200
 
 _PAUSE_SECONDS = 0.1
-_REST_A_LOOK = 9
+_REST_PER_LOOK = 9
 _LONGEST_REST_SECONDS = 1.0
 _STATE = "casgate.subscriptions"
 
@@ -36,7 +36,7 @@ class Subscriptions:
     async def listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
-        """From 2026-07-28. The acknowledgement leaves out the URIs that are out of reach."""
+        """Subscribe as from protocol 2026-07-28. The answer leaves out the URIs out of reach."""
         workspace = self._reach(context)
         uris = list(dict.fromkeys(params.notifications.resource_subscriptions or ()))
         _check_count(len(uris))
@@ -56,7 +56,7 @@ class Subscriptions:
     async def subscribe(
         self, context: Context, params: types.SubscribeRequestParams
     ) -> types.EmptyResult:
-        """Before 2026-07-28, when a subscription lasted as long as the connection."""
+        """Subscribe as before protocol 2026-07-28, for as long as the connection lasts."""
         workspace, uri = self._reach(context), params.uri
         tracker = await answer(context, lambda: workspace.tracker(path_of(uri)))
         followers = _followers(context)
@@ -95,7 +95,7 @@ class Subscriptions:
             start = anyio.current_time()
             changed = await in_thread("subscriptions", partial(tracker.has_changed, scan))
             end = anyio.current_time()
-            self._rested = end + min(_REST_A_LOOK * (end - start), _LONGEST_REST_SECONDS)
+            self._rested = end + min(_REST_PER_LOOK * (end - start), _LONGEST_REST_SECONDS)
             return changed
 
 
@@ -108,7 +108,7 @@ def _trackers(workspace: Workspace, uris: list[str]) -> dict[str, Tracker]:
 
 
 def _followers(context: Context) -> dict[str, asyncio.Task[None]]:
-    """The connection's tasks, by URI. They end with it."""
+    """Return the connection's tasks, by URI. They end with it."""
     # The SDK offers `state` and `exit_stack` to handlers, but gives them no public way there.
     connection: Connection = context.session._connection  # pyright: ignore[reportPrivateUsage]
     if context.request is not None and connection.session_id is None:

@@ -1,4 +1,4 @@
-"""Settings for a process that does nothing but serve."""
+"""Tunes a process that does nothing but serve."""
 
 import ctypes
 import sys

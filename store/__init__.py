@@ -1,1 +1,1 @@
-"""The rules of the gate, written once. Nothing here knows of MCP."""
+"""This package holds the rules of the gate, written once. Nothing here knows of MCP."""

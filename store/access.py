@@ -1,4 +1,4 @@
-"""What a caller may reach: from the names that it sends to real paths, and back."""
+"""Turns the names that a caller sends into real paths and back, and checks its reach."""
 
 import os
 import posixpath
@@ -26,7 +26,7 @@ class Access:
     roots: tuple[str, ...]
     read_only: bool = False
     excluded: Callable[[str], bool] | None = None
-    """Takes a path relative to a root."""
+    """This says whether `--exclude` hides a path, which is given relative to a root."""
     prefixes: tuple[str, ...] | None = None
     """Where given, only these files and folders are in reach."""
 
@@ -37,7 +37,7 @@ class Access:
         return cls(backend, tuple(roots), read_only, _matcher(excludes) if excludes else None)
 
     def resolve(self, name: str, *, write: bool = False, above: bool = False) -> str:
-        """The real path for a name. With `above`, a folder on the way to a prefix will do."""
+        """Return a name's real path. With `above`, a folder on the way to a prefix will do."""
         named = self._absolute(name)
         path = self.backend.real_path(named)
         if not (self.leads_in(path) if above else self.allows(path)) or (
@@ -51,7 +51,7 @@ class Access:
         return path
 
     def resolve_itself(self, name: str) -> str:
-        """For a move or a delete, where following a link would hit the wrong thing."""
+        """Resolve a name for a move or a delete, and refuse a link instead of following it."""
         path = self.resolve(name, write=True)
         if self.backend.is_link(self._absolute(name).rstrip("/")):
             raise GateError(
@@ -75,13 +75,13 @@ class Access:
         )
 
     def leads_in(self, folder: str) -> bool:
-        """Whether a folder is in reach, or has something in reach below it."""
+        """Say whether a folder is in reach, or has something in reach below it."""
         return self.serves(folder) and (
             self.prefixes is None or any(overlap(folder, prefix) for prefix in self.prefixes)
         )
 
     def serves(self, path: str) -> bool:
-        """Whether the server offers a path at all, whoever asks."""
+        """Say whether the server offers a path at all, whoever asks."""
         return (
             any(within(path, root) for root in self.roots)
             and not _fold(path + "/").startswith(_folded(self.backend.private))
@@ -91,7 +91,7 @@ class Access:
         )
 
     def show(self, path: str) -> str:
-        """The shortest name that leads back to a path."""
+        """Return the shortest name that leads back to a path."""
         root = self.roots[0]
         if not within(path, root):
             return path

@@ -1,4 +1,4 @@
-"""Who gets a claim, and when: all paths or none, first come first served, across processes.
+"""Grants claims across processes: all paths or none, in the order in which they were asked for.
 
 A waiter's rows count only while it keeps prolonging them, so a dead one soon blocks nobody. Rows
 that have stopped counting still mark its place, in case it comes back under the same name.
@@ -38,9 +38,9 @@ class Grant:
     holder: str
     paths: list[str]
     expires: float
-    """When the first of them ends."""
+    """The first of the claims ends at this time."""
     renewed: bool | None
-    """None for a new holder. False where others are waiting, so that the old end stands."""
+    """This is None for a new holder, and False where others wait, so that the old end stands."""
     lapsed: bool
     """The name that was given is a holder's whose claims had ended."""
 
@@ -48,11 +48,11 @@ class Grant:
 class Release(NamedTuple):
     released: list[str]
     held: list[str]
-    """What the holder still has."""
+    """The holder still has these paths."""
 
 
 class _Table:
-    """The claims at one moment."""
+    """Holds the claims as they were at one moment."""
 
     def __init__(self, sql: Sql) -> None:
         self.rows = claims.everything(sql)
@@ -67,14 +67,14 @@ class _Table:
         return row.expires + (0 if row.granted else _PLACE_KEPT_SECONDS) <= self.now
 
     def in_the_way(self, holder: str, paths: Sequence[str], place: float) -> list[Claim]:
-        """What others hold of the paths, then what they asked for before `place`."""
+        """List what others hold of the paths, then what they asked for before `place`."""
         # A waiter has one place for all its paths, so that no two wait for each other.
         places = {row.holder: row.id for row in self.wanted}
         earlier = [row for row in self.wanted if places[row.holder] < place]
         return [row for row in touching(self.held + earlier, paths) if row.holder != holder]
 
     def waits_for(self, first: Sequence[Claim], holder: str) -> bool:
-        """Whether the owners of some claims wait for a holder, directly or through others."""
+        """Say whether the owners of some claims wait for a holder, directly or through others."""
         wants: defaultdict[str, list[Claim]] = defaultdict(list)
         for row in self.wanted:
             wants[row.holder].append(row)
@@ -87,17 +87,17 @@ class _Table:
 
 
 class _Standing(NamedTuple):
-    """Where one request stands in a table."""
+    """Says where one request stands among the claims."""
 
     covered: dict[str, float]
-    """The paths that it holds already, with their ends."""
+    """It holds these paths already, until these times."""
     needed: list[str]
     queued: list[Claim]
     in_the_way: list[Claim]
 
 
 class ClaimRequest:
-    """One request for a claim, from its first attempt until it is granted or given up."""
+    """Follows one request for a claim, from its first attempt until it is granted or given up."""
 
     def __init__(
         self,
@@ -119,13 +119,13 @@ class ClaimRequest:
         self._deadline = time.monotonic() + wait
         self._holder = ""
         self._written: list[str] = []
-        """The paths for which this request has put in rows."""
+        """This request has added rows for these paths."""
         self._obstacles: list[Claim] = []
         # A task that asyncio cancels does not wait for its thread, so the two calls can overlap.
         self._mutex = threading.Lock()
         self._withdrawn = False
         self.patience = 0.0
-        """Seconds after which to attempt again, even if nothing has changed."""
+        """The next attempt is due after this many seconds, even if nothing has changed."""
 
     def attempt(self) -> Grant | None:
         """Take the claim if its turn has come, or else keep a place while the wait lasts."""
@@ -148,7 +148,7 @@ class ClaimRequest:
             return None
 
     def refusal(self) -> GateError:
-        """Why the last attempt failed."""
+        """Return the error that says why the last attempt failed."""
         first = self._obstacles[0]
         error = refusals.claimed(View(self._access), first, None)
         if not first.granted:
@@ -198,7 +198,7 @@ class ClaimRequest:
         return _Standing(covered, needed, queued, self._obstacles)
 
     def _heartbeat_due(self, table: _Table, standing: _Standing) -> bool:
-        """Whether the waiter has to write now. Also works out when to look again."""
+        """Say whether the waiter has to write now, and work out when to look again."""
         left = self._deadline - time.monotonic()
         whole = len(standing.queued) == len(standing.needed)
         lasts = min(row.expires for row in standing.queued) - table.now if whole else 0.0

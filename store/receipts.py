@@ -1,7 +1,7 @@
-"""Promise 2 for the versions that come from a conflict or a merge.
+"""Refuses a rewrite that drops changes which its sender was shown.
 
-Their holder has one text, and was shown a diff from it. A whole write with such a version is taken
-only if it has taken that diff in.
+The holder of a version from a conflict or a merge has one text, and was shown a diff from it. A
+whole write with such a version lands only if it has taken that diff in.
 """
 
 from typing import NamedTuple
@@ -20,12 +20,12 @@ from .view import View
 
 class Verdict(NamedTuple):
     receipt: Receipt
-    """What the new text really started from."""
+    """The new text really started from this."""
     problem: str = ""
 
 
 def base_of(view: View, state: State, receipt: Receipt) -> bytes | None:
-    """The bytes that the holder of a receipt started from, where they are kept."""
+    """Return the bytes that the holder of a receipt started from, where they are kept."""
     data = view.bytes_at(state, receipt.number)
     if receipt.scope != "own" or data is None:
         return data
@@ -57,7 +57,7 @@ def judge(view: View, state: State, receipt: Receipt, new: bytes, encoding: str 
 
 
 def _anchored(view: View, path: str, receipt: Receipt) -> Change | None:
-    """The change that the receipt's draft made to a path. A dependency counts as an idle one."""
+    """Return what the receipt's draft did to a path. A dependency counts as an empty change."""
     if not (found := view.draft(receipt.anchor)):
         return None
     batch = found[1]

@@ -1,4 +1,4 @@
-"""All that one request may know: the files at one moment, and the history, which never changes."""
+"""Gives one request the files as they were at one moment, and their history."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeVar
@@ -47,7 +47,7 @@ class View:
             return self.backend.blobs.text_of(sql, entry)
 
     def bytes_at(self, state: State, number: int) -> bytes | None:
-        """A version's bytes: empty where there was no file, None where they are not kept."""
+        """Return a version's bytes: empty where there was no file, None where they are not kept."""
         if number and number == state.number:
             return state.read(0, state.size)
         entry = self.entry(state, number) if number else None
@@ -59,7 +59,7 @@ class View:
         return self._last_base[1]
 
     def version_at(self, state: State, number: int) -> Entry:
-        """The file's version with a number, under an earlier name too. It may be a removal."""
+        """Find a version by its number, under an earlier name too. It may be a removal."""
         entry = self.entry(state, number)
         if entry is None and number < state.number:
             with self.backend.tables() as sql:
@@ -83,7 +83,7 @@ class View:
         return entry, data
 
     def receipt(self, state: State, version: str) -> Receipt | None:
-        """What a version says, or None if it is not one of this file's."""
+        """Return what a version says, or None if it is not one of this file's."""
         number = number_in(version)
         if not number:
             return None if number is None else Receipt(0, "whole")
@@ -96,7 +96,7 @@ class View:
         return Receipt(number, "whole") if pruned else None
 
     def version(self, state: State, like: Receipt | None = None) -> str:
-        """The current version, which allows what `like` allowed, or else is partial."""
+        """Sign the current version, which allows what `like` allowed, or else is partial."""
         receipt = like._replace(number=state.number) if like else Receipt(state.number, "partial")
         return self.signer.version(state.path, state.digest, receipt)
 
@@ -108,7 +108,7 @@ class View:
         return self._drafts[name]
 
     def whereabouts(self, path: str, number: int) -> str | None:
-        """Where the file that a path held at a number is now, unless gone or out of reach."""
+        """Find where the file that a path held at a number is now, unless gone or out of reach."""
         with self.backend.tables() as sql:
             path, removal = versions.follow(sql, path, number)
         return path if removal is None and self.access.allows(path) else None
@@ -118,7 +118,7 @@ class View:
         return None if now == path else now
 
     def walk(self, folder: str, *, temporary: bool = False) -> Iterator[tuple[str, Child]]:
-        """Everything below a folder, each folder before what is in it."""
+        """Yield everything below a folder, each folder before what is in it."""
         pending = [folder]
         while pending:
             for child in self.backend.children(above := pending.pop()):
@@ -128,7 +128,7 @@ class View:
                         pending.append(path)
 
     def missing(self, state: State) -> GateError:
-        """The error for a path that should be a file, and is not."""
+        """Return the error for a path that should be a file, and is not."""
         name, head = self.access.show(state.path), state.head
         if state.kind == "folder":
             return GateError("invalid_arguments", f"{name} is a folder. Name a file in it.")
@@ -147,7 +147,7 @@ def look(access: Access, query: Callable[[View], T]) -> T:
 
 
 def open_cursor(view: View, cursor: str) -> str:
-    """The position in the history that a cursor stands for."""
+    """Return the position in the history that a cursor stands for."""
     if values := view.signer.open_cursor("history", cursor):
         return values[0]
     raise GateError(

@@ -1,4 +1,4 @@
-"""What a waiter looks at each time that it wakes: a file since a version, or else the history."""
+"""Tells a waiter what has changed: in a file since a version, or in the history since a cursor."""
 
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from .view import View, look
 
 
 class Sighting(NamedTuple):
-    """What has become of a path. One of `difference` and `history` is given."""
+    """Says what has become of a path. One of `difference` and `history` is given."""
 
     changed: bool
     difference: Difference | None = None
@@ -50,13 +50,13 @@ class ChangeWaiter:
         return Sighting(True, history=history)
 
     def start_scan(self) -> Future[bool] | None:
-        """None for a version, since a look at one file sees changes from outside by itself."""
+        """Start a scan for outside changes. A look at one file sees those, and so needs none."""
         if number_in(self.since) is not None:
             return None
         return self._access.backend.start_refresh(self.path, self._access.serves)
 
     def _compare(self, view: View) -> Sighting | None:
-        """None where a folder has come."""
+        """Compare the file with `since`, or return None if the path has become a folder."""
         if _is_folder(view, self.path):
             return None
         difference = reading.changes_since(view, self.path, self.since)

@@ -1,1 +1,1 @@
-"""MCP on Streamable HTTP, behind bearer tokens."""
+"""This package serves MCP on Streamable HTTP, behind bearer tokens."""

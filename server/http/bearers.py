@@ -1,4 +1,4 @@
-"""From a request's Authorization header to its token."""
+"""Finds the token that a request's Authorization header names."""
 
 import asyncio
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from ...store.base.errors import GateError
 from ...store.workspace import ENVIRONMENT_TOKEN, Token, Workspace, token_digest
 from .wire import Refusal
 
-_DIGESTS_A_QUERY = 500
+_DIGESTS_PER_QUERY = 500
 
 
 class Bearers:
@@ -25,7 +25,7 @@ class Bearers:
         self._asking: asyncio.Task[None] | None = None
 
     async def admit(self, headers: Mapping[str, str]) -> tuple[Token, bytes]:
-        """The request's token, and its digest with which to `find` it again."""
+        """Return the request's token, and the digest with which to `find` it again."""
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             challenge = [(b"www-authenticate", b'Bearer realm="casgate"')]
@@ -42,7 +42,7 @@ class Bearers:
         return token, digest
 
     async def find(self, digest: bytes) -> Token | None:
-        """Raises `GateError` where the store cannot say."""
+        """Find a live token by its digest. Raise `GateError` where the store cannot say."""
         if compare_digest(digest, self._from_environment):
             return ENVIRONMENT_TOKEN
         answer: asyncio.Future[Token | None] = asyncio.get_running_loop().create_future()
@@ -60,7 +60,7 @@ class Bearers:
 
     async def _ask(self) -> None:
         while self._asked:
-            digests = list(islice(self._asked, _DIGESTS_A_QUERY))
+            digests = list(islice(self._asked, _DIGESTS_PER_QUERY))
             waiting = [(each, answer) for each in digests for answer in self._asked.pop(each)]
             try:
                 found = await asyncio.to_thread(self._tokens.live, digests)

@@ -1,4 +1,4 @@
-"""Taking in a request's body, with bounded memory."""
+"""Takes in a request's body, with bounded memory."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
@@ -14,7 +14,7 @@ _MB = 1024 * 1024
 MAX_BODY_BYTES = 3 * MAX_FILE_BYTES + 8 * _MB
 """JSON that escapes all but ASCII, as Python's does, makes text up to three times its size."""
 SMALL_BODY_BYTES = 4 * _MB
-"""Enough for any call that carries no file."""
+"""This is enough for any call that carries no file."""
 _LARGE_AT_ONCE = 2
 
 

@@ -1,4 +1,4 @@
-"""MCP itself, stateless, for requests that have been let in."""
+"""Speaks stateless MCP to the requests that have been let in."""
 
 import inspect
 from collections.abc import AsyncGenerator
@@ -74,7 +74,7 @@ class Endpoint:
             await self._plain.handle_request(scope, replay, send)
 
     def _waiting_request(self, body: bytes) -> tuple[Any, str] | None:
-        """The id and the method of a request that may take long."""
+        """Return the id and the method of a request that may take long."""
         try:
             message: Any = from_json(body)
         except ValueError:

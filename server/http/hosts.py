@@ -1,4 +1,4 @@
-"""The Host and Origin checks, which keep web pages from reaching the server by DNS rebinding."""
+"""Checks Host and Origin, so that no web page reaches the server by DNS rebinding."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -11,7 +11,7 @@ _MAX_AUTHORITY_CHARS = 260
 
 
 def name_in(authority: str) -> str | None:
-    """The host of `host[:port]`, or None if it is anything else."""
+    """Return the host of `host[:port]`, or None if it is anything else."""
     found = len(authority) <= _MAX_AUTHORITY_CHARS and _AUTHORITY.fullmatch(authority.lower())
     return (found[1] or found[2]) if found else None
 

@@ -1,4 +1,4 @@
-"""Starting up: what must hold first, the listening socket, and uvicorn with its workers."""
+"""Checks the options, opens the listening socket, and starts uvicorn with its workers."""
 
 import argparse
 import gc

@@ -1,4 +1,4 @@
-"""Logging that can hold no file text and no token."""
+"""Sets up logging that can hold no file text and no token."""
 
 import logging
 import traceback

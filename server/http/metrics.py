@@ -1,4 +1,4 @@
-"""Prometheus metrics. Every label comes from a fixed set: none is a path, an agent or a token."""
+"""Counts for Prometheus. Every label is from a fixed set: none is a path, an agent or a token."""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""uvicorn's fast HTTP parser, with the bound on headers that only its slow one has."""
+"""Gives uvicorn's fast HTTP parser the bound on headers that only its slow one has."""
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -7,7 +7,7 @@ _MAX_HEAD_BYTES = 64 * 1024
 
 class BoundedProtocol(HttpToolsProtocol):
     _pending = 0
-    """Bytes that have come since the parser last handed anything on."""
+    """This many bytes have come since the parser last handed anything on."""
 
     def data_received(self, data: bytes) -> None:
         self._pending += len(data)

@@ -1,4 +1,4 @@
-"""What a worker process needs to know. It travels by pipe, never on a command line."""
+"""Holds what a worker process needs to know. It travels by pipe, never on a command line."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,6 +11,6 @@ class Settings:
     open_workspace: Callable[[], Workspace] = field(repr=False)
     core: bool
     hosts: frozenset[str]
-    """The names under which the server is reached, beside loopback and its own address."""
+    """The server is reached under these names, beside loopback and its own address."""
     token_digest: bytes | None = field(repr=False)
-    """Of $CASGATE_TOKEN."""
+    """This is the digest of $CASGATE_TOKEN."""

@@ -1,4 +1,4 @@
-"""Requests that may sit idle for long, which a revocation or a shutdown must cut short."""
+"""Cuts idle requests short when their token is revoked or the server shuts down."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

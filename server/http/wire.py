@@ -1,4 +1,4 @@
-"""Plain HTTP answers, and the refusal that becomes one."""
+"""Sends plain HTTP answers and refusals."""
 
 import json
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Refusal(Exception):
         self.headers = headers
 
     async def send(self, send: Send) -> None:
-        """As a JSON-RPC error, whose message MCP clients pass on."""
+        """Send it as a JSON-RPC error, whose message MCP clients pass on."""
         error = {"code": _INVALID_REQUEST, "message": str(self)}
         body = json.dumps({"jsonrpc": "2.0", "id": None, "error": error}).encode()
         await respond(send, self.status, body, JSON, self.headers)

@@ -1,4 +1,4 @@
-"""One worker process's ASGI application: its life, its routes, and the order of its checks."""
+"""Runs one worker process's ASGI application, with its routes and the order of its checks."""
 
 import asyncio
 import gc

@@ -1,1 +1,1 @@
-"""The live web page."""
+"""This package serves the live web page."""

@@ -1,4 +1,4 @@
-"""The page's routes: its static files, and the questions in `answers`."""
+"""Routes the page's requests to its static files and to `answers`."""
 
 import json
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg"
 
 
 def build_app(workspace: Workspace, actor: Actor) -> Starlette:
-    """It checks nobody: put a `Guard` in front."""
+    """Build the application. It checks nobody, so put a `Guard` in front."""
 
     def overview(query: QueryParams) -> answers.Json:
         by = query.get("by")

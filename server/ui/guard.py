@@ -1,4 +1,4 @@
-"""Who may use the page: one link a browser, and then a session that only the page can send.
+"""Lets a browser in by a one-time link, and from then on by a session that only the page holds.
 
 The session is no cookie, since a browser sends cookies to every port of a host. It lives in the
 page's own storage, which is kept apart by port, and goes in a header that other sites cannot set.
@@ -49,7 +49,7 @@ class Guard:
         await (self._answer(scope) or self._app)(scope, receive, send_with_headers)
 
     def _answer(self, scope: Scope) -> Response | None:
-        """None lets the request through."""
+        """Return the guard's own answer, or None to let the request through."""
         headers = Headers(scope=scope)
         host = headers.get("host", "")
         if host not in self._hosts or headers.get("origin") not in (None, f"http://{host}"):

@@ -1,1 +1,1 @@
-"""What has happened to the files, for models and for people."""
+"""This package reports what has happened to the files, for models and for people."""

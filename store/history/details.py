@@ -1,4 +1,4 @@
-"""What a person looks over: diffs of any size, waiting drafts, claims and undone work, as JSON."""
+"""Describes diffs of any size, waiting drafts, claims and undone work for a person, as JSON."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,7 @@ _DRAFT_CONTEXT = 5
 
 
 def check_known(access: Access, path: str) -> None:
-    """A mistyped path must not pass for one where nothing has happened."""
+    """Refuse a mistyped path, which must not pass for one where nothing has happened."""
     if access.backend.details([path])[0] is None:
         below, bounds = inside("path", path)
         with access.backend.tables() as sql:
@@ -39,7 +39,7 @@ def check_known(access: Access, path: str) -> None:
 
 
 def version_at(view: View, path: str, number: int | None) -> Entry:
-    """By default the newest. It may be a removal, or lie under an earlier name."""
+    """Find a version, by default the newest. It may be a removal, or lie under an earlier name."""
     state = view.state(path, lazy=True)
     if not state.head or state.kind == "folder":
         raise view.missing(state)
@@ -47,9 +47,9 @@ def version_at(view: View, path: str, number: int | None) -> Entry:
 
 
 def compare(
-    view: View, old: Entry | None, new: Entry, room: int, encoding: str | None = None
+    view: View, old: Entry | None, new: Entry, max_chars: int, encoding: str | None = None
 ) -> dict[str, Any]:
-    """Where there can be no `diff`, `reason` says why."""
+    """Diff two versions. Where there can be no `diff`, `reason` says why."""
     show = view.access.show
     hidden = not view.access.allows(old.path) if old else new.number > 1
     fields: dict[str, Any] = {
@@ -69,13 +69,13 @@ def compare(
     before, after = (as_text(data, encoding) for data in sides)
     if before is None or after is None:
         return fields | {"reason": f"It is not {encoding or 'UTF-8'} text."}
-    return fields | {"diff": show_diff(before, after, room, context=3).text}
+    return fields | {"diff": show_diff(before, after, max_chars, context=3).text}
 
 
 def commit_diffs(
-    view: View, commit: int, room: int, place: str | None = None
+    view: View, commit: int, max_chars: int, place: str | None = None
 ) -> list[dict[str, Any]]:
-    """Each file that a commit changed, while there is room. A move counts once."""
+    """Diff each file that a commit changed, up to `max_chars` in all. A move counts once."""
     with view.backend.tables() as sql:
         entries = versions.select(sql, "v.commit_id = ? ORDER BY v.id", [commit])
     entries = [each for each in entries if view.access.allows(each.path.rstrip("/"))]
@@ -84,9 +84,9 @@ def commit_diffs(
         raise GateError("not_found", f"There is no commit {commit} here.")
     files: list[dict[str, Any]] = []
     for entry in entries:
-        if entry.number and (entry.digest or not entry.other) and room > 0:
-            files.append(compare(view, version_before(view, entry), entry, max(room, 200)))
-            room -= 100 + len(files[-1]["diff"] or "")
+        if entry.number and (entry.digest or not entry.other) and max_chars > 0:
+            files.append(compare(view, version_before(view, entry), entry, max(max_chars, 200)))
+            max_chars -= 100 + len(files[-1]["diff"] or "")
     return files
 
 
@@ -99,7 +99,7 @@ def waiting_drafts(view: View, places: Sequence[str], limit: int) -> list[dict[s
 
 
 def landings(sql: Sql, names: Sequence[str]) -> dict[str, int | None]:
-    """For those of the drafts that are still kept, the commit that settled each, if any."""
+    """Map each of the drafts that is still kept to the commit that settled it, if any."""
     query = f"SELECT id, COALESCE(landed, superseded) FROM drafts WHERE id IN ({marks(names)})"
     return dict(sql.rows(query, names)) if names else {}
 
@@ -115,7 +115,7 @@ def live_claims(view: View, places: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def undone_work(view: View, place: str) -> list[dict[str, Any]]:
-    """Of the latest versions, those that undid another agent's change."""
+    """List those of the latest versions that undid another agent's change."""
     try:
         listed = list_history(view, place, Query(_VERSIONS_SEARCHED)).versions
     except GateError as error:
@@ -125,17 +125,17 @@ def undone_work(view: View, place: str) -> list[dict[str, Any]]:
     return [version_fields(each, view.access.show) for each in listed if each.undid]
 
 
-def draft_details(view: View, name: str, room: int) -> dict[str, Any]:
-    """A draft. Each change has a diff from what its writer had read, and one from the file now."""
+def draft_details(view: View, name: str, max_chars: int) -> dict[str, Any]:
+    """Describe a draft, with diffs from what its writer had read and from the file as it is."""
     found = view.draft(name) if name.isprintable() else None
     if not found or not all(map(view.access.allows, found[0].paths)):
         raise GateError("not_found", f"There is no draft {name[:40]!r} here. Drafts last 30 days.")
     draft, batch = found
-    changes = [_change(view, each, room // len(batch.changes)) for each in batch.changes]
+    changes = [_change(view, each, max_chars // len(batch.changes)) for each in batch.changes]
     return draft_fields(draft, view.access.show) | {"landed": draft.landed, "changes": changes}
 
 
-def _change(view: View, change: Change, room: int) -> dict[str, Any]:
+def _change(view: View, change: Change, max_chars: int) -> dict[str, Any]:
     state = view.state(change.path)
     receipt = view.receipt(state, change.expected_version or "")
     # It would land in the file that it was written for, and not in one that has taken its path.
@@ -149,7 +149,7 @@ def _change(view: View, change: Change, room: int) -> dict[str, Any]:
     )
     beside = None
     if current is not None and yours is not None:
-        beside = show_diff(current, yours, room, context=_DRAFT_CONTEXT).text
+        beside = show_diff(current, yours, max_chars, context=_DRAFT_CONTEXT).text
     if yours is None and change.edits and not is_secret(change.path):
         # Its edits do not apply to any text at hand, so they are shown by themselves.
         old = "\n…\n".join(edit.old_text for edit in change.edits)
@@ -162,7 +162,7 @@ def _change(view: View, change: Change, room: int) -> dict[str, Any]:
         "base_number": receipt.number if receipt else None,
         "moved_to": moved_to and show(moved_to),
         "current_number": target.number or None,
-        "diff": None if yours is None else show_diff(old or "", yours, room, context=3).text,
+        "diff": None if yours is None else show_diff(old or "", yours, max_chars, context=3).text,
         "diff_from_current": beside,
     }
 

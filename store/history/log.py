@@ -21,7 +21,7 @@ from .overwritten import Loss, LossFinder
 _DEFAULT_LIMIT = 20
 _DEFAULT_LIMIT_SINCE = 100
 _DRAFTS_LISTED = 20
-_CHARS_A_VERSION = 170
+_CHARS_PER_VERSION = 170
 _LEAST_DIFF = 200
 _DIFFED_BYTES = 256 * 1024 * 1024
 _STRETCH = 2000
@@ -33,14 +33,14 @@ _Condition = tuple[str, list[Any]]
 class Query(NamedTuple):
     limit: int | None = None
     before: int | None = None
-    """For a file, a number. For a folder, what an earlier listing gave."""
+    """For a file this is a number, and for a folder it is what an earlier listing gave."""
     since: str | None = None
     agent: str | None = None
     diff: bool = False
     flags: bool = True
-    """Whether to look for changes that were undone, which takes reading their texts."""
+    """This asks for changes that were undone to be flagged, which takes reading their texts."""
     scan: bool = True
-    """Whether to look for changes from outside first."""
+    """This asks for a scan for changes from outside first."""
 
 
 @dataclass(slots=True)
@@ -57,7 +57,7 @@ class History:
     conflicts: list[Draft]
     cursor: str
     before: int | None
-    """Where there are older versions, the `before` that lists them."""
+    """Where there are older versions, this is the `before` that lists them."""
     partial: bool = False
     """Some files have yet to be looked at for changes from outside."""
 
@@ -85,17 +85,17 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     else:
         found = _of_folders(view, places, query, period, min(limit + 1, 1000))
     entries: list[Entry] = []
-    room = PAGE_CHARS - sum(_CHARS_A_VERSION + len(each.paths[0]) for each in conflicts)
+    max_chars = PAGE_CHARS - sum(_CHARS_PER_VERSION + len(each.paths[0]) for each in conflicts)
     more = False
     for entry in found:
-        cost = _CHARS_A_VERSION + len(
+        cost = _CHARS_PER_VERSION + len(
             entry.path + entry.agent + (entry.note or "") + (entry.other or "")
         )
-        crowded = not query.limit and room - cost < (PAGE_CHARS // 2 if query.diff else 0)
+        crowded = not query.limit and max_chars - cost < (PAGE_CHARS // 2 if query.diff else 0)
         if more := bool(entries) and (len(entries) == limit or crowded):
             break
         entries.append(entry)
-        room -= cost
+        max_chars -= cost
     if (
         state
         and state.kind == "absent"
@@ -113,7 +113,7 @@ def list_history(view: View, path: str | None, query: Query) -> History:
         for entry in entries
     ]
     if query.diff:
-        _add_diffs(view, listed, max(room, PAGE_CHARS // 2))
+        _add_diffs(view, listed, max(max_chars, PAGE_CHARS // 2))
     before = (entries[-1].number if is_file else entries[-1].id) if more else None
     # A listing checks only its own path, so its cursor knows nothing of new files around that.
     reach = len(path or "") if is_file or path not in access.roots else 0
@@ -127,8 +127,8 @@ def version_before(view: View, entry: Entry) -> Entry | None:
         return versions.previous(sql, entry)
 
 
-def version_diff(view: View, entry: Entry, room: int) -> str | None:
-    """What a version changed. None where either text is not kept, or is not text."""
+def version_diff(view: View, entry: Entry, max_chars: int) -> str | None:
+    """Return what a version changed, or None where either side is not kept or is not text."""
     if not entry.number or entry.action == SEEN or (entry.other and not entry.digest):
         return None
     previous = version_before(view, entry)
@@ -137,11 +137,11 @@ def version_diff(view: View, entry: Entry, room: int) -> str | None:
     old, new = (
         as_text(view.text_of(each)) if each and each.digest else "" for each in (previous, entry)
     )
-    return None if old is None or new is None else show_diff(old, new, room).text
+    return None if old is None or new is None else show_diff(old, new, max_chars).text
 
 
 def version_fields(listed: Listed, show: Callable[[str], str]) -> dict[str, Any]:
-    """A version as JSON, the same for tools, commands and the page."""
+    """Return a version as JSON, which is the same for tools, commands and the page."""
     entry = listed.entry
     optional = {
         "moved_from" if entry.digest else "moved_to": entry.other and show(entry.other),
@@ -192,7 +192,7 @@ def _of_file(view: View, path: str, query: Query, period: _Condition | None) -> 
 def _of_folders(
     view: View, folders: Sequence[str], query: Query, period: _Condition, batch: int
 ) -> Iterator[Entry]:
-    """Newest first, at a cost that does not grow with the history.
+    """Yield the versions newest first, at a cost that does not grow with the history.
 
     A busy folder's versions are among the store's newest, so those are scanned first. A quiet
     one's may lie anywhere, and are found from its files' heads.
@@ -219,7 +219,7 @@ def _of_folders(
 
 
 def _file_by_file(view: View, folders: Sequence[str], wanted: list[_Condition]) -> Iterator[Entry]:
-    """Merges the files' histories, and opens each only once its head's turn has come."""
+    """Merge the files' histories, and open each only once its head's turn has come."""
     below, bounds = _below("h.path", folders)
     with view.backend.tables() as sql:
         unopened = sql.rows(
@@ -267,13 +267,13 @@ def _below(column: str, folders: Sequence[str]) -> _Condition:
     return " OR ".join(each for each, _ in ranges), [bound for _, pair in ranges for bound in pair]
 
 
-def _add_diffs(view: View, listed: list[Listed], room: int) -> None:
+def _add_diffs(view: View, listed: list[Listed], max_chars: int) -> None:
     budget = _DIFFED_BYTES
     for index, each in enumerate(listed):
-        if room >= _LEAST_DIFF and budget > 0:
-            fair = max(_LEAST_DIFF, room // min(4, len(listed) - index))
+        if max_chars >= _LEAST_DIFF and budget > 0:
+            fair = max(_LEAST_DIFF, max_chars // min(4, len(listed) - index))
             each.diff = version_diff(view, each.entry, fair * 9 // 10)
-            room -= len(each.diff or "") * 10 // 9
+            max_chars -= len(each.diff or "") * 10 // 9
             budget -= each.entry.size
 
 

@@ -16,7 +16,7 @@ _MOST_REMEMBERED = 10_000
 
 
 class Loss(NamedTuple):
-    """The change that was undone."""
+    """Names a change that was undone."""
 
     agent: str
     number: int
@@ -64,7 +64,7 @@ class LossFinder:
         return losses
 
     def _undoes(self, before: Entry | None, after: Entry, previous: Entry, entry: Entry) -> bool:
-        """Whether the change from `before` to `after` stood in `previous`, but not in `entry`."""
+        """Say whether the change from `before` to `after` stood in `previous`, but not `entry`."""
         old = before.digest if before else None
         if old in (after.digest, previous.digest) or entry.digest in (
             after.digest,

@@ -1,4 +1,4 @@
-"""The questions about the past that tools, commands and the page can ask."""
+"""Answers the questions that tools, commands and the page ask about the past."""
 
 from collections.abc import Sequence
 from itertools import islice

@@ -1,4 +1,4 @@
-"""What conflicts cost in a folder: in all, over time, by agent and by file."""
+"""Works out what conflicts cost in a folder: in all, over time, by agent and by file."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from ..tables.sql import Sql, inside, marks
 from ..tables.tallies import BY_AGENT, CONTESTED, Counts, Key, starts, total
 
 PERIODS = {"minute": 60, "hour": 3600, "day": 86400}
-CHARS_A_TOKEN = 4
+CHARS_PER_TOKEN = 4
 
 _MOST_UNSUMMED = 4 * tallies.BATCH
 _CATCH_UP = 20_000
@@ -27,7 +27,7 @@ _LEAST_CONFLICTS = 3
 
 
 def statistics(access: Access, places: Sequence[str], by: str | None = None) -> dict[str, Any]:
-    """The figures as JSON. `by` is the chart's period; by default the shortest that says enough."""
+    """Return the figures. `by` is the chart's period, by default the shortest that says enough."""
     backend = access.backend
 
     def attempt() -> dict[str, Any]:
@@ -52,7 +52,7 @@ def statistics(access: Access, places: Sequence[str], by: str | None = None) -> 
 
 @dataclass(slots=True)
 class _Sums:
-    """The stored sums, with those of the rows that they do not hold yet."""
+    """Holds the stored sums, and those of the rows that they do not hold yet."""
 
     sql: Sql
     recent: dict[Key, Counts]
@@ -83,7 +83,7 @@ class _Sums:
         return found
 
     def contested(self, period: int, times: Sequence[int], places: Sequence[str]) -> list[str]:
-        """The files with the most conflicts in those periods."""
+        """List the files with the most conflicts in those periods."""
         found = Counter[str]()
         for place in places:
             for condition, params in (("place = ?", [place]), inside("place", place)):
@@ -127,7 +127,7 @@ def _report(access: Access, sums: _Sums, places: Sequence[str], by: str | None) 
     return _figures(overall) | {
         "outside_changes": overall.outside,
         "other_refusals": overall.refused,
-        "tokens_note": f"estimated from size, at {CHARS_A_TOKEN} characters a token",
+        "tokens_note": f"estimated from size, at {CHARS_PER_TOKEN} characters a token",
         "period": name,
         "over_time": [
             {"time": iso_time(start), "writes": c.writes, "conflicts": c.conflicts}
@@ -169,8 +169,8 @@ def _figures(counts: Counts) -> dict[str, Any]:
         "conflict_rate": _rate(counts),
         "merges": counts.merges,
         "resolved": counts.resolved,
-        "estimated_tokens_wasted": counts.wasted // CHARS_A_TOKEN,
-        "estimated_tokens_saved": counts.saved // CHARS_A_TOKEN,
+        "estimated_tokens_wasted": counts.wasted // CHARS_PER_TOKEN,
+        "estimated_tokens_saved": counts.saved // CHARS_PER_TOKEN,
     }
 
 

@@ -1,4 +1,4 @@
-"""Commits and conflicts in the order in which they happened, as the page shows them."""
+"""Lists commits and conflicts in the order in which they happened, as the page shows them."""
 
 from itertools import groupby
 from typing import Any
