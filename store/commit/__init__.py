@@ -1,1 +1,1 @@
-"""The one path that every change takes, from a request to a result or a refusal."""
+"""Every change takes this one path, from a request to a result or a refusal."""

@@ -1,4 +1,4 @@
-"""How a clash is shown, and which resolutions of it can be trusted.
+"""Shows clashes, and decides which resolutions of them can be trusted.
 
 A clash's name ends in a signature over its texts, and over whether the other side's text was shown
 whole. So a resolution proves what its sender saw, and the server need remember nothing.
@@ -17,11 +17,11 @@ _MARGIN = 60
 _WORTH_HIDING = 200
 _OVERHEAD = 140
 _PREFIX_CHARS = 100
-_LEAST_ROOM = 250
+_LEAST_CHARS = 250
 
 
 class Dispute(NamedTuple):
-    """A clash in a file."""
+    """Ties a clash to its file."""
 
     path: str
     clash: Clash
@@ -31,8 +31,8 @@ class Dispute(NamedTuple):
     """Its texts only describe the two sides."""
 
 
-def show(signer: Signer, dispute: Dispute, room: int, prefix: str = "") -> dict[str, Any]:
-    """One clash in about `room` characters. The other side's text has the first call on them."""
+def show(signer: Signer, dispute: Dispute, max_chars: int, prefix: str = "") -> dict[str, Any]:
+    """Show a clash in about `max_chars` characters, of which the other side's text gets most."""
     clash = dispute.clash
     start, end = _window(clash)
     base, current, yours = (
@@ -41,10 +41,12 @@ def show(signer: Signer, dispute: Dispute, room: int, prefix: str = "") -> dict[
     )
     base = "" if base == current else base
     least = min(len(base), 80) + min(len(yours), 80)
-    cut = len(current) > room - least
-    current = _shorten(current, room // 3) if cut else current
-    yours = _shorten(yours, room - len(current) - min(len(base), (room - len(current)) // 2))
-    base = _shorten(base, room - len(current) - len(yours))
+    cut = len(current) > max_chars - least
+    current = _shorten(current, max_chars // 3) if cut else current
+    yours = _shorten(
+        yours, max_chars - len(current) - min(len(base), (max_chars - len(current)) // 2)
+    )
+    base = _shorten(base, max_chars - len(current) - len(yours))
     cut = cut or dispute.hidden
     name = f"{prefix[-_PREFIX_CHARS:]}{clash.name}#{_tag(signer, dispute, cut)}"
     shown: dict[str, Any] = {"clash": name, "base": base, "current": current, "yours": yours}
@@ -54,23 +56,27 @@ def show(signer: Signer, dispute: Dispute, room: int, prefix: str = "") -> dict[
 
 
 def show_all(
-    signer: Signer, disputes: Iterable[tuple[str, Dispute]], room: int
+    signer: Signer, disputes: Iterable[tuple[str, Dispute]], max_chars: int
 ) -> list[dict[str, Any]]:
-    """As many as fit, each with a prefix for its name. The rest are left for a later call."""
+    """Show as many clashes as fit, each with a prefix for its name. The rest have to wait."""
     shown: list[dict[str, Any]] = []
     for prefix, dispute in disputes:
-        each = show(signer, dispute, max(room - _OVERHEAD - 2 * _PREFIX_CHARS, _LEAST_ROOM), prefix)
+        each = show(
+            signer, dispute, max(max_chars - _OVERHEAD - 2 * _PREFIX_CHARS, _LEAST_CHARS), prefix
+        )
         # One that is cut only because it came late is better shown whole, next time.
-        if shown and (room < _LEAST_ROOM or ("cut" in each and not dispute.hidden)):
+        if shown and (max_chars < _LEAST_CHARS or ("cut" in each and not dispute.hidden)):
             break
         shown.append(each)
         texts = (each[key] for key in ("clash", "base", "current", "yours"))
-        room -= sum(map(len, texts)) + _OVERHEAD // (1 if "same" in each or "added" in each else 3)
+        max_chars -= sum(map(len, texts)) + _OVERHEAD // (
+            1 if "same" in each or "added" in each else 3
+        )
     return shown
 
 
 class Resolutions:
-    """The caller's resolutions, handed out to the clashes that they were really made for."""
+    """Hands the caller's resolutions to the clashes that they were really made for."""
 
     def __init__(self, signer: Signer, resolutions: Mapping[str, Resolution]) -> None:
         self._signer = signer
@@ -80,7 +86,7 @@ class Resolutions:
         self.accepted = 0
 
     def take(self, dispute: Dispute, prefix: str, *, seen: bool) -> Resolution | None:
-        """`seen` says that the caller has read all of the file as it is now."""
+        """Return a clash's resolution. `seen` says that the caller has read the current file."""
         if not self._resolutions:
             return None
         clash = dispute.clash
@@ -110,7 +116,7 @@ class Resolutions:
         return Resolution(text=text)
 
     def has_outdated(self) -> bool:
-        """Whether a resolution is for a clash that has changed or gone. Raises for a wrong name."""
+        """Say whether a resolution's clash has changed or gone. Raise for a wrong name."""
         for name in self._unused:
             if "#" not in name:
                 raise GateError(
@@ -121,7 +127,7 @@ class Resolutions:
         return bool(self._unused)
 
     def remarks(self) -> str:
-        """What became of the resolutions, for a call that did not land all the same."""
+        """Say what became of the resolutions, for a call that still did not land."""
         ignored = len(self._resolutions) - len(self._unused) - self.accepted
         remarks: list[str] = []
         if self._unused:
@@ -138,7 +144,7 @@ def unworkable(detail: str) -> GateError:
 
 
 def _window(clash: Clash) -> tuple[int, int]:
-    """How many characters at the start and the end are the same on all sides, and not shown."""
+    """Count the characters at the start and the end that all sides share, and are not shown."""
     base = clash.base
     if len(base) < _WORTH_HIDING:
         return 0, 0
@@ -154,5 +160,5 @@ def _tag(signer: Signer, dispute: Dispute, cut: bool) -> str:
     return signer.tag("clash", dispute.path, cut, *map(len, texts), *texts, length=5)
 
 
-def _shorten(text: str, room: int) -> str:
-    return text if len(text) <= room else text[: max(0, room - 6)] + "…[cut]"
+def _shorten(text: str, max_chars: int) -> str:
+    return text if len(text) <= max_chars else text[: max(0, max_chars - 6)] + "…[cut]"

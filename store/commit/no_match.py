@@ -85,7 +85,7 @@ def _nearest(lines: list[str], old_text: str) -> tuple[int, str] | None:
 
 
 def _around(lines: list[str], old_text: str) -> str:
-    """The lines or, if they are very long, the part where the passage most likely was."""
+    """Join the lines. If they are very long, keep the part where the passage most likely was."""
     text = "".join(lines)
     if len(text) <= _SHOWN_CHARS:
         return text

@@ -1,4 +1,4 @@
-"""Decides a batch of changes against a view. It changes nothing, and takes no lock."""
+"""Decides a batch of changes from the files given. It changes nothing, and takes no lock."""
 
 from .. import receipts
 from ..base.errors import Code, GateError
@@ -6,7 +6,7 @@ from ..base.limits import DIFF_CHARS
 from ..base.paths import is_secret, overlap
 from ..base.records import Actor, State
 from ..base.requests import Batch, Change, Dependency, Resolve
-from ..base.signing import PARTIAL, WHOLE, Receipt
+from ..base.signing import PARTIAL, WHOLE, Receipt, number_in
 from ..text import content
 from ..text.diff import show_diff
 from ..text.edits import NoMatch
@@ -16,6 +16,14 @@ from .clashes import Resolutions
 from .no_match import explain_no_match
 from .staging import StagedFile, Staging
 from .stale import Reconciler, Stale
+
+
+def files_named_by(batch: Batch) -> tuple[list[str], list[str]]:
+    """Return a batch's paths, and those of them that are only appended to and need not be read."""
+    read = {p for c in batch.changes if c.action != "append" for p in (c.path, c.destination)}
+    read |= {each.path for each in batch.depends_on}
+    paths = batch.paths()
+    return paths, [path for path in paths if path not in read]
 
 
 class Planner:
@@ -41,38 +49,41 @@ class Planner:
         self._several = len(batch.paths()) > 1
 
     def run(self) -> None:
-        changes = self._batch.changes
-        eager = {path for c in changes if c.action != "append" for path in (c.path, c.destination)}
-        eager |= {each.path for each in self._batch.depends_on}
-        paths = self._batch.paths()
-        self._view.load(paths, [path for path in paths if path not in eager])
-        for index, change in enumerate(changes):
+        if self._several:
+            self._ask_for_moved_files()
+        for index, change in enumerate(self._batch.changes):
             if change.action == "write":
                 self._write(change, index)
             else:
                 getattr(self, f"_{change.action}")(change)
-        for copy, stale in self._stale.items():
-            self._reconcile(copy, stale)
+        for staged, stale in self._stale.items():
+            self._reconcile(staged, stale)
         for dependency in self._batch.depends_on:
             self._depend(dependency)
         self.outdated = self.resolutions.has_outdated()
         if self.outdated and not self.refused:
             self.refused += self._stale.values()
         if self.refused:
-            for copy in self._stale:
-                copy.data = None  # It will not land, and the refusal's diff needs the memory.
+            for staged in self._stale:
+                staged.data = None  # It will not land, and the refusal's diff needs the memory.
 
     def kept(self) -> Batch:
-        """The request as a draft, each write with the version that it really started from."""
+        """Return the request for a draft, each write with the version it really started from."""
         return self._batch._replace(changes=tuple(self._changes))
 
+    def _ask_for_moved_files(self) -> None:
+        view = self._view
+        numbers = {c.path: number_in(c.expected_version or "") for c in self._batch.changes}
+        stale = [(p, n) for p, n in numbers.items() if n and n != view.state(p).number]
+        view.load([target for each in stale if (target := view.moved_to(*each))])
+
     def _write(self, change: Change, index: int) -> None:
-        view, copy = self._view, self.staging.copy(change.path)
-        state, name = copy.state, view.access.show(change.path)
+        view, staged = self._view, self.staging.file(change.path)
+        state, name = staged.state, view.access.show(change.path)
         receipt = view.receipt(state, change.expected_version or "")
-        fresh = receipt is not None and self._is_current(receipt, copy)
-        base = copy.read() if fresh or not receipt else receipts.base_of(view, state, receipt)
-        data = content.written(change, (copy.read() if base is None else base) or b"", name)
+        fresh = receipt is not None and self._is_current(receipt, staged)
+        base = staged.read() if fresh or not receipt else receipts.base_of(view, state, receipt)
+        data = content.written(change, (staged.read() if base is None else base) or b"", name)
         problem = ""
         if receipt and receipt.scope in ("conflict", "merged"):
             anchor = receipt.anchor if receipt.scope == "conflict" else None
@@ -82,35 +93,35 @@ class Planner:
             self._changes[index] = change._replace(expected_version=version)
             self.staging.plan.supersedes += [anchor] if anchor else []
         if receipt is None:
-            self._flag(copy, change, "invalid_version", None)
-        elif receipt.scope == "partial" and not (fresh and not copy.exists):
+            self._flag(staged, change, "invalid_version", None)
+        elif receipt.scope == "partial" and not (fresh and not staged.exists):
             sizes = f"Your text has {len(data):,} bytes, and the file {state.size:,}."
-            self._flag(copy, change, "partial_read", None).reason = sizes
+            self._flag(staged, change, "partial_read", None).reason = sizes
         elif problem or not fresh:
-            copy = self._follow(copy, receipt)
+            staged = self._follow(staged, receipt)
             stale = self._flag(
-                copy, change, "stale_content" if problem else "conflict", receipt, state
+                staged, change, "stale_content" if problem else "conflict", receipt, state
             )
             stale.reason = problem or stale.reason
             stale.rebased = stale.base is not None
-        copy.put(data)
-        copy.known = WHOLE
-        copy.actions.append("write")
+        staged.put(data)
+        staged.known = WHOLE
+        staged.actions.append("write")
 
     def _edit(self, change: Change) -> None:
-        copy, stale = self._guard(change, follow=True)
-        name = self._view.access.show(copy.path)
-        starts = [copy.read()]
-        if stale and stale.base is not None and stale.earlier == len(copy.actions):
+        staged, stale = self._guard(change, follow=True)
+        name = self._view.access.show(staged.path)
+        starts = [staged.read()]
+        if stale and stale.base is not None and stale.earlier == len(staged.actions):
             starts.insert(0, stale.base)
         failure: GateError | None = None
         for start in starts:
             try:
                 if start is None:
-                    raise self._view.missing(self._view.state(copy.path))
+                    raise self._view.missing(self._view.state(staged.path))
                 data, counts = content.edited(change, start, name)
             except NoMatch as miss:
-                failure = explain_no_match(self._view, copy.state, start or b"", change, miss)
+                failure = explain_no_match(self._view, staged.state, start or b"", change, miss)
             except GateError as error:
                 failure = failure or error
             else:
@@ -120,26 +131,26 @@ class Planner:
                         stale.reason += (
                             " Their change adds matches that your replace_all would miss."
                         )
-                copy.put(data)
-                copy.replacements = (copy.replacements or []) + counts
-                copy.actions.append("edit")
+                staged.put(data)
+                staged.replacements = (staged.replacements or []) + counts
+                staged.actions.append("edit")
                 return
         assert failure
-        if not stale or (stale.base is not None and copy.exists):
+        if not stale or (stale.base is not None and staged.exists):
             raise failure
         stale.stuck = True
 
     def _append(self, change: Change) -> None:
-        copy, _ = self._guard(change, follow=True)
-        start, end = copy.ends(content.APPEND_CONTEXT)
-        copy.append(content.appended(change, start, end, self._view.access.show(copy.path)))
-        copy.actions.append("append")
+        staged, _ = self._guard(change, follow=True)
+        start, end = staged.ends(content.APPEND_CONTEXT)
+        staged.append(content.appended(change, start, end, self._view.access.show(staged.path)))
+        staged.actions.append("append")
 
     def _restore(self, change: Change) -> None:
-        copy, stale = self._guard(change)
-        copy.put(self._view.past(copy.state, change.number or 0)[1])
-        copy.known = PARTIAL
-        copy.actions.append("restore")
+        staged, stale = self._guard(change)
+        staged.put(self._view.past(staged.state, change.number or 0)[1])
+        staged.known = PARTIAL
+        staged.actions.append("restore")
         if stale:
             stale.rebased = stale.base is not None
 
@@ -150,30 +161,30 @@ class Planner:
         if self._view.state(change.path).kind == "folder":
             self.staging.remove_folder(change.path)
             return
-        copy, stale = self._guard(change)
-        if not copy.exists and (not stale or not copy.state.head):
-            raise self._view.missing(copy.state)
+        staged, stale = self._guard(change)
+        if not staged.exists and (not stale or not staged.state.head):
+            raise self._view.missing(staged.state)
         if change.expected_version is None:
             raise GateError("invalid_arguments", "Deleting a file needs its `expected_version`.")
         if stale:
             stale.rebased = stale.base is not None
-        copy.put(None)
-        copy.actions.append("delete")
+        staged.put(None)
+        staged.actions.append("delete")
 
     def _move(self, change: Change) -> None:
         view, source, destination = self._view, change.path, change.destination or ""
-        copy = None
+        staged = None
         if view.state(source).kind != "folder":
-            copy, stale = self._guard(change)
-            if not copy.exists and not (stale and copy.state.head):
-                raise view.missing(copy.state)
-            if stale and (stale.replaced or not stale.receipt or not copy.exists):
+            staged, stale = self._guard(change)
+            if not staged.exists and not (stale and staged.state.head):
+                raise view.missing(staged.state)
+            if stale and (stale.replaced or not stale.receipt or not staged.exists):
                 stale.stuck = True
                 return
         if self.staging.is_taken(destination):
             self._in_the_way(destination)
-        elif copy:
-            self.staging.move(copy, destination)
+        elif staged:
+            self.staging.move(staged, destination)
         else:
             others = [each for each in self._batch.changes if each is not change]
             inner = Batch(tuple(others), self._batch.depends_on).paths()
@@ -209,73 +220,75 @@ class Planner:
 
     def _guard(self, change: Change, *, follow: bool = False) -> tuple[StagedFile, Stale | None]:
         """Check a version for a change that needs no knowledge of the whole file."""
-        copy = self.staging.copy(change.path)
-        if copy in self._stale or change.expected_version is None:
-            return copy, self._stale.get(copy)
-        state = copy.state
+        staged = self.staging.file(change.path)
+        if staged in self._stale or change.expected_version is None:
+            return staged, self._stale.get(staged)
+        state = staged.state
         receipt = self._view.receipt(state, change.expected_version)
         if receipt is None:
-            return copy, self._flag(copy, change, "invalid_version", None)
-        if self._is_current(receipt, copy):
-            if not copy.actions or not copy.exists:
-                copy.known = receipt
-            return copy, None
+            return staged, self._flag(staged, change, "invalid_version", None)
+        if self._is_current(receipt, staged):
+            if not staged.actions or not staged.exists:
+                staged.known = receipt
+            return staged, None
         if follow:
-            copy = self._follow(copy, receipt)
-        return copy, self._stale.get(copy) or self._flag(copy, change, "conflict", receipt, state)
+            staged = self._follow(staged, receipt)
+        return staged, self._stale.get(staged) or self._flag(
+            staged, change, "conflict", receipt, state
+        )
 
-    def _follow(self, copy: StagedFile, receipt: Receipt) -> StagedFile:
-        """The file that a stale version was given for, wherever it has gone."""
-        target = receipt.number and self._view.moved_to(copy.state.path, receipt.number)
+    def _follow(self, staged: StagedFile, receipt: Receipt) -> StagedFile:
+        """Return the file that a stale version was given for, wherever it has gone."""
+        target = receipt.number and self._view.moved_to(staged.state.path, receipt.number)
         if target and self._view.state(target).kind == "file" and not is_secret(target):
-            return self.staging.copy(target)
-        return copy
+            return self.staging.file(target)
+        return staged
 
     def _flag(
         self,
-        copy: StagedFile,
+        staged: StagedFile,
         change: Change,
         code: Code,
         receipt: Receipt | None,
         state: State | None = None,
     ) -> Stale:
-        state = state or copy.state
-        earlier = self._stale.get(copy)
+        state = state or staged.state
+        earlier = self._stale.get(staged)
         base = receipt and receipts.base_of(self._view, state, receipt)
-        current = earlier.current if earlier else copy.read()
-        stale = self._stale[copy] = Stale(code, state, receipt, base, current, change.encoding)
-        stale.moved_to = copy.path if state is not copy.state else None
+        current = earlier.current if earlier else staged.read()
+        stale = self._stale[staged] = Stale(code, state, receipt, base, current, change.encoding)
+        stale.moved_to = staged.path if state is not staged.state else None
         stale.may_merge = change.merge and not stale.moved_to and (not earlier or earlier.may_merge)
-        stale.single = not copy.actions and not stale.moved_to
-        stale.earlier = earlier.earlier if earlier else len(copy.actions)
-        if receipt and receipt.number and copy.exists and base != current:
-            stale.replaced = self._view.whereabouts(state.path, receipt.number) != copy.state.path
+        stale.single = not staged.actions and not stale.moved_to
+        stale.earlier = earlier.earlier if earlier else len(staged.actions)
+        if receipt and receipt.number and staged.exists and base != current:
+            stale.replaced = self._view.whereabouts(state.path, receipt.number) != staged.state.path
             stale.reason = "The file that you read is gone, and this is another." * stale.replaced
         return stale
 
-    def _reconcile(self, copy: StagedFile, stale: Stale) -> None:
+    def _reconcile(self, staged: StagedFile, stale: Stale) -> None:
         landing = self._landing is not None
-        yours = copy.read() if stale.rebased else None
-        stale.single = stale.single and len(copy.actions) <= 1 and copy.path == stale.state.path
+        yours = staged.read() if stale.rebased else None
+        stale.single = stale.single and len(staged.actions) <= 1 and staged.path == stale.state.path
         if not stale.stuck and (landing or stale.receipt):
-            self._reconciler(stale).change(copy, landing=landing)
+            self._reconciler(stale).change(staged, landing=landing)
         if not stale.mergeable or not (landing or stale.may_merge):
             self.refused.append(stale)
             return
-        if copy.exists and self.staging.copies[copy.path] is not copy:
-            self._in_the_way(copy.path)  # It was to be deleted, and has been kept.
-        merged = copy.read()
+        if staged.exists and self.staging.files[staged.path] is not staged:
+            self._in_the_way(staged.path)  # It was to be deleted, and has been kept.
+        merged = staged.read()
         # Anyone may land a draft, so landing one proves no knowledge of its text.
-        rewrote = copy.action == "write" and stale.single and not landing
-        copy.merged = self.staging.plan.merged = True
-        copy.known = WHOLE if rewrote and merged == yours else PARTIAL
+        rewrote = staged.action == "write" and stale.single and not landing
+        staged.merged = self.staging.plan.merged = True
+        staged.known = WHOLE if rewrote and merged == yours else PARTIAL
         before, after = (yours, merged) if stale.rebased else (stale.base, stale.current)
         old, new = (as_text(data, stale.encoding) for data in (before, after))
         if old is not None and new is not None and old != new:
             diff = show_diff(old, new, 2 * DIFF_CHARS // len(self._stale))
-            copy.diff = diff.text
+            staged.diff = diff.text
             if rewrote and stale.rebased and diff.complete:
-                copy.known, self.anchored = Receipt(0, "merged", self._draft), True
+                staged.known, self.anchored = Receipt(0, "merged", self._draft), True
 
     def _reconciler(self, stale: Stale) -> Reconciler:
         view = self._view
@@ -285,10 +298,10 @@ class Planner:
         return Reconciler(self.resolutions, stale, prefix, seen=seen)
 
     @staticmethod
-    def _is_current(receipt: Receipt, copy: StagedFile) -> bool:
+    def _is_current(receipt: Receipt, staged: StagedFile) -> bool:
         if not receipt.number:
-            return not copy.exists
-        return receipt.number == copy.state.number and receipt.scope != "own"
+            return not staged.exists
+        return receipt.number == staged.state.number and receipt.scope != "own"
 
 
 def _leaves_matches(change: Change, current: bytes | None, counts: list[int]) -> bool:

@@ -31,11 +31,11 @@ _GRAVEST_FIRST: tuple[Code, ...] = (
 
 
 class Refusal(GateError):
-    """A refusal for concurrency. Its draft has yet to be stored."""
+    """Refuses a request because of concurrency. Its draft has yet to be stored."""
 
     draft: Draft | None = None
     supersedes: Sequence[str] = ()
-    """Earlier drafts of the same work."""
+    """These are earlier drafts of the same work."""
     path = ""
 
 
@@ -60,9 +60,9 @@ def stale_files(
     *,
     several: bool,
     landing: bool,
-    room: int = DIFF_CHARS + CLASH_CHARS,
+    max_chars: int = DIFF_CHARS + CLASH_CHARS,
 ) -> Refusal:
-    """`several` says that the request named more than one path."""
+    """Build the refusal. `several` says that the request named more than one path."""
     refused = sorted(refused, key=lambda stale: _GRAVEST_FIRST.index(stale.code))
     first, show = refused[0], view.access.show
     code = "conflict" if landing and first.code != "too_large" else first.code
@@ -72,22 +72,22 @@ def stale_files(
         message = " ".join(_cause(view, stale, []) for stale in detailed if stale.code == code)
     else:
         # The tools cut an error at 9,000 characters, and nothing that counts as shown may be cut.
-        room -= _CHARS_PER_FILE * (len(detailed) - 1)
-        diff_room = min(room * DIFF_CHARS // (DIFF_CHARS + CLASH_CHARS), DIFF_CHARS)
+        max_chars -= _CHARS_PER_FILE * (len(detailed) - 1)
+        diff_chars = min(max_chars * DIFF_CHARS // (DIFF_CHARS + CLASH_CHARS), DIFF_CHARS)
         # Whoever lands a draft has seen the diff, or need not be its writer.
-        diff_room //= len(detailed) * (
+        diff_chars //= len(detailed) * (
             4 if landing and any(each.disputes for each in refused) else 1
         )
-        files = [_file(view, each, draft, diff_room, landing) for each in detailed]
+        files = [_file(view, each, draft, diff_chars, landing) for each in detailed]
         message = " ".join(each.pop("cause") for each in files)
-        room -= max(0, min(len(message), MESSAGE_CHARS) - _CHARS_PER_FILE)
+        max_chars -= max(0, min(len(message), MESSAGE_CHARS) - _CHARS_PER_FILE)
         disputes = [
             (f"{show(dispute.path)}: " if several else "", dispute)
             for stale in refused
             for dispute in stale.disputes
         ]
-        room -= sum(len(each["diff"] or "") for each in files)
-        shown = clashes.show_all(view.signer, disputes, room)
+        max_chars -= sum(len(each["diff"] or "") for each in files)
+        shown = clashes.show_all(view.signer, disputes, max_chars)
         verdicts = {stale.mergeable for stale in refused}
         mergeable = False if False in verdicts else None if None in verdicts else True
         fields |= files[0] | {"mergeable": mergeable, "clashes": shown}
@@ -107,14 +107,16 @@ def stale_files(
     return refusal
 
 
-def _file(view: View, stale: Stale, draft: str | None, room: int, landing: bool) -> dict[str, Any]:
+def _file(
+    view: View, stale: Stale, draft: str | None, max_chars: int, landing: bool
+) -> dict[str, Any]:
     state, receipt = stale.state, stale.receipt
     with view.backend.tables() as sql:
         agents = versions.authors(sql, state.path, receipt.number if receipt else state.number - 1)
     diff = None
     if stale.current is not None and not is_secret(state.path):
         old, new = (as_text(data, stale.encoding) for data in (stale.base, stale.current))
-        diff = None if old is None or new is None else show_diff(old, new, room)
+        diff = None if old is None or new is None else show_diff(old, new, max_chars)
     known = None
     informed = diff and diff.complete and stale.single and not landing
     if diff and informed and receipt and receipt.scope in ("whole", "own"):

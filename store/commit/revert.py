@@ -20,29 +20,29 @@ from ..view import View, open_cursor
 from . import clashes
 from .clashes import Resolutions
 from .refusals import Refusal
-from .revert_text import Unmerger
+from .revert_text import TextReverter
 from .staging import StagedFile, Staging
 
 _MOST_VERSIONS = 100 * MAX_CHANGES
 
 
-def plan_revert(staging: Staging, request: Revert, room: int | None) -> None:
+def plan_revert(staging: Staging, request: Revert, max_chars: int | None) -> None:
     view = staging.view
-    settlement = Resolutions(view.signer, request.resolutions)
-    unmerger = Unmerger(view, settlement)
+    resolutions = Resolutions(view.signer, request.resolutions)
+    texts = TextReverter(view, resolutions)
     selected = _select(view, request)
     with view.backend.tables() as sql:
         staging.plan.undoes = undone.pending(sql, selected)
-    _Reverter(staging, unmerger).undo(staging.plan.undoes)
-    if settlement.has_outdated() or unmerger.disputes or unmerger.obstacles:
+    _Reverter(staging, texts).undo(staging.plan.undoes)
+    if resolutions.has_outdated() or texts.disputes or texts.obstacles:
         show = view.access.show
-        named = [(f"{show(each.path)}: ", each) for each in unmerger.disputes]
-        shown = clashes.show_all(view.signer, named, room or DIFF_CHARS + CLASH_CHARS - 1000)
-        stale = sorted({*(each.path for _, each in named), *unmerger.obstacles})
-        causes = "".join(f" {show(path)}: {why}" for path, why in unmerger.obstacles.items())
+        named = [(f"{show(each.path)}: ", each) for each in texts.disputes]
+        shown = clashes.show_all(view.signer, named, max_chars or DIFF_CHARS + CLASH_CHARS - 1000)
+        stale = sorted({*(each.path for _, each in named), *texts.obstacles})
+        causes = "".join(f" {show(path)}: {why}" for path, why in texts.obstacles.items())
         refusal = Refusal(
             "conflict",
-            f"Later changes are in the way of the undo.{settlement.remarks()}{causes}",
+            f"Later changes are in the way of the undo.{resolutions.remarks()}{causes}",
             mergeable=False,
             clashes=shown,
             more_clashes=len(named) - len(shown),
@@ -54,7 +54,7 @@ def plan_revert(staging: Staging, request: Revert, room: int | None) -> None:
 
 
 def _select(view: View, request: Revert) -> list[Entry]:
-    """The versions to undo, newest first."""
+    """Return the versions to undo, newest first."""
     access = view.access
     conditions: list[tuple[str, list[Any]]] = [
         ("v.action NOT IN (?,?,?)", [SEEN, DISPLACED, REINSTATED])
@@ -95,29 +95,31 @@ def _select(view: View, request: Revert) -> list[Entry]:
 
 @dataclass(slots=True, eq=False)
 class _File:
-    copy: StagedFile
+    staged: StagedFile
     target: str
     deleted: bool = False
-    """It has been deleted, so its copy is on no path yet."""
+    """It has been deleted, so its staged file is on no path yet."""
 
 
 class _Reverter:
-    def __init__(self, staging: Staging, unmerger: Unmerger) -> None:
+    def __init__(self, staging: Staging, texts: TextReverter) -> None:
         self._staging = staging
         self._view = staging.view
-        self._unmerger = unmerger
+        self._texts = texts
         self._files: dict[str | int, _File] = {}
-        """By the path that each has now or, if it was deleted, by the id of that version."""
+        """The key is the file's path now or, if it was deleted, the id of that version."""
 
     def undo(self, entries: list[Entry]) -> None:
         folders = [entry for entry in entries if not entry.number]
         entries = self._by_arrival(self._rename_back(entries, folders))
         runs = _runs([entry for entry in entries if entry.number])
+        ends = {entry.id: self._follow(entry) for entry in entries if entry.id in runs}
+        self._ask_for([path for path, removal in ends.values() if not removal])
         for _, commit in groupby(entries, lambda entry: entry.commit):
             # A folder's own row takes along what its files' rows have not.
             for entry in sorted(commit, key=lambda entry: not entry.number):
                 if entry.id in runs:
-                    self._undo_run(entry, runs[entry.id])
+                    self._undo_run(entry, runs[entry.id], *ends[entry.id])
                 elif entry.other and not entry.number:
                     self._undo_folder_move(entry.path.rstrip("/"), entry.other.rstrip("/"))
         self._move_files()
@@ -125,7 +127,7 @@ class _Reverter:
             self._undo_folders(folders)
 
     def _rename_back(self, entries: list[Entry], folders: list[Entry]) -> list[Entry]:
-        """A lone folder move is one rename, whatever is in it. Returns what is left to undo."""
+        """Undo a lone folder move with one rename, and return what is left to undo."""
         if len(folders) != 1 or not folders[0].other:
             return entries
         old, new = folders[0].path.rstrip("/"), folders[0].other.rstrip("/")
@@ -147,7 +149,7 @@ class _Reverter:
         return [entry for entry in entries if entry not in inner]
 
     def _by_arrival(self, entries: list[Entry]) -> list[Entry]:
-        """Each move as its arrival alone, whichever half was selected."""
+        """Represent each move by its arrival alone, whichever half was selected."""
         found: dict[Entry, None] = {}
         for entry in entries:
             if entry.number and entry.other and not entry.digest:
@@ -156,21 +158,29 @@ class _Reverter:
             found[entry] = None
         return list(found)
 
-    def _undo_run(self, newest: Entry, oldest: Entry) -> None:
-        for path in filter(None, (newest.path, newest.other)):
-            self._view.access.check_writable(path)
+    def _follow(self, entry: Entry) -> tuple[str, Entry | None]:
+        """Return where a version's file is now, or where it was removed and by which version."""
+        if not entry.digest:
+            return entry.path, entry
         with self._view.backend.tables() as sql:
-            path, removal = (
-                versions.follow(sql, newest.path, newest.number)
-                if newest.digest
-                else (newest.path, newest)
-            )
+            return versions.follow(sql, entry.path, entry.number)
+
+    def _ask_for(self, paths: Sequence[str]) -> None:
+        allowed = list(dict.fromkeys(filter(self._view.access.allows, paths)))
+        if len(allowed) > MAX_CHANGES:
+            raise _too_many()
+        self._view.load(allowed)
+
+    def _undo_run(self, newest: Entry, oldest: Entry, path: str, removal: Entry | None) -> None:
+        for end in filter(None, (newest.path, newest.other)):
+            self._view.access.check_writable(end)
+        with self._view.backend.tables() as sql:
             previous = versions.previous(sql, oldest)
         file = self._file(path, removal)
         if previous is None and oldest.number > 1:
-            self._unmerger.obstacles[path] = "the version before has been pruned."
+            self._texts.obstacles[path] = "the version before has been pruned."
         elif (previous and previous.digest) != newest.digest:
-            self._unmerger.undo(file.copy, previous, newest)
+            self._texts.undo(file.staged, previous, newest)
         if newest.other and file.target == newest.path:
             file.target = newest.other
 
@@ -182,41 +192,44 @@ class _Reverter:
             self._view.access.check_writable(path)
             # Something outside may have taken it away, unseen until now.
             there = not removal and self._view.state(path).kind == "file"
-            copy = (
-                self._staging.copy(path)
+            staged = (
+                self._staging.file(path)
                 if there
                 else StagedFile(State(path, "absent"), path, False)
             )
-            self._files[key] = _File(copy, path, deleted=not there)
+            self._files[key] = _File(staged, path, deleted=not there)
         return self._files[key]
 
     def _undo_folder_move(self, old: str, new: str) -> None:
-        for path, child in self._view.walk(new):
-            if child.kind == "file" and self._view.access.allows(path):
-                self._file(path)
+        paths = [path for path, child in self._view.walk(new) if child.kind == "file"]
+        self._ask_for(paths)
+        for path in filter(self._view.access.allows, paths):
+            self._file(path)
         for file in self._files.values():
             if within(file.target, new):
                 file.target = old + file.target[len(new) :]
 
     def _move_files(self) -> None:
         staging = self._staging
-        existing = [file for file in self._files.values() if file.copy.exists]
-        moving = [file for file in existing if file.deleted or file.target != file.copy.path]
+        existing = [file for file in self._files.values() if file.staged.exists]
+        moving = [file for file in existing if file.deleted or file.target != file.staged.path]
+        places = [p for file in moving for p in (file.target, *self._folders_above(file.target))]
+        self._view.load(places, set(places))
         for file in moving:
             if not file.deleted:
-                staging.lift(file.copy)
+                staging.lift(file.staged)
         for file in moving:
-            above = (self._view.state(path, lazy=True) for path in self._reach(file.target))
+            above = (self._view.state(path, lazy=True) for path in self._folders_above(file.target))
             if staging.is_taken(file.target) or any(state.kind == "file" for state in above):
-                self._unmerger.obstacles[file.target] = "the path is taken."
+                self._texts.obstacles[file.target] = "the path is taken."
             elif file.deleted:
-                staging.copy(file.target).put(file.copy.read())
-                staging.copy(file.target).actions.append("revert")
+                staging.file(file.target).put(file.staged.read())
+                staging.file(file.target).actions.append("revert")
             else:
-                staging.place(file.copy, file.target)
+                staging.place(file.staged, file.target)
 
-    def _reach(self, path: str) -> list[str]:
-        """The folders above a path that are served."""
+    def _folders_above(self, path: str) -> list[str]:
+        """Return the served folders above a path."""
         return [each for each in upwards(path)[1:] if self._view.access.serves(each)]
 
     def _undo_folders(self, folders: Sequence[Entry]) -> None:
@@ -230,7 +243,9 @@ class _Reverter:
                     wanted[path], wanted[old + path[len(new) :]] = False, True
             else:
                 wanted[entry.path.rstrip("/")] = entry.action == "rmdir"
-        for path in sorted(filter(view.access.allows, wanted), reverse=True):
+        paths = sorted(filter(view.access.allows, wanted), reverse=True)
+        view.load(paths, wanted)
+        for path in paths:
             if wanted[path] and not staging.is_taken(path) and view.state(path).kind == "absent":
                 staging.make_folder(path)
             elif (
@@ -240,7 +255,7 @@ class _Reverter:
 
 
 def _runs(entries: Sequence[Entry]) -> dict[int, Entry]:
-    """A file's consecutive versions are undone as one: each run's oldest, by its newest's id."""
+    """Group a file's consecutive versions, and map each run's newest id to its oldest entry."""
     runs: dict[int, Entry] = {}
     newest: dict[str, int] = {}
     for entry in entries:

@@ -10,49 +10,49 @@ from .clashes import Dispute, Resolutions, unworkable
 from .staging import StagedFile
 
 
-class Unmerger:
-    def __init__(self, view: View, settlement: Resolutions) -> None:
+class TextReverter:
+    def __init__(self, view: View, resolutions: Resolutions) -> None:
         self._view = view
-        self._settlement = settlement
+        self._resolutions = resolutions
         self.disputes: list[Dispute] = []
         self.obstacles: dict[str, str] = {}
-        """By path, what is in the way that no resolution can settle."""
+        """This maps a path to what is in its way, where no resolution can settle that."""
 
-    def undo(self, copy: StagedFile, previous: Entry | None, entry: Entry) -> None:
+    def undo(self, staged: StagedFile, previous: Entry | None, entry: Entry) -> None:
         """Undo what led from `previous` to `entry`."""
-        before, now = self._view.text_of(previous), copy.read()
-        untouched = not copy.actions and copy.state.digest == entry.digest
+        before, now = self._view.text_of(previous), staged.read()
+        untouched = not staged.actions and staged.state.digest == entry.digest
         after = now if untouched else self._view.text_of(entry)
         if (previous and previous.digest and before is None) or (entry.digest and after is None):
-            self.obstacles[copy.path] = "its earlier text is not kept."
+            self.obstacles[staged.path] = "its earlier text is not kept."
         elif now == after:
-            copy.put(before)
+            staged.put(before)
         elif now == before:
             return
         elif now is None or after is None:
-            self.obstacles[copy.path] = "it has been deleted."
-        elif _are_separate_appends(copy.path, before or b"", after, now):
-            copy.put(_without_append(before or b"", after, now))
+            self.obstacles[staged.path] = "it has been deleted."
+        elif _are_separate_appends(staged.path, before or b"", after, now):
+            staged.put(_without_append(before or b"", after, now))
         else:
-            self._merge(copy, after, now, before or b"")
-        copy.actions.append("revert")
+            self._merge(staged, after, now, before or b"")
+        staged.actions.append("revert")
 
-    def _merge(self, copy: StagedFile, after: bytes, now: bytes, before: bytes) -> None:
+    def _merge(self, staged: StagedFile, after: bytes, now: bytes, before: bytes) -> None:
         base, current, yours = as_text(after), as_text(now), as_text(before)
         if base is None or current is None or yours is None:
-            self.obstacles[copy.path] = "it has changed, and is not text that can be merged."
+            self.obstacles[staged.path] = "it has changed, and is not text that can be merged."
             return
-        name, prefix = copy.path.rpartition("/")[2], f"{self._view.access.show(copy.path)}: "
+        name, prefix = staged.path.rpartition("/")[2], f"{self._view.access.show(staged.path)}: "
         result = merge(name, base, current, yours)
         if result.problem:
-            self.obstacles[copy.path] = result.detail
+            self.obstacles[staged.path] = result.detail
             return
         chosen: dict[str, Resolution] = {}
         for clash in result.clashes:
-            dispute = Dispute(copy.path, clash)
+            dispute = Dispute(staged.path, clash)
             if clash.same:  # Someone has undone it already.
                 chosen[clash.name] = Resolution("current")
-            elif resolution := self._settlement.take(dispute, prefix, seen=False):
+            elif resolution := self._resolutions.take(dispute, prefix, seen=False):
                 chosen[clash.name] = resolution
             else:
                 self.disputes.append(dispute)
@@ -60,7 +60,7 @@ class Unmerger:
             result = merge(name, base, current, yours, chosen) if chosen else result
             if result.text is None:
                 raise unworkable(result.detail)
-            copy.put(form_of(now[:3], None).encode(result.text))
+            staged.put(form_of(now[:3], None).encode(result.text))
 
 
 def _are_separate_appends(path: str, before: bytes, after: bytes, now: bytes) -> bool:
@@ -77,7 +77,7 @@ def _adds_lines(old: bytes, new: bytes) -> bool:
 
 
 def _without_append(before: bytes, after: bytes, now: bytes) -> bytes:
-    """A merge would take the lines that were appended later for neighbours of those that go."""
+    """Cut an append out by position, since a merge would clash with the lines appended later."""
     later = now[len(after) :]
     if not after.endswith(b"\n") and (not before or before.endswith(b"\n")):
         later = later.partition(b"\n")[2]

@@ -1,4 +1,4 @@
-"""The files as a request leaves them, change by change, and the plan that this comes to."""
+"""Holds the files as a request leaves them, change by change, and turns them into a plan."""
 
 from dataclasses import dataclass, field
 
@@ -17,19 +17,19 @@ _NOTABLE_BYTES = 2000
 
 @dataclass(slots=True, eq=False)
 class StagedFile:
-    """One file, which keeps its identity when it moves."""
+    """Holds one file's planned bytes and path. It keeps its identity when it moves."""
 
     state: State
-    """What it started as."""
+    """This is the file as it was before the request."""
     path: str
     exists: bool
     data: bytes | None = None
-    """None while it is the state's bytes, and then `added`."""
+    """While this is None, the file holds the state's bytes followed by `added`."""
     added: bytes = b""
     actions: list[str] = field(default_factory=list[str])
-    """The changes made to it."""
+    """These are the actions of the changes made to it so far."""
     known: Receipt = PARTIAL
-    """What the caller knows of it, and so what its new version may allow."""
+    """This says what the caller knows of it, and so what its new version may allow."""
     merged: bool = False
     diff: str | None = None
     replacements: list[int] | None = None
@@ -42,7 +42,7 @@ class StagedFile:
         return self.state.read(0, self.state.size) + self.added
 
     def ends(self, length: int) -> tuple[bytes, bytes]:
-        """Its first three bytes and its last `length`, without reading what is between."""
+        """Return the first three bytes and the last `length`, without reading those between."""
         if self.exists and self.data is None and self.state.size > length:
             last = self.state.read(self.state.size - length, length) + self.added
             return self.state.read(0, 3), last[-length:]
@@ -67,56 +67,56 @@ class Staging:
     def __init__(self, view: View, actor: Actor) -> None:
         self.view = view
         self.plan = Plan(actor)
-        self.copies: dict[str, StagedFile] = {}
+        self.files: dict[str, StagedFile] = {}
         self._folders: list[Written] = []
 
-    def copy(self, path: str) -> StagedFile:
-        """The file at a path by now, which need not exist."""
-        if path not in self.copies:
+    def file(self, path: str) -> StagedFile:
+        """Return the file that the changes so far leave at a path. It need not exist."""
+        if path not in self.files:
             state = self.view.state(path)
             if state.kind == "folder":
                 raise self.view.missing(state)
             if state.size > MAX_FILE_BYTES:
                 raise self._too_large(path)
-            self.copies[path] = StagedFile(state, path, state.kind == "file")
-        return self.copies[path]
+            self.files[path] = StagedFile(state, path, state.kind == "file")
+        return self.files[path]
 
     def is_taken(self, path: str) -> bool:
-        if path in self.copies and self.copies[path].exists:
+        if path in self.files and self.files[path].exists:
             return True
         there = self.view.state(path, lazy=True).kind
-        if there == "folder" or (there == "file" and path not in self.copies):
+        if there == "folder" or (there == "file" and path not in self.files):
             return True
         return any(within(each, path) for each in self._filled())
 
-    def lift(self, copy: StagedFile) -> None:
+    def lift(self, staged: StagedFile) -> None:
         """Take a file off its path, to `place` it on another."""
-        left = State(copy.path, "absent", self.view.state(copy.path).head)
-        self.copies[copy.path] = StagedFile(left, copy.path, exists=False, actions=["move"])
+        left = State(staged.path, "absent", self.view.state(staged.path).head)
+        self.files[staged.path] = StagedFile(left, staged.path, exists=False, actions=["move"])
 
-    def place(self, copy: StagedFile, destination: str) -> None:
-        assert not (destination in self.copies and self.copies[destination].exists)
-        self.copies[destination], copy.path = copy, destination
-        if copy.known.anchor:
-            copy.known = PARTIAL
-        copy.actions.append("move")
+    def place(self, staged: StagedFile, destination: str) -> None:
+        assert not (destination in self.files and self.files[destination].exists)
+        self.files[destination], staged.path = staged, destination
+        if staged.known.anchor:
+            staged.known = PARTIAL
+        staged.actions.append("move")
 
-    def move(self, copy: StagedFile, destination: str) -> None:
-        self.lift(copy)
-        self.place(copy, destination)
+    def move(self, staged: StagedFile, destination: str) -> None:
+        self.lift(staged)
+        self.place(staged, destination)
 
     def make_folder(self, path: str) -> None:
         if self.view.state(path).kind != "folder":
-            if self.view.state(path).kind == "file" or self.copy(path).exists:
+            if self.view.state(path).kind == "file" or self.file(path).exists:
                 raise GateError("invalid_arguments", f"{self._show(path)} exists, as a file.")
             if path not in self.plan.made_folders:
                 self.plan.made_folders.append(path)
         self._folders.append(Written(path, "mkdir"))
 
     def left_in(self, folder: str) -> str | None:
-        """Something that would still be in a folder."""
+        """Return a path that would still be in a folder, if there is one."""
         for path, _ in self.view.walk(folder, temporary=True):
-            if path not in self.copies and path not in self.plan.removed_folders:
+            if path not in self.files and path not in self.plan.removed_folders:
                 return path
         return next((path for path in self._filled() if within(path, folder)), None)
 
@@ -130,7 +130,7 @@ class Staging:
         self._folders.append(Written(path, "delete"))
 
     def move_folder(self, source: str, destination: str, *, file_by_file: bool) -> None:
-        """One rename moves it all, unless other changes of the commit are inside either folder."""
+        """Move a folder in one rename, or file by file if other changes are inside either end."""
         access = self.view.access
         self._check_not_a_root(source)
         if within(destination, source):
@@ -153,10 +153,10 @@ class Staging:
                 "its own.",
             )
         files = {path for path, child in inner if child.kind == "file"}
-        self.view.load(sorted(files))
-        for path in sorted(files | {each for each in self.copies if within(each, source)}):
-            if self.copy(path).exists:
-                self.move(self.copy(path), destination + path[len(source) :])
+        self.view.load(sorted(files | {destination + path[len(source) :] for path in files}))
+        for path in sorted(files | {each for each in self.files if within(each, source)}):
+            if self.file(path).exists:
+                self.move(self.file(path), destination + path[len(source) :])
         folders = [source, *(path for path, child in inner if child.kind == "folder")]
         self.plan.made_folders += [destination + path[len(source) :] for path in folders]
         self.plan.removed_folders += reversed(folders)
@@ -167,17 +167,17 @@ class Staging:
         A write of the same bytes is a new version, unless `drop_unchanged`.
         """
         self._check_nesting()
-        moves = {c.state.path: path for path, c in self.copies.items() if self._source(c)}
+        moves = {c.state.path: path for path, c in self.files.items() if self._source(c)}
         results: list[Written] = []
-        for path, copy in self.copies.items():
+        for path, staged in self.files.items():
             before = self.view.state(path)
-            effect = self._effect(copy, before, moves.get(path)) if copy.action else None
+            effect = self._effect(staged, before, moves.get(path)) if staged.action else None
             idle = (
                 effect
                 and effect.digest == before.digest
                 and not (effect.source or effect.departure)
             )
-            if effect is None or (idle and (drop_unchanged or not copy.exists)):
+            if effect is None or (idle and (drop_unchanged or not staged.exists)):
                 self.plan.unchanged.append(before)
                 effect = None
             else:
@@ -185,8 +185,8 @@ class Staging:
                 if not before.writable:
                     raise GateError("not_allowed", f"{self._show(path)} is a read-only file.")
                 self.plan.effects.append(effect)
-            if copy.action and (copy.exists or copy.action != "move"):
-                results.append(self._result(copy, before, effect))
+            if staged.action and (staged.exists or staged.action != "move"):
+                results.append(self._result(staged, before, effect))
         return results + self._folders
 
     def pack(self) -> None:
@@ -209,58 +209,58 @@ class Staging:
                     text = blobs.pack(sql, data, blob, old.data)
                 effect.text = text
 
-    def _effect(self, copy: StagedFile, before: State, moved_to: str | None) -> Effect:
-        if not copy.exists:
-            action = "move" if moved_to else "delete" if copy.action == "move" else copy.action
+    def _effect(self, staged: StagedFile, before: State, moved_to: str | None) -> Effect:
+        if not staged.exists:
+            action = "move" if moved_to else "delete" if staged.action == "move" else staged.action
             return Effect(before, action, before.number + 1, other=moved_to)
-        source = self._source(copy)
-        departs = before.kind == "file" and copy.state is not before
+        source = self._source(staged)
+        departs = before.kind == "file" and staged.state is not before
         number = max(before.number + departs, source.number if source else 0) + 1
-        effect = Effect(before, copy.action, number, source=source, other=source and source.path)
+        effect = Effect(before, staged.action, number, source=source, other=source and source.path)
         if departs:
             effect.departure = ("move" if moved_to else "delete", moved_to)
         # Recovery finds an append's bytes in the history, which has none of a secret's.
-        if copy.data is None and copy.added and not source and not is_secret(copy.path):
-            effect.size, effect.added = before.size + len(copy.added), copy.added
+        if staged.data is None and staged.added and not source and not is_secret(staged.path):
+            effect.size, effect.added = before.size + len(staged.added), staged.added
             last_block = before.read(before.size - before.size % BLOCK, before.size % BLOCK)
-            effect.digest = extend_digest(before.digest or b"", last_block, copy.added)
+            effect.digest = extend_digest(before.digest or b"", last_block, staged.added)
         else:
-            effect.data = copy.read() or b""
+            effect.data = staged.read() or b""
             effect.size = len(effect.data)
         if effect.size > MAX_FILE_BYTES:
-            raise self._too_large(copy.path)
+            raise self._too_large(staged.path)
         effect.digest = effect.digest or digest_of(effect.data or b"")
         return effect
 
-    def _result(self, copy: StagedFile, before: State, effect: Effect | None) -> Written:
+    def _result(self, staged: StagedFile, before: State, effect: Effect | None) -> Written:
         number, digest = (
             (effect.number, effect.digest) if effect else (before.number, before.digest)
         )
-        known = (copy.known if digest else WHOLE)._replace(number=number)
-        version = self.view.signer.version(copy.path, digest, known)
-        source = self._source(copy)
+        known = (staged.known if digest else WHOLE)._replace(number=number)
+        version = self.view.signer.version(staged.path, digest, known)
+        source = self._source(staged)
         shrank = (
             effect
             and effect.digest
-            and copy.action == "write"
+            and staged.action == "write"
             and before.size > _NOTABLE_BYTES + 4 * effect.size
         )
         return Written(
-            copy.path,
-            copy.action,
+            staged.path,
+            staged.action,
             version,
             number,
-            merged=copy.merged,
-            diff=copy.diff,
-            replacements=copy.replacements,
+            merged=staged.merged,
+            diff=staged.diff,
+            replacements=staged.replacements,
             moved_from=source and source.path,
             partial=known.scope == "partial",
             shrank_from=before.size if shrank else None,
         )
 
     def _filled(self) -> list[str]:
-        """The files that there will be, of those looked at, and the folders that are new."""
-        files = [path for path, copy in self.copies.items() if copy.exists]
+        """Return the staged files that will exist, and the new folders."""
+        files = [path for path, staged in self.files.items() if staged.exists]
         return [*files, *self.plan.made_folders, *(to for _, to in self.plan.moved_folders)]
 
     def _carry(self, source: str, destination: str) -> None:
@@ -285,7 +285,7 @@ class Staging:
         self.plan.unchanged += (self.view.state(source), self.view.state(destination))
 
     def _check_nesting(self) -> None:
-        files = {path for path, copy in self.copies.items() if copy.exists}
+        files = {path for path, staged in self.files.items() if staged.exists}
         made = self._filled()
         if len(made) + len(self.plan.removed_folders) < 2:
             return
@@ -313,6 +313,6 @@ class Staging:
         return self.view.access.show(path)
 
     @staticmethod
-    def _source(copy: StagedFile) -> State | None:
-        moved = copy.exists and copy.state.kind == "file" and copy.state.path != copy.path
-        return copy.state if moved else None
+    def _source(staged: StagedFile) -> State | None:
+        moved = staged.exists and staged.state.kind == "file" and staged.state.path != staged.path
+        return staged.state if moved else None

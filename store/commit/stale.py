@@ -1,4 +1,4 @@
-"""A change that was made from an older version: merged into the file as it is, or a clash."""
+"""Merges a change that was made from an older version into the file, or finds its clashes."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,21 +21,21 @@ WHOLE_FILE = "file"
 
 @dataclass(slots=True)
 class Stale:
-    """A file whose version did not allow the change as it was sent."""
+    """Describes a file whose version did not allow the change as it was sent."""
 
     code: Code
     state: State
-    """The file that the version was given for."""
+    """This is the file that the version was given for."""
     receipt: Receipt | None
     base: bytes | None
-    """What the caller started from; None where that is not known."""
+    """The caller started from these bytes. None means that they are not known."""
     current: bytes | None
     encoding: str | None = None
     reason: str = ""
     rebased: bool = False
-    """The copy holds the caller's changes to `base`, and not to the current bytes."""
+    """The staged file holds the caller's changes to `base`, and not to the current bytes."""
     earlier: int = 0
-    """How many changes the copy had before the first stale one."""
+    """The staged file had this many changes before the first stale one."""
     replaced: bool = False
     """Another file has taken the path, so nothing may be merged into it."""
     may_merge: bool = False
@@ -49,10 +49,10 @@ class Stale:
 
 
 class Reconciler:
-    """Sets each stale file's `mergeable` and `disputes`, and its copy to what would land."""
+    """Sets each stale file's `mergeable` and `disputes`, and its staged file to what would land."""
 
-    def __init__(self, settlement: Resolutions, stale: Stale, prefix: str, *, seen: bool) -> None:
-        self._settlement = settlement
+    def __init__(self, resolutions: Resolutions, stale: Stale, prefix: str, *, seen: bool) -> None:
+        self._resolutions = resolutions
         self._stale = stale
         self._prefix = prefix
         self._seen = seen
@@ -70,9 +70,9 @@ class Reconciler:
         hidden = is_secret(self._path) or len(data or b"") > MAX_MERGE_BYTES
         return None if hidden else as_text(data, self._stale.encoding)
 
-    def change(self, copy: StagedFile, *, landing: bool) -> None:
-        stale, yours = self._stale, copy.read()
-        actions = set(copy.actions[stale.earlier :])
+    def change(self, staged: StagedFile, *, landing: bool) -> None:
+        stale, yours = self._stale, staged.read()
+        actions = set(staged.actions[stale.earlier :])
         harmless = stale.code == "conflict" and actions <= {"append", "move"} and not stale.replaced
         if (
             harmless
@@ -82,14 +82,14 @@ class Reconciler:
             stale.mergeable = True
         elif yours is None:
             if resolution := self._decide("delete", "(delete the file)"):
-                copy.put(stale.current if resolution.take == "current" else None)
-        elif not self._merge(copy, yours):
-            self._replace(copy, yours)
+                staged.put(stale.current if resolution.take == "current" else None)
+        elif not self._merge(staged, yours):
+            self._replace(staged, yours)
             if stale.mergeable is None and not landing:
                 stale.disputes.clear()
 
     def dependency(self) -> None:
-        """Never merged: only the caller can tell whether its changes still hold."""
+        """Ask about a changed dependency, since only the caller can tell if it matters."""
         stale = self._stale
         if stale.base is not None and stale.base == stale.current:
             stale.mergeable = True
@@ -102,8 +102,8 @@ class Reconciler:
                 "commit no longer holds, leave the draft and send a new one.",
             )
 
-    def _merge(self, copy: StagedFile, data: bytes) -> bool:
-        """False where the file can only be taken or left as a whole."""
+    def _merge(self, staged: StagedFile, data: bytes) -> bool:
+        """Merge the texts. Return False if the file can only be taken or left as a whole."""
         stale = self._stale
         # Two files that were made under one name are rivals, and not two parts of one.
         if stale.replaced or not (stale.rebased and stale.receipt and stale.receipt.number):
@@ -132,11 +132,11 @@ class Reconciler:
             result = merge(name, base, current, yours, chosen)
         if result.text is None:
             raise unworkable(result.detail)
-        copy.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))
+        staged.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))
         stale.mergeable = True
         return True
 
-    def _replace(self, copy: StagedFile, data: bytes) -> None:
+    def _replace(self, staged: StagedFile, data: bytes) -> None:
         stale = self._stale
         current = "" if stale.current is None else self._current
         yours = self._text(data)
@@ -148,12 +148,12 @@ class Reconciler:
             stale.mergeable = True
             if resolution.text is not None:
                 text = conform(resolution.text, current or yours or "")
-                copy.put(form_of(data[:3], stale.encoding).encode(text))
+                staged.put(form_of(data[:3], stale.encoding).encode(text))
             elif resolution.take == "current":
-                copy.put(stale.current)
+                staged.put(stale.current)
 
     def _decide(self, name: str, yours: str) -> Resolution | None:
-        """A clash that is a yes or a no. Its `current` is what others did."""
+        """Offer a clash that is a yes or a no, with what others did as its `current`."""
         stale = self._stale
         if stale.current is None:
             current, hidden = "(the file is gone)", False
@@ -171,7 +171,7 @@ class Reconciler:
         return resolution
 
     def _resolution(self, dispute: Dispute) -> Resolution | None:
-        resolution = self._settlement.take(dispute, self._prefix, seen=self._seen)
+        resolution = self._resolutions.take(dispute, self._prefix, seen=self._seen)
         if resolution is None:
             self._stale.disputes.append(dispute)
         return resolution

@@ -1,4 +1,4 @@
-"""What a request must satisfy before any file is looked at."""
+"""Checks what a request must satisfy before any file is looked at."""
 
 from typing import TypeVar
 
