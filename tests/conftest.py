@@ -71,11 +71,11 @@ def connect(portal):
     """Opens workspaces in this process, each with connections and locks of its own."""
     opened = []
 
-    def open_tools(folders, store=None, *, agent="tester", core=False, **options):
+    def open_tools(folders, store=None, *, agent="tester", core=False, own_loop=False, **options):
         opened.append(
             Workspace.open([str(each) for each in folders], store and str(store), **options)
         )
-        return InProcess(opened[-1], portal, agent, core=core)
+        return InProcess(opened[-1], portal, agent, core=core, own_loop=own_loop)
 
     yield open_tools
     for workspace in opened:
@@ -109,15 +109,25 @@ def replica(postgres, connect, workspace_name):
     return lambda **options: connect([], postgres.url, name=workspace_name, **options)
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def join(request, connect, folder):
+def pytest_generate_tests(metafunc):
+    """Run tests of `join` on both backends, and those of `gate` on the event loop as well."""
+    if "join" in metafunc.fixturenames:
+        on_loop = ["loop"] if "gate" in metafunc.fixturenames else []
+        metafunc.parametrize("setting", ["sqlite", *on_loop, "postgres"])
+
+
+@pytest.fixture
+def join(setting, request, connect, folder):
     """Opens one workspace again and again, on each backend in turn."""
-    if request.param == "postgres":
+    if setting == "postgres":
         return request.getfixturevalue("replica")
     return lambda **options: connect([folder], **options)
 
 
 @pytest.fixture
-def gate(join):
-    """The tools on each backend in turn. Tests that take it reach files through the tools alone."""
-    return join()
+def gate(setting, join):
+    """Gives the tools on each backend in turn. Tests that take it reach files through them alone.
+
+    SQLite runs twice: on threads, as over HTTP, and with small calls on the loop, as on stdio.
+    """
+    return join(own_loop=setting == "loop")

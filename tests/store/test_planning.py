@@ -1,0 +1,57 @@
+"""Planning is given its files, and a backend applies a plan without changing it."""
+
+import traceback
+from pathlib import Path
+
+from casgate.store.commit.planner import Planner
+
+PLANNING = {"planner.py", "staging.py", "stale.py", "revert.py", "revert_text.py"}
+
+
+def test_planning_loads_no_file_even_where_it_follows_moves(gate, monkeypatch):
+    backend, loaders = gate.workspace.backend, set()
+    snapshot = backend.snapshot
+
+    def watched(*arguments, **options):
+        loaders.update(Path(frame.filename).name for frame in traceback.extract_stack())
+        return snapshot(*arguments, **options)
+
+    version = gate.write("old/a", "one\ntwo\n")["version"]
+    monkeypatch.setattr(backend, "snapshot", watched)
+    gate.ok("move_file", source="old", destination="new", agent="mover")
+    gate.edit("new/a", "two", "2", agent="mover")
+    assert gate.write("old/a", "1\ntwo\n", version)["moved_to"] == "new/a"
+    gate.ok("revert_changes", by="mover")
+
+    assert gate.text_of("old/a") == "one\ntwo\n"
+    assert "given.py" in loaders and not loaders & PLANNING
+
+
+def test_many_moved_files_cost_one_more_round_of_planning(local, monkeypatch):
+    versions = {f"old/{n}": local.write(f"old/{n}", "a\n")["version"] for n in range(10)}
+    local.ok("move_file", source="old", destination="new")
+    run, rounds = Planner.run, []
+    monkeypatch.setattr(Planner, "run", lambda self: (rounds.append(1), run(self)))
+    changes = [
+        {"action": "write", "path": path, "content": "b\n", "expected_version": version}
+        for path, version in versions.items()
+    ]
+    assert local.call("commit_changes", changes=changes).error == "conflict"
+    assert len(rounds) == 2
+
+
+def test_a_backend_leaves_a_plan_as_it_was(gate, monkeypatch):
+    backend, unchanged = gate.workspace.backend, []
+    apply = backend.apply
+
+    def watched(plan, checkpoint):
+        before = repr(plan)
+        commit = apply(plan, checkpoint)
+        unchanged.append(repr(plan) == before)
+        return commit
+
+    monkeypatch.setattr(backend, "apply", watched)
+    gate.write(".ssh/config", "a\n")
+    gate.ok("append_file", path=".ssh/config", content="b")
+    gate.ok("move_file", source=".ssh", destination="open")
+    assert unchanged == [True] * 3
