@@ -1,13 +1,14 @@
-"""The `casgate` command: picks the subcommand, and imports only that one."""
+"""The `casgate` command picks the subcommand, and imports only that one."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
+from typing import NoReturn
 
 from ..store.base.errors import GateError
+from .frame import report, run_command
 
 COMMANDS = {
     "serve": "serve folders to MCP clients, on stdio or HTTP",
@@ -32,7 +33,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
+    parser = (_JsonParser if "--json" in words else argparse.ArgumentParser)(
         prog="casgate", description="File tools for several agents at once, that lose no write."
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
@@ -53,14 +54,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "run" not in args:
         parser.print_help(sys.stderr)
         return 2
-    try:
-        return args.run(args)
-    except GateError as error:
-        print(f"casgate: {error.message}", file=sys.stderr)
-        return 1
-    except BrokenPipeError:
-        # Python would otherwise complain again, when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except KeyboardInterrupt:
-        return 130
+    return run_command(lambda: args.run(args), as_json=getattr(args, "json", False))
+
+
+class _JsonParser(argparse.ArgumentParser):
+    """Reports a mistake in the arguments as JSON. Its subcommands' parsers do so too."""
+
+    def error(self, message: str) -> NoReturn:
+        sys.exit(report(GateError("invalid_arguments", message), as_json=True))

@@ -1,4 +1,4 @@
-"""What the commands for people share: safe text, colour, tables, questions and progress bars."""
+"""Prints for people: safe text, colour, tables, questions and progress bars."""
 
 import os
 import re
@@ -15,7 +15,7 @@ Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
 
 _CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
-# Controls, and the marks that reorder what follows them or that UTF-8 cannot hold.
+# These are the controls, and the marks that reorder what follows them or that UTF-8 cannot hold.
 _ACTIVE = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _IN_TEXT = re.compile(f"[{_ACTIVE}]")
 _IN_LINE = re.compile(f"[\t\n{_ACTIVE}]")
@@ -23,17 +23,17 @@ _NUMERIC = re.compile(r"[\d,.%-]*")
 
 
 def safe_text(text: str) -> str:
-    """Lines in which nothing acts on a terminal."""
+    """Spell out every character that would act on a terminal, and keep the lines."""
     return _IN_TEXT.sub(_spelled_out, text.replace("\r\n", "\n"))
 
 
 def safe_line(text: object) -> str:
-    """A name or a note, which cannot pass for further lines either."""
+    """Spell out line breaks too, so that a name or a note cannot pass for further lines."""
     return _IN_LINE.sub(_spelled_out, str(text))
 
 
 def paint(text: object, style: Style) -> str:
-    """One safe line, coloured if stdout is a terminal that wants colour."""
+    """Return one safe line, coloured if stdout is a terminal that wants colour."""
     line = safe_line(text)
     return f"\x1b[{_CODES[style]}m{line}\x1b[0m" if line and _has_colour() else line
 
@@ -49,7 +49,7 @@ def paint_diff(diff: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Columns of numbers are set to the right."""
+    """Lay out rows under a header, with columns of numbers set to the right."""
     body = [[f"{c:,}" if isinstance(c, int) else safe_line(c) for c in row] for row in rows]
     columns: list[list[str]] = []
     for title, *cells in zip(header, *body, strict=True):
@@ -94,7 +94,7 @@ def confirm(what: str, *, yes: bool, **fields: Any) -> None:
 
 @contextmanager
 def progress_bars() -> Generator[Progress]:
-    """One bar a stage, on stderr if that is a terminal, once the stage has taken a moment."""
+    """Show a bar for each stage that takes a while, if stderr is a terminal."""
     if not sys.stderr.isatty():
         yield silent
         return

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from .access import Access
 from .backend import Backend, Wake
@@ -34,11 +34,15 @@ from .tables.claims import Claim
 from .tables.tokens import Token
 from .text.encoding import BASE64, as_text, decode
 from .tokens import ENVIRONMENT_TOKEN, Tokens, token_digest
-from .view import View, look
+from .view import look
 from .waiting import ChangeWaiter, Sighting, Tracker
+
+if TYPE_CHECKING:
+    from .upkeep.jobs import Upkeep
 
 __all__ = [
     "BASE64",
+    "DEFAULT_STORE",
     "ENVIRONMENT_TOKEN",
     "MAX_CLAIM_SECONDS",
     "PERIODS",
@@ -71,8 +75,6 @@ __all__ = [
     "version_fields",
 ]
 
-T = TypeVar("T")
-
 
 class Workspace:
     """Every method blocks, is safe on any thread, and raises `GateError`.
@@ -99,31 +101,44 @@ class Workspace:
         read_only: bool = False,
         excludes: Sequence[str] = (),
         holder: str = "casgate",
-        repair: bool = True,
     ) -> Self:
-        """`name` picks a PostgreSQL workspace. `holder` names this process to lock waiters."""
-        store = store_named(store)
-        if is_postgres(store):
-            if folders:
-                raise GateError(
-                    "invalid_arguments",
-                    "A PostgreSQL store holds the files too, so name no folder. `casgate import` "
-                    "copies one in.",
-                )
-            from .postgres import open_backend  # An extra, and slow to load.
+        """Open for a server, which makes a store that is missing and replaces a damaged one.
 
-            return cls(Access.of(open_backend(store, name, holder), ["/"], read_only, excludes))
-        if name is not None:
-            raise GateError("invalid_arguments", "--workspace needs a PostgreSQL --store.")
-        folders = [os.path.abspath(os.path.expanduser(folder)) for folder in folders]
-        if not folders:
+        `name` picks a PostgreSQL workspace. `holder` names this process to lock waiters.
+        """
+        store = store_named(store)
+        if is_postgres(store) and folders:
+            raise GateError(
+                "invalid_arguments",
+                "A PostgreSQL store holds the files too, so name no folder. `casgate import` "
+                "copies one in.",
+            )
+        if not is_postgres(store) and not folders:
             raise GateError("invalid_arguments", "Name at least one folder to serve.")
-        for folder in folders:
+        for folder in map(_absolute, folders):
             if not os.path.isdir(folder):
                 raise GateError("not_found", f"{folder} is not a folder.")
-        backend: Backend = LocalBackend(store, holder, repair=repair)
-        roots = list(dict.fromkeys(map(backend.real_path, folders)))
+        backend, roots = _connect(folders, store, name, holder, create=True, repair=True)
         return cls(Access.of(backend, roots, read_only, excludes))
+
+    @classmethod
+    def open_for_command(
+        cls,
+        folders: Sequence[str],
+        store: str | None = None,
+        *,
+        name: str | None = None,
+        create: bool = False,
+    ) -> Self:
+        """Open for a command, which leaves a damaged store as it is.
+
+        A missing store or workspace is `not_found`, unless `create` is set. The folders need not
+        exist any more, and do not count on PostgreSQL.
+        """
+        backend, roots = _connect(
+            folders, store_named(store), name, "a casgate command", create=create, repair=False
+        )
+        return cls(Access.of(backend, roots, False, ()))
 
     def for_token(self, token: Token) -> Self:
         """Return what a token reaches. It shares this one's backend, so it is never closed."""
@@ -145,6 +160,12 @@ class Workspace:
     @cached_property
     def tokens(self) -> Tokens:
         return Tokens(self.backend)
+
+    @cached_property
+    def upkeep(self) -> "Upkeep":
+        from .upkeep.jobs import Upkeep  # A server never needs it.
+
+        return Upkeep(self.access)
 
     def resolve(self, name: str, *, above: bool = False) -> str:
         """Return the real path of a name. With `above`, a folder that leads into reach will do."""
@@ -173,9 +194,6 @@ class Workspace:
         `checkpoint` is called just before the commit point, and what it raises cancels the commit.
         """
         return Commit(self.access, request, actor, preview_chars, checkpoint).run()
-
-    def look(self, query: Callable[[View], T]) -> T:
-        return look(self.access, query)
 
     def read(self, name: str, selection: Selection) -> Reading:
         return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))
@@ -219,3 +237,33 @@ def store_named(store: str | None) -> str:
 
 def is_postgres(store: str) -> bool:
     return store.startswith(("postgresql://", "postgres://"))
+
+
+def _connect(
+    folders: Sequence[str], store: str, name: str | None, holder: str, *, create: bool, repair: bool
+) -> tuple[Backend, list[str]]:
+    """Return the backend of a store, and the real paths of the roots in it."""
+    if is_postgres(store):
+        from .postgres import open_backend  # It is an extra, and slow to load.
+
+        return open_backend(store, name, holder, create=create), ["/"]
+    if name is not None:
+        raise GateError("invalid_arguments", "--workspace needs a PostgreSQL --store.")
+    if not create:
+        _check_exists(_absolute(store))
+    backend = LocalBackend(store, holder, repair=repair)
+    return backend, list(dict.fromkeys(backend.real_path(_absolute(each)) for each in folders))
+
+
+def _check_exists(store: str) -> None:
+    if not os.path.exists(store):
+        raise GateError(
+            "not_found", f"There is no store at {store}. A server makes one when it first starts."
+        )
+    # SQLite would take an empty file for a new database.
+    if os.path.isfile(store) and not os.path.getsize(store):
+        raise GateError("io_error", f"The store {store} is an empty file.")
+
+
+def _absolute(name: str) -> str:
+    return os.path.abspath(os.path.expanduser(name))

@@ -1,1 +1,1 @@
-"""One module a command. Each has `configure(parser)` and `run(args) -> exit code`."""
+"""Each command is one module, with `configure(parser)` and `run(args)`."""

@@ -1,13 +1,13 @@
-"""What `restore` and `revert` share: their options, and a commit through the gate."""
+"""Holds what the commands that change files share: their options, and the commit."""
 
 import argparse
 from typing import Any
 
 from ...store.base.requests import Request
-from ...store.history.details import commit_fields
-from ...store.workspace import Workspace
+from ...store.workspace import Workspace, commit_fields
+from ..frame import emit
 from ..terminal import paint, paint_diff
-from .people import DIFF_CHARS, actor_of, emit
+from .common import DIFF_CHARS, actor_of
 
 
 def add_change_options(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def commit(
 ) -> int:
     actor = actor_of(args.agent, tool, args.note or default_note)
     result = workspace.commit(request, actor, preview_chars=DIFF_CHARS if args.dry_run else None)
-    data = commit_fields(result, workspace.access.show)
+    data = commit_fields(result, workspace.show)
     return emit(args, data, lambda: _lines(data))
 
 

@@ -1,17 +1,16 @@
-"""`casgate conflicts`."""
+"""`casgate conflicts` lists waiting drafts, live claims and work that was undone."""
 
 import argparse
 from typing import Any
 
-from ...store.history import details
-from ...store.view import View
+from ..frame import emit
 from ..terminal import local_time, paint, paint_diff, safe_line, table
-from .people import DIFF_CHARS, add_common, add_place, command, emit, opened, positive
+from .common import DIFF_CHARS, add_common, add_path, opened, positive
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add_place(parser)
+    add_path(parser)
     add("--draft", metavar="ID", help="show what one draft would have changed")
     add("-n", "--limit", type=positive, default=50, metavar="N", help="drafts (default: 50)")
     add_common(
@@ -23,23 +22,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-@command
 def run(args: argparse.Namespace) -> int:
-    def look(view: View) -> dict[str, Any]:
+    with opened(args, args.path) as (workspace, path):
+        history = workspace.history
         if args.draft is not None:
-            return details.draft_details(view, args.draft, DIFF_CHARS)
-        details.check_known(view.access, path)
-        drafts = details.waiting_drafts(view, [path], args.limit + 1)
-        return {
+            draft = history.draft(args.draft, DIFF_CHARS)
+            return emit(args, draft, lambda: _draft_lines(draft))
+        history.check_known(path)
+        drafts = history.drafts([path], args.limit + 1)
+        data = {
             "conflicts": drafts[: args.limit],
             "more": len(drafts) > args.limit,
-            "claims": details.live_claims(view, [path]),
-            "undone": details.undone_work(view, path),
+            "claims": history.claims([path]),
+            "undone": history.overwritten(path),
         }
-
-    with opened(args, args.path) as (workspace, path):
-        data = workspace.look(look)
-    return emit(args, data, lambda: _draft_lines(data) if args.draft else _lines(data))
+    return emit(args, data, lambda: _lines(data))
 
 
 def _lines(data: dict[str, Any]) -> list[str]:

@@ -1,7 +1,6 @@
-"""`casgate demo`: the lost-update experiment, on real servers and a temporary store."""
+"""`casgate demo` runs the lost-update experiment on real servers and a temporary store."""
 
 import argparse
-import json
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -11,6 +10,8 @@ from ..demo.chance import RUNS, Chance, chance_of_loss
 from ..demo.plan import json_plan
 from ..demo.scenarios import SCENARIOS, Result, play
 from ..demo.wire import serve_command, started
+from ..frame import emit
+from .common import add_json_option
 
 # `gate_racing` makes N(N+1)/2 writes, and each server takes a second of CPU time to start.
 MAX_AGENTS = 100
@@ -22,7 +23,7 @@ _ROW = "{:<11} {:>8} {:>9} {:>9} {:>7}  {}"
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--agents", type=int, default=5, metavar="N", help=f"1 to {MAX_AGENTS} (default: 5)")
-    add("--json", action="store_true", help="print the results as JSON")
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -49,17 +50,16 @@ def run(args: argparse.Namespace) -> int:
                 results.append(play(scenario, plan, folder, servers))
                 show(_row(results[-1], agents))
             show(_explanation(agents, chances))
-    if args.json:
-        report = {
-            "agents": agents,
-            "servers": processes,
-            "scenarios": [asdict(result) for result in results],
-            "no_gate_random_starts": [asdict(chance) for chance in chances],
-        }
-        print(json.dumps(report, indent=2))
+    report = {
+        "agents": agents,
+        "servers": processes,
+        "scenarios": [asdict(result) for result in results],
+        "no_gate_random_starts": [asdict(chance) for chance in chances],
+    }
     if lost := [r.scenario for r in results if r.scenario != "no_gate" and r.landed < agents]:
-        raise GateError("io_error", f"Work did not land through the gate, in: {', '.join(lost)}.")
-    return 0
+        message = f"Work did not land through the gate, in: {', '.join(lost)}."
+        raise GateError("io_error", message, **report)
+    return emit(args, report, list)
 
 
 def _introduction(agents: int, processes: int, size: int) -> str:

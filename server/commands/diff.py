@@ -1,19 +1,18 @@
-"""`casgate diff`."""
+"""`casgate diff` shows what changed between two versions, or in a commit."""
 
 import argparse
 from typing import Any
 
 from ...store.base.errors import GateError
-from ...store.history import details
-from ...store.history.log import Query, list_history, version_before
-from ...store.text.encoding import form_of
-from ...store.view import View
-from .people import DIFF_CHARS, add_common, add_place, command, diff_lines, emit, opened, positive
+from ...store.workspace import Query, Workspace
+from ..frame import emit
+from ..terminal import paint, paint_diff
+from .common import DIFF_CHARS, add_common, add_path, opened, positive
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add_place(parser)
+    add_path(parser)
     add("old", nargs="?", type=positive, metavar="FROM", help="a number; default: the last change")
     add("new", nargs="?", type=positive, metavar="TO", help="a number; default: the file as it is")
     add("--commit", type=positive, metavar="N", help="what one commit changed")
@@ -27,31 +26,34 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-@command
 def run(args: argparse.Namespace) -> int:
     if args.commit and args.old:
         raise GateError("invalid_arguments", "Give numbers or --commit, not both.")
-    form_of(b"", args.encoding)
     with opened(args, args.path) as (workspace, path):
-        data = workspace.look(lambda view: _compare(view, path, args))
+        data = _compare(workspace, path, args)
     return emit(
         args,
         data,
-        lambda: [line for file in data["files"] for line in diff_lines(file)] or ["No changes."],
+        lambda: [line for file in data["files"] for line in _lines(file)] or ["No changes."],
     )
 
 
-def _compare(view: View, path: str, args: argparse.Namespace) -> dict[str, Any]:
-    state, commit = view.state(path, lazy=True), args.commit
-    if not commit and (args.old or (state.head and state.kind != "folder")):
-        new = details.version_at(view, path, args.new)
-        old = details.version_at(view, path, args.old) if args.old else version_before(view, new)
-        file = details.compare(view, old, new, DIFF_CHARS, args.encoding)
+def _compare(workspace: Workspace, path: str, args: argparse.Namespace) -> dict[str, Any]:
+    history, commit = workspace.history, args.commit
+    if (history.has_versions(path) or args.old) and not commit:
+        file = history.compare(path, args.old, args.new, DIFF_CHARS, args.encoding)
         return file | {"files": [file]}
     if not commit:
-        latest = list_history(view, path, Query(1, flags=False)).versions
+        latest = history.log(path, Query(1, flags=False)).versions
         if not latest:
             return {"commit": None, "files": []}
         commit = latest[0].entry.commit
-    files = details.commit_diffs(view, commit, DIFF_CHARS, path if args.path else None)
+    files = history.commit_diffs(commit, DIFF_CHARS, path if args.path else None)
     return {"commit": commit, "files": files}
+
+
+def _lines(file: dict[str, Any]) -> list[str]:
+    old = f"{file['from_path']} (number {file['from_number']})" if file["from_path"] else "nothing"
+    new = f"{file['path']} (number {file['number']})"
+    body = paint_diff(file["diff"]) if file["diff"] else file.get("reason", "The same text.")
+    return [paint(f"--- {old}", "bold"), paint(f"+++ {new}", "bold"), body]

@@ -1,13 +1,13 @@
-"""`casgate export`."""
+"""`casgate export` copies a PostgreSQL workspace and its history to a folder."""
 
 import argparse
 import os
 from contextlib import closing
 
 from ...store.base.errors import GateError
+from ...store.workspace import Workspace
 from . import transfers
-
-_HOLDER = "casgate export"
+from .common import open_workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,14 +15,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with closing(transfers.open_database(args, _HOLDER)) as database:
-        with database.backend.tables() as sql:
-            has_history = sql.rows("SELECT 1 FROM versions LIMIT 1")
-        if not has_history and not database.backend.children("/"):
+    store = transfers.folder_store(args)
+    with closing(open_workspace(args, ())) as database:
+        if database.upkeep.is_empty():
             raise GateError("not_found", "That workspace is empty. Check --workspace.")
         try:
             os.makedirs(os.path.expanduser(args.folder), exist_ok=True)
         except OSError as error:
             raise GateError("io_error", f"Cannot make {args.folder}: {error.strerror}.") from None
-        with closing(transfers.open_folder(args, _HOLDER)) as folder:
-            return transfers.copy(args, database, folder, _HOLDER, ignored=True)
+        with closing(Workspace.open_for_command([args.folder], store, create=True)) as folder:
+            return transfers.copy(args, database, folder, "casgate export", ignored=True)

@@ -1,13 +1,11 @@
-"""`casgate forget`."""
+"""`casgate forget` removes a path's text from everywhere in the store."""
 
 import argparse
 from typing import Any
 
-from ...store.history.details import check_known
-from ...store.upkeep import forget
-from ...store.workspace import Workspace
+from ..frame import emit
 from ..terminal import confirm, counted, paint, progress_bars, safe_line
-from .people import add_common, command, emit, opened
+from .common import add_common, opened
 
 _NAMED = 10
 
@@ -27,33 +25,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-@command
 def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
-        check_known(workspace.access, path)
-        data = _fields(workspace, forget.plan(workspace.backend, path), args.dry_run)
+        workspace.history.check_known(path)
+        data = {"dry_run": args.dry_run} | workspace.upkeep.plan_forget(path)
         if args.dry_run:
             return emit(args, data, lambda: _lines("This would remove", data))
         confirm(f"This removes {_describe(data)}, for good.", yes=args.yes, **data)
         with progress_bars() as progress:
-            data = _fields(workspace, forget.apply(workspace.backend, path, progress), False)
+            data |= workspace.upkeep.forget(path, progress)
     return emit(args, data, lambda: _lines("Removed", data))
-
-
-def _fields(workspace: Workspace, found: forget.Forgetting, dry_run: bool) -> dict[str, Any]:
-    backend, show = workspace.backend, workspace.access.show
-    last_names = [stay.path for stay in found.stays if stay.lasts]
-    present = zip(last_names, backend.details(last_names), strict=True)
-    return {
-        "dry_run": dry_run,
-        "path": show(found.place),
-        "paths": [show(path) for path in found.paths],
-        "versions": len(found.versions),
-        "drafts": len(found.drafts),
-        "still_exist": [show(path) for path, details in present if details],
-        "same_bytes": [show(path) for path in found.same_bytes],
-        "set_aside": backend.damaged_stores(),
-    }
 
 
 def _describe(data: dict[str, Any]) -> str:

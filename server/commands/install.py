@@ -1,4 +1,4 @@
-"""`casgate install`: adds casgate to an MCP client's configuration."""
+"""`casgate install` adds casgate to an MCP client's configuration."""
 
 import argparse
 import json
@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _launcher() -> list[str]:
-    """This installation by absolute path, since a desktop app has no useful PATH."""
+    """Name this installation by absolute path, since a desktop app has no useful PATH."""
     if script := shutil.which("casgate", path=sysconfig.get_path("scripts")):
         return [os.path.abspath(script)]
     # -P keeps Python from importing files in the client's working folder, where agents write.

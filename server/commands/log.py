@@ -1,18 +1,18 @@
-"""`casgate log`."""
+"""`casgate log` lists who changed what."""
 
 import argparse
 from itertools import groupby
 from typing import Any
 
-from ...store.history.log import Query, draft_fields, list_history, version_diff, version_fields
-from ...store.view import View
+from ...store.workspace import Query, draft_fields, version_fields
+from ..frame import emit
 from ..terminal import byte_size, local_time, paint, paint_diff, safe_line
-from .people import DIFF_CHARS, add_common, add_place, agent_name, command, emit, opened, positive
+from .common import DIFF_CHARS, add_common, add_path, agent_name, opened, positive
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add_place(parser)
+    add_path(parser)
     add("-n", "--limit", type=positive, default=20, metavar="N", help="versions (default: 20)")
     add("--before", type=positive, metavar="N", help="older ones, as the last line says")
     add("--since", metavar="CURSOR", help="only what changed after an earlier --json's `cursor`")
@@ -21,20 +21,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_common(parser, "log", "log plan.md --diff", "log ~/old-project --agent reviewer -n 100")
 
 
-@command
 def run(args: argparse.Namespace) -> int:
-    def look(view: View) -> dict[str, Any]:
-        history = list_history(view, path, Query(args.limit, args.before, args.since, args.agent))
-        for each in history.versions if args.diff else ():
-            each.diff = version_diff(view, each.entry, DIFF_CHARS)
-        return {
-            "versions": [version_fields(each, view.access.show) for each in history.versions],
-            "conflicts": [draft_fields(each, view.access.show) for each in history.conflicts],
+    query = Query(args.limit, args.before, args.since, args.agent)
+    with opened(args, args.path) as (workspace, path):
+        history = workspace.history.log(path, query, DIFF_CHARS if args.diff else None)
+        data = {
+            "versions": [version_fields(each, workspace.show) for each in history.versions],
+            "conflicts": [draft_fields(each, workspace.show) for each in history.conflicts],
             "cursor": history.cursor,
         } | {name: value for name in ("before", "partial") if (value := getattr(history, name))}
-
-    with opened(args, args.path) as (workspace, path):
-        data = workspace.look(look)
     return emit(args, data, lambda: _lines(data))
 
 

@@ -1,4 +1,4 @@
-"""`casgate prune`."""
+"""`casgate prune` drops old history."""
 
 import argparse
 import re
@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...store.base.errors import GateError
-from ...store.history.details import check_known
-from ...store.upkeep import prune
+from ..frame import emit
 from ..terminal import byte_size, confirm, counted, progress_bars, safe_line
-from .people import add_common, add_place, command, emit, opened
+from .common import add_common, add_path, opened
 
 _DEFAULT_DAYS = 90
 _FOLDERS_NAMED = 10
@@ -23,7 +22,7 @@ _BYTES = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add_place(parser)
+    add_path(parser)
     add("--all", action="store_true", help="the whole store, in place of one folder")
     add(
         "--older-than",
@@ -49,7 +48,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-@command
 def run(args: argparse.Namespace) -> int:
     if args.all and args.path is not None:
         raise GateError("invalid_arguments", "Give a PATH or --all, not both.")
@@ -57,31 +55,30 @@ def run(args: argparse.Namespace) -> int:
     if seconds is None and args.max_size is None and not args.gone:
         seconds = _DEFAULT_DAYS * _SECONDS["d"]
     with opened(args, args.path) as (workspace, path):
-        backend = workspace.backend
-        check_known(workspace.access, path)
-        rules = prune.Rules(None if args.all else path, seconds, args.max_size, args.gone)
-        pruning = prune.plan(backend, rules)
+        workspace.history.check_known(path)
+        upkeep, scope = workspace.upkeep, None if args.all else path
+        pruning = upkeep.plan_prune(scope, seconds, args.max_size, gone=args.gone)
         data: dict[str, Any] = {
             "dry_run": args.dry_run,
             "versions": pruning.count,
             "gone_folders": pruning.gone_folders,
-            "bytes_before": backend.stored_bytes(),
+            "bytes_before": upkeep.stored_bytes(),
         }
-        what = _describe(pruning)
+        what = _describe(pruning.count, scope, pruning.gone_folders)
         if args.dry_run:
             return emit(args, data, lambda: [safe_line(f"This would drop {what}.")])
         confirm(f"This drops {what}, for good.", yes=args.yes, **data)
         with progress_bars() as progress:
-            data["versions"] = prune.apply(backend, pruning, progress)
-        data["bytes_after"] = backend.stored_bytes()
+            data["versions"] = upkeep.prune(pruning, progress)
+        data["bytes_after"] = upkeep.stored_bytes()
     sizes = f"{byte_size(data['bytes_before'])} to {byte_size(data['bytes_after'])}"
     done = f"Dropped {counted(data['versions'], 'version')}. The store went from {sizes}."
     return emit(args, data, lambda: [done])
 
 
-def _describe(pruning: prune.Pruning) -> str:
-    what = f"{counted(pruning.count, 'old version')} in {pruning.rules.place or 'the whole store'}"
-    if gone := pruning.gone_folders:
+def _describe(count: int, path: str | None, gone: list[str]) -> str:
+    what = f"{counted(count, 'old version')} in {path or 'the whole store'}"
+    if gone:
         names = ", ".join(gone[:_FOLDERS_NAMED]) + (", ..." if gone[_FOLDERS_NAMED:] else "")
         what += f", with the last texts of {counted(len(gone), 'missing folder')} ({names})"
     return what

@@ -1,12 +1,10 @@
-"""`casgate restore`."""
+"""`casgate restore` brings back an older version of a file."""
 
 import argparse
 
 from ...store.base.requests import Batch, Change
-from ...store.base.signing import NEW
-from ...store.view import View
 from .committing import add_change_options, commit
-from .people import add_common, command, opened, positive
+from .common import add_common, opened, positive
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,13 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-@command
 def run(args: argparse.Namespace) -> int:
-    def current_version(view: View) -> str:
-        state = view.state(path, lazy=True)
-        view.past(state, args.number)  # A wrong number is a slip, and no refused write.
-        return view.version(state) if state.kind == "file" else NEW
-
     with opened(args, args.path) as (workspace, path):
-        change = Change("restore", path, workspace.look(current_version), number=args.number)
+        workspace.history.past(path, args.number)  # A wrong number is a slip, not a refused write.
+        version = workspace.history.current_version(path)
+        change = Change("restore", path, version, number=args.number)
         return commit(args, workspace, Batch((change,)), "restore", f"restore number {args.number}")

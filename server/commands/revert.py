@@ -1,11 +1,11 @@
-"""`casgate revert`."""
+"""`casgate revert` undoes a commit or an agent's changes, and keeps later edits."""
 
 import argparse
 
 from ...store.base.errors import GateError
 from ...store.base.requests import Resolution, Revert
 from .committing import add_change_options, commit
-from .people import add_common, agent_name, command, opened, positive
+from .common import add_common, agent_name, opened, positive
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-@command
 def run(args: argparse.Namespace) -> int:
     if not args.commit and not args.by:
         raise GateError("invalid_arguments", "Give a COMMIT from `casgate log`, or --by AGENT.")

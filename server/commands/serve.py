@@ -1,15 +1,14 @@
-"""`casgate serve`."""
+"""`casgate serve` serves folders to MCP clients, on stdio or HTTP."""
 
 import argparse
 import gc
-import sys
 from contextlib import closing
 from functools import partial
 
 from ...store.base.errors import GateError
-from ...store.commit.validate import check_agent
-from ...store.workspace import Workspace
-from .options import add_store_options
+from ...store.workspace import Workspace, check_agent
+from ..terminal import warn
+from .common import add_store_options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -78,8 +77,8 @@ def run(args: argparse.Namespace) -> int:
     if args.workers or args.allow_host or args.tls_cert or args.tls_key:
         raise GateError("invalid_arguments", "--workers, --allow-host and --tls-* need --http.")
     with closing(open_workspace()) as workspace:
-        for notice in workspace.backend.notices:
-            print(f"casgate: {notice}", file=sys.stderr)
+        for warning in workspace.warnings:
+            warn(warning)
         # Importing the SDK makes many objects and no garbage, so collecting would only cost time.
         gc.disable()
         import anyio

@@ -1,14 +1,14 @@
-"""`casgate show`."""
+"""`casgate show` prints a file as it was at a number."""
 
 import argparse
 import sys
 from base64 import b64encode
 
 from ...store.base.errors import GateError
-from ...store.history.log import Listed, version_fields
-from ...store.text.encoding import BASE64, as_text, decode
+from ...store.workspace import BASE64, as_text, decode
+from ..frame import emit
 from ..terminal import safe_text
-from .people import add_common, command, emit, opened, positive
+from .common import add_common, opened, positive
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,13 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-@command
 def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
-        entry, data = workspace.look(
-            lambda view: view.past(view.state(path, lazy=True), args.number)
-        )
-        fields = version_fields(Listed(entry, None, []), workspace.access.show)
+        fields, data = workspace.history.past(path, args.number)
     if not args.json and not sys.stdout.isatty():
         # One write to a pipe may take only a part.
         rest = memoryview(data)

@@ -1,13 +1,13 @@
-"""`casgate stats`."""
+"""`casgate stats` shows what conflicts cost."""
 
 import argparse
 import textwrap
 from typing import Any
 
-from ...store.history.details import check_known
-from ...store.history.stats import PERIODS, statistics
+from ...store.workspace import PERIODS
+from ..frame import emit
 from ..terminal import counted, local_time, paint, table
-from .people import add_common, add_place, command, emit, opened
+from .common import add_common, add_path, opened
 
 _PERIODS_SHOWN = 12
 _BAR = 20
@@ -15,7 +15,7 @@ _COLUMNS = ("writes", "conflicts", "rate", "merges", "~wasted", "~saved")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_place(parser)
+    add_path(parser)
     parser.add_argument(
         "--by",
         choices=PERIODS,
@@ -31,11 +31,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-@command
 def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
-        data = statistics(workspace.access, [path], args.by)
-        check_known(workspace.access, path)
+        data = workspace.history.statistics([path], args.by)
+        workspace.history.check_known(path)
     return emit(args, data, lambda: _lines(data))
 
 

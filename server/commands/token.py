@@ -1,7 +1,6 @@
-"""`casgate token`."""
+"""`casgate token` creates, lists and revokes access tokens for HTTP."""
 
 import argparse
-import json
 import os
 import sys
 from contextlib import closing
@@ -10,7 +9,8 @@ from typing import Any
 
 from ...store.base.errors import GateError
 from ...store.workspace import Token, Workspace, is_postgres, store_named
-from .options import add_store_options, open_workspace
+from ..frame import emit
+from .common import add_json_option, add_store_options, open_workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,16 +34,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     revoke = actions.add_parser("revoke", help="end a token at once, in running servers too")
     revoke.add_argument("name")
     for each, action in ((create, _create), (listing, _list), (revoke, _revoke)):
-        each.add_argument("--json", action="store_true", help="print JSON")
+        add_json_option(each)
         add_store_options(each)
         each.set_defaults(action=action)
 
 
 def run(args: argparse.Namespace) -> int:
-    with closing(open_workspace(args)) as workspace:
+    with closing(open_workspace(args, ["."], create=args.action is _create)) as workspace:
         data, text = args.action(workspace, args)
-    print(json.dumps(data) if args.json else text)
-    return 0
+    return emit(args, data, lambda: [text])
 
 
 def _create(workspace: Workspace, args: argparse.Namespace) -> tuple[dict[str, Any], str]:
@@ -69,7 +68,7 @@ def _revoke(workspace: Workspace, args: argparse.Namespace) -> tuple[dict[str, A
 
 
 def _real_prefix(workspace: Workspace, prefix: str, local: bool) -> str:
-    """Fixed now, so that it means the same to every server on the store, whatever that serves."""
+    """Resolve a prefix now, so that it means the same to every server on the store."""
     if not prefix or not prefix.isprintable():
         raise GateError("invalid_arguments", f"--prefix {prefix!r} is not a path.")
     if "*" in prefix:

@@ -1,4 +1,4 @@
-"""`casgate ui`."""
+"""`casgate ui` serves the live web page."""
 
 import argparse
 import os
@@ -6,11 +6,8 @@ import socket
 from contextlib import closing, suppress
 
 from ...store.base.errors import GateError
-from ...store.commit.validate import check_agent
-from ...store.history.details import check_known
-from ...store.workspace import is_postgres, store_named
-from .options import add_store_options
-from .people import actor_of, workspace_on
+from ...store.workspace import check_agent, is_postgres, store_named
+from .common import actor_of, add_store_options, open_workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,17 +32,18 @@ def run(args: argparse.Namespace) -> int:
 
     actor = actor_of(args.agent, "ui", None)
     check_agent(actor.agent)
-    if args.folders and is_postgres(store_named(args.store)):
+    local = not is_postgres(store_named(args.store))
+    if args.folders and not local:
         raise GateError("invalid_arguments", "A PostgreSQL store holds the files: name no folder.")
     if files := [each for each in args.folders if os.path.isfile(each)]:
         raise GateError("invalid_arguments", f"{files[0]} is a file. Name its folder.")
     with (
-        closing(workspace_on(args, args.folders or ["."])) as workspace,
-        _listen(args.port) as door,
+        closing(open_workspace(args, args.folders or ["."], create=local)) as workspace,
+        _listen(args.port) as listener,
     ):
-        for root in workspace.access.roots:
-            check_known(workspace.access, root)
-        guard = Guard(build_app(workspace, actor), door.getsockname()[1], _announce)
+        for root in workspace.roots:
+            workspace.history.check_known(root)
+        guard = Guard(build_app(workspace, actor), listener.getsockname()[1], _announce)
         print(f"Open {guard.link}\nThe link works once. Stop with Ctrl+C.", flush=True)
         if args.open:
             import threading
@@ -56,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         config = uvicorn.Config(
             guard, log_level="warning", lifespan="off", ws="none", proxy_headers=False
         )
-        uvicorn.Server(config).run([door])
+        uvicorn.Server(config).run([listener])
     return 0
 
 

@@ -1,1 +1,1 @@
-"""The lost-update experiment, and the bare client that drives it."""
+"""Runs the lost-update experiment, through a bare MCP client."""

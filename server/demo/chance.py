@@ -1,4 +1,4 @@
-"""How often agents with no gate lose work, when they do not all start together."""
+"""Measures how often agents with no gate lose work, when they start at random times."""
 
 import random
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The plan that the agents share, and what each of them does to it."""
+"""Builds the plan that the agents share, and what each of them does to it."""
 
 import json
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ _PARTS = ("importer", "scheduler", "search index", "billing report", "sign-in pa
 
 @dataclass(frozen=True)
 class Contribution:
-    """One agent's work: passages to replace, and text to add at the end of the file."""
+    """Holds one agent's work: passages to replace, and text to add at the end of the file."""
 
     agent: str
     edits: tuple[tuple[str, str], ...]
@@ -30,7 +30,7 @@ class Plan:
     contributions: tuple[Contribution, ...]
 
     def landed(self, text: str) -> int:
-        """How many agents have every line of their work in `text`, once."""
+        """Count the agents that have every line of their work in `text`, once."""
         return sum(
             all(text.count(line) == 1 for line in _signed_lines(work))
             for work in self.contributions
@@ -47,7 +47,7 @@ def agent_name(index: int) -> str:
 
 
 def task(index: int) -> dict[str, str]:
-    """About 200 characters of JSON. "unclaimed" is as long as an agent's name."""
+    """Make a task of about 200 characters. "unclaimed" is as long as an agent's name."""
     part = _PARTS[index % len(_PARTS)]
     return {
         "id": f"T{index + 1:03}",
@@ -59,7 +59,7 @@ def task(index: int) -> dict[str, str]:
 
 
 def json_plan(agents: int) -> Plan:
-    """Each agent signs off its own task.
+    """Make a plan in which each agent signs off its own task.
 
     That keeps the plan's length, so every whole write is the same size: one unit of cost.
     """

@@ -1,4 +1,4 @@
-"""Five ways for agents that have all read one plan to save their work, and what each costs."""
+"""Plays five ways for agents that have all read one plan to save their work."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ class _Call(NamedTuple):
 
 @dataclass
 class _Trial:
-    """One scenario's copy of the plan, with the size of each call that tried to change it."""
+    """Holds one scenario's copy of the plan, and the size of each call that tried to change it."""
 
     plan: Plan
     file: Path
@@ -44,7 +44,7 @@ class _Trial:
         return self.servers[self.plan.contributions.index(work) % len(self.servers)]
 
     def rewrite(self, work: Contribution) -> _Call:
-        """Reads the plan through the gate, and prepares the whole write that follows."""
+        """Read the plan through the gate, and prepare the whole write that follows."""
         read = self.server(work).call("read_file", path=self.path, max_chars=10**6).ok().fields
         content, version = work.apply(read["content"]), read["version"]
         call = _call(work, _WRITE, path=self.path, content=content, expected_version=version)
@@ -55,7 +55,7 @@ class _Trial:
         return [self.rewrite(work) for work in self.plan.contributions]
 
     def send(self, calls: Sequence[_Call]) -> list[tuple[Contribution, Reply]]:
-        """Sends the calls at once, as many at a time as there are servers. Returns the losers."""
+        """Send the calls, as many at once as there are servers, and return the losers."""
         losers: list[tuple[Contribution, Reply]] = []
         for first in range(0, len(calls), len(self.servers)):
             wave = calls[first : first + len(self.servers)]
@@ -131,7 +131,7 @@ SCENARIOS = {
 
 
 def play(scenario: str, plan: Plan, folder: Path, servers: Sequence[Wire]) -> Result:
-    """Runs on a new copy of the plan in `folder`, which the servers serve."""
+    """Play a scenario on a new copy of the plan in `folder`, which the servers serve."""
     path = f"{len(list(folder.iterdir())):03}-{plan.name}"
     file = folder / path
     file.write_bytes(plan.text.encode())

@@ -1,4 +1,4 @@
-"""A bare MCP client: JSON-RPC lines on a server process's standard streams.
+"""Speaks MCP as a bare client, in JSON-RPC lines on a server process's standard streams.
 
 It uses no SDK, so it starts at once and adds little to what is timed through it.
 """
@@ -28,14 +28,14 @@ class Reply:
     fields: dict[str, Any]
 
     def ok(self) -> Self:
-        """This reply, for a call that had to succeed."""
+        """Return this reply, or raise if the call failed."""
         if self.failed:
             raise GateError("io_error", f"A call was refused: {self.text}")
         return self
 
 
 class Wire:
-    """One server process. `send` several calls before the first `receive` to pipeline them."""
+    """Talks to one server process. Several calls may be sent before the first `receive`."""
 
     def __init__(self, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
@@ -66,7 +66,7 @@ class Wire:
         self._log.close()
 
     def hang_up(self) -> None:
-        """Tells the server to exit, without waiting for it."""
+        """Tell the server to exit, without waiting for it."""
         with contextlib.suppress(OSError):
             self._input.close()
 
@@ -89,7 +89,7 @@ class Wire:
         return Reply(bool(result.get("isError")), text, result.get("structuredContent") or {})
 
     def answered(self, request: int) -> bool:
-        """Whether the answer came while others were being received."""
+        """Tell whether the answer came while others were being received."""
         return request in self._answers
 
     def call(self, tool: str, /, **arguments: Any) -> Reply:
@@ -127,13 +127,13 @@ class Wire:
 
 
 def serve_command(folder: Path, store: Path) -> list[str | Path]:
-    """This installation's `casgate serve`."""
+    """Return the command line of this installation's `casgate serve`."""
     return [sys.executable, "-P", "-m", "casgate.server", "serve", folder, "--store", store]
 
 
 @contextlib.contextmanager
 def started(commands: Iterable[Sequence[str | Path]]) -> Generator[list[Wire]]:
-    """Servers that start side by side and stop side by side. Each still needs its `greet`."""
+    """Start servers side by side, and stop them so too. Each still needs its `greet`."""
     with contextlib.ExitStack() as stack:
         wires = [stack.enter_context(Wire(command)) for command in commands]
         for wire in wires:

@@ -1,1 +1,1 @@
-"""Adding casgate to an MCP client's configuration."""
+"""Adds casgate to an MCP client's configuration."""

@@ -1,4 +1,4 @@
-"""Where each client keeps its servers, and in what form.
+"""Says where each client keeps its servers, and in what form.
 
 The files are the user-level ones: an entry holds this machine's absolute paths, and a project's
 file is meant to be committed.

@@ -28,12 +28,12 @@ class Outcome:
 
 
 def snippet(client: Client, name: str, entry: Mapping[str, Any]) -> str:
-    """A whole configuration that holds only this entry."""
+    """Return a whole configuration that holds only this entry."""
     return _EDITORS[client.syntax].put("", (client.section, name), entry, "\n")
 
 
 def install(config: Path, client: Client, name: str, entry: Mapping[str, Any]) -> Outcome:
-    """Fields that the user added to an earlier entry, such as `env`, stay."""
+    """Add or update the entry. Fields that the user added to it, such as `env`, stay."""
     try:
         before = _read(config)
         text = (before or b"").decode()
@@ -67,7 +67,7 @@ def _read(path: Path) -> bytes | None:
 def _edit(
     text: str, client: Client, name: str, entry: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any] | None]:
-    """The new text, and the entry that was there before."""
+    """Return the new text, and the entry that was there before."""
     editor = _EDITORS[client.syntax]
     try:
         loaded = editor.load(text)
@@ -93,7 +93,7 @@ def _table(value: Any, where: str) -> dict[str, Any]:
 
 
 def _replace(config: Path, before: bytes | None, after: bytes) -> Path | None:
-    """Returns the backup. A link stays a link: the file that it points to is replaced."""
+    """Replace the file, or the one that a link points to, and return its backup."""
     target = Path(os.path.realpath(config))
     if before is not None and not target.stat().st_mode & stat.S_IWUSR:
         raise ValueError("it is read-only")

@@ -27,13 +27,13 @@ class _Member(NamedTuple):
 
 
 def load(text: str) -> Any:
-    """Raises ValueError, with the line and column, for what is not JSON."""
+    """Parse the text, or raise ValueError with the line and column of what is not JSON."""
     plain = _blank(_TRAILING_COMMA, _blank(_COMMENT, text))
     return json.loads(plain) if plain.strip() else {}
 
 
 def put(text: str, path: Sequence[str], fields: Mapping[str, Any], newline: str) -> str:
-    """Sets `fields` in the object at `path`, which is made if it is missing."""
+    """Set `fields` in the object at `path`, which is made if it is missing."""
     if not _blank(_COMMENT, text).strip():
         text += ("" if not text or text.endswith("\n") else newline) + "{}" + newline
     for key, value in fields.items():
@@ -86,7 +86,7 @@ def _members(plain: str, opening: int) -> list[_Member]:
 
 
 def _render(path: Sequence[str], value: Any, margin: str, step: str) -> str:
-    """One member on a new line, with `value` nested under the keys of `path`."""
+    """Write one member on a new line, with `value` nested under the keys of `path`."""
     if len(path) > 1:
         body = "{" + _render(path[1:], value, margin + step, step) + margin + "}"
     else:

@@ -14,12 +14,12 @@ from tomlkit.items import InlineTable
 
 
 def load(text: str) -> Any:
-    """Raises ValueError, with the line and column, for what is not TOML."""
+    """Parse the text, or raise ValueError with the line and column of what is not TOML."""
     return tomllib.loads(text)
 
 
 def put(text: str, path: Sequence[str], fields: Mapping[str, Any], newline: str) -> str:
-    """Sets `fields` in the table at `path`, a section and a name, which is made if missing."""
+    """Set `fields` in the table at `path`, a section and a name, which is made if missing."""
     section, name = path
     document: Any = tomlkit.parse(text)
     servers = document.get(section, {})

@@ -4,14 +4,14 @@ from ..backend import Backend
 from ..base.errors import GateError
 
 
-def open_backend(url: str, name: str | None, holder: str) -> Backend:
+def open_backend(url: str, name: str | None, holder: str, *, create: bool) -> Backend:
     """Open the workspace `name`. `holder` names this process to those who wait for it."""
     try:
         from .backend import PostgresBackend
     except ImportError as error:
         raise GateError(
-            "invalid_arguments",
+            "io_error",
             "A PostgreSQL store needs the `postgres` extra: install casgate[postgres] "
             f"({str(error).splitlines()[0]}).",
         ) from None
-    return PostgresBackend(url, name, holder)
+    return PostgresBackend(url, name, holder, create=create)

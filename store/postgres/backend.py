@@ -32,8 +32,8 @@ class PostgresBackend:
     parallel_calls = 4
     private: tuple[str, ...] = ()
 
-    def __init__(self, url: str, name: str | None, holder: str) -> None:
-        self._database = Database(Address.parse(url, name, holder))
+    def __init__(self, url: str, name: str | None, holder: str, *, create: bool) -> None:
+        self._database = Database(Address.parse(url, name, holder), create=create)
         self.blobs = Blobs()
         self.notices: list[str] = []
         self._files = Files(self._database, self.blobs)

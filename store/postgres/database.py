@@ -59,7 +59,7 @@ class _Thread(threading.local):
 class Database(Queries):
     """Outside a transaction each query borrows a connection, so nested users cannot deadlock."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, *, create: bool) -> None:
         self.address = address
         self._thread = _Thread()
         self._writers = threading.Semaphore(_WRITERS)
@@ -67,7 +67,7 @@ class Database(Queries):
         self._mutex = threading.Lock()
         self._unreachable = False
         with closing(self._connect()) as connection:
-            self.secret = schema.prepare(connection, address)
+            self.secret = schema.prepare(connection, address, create=create)
         # It must not back off, or a call made once the database is back would wait that out.
         self._pool = ConnectionPool(
             connection_class=Connection,

@@ -40,11 +40,18 @@ _OWN = {
 }
 
 
-def prepare(connection: Connection, address: Address) -> bytes:
+def prepare(connection: Connection, address: Address, *, create: bool) -> bytes:
     """Make the schema or bring it up to date, and return the workspace's secret."""
     _check_server(connection, address)
     sql = Transaction(connection)
-    if not schema.is_current(_format(sql, address), address.shown):
+    found = _format(sql, address)
+    if not found and not create:
+        raise GateError(
+            "not_found",
+            f"There is no workspace {address.schema.removeprefix('casgate_')} in {address.shown}. "
+            "Check --workspace. A server or `casgate import` makes one.",
+        )
+    if not schema.is_current(found, address.shown):
         # Taken before BEGIN, so that the transaction starts with the winner's tables in view.
         turn = locks.lock_id(address.schema, (-1, "format"))
         connection.script(f"SET lock_timeout = '60s'; SELECT pg_advisory_lock({turn})")

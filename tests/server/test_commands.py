@@ -1,5 +1,4 @@
 import contextlib
-import json
 import os
 import random
 import shutil
@@ -17,6 +16,10 @@ from casgate.store.history.stats import statistics
 from casgate.store.tables import audit, tallies
 
 NAMES = "log show diff restore revert conflicts stats verify prune forget ui".split()  # noqa: SIM905
+ON_A_STORE = [
+    *("log", "show a 1", "diff", "restore a 1", "revert 1", "conflicts", "stats", "verify"),
+    *("prune --yes", "forget a --yes", "token list", "token revoke ci"),
+]
 PLAN = "".join(f"task {n}: open\n" for n in range(12))
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b1m\u202e"
 
@@ -262,6 +265,10 @@ def test_writes_keep_the_sums_up_to_date(gate, cli, monkeypatch):
         ("diff a.txt 9", 4, "not_found"),
         ("restore a.txt 9", 4, "not_found"),
         ("conflicts --draft d-nothing", 4, "not_found"),
+        ("token revoke nobody", 4, "not_found"),
+        ("demo --agents 0", 2, "invalid_arguments"),
+        ("install cursor", 2, "invalid_arguments"),
+        ("import .", 2, "invalid_arguments"),
         ("revert", 2, "invalid_arguments"),
         ("log --since nonsense", 2, "invalid_arguments"),
         ("diff a.txt --encoding nonsense", 2, "invalid_arguments"),
@@ -274,9 +281,34 @@ def test_errors_have_an_exit_code_and_a_json_form(local, here, words, code, erro
     assert as_json.json["message"] in plain.err
 
 
-def test_a_usage_error_is_json_too(here):
-    ran = subprocess.run([*CASGATE, "show", "a", "x", "--json"], capture_output=True)
-    assert (ran.returncode, json.loads(ran.stdout)["error"]) == (2, "invalid_arguments")
+@pytest.mark.parametrize("words", ["show a x", "token create", "install nothing", "log --typo"])
+def test_a_usage_error_is_json_too(here, words):
+    ran = here(*words.split(), "--json")
+    assert (ran.code, ran.json["error"]) == (2, "invalid_arguments")
+
+
+def test_only_a_command_that_adds_to_a_store_makes_one(here, store):
+    for words in ON_A_STORE:
+        ran = here(*words.split(), "--json")
+        assert (ran.code, ran.json["error"]) == (4, "not_found"), words
+    assert not store.parent.exists()
+    here.ok("token", "create", "ci")
+    assert here.ok("verify")["ok"]
+
+
+def test_a_mistyped_workspace_is_not_made(postgres, workspace_name, tmp_path):
+    cli = Commands("--store", postgres.url, "--workspace", workspace_name)
+    for words in [*ON_A_STORE, "ui", f"export {tmp_path / 'out'}", "log"]:
+        ran = cli(*words.split())
+        assert ran.code == 4 and f"no workspace {workspace_name}" in ran.err, words
+
+
+def test_no_command_replaces_a_damaged_store(here, store):
+    store.parent.mkdir()
+    store.write_bytes(damaged := b"not a database" * 1000)
+    for words in [*ON_A_STORE, "token create ci"]:
+        assert here(*words.split()).code == 1, words
+    assert store.read_bytes() == damaged and not list(store.parent.glob("*.damaged-*"))
 
 
 def test_nothing_from_agents_acts_on_a_terminal(local, here):

@@ -49,7 +49,7 @@ def test_more_agents_than_servers_all_land_in_a_table_that_fits_a_terminal(tmp_p
 
 @pytest.mark.parametrize("agents", ["0", "-1", "101"])
 def test_an_unreasonable_number_of_agents_is_refused(capsys, agents):
-    assert main(["demo", "--agents", agents]) == 1
+    assert main(["demo", "--agents", agents]) == 2
     assert "1 to 100" in capsys.readouterr().err
 
 

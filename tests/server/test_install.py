@@ -45,7 +45,7 @@ def install(capsys):
 @pytest.fixture
 def refusal(capsys):
     def run(*words):
-        assert main(["install", *map(str, words)]) == 1
+        assert main(["install", *map(str, words)]) != 0
         return capsys.readouterr().err
 
     return run

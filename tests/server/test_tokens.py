@@ -26,9 +26,9 @@ KEY = "a-key-that-another-token-used"
 @pytest.fixture
 def command(capsys):
     def run(*words, fails=False):
-        assert main(["token", *map(str, words), "--json"]) == fails
-        out, err = capsys.readouterr()
-        return err if fails else json.loads(out)
+        assert bool(main(["token", *map(str, words), "--json"])) == fails
+        printed = json.loads(capsys.readouterr().out)
+        return printed["message"] if fails else printed
 
     return run
 

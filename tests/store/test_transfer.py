@@ -242,10 +242,10 @@ def test_a_write_between_the_files_and_their_history_is_kept(local, replica):
 
 
 def test_mistakes_in_the_command_are_named(run, folder, out, capsys):
-    assert "--from-store" in run("import", folder, "--from-store", out, status=1, text=True)
-    assert "is not a folder" in run("import", out, status=1, text=True)
-    assert "is empty" in run("export", out, status=1, text=True) and not out.exists()
-    assert main(["import", str(folder)]) == 1
+    assert "--from-store" in run("import", folder, "--from-store", out, status=4, text=True)
+    assert "is not a folder" in run("import", out, status=4, text=True)
+    assert "no workspace" in run("export", out, status=4, text=True) and not out.exists()
+    assert main(["import", str(folder)]) == 2
     assert "needs --store postgresql://" in capsys.readouterr().err
 
 

@@ -1,0 +1,75 @@
+"""Runs any command in the same frame, which turns errors into text or JSON and an exit code."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..store.base.errors import Code, GateError
+from .terminal import safe_line, safe_text, warn
+
+EXIT_CODES_HELP = (
+    "exit codes: 0 done, 1 fault or damage, 2 bad arguments or not confirmed,\n"
+    "3 refused for a conflict or a claim, 4 not found, 5 busy"
+)
+_EXIT_CODES: dict[Code, int] = {
+    "invalid_arguments": 2,
+    "conflict": 3,
+    "claimed": 3,
+    "not_found": 4,
+    "busy": 5,
+}
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def run_command(run: Callable[[], int], *, as_json: bool) -> int:
+    # A terminal in another encoding shows what it can of a name, instead of failing.
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+    try:
+        try:
+            code = run()
+        except GateError as error:
+            code = report(error, as_json=as_json)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            code = report(GateError("io_error", str(error)), as_json=as_json)
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would flush again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return _BROKEN_PIPE
+        warn(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return code
+
+
+def emit(args: argparse.Namespace, data: dict[str, Any], lines: Callable[[], Sequence[str]]) -> int:
+    """Print a command's result, as JSON or as the lines, and return the exit code for success."""
+    if args.json:
+        print(json.dumps(data, indent=2))
+    elif text := "\n".join(lines()):
+        print(text)
+    return 0
+
+
+def report(error: GateError, *, as_json: bool) -> int:
+    """Print an error, and return its exit code."""
+    if as_json:
+        print(json.dumps(error.as_json(), indent=2))
+    else:
+        warn(error.message)
+        for clash in error.fields.get("clashes", ()):
+            print(f"\nclash {safe_line(clash['clash'])}", file=sys.stderr)
+            for side in ("current", "yours"):
+                print(f"[{side}]\n{safe_text(clash[side]).rstrip()}", file=sys.stderr)
+        if more := error.fields.get("more_clashes"):
+            print(f"\nAnd {more} more, shown once these are settled.", file=sys.stderr)
+    return _EXIT_CODES.get(error.code, 1)

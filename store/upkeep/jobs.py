@@ -1,0 +1,71 @@
+"""Offers the jobs that look after a store, with their results as JSON."""
+
+from typing import Any
+
+from ..access import Access
+from ..base.progress import Progress
+from . import forget, prune, transfer, verify
+from .forget import Forgetting
+from .prune import Pruning
+from .verify import Findings
+
+Json = dict[str, Any]
+
+
+class Upkeep:
+    """This is `Workspace.upkeep`. Every job is safe while servers run."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._backend = access.backend
+
+    def verify(self, progress: Progress) -> Findings:
+        return verify.verify(self._backend, progress)
+
+    def stored_bytes(self) -> int:
+        return self._backend.stored_bytes()
+
+    def plan_prune(
+        self, path: str | None, seconds: float | None, max_bytes: int | None, *, gone: bool
+    ) -> Pruning:
+        """Work out which versions would go at or below `path`, or in the whole store."""
+        return prune.plan(self._backend, prune.Rules(path, seconds, max_bytes, gone))
+
+    def prune(self, plan: Pruning, progress: Progress) -> int:
+        """Drop the versions of a plan, and return how many went."""
+        return prune.apply(self._backend, plan, progress)
+
+    def plan_forget(self, path: str) -> Json:
+        return self._describe(forget.plan(self._backend, path))
+
+    def forget(self, path: str, progress: Progress) -> Json:
+        return self._describe(forget.apply(self._backend, path, progress))
+
+    def is_empty(self) -> bool:
+        """Tell whether the first folder holds nothing, and the store has no history."""
+        with self._backend.tables() as sql:
+            has_history = sql.rows("SELECT 1 FROM versions LIMIT 1")
+        return not has_history and not self._backend.children(self._access.roots[0])
+
+    def copy_to(self, target: "Upkeep", agent: str, progress: Progress, *, ignored: bool) -> Json:
+        """Copy the first folder and its history. With `ignored`, what git ignores goes too."""
+        report = transfer.transfer(
+            self._access, target._access, agent, ignored=ignored, progress=progress
+        )
+        counts = ("copied", "removed", "unchanged", "versions")
+        skipped = [each._asdict() for each in sorted(report.skipped)]
+        return {name: getattr(report, name) for name in counts} | {"skipped": skipped}
+
+    def _describe(self, found: Forgetting) -> Json:
+        show = self._access.show
+        last_names = [stay.path for stay in found.stays if stay.lasts]
+        present = zip(last_names, self._backend.details(last_names), strict=True)
+        return {
+            "path": show(found.place),
+            "paths": [show(path) for path in found.paths],
+            "versions": len(found.versions),
+            "drafts": len(found.drafts),
+            "still_exist": [show(path) for path, details in present if details],
+            "same_bytes": [show(path) for path in found.same_bytes],
+            "set_aside": self._backend.damaged_stores(),
+        }
