@@ -100,7 +100,28 @@ class Revert(NamedTuple):
     resolutions: Mapping[str, Resolution] = {}
 
 
-Request = Batch | Resolve | Revert
+class CopiedFile(NamedTuple):
+    """Gives a path the bytes and the number that its file has in another workspace."""
+
+    path: str
+    replaces: int
+    """The path must still be at this number."""
+    number: int
+    data: bytes | None
+    """This is None if the file has been removed."""
+
+
+class Copy(NamedTuple):
+    """Lands files and empty folders from an import or an export. Its paths are real already."""
+
+    files: tuple[CopiedFile, ...]
+    folders: tuple[str, ...] = ()
+
+    def paths(self) -> list[str]:
+        return [*(each.path for each in self.files), *self.folders]
+
+
+Request = Batch | Resolve | Revert | Copy
 
 
 @dataclass(slots=True)

@@ -12,12 +12,13 @@ from ..base.errors import GateError
 from ..base.limits import LOCK_SECONDS
 from ..base.paths import is_secret
 from ..base.records import Actor, Draft
-from ..base.requests import Batch, Committed, Request, Resolve, Revert
+from ..base.requests import Batch, Committed, Copy, Request, Resolve, Revert
 from ..base.retry import retrying
 from ..base.signing import letters
 from ..tables import audit, claims, commits, drafts
 from ..view import View
 from . import preview, refusals, replay
+from .copying import plan_copy
 from .given import GivenFiles
 from .planner import Planner, files_named_by
 from .refusals import Refusal
@@ -90,6 +91,8 @@ class Commit:
         request, started = self._request, time.monotonic()
         if isinstance(request, Revert):
             return self._revert(view, request, started)
+        if isinstance(request, Copy):
+            return self._copy(view, request, started)
         stored, batch = None, request
         if isinstance(batch, Resolve):
             stored, batch = self._open_draft(view, batch)
@@ -123,6 +126,14 @@ class Commit:
             return preview.dry_run(staging, result, None, self._preview)
         preview.add_diffs(staging, result.files, _REVERT_DIFF_CHARS)
         return self._apply(staging, result, None, started)
+
+    def _copy(self, view: GivenFiles, request: Copy, started: float) -> Committed:
+        self._paths = request.paths()
+        self._check_claims(view, self._paths, None)
+        view.give(self._paths)
+        staging = Staging(view, self._actor)
+        plan_copy(staging, request)
+        return self._apply(staging, _finish(view, staging, drop_unchanged=False), None, started)
 
     def _plan(self, view: View, batch: Batch) -> Planner:
         landing = self._request if isinstance(self._request, Resolve) else None

@@ -33,6 +33,8 @@ class StagedFile:
     merged: bool = False
     diff: str | None = None
     replacements: list[int] | None = None
+    number: int | None = None
+    """A copy from another workspace takes this number, and not the next one."""
 
     def read(self) -> bytes | None:
         if not self.exists:
@@ -80,6 +82,14 @@ class Staging:
                 raise self._too_large(path)
             self.files[path] = StagedFile(state, path, state.kind == "file")
         return self.files[path]
+
+    def put_numbered(self, state: State, data: bytes | None, number: int) -> None:
+        """Stage a copy from another workspace. It is a version even if no byte changes."""
+        staged = self.file(state.path) if data is not None else StagedFile(state, state.path, False)
+        staged.put(data)
+        staged.actions.append("write" if staged.exists else "delete")
+        staged.number = number
+        self.files[state.path] = staged
 
     def is_taken(self, path: str) -> bool:
         if path in self.files and self.files[path].exists:
@@ -177,12 +187,14 @@ class Staging:
                 and effect.digest == before.digest
                 and not (effect.source or effect.departure)
             )
-            if effect is None or (idle and (drop_unchanged or not staged.exists)):
+            if effect is None or (
+                idle and not staged.number and (drop_unchanged or not staged.exists)
+            ):
                 self.plan.unchanged.append(before)
                 effect = None
             else:
                 self.view.access.check_writable(path)
-                if not before.writable:
+                if not before.writable and not (idle and staged.number):
                     raise GateError("not_allowed", f"{self._show(path)} is a read-only file.")
                 self.plan.effects.append(effect)
             if staged.action and (staged.exists or staged.action != "move"):
@@ -212,10 +224,10 @@ class Staging:
     def _effect(self, staged: StagedFile, before: State, moved_to: str | None) -> Effect:
         if not staged.exists:
             action = "move" if moved_to else "delete" if staged.action == "move" else staged.action
-            return Effect(before, action, before.number + 1, other=moved_to)
+            return Effect(before, action, staged.number or before.number + 1, other=moved_to)
         source = self._source(staged)
         departs = before.kind == "file" and staged.state is not before
-        number = max(before.number + departs, source.number if source else 0) + 1
+        number = staged.number or max(before.number + departs, source.number if source else 0) + 1
         effect = Effect(before, staged.action, number, source=source, other=source and source.path)
         if departs:
             effect.departure = ("move" if moved_to else "delete", moved_to)

@@ -11,7 +11,7 @@ from ..base.records import Entry
 from ..base.requests import Change
 from ..base.results import commit_fields as commit_fields
 from ..tables import claims, drafts, versions
-from ..tables.sql import Sql, inside, marks
+from ..tables.sql import Sql, inside, rows_in
 from ..text import content
 from ..text.diff import show_diff
 from ..text.edits import NoMatch
@@ -100,8 +100,8 @@ def waiting_drafts(view: View, places: Sequence[str], limit: int) -> list[dict[s
 
 def landings(sql: Sql, names: Sequence[str]) -> dict[str, int | None]:
     """Map each of the drafts that is still kept to the commit that settled it, if any."""
-    query = f"SELECT id, COALESCE(landed, superseded) FROM drafts WHERE id IN ({marks(names)})"
-    return dict(sql.rows(query, names)) if names else {}
+    query = "SELECT id, COALESCE(landed, superseded) FROM drafts WHERE id IN"
+    return dict(rows_in(sql, query, names))
 
 
 def live_claims(view: View, places: Sequence[str]) -> list[dict[str, Any]]:

@@ -17,6 +17,6 @@ def transfer(
     """Copy one first root to the other. With `ignored`, copy what `.gitignore` hides too."""
     report = Report(source.show)
     found = inventory.take(source, target, report, ignored, progress)
-    landing.land(source.backend, target.backend, found, agent, report, progress)
+    landing.land(source.backend, target, found, agent, report, progress)
     backfill.fill(source.backend, target, found, report, progress)
     return report
