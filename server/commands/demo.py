@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from ...store.base.errors import GateError
 from ..demo.chance import RUNS, Chance, chance_of_loss
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
                 results.append(play(scenario, plan, folder, servers))
                 show(_row(results[-1], agents))
             show(_explanation(agents, chances))
-    report = {
+    report: dict[str, Any] = {
         "agents": agents,
         "servers": processes,
         "scenarios": [asdict(result) for result in results],

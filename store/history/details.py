@@ -9,7 +9,6 @@ from ..base.errors import GateError
 from ..base.paths import is_secret, overlap, within
 from ..base.records import Entry
 from ..base.requests import Change
-from ..base.results import commit_fields as commit_fields
 from ..tables import claims, drafts, versions
 from ..tables.sql import Sql, inside, rows_in
 from ..text import content
