@@ -1,1 +1,1 @@
-"""The backend for ordinary files on this machine, with their history in SQLite."""
+"""This backend serves ordinary files on this machine, and keeps their history in SQLite."""

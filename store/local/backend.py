@@ -1,4 +1,4 @@
-"""The backend's methods, over real files and one SQLite database."""
+"""Implements the backend over real files and one SQLite database."""
 
 import os
 import secrets
@@ -115,7 +115,7 @@ class LocalBackend:
 
     @contextmanager
     def locked(self, seconds: float = LOCK_SECONDS, *, give_way: bool = False) -> Generator[None]:
-        """The store's lock, with whatever its last holder left behind put right."""
+        """Hold the store's lock, and first put right what its last holder left behind."""
         with self._lock.store(seconds, give_way=give_way):
             self._journal.recover()
             yield
@@ -235,7 +235,7 @@ class LocalBackend:
         return states
 
     def _is_in_flux(self, paths: Sequence[str], error: GateError) -> bool:
-        """Whether an unfinished commit might show half of itself, or yet be undone."""
+        """Tell whether an unfinished commit might show half of itself, or yet be undone."""
         with self.database.reading() as sql:
             pending = Intent.pending(sql)
         return any(
@@ -246,7 +246,7 @@ class LocalBackend:
 
 
 def _unrecorded(states: dict[str, State]) -> dict[str, State]:
-    """Reads go on while nothing can be recorded, with the versions that will be."""
+    """Give the states the versions that they will get, so that reads go on meanwhile."""
     for state in states.values():
         if outside.has_changed(state):
             state.head = outside.next_entry(state, time.time())

@@ -1,4 +1,4 @@
-"""Looking through folders, without making versions of what is there."""
+"""Looks through folders, without making versions of what is there."""
 
 import os
 import stat
@@ -21,7 +21,7 @@ _large: dict[str, tuple[str, float, list[Child]]] = {}
 
 
 def children(folder: str) -> list[Child]:
-    """A large folder that has not changed gives the same list again, so leave it as it is."""
+    """List a folder. The list may be a cached one, so the caller must not change it."""
     try:
         now, found = time.time_ns(), os.stat(folder)
         stamp, expires, listed = _large.get(folder) or ("", 0.0, [])
@@ -47,7 +47,7 @@ def peek(paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
 
 
 def contents(path: str) -> bytes | str:
-    """A file's bytes, or why not."""
+    """Return a file's bytes, or the reason why it cannot be read."""
     try:
         fd = os.open(path, _TO_READ)
         try:
@@ -63,7 +63,7 @@ def contents(path: str) -> bytes | str:
 
 
 def is_link(path: str) -> bool:
-    """A junction on Windows counts too."""
+    """Tell whether a path is a symbolic link or, on Windows, a junction."""
     try:
         found = os.lstat(path)
     except OSError:
@@ -91,7 +91,7 @@ def _size_and_time(path: str) -> tuple[int, float] | None:
 
 
 def _will_show_change(found: os.stat_result, now: int) -> bool:
-    """Whether any later change gives a folder another stamp. Round stamps mean a coarse clock."""
+    """Tell whether a later change would alter the stamp. Round stamps mean a coarse clock."""
     changed = platform.changed_ns(found)
     return sys.platform != "win32" and changed % 10**7 != 0 and now - changed > _TICK_NS
 

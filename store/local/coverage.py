@@ -1,4 +1,4 @@
-"""Where every file is known, so that one without a history must be new.
+"""Tracks the folders where every file is known, so that one without a history must be new.
 
 A row of `scans` marks a path as covered (all that was in it has a version), or as passed over
 (`last` is null): it was there, but ignored, unreadable or not reached in time. The nearest row at
@@ -13,11 +13,11 @@ from ..tables.sql import Sql, inside, rows_in
 _SELECT = "SELECT folder, last IS NOT NULL FROM scans WHERE "
 
 Coverage = dict[str, bool]
-"""By path, whether it is covered."""
+"""This says for each path whether it is covered."""
 
 
 def around(sql: Sql, folder: str) -> Coverage:
-    """The rows above a folder and in it."""
+    """Return the rows above a folder and in it."""
     condition, params = inside("folder", folder)
     return _at(sql, upwards(folder)) | dict(sql.rows(_SELECT + condition, params))
 

@@ -1,4 +1,4 @@
-"""The SQLite file: opening, migrating, transactions, and setting a damaged one aside.
+"""Opens and migrates the SQLite file, runs transactions, and sets a damaged file aside.
 
 SQLite before 3.51.3 can corrupt its WAL when two connections write or checkpoint at once, so every
 write and every close happens under the store's lock. Nothing else in the process may open the file:
@@ -52,7 +52,7 @@ class StoreReplaced(GateError, Raced):
 
 
 class Connection:
-    """The ledger's view of one SQLite connection."""
+    """Gives one SQLite connection the methods that the tables need."""
 
     def __init__(self, path: str) -> None:
         self.raw = sqlite3.connect(
@@ -107,7 +107,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Generator[Connection]:
-        """One durable transaction. The caller holds the store's lock."""
+        """Run one durable transaction. The caller holds the store's lock."""
         with self.reading() as sql, _transaction(sql):
             yield sql
 
@@ -223,7 +223,7 @@ class Database:
 
 
 class _Loan:
-    """A call takes a dozen of these, and a generator for each would show."""
+    """Lends a connection. A call takes a dozen loans, so this is no generator."""
 
     __slots__ = ("_database", "_sql")
 
@@ -256,7 +256,7 @@ def _transaction(sql: Connection) -> Generator[None]:
 
 
 def _switch_to_wal(sql: Connection) -> None:
-    """This can fail at once, in spite of the busy handler, while another process reads."""
+    """Turn on the write-ahead log. SQLite may refuse at once while another process reads."""
     for _ in range(200):
         try:
             sql.rows("PRAGMA journal_mode = WAL")

@@ -1,4 +1,4 @@
-"""Looking at files as they are on the disk now."""
+"""Looks at files as they are on the disk now."""
 
 import errno
 import os
@@ -51,7 +51,7 @@ class Disk:
         lazy: bool = False,
         earlier: State | None = None,
     ) -> State:
-        """The path as it is. It has changed from outside if its digest is not its head's.
+        """Return a path's state. It has changed from outside if its digest is not its head's.
 
         `stamp` is the head's. An `earlier` look spares hashing the same bytes again.
         """
@@ -81,7 +81,7 @@ class Disk:
         return state
 
     def holds(self, state: State) -> bool:
-        """Whether the path is still as it was. Only a lazy look is taken by its stamp."""
+        """Tell whether the path is still as it was. Only a lazy look is judged by its stamp."""
         if real_path(state.path) != state.path:
             return False
         try:
@@ -95,7 +95,7 @@ class Disk:
             return state.kind == "absent"
 
     def settled_stamp(self, found: os.stat_result) -> str | None:
-        """The stamp of casgate's own append, once any later change would get another."""
+        """Return the stamp of casgate's own append, once any later change would get another."""
         for _ in range(25):
             if self._is_past(found):
                 return stamp_of(found)
@@ -103,7 +103,7 @@ class Disk:
         return None
 
     def _is_past(self, found: os.stat_result) -> bool:
-        """git's rule: a stamp says nothing until the clock has moved on from it."""
+        """Tell whether the clock has passed a stamp. Until then, as in git, it proves nothing."""
         changed = platform.changed_ns(found)
         if time.time_ns() - changed > _COARSEST_STAMP + _SECOND:
             return True
@@ -155,7 +155,7 @@ def opened(path: str, flags: int = os.O_RDONLY) -> Generator[int]:
 
 
 def read_all(fd: int, size: int, start: int = 0) -> bytes:
-    """From `start` to the end, which is expected at `size`. It stops soon after the limit."""
+    """Read from `start` to the end, which is expected at `size`. Stop soon after the limit."""
     data = platform.read_at(fd, max(0, min(size - start, MAX_FILE_BYTES)) + 1, start)
     while (
         len(data) != size - start
@@ -176,7 +176,7 @@ def same_bytes(fd: int, data: bytes) -> bool:
 
 
 def digest_at(path: str) -> bytes | None:
-    """None where there is no ordinary file."""
+    """Return the digest of a file, or None where there is no ordinary file."""
     try:
         if not stat.S_ISREG(os.lstat(path).st_mode):
             return None

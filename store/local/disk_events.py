@@ -1,4 +1,4 @@
-"""One watch of the disk for any number of paths, whether or not they exist."""
+"""Watches the disk for any number of paths at once, whether or not they exist."""
 
 import os
 import stat
@@ -31,7 +31,7 @@ Ring = Callable[[Iterable[str] | None], None]
 
 
 class _Anchor(NamedTuple):
-    """The folder that stands for a path. A file's own watch would not outlive its replacement."""
+    """This folder is watched for a path, since a file's own watch ends when it is replaced."""
 
     folder: str
     inode: int
@@ -120,7 +120,7 @@ def _folders(anchors: set[_Anchor], private: tuple[str, ...]) -> set[str]:
 def _is_reshaped(
     batch: set[tuple[watchfiles.Change, str]], folders: set[str], anchors: set[_Anchor]
 ) -> bool:
-    """Whether a watched folder has gone, or one has come that needs a watch."""
+    """Tell whether a watched folder has gone, or one has come that needs a watch."""
     trees = set[str]() if _RECURSIVE else {anchor.folder for anchor in anchors if anchor.deep}
     return any(
         _slashed(path) in folders
@@ -133,7 +133,7 @@ def _is_reshaped(
 
 
 def _concerned(paths: set[str], changed: set[str]) -> Iterator[str]:
-    """The paths that a change is at, above or below, however case and accents are written."""
+    """Yield the paths that a change is at, above or below, whatever their case and accents."""
     changed = set(map(_folded, changed))
     above = {folder for path in changed for folder in upwards(path)}
     for path in paths:

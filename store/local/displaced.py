@@ -24,7 +24,7 @@ from .unlinked import Mark, UnlinkedFiles, mark_of
 
 
 class Displaced:
-    """All methods but `due` need the store's lock."""
+    """Retires replaced files. All methods but `due` need the store's lock."""
 
     def __init__(self, database: Database, lock: Lock, texts: Blobs) -> None:
         self._database = database
@@ -35,7 +35,7 @@ class Displaced:
         self.unlinked = UnlinkedFiles(self._on_news)
 
     def is_untouched(self, file: str, expected: bytes) -> bool:
-        """Whether a file that was just displaced has the bytes that the plan replaced."""
+        """Tell whether a file that was just displaced has the bytes that the plan replaced."""
         with opened(file) as fd:
             writers, mark = platform.has_writers(fd), mark_of(fd)
             same = same_bytes(fd, expected)
@@ -69,7 +69,7 @@ class Displaced:
         os.unlink(file)
 
     def due(self, files: Collection[str]) -> bool:
-        """Whether one of the shelved files has been closed."""
+        """Tell whether one of the shelved files has been closed."""
         for file in files:
             try:
                 with opened(self._find(file)) as fd:
@@ -133,7 +133,7 @@ class Displaced:
 
 
 def _copy_beside(fd: int, path: str) -> str:
-    """For bytes that the history may not hold."""
+    """Copy bytes that the history may not hold, and return the copy's name."""
     copy = temporary_beside(path)
     target = os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL | platform.BINARY, 0o600)
     with open(fd, "rb", closefd=False) as source, open(target, "wb") as kept:

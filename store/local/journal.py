@@ -1,4 +1,4 @@
-"""The commit path on local files, and recovery from a crash at any point of it.
+"""Commits to local files, and recovers from a crash at any point of that.
 
 1. Check the tables and the bytes on the disk against the plan.
 2. Note the temporary names in the lock file. Make folders, stage the new files and sync them.
@@ -52,7 +52,7 @@ class Journal:
         """Cancellation at `checkpoint`, and every fault but `outcome_unknown`, leave no trace."""
         effects = {effect.before.path: effect for effect in plan.effects}
         checked = {path: _stamp(path) for path, effect in effects.items() if effect.added}
-        self._check(plan)
+        mixed = self._check(plan)
         intent = self._begin(plan, effects, checkpoint)
         try:
             try:
@@ -62,7 +62,7 @@ class Journal:
                 if commit is None:
                     raise _Undone from fault
             else:
-                commit = self._record(intent, {} if plan.allow_outside_appends else stamps)
+                commit = self._record(intent, {} if mixed else stamps)
         except _Undone as undone:
             self._try_to_clear_up()
             fault = undone.__cause__
@@ -92,12 +92,11 @@ class Journal:
         elif self._lock.has_note():
             self._try_to_clear_up()
 
-    def _check(self, plan: Plan) -> None:
-        """Raise `Raced` unless the plan holds."""
+    def _check(self, plan: Plan) -> bool:
+        """Raise `Raced` unless the plan holds. Tell whether its appends follow outside ones."""
         with self._database.reading() as sql:
             commits.admit(sql, plan)
         changed = [e for e in plan.effects if not e.carried and not self._disk.holds(e.before)]
-        plan.allow_outside_appends = plan.allow_outside_appends and bool(changed)
         if not all(
             plan.allow_outside_appends and e.added and os.path.isfile(e.before.path)
             for e in changed
@@ -109,6 +108,7 @@ class Journal:
             # Folders go after the commit point, too late to refuse.
             if not os.access(parent(folder), os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        return bool(changed)
 
     def _begin(
         self, plan: Plan, effects: dict[str, Effect], checkpoint: Callable[[], None]
@@ -205,7 +205,7 @@ class Journal:
         return None
 
     def _stage_again(self, intent: Intent, steps: list[Step]) -> None:
-        """From the history, where something such as `git clean` has taken the staged files."""
+        """Stage files from the history, where something such as `git clean` has taken them."""
         lost = [step for step in steps if step.stages and not os.path.lexists(step.spare)]
         for step in lost:
             if (text := self._text_for(intent, step)) is not None:
@@ -274,7 +274,7 @@ def _do(steps: Sequence[Step]) -> None:
 
 
 def _succeeds(step: Step, action: Callable[[], None]) -> bool:
-    """For recovery, which a lasting obstacle must not stop: it would block the store for good."""
+    """Try an action for recovery, which a lasting obstacle must not stop."""
     try:
         for path in filter(None, (step.path, step.spare)):
             os.makedirs(parent(path), exist_ok=True)

@@ -1,4 +1,4 @@
-"""The locks that make a check and a write one step, across threads and processes.
+"""These locks make a check and a write one step, across threads and processes.
 
 The store's lock covers every write to its database. Folders are locked as well, since two stores do
 not share a lock file, and a lock file can be deleted.
@@ -82,7 +82,7 @@ class Lock:
         platform.write_at(self._fd, note + b"\n", _HOLDER_BYTES)
 
     def clock(self) -> int:
-        """The file system's own time, which stamps can be compared with; 0 if it is not known."""
+        """Return the file system's own time, to compare stamps with, or 0 if it is not known."""
         try:
             os.stat(self._path)  # Linux gives a finer stamp to a file that was just looked at.
             os.utime(self._path)

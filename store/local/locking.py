@@ -1,4 +1,4 @@
-"""The locks that scans and upkeep take. Each first finishes what a crashed holder left behind."""
+"""Scans and upkeep take these locks. Each first finishes what a crashed holder left behind."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager

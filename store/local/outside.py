@@ -19,7 +19,7 @@ def has_changed(state: State) -> bool:
 
 
 def needs_record(state: State) -> bool:
-    """Whether the history lacks this state, or its text."""
+    """Tell whether the history lacks this state, or its text."""
     head = state.head
     return has_changed(state) or bool(
         head and head.digest and head.blob is None and not is_secret(state.path)
@@ -34,7 +34,7 @@ def pack(sql: Sql, texts: Blobs, state: State) -> Packed | None:
 
 
 def next_entry(state: State, now: float, commit: int = 0, *, new: bool = False) -> Entry:
-    """The version that a changed state becomes. A file with no history is `new`, or just seen."""
+    """Return the version that a changed state becomes. With no history it is `new`, or seen."""
     if state.head is None:
         action = "create" if new else SEEN
     else:

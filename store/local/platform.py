@@ -1,4 +1,4 @@
-"""The calls that differ between Linux, macOS and Windows: lock, swap and sync.
+"""Wraps the calls that differ between Linux, macOS and Windows: lock, swap and sync.
 
 Each has a portable form for systems and file systems that lack the native call.
 """
@@ -71,7 +71,7 @@ def mend_exchange(staged: str, target: str) -> None:
 
 
 def rename_no_replace(source: str, target: str) -> None:
-    """Raises `FileExistsError` rather than overwrite."""
+    """Rename a file or a folder, and raise `FileExistsError` rather than overwrite."""
     if _rename_natively(source, target, swap=False):
         return
     if sys.platform != "win32":
@@ -139,7 +139,7 @@ def unlock(fd: int) -> None:
 
 
 def lock_owner(fd: int) -> int | None:
-    """The process that has locked the same file, where the system tells."""
+    """Return the process that has locked the same file, where the system tells."""
     found = os.fstat(fd)
     with contextlib.suppress(OSError, ValueError), open("/proc/locks") as locks:
         for words in map(str.split, locks):
@@ -149,7 +149,7 @@ def lock_owner(fd: int) -> int | None:
 
 
 def has_writers(fd: int) -> bool:
-    """Whether anyone has the file open for writing. Only Linux tells, by refusing a lease."""
+    """Tell whether anyone has the file open for writing. Only Linux says, by refusing a lease."""
     if sys.platform == "linux" and NATIVE:
         try:
             # Breaking a lease signals its holder, and the usual signal would end this process.
@@ -188,7 +188,7 @@ def copy_metadata(source: str, fd: int) -> None:
 
 
 def existing_real_path(path: str) -> str | None:
-    """Several times as fast as `os.path.realpath`. None where that has to decide."""
+    """Resolve a path several times as fast as `os.path.realpath`, or return None."""
     if sys.platform != "linux":
         return None
     resolved = ctypes.create_string_buffer(_PATH_MAX)
@@ -196,7 +196,7 @@ def existing_real_path(path: str) -> str | None:
 
 
 def changed_ns(found: os.stat_result) -> int:
-    """When a file last changed, by the stamp that programs cannot set, where there is one."""
+    """Return when a file last changed, by a stamp that programs cannot set if there is one."""
     return found.st_mtime_ns if sys.platform == "win32" else found.st_ctime_ns
 
 
@@ -221,7 +221,7 @@ def write_all(fd: int, data: bytes) -> None:
 
 
 def allow_open_files(count: int) -> None:
-    """macOS starts processes with 256, fewer than the folders that one commit may lock."""
+    """Raise the limit on open files, as macOS allows fewer than one commit may need."""
     if sys.platform != "win32":
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < count:

@@ -22,7 +22,7 @@ from .locking import Locks
 from .scan_batch import ScanBatch, stamp_at
 
 READING_SECONDS = 3.5
-"""How long one scan reads files. The next goes on from there."""
+"""One scan reads files for this long. The next goes on from there."""
 MOST_FILES = 200_000
 """Past these a scan takes on no more, since each costs every later one a look."""
 
@@ -36,7 +36,7 @@ class _OutOfTime(Exception):
 def refresh(
     database: Database, locks: Locks, texts: Blobs, folder: str, wanted: Callable[[str], bool]
 ) -> bool:
-    """Whether all was looked at and recorded. `wanted` is asked about folders too."""
+    """Scan a folder, and tell whether all was recorded. `wanted` is asked about folders too."""
     try:
         return (
             os.path.isfile(folder)
@@ -55,7 +55,7 @@ class _Scan:
         self._database, self._top, self._wanted = database, top, wanted
         self._batch = batch
         self._unknown: deque[tuple[str, Rules]] = deque()
-        """The folders that are not covered yet, the shallowest first."""
+        """These folders are not covered yet. The shallowest comes first."""
         self._deadline = 0.0
         condition, params = inside("h.path", top)
         with database.reading() as sql:
@@ -138,7 +138,7 @@ class _Scan:
             self._batch.cover(folder)
 
     def _untracked(self, folder: str, above: Rules) -> Iterator[tuple[str, Rules | None]] | None:
-        """The files with no history, and the folders with their rules. None if it is unreadable."""
+        """List the files with no history and the subfolders, or return None if unreadable."""
         try:
             children = browse.children(folder)
         except OSError:

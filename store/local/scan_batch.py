@@ -1,4 +1,4 @@
-"""What a scan finds: read and packed without the lock, then checked and recorded in batches."""
+"""Reads and packs what a scan finds without the lock, then checks and records it in batches."""
 
 import os
 import stat
@@ -27,9 +27,9 @@ _CHEAP_BYTES = 32 * 1024 * 1024
 @dataclass(slots=True)
 class _Pending:
     states: list[tuple[State, str | None]] = field(default_factory=list[tuple[State, str | None]])
-    """Each with its stamp from before it was read."""
+    """Each state comes with its stamp from before it was read."""
     changes: list[str] = field(default_factory=list[str])
-    """The paths among them that are no first sightings."""
+    """These are the paths among them that are no first sightings."""
     packed: dict[str, Packed | None] = field(default_factory=dict[str, Packed | None])
     size: int = 0
     stamps: list[tuple[str, str, int]] = field(default_factory=list[tuple[str, str, int]])
@@ -39,14 +39,14 @@ class _Pending:
 
 
 class _Glance(Disk):
-    """A quicker look. What changes meanwhile shows in the stamp, which is checked again."""
+    """Looks more quickly. What changes meanwhile shows in the stamp, which is checked again."""
 
     def __init__(self) -> None:
         # Asking the file system's clock touches the lock file, so only age settles a stamp here.
         super().__init__(clock=lambda: 0, recall=lambda _: None)
 
     def glance(self, path: str, head: Entry | None) -> tuple[State | None, str | None]:
-        """The state, or None if it cannot be guarded; and the stamp from before it was read.
+        """Return the state, or None if it cannot be guarded, and the stamp before the read.
 
         A link or a pipe in a file's place means that the file has gone.
         """
@@ -67,7 +67,7 @@ class _Glance(Disk):
 
 
 class ScanBatch:
-    """All of it is recorded in the order in which it came, so a folder is covered last."""
+    """Records what a scan finds in the order in which it came, so a folder is covered last."""
 
     def __init__(self, database: Database, locks: Locks, texts: Blobs) -> None:
         self._database, self._locks, self._texts = database, locks, texts
@@ -78,7 +78,7 @@ class ScanBatch:
         self._cheap_bytes = _CHEAP_BYTES
 
     def examine(self, path: str, head: Entry | None, *, new: bool = False) -> bool:
-        """Note what has become of a path. False if it cannot be guarded."""
+        """Note what has become of a path. Return False if it cannot be guarded."""
         batch = self._batch
         state, stamp = self._look(path, head)
         if state is None:
@@ -138,7 +138,7 @@ class ScanBatch:
         return State(path, "absent", head), None
 
     def _is_real(self, folder: str) -> bool:
-        """Whether no link lies on the way to it."""
+        """Tell whether the way to a folder is free of links."""
         way: list[str] = []
         while folder not in self._real and folder not in way[-1:]:
             if browse.is_link(folder):
@@ -149,7 +149,7 @@ class ScanBatch:
         return True
 
     def _still_so(self, sql: Sql, batch: _Pending) -> list[State]:
-        """The changed states, now that no commit is under way."""
+        """Return the states that are still changed, now that no commit is under way."""
         heads = versions.heads(sql, [state.path for state, _ in batch.states])
         self._real.clear()
         states: list[State] = []
@@ -170,7 +170,7 @@ class ScanBatch:
 
 
 def stamp_at(path: str) -> str | None:
-    """None where there is nothing, and empty where that cannot be told."""
+    """Return a path's stamp: None where there is nothing, and empty where that is unknown."""
     try:
         return disk.stamp_of(os.lstat(path))
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""The changes to the disk that a plan comes down to.
+"""Turns a plan into changes to the disk.
 
 Each step can tell from the disk alone whether it was done, so that another process can finish or
 undo it after a crash. None destroys anything: what a step displaces waits under a temporary name.
@@ -19,16 +19,21 @@ from .disk import digest_at, opened, read_all
 class Step:
     path: str
     spare: str = ""
-    """The temporary name, or the source of a rename."""
+    """This is the temporary name, or the source of a rename."""
     old: bytes = b""
     new: bytes = b""
-    """The digests of the file at `path`, before and after."""
+    """These are the digests of the file at `path`, before and after."""
     inode: int = 0
-    """Of the file that this step puts at `path`."""
+    """This is the inode of the file that the step puts at `path`."""
     offset: int = 0
+    kind: str = ""
+    """This names the step in a stored intent."""
 
     stages: ClassVar[bool] = False
     displaces: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        self.kind = self.kind or next(name for name, kind in KINDS.items() if kind is type(self))
 
     def do(self) -> None:
         raise NotImplementedError
@@ -40,7 +45,7 @@ class Step:
         raise NotImplementedError
 
     def can_do(self) -> bool:
-        """Whether nothing from outside is in the way."""
+        """Tell whether the way is free of changes from outside."""
         return digest_at(self.path) == self.old if self.old else not os.path.lexists(self.path)
 
     def can_undo(self) -> bool:
@@ -140,7 +145,7 @@ class MakeFolder(Step):
 
 
 class Append(Step):
-    """In place, so that it costs what it adds, and programs that have the file open keep it."""
+    """Appends in place, so that it costs what it adds and open files stay valid."""
 
     added = b""
     before: os.stat_result | None = None
@@ -187,7 +192,14 @@ class Append(Step):
             return b""
 
 
-KINDS = {kind.__name__: kind for kind in (Replace, Rename, Create, Remove, MakeFolder, Append)}
+KINDS: dict[str, type[Step]] = {
+    "Replace": Replace,
+    "Rename": Rename,
+    "Create": Create,
+    "Remove": Remove,
+    "MakeFolder": MakeFolder,
+    "Append": Append,
+}
 
 
 def steps_for(plan: Plan) -> list[Step]:
@@ -212,7 +224,7 @@ def steps_for(plan: Plan) -> list[Step]:
 
 
 def missing_folders(path: str) -> list[str]:
-    """The folders above a path that do not exist, outermost first."""
+    """Return the folders above a path that do not exist, outermost first."""
     missing: list[str] = []
     while not os.path.lexists(path := parent(path)) and path != parent(path):
         missing.insert(0, path)
@@ -260,7 +272,7 @@ def _inode(path: str) -> int | None:
 
 
 def _device(path: str) -> int:
-    """The file system that a path is, or would be, on."""
+    """Return the file system that a path is, or would be, on."""
     return os.stat(parent([*missing_folders(path), path][0])).st_dev
 
 

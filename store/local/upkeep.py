@@ -1,4 +1,4 @@
-"""What checking and shrinking a store takes that is particular to SQLite and the disk."""
+"""Checks and shrinks a store, in the ways that are particular to SQLite and the disk."""
 
 import glob
 import os
@@ -72,7 +72,7 @@ def drop_displaced(database: Database, locks: Locks, paths: Collection[str]) -> 
 
 
 def damaged_stores(database: Database) -> list[str]:
-    """The files of earlier stores that were found damaged. Nothing here reaches into them."""
+    """List the files of earlier stores that were found damaged. Nothing here opens them."""
     return sorted(glob.glob(glob.escape(database.path) + ".damaged-*"))
 
 
@@ -82,7 +82,7 @@ def _vacuum(database: Database, locks: Locks) -> None:
 
 
 def _empty_wal(database: Database, locks: Locks, seconds: float) -> bool:
-    """Readers can be in the way. They are waited for without the lock."""
+    """Empty the write-ahead log. Readers that are in the way are waited for without the lock."""
     deadline = time.monotonic() + seconds
     while True:
         time.sleep(_PAUSE_SECONDS)

@@ -33,7 +33,7 @@ class _Waiter:
         self._outside = False
 
     def ring(self, outside: bool) -> None:
-        """Safe on any thread."""
+        """Wake the waiter. This is safe on any thread."""
         if self._rung.is_set() and (self._outside or not outside):
             return  # Its next look is still to come.
         with suppress(RuntimeError):  # Its loop has closed.
@@ -131,7 +131,7 @@ class Watcher:
             self._disk.discard(waiter)
 
     async def _poll_store(self) -> None:
-        """Until nobody waits, or the store's file is replaced."""
+        """Poll until nobody waits, or the store's file is replaced."""
         inode, seen = os.stat(self._database).st_ino, None
         # Read-only, since a connection that may write checkpoints as it closes, outside the lock.
         address = f"{Path(self._database).as_uri()}?mode=ro"

@@ -1,1 +1,1 @@
-"""The tables and their SQL, written once for SQLite and PostgreSQL."""
+"""The tables and their SQL are written here once, for both SQLite and PostgreSQL."""

@@ -1,4 +1,4 @@
-"""The append-only list of accepted and refused writes. An accepted row's id is its commit."""
+"""Lists accepted and refused writes, append-only. An accepted row's id is its commit."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -22,12 +22,12 @@ class Event(NamedTuple):
     agent: str
     tool: str
     outcome: str
-    """One of the names above, or the code of the refusal."""
+    """This is one of the names above, or the code of the refusal."""
     path: str
-    """The first path written, or the first that was stale."""
+    """This is the first path that was written, or the first that was stale."""
     sent: int = 0
     saved: int = 0
-    """Characters that did not have to be sent again, thanks to a merge or a draft."""
+    """This many characters did not have to be sent again, thanks to a merge or a draft."""
     draft: str | None = None
 
 
@@ -51,7 +51,7 @@ def get(sql: Sql, ids: Sequence[int]) -> dict[int, Event]:
 
 
 def conflicts(sql: Sql, place: str, after: int, before: int, limit: int) -> dict[int, Event]:
-    """The newest conflicts on a file or in a folder, between two ids."""
+    """Return the newest conflicts on a file or in a folder, between two ids."""
     before = min(before, latest(sql) + 1)
     floor = max(after, before - _STRETCH)
     # A busy folder's are among the newest rows, and a quiet one has few for its index to sort.

@@ -1,4 +1,4 @@
-"""The texts of the history: compressed, mostly as deltas in bounded chains, checked by hash."""
+"""Keeps the history's texts compressed, mostly as deltas in bounded chains, checked by hash."""
 
 import threading
 from collections import OrderedDict
@@ -66,7 +66,7 @@ class Blobs:
                 self._recent_bytes -= len(self._recent.popitem(last=False)[1])
 
     def text_of(self, sql: Sql, entry: Entry | None) -> bytes | None:
-        """None where the text was never kept, has been dropped, or is damaged."""
+        """Return a version's text, or None if it was never kept, was dropped, or is damaged."""
         if entry is None or entry.blob is None or entry.digest is None:
             return None
         on_loop.check_diff_size(entry.size)
@@ -140,7 +140,7 @@ def save(sql: Sql, digest: bytes, size: int, packed: Packed) -> int:
 
 
 def _chain(sql: Sql, blob: int | None) -> Iterator[_Link]:
-    """A blob and its bases, in growing batches, since most walks stop after a link or two."""
+    """Yield a blob and its bases, in growing batches, since most walks stop after a link or two."""
     hops = 0
     while blob is not None:
         links = [_Link._make(row) for row in sql.rows(_CHAIN, [blob, hops])]

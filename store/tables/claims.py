@@ -1,4 +1,4 @@
-"""Leases on paths, and the queue for them. A row's id is its place in the queue."""
+"""Keeps the leases on paths, and the queue for them. A row's id is its place in the queue."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from ..base.times import iso_time
 from .sql import Sql, run_in
 
 KEY = "claims"
-"""The transaction key under which claims change."""
+"""Claims change under this transaction key."""
 
 
 class Claim(NamedTuple):
@@ -18,7 +18,7 @@ class Claim(NamedTuple):
     note: str | None
     granted: int
     expires: float
-    """For a claim that is only wanted: when its waiter stops counting, unless heard from again."""
+    """A claim that is only wanted stops counting then, unless its waiter is heard from again."""
 
     def as_json(self, show: Callable[[str], str]) -> dict[str, Any]:
         return {
@@ -35,20 +35,20 @@ def everything(sql: Sql) -> list[Claim]:
 
 
 def live(sql: Sql) -> list[Claim]:
-    """Held and wanted claims alike, in the order in which they were asked for."""
+    """Return held and wanted claims alike, in the order in which they were asked for."""
     claims = everything(sql)
     now = sql.now() if claims else 0.0
     return [claim for claim in claims if claim.expires > now]
 
 
 def blocking(sql: Sql, paths: Iterable[str], agent: str) -> Claim | None:
-    """A claim that another agent holds on one of the paths, above it or below it."""
+    """Return a claim that another agent holds on one of the paths, above it or below it."""
     held = [claim for claim in live(sql) if claim.granted and claim.holder != agent]
     return next(touching(held, paths), None) if held else None
 
 
 def touching(claims: Iterable[Claim], paths: Iterable[str]) -> Iterator[Claim]:
-    """The claims on, above or below any of the paths, without comparing each with each."""
+    """Yield the claims on, above or below any of the paths, without comparing each with each."""
     named = set(paths)
     above = {folder for path in named for folder in upwards(path)}
     return (each for each in claims if each.path in above or named.intersection(upwards(each.path)))

@@ -1,4 +1,4 @@
-"""A plan's part in the tables: whether it may still land, and the rows that it leaves.
+"""Checks that a plan may still land, and writes the rows that it leaves.
 
 `prepare` and `record` are apart so that a backend can make the first durable, change its files,
 and then do the second, in another process if this one dies.
@@ -16,7 +16,7 @@ from .sql import Sql
 
 
 class Prepared(NamedTuple):
-    """All that `record` needs. The texts are in their tables already."""
+    """Holds all that `record` needs. The texts are in their tables already."""
 
     event: Event
     entries: list[Entry]

@@ -1,4 +1,4 @@
-"""zstd compression, of a text alone or against one that is like it."""
+"""Compresses a text with zstd, alone or against one that is like it."""
 
 import threading
 

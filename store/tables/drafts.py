@@ -1,4 +1,4 @@
-"""Refused requests, kept so that they can land without being sent again."""
+"""Keeps refused requests, so that they can land without being sent again."""
 
 import json
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def add(sql: Sql, draft: Draft, now: float, landed: int | None = None) -> None:
 
 
 def supersede(sql: Sql, names: Sequence[str], commit: int = 0) -> None:
-    """They are no longer listed as waiting, and can still be landed."""
+    """Stop listing these drafts as waiting. They can still be landed."""
     for draft in names:
         sql.run("UPDATE drafts SET superseded = ? WHERE id = ?", [commit, draft])
 
@@ -56,7 +56,7 @@ def is_open(sql: Sql, draft: str) -> bool:
 
 
 def waiting(sql: Sql, path: str, limit: int) -> list[Draft]:
-    """The drafts for a file or a folder that have not landed, newest first, without bodies."""
+    """Return the open drafts for a file or a folder, newest first and without their bodies."""
     oldest, sample = sql.now() - DRAFT_SECONDS, 4 * limit
     # A busy folder's are among the store's newest, and a quiet folder has few to sort.
     rows = sql.rows(f"{_WAITING} ORDER BY d.time DESC LIMIT ?", [oldest, sample])

@@ -1,4 +1,4 @@
-"""The tables, and the steps from each released format to the next."""
+"""Defines the tables, and the steps from each released format to the next."""
 
 import secrets
 from collections.abc import Mapping
@@ -61,7 +61,10 @@ _FORMAT_1 = (
         prefixes TEXT, created {real} NOT NULL, revoked {real})""",
 )
 
-MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1]
+# From here on, stored values have named fields, which 0.1 cannot read. Its rows stay as they are.
+_FORMAT_2: tuple[str, ...] = ()
+
+MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2]
 """Item n takes a store from format n to n + 1. A released item never changes."""
 
 

@@ -1,4 +1,4 @@
-"""The little that the ledger needs of a database connection. Parameters are `?`."""
+"""Says what the tables need of a database connection. Parameters are written as `?`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
@@ -21,15 +21,15 @@ class Sql(Protocol):
         ...
 
     def now(self) -> float:
-        """Seconds since 1970, by the clock that all of the store's users share."""
+        """Return the seconds since 1970, by the clock that all of the store's users share."""
         ...
 
     def position(self) -> str:
-        """Marks the versions that are committed by now."""
+        """Return a mark for the versions that are committed by now."""
         ...
 
     def between(self, start: str | None, end: str) -> tuple[str, list[Any]]:
-        """A condition for the versions (as `v`) committed after one position, up to another."""
+        """Return a condition for the versions (as `v`) after one position, up to another."""
         ...
 
 
@@ -55,6 +55,6 @@ def run_in(sql: Sql, query: str, values: Iterable[Any], first: Sequence[Any] = (
 
 
 def inside(column: str, folder: str) -> tuple[str, list[Any]]:
-    """A condition for the paths below a folder, as a range that an index can serve."""
+    """Return a condition for the paths below a folder, as a range that an index can serve."""
     stem = folder.rstrip("/")
     return f"{column} >= ? AND {column} < ?", [stem + "/", stem + "0"]

@@ -1,4 +1,4 @@
-"""Running sums of the audit table, so that statistics cost the same however long it is.
+"""Sums the audit table as it grows, so that statistics cost the same however long it is.
 
 Rows are summed in batches, for each path and every folder above it. So a single write pays
 nothing, and PostgreSQL's writers share no row. The mark says how far the sums reach. It also lists
@@ -15,16 +15,16 @@ from .sql import MAX_VARIABLES, Sql, marks, rows_in
 
 BATCH = 256
 CONFLICTS = ("conflict", "stale_content", "claimed")
-"""The refusals that another writer causes."""
+"""These are the refusals that another writer causes."""
 
 PERIODS = {60: 60, 3600: 48, 86400: 60}
-"""By a period's seconds, how many of the latest are kept."""
+"""For each period, in seconds, this many of the latest are kept."""
 BY_AGENT = 0
 CONTESTED = -1
-"""In place of a period: all time for each agent, and all time for each file with a conflict."""
+"""These stand in for a period: all time by agent, and all time by file with a conflict."""
 
 TRANSFER = "transfer"
-"""The tool that imports and exports go by in the audit table."""
+"""Imports and exports go by this tool name in the audit table."""
 
 _MOST_GAPS = 500
 _EVENTS = "SELECT id, time, agent, outcome, path, sent, saved, tool FROM audit"
@@ -36,18 +36,18 @@ class Counts(NamedTuple):
     merges: int = 0
     resolved: int = 0
     refused: int = 0
-    """Refusals that are no conflict."""
+    """This counts the refusals that are no conflict."""
     outside: int = 0
     wasted: int = 0
     saved: int = 0
-    """With `wasted`, in characters."""
+    """This and `wasted` count characters."""
 
 
 class Key(NamedTuple):
     period: int
     start: int
     place: str
-    """A file, or a folder with `/` at its end."""
+    """This is a file, or a folder with `/` at its end."""
     agent: str
 
 
@@ -65,7 +65,7 @@ def total(counts: Iterable[Counts]) -> Counts:
 
 
 def starts(period: int, now: float) -> range:
-    """The periods that are kept, oldest first."""
+    """Return the starts of the periods that are kept, oldest first."""
     latest = int(now // period) * period
     return range(latest - (PERIODS[period] - 1) * period, latest + 1, period)
 

@@ -1,4 +1,4 @@
-"""The access tokens' rows. A token itself is never stored, only its hash."""
+"""Keeps the access tokens' rows. A token itself is never stored, only its hash."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .sql import Sql, rows_in
 
 KEY = "tokens"
-"""The transaction key under which tokens change."""
+"""Tokens change under this transaction key."""
 _COLUMNS = "name, read_only, prefixes, created, revoked"
 
 
@@ -15,7 +15,7 @@ class Token(NamedTuple):
     name: str
     read_only: bool = False
     prefixes: tuple[str, ...] | None = None
-    """Real, absolute paths. None is everything that a server offers."""
+    """These are real, absolute paths. None stands for everything that a server offers."""
     created: float = 0.0
     revoked: float | None = None
 

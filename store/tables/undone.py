@@ -1,4 +1,4 @@
-"""Which versions have been undone, so that undoing one again takes out nobody else's text."""
+"""Notes which versions were undone, so that undoing one again takes out nobody else's text."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from .sql import Sql, rows_in
 
 
 def pending(sql: Sql, entries: Sequence[Entry]) -> list[Entry]:
-    """Those that still stand, or whose undoing is among them."""
+    """Return the versions that still stand, or whose undoing is among them."""
     commits = {entry.commit for entry in entries}
     ids = [entry.id for entry in entries]
     rows = rows_in(sql, "SELECT version, by_commit FROM undone WHERE version IN", ids)

@@ -1,4 +1,4 @@
-"""The history of each path, and which version is its current one (its head)."""
+"""Keeps the history of each path, and which version is its current one (its head)."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ COLUMNS = (
 _HEADS = f"SELECT {COLUMNS}, h.stamp FROM heads h JOIN versions v ON v.id = h.version WHERE "
 
 Heads = dict[str, tuple[Entry, str | None]]
-"""By path: the head, and the stamp under which its bytes were last known to be on the disk."""
+"""Each path has its head, and the stamp under which those bytes were last seen on the disk."""
 
 
 def heads(sql: Sql, paths: Sequence[str]) -> Heads:
@@ -21,7 +21,7 @@ def heads(sql: Sql, paths: Sequence[str]) -> Heads:
 
 
 def heads_in(sql: Sql, folder: str) -> Heads:
-    """The heads of all that is or was in a folder, at any depth."""
+    """Return the heads of all that is or was in a folder, at any depth."""
     below, bounds = inside("h.path", folder)
     return _heads(sql.rows(_HEADS + below, bounds))
 
@@ -37,13 +37,13 @@ def at(sql: Sql, path: str, number: int) -> Entry | None:
 
 
 def recent(sql: Sql, path: str, before: int, limit: int) -> list[Entry]:
-    """A path's own versions with lower numbers, newest first."""
+    """Return a path's own versions with lower numbers, newest first."""
     clauses = "v.path = ? AND v.number < ? ORDER BY v.number DESC LIMIT ?"
     return select(sql, clauses, [path, before, limit])
 
 
 def lineage(sql: Sql, path: str, before: int) -> Iterator[Entry]:
-    """A file's versions with lower numbers, newest first, on through the paths that it came from.
+    """Yield a file's versions with lower numbers, newest first, through its earlier paths too.
 
     Numbers only fall, since a moved file's number goes on from the higher of its two paths'.
     """
@@ -61,20 +61,20 @@ def lineage(sql: Sql, path: str, before: int) -> Iterator[Entry]:
 
 
 def previous(sql: Sql, entry: Entry) -> Entry | None:
-    """The same file's version before, at whatever path."""
+    """Return the same file's version before this one, at whatever path."""
     return next(
         (each for each in lineage(sql, entry.path, entry.number + 1) if each.id != entry.id), None
     )
 
 
 def other_half(sql: Sql, move: Entry) -> Entry | None:
-    """A move is two versions: its departure, which has no digest, and its arrival."""
+    """Return a move's arrival for its departure, which has no digest, or the other way round."""
     found = select(sql, "v.commit_id = ? AND v.path = ?", [move.commit, move.other])
     return next((each for each in found if bool(each.digest) != bool(move.digest)), None)
 
 
 def follow(sql: Sql, path: str, number: int) -> tuple[str, Entry | None]:
-    """The last path of the file that a path held at a number, and its removal if it has gone."""
+    """Return the last path of the file that a path held at a number, and its removal if any."""
     clauses = "v.path = ? AND v.number > ? AND v.digest IS NULL ORDER BY v.number LIMIT 1"
     while gone := select(sql, clauses, [path, number]):
         if not (arrival := gone[0].other and other_half(sql, gone[0])):
@@ -84,7 +84,7 @@ def follow(sql: Sql, path: str, number: int) -> tuple[str, Entry | None]:
 
 
 def authors(sql: Sql, path: str, after: int) -> list[str]:
-    """Who made the latest few versions after a number, newest first, each named once."""
+    """Return who made the latest few versions after a number, newest first and once each."""
     rows = sql.rows(
         "SELECT agent FROM versions WHERE path = ? AND number > ? ORDER BY number DESC LIMIT 20",
         [path, after],
@@ -93,7 +93,7 @@ def authors(sql: Sql, path: str, after: int) -> list[str]:
 
 
 def by_agent(agent: str) -> tuple[str, list[Any]]:
-    """A condition for an agent's versions, under its claims' names and its token's agents too."""
+    """Return a condition for an agent's versions, also under its claims and its token."""
     condition = "(v.agent = ? OR substr(v.agent, 1, ?) IN (?, ?))"
     return condition, [agent, len(agent) + 1, agent + "#", agent + ":"]
 
