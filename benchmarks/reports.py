@@ -14,7 +14,7 @@ from casgate.server.ui.answers import overview
 from casgate.store.base.digest import digest_of
 from casgate.store.base.records import Draft, Entry
 from casgate.store.base.requests import Batch, Change
-from casgate.store.tables import audit, blobs, drafts, versions
+from casgate.store.tables import audit, blobs, codec, drafts, versions
 from casgate.store.tables.sql import Sql
 from casgate.store.workspace import Workspace
 
@@ -126,7 +126,7 @@ def _write(sql: Sql, event: audit.Event, number: int) -> None:
 
 
 def _refuse(sql: Sql, event: audit.Event) -> None:
-    body = Batch((Change("write", event.path, "new", "late\n"),)).pack()
+    body = codec.pack_batch(Batch((Change("write", event.path, "new", "late\n"),)))
     draft = Draft(event.draft or "", event.agent, event.outcome, None, 2000, [event.path], body)
     drafts.add(sql, draft, event.time)
     audit.add(sql, event)

@@ -10,7 +10,7 @@ from .base.records import Child, Draft, Entry, State
 from .base.requests import Batch
 from .base.retry import retrying
 from .base.signing import Receipt, Signer, number_in
-from .tables import drafts, versions
+from .tables import codec, drafts, versions
 
 T = TypeVar("T")
 
@@ -104,7 +104,7 @@ class View:
         if name not in self._drafts:
             with self.backend.tables() as sql:
                 draft = drafts.get(sql, name)
-            self._drafts[name] = draft and (draft, Batch.unpack(draft.body))
+            self._drafts[name] = draft and (draft, codec.unpack_batch(draft.body))
         return self._drafts[name]
 
     def whereabouts(self, path: str, number: int) -> str | None:

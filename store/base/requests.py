@@ -1,11 +1,8 @@
 """Defines what a caller can ask of a commit, and what it gets back."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
-
-from ..tables.deltas import compress, decompress
 
 Newline = Literal["lf", "crlf", "exact"]
 Action = Literal["write", "edit", "append", "delete", "move", "restore", "mkdir"]
@@ -58,27 +55,6 @@ class Batch(NamedTuple):
     def paths(self) -> list[str]:
         named = [path for c in self.changes for path in (c.path, c.destination) if path]
         return list(dict.fromkeys(named + [each.path for each in self.depends_on]))
-
-    def pack(self) -> bytes:
-        # The texts follow the outline as they are, since escaping them would cost more than zstd.
-        outline = [c._replace(content="") for c in self.changes], self.depends_on
-        texts = [change.content.encode() for change in self.changes]
-        head = json.dumps([*outline, [len(text) for text in texts]]).encode()
-        return compress(b"".join([head, b"\n", *texts]))
-
-    @classmethod
-    def unpack(cls, body: bytes) -> "Batch":
-        data = decompress(body)
-        start = data.index(b"\n") + 1
-        outlines, depends_on, sizes = json.loads(data[:start])
-        changes: list[Change] = []
-        for outline, size in zip(outlines, sizes, strict=True):
-            change, content = Change(*outline), str(memoryview(data)[start : start + size], "utf-8")
-            changes.append(
-                change._replace(content=content, edits=tuple(map(Edit._make, change.edits)))
-            )
-            start += size
-        return cls(tuple(changes), tuple(map(Dependency._make, depends_on)))
 
 
 class Resolve(NamedTuple):

@@ -15,7 +15,7 @@ from ..base.records import Actor, Draft
 from ..base.requests import Batch, Committed, Copy, Request, Resolve, Revert
 from ..base.retry import retrying
 from ..base.signing import letters
-from ..tables import audit, claims, commits, drafts
+from ..tables import audit, claims, codec, commits, drafts
 from ..view import View
 from . import preview, refusals, replay
 from .copying import plan_copy
@@ -72,7 +72,7 @@ class Commit:
         if isinstance(self._request, Batch):
             self._paths = list(dict.fromkeys([*self._request.paths(), *self._paths]))
         if self._key and not self._fingerprint:
-            self._fingerprint = replay.fingerprint(self._request, self._actor.note)
+            self._fingerprint = codec.fingerprint(self._request, self._actor.note)
         # Planning holds no lock. One that keeps losing takes it first, so that nobody starves.
         self._attempts += 1
         lock_first = self._attempts > self._retries
@@ -156,7 +156,7 @@ class Commit:
         if self._key:
             plan.replays[self._key] = replay.record(self._fingerprint, result)
         if plan.lands and plan.lands.key and self._draft_batch:
-            fingerprint = replay.fingerprint(self._draft_batch, plan.lands.note)
+            fingerprint = codec.fingerprint(self._draft_batch, plan.lands.note)
             plan.replays[plan.lands.key] = replay.record(fingerprint, result)
         result.commit = self._backend.apply(plan, self._checkpoint)
         for effect in plan.effects:
@@ -236,13 +236,17 @@ class Commit:
 
     def _as_draft(self, batch: Batch, error: str, first: str | None = None) -> Draft:
         actor, paths = self._actor, sorted(batch.paths(), key=lambda path: path != first)
-        body = batch.pack()
+        body = codec.pack_batch(batch)
         return Draft(
             self._draft, actor.agent, error, actor.note, actor.sent, paths, body, key=actor.key
         )
 
     def _replay(self) -> Committed | None:
-        return replay.find(self._access, self._key, self._fingerprint) if self._key else None
+        if not self._key:
+            return None
+        return replay.find(
+            self._access, self._key, self._fingerprint, self._request, self._actor.note
+        )
 
     def _record_refusal(self, error: GateError) -> None:
         """Store a refusal's audit row and draft. No error names a draft that was not stored."""

@@ -1,17 +1,16 @@
 """Removes a path's text from the store. Who changed it and when stays, and so do its numbers."""
 
-import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..backend import Backend
 from ..base.paths import within
 from ..base.progress import Progress, silent
-from ..base.requests import Written
-from ..tables import drafts
+from ..base.requests import Committed
+from ..tables import codec, drafts
 from ..tables.sql import Sql, inside, run_in
 from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
 from .sweep import sweep
@@ -198,12 +197,11 @@ def _clear_replays(turns: Turns, paths: Collection[str]) -> None:
         last = rows[-1][0]
         cleared: list[tuple[str, str]] = []
         for key, result in rows:
-            files, *rest = json.loads(result)
-            written = [Written(*each) for each in files]
-            if telling := [each for each in written if each.diff and each.path in paths]:
+            kept = codec.loads(Committed, result)
+            if telling := [each for each in kept.files if each.diff and each.path in paths]:
                 for each in telling:
                     each.diff = None
-                cleared.append((json.dumps([[astuple(each) for each in written], *rest]), key))
+                cleared.append((codec.dumps(kept), key))
         if cleared:
             with turns.turn() as sql:
                 for row in cleared:

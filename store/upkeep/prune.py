@@ -9,10 +9,9 @@ from ..backend import Backend
 from ..base.limits import DRAFT_SECONDS
 from ..base.paths import parent
 from ..base.progress import Progress, silent
-from ..base.requests import Batch
 from ..base.retry import retrying
 from ..base.signing import number_in
-from ..tables import drafts, versions
+from ..tables import codec, drafts, versions
 from ..tables.sql import Sql, inside, run_in
 from .batches import PATHS_PER_TURN, Turns
 from .sweep import sweep
@@ -131,7 +130,7 @@ class _Needed:
         for (name,) in sql.rows(query, [max(self._since, now - DRAFT_SECONDS)]):
             if name not in self._known and (draft := drafts.get(sql, name)):
                 self._known.add(name)
-                batch = Batch.unpack(draft.body)
+                batch = codec.unpack_batch(draft.body)
                 for path, version in batch.depends_on:
                     self._keep(sql, path, number_in(version))
                 for change in batch.changes:

@@ -11,8 +11,7 @@ from ..backend import Backend
 from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import GateError
 from ..base.progress import Progress, silent
-from ..base.requests import Batch
-from ..tables import drafts
+from ..tables import codec, drafts
 from ..tables.blobs import Blobs
 from ..tables.deltas import decompress
 from ..tables.sql import Sql, marks, rows_in
@@ -156,8 +155,8 @@ def _check_drafts(sql: Sql, findings: Findings, progress: Progress) -> None:
     for done, (name,) in enumerate(names, 1):
         try:
             if draft := drafts.get(sql, name):
-                Batch.unpack(draft.body)
-        except (ZstdError, ValueError, TypeError, MemoryError):
+                codec.unpack_batch(draft.body)
+        except (ZstdError, ValueError, TypeError, LookupError, MemoryError):
             findings.problems.append(f"Draft {name} is damaged.")
         progress("Checking drafts", done, len(names))
 

@@ -86,37 +86,39 @@ def restore_postgres(postgres, name):
     return FACTS["postgres"]
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def saved(request, folder, store, workspace_name):
+    """The facts of a restored store, with its `store`, `folders` and command line `options`."""
+    if request.param == "sqlite":
+        where = {"store": str(store), "folders": [folder], "options": [], "name": None}
+        return restore_sqlite(folder, store) | where
+    postgres = request.getfixturevalue("postgres")
+    where = {"store": postgres.url, "folders": [], "options": ["--workspace", workspace_name]}
+    return restore_postgres(postgres, workspace_name) | where | {"name": workspace_name}
+
+
 @pytest.fixture
-def saved(join, request, folder, store, workspace_name):
-    """The facts of a restored store, with the `store` and the `place` that a server needs."""
-    if request.node.callspec.params["join"] == "postgres":
-        postgres = request.getfixturevalue("postgres")
-        where = {"store": postgres.url, "place": ["--workspace", workspace_name]}
-        return restore_postgres(postgres, workspace_name) | where
-    return restore_sqlite(folder, store) | {"store": str(store), "place": [folder]}
+def gate(saved, connect):
+    return connect(saved["folders"], saved["store"], name=saved["name"])
 
 
-def test_the_history_is_whole_and_its_versions_still_hold(saved, join, folder, monkeypatch):
-    gate = join()
+def test_the_history_is_whole_and_its_versions_still_hold(saved, gate, folder, monkeypatch):
     versions = gate.versions("docs/plan.md")
     assert versions[0]["action"] == "move" and versions[-1]["agent"] == "planner"
     texts = [gate.read("docs/plan.md", at=number)["content"] for number in (1, 2, 3, 4)]
     assert texts == saved["texts"]
     assert gate.write("docs/plan.md", texts[-1] + "more\n", saved["version"]).error is None
     monkeypatch.chdir(folder)
-    workspace = saved["place"] if len(saved["place"]) > 1 else []
-    assert Commands("--store", saved["store"], *workspace)("verify").code == 0
+    assert Commands("--store", saved["store"], *saved["options"])("verify").code == 0
 
 
-def test_the_draft_lands(saved, join):
-    gate = join()
+def test_the_draft_lands(saved, gate):
     assert [each["draft"] for each in gate.ok("list_versions")["conflicts"]] == [saved["draft"]]
     gate.ok("resolve_conflict", draft=saved["draft"])
     assert gate.text_of("notes.md") == "ONE\ntwo\nthree\nfour\nFIVE\n"
 
 
-def test_each_key_replays_and_refuses_other_arguments(saved, join):
-    gate = join()
+def test_each_key_replays_and_refuses_other_arguments(saved, gate):
     for call in saved["calls"]:
         again = gate.ok(call["tool"], **call["arguments"])
         assert (again["replayed"], again["commit"]) == (True, call["commit"])
@@ -125,14 +127,13 @@ def test_each_key_replays_and_refuses_other_arguments(saved, join):
     assert (gate.text_of("log.md"), gate.text_of("title.md")) == ("café 'once'\n", "mine\n")
 
 
-def test_the_claim_holds(saved, join):
-    gate = join()
+def test_the_claim_holds(saved, gate):
     assert gate.edit("claimed.md", "held", "taken").error == "claimed"
     assert gate.edit("claimed.md", "held", "kept", agent=saved["holder"]).error is None
 
 
 def test_the_token_reads_and_may_not_write(saved):
-    with HttpServer(saved["store"], *saved["place"]) as server:
+    with HttpServer(saved["store"], *saved["folders"], *saved["options"]) as server:
         reader = server.client(saved["token"])
         assert reader.text_of("title.md") == "mine\n"
         assert reader.write("new.md", "text\n").error
