@@ -260,7 +260,8 @@ def test_an_import_adds_no_writes_of_its_own_to_the_figures(run, local, replica,
 def test_an_import_obeys_the_rules_of_any_commit(run, replica, folder):
     for name in ("held.md", "free.md"):
         (folder / name).write_text(name)
-    replica.ok("claim_files", paths=["held.md"], agent="ada")
+    gate = replica()
+    gate.ok("claim_files", paths=["held.md"], seconds=60, agent="ada")
     report = run("import", folder, status=1)
     assert "claimed by ada" in reasons(report)["held.md"] and report["copied"] == 1
-    assert replica.read("free.md")["content"] == "free.md"
+    assert gate.read("free.md")["content"] == "free.md"
