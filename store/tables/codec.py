@@ -12,13 +12,18 @@ from hashlib import sha256
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
-from ..base.requests import Batch, Request, Resolve, Revert
+from ..base.requests import Batch, Copy, Request, Resolve, Revert
 from . import format_1
 from .deltas import compress, decompress
 
 T = TypeVar("T")
 
-_REQUEST_NAMES: dict[type, str] = {Batch: "batch", Resolve: "resolve", Revert: "revert"}
+_REQUEST_NAMES: dict[type, str] = {
+    Batch: "batch",
+    Resolve: "resolve",
+    Revert: "revert",
+    Copy: "copy",
+}
 _SCALARS = frozenset((str, int, float, bool, NoneType))
 _REQUIRED = object()
 
@@ -42,14 +47,14 @@ def decode(kind: Any, data: Any) -> Any:
         options = [part for part in parts if part is not NoneType]
         return decode(options[0], data) if len(options) == 1 else data
     if origin in (list, tuple, set, frozenset):
-        return origin(decode(parts[0], item) for item in data)
+        return cast(Any, origin)(decode(parts[0], item) for item in data)
     if origin in (dict, Mapping):
         return {key: decode(parts[1], item) for key, item in data.items()}
     if kind is bytes:
         return bytes.fromhex(data)
     if origin or not _defaults(kind):
         return data
-    named: dict[str, Any] = data if type(data) is dict else format_1.named(kind.__name__, data)
+    named: dict[str, Any] = format_1.named(kind.__name__, data) if _is_format_1(data) else data
     types = _types(kind)
     return kind(**{name: decode(types[name], named[name]) for name in named if name in types})
 
@@ -65,7 +70,7 @@ def unpack_batch(body: bytes) -> Batch:
     data = decompress(body)
     start = data.index(b"\n") + 1
     head: Any = json.loads(data[:start])
-    outline, sizes = (head["batch"], head["sizes"]) if type(head) is dict else (head[:2], head[2])
+    outline, sizes = (head[:2], head[2]) if _is_format_1(head) else (head["batch"], head["sizes"])
     batch: Batch = decode(Batch, outline)
     changes = list(batch.changes)
     for index, (change, size) in enumerate(zip(batch.changes, sizes, strict=True)):
@@ -90,6 +95,10 @@ def has_format_1_fingerprint(request: Request, note: str | None, stored: bytes) 
     return format_1.fingerprint(_REQUEST_NAMES[type(request)], _encode(request), note) == stored
 
 
+def _is_format_1(record: object) -> bool:
+    return isinstance(record, list)
+
+
 def _without_texts(batch: Batch) -> tuple[Batch, list[bytes]]:
     """Take the texts out of a batch, since escaping them would cost more than compressing them."""
     outline = batch._replace(changes=tuple(each._replace(content="") for each in batch.changes))
@@ -97,7 +106,7 @@ def _without_texts(batch: Batch) -> tuple[Batch, list[bytes]]:
 
 
 def _encode(value: Any) -> Any:
-    kind = cast(type, type(value))
+    kind = cast(Any, type(value))
     if kind in _SCALARS:
         return value
     if defaults := _defaults(kind):

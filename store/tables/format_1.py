@@ -50,6 +50,8 @@ def fingerprint(name: str, request: dict[str, Any], note: str | None) -> bytes:
     A stored fingerprint cannot be converted, because its request was not kept.
     """
     kind = name.capitalize()
+    if kind not in _REQUESTS:
+        return b""
     digest = sha256(repr((kind, note)).encode())
     for change in request.get("changes", ()):
         content = change.get("content", "")
