@@ -1,0 +1,127 @@
+"""Finds git repositories, and runs the `git` program in them."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from . import on_loop
+from .errors import GateError
+from .paths import join, upwards
+
+_QUERY_SECONDS = 30
+_MESSAGE_CHARS = 4000
+# A hook that git starts inherits these, and they would point every call at git's own repository.
+_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+
+class Repository(NamedTuple):
+    top: str
+    """This is the working tree's top folder."""
+    git_dir: str
+    """This holds the working tree's own HEAD and index. It is `.git`, or what that file names."""
+    common_dir: str
+    """This holds the objects, the configuration and the hooks, which linked worktrees share."""
+
+    def name_of(self, path: str) -> str:
+        """Return git's name for a path in the working tree."""
+        return path[len(self.top) :].lstrip("/") or "."
+
+    def branch(self) -> str | None:
+        """Return the branch that is checked out, or None if HEAD is detached."""
+        head = _first_line(join(self.git_dir, "HEAD")).removeprefix("ref: ")
+        if head == "refs/heads/.invalid":  # The references are in a reftable.
+            head = os.fsdecode(self.ask("symbolic-ref", "-q", "HEAD") or b"").strip()
+        return head.removeprefix("refs/heads/") if head.startswith("refs/") else None
+
+    def run(
+        self,
+        *words: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        seconds: float | None = _QUERY_SECONDS,
+    ) -> bytes:
+        """Return what git prints, or raise `io_error` with its complaint.
+
+        Put `--` before paths, and `:(literal)` before any that git would take as a pattern.
+        """
+        on_loop.check_size(sys.maxsize)
+        import subprocess  # Most servers never run git.
+
+        if not (program := _program()):
+            raise GateError("io_error", "This needs the git program, which is not on the PATH.")
+        ours = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+        # A look must not take the index's lock, or the user's own git commands could fail.
+        ours |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", **(env or {})}
+        try:
+            done = subprocess.run(
+                [program, "-c", "core.fsmonitor=false", *words],
+                cwd=self.top,
+                env=ours,
+                input=stdin,
+                capture_output=True,
+                timeout=seconds,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise GateError("io_error", f"git {words[0]} failed: {error}") from None
+        if done.returncode:
+            said = (done.stdout + done.stderr).decode(errors="replace").strip()[-_MESSAGE_CHARS:]
+            raise GateError("io_error", f"git {words[0]} failed. {said}".strip())
+        return done.stdout
+
+    def ask(self, *words: str, stdin: bytes = b"") -> bytes | None:
+        """Return what git prints, or None if it fails or is not installed."""
+        try:
+            return self.run(*words, stdin=stdin)
+        except GateError:
+            return None
+
+    def blob_ids(self, revisions: Sequence[str]) -> list[str | None]:
+        """Return the id for each name such as `HEAD:a.txt`, or None where that is no file."""
+        usable = [each for each in revisions if "\n" not in each]
+        lines = os.fsencode("".join(f"{each}\n" for each in usable))
+        answer = self.ask("cat-file", "--batch-check=%(objecttype) %(objectname)", stdin=lines)
+        found = dict(zip(usable, (answer or b"").split(b"\n"), strict=False))
+        rows = (found.get(each, b"").partition(b" ") for each in revisions)
+        return [name.decode() if kind == b"blob" else None for kind, _, name in rows]
+
+    def checked_out(self, blob: str, path: str) -> bytes | None:
+        """Return a blob, or a name such as `HEAD:a.txt`, as git would write it to the path."""
+        return self.ask("cat-file", "--filters", f"--path={self.name_of(path)}", blob)
+
+
+def repository_of(path: str) -> Repository | None:
+    """Find the working tree that a path is in, without running git. The path need not exist."""
+    for top in upwards(path):
+        git_dir = join(top, ".git")
+        if os.path.isfile(git_dir):
+            git_dir = _resolved(top, _first_line(git_dir).removeprefix("gitdir: "))
+        # Some sandboxes leave an empty `.git` folder behind.
+        if os.path.isfile(join(git_dir, "HEAD")):
+            common = _resolved(git_dir, _first_line(join(git_dir, "commondir")))
+            return Repository(top, _resolved(git_dir, ""), common)
+    return None
+
+
+@cache
+def _program() -> str | None:
+    """Find git on the PATH, and never in the current folder, where agents may write."""
+    name = "git.exe" if sys.platform == "win32" else "git"
+    places = (os.path.join(each, name) for each in os.get_exec_path() if os.path.isabs(each))
+    return next(
+        (each for each in places if os.path.isfile(each) and os.access(each, os.X_OK)), None
+    )
+
+
+def _first_line(file: str) -> str:
+    try:
+        with open(file, "rb") as opened:
+            return os.fsdecode(opened.readline(4096)).rstrip("\r\n")
+    except OSError:
+        return ""
+
+
+def _resolved(folder: str, name: str) -> str:
+    return os.path.realpath(os.path.join(folder, name)).replace(os.sep, "/")
