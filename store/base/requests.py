@@ -10,9 +10,9 @@ Action = Literal["write", "edit", "append", "delete", "move", "restore", "mkdir"
 
 @dataclass(frozen=True, slots=True)
 class Resolution:
-    """Says what replaces one clash: a side's text, or new `text` in the same form."""
+    """Says what replaces one clash: a side's text, both in turn, or new `text` in their form."""
 
-    take: Literal["yours", "current"] | None = None
+    take: Literal["yours", "current", "both"] | None = None
     text: str | None = None
 
 

@@ -7,7 +7,17 @@ from ..base.requests import Resolution
 from ..text.diff import line_ending
 from .formats.registry import Format, format_of
 from .lines import merge_lines
-from .outcome import TOO_DEEP, Clash, GiveUp, Merge, MergeState, Place, Resolver, prefer_changed
+from .outcome import (
+    TOO_DEEP,
+    Clash,
+    GiveUp,
+    Merge,
+    MergeState,
+    Place,
+    Resolver,
+    one_after_other,
+    prefer_changed,
+)
 from .sequence import merge_text
 
 
@@ -26,7 +36,21 @@ def merge(
     return merge_with(format_of(name), [base, current, yours], lambda clash: given.get(clash.name))
 
 
-def merge_with(kind: Format, texts: list[str], resolve: Resolver) -> Merge:
+def take_both(name: str, current: str, yours: str) -> Merge:
+    """Put one whole text after another, unless the result is not valid in the file's format."""
+    (current, yours), ending = align_endings([current, yours])
+    state = MergeState("", ending or "\n", lambda _: None)
+    text = one_after_other(current, yours, state.ending)
+    try:
+        _check(format_of(name), text, [current, yours], state)
+    except GiveUp as reason:
+        return Merge(None, problem=reason.problem, detail=str(reason))
+    return Merge(text)
+
+
+def merge_with(
+    kind: Format, texts: list[str], resolve: Resolver, *, undoing: bool = False
+) -> Merge:
     """Merge (base, current, yours) in the given format, asking `resolve` about each clash."""
     if texts[0] in texts[1:]:
         return Merge(prefer_changed(*texts))
@@ -37,12 +61,13 @@ def merge_with(kind: Format, texts: list[str], resolve: Resolver) -> Merge:
             found = resolve(clash)
             return replace(found, text=_lf(found.text)) if found and found.text else found
 
-        result = merge_with(kind, [_lf(text) for text in texts], resolve_with_lf)
+        result = merge_with(kind, [_lf(text) for text in texts], resolve_with_lf, undoing=undoing)
         clashes = [
             Clash(c.name, _cr(c.base), _cr(c.current), _cr(c.yours), c.same) for c in result.clashes
         ]
         return replace(result, text=result.text and _cr(result.text), clashes=tuple(clashes))
     state = MergeState(texts[0], ending or line_ending(texts[1]) or "\n", resolve)
+    state.undoing = undoing
     try:
         state.budget.spend(sum(map(len, texts)) / 200)
         text = (

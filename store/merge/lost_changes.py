@@ -14,7 +14,7 @@ from .likeness import best_pairs, likeness, pairs_in_order
 from .lines import budgeted_lines
 from .outcome import Budget, Clash, GiveUp
 from .sequence import without_spaces
-from .units import GUESS, HEAD, ID_WORD, Split, Splitter, identities, is_guess
+from .units import GUESS, HEAD, ID_WORD, Parts, Split, Splitter, identities, is_guess
 
 _REPORTED = 10
 _EDITED = 0.7  # the least likeness of added text to a further edit of it
@@ -114,6 +114,9 @@ def _walk(texts: Sequence[str], splitter: Splitter, path: str, budget: Budget) -
     split = splitter(texts, budget)
     if isinstance(split, Split):
         yield from _units(split, path, budget)
+    elif isinstance(split, Parts):
+        for index, part in enumerate(zip(*split.versions, strict=True)):
+            yield from _walk(part, split.inner[index], split.path(path, index), budget)
     elif all("\n" not in text.rstrip() for text in texts) and all(texts):
         yield from _words(texts, path, budget)
     else:

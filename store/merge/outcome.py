@@ -82,6 +82,13 @@ def with_ending(text: str, ending: str) -> str:
     return re.sub(r"\r\n?|\n", ending, text)
 
 
+def one_after_other(first: str, second: str, ending: str, glue: str | None = None) -> str:
+    """Join two texts with `glue`, or else with a line ending where the first has none."""
+    if glue is None:
+        glue = "" if first.endswith(("\r", "\n")) else ending
+    return first + glue + second if first and second else first or second
+
+
 def _trimmed(text: str) -> str:
     return re.sub(r"(?<![ \t])[ \t]++(?=[\r\n]|$)", "", text)
 
@@ -96,6 +103,7 @@ class MergeState:
         self.unresolved = False
         self.unchecked = False  # whether any text was joined without regard to its syntax
         self.refusal = ""  # why a resolution cannot be used
+        self.undoing = False  # whether yours takes back an earlier change
         self._base, self._resolve = base, resolve
         self._names: Counter[str] = Counter()
         self._offset = self._line = 0
@@ -110,9 +118,18 @@ class MergeState:
         return self._line + 1
 
     def clash(
-        self, name: str, base: str, current: str, yours: str, tidy: Callable[[str], str]
+        self,
+        name: str,
+        base: str,
+        current: str,
+        yours: str,
+        tidy: Callable[[str], str],
+        glue: str | None = None,
     ) -> str:
-        """Record a clash, and return the text that takes its place."""
+        """Record a clash, and return the text that takes its place.
+
+        `glue` goes between the two sides if both are taken. By default they get lines of their own.
+        """
         self.budget.spend(30)
         if current == yours and base != self._base and _trimmed(base) == yours:
             return yours  # two editors trimmed the same trailing spaces, which cannot count twice
@@ -125,6 +142,9 @@ class MergeState:
         self._names[name] = 1
         self.clashes.append(Clash(name, base, current, yours, same=current == yours))
         resolution = self._resolve(self.clashes[-1]) or Resolution()
+        if resolution.take == "both":
+            self.unchecked = True
+            return one_after_other(current, yours, self.ending, glue)
         if (text := resolution.text) is not None:
             self.unchecked = True
             if text in (base, current, yours):

@@ -10,19 +10,47 @@ from ..text.diff import trim
 from .lines import merge_lines
 from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, MergeState, Place, prefer_changed, with_ending
 from .script import EditScript
-from .units import GUESS, HEAD, Split, Splitter, identities
+from .units import GUESS, HEAD, Parts, Split, Splitter, Way, identities
 
 Entry = tuple[int, int, int]  # a unit's index in base, current and yours, or -1 where absent
 
 
 def merge_text(texts: Sequence[str], splitter: Splitter, state: MergeState) -> str:
     """Merge (base, current, yours), which both sides changed."""
-    split = splitter(texts, state.budget)
-    if isinstance(split, Split):
-        return _Sequence(texts, split, Place(), state).merge()
-    if split == "lines":
-        return merge_lines(texts, Place(), state)
-    return state.clash("whole file", *texts, tidy=str)
+    return merge_by(splitter(texts, state.budget), texts, Place(), state)
+
+
+def merge_by(way: Way, texts: Sequence[str], place: Place, state: MergeState) -> str:
+    """Merge texts in the way that their splitter chose."""
+    if isinstance(way, Split):
+        return _Sequence(texts, way, place, state).merge()
+    if isinstance(way, Parts):
+        return _merge_parts(way, place, state)
+    if way == "whole":
+        return state.clash(_name_of(place, state), *texts, tidy=str)
+    return merge_lines(texts, place, state, prose=way == "prose")
+
+
+def _name_of(place: Place, state: MergeState) -> str:
+    return place.path or (f"line {state.line(place.offset)}" if place.depth else "whole file")
+
+
+def _merge_parts(parts: Parts, place: Place, state: MergeState) -> str:
+    state.budget.spend(5 + len(parts.inner))
+    merged: list[str] = []
+    offset = place.offset
+    for index, texts in enumerate(zip(*parts.versions, strict=True)):
+        if texts[0] in texts[1:]:
+            merged.append(prefer_changed(*texts))
+        else:
+            way = parts.inner[index](texts, state.budget)
+            inside = Place(parts.path(place.path, index), offset, place.depth + 1)
+            if way == "whole":
+                merged.append(state.clash(_name_of(inside, state), *texts, str, parts.glue))
+            else:
+                merged.append(merge_by(way, texts, inside, state))
+        offset += len(texts[0])
+    return parts.join(merged)
 
 
 def without_spaces(text: str) -> str:
@@ -49,7 +77,7 @@ class _Sequence:
             return self._merge_ends()
         if self._is_ambiguous():
             if self.split.by_lines:
-                return merge_lines(self.texts, self.place, self.state)
+                return merge_lines(self.texts, self.place, self.state, prose=self.split.prose)
             return self._merge_ends()
         if self._renames_collide():
             return self._merge_ends()
@@ -168,24 +196,44 @@ class _Sequence:
         base, current, yours = texts
         if base in (current, yours):
             return prefer_changed(base, current, yours)
+        plain = self.split.plain or str
+        if self.split.same_once and plain(current) == plain(yours):
+            return current
         i, key = entry[0], self._key(entry)
         path, offset, depth = self.place
         offset = self._offset(i) if i >= 0 else offset
         named = key is not None and key != HEAD and (i < 0 or key == self.names[0][i])
         if key is not None and named:
             path = self.split.label(path, key.lstrip(GUESS))
-        if all(texts) and all(script.keeps_record(i) for script in self.scripts):
-            inner = self.split.splitter(key)(texts, self.state.budget)
-            place = Place(path, offset, depth + 1)
-            if isinstance(inner, Split):
-                return _Sequence(texts, inner, place, self.state).merge()
-            if inner == "lines" and any("\n" in text for text in texts):
-                return merge_lines(texts, place, self.state)
+        way: Way = "whole"
+        if self._may_look_inside(entry, texts):
+            way = self.split.splitter(key)(texts, self.state.budget)
+        place = Place(path, offset, depth + 1)
+        if not isinstance(way, str):
+            return merge_by(way, texts, place, self.state)
+        if base and self.split.plain and plain(base) in (plain(current), plain(yours)):
+            return current if plain(base) == plain(yours) else yours
+        if way != "whole" and all(texts) and any("\n" in text for text in texts):
+            return merge_by(way, texts, place, self.state)
         if not named:
             where = f"line {self.state.line(offset)}" if i >= 0 else "new text"
             path = f"{path}, {where}" if path else where
-        like = base or current
-        return self.state.clash(path, *texts, tidy=lambda text: self.split.tidy(text, like))
+        like, glue = base or current, self._gap(entry, entry)
+        return self.state.clash(path, *texts, lambda text: self.split.tidy(text, like), glue)
+
+    def _may_look_inside(self, entry: Entry, texts: list[str]) -> bool:
+        """Tell whether the texts are versions of one unit, whose contents may then be merged."""
+        if all(texts):
+            return all(self._keeps_record(side, entry) for side in (1, 2))
+        # To undo the making of a collection is to take out what it was made with.
+        present = texts[:2] if self.state.undoing and texts[0] else texts[1:]
+        key, joins = self._key(entry), self.split.joins
+        return bool(joins and key and all(present) and joins(key, present))
+
+    def _keeps_record(self, side: int, entry: Entry) -> bool:
+        judge = self.split.same_record
+        verdict = judge(side, entry[0], entry[side]) if judge else None
+        return self.scripts[side - 1].keeps_record(entry[0]) if verdict is None else verdict
 
     def _offset(self, i: int) -> int:
         return self.place.offset + self._gap_starts[i] + len(self.base.gaps[i])
@@ -240,7 +288,7 @@ class _Sequence:
         size, glue = len(base), self._gap((-1, -1, -1), (-1, -1, -1))
         if base in (current, yours):
             return self.texts[2 if base == current else 1]
-        if current[:size] == base == yours[:size]:
+        if self.split.appends and current[:size] == base == yours[:size]:
             added = [set(map(without_spaces, texts[size:])) for texts in (current, yours)]
             if added[0].isdisjoint(added[1]):
                 ours, theirs = self.versions[1:]
@@ -250,7 +298,7 @@ class _Sequence:
         tail = size - start - max(ends)
         spans = [units.join(start, len(units.texts) - tail) for units in self.versions]
         name = self.place.path or f"line {self.state.line(self._offset(start))}"
-        middle = self.state.clash(name, *spans, tidy=lambda text: self.split.tidy(text, spans[0]))
+        middle = self.state.clash(name, *spans, lambda text: self.split.tidy(text, spans[0]), glue)
         units = self.versions[1]
         parts = units.join(0, start), middle, units.join(len(current) - tail, len(current))
         return self._wrap(glue.join(filter(None, parts)))

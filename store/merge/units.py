@@ -50,16 +50,51 @@ class Split:
     renames: bool = False  # whether a unit is still the same one under another key
     by_lines: bool = True  # whether lines may be merged where units cannot be told apart
     only_appends: bool = False  # whether the units may mean something by their position
+    appends: bool = True  # whether both sides may append to units that cannot be told apart
+    prose: bool = False  # whether those lines are merged as prose
+    same_once: bool = False  # whether the same change on both sides counts once
+    plain: Callable[[str], str] | None = None  # a unit without its layout, in which a side yields
+    joins: Callable[[str, Sequence[str]], bool] | None = None
+    """Given a key and the two texts added under it, this tells whether their contents may merge."""
+    same_record: Callable[[int, int, int], bool | None] | None = None
+    """Given a side, a base index and that side's index, this tells whether both hold one record.
+
+    None leaves it to the units' texts.
+    """
 
     def splitter(self, key: str | None) -> "Splitter":
         return self.head if key == HEAD and self.head else self.inner
 
 
-Splitter = Callable[[Sequence[str], Budget], Split | Literal["lines", "whole"]]
+class Parts(NamedTuple):
+    """Holds several versions of one text as the same fixed parts, any of which may be empty.
+
+    A part may be in another form than it has in the file, which `join` then restores.
+    """
+
+    versions: list[list[str]]
+    inner: Sequence["Splitter"]  # splits each part, if both sides changed it
+    names: Sequence[str] = ()  # what each part adds to the path, if anything
+    label: Callable[[str, str], str] = "{} > {}".format
+    join: Callable[[list[str]], str] = "".join
+    glue: str | None = None  # goes between both sides' texts of one part
+
+    def path(self, outer: str, index: int) -> str:
+        return self.label(outer, self.names[index]) if self.names and self.names[index] else outer
+
+
+Way = Split | Parts | Literal["lines", "prose", "whole"]
+"""Says how to merge a text: by units, by parts, by lines, by lines of prose, or not at all."""
+
+Splitter = Callable[[Sequence[str], Budget], Way]
 
 
 def as_lines(_texts: Sequence[str], _budget: Budget) -> Literal["lines"]:
     return "lines"
+
+
+def as_prose(_texts: Sequence[str], _budget: Budget) -> Literal["prose"]:
+    return "prose"
 
 
 def as_whole(_texts: Sequence[str], _budget: Budget) -> Literal["whole"]:
