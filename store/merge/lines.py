@@ -32,7 +32,7 @@ def budgeted_lines(texts: Sequence[str], budget: Budget) -> list[list[str]]:
     return [split_lines(text) for text in texts]
 
 
-def merge_lines(texts: Sequence[str], place: Place, state: MergeState) -> str:
+def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bool = False) -> str:
     """Merge (base, current, yours) line by line."""
     state.unchecked = True
 
