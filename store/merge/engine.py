@@ -52,7 +52,7 @@ def merge_with(
     kind: Format, texts: list[str], resolve: Resolver, *, undoing: bool = False
 ) -> Merge:
     """Merge (base, current, yours) in the given format, asking `resolve` about each clash."""
-    if texts[0] in texts[1:]:
+    if texts[0] in texts[1:] or (kind.same_once and texts[1] == texts[2]):
         return Merge(prefer_changed(*texts))
     texts, ending = align_endings(texts)
     if ending == "\r":  # the splitters look for LF
@@ -67,7 +67,7 @@ def merge_with(
         ]
         return replace(result, text=result.text and _cr(result.text), clashes=tuple(clashes))
     state = MergeState(texts[0], ending or line_ending(texts[1]) or "\n", resolve)
-    state.undoing = undoing
+    state.undoing, state.same_once = undoing, kind.same_once
     try:
         state.budget.spend(sum(map(len, texts)) / 200)
         text = (
@@ -75,7 +75,8 @@ def merge_with(
             if texts[0] in texts[1:]
             else merge_text(texts, kind.split, state)
         )
-        if texts[1] == texts[2] != texts[0] and not state.clashes:  # the same change of layout
+        if texts[1] == texts[2] != texts[0] and not (state.clashes or kind.same_once):
+            # Both made the same change of layout.
             text = merge_lines(texts, Place(), state)
             if not state.clashes:
                 text = state.clash("whole file", *texts, tidy=str)

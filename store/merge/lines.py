@@ -1,4 +1,8 @@
-"""Merges any text by its lines."""
+"""Merges any text by its lines.
+
+Nothing is known of the text's syntax, so edits merge only where git would merge them too, and
+where no other alignment of the lines would put them elsewhere. Only prose is treated more boldly.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -6,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..text.diff import Block, changed_blocks, count_breaks, split_lines
-from .blocks import define_one_name, may_follow
 from .likeness import pairs_in_order
 from .outcome import Budget, MergeState, Place, prefer_changed
 
@@ -14,12 +17,17 @@ _CHUNK = 50_000  # lines counted in one call, which holds the GIL
 
 
 class _Edit(NamedTuple):
-    """One side (0 is current, 1 is yours) replaced the base's lines from `start` to `end`."""
+    """One side (0 is current, 1 is yours) replaced the base's lines from `start` to `end`.
+
+    Where lines repeat, the same edit could as well lie anywhere from `top` to `bottom`.
+    """
 
     start: int
     end: int
     side: int
     lines: list[str]
+    top: int
+    bottom: int
 
     @property
     def one_for_one(self) -> bool:
@@ -33,7 +41,10 @@ def budgeted_lines(texts: Sequence[str], budget: Budget) -> list[list[str]]:
 
 
 def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bool = False) -> str:
-    """Merge (base, current, yours) line by line."""
+    """Merge (base, current, yours) line by line.
+
+    In `prose`, two additions at one place are joined, and neighbouring lines may both change.
+    """
     state.unchecked = True
 
     def ended(text: str) -> str:
@@ -47,7 +58,15 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
     for start in range(0, len(base), _CHUNK):
         counts.update(base[start : start + _CHUNK])
     unique = [at for at, line in enumerate(base) if counts[line] == 1 and not line.isspace()]
-    groups = _join(edits, [*_collisions(edits), *_ambiguous_edits([-1, *unique, len(base)], edits)])
+    if not (prose or place.depth or texts[0][-1:] in "\r\n"):
+        # To git, adding a line after an unfinished one is an edit of that one.
+        last = len(base) - 1
+        edits = [e._replace(top=min(e.top, last)) if e.bottom > last else e for e in edits]
+    links = [
+        *_collisions(edits, prose, state.budget),
+        *_ambiguous_edits([-1, *unique, len(base)], edits),
+    ]
+    groups = _join(edits, [(a, b) for a, b in links if not (prose and _joins(edits[a], edits[b]))])
     clashing = dict(_join(edits, [*groups, *_rest_of_moves(base, counts, edits, groups)]))
     parts: list[str] = []
     done = index = 0
@@ -84,12 +103,28 @@ def _edits(base: list[str], sides: list[list[str]], budget: Budget) -> list[_Edi
     for side, lines in enumerate(sides):
         others = [block for block in blocks[1 - side] if block.old_start < block.old_end]
         ends = [block.old_end for block in others]
-        for block in blocks[side]:
+        slides = _slides(base, lines, blocks[side])
+        for block, (top, bottom) in zip(blocks[side], slides, strict=True):
             following = bisect_right(ends, block.old_start)
             overlaps = following < len(others) and others[following].old_start < block.old_end
             for a, b, c, d in _cut(base, lines, block, budget) if overlaps else [block]:
-                edits.append(_Edit(a, b, side, lines[c:d]))
+                reach = top if a == block.old_start else a, bottom if b == block.old_end else b
+                edits.append(_Edit(a, b, side, lines[c:d], *reach))
     return sorted(edits)
+
+
+def _slides(old: list[str], new: list[str], blocks: list[Block]) -> Iterator[tuple[int, int]]:
+    """Yield how far up and down the base each block could slide, and give the same text."""
+    for index, (a, b, c, d) in enumerate(blocks):
+        above = a - (blocks[index - 1].old_end if index else 0)
+        below = (blocks[index + 1].old_start if index + 1 < len(blocks) else len(old)) - b
+        up = down = 0
+        for lines, start, end in ((old, a, b), (new, c, d)) if b - a != d - c else ():
+            if start < end:
+                rises = (n for n in range(above) if lines[start - n - 1] != lines[end - n - 1])
+                falls = (n for n in range(below) if lines[start + n] != lines[end + n])
+                up, down = max(up, next(rises, above)), max(down, next(falls, below))
+        yield a - up, b + down
 
 
 def _cut(old: list[str], new: list[str], block: Block, budget: Budget) -> Iterator[Block]:
@@ -106,26 +141,38 @@ def _cut(old: list[str], new: list[str], block: Block, budget: Budget) -> Iterat
         yield Block(a, b, c, d)
 
 
-def _independent_inserts(first: _Edit, second: _Edit) -> bool:
-    """Tell whether both insert at one place, share no line or name, and can stand in order."""
+def _joins(first: _Edit, second: _Edit) -> bool:
+    """Tell whether both add prose at one place, with no line in common, and can stand in order.
+
+    An addition that is indented further, or lacks the other's blank line, continues the text above.
+    """
     if not first.start == first.end == second.start == second.end or first.lines == second.lines:
         return False
     if ({*map(str.strip, first.lines)} & {*map(str.strip, second.lines)}) - {""}:
         return False
-    upper, lower = (edit.lines for edit in sorted((first, second)))
-    return may_follow(upper, lower) and not define_one_name(upper, lower)
+    upper, lower = ("".join(edit.lines) for edit in sorted((first, second)))
+    continues = upper[0] in "\r\n" and lower[0] not in "\r\n"
+    return not continues and _indent(lower) <= _indent(upper)
 
 
-def _collisions(edits: list[_Edit]) -> Iterator[tuple[int, int]]:
-    """Yield the indices of edits that overlap, or that touch in an unsafe way."""
-    for index, first in enumerate(edits):
-        for later in range(index + 1, len(edits)):
-            second = edits[later]
-            if second.start > first.end:
+def _indent(text: str) -> int:
+    line = text.lstrip("\r\n")
+    return len(line) - len(line.lstrip(" \t"))
+
+
+def _collisions(edits: list[_Edit], prose: bool, budget: Budget) -> Iterator[tuple[int, int]]:
+    """Yield the indices of edits that overlap or touch, or would if one of them slid."""
+    order = sorted(range(len(edits)), key=lambda index: edits[index].top)
+    for at, index in enumerate(order):
+        first = edits[index]
+        for later in range(at + 1, len(order)):
+            second = edits[other := order[later]]
+            if second.top > first.bottom:
                 break
-            beside = second.start == first.end and first.one_for_one and second.one_for_one
-            if first.side != second.side and not beside and not _independent_inserts(first, second):
-                yield index, later
+            budget.spend(0.3)
+            beside = second.top == first.bottom and first.one_for_one and second.one_for_one
+            if first.side != second.side and not (prose and beside):
+                yield min(index, other), max(index, other)
 
 
 def _ambiguous_edits(unique: list[int], edits: list[_Edit]) -> Iterator[tuple[int, int]]:
@@ -150,8 +197,7 @@ def _ambiguous_edits(unique: list[int], edits: list[_Edit]) -> Iterator[tuple[in
                 low = bisect_right(candidates, top, key=lambda other: edits[other].end)
                 high = bisect_right(candidates, bottom, key=lambda other: edits[other].start)
                 for other in {candidates[low], candidates[high - 1]} if low < high else ():
-                    if not _independent_inserts(edit, edits[other]):
-                        yield min(index, other), max(index, other)
+                    yield min(index, other), max(index, other)
 
 
 def _rest_of_moves(

@@ -1,5 +1,6 @@
 """Defines the result of a merge, and the state that a merge keeps while it runs."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -104,9 +105,16 @@ class MergeState:
         self.unchecked = False  # whether any text was joined without regard to its syntax
         self.refusal = ""  # why a resolution cannot be used
         self.undoing = False  # whether yours takes back an earlier change
+        self.same_once = False  # whether the same change on both sides counts once, as in code
         self._base, self._resolve = base, resolve
         self._names: Counter[str] = Counter()
         self._offset = self._line = 0
+
+    def trial(self) -> "MergeState":
+        """Return a state on the same budget, whose clashes are neither reported nor settled."""
+        other = copy.copy(self)
+        other.clashes, other._names, other._resolve = [], Counter(), lambda _: None
+        return other
 
     def line(self, offset: int) -> int:
         """Return the number of the base's line at `offset`."""
@@ -131,6 +139,8 @@ class MergeState:
         `glue` goes between the two sides if both are taken. By default they get lines of their own.
         """
         self.budget.spend(30)
+        if current == yours and self.same_once:
+            return current
         if current == yours and base != self._base and _trimmed(base) == yours:
             return yours  # two editors trimmed the same trailing spaces, which cannot count twice
         if len(name) > _LONGEST_NAME:

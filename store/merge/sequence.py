@@ -23,7 +23,9 @@ def merge_text(texts: Sequence[str], splitter: Splitter, state: MergeState) -> s
 def merge_by(way: Way, texts: Sequence[str], place: Place, state: MergeState) -> str:
     """Merge texts in the way that their splitter chose."""
     if isinstance(way, Split):
-        return _Sequence(texts, way, place, state).merge()
+        if way.merger:
+            return way.merger(texts, way, place, state)
+        return SequenceMerge(texts, way, place, state).merge()
     if isinstance(way, Parts):
         return _merge_parts(way, place, state)
     if way == "whole":
@@ -58,7 +60,9 @@ def without_spaces(text: str) -> str:
     return "".join(text.split())
 
 
-class _Sequence:
+class SequenceMerge:
+    """Merges one level of units, and looks inside those that both sides changed."""
+
     def __init__(self, texts: Sequence[str], split: Split, place: Place, state: MergeState) -> None:
         self.texts, self.split, self.place, self.state = texts, split, place, state
         self.versions = split.versions

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
-from .outcome import Budget
+from .outcome import Budget, MergeState, Place
 
 HEAD = "\1"  # the key of what precedes the first record, and must stay first
 GUESS = "\0"  # starts a key that is part of the content, so that an edit may change it
@@ -61,6 +61,8 @@ class Split:
 
     None leaves it to the units' texts.
     """
+    merger: "Callable[[Sequence[str], Split, Place, MergeState], str] | None" = None
+    """This merges the versions, where the sequence merge needs further rules."""
 
     def splitter(self, key: str | None) -> "Splitter":
         return self.head if key == HEAD and self.head else self.inner

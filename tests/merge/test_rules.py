@@ -21,7 +21,7 @@ MERGES = {
         '{"a": 1, "c": 3, "b": 2}',
         '{\n "a": 1,\n "c": 3,\n "b": 2\n}',
     ),
-    "comments in JSON": ("a.json", "//\n[1,\n2]", "//\n[3,\n2]", "//\n[1,\n4]", "//\n[3,\n4]"),
+    "comments in JSON": ("a.json", *(f"//\n[{a},\n0,\n{b}]" for a, b in ("12", "32", "14", "34"))),
     "comments in YAML": (
         "a.yml",
         "# top\na: 1  # one\n",

@@ -1,11 +1,20 @@
 """Picks the splitter and the check that a file's name calls for."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ..outcome import Budget
-from ..units import Splitter, as_lines
+from ..units import Splitter, as_lines, as_prose
+
+_PROSE = re.compile(
+    r".*\.(txt|text|log|log\.\d+)"
+    r"|readme|notes|todo|changelog|changes|history|news|authors|contributors|log"
+)
+_READ_BY_PROGRAMS = re.compile(
+    r"requirements|constraints|/(cmakelists|cmakecache|robots|conanfile|meson_options)\.txt$"
+)
 
 
 class Format(NamedTuple):
@@ -15,6 +24,16 @@ class Format(NamedTuple):
     """It raises ValueError if the text is not valid."""
     split_validates: bool = False
     """True means that whole units always join into valid text."""
+    same_once: bool = False
+    """Whether the same change on both sides counts once."""
+
+
+def is_prose(path: str) -> bool:
+    """Tell whether a file is plain prose or a log, whose lines no program gives a syntax."""
+    folder, _, name = path.lower().rpartition("/")
+    last_two = f"{folder.rpartition('/')[2]}/{name}"
+    listed = name.endswith(".txt") and _READ_BY_PROGRAMS.search(last_two)
+    return bool(_PROSE.fullmatch(name)) and not listed
 
 
 def format_of(name: str) -> Format:
@@ -45,4 +64,4 @@ def format_of(name: str) -> Format:
 
             return Format("CSV", rows.split, rows.duplicate_keys)
         case _:
-            return Format("text", as_lines)
+            return Format("text", as_prose if is_prose(name) else as_lines)
