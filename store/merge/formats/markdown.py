@@ -92,7 +92,9 @@ def _id(title: str) -> str | None:
     return found[1] if (found := _TITLE_ID.match(title)) else None
 
 
-def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Split | Literal["lines"]:
+def split(
+    texts: Sequence[str], budget: Budget, above: int = 0
+) -> Split | Literal["lines", "prose"]:
     """Split at the highest headings that are below level `above`."""
     found = [[h for h in _headings(text, budget) if h[0] > above] for text in texts]
     for level in sorted({heading[0] for headings in found for heading in headings}):
@@ -117,7 +119,7 @@ def _rules_as_gaps(units: Units) -> Units:
     return units
 
 
-def _split_passages(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
+def _split_passages(texts: Sequence[str], budget: Budget) -> Split | Literal["lines", "prose"]:
     """A passage is a paragraph with the list that follows it, whose meaning it may set."""
     found = [list(_outside_code(_PASSAGE, text, budget)) for text in texts]
     if all(match.end() == 1 for matches in found for match in matches):
@@ -136,7 +138,9 @@ def _unless_state(key: str) -> str | None:
     return None if is_state else key
 
 
-def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Split | Literal["lines"]:
+def _split_items(
+    texts: Sequence[str], budget: Budget, deeper: int = 0
+) -> Split | Literal["lines", "prose"]:
     """Split at the least indented list items, table rows and `Name: value` lines."""
     found = [
         [match for match in _outside_code(_ITEM, text, budget) if len(match[1]) >= deeper]
@@ -146,7 +150,8 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Split
     # A row written for one table would be wrong under other columns, or without the table.
     columns = list(map(_columns, texts))
     if len(indents) != 1 or (columns[0] and any(reshaped(columns[0], each) for each in columns)):
-        return "lines"
+        by_syntax = columns[0] or any(_FENCE.search("\n" + text) for text in texts)
+        return "lines" if by_syntax else "prose"
     indent = indents.pop()
     found = [[match for match in matches if len(match[1]) == indent] for matches in found]
     titles = [[_title(match[2].rstrip()) for match in matches] for matches in found]
