@@ -73,9 +73,13 @@ class Backend(Protocol):
     ) -> dict[str, State]:
         """The paths at one moment, with any change from outside made a version first.
 
-        The `lazy` ones may come without `data`. When only `reading`, a version that cannot be
-        recorded now is given anyway, with id 0.
+        The `lazy` ones may come without `data`, and the history may have only their hash.
+        When only `reading`, a version that cannot be recorded now is given anyway, with id 0.
         """
+        ...
+
+    def keep_text(self, state: State) -> None:
+        """Give the history the text of a lazy state's version, unless it is a secret."""
         ...
 
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool | None:

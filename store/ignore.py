@@ -1,4 +1,4 @@
-"""What `.gitignore` files hide, for a walk that goes down from folder to folder."""
+"""Tells what `.gitignore` files hide, for a walk that goes down from folder to folder."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,10 +28,10 @@ class Files(Protocol):
 
 
 class Rules(NamedTuple):
-    """The patterns in force in one folder."""
+    """Holds the patterns that are in force in one folder."""
 
     layers: tuple[tuple[int, Patterns], ...] = ()
-    """Where in a path the name that they speak of starts, and the patterns; the strongest first."""
+    """Each set of patterns matches a path from its offset on. The strongest comes first."""
 
     def hide(self, path: str) -> bool:
         """A folder's path ends in `/`."""
@@ -41,17 +41,21 @@ class Rules(NamedTuple):
         return False
 
     def inside(self, files: Files, folder: str, has: Callable[[str], bool]) -> "Rules":
-        """The rules one level down. `has` tells whether that folder holds a name."""
-        layers = () if has(GIT) else self.layers  # Another repository starts afresh.
+        """Return the rules one level down. `has` tells whether that folder holds a name."""
+        rules = Rules() if has(GIT) else self  # Another repository starts afresh.
         for _, data in files.peek([join(folder, GITIGNORE)]) if has(GITIGNORE) else ():
-            if isinstance(data, bytes) and len(data) <= _MOST_BYTES:
-                start = len(join(folder, ""))
-                layers = (*((start, each) for each in _parse(data)), *layers)
-        return Rules(layers)
+            if isinstance(data, bytes):
+                rules = rules.adding(folder, data)
+        return rules
+
+    def adding(self, folder: str, data: bytes) -> "Rules":
+        """Put the patterns of an ignore file, which are relative to a folder, over these."""
+        added = _parse(data) if len(data) <= _MOST_BYTES else ()
+        return Rules((*((len(join(folder, "")), each) for each in added), *self.layers))
 
 
 def rules_above(files: Files, folder: str, served: Callable[[str], bool]) -> Rules:
-    """What the folders above say: those of its repository, or without one, those that are served.
+    """Return the rules of the folders above: its repository's, or else those that are served.
 
     A folder that they hide was asked for by name, so they have no say in it.
     """

@@ -4,11 +4,8 @@ import re
 import secrets
 from collections.abc import Sequence
 
-_SECRET = re.compile(
-    r"/(\.env[^/]*|[^/]*\.(pem|key|p12|pfx|ppk)|id_(rsa|dsa|ecdsa|ed25519)[^/]*"
-    r"|ssh_host_[^/]*_key|\.netrc|\.ssh/.*)\Z",
-    re.IGNORECASE,
-)
+from .secret_files import has_secret_name, holds_private_key
+
 _TEMPORARY = re.compile(r"/\.casgate-[0-9a-f]{16}\.tmp~?\Z")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _linked_secrets: set[str] = set()
@@ -40,9 +37,16 @@ def upwards(path: str) -> list[str]:
     return chain
 
 
-def is_secret(path: str) -> bool:
-    """Return whether a file holds secrets by convention. The store keeps only its hash."""
-    return path in _linked_secrets or _SECRET.search(path) is not None
+def is_secret(path: str, *texts: bytes | str | None) -> bool:
+    """Return whether a file holds secrets, by its name or by one of its texts.
+
+    The store keeps only the hash of such a text.
+    """
+    return (
+        path in _linked_secrets
+        or has_secret_name(path)
+        or any(holds_private_key(text) for text in texts if text)
+    )
 
 
 def keep_secret(path: str) -> None:

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from .paths import is_secret
+from .secret_files import HEADER_BYTES
+
 OUTSIDE = "outside"
 """This agent stands for editors, shells, git and whatever else bypasses casgate."""
 
@@ -57,6 +60,9 @@ class State:
     @property
     def number(self) -> int:
         return self.head.number if self.head else 0
+
+    def is_secret(self) -> bool:
+        return is_secret(self.path, self.read(0, HEADER_BYTES))
 
     def read(self, start: int, length: int) -> bytes:
         if self.data is None and self.fetch:

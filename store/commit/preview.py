@@ -32,7 +32,7 @@ def add_diffs(staging: Staging, files: list[Written], max_chars: int) -> None:
         file = staging.files.get(written.path)
         if file and max_chars > _LEAST_DIFF_CHARS and not is_secret(written.path):
             old, new = as_text(file.state.read(0, file.state.size)), as_text(file.read() or b"")
-            if old is not None and new is not None:
+            if old is not None and new is not None and not is_secret(written.path, old, new):
                 share = max_chars // 2 if len(files) > 1 else max_chars
                 written.diff = show_diff(old, new, max(_LEAST_DIFF_CHARS, share)).text
                 max_chars -= len(written.diff)

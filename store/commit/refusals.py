@@ -114,7 +114,7 @@ def _file(
     with view.backend.tables() as sql:
         agents = versions.authors(sql, state.path, receipt.number if receipt else state.number - 1)
     diff = None
-    if stale.current is not None and not is_secret(state.path):
+    if stale.current is not None and not is_secret(state.path, stale.base, stale.current):
         old, new = (as_text(data, stale.encoding) for data in (stale.base, stale.current))
         diff = None if old is None or new is None else show_diff(old, new, max_chars)
     known = None

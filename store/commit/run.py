@@ -227,12 +227,18 @@ class Commit:
 
     def _can_keep(self, batch: Batch) -> bool:
         """Say whether the request may be stored as a draft, which a secret's text may not."""
-        secret = any(is_secret(path) for path in batch.paths())
-        has_text = any(
-            (change.content or change.edits) and is_secret(change.path) for change in batch.changes
-        )
-        moves = any(change.destination for change in batch.changes)
-        return not self._preview and not has_text and not (secret and moves)
+        if self._preview:
+            return False
+        changes = batch.changes
+        if any(change.destination for change in changes) and any(map(is_secret, batch.paths())):
+            return False
+        for change in changes:
+            texts = [change.content, *(text for edit in change.edits for text in edit[:2])]
+            if any(texts) and is_secret(change.path, *texts):
+                return False
+        # A few lines of a private key have no header, but the file that they belong to has.
+        in_part = {change.path for change in changes if change.action in ("edit", "append")}
+        return not any(is_secret(*file) for file in self._backend.peek(in_part))
 
     def _as_draft(self, batch: Batch, error: str, first: str | None = None) -> Draft:
         actor, paths = self._actor, sorted(batch.paths(), key=lambda path: path != first)

@@ -8,6 +8,7 @@ from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import is_secret, is_temporary, parent, within
 from ..base.records import Actor, Effect, Packed, Plan, State
 from ..base.requests import Written
+from ..base.secret_files import HEADER_BYTES
 from ..base.signing import PARTIAL, WHOLE, Receipt
 from ..tables import blobs, versions
 from ..view import View
@@ -50,6 +51,11 @@ class StagedFile:
             return self.state.read(0, 3), last[-length:]
         data = self.read() or b""
         return data[:3], data[-length:]
+
+    def is_secret(self) -> bool:
+        if self.data is not None:
+            return is_secret(self.path, self.data)
+        return is_secret(self.path, self.state.read(0, HEADER_BYTES) + self.added[:HEADER_BYTES])
 
     def put(self, data: bytes | None) -> None:
         self.exists, self.data, self.added = data is not None, data, b""
@@ -203,9 +209,14 @@ class Staging:
 
     def pack(self) -> None:
         """Compress the new texts for the history, now, since no lock is held yet."""
+        for effect in self.plan.effects:
+            if effect.added:
+                self.view.backend.keep_text(effect.before)  # Undoing the append needs it.
         with self.view.backend.tables() as sql:
             for effect in self.plan.effects:
-                if effect.carried or not effect.digest or is_secret(effect.before.path):
+                if effect.carried or not effect.digest:
+                    continue
+                if is_secret(effect.before.path, effect.data):
                     continue
                 old = effect.source or effect.before
                 blob = old.head.blob if old.head else None
@@ -232,7 +243,7 @@ class Staging:
         if departs:
             effect.departure = ("move" if moved_to else "delete", moved_to)
         # Recovery finds an append's bytes in the history, which has none of a secret's.
-        if staged.data is None and staged.added and not source and not is_secret(staged.path):
+        if staged.data is None and staged.added and not source and not staged.is_secret():
             effect.size, effect.added = before.size + len(staged.added), staged.added
             last_block = before.read(before.size - before.size % BLOCK, before.size % BLOCK)
             effect.digest = extend_digest(before.digest or b"", last_block, staged.added)

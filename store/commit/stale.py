@@ -67,7 +67,7 @@ class Reconciler:
         return self._text(self._stale.current)
 
     def _text(self, data: bytes | None) -> str | None:
-        hidden = is_secret(self._path) or len(data or b"") > MAX_MERGE_BYTES
+        hidden = is_secret(self._path, data) or len(data or b"") > MAX_MERGE_BYTES
         return None if hidden else as_text(data, self._stale.encoding)
 
     def change(self, staged: StagedFile, *, landing: bool) -> None:

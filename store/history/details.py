@@ -143,7 +143,9 @@ def _change(view: View, change: Change, max_chars: int) -> dict[str, Any]:
     now = (target.data if target.kind == "file" else b"") if target.kind != "folder" else None
     base = receipts.base_of(view, state, receipt) if receipt else now
     old, current, yours = (
-        None if is_secret(change.path) or is_secret(target.path) else as_text(data, change.encoding)
+        None
+        if is_secret(change.path, now, base) or is_secret(target.path)
+        else as_text(data, change.encoding)
         for data in (base, now, _outcome(view, change, base))
     )
     beside = None

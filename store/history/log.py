@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from ..base.limits import PAGE_CHARS
-from ..base.paths import outermost
+from ..base.paths import is_secret, outermost
 from ..base.records import SEEN, Draft, Entry
 from ..base.signing import Receipt
 from ..base.times import iso_time
@@ -137,7 +137,9 @@ def version_diff(view: View, entry: Entry, max_chars: int) -> str | None:
     old, new = (
         as_text(view.text_of(each)) if each and each.digest else "" for each in (previous, entry)
     )
-    return None if old is None or new is None else show_diff(old, new, max_chars).text
+    # An earlier release may have kept the text of what is now known to be a secret.
+    hidden = old is None or new is None or is_secret(entry.path, old, new)
+    return None if hidden else show_diff(old or "", new or "", max_chars).text
 
 
 def version_fields(listed: Listed, show: Callable[[str], str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,11 @@ from ..backend import Wake
 from ..base import on_loop
 from ..base.digest import BLOCK
 from ..base.errors import GateError, Raced
-from ..base.limits import LOCK_SECONDS, MAX_CHANGES
-from ..base.paths import is_secret, overlap
-from ..base.records import Child, Plan, State
+from ..base.limits import LOCK_SECONDS, MAX_CHANGES, MAX_FILE_BYTES, MAX_UNREAD_BYTES
+from ..base.paths import overlap
+from ..base.records import Child, Packed, Plan, State
 from ..base.retry import retrying
-from ..tables import versions
+from ..tables import blobs, versions
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
 from . import browse, disk, outside, platform, scan, upkeep
@@ -26,6 +27,7 @@ from .displaced import Displaced
 from .intent import Intent
 from .journal import Journal
 from .lock import Lock
+from .scan_batch import stamp_at
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -131,14 +133,26 @@ class LocalBackend:
                 if not reading:
                     raise
                 return _unrecorded({path: self._disk.look(path, None, None) for path in paths})
-            if not any(map(outside.needs_record, states.values())):
+            if not any(outside.needs_record(state, path in lazy) for path, state in states.items()):
                 return states
             try:
                 return self._observe(states, lazy)
             except GateError as error:
                 if not reading or isinstance(error, Raced) or self._is_in_flux(paths, error):
                     raise
-                return _unrecorded(self._look(paths, (), states))
+                return _unrecorded(self._look(paths, lazy, states))
+
+    def keep_text(self, state: State) -> None:
+        head = state.head
+        if not (head and head.id and head.digest) or head.blob or state.is_secret():
+            return
+        with self.database.reading() as sql:
+            packed = blobs.pack(sql, state.read(0, state.size))
+        with self.transaction() as sql:
+            if sql.rows("SELECT 1 FROM versions WHERE id = ? AND blob IS NULL", [head.id]):
+                blob = blobs.save(sql, head.digest, head.size, packed)
+                sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, head.id])
+                state.head = head._replace(blob=blob)
 
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool:
         with _Explained(folder):
@@ -197,38 +211,51 @@ class LocalBackend:
         states: dict[str, State] = {}
         for path in paths:
             head, stamp = heads.get(path, (None, None))
-            has_text = bool(head and head.blob) or is_secret(path)
-            state = self._disk.look(
-                path, head, stamp, lazy=path in lazy and has_text, earlier=earlier.get(path)
+            before = earlier.get(path)
+            is_large = bool(
+                before and path in lazy and MAX_UNREAD_BYTES < before.size <= MAX_FILE_BYTES
             )
+            if before and is_large and before.stamp and before.stamp == stamp_at(path):
+                state = replace(before, head=head)
+            else:
+                # A small file is read if the history still lacks its text.
+                spare = bool(path in lazy and head and (head.blob or head.size > MAX_UNREAD_BYTES))
+                state = self._disk.look(path, head, stamp, lazy=spare, earlier=before)
             # A folder on the way may have been swapped for a link since the path was resolved.
             if state.kind == "file" and disk.real_path(path) != path:
                 raise Raced
-            if state.digest and state.data is not None and not is_secret(path):
+            if state.digest and state.data is not None and not state.is_secret():
                 self.blobs.remember(state.digest, state.data)
+            if path in lazy and len(paths) > 1 and state.size > MAX_UNREAD_BYTES:
+                disk.let_go_of_data(state)
             states[path] = state
         return states
 
     def _observe(self, early: dict[str, State], lazy: Collection[str]) -> dict[str, State]:
-        with self.database.reading() as sql:
-            # Large files are compressed before the lock is taken, so as to hold nobody up.
-            packed = {
-                path: outside.pack(sql, self.blobs, state)
-                for path, state in early.items()
-                if state.size > BLOCK and outside.needs_record(state)
-            }
+        def pack(sql: Sql, state: State) -> Packed | None:
+            wanted = outside.keeps_text(state, state.path in lazy)
+            return outside.pack(sql, self.blobs, state) if wanted else None
+
+        packed: dict[str, Packed | None] = {}
+        for path, state in early.items():
+            if state.size <= BLOCK or not outside.needs_record(state, path in lazy):
+                continue
+            if len(early) > 1 and state.data is None and outside.keeps_text(state, path in lazy):
+                self._observe({path: state}, lazy)  # So only one large text is in memory.
+            else:
+                # Large files are compressed before the lock is taken, so as to hold nobody up.
+                with self.database.reading() as sql:
+                    packed[path] = pack(sql, state)
         with self.exclusive(list(early)):
             states = self._look(list(early), lazy, early)
-            changed = [state for state in states.values() if outside.needs_record(state)]
+            changed = [s for path, s in states.items() if outside.needs_record(s, path in lazy)]
             if changed:
                 with self.database.writing() as sql:
                     for state in changed:
                         was = early[state.path]
-                        if state.path not in packed or (was.head, was.digest) != (
-                            state.head,
-                            state.digest,
-                        ):
-                            packed[state.path] = outside.pack(sql, self.blobs, state)
+                        same = (was.head, was.digest) == (state.head, state.digest)
+                        if state.path not in packed or not same:
+                            packed[state.path] = pack(sql, state)
                     heads = outside.record(sql, changed, packed)
                 for state, head in zip(changed, heads, strict=True):
                     state.head = head

@@ -17,6 +17,13 @@ _TICK_NS = 50 * 10**6
 _FIRST_READ = 64 * 1024
 _TO_READ = os.O_RDONLY | platform.PLAIN_FILE
 
+IN_THE_CLOUD = "in the cloud"
+_HAS_PLACEHOLDERS = sys.platform in ("darwin", "win32")
+_DATALESS = 0x40000000
+"""macOS sets this flag, SF_DATALESS, for iCloud and every other cloud drive."""
+_RECALLED = 0x400000 | 0x40000 | 0x1000
+"""These are Windows' attributes RECALL_ON_DATA_ACCESS, RECALL_ON_OPEN and OFFLINE."""
+
 _large: dict[str, tuple[str, float, list[Child]]] = {}
 
 
@@ -49,6 +56,8 @@ def peek(paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
 def contents(path: str) -> bytes | str:
     """Return a file's bytes, or the reason why it cannot be read."""
     try:
+        if _HAS_PLACEHOLDERS and _is_placeholder(os.lstat(path)):
+            return IN_THE_CLOUD
         fd = os.open(path, _TO_READ)
         try:
             # Most files end within this, which spares asking for the size. A pipe refuses it.
@@ -71,6 +80,12 @@ def is_link(path: str) -> bool:
     if sys.platform == "win32" and found.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
         return True
     return stat.S_ISLNK(found.st_mode)
+
+
+def _is_placeholder(found: os.stat_result) -> bool:
+    """Tell whether reading a file would make a cloud drive download it."""
+    flags, attributes = getattr(found, "st_flags", 0), getattr(found, "st_file_attributes", 0)
+    return bool(flags & _DATALESS or attributes & _RECALLED)
 
 
 def _whole(fd: int) -> bytes | str:

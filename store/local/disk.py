@@ -141,6 +141,12 @@ class Disk:
             self._verified[state.path] = (state.stamp, state.digest)
 
 
+def let_go_of_data(state: State) -> None:
+    """Have a state read its bytes again when they are needed, if its stamp can vouch for them."""
+    if state.stamp:
+        state.data, state.fetch = None, partial(_read_range, state.path, state.stamp)
+
+
 def stamp_of(found: os.stat_result) -> str:
     return f"{found.st_ino:x}:{found.st_size:x}:{found.st_mtime_ns:x}:{found.st_ctime_ns:x}"
 

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from ..base.digest import digest_of
 from ..base.limits import MAX_FILE_BYTES
-from ..base.paths import is_secret
 from ..base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry, Packed, State
 from ..tables import audit, blobs, versions
 from ..tables.audit import Event
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
-from . import coverage
+from . import coverage, keeping
 
 
 def has_changed(state: State) -> bool:
@@ -18,19 +17,25 @@ def has_changed(state: State) -> bool:
     return state.size <= MAX_FILE_BYTES and state.digest != (head.digest if head else None)
 
 
-def needs_record(state: State) -> bool:
-    """Tell whether the history lacks this state, or its text."""
+def needs_record(state: State, lazy: bool = False) -> bool:
+    """Tell whether the history lacks this state, or a text of it that is to be kept."""
     head = state.head
-    return has_changed(state) or bool(
-        head and head.digest and head.blob is None and not is_secret(state.path)
-    )
+    return has_changed(state) or bool(head and head.blob is None and keeps_text(state, lazy))
+
+
+def keeps_text(state: State, lazy: bool) -> bool:
+    """Tell whether a look keeps a file's text. A lazy one may send nobody any of it."""
+    if not state.digest or state.size > MAX_FILE_BYTES:
+        return False
+    wanted = not lazy or keeping.continues_history(state) or keeping.is_small_text(state)
+    return wanted and not state.is_secret()
 
 
 def pack(sql: Sql, texts: Blobs, state: State) -> Packed | None:
-    if state.data is None or is_secret(state.path):
+    if not state.digest or state.is_secret():
         return None
-    head = state.head
-    return blobs.pack(sql, state.data, head and head.blob, texts.text_of(sql, head))
+    head, data = state.head, state.read(0, state.size)
+    return blobs.pack(sql, data, head and head.blob, texts.text_of(sql, head))
 
 
 def next_entry(state: State, now: float, commit: int = 0, *, new: bool = False) -> Entry:

@@ -40,7 +40,7 @@ def refresh(
     try:
         return (
             os.path.isfile(folder)
-            or _Scan(database, ScanBatch(database, locks, texts), folder, wanted).run()
+            or _Scan(database, ScanBatch(database, locks, texts, wanted), folder, wanted).run()
         )
     except GateError as error:
         if isinstance(error, Raced):

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -13,15 +14,14 @@ from ..base.records import Entry, Packed, State
 from ..tables import versions
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
-from . import browse, coverage, disk, outside
+from . import browse, coverage, disk, keeping, outside
 from .database import Database
 from .disk import Disk
 from .locking import Locks
 
 _FILES_PER_BATCH = 2000
 _BYTES_PER_BATCH = 64 * 1024 * 1024
-_CHEAP_FILE = 1024 * 1024
-_CHEAP_BYTES = 32 * 1024 * 1024
+_UNNAMED_BYTES_PER_SCAN = 32 * 1024 * 1024
 
 
 @dataclass(slots=True)
@@ -31,6 +31,8 @@ class _Pending:
     changes: list[str] = field(default_factory=list[str])
     """These are the paths among them that are no first sightings."""
     packed: dict[str, Packed | None] = field(default_factory=dict[str, Packed | None])
+    unnamed: set[str] = field(default_factory=set[str])
+    """Nobody has named these files, so their packed texts are marked as a scan's."""
     size: int = 0
     stamps: list[tuple[str, str, int]] = field(default_factory=list[tuple[str, str, int]])
     covered: list[str] = field(default_factory=list[str])
@@ -69,13 +71,16 @@ class _Glance(Disk):
 class ScanBatch:
     """Records what a scan finds in the order in which it came, so a folder is covered last."""
 
-    def __init__(self, database: Database, locks: Locks, texts: Blobs) -> None:
+    def __init__(
+        self, database: Database, locks: Locks, texts: Blobs, served: Callable[[str], bool]
+    ) -> None:
         self._database, self._locks, self._texts = database, locks, texts
         self._disk = _Glance()
         self._real: set[str] = set()
         self._batch = _Pending()
         self._commit = 0
-        self._cheap_bytes = _CHEAP_BYTES
+        self._bytes_left = _UNNAMED_BYTES_PER_SCAN
+        self._ignores = keeping.GitIgnores(served)
 
     def examine(self, path: str, head: Entry | None, *, new: bool = False) -> bool:
         """Note what has become of a path. Return False if it cannot be guarded."""
@@ -89,11 +94,7 @@ class ScanBatch:
             return True
         if head or new:
             batch.changes.append(path)
-            if (head and head.blob) or state.size <= min(_CHEAP_FILE, self._cheap_bytes):
-                self._cheap_bytes = max(0, self._cheap_bytes - state.size)
-                batch.size += state.size
-                with self._database.reading() as sql:
-                    batch.packed[path] = outside.pack(sql, self._texts, state)
+            self._pack(batch, state)
         state.data = None
         batch.states.append((state, stamp))
         if (
@@ -120,6 +121,9 @@ class ScanBatch:
         if batch.states or batch.covered:
             with self._locks.exclusive(batch.changes), self._database.writing() as sql:
                 heads = outside.record(sql, self._still_so(sql, batch), batch.packed, self._commit)
+                for head in heads:
+                    if head.blob and head.path in batch.unnamed:
+                        sql.run("INSERT OR IGNORE INTO scanned_texts VALUES (?)", [head.blob])
                 _record_marks(sql, batch)
             self._commit = max((self._commit, *(head.commit for head in heads)))
         elif batch.stamps or batch.passed_over or batch.vanished:
@@ -130,6 +134,30 @@ class ScanBatch:
                 self._database.writing() as sql,
             ):
                 _record_marks(sql, batch)
+
+    def _pack(self, batch: _Pending, state: State) -> None:
+        """Pack a changed file's text, unless the history is to have only its hash."""
+        head, path = state.head, state.path
+        with self._database.reading() as sql:
+            query = "SELECT 1 FROM scanned_texts WHERE blob = ?"
+            if head and head.blob and not sql.rows(query, [head.blob]):
+                if not keeping.continues_history(state):
+                    return
+            elif state.size <= self._bytes_left and self._is_ordinary(state):
+                self._bytes_left -= state.size
+                batch.unnamed.add(path)
+            else:
+                return
+            batch.size += state.size
+            batch.packed[path] = outside.pack(sql, self._texts, state)
+
+    def _is_ordinary(self, state: State) -> bool:
+        """Tell whether a file's text may be kept although nobody has named the file."""
+        return (
+            keeping.is_small_text(state)
+            and not keeping.is_private(state.path)
+            and not self._ignores.hide(state.path)
+        )
 
     def _look(self, path: str, head: Entry | None) -> tuple[State | None, str | None]:
         if self._is_real(parent(path)):
@@ -162,8 +190,9 @@ class ScanBatch:
                     batch.passed_over.append(path)
                 if state is None or not outside.has_changed(state):
                     continue
-                if path in batch.packed or (head and head.blob):
-                    batch.packed[path] = outside.pack(sql, self._texts, state)
+                batch.packed.pop(path, None)
+                if head or path in batch.changes:
+                    self._pack(batch, state)
                 state.data = None
             states.append(state)
         return states

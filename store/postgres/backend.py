@@ -75,6 +75,9 @@ class PostgresBackend:
     ) -> dict[str, State]:
         return self._files.snapshot(paths, lazy)
 
+    def keep_text(self, state: State) -> None:
+        """Every file here came through a commit, which has kept its text."""
+
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> None:
         """Nothing changes these files from outside."""
 

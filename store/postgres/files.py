@@ -112,13 +112,15 @@ class Files:
                 if data is None and source:
                     data = self.snapshot([source.path], ())[source.path].data
                 assert data is not None
-                if is_secret(path):
+                if is_secret(path, data):
                     kept[path] = data
                 else:
                     effect = replace(effect, text=blobs.pack(sql, data))
             effects.append(effect)
         for effect in plan.effects:
-            if effect.before.kind == "file" and is_secret(effect.before.path):
+            if effect.before.kind == "file" and not (
+                effect.before.head and effect.before.head.blob
+            ):
                 sql.run("DELETE FROM secret_files WHERE path = ?", [effect.before.path])
         for row in kept.items():
             sql.run("INSERT INTO secret_files VALUES (?,?)", row)
@@ -129,7 +131,7 @@ class Files:
         for effect in plan.effects:
             path = effect.before.path
             old = self._large.get(path)
-            if not effect.digest or is_secret(path):
+            if not effect.text:
                 continue
             if effect.size <= BLOCK:
                 if effect.added and effect.before.data is not None:

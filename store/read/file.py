@@ -1,6 +1,7 @@
 """Reads a file, and gives each read the version that it earns."""
 
 from base64 import b64encode
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -129,6 +130,8 @@ def read(view: View, path: str, selection: Selection) -> Reading:
         reading.newest = current.number if state is not current else None
     if after:
         reading.cursor = view.signer.cursor(_purpose(path, state.digest), *after)
+    if state is current:
+        _keep_text(view, state)
     return reading
 
 
@@ -179,7 +182,16 @@ def changes_since(
     agent = state.head.agent if changed and state.head else None
     whole = complete and receipt.scope != "partial"
     now = view.version(state, carried)
+    if whole:
+        _keep_text(view, state)
     return Difference(path, changed, now, state.number, diff, whole, state.kind == "file", agent)
+
+
+def _keep_text(view: View, state: State) -> None:
+    """Keep a text that has been sent, for later merges. A full disk must not fail the read."""
+    if state.head and not state.head.blob:
+        with suppress(GateError):
+            view.backend.keep_text(state)
 
 
 def _text(

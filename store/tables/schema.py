@@ -62,7 +62,13 @@ _FORMAT_1 = (
 )
 
 # From here on, stored values have named fields, which 0.1 cannot read. Its rows stay as they are.
-_FORMAT_2: tuple[str, ...] = ()
+_FORMAT_2 = (
+    # A scan kept these texts, so they are no sign that anybody has named their files.
+    "CREATE TABLE scanned_texts (blob BIGINT PRIMARY KEY)",
+    """INSERT INTO scanned_texts
+        SELECT DISTINCT v.blob FROM heads h JOIN versions v ON v.id = h.version
+        WHERE v.blob IS NOT NULL AND v.agent = 'outside' AND v.action != 'seen'""",
+)
 
 MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2]
 """Item n takes a store from format n to n + 1. A released item never changes."""

@@ -119,4 +119,5 @@ def _delete(turns: Turns, links: Mapping[int, Link], dead: set[int]) -> None:
     for batch in by_weight(sorted(dead.intersection(links), reverse=True), links):
         with turns.turn() as sql:
             run_in(sql, "DELETE FROM blobs WHERE id IN", batch)
+            run_in(sql, "DELETE FROM scanned_texts WHERE blob IN", batch)
         turns.progress("Dropping texts", done := done + len(batch), len(dead))
