@@ -1,16 +1,21 @@
-"""Matches patterns in git's syntax. pathspec translates them, and RE2 tries all in one pass."""
+"""Matches patterns in git's syntax. pathspec translates them, and they are tried many at once."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from importlib import import_module
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
 from unicodedata import normalize
 
+from .chunks import chunks
 from .errors import GateError
 from .limits import MAX_PATH_CHARS
+from .paths import printable
+from .regex import Test, compile_test, translate
 
 _MAX_ALTERNATIVES = 64
+# Many more at once would outgrow the engine's cache of states, and slow it a hundredfold.
+_PATTERNS_PER_TEST = 64
 _BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
 _ALL_INSIDE = re.compile(r"/\*\*(/?) *\Z")
 
@@ -21,33 +26,32 @@ class Patterns:
     def __init__(self, lines: Iterable[str]) -> None:
         from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-        re2: Any = import_module("re2")
-        options = re2.Options()
-        options.log_errors, options.dot_nl, options.max_mem = False, True, 64 << 20
-        self._set = re2.Set.FullMatchSet(options)
-        self._selects: list[bool] = []
+        regexes: list[tuple[bool, str]] = []
         for line in lines:
             # As in git, a malformed pattern matches nothing.
-            with suppress(ValueError, re2.error):
+            with suppress(ValueError):
                 line = _ALL_INSIDE.sub(r"/**/*\1", normalize("NFC", line[:MAX_PATH_CHARS]))
                 regex, selects = GitIgnoreSpecPattern.pattern_to_regex(line)
                 if regex:
-                    self._set.Add(regex if regex.startswith("^") else ".*" + regex)
-                    self._selects.append(bool(selects))
-        try:
-            self._set.Compile()
-        except re2.error:
-            raise GateError("too_large", "The patterns are too many or too long.") from None
+                    regexes.append((bool(selects), translate(regex)))
+        self._tests = [
+            (test, selects)
+            for selects, run in groupby(reversed(regexes), key=itemgetter(0))
+            for chunk in chunks([regex for _, regex in run], _PATTERNS_PER_TEST)
+            for test in _tests_for(chunk)
+        ]
 
-    def __len__(self) -> int:
-        return len(self._selects)
+    def __bool__(self) -> bool:
+        return bool(self._tests)
 
     def verdict(self, name: str) -> bool | None:
         """Return whether the last pattern that matches selects the name, or None if none does."""
         if not name.isascii():
-            name = normalize("NFC", name)
-        matched: list[int] | None = self._set.Match(name.encode(errors="replace"))
-        return self._selects[max(matched)] if matched else None
+            name = normalize("NFC", printable(name))
+        for test, selects in self._tests:
+            if test(name):
+                return selects
+        return None
 
 
 class Glob:
@@ -76,6 +80,15 @@ class Glob:
         if self._negated:
             return not self._names.verdict(folder)
         return bool(self._folders.verdict(folder))
+
+
+def _tests_for(regexes: Sequence[str]) -> list[Test]:
+    """Compile the patterns as one, or else each alone, without those that are malformed."""
+    whole = "|".join(each if each.startswith("^") else ".*" + each for each in regexes)
+    try:
+        return [compile_test(f"^(?s:{whole})$")]
+    except ValueError:
+        return [test for each in regexes if len(regexes) > 1 for test in _tests_for([each])]
 
 
 def _expand_braces(glob: str) -> list[str]:

@@ -1,53 +1,62 @@
 """Finds the lines of one file that match a pattern, in time that is linear in the file."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
-from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from ..base.errors import GateError
+from ..base.regex import Test, compile_test, translate
 from ..text.encoding import as_text, form_of
 from .prefilter import sieve
 
 LINE_CHARS = 300
 _STRIDE = 1024 * 1024
+_BLOCK = 2048
 _LONGEST_CHARACTER = 4
 _NUL, _CR = b"\0\r"
 
 
-class Pattern(NamedTuple):
-    search: Callable[..., Any]
-    may_match: Callable[[bytes], object]
-    """Rules most files out quickly, from their UTF-8."""
+class Pattern:
+    """A caller's regular expression. It is tried on single lines, and first on runs of them."""
 
+    def __init__(self, pattern: str) -> None:
+        if "\n" in pattern or "\r" in pattern:
+            raise GateError(
+                "invalid_arguments", "`pattern` matches within one line. Search for one."
+            )
+        pattern = normalize("NFC", pattern)
+        try:
+            self._source = translate(pattern)
+            self.is_in = compile_test(f"(?m){self._source}")
+        except ValueError as error:
+            raise GateError(
+                "invalid_arguments",
+                f"`pattern` is not an RE2 regular expression: {str(error)[:200]}. RE2 has no "
+                "lookaround or backreferences. For plain text, put \\Q before it.",
+            ) from None
+        self.may_match = sieve(pattern) or self._may_match
+        """This rules most files out quickly, from their UTF-8."""
 
-def compile_pattern(pattern: str) -> Pattern:
-    if "\n" in pattern or "\r" in pattern:
-        raise GateError("invalid_arguments", "`pattern` matches within one line. Search for one.")
-    re2: Any = import_module("re2")
-    options = re2.Options()
-    options.log_errors, options.never_nl, options.never_capture = False, True, True
-    pattern = normalize("NFC", pattern)
-    source = pattern.encode(errors="surrogatepass")
-    try:
-        re2.compile(source, options)  # So that an error quotes only what the caller wrote.
-        search = re2.compile(b"(?m)" + source, options).search
-    except re2.error as error:
-        cause = error.args[0]
-        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
-        raise GateError(
-            "invalid_arguments",
-            f"`pattern` is not an RE2 regular expression: {cause[:200]}. RE2 has no lookaround or "
-            "backreferences. For plain text, put \\Q before it.",
-        ) from None
+    def start_in(self, line: str) -> int:
+        """Find where the first match of a line starts.
 
-    def may_match(data: bytes) -> object:
-        # RE2 cannot be interrupted, so it gets a large file later, by strides.
-        return len(data) > _STRIDE or not data.isascii() or search(_with_lf(data))
+        The engine says only whether there is one, so the line is narrowed down by halves. A
+        character is left on each side of the match, or a cut would pass for the end of a word.
+        """
+        text = f"\n{line}\n"
+        end = bisect_left(range(len(text)), True, key=lambda at: self._is_inside(text[:at]))
+        after = bisect_left(range(end), True, key=lambda at: not self._is_inside(text[at:end]))
+        return max(0, after - 1)
 
-    return Pattern(search, sieve(pattern) or may_match)
+    @cached_property
+    def _is_inside(self) -> Test:
+        return compile_test(f"(?m)(?s:.)(?:{self._source})(?s:.)")
+
+    def _may_match(self, data: bytes) -> bool:
+        # The engine cannot be interrupted, so it gets a large file later, by strides.
+        return len(data) > _STRIDE or not data.isascii() or self.is_in(_with_lf(data))
 
 
 def as_utf8(data: bytes, encoding: str | None) -> bytes | str:
@@ -68,22 +77,19 @@ class Hit:
     start: int
     """Its line starts at this offset."""
     end: int
-    at: int
-    """The match starts at this offset."""
 
 
 class Lines:
     """Matches a file's lines with their accents composed, and cuts one out only to show it."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, pattern: Pattern) -> None:
+        self._pattern = pattern
         self._data = self._original = data = _with_lf(data)
         if not data.isascii() and (composed := normalize("NFC", text := data.decode())) != text:
             self._data = composed.encode()
         self._end = len(self._data) - data.endswith(b"\n")
 
-    def hits(
-        self, search: Callable[..., Any], first_line: int, is_late: Callable[[], bool]
-    ) -> Iterator[Hit | int]:
+    def hits(self, first_line: int, is_late: Callable[[], bool]) -> Iterator[Hit | int]:
         """Yield each matching line and, if time runs out, the number of the line to go on at."""
         data, position, line = self._data, 0, 1
         while line < first_line and position <= self._end:
@@ -94,22 +100,20 @@ class Lines:
                 position, line = stop - len(rest), first_line
             else:
                 position, line = stop + 1, line + passed
-        counted = position
         while data and position <= self._end:
             stop = self._line_end(position + _STRIDE)
-            while position <= stop and (match := search(data, position, stop)):
-                at = match.start()
-                start, end = data.rfind(b"\n", 0, at) + 1, self._line_end(at)
-                line += data.count(b"\n", counted, start)
-                yield Hit(line, start, end, at)
-                counted, position = start, end + 1
-            position = stop + 1
+            yield from self._hits_between(position, stop, line)
+            position, line = stop + 1, line + data.count(b"\n", position, stop) + 1
             if position <= self._end and is_late():
-                yield line + data.count(b"\n", counted, position)
+                yield line
                 return
 
     def text(self, hit: Hit) -> str:
-        return self._shown(hit.line, hit.start, hit.end, hit.at)
+        at = hit.start
+        if hit.end - hit.start > LINE_CHARS:
+            line = self._data[hit.start : hit.end].decode()
+            at += len(line[: self._pattern.start_in(line)].encode())
+        return self._shown(hit.line, hit.start, hit.end, at)
 
     def before(self, hit: Hit, count: int) -> list[str]:
         lines: list[str] = []
@@ -126,6 +130,18 @@ class Lines:
             start, end = end + 1, self._line_end(end + 1)
             lines.append(self._shown(hit.line + len(lines) + 1, start, end, start))
         return lines
+
+    def _hits_between(self, start: int, stop: int, line: int) -> Iterator[Hit]:
+        is_in = self._pattern.is_in
+        while start <= stop:
+            end = min(stop, self._line_end(start + _BLOCK))
+            block = self._data[start:end]
+            # A match in the block may span lines, so each line has to match by itself.
+            for offset, text in enumerate(block.split(b"\n") if is_in(block) else ()):
+                if is_in(text):
+                    yield Hit(line + offset, start, start + len(text))
+                start += len(text) + 1
+            start, line = end + 1, line + block.count(b"\n") + 1
 
     def _line_end(self, offset: int) -> int:
         end = self._data.find(b"\n", offset)

@@ -12,7 +12,7 @@ from ..base.limits import PAGE_CHARS
 from ..base.paths import printable
 from ..text.encoding import BASE64, form_of
 from .listing import chars_in
-from .matching import Hit, Lines, as_utf8, compile_pattern
+from .matching import Hit, Lines, Pattern, as_utf8
 from .walk import MISNAMED, Scope, Walk
 
 _DEFAULT_LIMIT = 100
@@ -65,7 +65,7 @@ def search_tree(access: Access, scope: Scope, query: Query) -> Found:
 class _Search:
     def __init__(self, access: Access, scope: Scope, query: Query) -> None:
         self._access, self._query = access, query
-        self._pattern = compile_pattern(query.pattern)
+        self._pattern = Pattern(query.pattern)
         self._walk = Walk(access, scope, _SECONDS)
         self._found = Found()
         self._room, self._skipped_room = PAGE_CHARS - _SKIPPED_CHARS, _SKIPPED_CHARS
@@ -82,7 +82,7 @@ class _Search:
                 continue
             found.searched += 1
             if may_match(text):
-                self._collect(path, Lines(text))
+                self._collect(path, Lines(text, self._pattern))
                 if found.cursor:
                     break
         else:
@@ -104,7 +104,7 @@ class _Search:
     def _collect(self, path: str, lines: Lines) -> None:
         walk, matches = self._walk, self._found.matches
         first_line = walk.start_line if path == walk.start else 1
-        for count, hit in enumerate(lines.hits(self._pattern.search, first_line, walk.is_late)):
+        for count, hit in enumerate(lines.hits(first_line, walk.is_late)):
             # A folder on the way may have been swapped for a link since it was found.
             if not count and self._access.backend.real_path(path) != path:
                 return

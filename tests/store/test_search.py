@@ -6,10 +6,10 @@ from contextlib import closing
 from unicodedata import normalize
 
 import pytest
-import re2
 from confined import confined
 from harness import InProcess
 
+from casgate.store.base.errors import GateError
 from casgate.store.base.limits import MAX_FILE_BYTES
 from casgate.store.read import matching, search
 from casgate.store.read.prefilter import required_text
@@ -177,7 +177,7 @@ def test_a_pattern_that_would_backtrack_for_ever_returns(gate):
 
 def test_a_bad_pattern_gets_a_clear_error_and_no_log(local, capfd):
     for pattern, cause in [
-        ("call(", "missing ): call("),
+        ("call(", "unclosed group"),
         ("a(?=b)", "lookaround"),
         (r"(a)\1", "backreferences"),
         ("a\nb", "one line"),
@@ -231,19 +231,45 @@ def test_every_match_holds_the_text_that_its_pattern_requires():
     draw = random.Random(2)
     pieces = r"a b ab é ( ) (?: (?i) (?s) | * + ? {0} {0,1} {2} { } [ab] []a] [^a] [[:alpha:]] [|(]"
     pieces += r" . ^ $ \. \( \| \\ \x61 \x{61} \141 \pL \p{Lu} \b \w \Q \E ] [ (?P<n>"
-    options = re2.Options()
-    options.log_errors = False
     texts = ["".join(draw.choices("aaabbAé.(|]{}\\", k=draw.randrange(7))) for _ in range(60)]
     checked = 0
     for _ in range(6000):
         pattern = "".join(draw.choices(pieces.split(), k=draw.randint(1, 6)))
         try:
-            compiled = re2.compile(pattern, options)
-        except re2.error:
+            compiled = matching.Pattern(pattern)
+        except GateError:
             continue
         if required := required_text(pattern):
-            for text in filter(compiled.search, texts):
+            for text in filter(compiled.is_in, texts):
                 assert all(each in text for each in required), (pattern, text)
                 checked += 1
     assert checked > 1000
     assert required_text(r"def \w+_tests?\(") == ["def ", "_test", "("]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matches", "misses"),
+    [
+        (r"f\(\) {", "f() {", "f()"),
+        (r"a{,2}}", "a{,2}}", "aa}"),
+        (r"\Qa.(\E+", "a.((", "ab("),
+        (r"^[]&&~[-]+$", "]&~[-", "a"),
+        (r"^[\w-]+$", "a-b", "é"),
+        (r"\d", "1", "٣"),
+        (r"\bx", "éx", "ax"),
+        (r"\<\141\x62\>", "<ab>", "ab"),
+        (r"(?i)(?P<n>É)(?P<n>\p{^Lu})", "é1", "e1"),
+        (r"\Aa\z", "a", "ab"),
+        (r"a\s+b|a[^x]b", "a b", "a\nb"),
+    ],
+)
+def test_patterns_mean_what_they_mean_in_re2(local, folder, pattern, matches, misses):
+    (folder / "a").write_bytes(f"{misses}\n{matches}\n".encode())
+    assert [text for _, _, text in found(local, pattern)] == [matches]
+
+
+@pytest.mark.parametrize("pattern", [r"\bab\b", "^ab|!$", "(?i)AB +ab"])
+def test_a_cut_is_never_taken_for_the_end_of_a_word_or_line(local, folder, pattern):
+    (folder / "a").write_bytes(b"cab!" * 3000 + b" ab ab!")
+    ((_, _, text),) = found(local, pattern)
+    assert text.endswith(" ab ab!")
