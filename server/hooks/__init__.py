@@ -1,0 +1,1 @@
+"""Adapts the hooks of coding agents to the rules in `store/hooks`."""

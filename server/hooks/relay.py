@@ -1,0 +1,65 @@
+"""Passes a command hook's input to a running server, and prints the answer.
+
+This runs as a script for every tool call, so it imports nothing from casgate, and little else.
+Whatever goes wrong, it prints nothing and the tool runs.
+
+Each server that listens leaves a card in the user's own `~/.casgate/relay`: one line each for its
+address, the secret that it wants, the secret that it answers with, its parent's process id, and
+then its folders.
+"""
+
+import _socket  # `socket` takes longer to import than all the rest takes to run.
+import os
+import sys
+
+FOLDER = os.path.join("~", ".casgate", "relay")
+CARD = ".card"
+_SECONDS = 15
+
+
+def main() -> None:
+    payload, parent = sys.stdin.buffer.read(), sys.argv[1:2]
+    folder = os.path.expanduser(FOLDER)
+    here = os.path.normcase(os.path.join(os.path.realpath("."), ""))
+    cards: list[list[str]] = []
+    for name in sorted(os.listdir(folder)):
+        if name.endswith(CARD):
+            with open(os.path.join(folder, name), "rb") as card:
+                cards.append(os.fsdecode(card.read()).split("\n"))
+    # The client's own server is best. Failing that, always the oldest one that serves this folder.
+    own = [card for card in cards if card[3:4] == parent]
+    for card in own or [card for card in cards if any(_overlap(here, root) for root in card[4:])]:
+        try:
+            sys.stdout.buffer.write(_ask(card, payload))
+            return
+        except OSError:
+            continue  # That server was killed.
+
+
+def _overlap(here: str, root: str) -> bool:
+    root = os.path.normcase(os.path.join(root, ""))
+    return here.startswith(root) or root.startswith(here)
+
+
+def _ask(card: list[str], payload: bytes) -> bytes:
+    address, asked, answered = card[:3]
+    link = _socket.socket(_socket.AF_INET if address.isdecimal() else _socket.AF_UNIX)
+    try:
+        link.settimeout(_SECONDS)
+        link.connect(("127.0.0.1", int(address)) if address.isdecimal() else address)
+        link.sendall(asked.encode())
+        # Another program may have taken over a dead server's port, and must get no file's text.
+        if link.recv(len(answered)) != answered.encode():
+            raise ConnectionError
+        link.sendall(payload)
+        link.shutdown(_socket.SHUT_WR)
+        return b"".join(iter(lambda: link.recv(1 << 16), b""))
+    finally:
+        link.close()
+
+
+if __name__ == "__main__":
+    try:  # noqa: SIM105
+        main()
+    except OSError:
+        pass

@@ -1,0 +1,296 @@
+"""Reads a shell command, to tell which files it will overwrite or change before it runs.
+
+This is no sandbox. What it cannot follow makes the command `open_ended`, and its changes are then
+found afterwards, by a look at the whole folder.
+"""
+
+import glob
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+_MOST_BYTES = 2 * 1024 * 1024
+_MOST_NAMES = 200
+_MOST_WORD_CHARS = 1000
+_WRITES_NOTHING = re.compile(
+    r"cat|bat|head|tail|nl|less|more|[ef]?grep|rg|ls|tree|wc|echo|printf|pwd|sleep|test|\[|true|:"
+    r"|false|exit|set|read|wait|diff|cmp|stat|file|which|type|cut|tr|jq|seq|date|du|ps|mkdir|chmod"
+    r"|basename|dirname|realpath|Get-Content|Get-ChildItem|Select-String|Select-Object"
+    # Codex runs this as a call of its own patch tool, which has hooks of its own.
+    r"|apply_patch"
+)
+_WRITES_WITH = {
+    "find": re.compile(r"-(delete|exec|ok|fprint|fls).*"),
+    "sort": re.compile(r"-\w*o.*|--output.*"),
+    "awk": re.compile(r"-[if].*|.*(\bprintf?\b[^;}]*[>|]|system).*", re.DOTALL),
+}
+_GIT_LOOKS = {"status", "diff", "log", "show", "blame", "grep", "ls-files", "rev-parse", "add"}
+_WRAPPERS = {"sudo", "env", "time", "command", "nice", "nohup", "exec", "timeout"}
+_WRAPPER_WORD = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
+_IN_PLACE = re.compile(r"-[nErsuzp]*i.*|--in-place.*")
+_OVERWRITING, _APPENDING = (">", ">|", "&>"), (">>", "&>>")
+_UNKNOWN = "\0"
+"""This stands in a word for a part whose value is only known when the command runs."""
+
+
+@dataclass(slots=True)
+class Command:
+    """Says what a command does to files. The paths are absolute, with links not yet followed."""
+
+    overwrites: dict[str, str | None] = field(default_factory=dict[str, str | None])
+    """This maps each file that is replaced whole to its new text, where the command spells it."""
+    changes: set[str] = field(default_factory=set[str])
+    """These are edited in place, appended to, moved away or removed."""
+    names: list[str] = field(default_factory=list[str])
+    """These files exist, and are named anywhere in the command."""
+    open_ended: bool = False
+    """It may change other files too."""
+
+
+def read_command(text: str, folder: str) -> Command:
+    source = text.encode(errors="replace")
+    if len(source) > _MOST_BYTES:
+        return Command(open_ended=True)
+    reader = _Reader(folder)
+    try:
+        reader.script(source)
+    except RecursionError:
+        reader.command.open_ended = True
+    command = reader.command
+    command.changes -= command.overwrites.keys()
+    command.names = list(dict.fromkeys(command.names))[:_MOST_NAMES]
+    return command
+
+
+@cache
+def _bash() -> "Language":
+    import tree_sitter_bash  # Most servers never see a shell command.
+    from tree_sitter import Language
+
+    return Language(tree_sitter_bash.language())
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+class _Reader:
+    def __init__(self, folder: str) -> None:
+        self.command = Command()
+        self._folder = folder
+        self._variables = {"HOME": os.path.expanduser("~")}
+        self._made_from: dict[str, list[str]] = {}
+        """This maps each file that output is sent to, to the files that its command named."""
+
+    def script(self, source: bytes) -> None:
+        from tree_sitter import Parser
+
+        root = Parser(_bash()).parse(source).root_node
+        self.command.open_ended |= root.has_error
+        self._visit(root)
+
+    def _visit(self, node: "Node") -> None:
+        if node.type in ("command", "redirected_statement"):
+            self._statement(node)
+        elif node.type == "variable_assignment":
+            self._assign(node)
+        elif node.type in ("subshell", "command_substitution"):
+            folder = self._folder
+            self._visit_all(node.named_children)
+            self._folder = folder
+        else:
+            if node.type == "for_statement" and (name := node.child_by_field_name("variable")):
+                self._variables.pop(_text(name), None)
+                self._name(self._words(node.children_by_field_name("value")))
+            self._visit_all(node.named_children)
+
+    def _visit_all(self, nodes: Sequence["Node"]) -> None:
+        for node in nodes:
+            self._visit(node)
+
+    def _assign(self, node: "Node") -> None:
+        name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
+        if name and value:
+            self._visit(value)
+            self._variables[_text(name)] = self._value(value)
+
+    def _statement(self, node: "Node") -> None:
+        redirects = [each for each in node.named_children if each.type.endswith("_redirect")]
+        heredocs = [each for each in redirects if each.type == "heredoc_redirect"]
+        # The grammar puts all that follows `<<EOF` on its line inside that redirect.
+        inner = [child for each in heredocs for child in each.named_children]
+        redirects += (each for each in inner if each.type == "file_redirect")
+        # It also hangs the redirect in `a && b > f` on the whole list, though it is only b's.
+        body = node.child_by_field_name("body") or node
+        while body.type in ("list", "pipeline"):
+            *earlier, body = body.named_children
+            self._visit_all(earlier)
+        named_before, content = len(self.command.names), None
+        if body.type == "command":
+            self._visit_all([each for each in body.named_children if each not in redirects])
+            name, arguments = (body.children_by_field_name(each) for each in ("name", "argument"))
+            words = self._words([*name, *arguments])
+            given = self._heredoc(heredocs[0]) if heredocs else None
+            self._run(words, given)
+            content = given if words == ["cat"] else None
+        elif body != node:
+            self._visit(body)
+        sources = self.command.names[named_before:]
+        for redirect in redirects:
+            if redirect.type == "file_redirect":
+                self._redirect(redirect, content, sources)
+        self._visit_all([each for each in inner if each not in redirects])
+
+    def _heredoc(self, node: "Node") -> str | None:
+        """Return a here-document's text, unless the shell would change it."""
+        parts = {child.type: child for child in node.children}
+        if "<<" not in parts or not {"heredoc_start", "heredoc_body"} <= parts.keys():
+            return None
+        body = parts["heredoc_body"]
+        # The grammar leaves the first line's indentation and any blank lines out of the body.
+        before = (node.text or b"")[: body.start_byte - node.start_byte].decode(errors="replace")
+        text = before.partition("\n")[2] + _text(body)
+        quoted = re.search(r"""['"\\]""", _text(parts["heredoc_start"]))
+        return text if quoted or not re.search(r"[$`\\]", text) else None
+
+    def _redirect(self, node: "Node", content: str | None, sources: list[str]) -> None:
+        operator = next(child.type for child in node.children if not child.is_named)
+        words = self._words(node.children_by_field_name("destination"))[:1]
+        self._name(words)
+        if operator in _APPENDING:
+            self._change(words)
+        elif operator in _OVERWRITING:
+            for path in self._targets(words):
+                self._overwrite(path, None if node.child_by_field_name("descriptor") else content)
+                self._made_from[path] = sources
+
+    def _run(self, words: list[str], given: str | None) -> None:
+        while words and os.path.basename(words[0]) in _WRAPPERS:
+            words = words[1:]
+            while words and _WRAPPER_WORD.fullmatch(words[0]):
+                words = words[1:]
+        if not words:
+            return
+        program, arguments = os.path.basename(words[0]), words[1:]
+        options = [word for word in arguments if word.startswith("-")]
+        operands = [word for word in arguments if not word.startswith("-")]
+        self._name(operands)
+        if program in ("cd", "pushd", "popd"):
+            self._folder = self._path(operands[0]) if operands else _UNKNOWN
+        elif program == "tee" and _has(options, "a", "--append"):
+            self._change(operands)
+        elif program == "tee":
+            for path in self._targets(operands):
+                self._overwrite(path, given)
+        elif program in ("cp", "mv"):
+            self._copy(options, operands, moves=program == "mv")
+        elif program in ("rm", "touch"):
+            self._change(operands)
+        elif program in ("sed", "perl") and any(map(_IN_PLACE.fullmatch, options)):
+            self._change([word for word in operands if os.path.isfile(self._path(word))])
+            self.command.open_ended |= any(_UNKNOWN in word for word in operands)
+            self.command.open_ended |= not self.command.changes
+        elif program in ("bash", "sh", "zsh") and _has(options, "c") and operands:
+            folder = self._folder
+            self.script(operands[0].encode())
+            self._folder = folder
+        else:
+            self.command.open_ended |= _may_write(program, arguments)
+
+    def _copy(self, options: list[str], operands: list[str], *, moves: bool) -> None:
+        if _has(options, "t"):
+            operands = [*operands[1:], *operands[:1]]
+        if len(operands) < 2 or any(each.startswith("--target") for each in options):
+            self.command.open_ended = True
+            return
+        if moves:
+            self._change(operands[:-1])
+        last = self._path(operands[-1])
+        into_folder = os.path.isdir(last) or operands[-1].endswith("/")
+        for source in map(self._path, operands[:-1]):
+            self.command.open_ended |= os.path.isdir(source)
+            target = os.path.join(last, os.path.basename(source)) if into_folder else last
+            # `jq . f > tmp && mv tmp f` is an edit of the file as it is now.
+            if _has(options, "n", "--no-clobber") or target in self._made_from.get(source, ()):
+                self._change([target])
+            else:
+                for path in self._targets([target]):
+                    self._overwrite(path, None)
+
+    def _overwrite(self, path: str, content: str | None) -> None:
+        once = path not in self.command.overwrites and path not in self.command.changes
+        self.command.overwrites[path] = content if once else None
+
+    def _change(self, words: list[str]) -> None:
+        for path in self._targets(words):
+            self.command.changes.add(path)
+            if path in self.command.overwrites:
+                self.command.overwrites[path] = None
+
+    def _targets(self, words: list[str]) -> list[str]:
+        """Return the files that the words name. A folder or an unknown name could be any."""
+        paths = [path for path in map(self._path, words) if not path.startswith("/dev/")]
+        files = [path for path in paths if _UNKNOWN not in path and not os.path.isdir(path)]
+        self.command.open_ended |= len(files) < len(paths) or len(files) > _MOST_NAMES
+        return files[:_MOST_NAMES]
+
+    def _name(self, words: list[str]) -> None:
+        short = (word for word in words[:_MOST_NAMES] if len(word) < _MOST_WORD_CHARS)
+        self.command.names += filter(os.path.isfile, map(self._path, short))
+
+    def _path(self, word: str) -> str:
+        path = os.path.join(self._folder, word)
+        return _UNKNOWN if _UNKNOWN in path else os.path.normpath(path)
+
+    def _words(self, nodes: Sequence["Node"]) -> list[str]:
+        words: list[str] = []
+        for node in nodes:
+            word = self._value(node)
+            bare = [node] if node.type == "word" else node.children
+            is_pattern = any(
+                each.type == "word" and re.search("[*?]", _text(each)) for each in bare
+            )
+            if is_pattern and _UNKNOWN not in word + self._folder:
+                found = sorted(islice(glob.iglob(word, root_dir=self._folder), _MOST_NAMES + 1))
+                # Files that the command itself makes may match as well.
+                words += [*found, _UNKNOWN]
+            else:
+                words.append(word)
+        return words
+
+    def _value(self, node: "Node") -> str:
+        text = _text(node)
+        if node.type in ("word", "number"):
+            return _UNKNOWN if "{" in text else os.path.expanduser(re.sub(r"\\(.)", r"\1", text))
+        if node.type == "raw_string":
+            return text[1:-1]
+        if node.type == "string" and not re.search("[$`]", text):
+            return "".join(shlex.split(text)) if not node.has_error else _UNKNOWN
+        if node.type == "string_content":
+            return text
+        if node.type in ("string", "concatenation", "command_name"):
+            return "".join(map(self._value, node.named_children))
+        if node.type in ("simple_expansion", "expansion"):
+            name = text.strip("${}")
+            return self._folder if name == "PWD" else self._variables.get(name, _UNKNOWN)
+        return _UNKNOWN
+
+
+def _has(options: list[str], letter: str, long: str = "") -> bool:
+    return any(each == long or (each[:2] != "--" and letter in each) for each in options)
+
+
+def _may_write(program: str, arguments: list[str]) -> bool:
+    if program == "git":
+        return not arguments or arguments[0] not in _GIT_LOOKS
+    if program in _WRITES_WITH:
+        return any(map(_WRITES_WITH[program].fullmatch, arguments))
+    return program != "sed" and not _WRITES_NOTHING.fullmatch(program)
