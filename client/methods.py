@@ -217,15 +217,17 @@ class ToolMethods:
         by: str | None = None,
         since: str | None = None,
         path: StrPath | None = None,
+        recover: bool = False,
         resolutions: Iterable[Resolution] = (),
         dry_run: bool = False,
         **signature: Unpack[Signature],
     ) -> Committed:
         """Undo a commit, or all changes `by` an agent, and keep everyone's later edits.
 
-        Where those are in the way, each clash of the `Conflict` needs a resolution.
+        Where those are in the way, each clash of the `Conflict` needs a resolution. With
+        `recover`, it brings back work that a stale save overwrote instead.
         """
-        what = {"commit": commit, "by": by, "since": since, "path": path}
+        what = {"commit": commit, "by": by, "since": since, "path": path, "recover": recover}
         how = {"resolutions": list(resolutions), "dry_run": dry_run}
         return await self._commit("revert_changes", what | how, signature)
 

@@ -158,6 +158,7 @@ class RevertChanges(Signed):
     by: Short | None = Field(None, description="An agent")
     since: Short | None = Field(None, description="A cursor from list_versions")
     path: Short | None = Field(None, description="Only this file or folder")
+    recover: bool = Field(False, description="Instead, bring back work that a stale save overwrote")
     resolutions: Annotated[list[ResolutionItem], Listed] = Field([])
     dry_run: bool = False
 

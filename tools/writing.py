@@ -34,6 +34,7 @@ _VERBS = {
     "move": "moved",
     "restore": "restored",
     "revert": "reverted",
+    "recover": "recovered",
     "mkdir": "made",
 }
 
@@ -61,7 +62,7 @@ def resolve_conflict(caller: Caller, args: ResolveConflict) -> Reply:
 
 
 def revert_changes(caller: Caller, args: RevertChanges) -> Reply:
-    request = Revert(args.commit, args.by, args.since, args.path, _resolutions(args))
+    request = Revert(args.commit, args.by, args.since, args.path, _resolutions(args), args.recover)
     return _commit(
         caller, "revert_changes", args, request, PAGE_CHARS // 2 if args.dry_run else None
     )
@@ -156,6 +157,8 @@ def _text(result: Committed, files: list[dict[str, Any]], dry_run: bool) -> str:
             parts.append(f"version {each['version']}{' (not for a whole write)' * partial}")
         if "shrank_from_bytes" in each:
             parts.append(f"most of its {each['shrank_from_bytes']} bytes are gone")
+        if "committed_in_git" in each:
+            parts.append("this undoes work that git has committed")
         if result.commit and len(files) == 1:
             parts.append(f"commit {result.commit}")
         if "merged" in each and not dry_run:

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
             "conflicts": drafts[: args.limit],
             "more": len(drafts) > args.limit,
             "claims": history.claims([path]),
-            "undone": history.overwritten(path),
+            "undone": history.overwritten([path]),
         }
     return emit(args, data, lambda: _lines(data))
 

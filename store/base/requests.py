@@ -74,6 +74,8 @@ class Revert(NamedTuple):
     since: str | None = None
     path: str | None = None
     resolutions: Mapping[str, Resolution] = {}
+    recover: bool = False
+    """Bring back what was overwritten unseen instead. The other fields then only pick files."""
 
 
 class CopiedFile(NamedTuple):
@@ -117,6 +119,8 @@ class Written:
     """The version allows no whole write."""
     shrank_from: int | None = None
     """This is the old size if a write left little of it, as a model's "rest unchanged" does."""
+    committed_in_git: bool = False
+    """A revert takes out work that git has committed."""
 
 
 @dataclass(slots=True)

@@ -31,6 +31,7 @@ def written_fields(written: Written, show: Show) -> dict[str, Any]:
         merged=written.merged,
         partial=written.partial and written.version is not None,
         shrank_from_bytes=written.shrank_from,
+        committed_in_git=written.committed_in_git,
         replacements=written.replacements,
         diff=written.diff or None,
     )

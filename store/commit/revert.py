@@ -12,13 +12,16 @@ from typing import Any
 from ..base.errors import GateError
 from ..base.limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES
 from ..base.paths import overlap, upwards, within
-from ..base.records import DISPLACED, REINSTATED, SEEN, Entry, State
-from ..base.requests import Revert
+from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, SEEN, Entry, State
+from ..base.requests import Revert, Written
+from ..history.in_git import GitSearch
+from ..history.overwritten import LossFinder, Overwrite
 from ..tables import undone, versions
 from ..tables.sql import inside
 from ..view import View, open_cursor
 from . import clashes
 from .clashes import Resolutions
+from .recover import stage_recovery
 from .refusals import Refusal
 from .revert_text import TextReverter
 from .staging import StagedFile, Staging
@@ -26,23 +29,30 @@ from .staging import StagedFile, Staging
 _MOST_VERSIONS = 100 * MAX_CHANGES
 
 
-def plan_revert(staging: Staging, request: Revert, max_chars: int | None) -> None:
+def plan_revert(
+    staging: Staging, request: Revert, overwrites: list[Overwrite], max_chars: int | None
+) -> None:
+    """Stage an undo, or the recovery of the `overwrites`. Raise a refusal if that cannot land."""
     view = staging.view
     resolutions = Resolutions(view.signer, request.resolutions)
     texts = TextReverter(view, resolutions)
-    selected = _select(view, request)
-    with view.backend.tables() as sql:
-        staging.plan.undoes = undone.pending(sql, selected)
-    _Reverter(staging, texts).undo(staging.plan.undoes)
+    if request.recover:
+        stage_recovery(staging, texts, overwrites)
+    else:
+        staging.plan.undoes, returned = _standing(view, _select(view, request))
+        _Reverter(staging, texts, returned).undo(staging.plan.undoes)
     if resolutions.has_outdated() or texts.disputes or texts.obstacles:
-        show = view.access.show
+        show, job = view.access.show, "recovery" if request.recover else "undo"
         named = [(f"{show(each.path)}: ", each) for each in texts.disputes]
         shown = clashes.show_all(view.signer, named, max_chars or DIFF_CHARS + CLASH_CHARS - 1000)
         stale = sorted({*(each.path for _, each in named), *texts.obstacles})
         causes = "".join(f" {show(path)}: {why}" for path, why in texts.obstacles.items())
+        opening = (
+            f"Later changes are in the way of the {job}." if named else f"No {job} is possible."
+        )
         refusal = Refusal(
             "conflict",
-            f"Later changes are in the way of the undo.{resolutions.remarks()}{causes}",
+            f"{opening}{resolutions.remarks()}{causes}",
             mergeable=False,
             clashes=shown,
             more_clashes=len(named) - len(shown),
@@ -51,6 +61,31 @@ def plan_revert(staging: Staging, request: Revert, max_chars: int | None) -> Non
         )
         refusal.path = next(iter(stale), view.access.roots[0])
         raise refusal
+
+
+def describe_revert(staging: Staging, files: list[Written]) -> None:
+    """Say in the results which files an undo deletes, and where git has committed the work."""
+    git = GitSearch(staging.view)
+    for written in files:
+        if (staged := staging.files.get(written.path)) and staged.actions:
+            before, now = staged.read(), staged.state
+            if written.action != RECOVER and now.kind == "file":
+                after = now.read(0, now.size)
+                written.committed_in_git = git.has_committed(now.path, before, after)
+            written.action = written.action if staged.exists else "delete"
+
+
+def _standing(view: View, entries: list[Entry]) -> tuple[list[Entry], set[int]]:
+    """Return the versions that are not undone yet, and those of them that a stale save put back."""
+    with view.backend.tables() as sql:
+        pending = set(undone.pending(sql, entries))
+        undos = {each: undone.undo_of(sql, each) for each in entries if each not in pending}
+    finder = LossFinder(view)
+    overwritten = {
+        each for each in set(undos.values()) if each and finder.brought_back_unseen(each)
+    }
+    returned = {entry.id for entry, undo in undos.items() if undo in overwritten}
+    return [each for each in entries if each in pending or each.id in returned], returned
 
 
 def _select(view: View, request: Revert) -> list[Entry]:
@@ -90,6 +125,13 @@ def _select(view: View, request: Revert) -> list[Entry]:
             "not_allowed",
             "That commit also changed files out of your reach. Pass `path` to undo a part.",
         )
+    outside = {entry.path for entry in entries if entry.agent == OUTSIDE}
+    if request.commit is not None and len(outside) > 1 and not request.path:
+        raise GateError(
+            "invalid_arguments",
+            f"Commit {request.commit} holds changes from outside to {len(outside)} files, which "
+            "were only noticed together. Pass `path` with the file or the folder to undo.",
+        )
     return entries
 
 
@@ -102,7 +144,8 @@ class _File:
 
 
 class _Reverter:
-    def __init__(self, staging: Staging, texts: TextReverter) -> None:
+    def __init__(self, staging: Staging, texts: TextReverter, returned: set[int]) -> None:
+        self._returned = returned
         self._staging = staging
         self._view = staging.view
         self._texts = texts
@@ -160,6 +203,8 @@ class _Reverter:
 
     def _follow(self, entry: Entry) -> tuple[str, Entry | None]:
         """Return where a version's file is now, or where it was removed and by which version."""
+        if entry.id in self._returned and self._view.state(entry.path).kind == "file":
+            return entry.path, None
         if not entry.digest:
             return entry.path, entry
         with self._view.backend.tables() as sql:

@@ -21,8 +21,9 @@ from . import preview, refusals, replay
 from .copying import plan_copy
 from .given import GivenFiles
 from .planner import Planner, files_named_by
+from .recover import find_overwrites
 from .refusals import Refusal
-from .revert import plan_revert
+from .revert import describe_revert, plan_revert
 from .staging import Staging
 from .validate import check_actor, with_real_paths
 
@@ -115,13 +116,17 @@ class Commit:
         return self._apply(staging, result, batch, started)
 
     def _revert(self, view: GivenFiles, request: Revert, started: float) -> Committed:
+        overwrites = find_overwrites(self._access, request) if request.recover else []
+
         def plan() -> Staging:
             staging = Staging(view, self._actor)
-            plan_revert(staging, request, self._preview)
+            plan_revert(staging, request, overwrites, self._preview)
             return staging
 
         staging = view.plan(plan)
-        result = _finish(view, staging, drop_unchanged=True)
+        # A recovery that changes nothing is a version too, which records that it was decided.
+        result = _finish(view, staging, drop_unchanged=not request.recover)
+        describe_revert(staging, result.files)
         if self._preview:
             return preview.dry_run(staging, result, None, self._preview)
         preview.add_diffs(staging, result.files, _REVERT_DIFF_CHARS)

@@ -62,8 +62,10 @@ def with_real_paths(access: Access, request: R, *, reading: bool = False) -> R:
         )
         return request._replace(changes=changes, depends_on=read)
     if isinstance(request, Revert):
-        if request.commit is None and not request.by:
-            raise GateError("invalid_arguments", "Give `commit`, or `by` with an agent's name.")
+        if request.commit is None and not (request.by or request.recover):
+            raise GateError(
+                "invalid_arguments", "Give `commit`, `by` with an agent's name, or `recover`."
+            )
         return request._replace(path=request.path and access.resolve(request.path, above=True))
     return request
 

@@ -16,9 +16,8 @@ from ..text.diff import show_diff
 from ..text.edits import NoMatch
 from ..text.encoding import as_text
 from ..view import View
-from .log import Query, draft_fields, list_history, version_before, version_fields
+from .log import draft_fields, version_before
 
-_VERSIONS_SEARCHED = 200
 _DRAFT_CONTEXT = 5
 
 
@@ -35,6 +34,13 @@ def check_known(access: Access, path: str) -> None:
         raise GateError(
             "not_found", f"{name} does not exist, and has no history.", reason="missing"
         )
+
+
+def look_for_outside_changes(view: View, places: Sequence[str]) -> None:
+    """Bring the history of some files and folders up to date."""
+    for place in places:
+        if not view.access.allows(place) or view.state(place, lazy=True).kind != "file":
+            view.backend.refresh(place, view.access.serves)
 
 
 def version_at(view: View, path: str, number: int | None) -> Entry:
@@ -111,17 +117,6 @@ def live_claims(view: View, places: Sequence[str]) -> list[dict[str, Any]]:
         for claim in found
         if view.access.allows(claim.path) and any(overlap(claim.path, each) for each in places)
     ]
-
-
-def undone_work(view: View, place: str) -> list[dict[str, Any]]:
-    """List those of the latest versions that undid another agent's change."""
-    try:
-        listed = list_history(view, place, Query(_VERSIONS_SEARCHED)).versions
-    except GateError as error:
-        if error.code != "not_found":
-            raise
-        return []
-    return [version_fields(each, view.access.show) for each in listed if each.undid]
 
 
 def draft_details(view: View, name: str, max_chars: int) -> dict[str, Any]:

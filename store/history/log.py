@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ..base.limits import PAGE_CHARS
@@ -120,6 +120,15 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     narrower = query.scan and bool(query.since and int(query.since.split("_")[1]) > reach)
     cursor = view.signer.cursor("history", position, reach)
     return History(listed, conflicts, cursor, before, False in scans or narrower)
+
+
+def latest_versions(view: View, path: str, limit: int) -> list[Entry]:
+    """List the versions of a folder, or of a file under all its names. This looks at no file."""
+    with view.backend.tables() as sql:
+        is_file = bool(versions.heads(sql, [path]))
+    own = _of_file(view, path, Query(), None) if is_file else ()
+    below = _of_folders(view, [path], Query(), ("1 = 1", []), min(limit, 1000))
+    return [*islice(own, limit), *islice(below, limit)]
 
 
 def version_before(view: View, entry: Entry) -> Entry | None:

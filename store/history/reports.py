@@ -12,6 +12,7 @@ from ..text.encoding import form_of
 from ..view import View, look
 from . import details, log, stats, timeline
 from .log import History, Listed, Query
+from .missing import find_missing, missing_fields
 
 Json = dict[str, Any]
 
@@ -99,9 +100,14 @@ class Reports:
     def claims(self, paths: Sequence[str]) -> list[Json]:
         return look(self._access, lambda view: details.live_claims(view, paths))
 
-    def overwritten(self, path: str) -> list[Json]:
-        """List those of the latest versions that undid another agent's change."""
-        return look(self._access, lambda view: details.undone_work(view, path))
+    def overwritten(self, paths: Sequence[str], *, scan: bool = True) -> list[Json]:
+        """List the saves that overwrote work which is still missing, newest first."""
+
+        def ask(view: View) -> list[Json]:
+            details.look_for_outside_changes(view, paths if scan else ())
+            return [missing_fields(view, each) for each in find_missing(view, paths)]
+
+        return look(self._access, ask)
 
     def find_files(self, text: str, limit: int) -> list[str]:
         """Find the files with a history whose names contain the text, in any case."""

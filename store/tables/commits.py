@@ -37,10 +37,12 @@ def admit(sql: Sql, plan: Plan) -> None:
         known = {state.path for state in states}
         if any(e.digest and p not in known for p, (e, _) in versions.heads_in(sql, source).items()):
             raise Raced
+    # Another undo of a file's change shows in that file's head, which a folder does not have.
+    folders = [entry for entry in plan.undoes if not entry.number]
     if (
         claims.blocking(sql, plan.written_paths(), plan.actor.agent)
         or any(replayed(sql, key) for key in plan.replays)
-        or undone.pending(sql, plan.undoes) != plan.undoes
+        or undone.pending(sql, folders) != folders
         or (plan.lands and not drafts.is_open(sql, plan.lands.id))
     ):
         raise Raced

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..base.records import Entry
+from . import versions
 from .sql import Sql, rows_in
 
 
@@ -13,6 +14,13 @@ def pending(sql: Sql, entries: Sequence[Entry]) -> list[Entry]:
     rows = rows_in(sql, "SELECT version, by_commit FROM undone WHERE version IN", ids)
     gone = {version for version, by in rows if by not in commits}
     return [entry for entry in entries if entry.id not in gone]
+
+
+def undo_of(sql: Sql, entry: Entry) -> Entry | None:
+    """Return the version that undid a change to a file, if it was made at the same path."""
+    undoing = "v.commit_id = (SELECT by_commit FROM undone WHERE version = ?) AND v.path = ?"
+    found = versions.select(sql, undoing, [entry.id, entry.path]) if entry.number else []
+    return found[-1] if found else None
 
 
 def add(sql: Sql, entries: Sequence[Entry], by: int) -> None:
@@ -28,4 +36,8 @@ def add(sql: Sql, entries: Sequence[Entry], by: int) -> None:
             if path in paths:
                 sql.run("DELETE FROM undone WHERE version = ?", [version])
     for version, path, *_ in entries:
-        sql.run("INSERT INTO undone VALUES (?,?,?) ON CONFLICT DO NOTHING", [version, by, path])
+        sql.run(
+            "INSERT INTO undone VALUES (?,?,?) ON CONFLICT (version)"
+            " DO UPDATE SET by_commit = excluded.by_commit",
+            [version, by, path],
+        )

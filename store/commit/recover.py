@@ -1,0 +1,87 @@
+"""Plans the return of work that a save overwrote unseen, and keeps the rest of that save.
+
+A stale save and the version that it replaced were both made from one older version. So the changes
+from that base to the replaced version are merged into the file as it is now.
+"""
+
+from collections.abc import Iterator
+
+from ..access import Access
+from ..base.errors import Raced
+from ..base.limits import MAX_CHANGES
+from ..base.records import RECOVER, Entry
+from ..base.requests import Revert
+from ..history.details import check_known, look_for_outside_changes
+from ..history.missing import find_missing
+from ..history.origin import Origins
+from ..history.overwritten import Overwrite
+from ..tables import versions
+from ..tables.sql import marks
+from ..view import View, open_cursor
+from .revert_text import TextReverter
+from .staging import Staging
+
+
+def find_overwrites(access: Access, request: Revert) -> list[Overwrite]:
+    """Return what to bring back, oldest first. This may take the lock, so it precedes planning."""
+    view = View(access)
+    places = [request.path] if request.path else list(access.roots)
+    for place in places:
+        check_known(access, place)
+    look_for_outside_changes(view, places)
+    # Whoever names one file wants its work back in it, even if git has a copy.
+    one_file = bool(request.path) and access.allows(places[0]) and _is_file(view, places[0])
+    found = find_missing(view, places, even_in_git=one_file)
+    # A recovery closes the matter for a file, so the filters pick whole files.
+    paths = {each.head.path for each in found if _is_wanted(view, each, request)}
+    paths = set(sorted(paths)[:MAX_CHANGES])
+    return [each for each in reversed(found) if each.head.path in paths]
+
+
+def stage_recovery(staging: Staging, texts: TextReverter, overwrites: list[Overwrite]) -> None:
+    view = staging.view
+    view.load([each.head.path for each in overwrites])
+    for overwrite in overwrites:
+        path = overwrite.head.path
+        view.access.check_writable(path)
+        if view.state(path).number != overwrite.head.number:
+            raise Raced
+        staged = staging.file(path)
+        for base, wanted in _changes(view, overwrite):
+            texts.undo(staged, wanted, base)
+        staged.actions.append(RECOVER)
+
+
+def _changes(view: View, overwrite: Overwrite) -> Iterator[tuple[Entry, Entry]]:
+    """Yield each change to make again, as the versions before and after it."""
+    save, replaced = overwrite.save, overwrite.replaced
+    if not save.digest or not replaced.digest:
+        yield save, replaced
+        return
+    base = Origins(view, save).common_base(save, replaced) or replaced
+    # A save may lack a change from before its base, as when a script filters lines out.
+    for before, after in reversed(overwrite.steps):
+        if before and after.number <= base.number:
+            yield before, after
+    if base.digest != replaced.digest:
+        yield base, replaced
+
+
+def _is_file(view: View, path: str) -> bool:
+    state = view.state(path, lazy=True)
+    return state.head is not None and state.kind != "folder"
+
+
+def _is_wanted(view: View, overwrite: Overwrite, request: Revert) -> bool:
+    """Apply the request's filters to the save, or to any of the changes that it overwrote."""
+    ids = [overwrite.save.id, *(after.id for _, after in overwrite.steps)]
+    conditions = [(f"v.id IN ({marks(ids)})", ids)]
+    if request.commit is not None:
+        conditions.append(("v.commit_id = ?", [request.commit]))
+    if request.by is not None:
+        conditions.append(versions.by_agent(request.by))
+    with view.backend.tables() as sql:
+        if request.since:
+            conditions.append(sql.between(open_cursor(view, request.since), sql.position()))
+        clauses = " AND ".join(condition for condition, _ in conditions)
+        return bool(versions.select(sql, clauses, [p for _, each in conditions for p in each]))

@@ -1,0 +1,71 @@
+"""Tells whether git holds a change, in a commit or in a stash."""
+
+from collections.abc import Iterator
+
+from ..base.git import Repository, repository_of
+from ..merge.presence import has_change
+from ..text.diff import changed_blocks
+from ..text.encoding import as_text
+from ..view import View
+
+_COMMITS_SEARCHED = 200
+_STASHES_SEARCHED = 50
+_TEXTS_COMPARED = 12
+
+
+class GitSearch:
+    """Looks at each repository's commits once, so it is made anew for each request."""
+
+    def __init__(self, view: View) -> None:
+        self._local = not view.backend.holds_files
+        self._commits: dict[Repository, tuple[str, ...]] = {}
+
+    def commits(self, path: str) -> tuple[str, ...]:
+        """Return the stashes and the latest commits. One that only the reflog has is not safe."""
+        if not (repository := self._repository(path)):
+            return ()
+        if repository not in self._commits:
+            log = ("rev-list", f"--max-count={_STASHES_SEARCHED}", "-g", "refs/stash", "--")
+            stashes = (repository.ask(*log) or b"").decode().split()
+            latest = repository.ask("rev-list", f"--max-count={_COMMITS_SEARCHED}", "--all")
+            # A stash keeps its untracked files in its third parent.
+            untracked = (f"{each}^3" for each in stashes)
+            self._commits[repository] = (*stashes, *untracked, *(latest or b"").decode().split())
+        return self._commits[repository]
+
+    def texts(self, path: str, commits: tuple[str, ...]) -> Iterator[bytes]:
+        """Yield the first few different texts that the commits have at a path."""
+        if commits and (repository := self._repository(path)):
+            blobs = repository.blob_ids([f"{each}:{repository.name_of(path)}" for each in commits])
+            for blob in list(dict.fromkeys(filter(None, blobs)))[:_TEXTS_COMPARED]:
+                if (data := repository.checked_out(blob, path)) is not None:
+                    yield data
+
+    def has_committed(self, path: str, before: bytes | None, after: bytes) -> bool:
+        """Tell whether the commit that is checked out has any of a change."""
+        repository = self._repository(path) if before != after else None
+        data = repository and repository.checked_out(f"HEAD:{repository.name_of(path)}", path)
+        if data is None or before is None:
+            return data is not None
+        return any(holds(path, before, each, data) for each in _parts(before, after))
+
+    def _repository(self, path: str) -> Repository | None:
+        return repository_of(path) if self._local else None
+
+
+def _parts(before: bytes, after: bytes) -> Iterator[bytes]:
+    """Yield the text after a change, and then after each of its first few hunks alone."""
+    yield after
+    old, new = (data.decode("latin-1").split("\n") for data in (before, after))
+    for a, b, c, d in changed_blocks(old, new)[:_TEXTS_COMPARED]:
+        yield "\n".join(old[:a] + new[c:d] + old[b:]).encode("latin-1")
+
+
+def holds(path: str, before: bytes | None, after: bytes | None, data: bytes | None) -> bool:
+    """Tell whether `data` has the change from `before` to `after`. None stands for no file."""
+    if data == after or data is None or after is None:
+        return data == after
+    old, new, text = (as_text(each) for each in (before or b"", after, data))
+    if old is None or new is None or text is None:
+        return False
+    return has_change(path.rpartition("/")[2], old, new, text)

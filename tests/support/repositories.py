@@ -1,0 +1,38 @@
+"""Real git repositories, which no setting of the machine reaches."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+
+class Git:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *words, stdin=None, check=True):
+        done = subprocess.run(["git", *words], cwd=self.folder, input=stdin, capture_output=True)
+        assert not (check and done.returncode), done
+        return done.stdout.decode(errors="replace")
+
+    def save(self, **files):
+        """Write the files, and commit all that is in the folder."""
+        for name, text in files.items():
+            (self.folder / name.replace("_", ".")).write_bytes(text.encode())
+        self("add", "-A")
+        self("commit", "-qm", "save")
+
+
+@pytest.fixture
+def git(folder, tmp_path, monkeypatch):
+    if not shutil.which("git"):
+        pytest.skip("needs git on the PATH")
+    for name in [each for each in os.environ if each.startswith("GIT_")]:
+        monkeypatch.delenv(name)
+    (tmp_path / "gitconfig").write_text("[user]\nname = Owner\nemail = owner@example.com\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    run = Git(folder)
+    run("init", "-qb", "main")
+    return run
