@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
+from unicodedata import normalize
 
 from .backend import Backend
+from .base import windows_names
 from .base.errors import GateError
 from .base.limits import MAX_PATH_CHARS
-from .base.paths import is_secret, is_temporary, join, keep_secret, overlap, within
+from .base.paths import fold, is_secret, is_temporary, join, keep_secret, overlap, parent, within
 
 _DRIVE = re.compile("[A-Za-z]:/")
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")
-# macOS and Windows usually ignore case, where `.CASGATE` must not get past a rule for `.casgate`.
-_fold: Callable[[str], str] = str if sys.platform == "linux" else str.casefold
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +25,8 @@ class Access:
     backend: Backend
     roots: tuple[str, ...]
     read_only: bool = False
-    excluded: Callable[[str], bool] | None = None
-    """This says whether `--exclude` hides a path, which is given relative to a root."""
+    excluded: Callable[[str, str], bool] | None = None
+    """This says whether `--exclude` hides a path, given the root and the name from there."""
     prefixes: tuple[str, ...] | None = None
     """Where given, only these files and folders are in reach."""
 
@@ -34,7 +34,9 @@ class Access:
     def of(
         cls, backend: Backend, roots: Sequence[str], read_only: bool, excludes: Sequence[str]
     ) -> Self:
-        return cls(backend, tuple(roots), read_only, _matcher(excludes) if excludes else None)
+        return cls(
+            backend, tuple(roots), read_only, _matcher(backend, excludes) if excludes else None
+        )
 
     def resolve(self, name: str, *, write: bool = False, above: bool = False) -> str:
         """Return a name's real path. With `above`, a folder on the way to a prefix will do."""
@@ -66,7 +68,7 @@ class Access:
             raise GateError("not_allowed", "That would change a path that is out of your reach.")
         if self.read_only:
             raise GateError("not_allowed", "Your access is read-only.")
-        if "/.git/" in path.lower() + "/":
+        if "/.git/" in fold(path) + "/":
             raise GateError("not_allowed", f"{self.show(path)} is git's own, and is not writable.")
 
     def allows(self, path: str) -> bool:
@@ -84,7 +86,7 @@ class Access:
         """Say whether the server offers a path at all, whoever asks."""
         return (
             any(within(path, root) for root in self.roots)
-            and not _fold(path + "/").startswith(_folded(self.backend.private))
+            and not fold(path + "/").startswith(_folded(self.backend.private))
             and not is_temporary(path)
             and not (self.excluded and self._is_excluded(path))
             and (path.isascii() or not _UNUSABLE.search(path))
@@ -107,6 +109,7 @@ class Access:
             name = os.path.expanduser(name)
         if sys.platform == "win32":
             name = name.replace("\\", "/")
+            self._check_for_windows(name)
             if os.path.splitdrive(name)[0]:
                 return name
         elif "\\" in name or _DRIVE.match(name):
@@ -117,10 +120,19 @@ class Access:
             )
         return name if name.startswith("/") else join(self.roots[0], name)
 
+    def _check_for_windows(self, name: str) -> None:
+        """Refuse by the name alone, since merely looking at a network path logs in to its host."""
+        if name.startswith("//") and not any(within(fold(name), fold(r)) for r in self.roots):
+            raise GateError(
+                "not_allowed", f"{name} is a network or device path. Name one in {self.roots[0]}."
+            )
+        if fault := windows_names.fault_in(name):
+            raise GateError("invalid_arguments", f"{name} is no file's name on Windows: {fault}.")
+
     def _is_excluded(self, path: str) -> bool:
         assert self.excluded
-        names = (path[len(root) :].strip("/") for root in self.roots if within(path, root))
-        return any(name and self.excluded(name) for name in names)
+        names = {root: path[len(root) :].strip("/") for root in self.roots if within(path, root)}
+        return any(name and self.excluded(root, name) for root, name in names.items())
 
     def _out_of_reach(self, name: str, path: str) -> GateError:
         if not any(within(path, root) for root in self.roots):
@@ -134,22 +146,25 @@ class Access:
 
 @cache
 def _folded(paths: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(_fold, paths))
+    return tuple(map(fold, paths))
 
 
-def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    from unicodedata import normalize
-
+def _matcher(backend: Backend, patterns: Sequence[str]) -> Callable[[str, str], bool]:
     from pathspec import GitIgnoreSpec
 
     try:
-        spec = GitIgnoreSpec.from_lines(normalize("NFC", _fold(each)) for each in patterns)
+        exact = GitIgnoreSpec.from_lines(normalize("NFC", each) for each in patterns)
+        folded = GitIgnoreSpec.from_lines(map(fold, patterns))
     except ValueError as error:
         raise GateError("invalid_arguments", f"--exclude: {error}") from error
 
-    def excluded(name: str) -> bool:
-        name = normalize("NFC", _fold(name))
+    def matches(spec: GitIgnoreSpec, name: str) -> bool:
         # The second form lets `build/` hide the folder itself, and not only what is in it.
         return spec.match_file(name) or spec.match_file(name + "/")
+
+    def excluded(root: str, name: str) -> bool:
+        if backend.ignores_case(root) or backend.ignores_case(parent(join(root, name))):
+            return matches(folded, fold(name))
+        return matches(exact, normalize("NFC", name))
 
     return excluded

@@ -41,6 +41,18 @@ class Backend(Protocol):
         """The one name of what `path` leads to, whether or not that exists."""
         ...
 
+    def spelling(self, path: str) -> str:
+        """Spell the parts of a path that exist as their folders list them, and follow no link."""
+        ...
+
+    def ignores_case(self, folder: str) -> bool:
+        """Say whether a folder, once it exists, takes `A` and `a` for one name."""
+        ...
+
+    def join_spellings(self, paths: Sequence[str]) -> bool:
+        """Move here what history the paths have under other spellings, and say if there was any."""
+        ...
+
     def is_link(self, path: str) -> bool: ...
 
     def children(self, folder: str) -> list[Child]:

@@ -144,7 +144,8 @@ class Workspace:
         """Return what a token reaches. It shares this one's backend, so it is never closed."""
         # The prefixes are not resolved again: a link put in one's place must not widen the token.
         read_only = self.read_only or token.read_only
-        return type(self)(replace(self.access, read_only=read_only, prefixes=token.prefixes))
+        prefixes = token.prefixes and tuple(map(self.backend.spelling, token.prefixes))
+        return type(self)(replace(self.access, read_only=read_only, prefixes=prefixes))
 
     def close(self) -> None:
         self.backend.close()
@@ -252,7 +253,7 @@ def _connect(
     if not create:
         _check_exists(_absolute(store))
     backend = LocalBackend(store, holder, repair=repair)
-    return backend, list(dict.fromkeys(backend.real_path(_absolute(each)) for each in folders))
+    return backend, list(dict.fromkeys(backend.root_at(_absolute(each)) for each in folders))
 
 
 def _check_exists(store: str) -> None:

@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from .secret_files import has_secret_name, holds_private_key
 
@@ -37,6 +38,11 @@ def upwards(path: str) -> list[str]:
     return chain
 
 
+def fold(path: str) -> str:
+    """Return what all spellings of a path share, where case and the form of accents are ignored."""
+    return path.lower() if path.isascii() else normalize("NFC", normalize("NFD", path).casefold())
+
+
 def is_secret(path: str, *texts: bytes | str | None) -> bool:
     """Return whether a file holds secrets, by its name or by one of its texts.
 
@@ -44,7 +50,7 @@ def is_secret(path: str, *texts: bytes | str | None) -> bool:
     """
     return (
         path in _linked_secrets
-        or has_secret_name(path)
+        or has_secret_name(path if path.isascii() else fold(path))
         or any(holds_private_key(text) for text in texts if text)
     )
 

@@ -1,5 +1,7 @@
 """Checks what a request must satisfy before any file is looked at."""
 
+from functools import cache
+from pathlib import PurePath
 from typing import TypeVar
 
 from ..access import Access
@@ -11,6 +13,7 @@ from ..base.limits import (
     MAX_NOTE_CHARS,
     MIN_KEY_CHARS,
 )
+from ..base.paths import fold, join, parent
 from ..base.records import OUTSIDE, Actor
 from ..base.requests import Batch, Change, Dependency, Request, Revert
 from ..base.signing import NEW
@@ -60,7 +63,8 @@ def with_real_paths(access: Access, request: R, *, reading: bool = False) -> R:
         read = tuple(
             Dependency(access.resolve(path), version) for path, version in request.depends_on
         )
-        return request._replace(changes=changes, depends_on=read)
+        batch = request._replace(changes=changes, depends_on=read)
+        return _in_one_spelling(access, batch) if len(changes) + len(read) > 1 else batch
     if isinstance(request, Revert):
         if request.commit is None and not (request.by or request.recover):
             raise GateError(
@@ -83,5 +87,33 @@ def _change(access: Access, change: Change, reading: bool) -> Change:
         change = change._replace(expected_version=NEW)  # There is no unconditional write.
     if change.action in ("move", "delete") and not reading:
         destination = change.destination and access.resolve_itself(change.destination)
-        return change._replace(path=access.resolve_itself(change.path), destination=destination)
+        path = access.resolve_itself(change.path)
+        if change.destination and destination == path:
+            # Where case is ignored, this may be a rename that changes only the spelling.
+            respelled = join(parent(path), PurePath(change.destination).name)
+            destination = respelled if fold(respelled) == fold(path) else path
+        return change._replace(path=path, destination=destination)
     return change._replace(path=access.resolve(change.path, write=not reading))
+
+
+def _in_one_spelling(access: Access, batch: Batch) -> Batch:
+    """Spell each new file and folder as the batch first does, where the disk ignores case."""
+    first: dict[tuple[str, str], str] = {}
+
+    @cache
+    def spelled(path: str) -> str:
+        if parent(path) == path:
+            return path
+        folder, name = spelled(parent(path)), path.rpartition("/")[2]
+        earlier = first.setdefault((folder, fold(name)), name)
+        is_same = earlier != name and access.backend.ignores_case(folder)
+        return join(folder, earlier if is_same else name)
+
+    def respelled(change: Change) -> Change:
+        path, to = spelled(change.path), change.destination
+        renames = to and fold(to) == fold(path)
+        return change._replace(path=path, destination=spelled(to) if to and not renames else to)
+
+    changes = tuple(map(respelled, batch.changes))
+    read = tuple(each._replace(path=spelled(each.path)) for each in batch.depends_on)
+    return batch._replace(changes=changes, depends_on=read)

@@ -14,13 +14,13 @@ from ..base import on_loop
 from ..base.digest import BLOCK
 from ..base.errors import GateError, Raced
 from ..base.limits import LOCK_SECONDS, MAX_CHANGES, MAX_FILE_BYTES, MAX_UNREAD_BYTES
-from ..base.paths import overlap
+from ..base.paths import fold, overlap
 from ..base.records import Child, Packed, Plan, State
 from ..base.retry import retrying
 from ..tables import blobs, versions
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
-from . import browse, disk, outside, platform, scan, upkeep
+from . import browse, disk, names, outside, platform, respelling, scan, upkeep
 from .database import Database, DiskFault, StoreReplaced
 from .disk import Disk
 from .displaced import Displaced
@@ -44,12 +44,12 @@ class LocalBackend:
 
     def __init__(self, store: str, holder: str = "casgate", *, repair: bool = True) -> None:
         """`holder` names this process to those who wait for it. `repair` allows a new store."""
-        path = disk.real_path(os.path.expanduser(store))
+        path = names.real_path(os.path.expanduser(store))
         if os.path.isdir(path):
             raise GateError("invalid_arguments", f"The store must be a file; {path} is a folder.")
         self.blobs = Blobs()
         self.notices: list[str] = []
-        default_folder = disk.real_path(os.path.dirname(os.path.expanduser(DEFAULT_STORE)))
+        default_folder = names.real_path(os.path.dirname(os.path.expanduser(DEFAULT_STORE)))
         own = ("/", "-wal/", "-shm/", "-journal/", ".lock/", ".displaced/", ".damaged-")
         self.private = (default_folder + "/", *(path + ending for ending in own))
         platform.allow_open_files(8 * MAX_CHANGES)
@@ -74,7 +74,35 @@ class LocalBackend:
 
     def real_path(self, path: str) -> str:
         with _Explained(path):
-            return disk.real_path(path)
+            return names.real_path(path)
+
+    def spelling(self, path: str) -> str:
+        return names.spelling(path)
+
+    def ignores_case(self, folder: str) -> bool:
+        return names.ignores_case(folder)
+
+    def join_spellings(self, paths: Sequence[str]) -> bool:
+        with self.tables() as sql:
+            if not respelling.find(sql, paths):
+                return False
+        with self.transaction() as sql:
+            respelling.apply(sql, respelling.find(sql, paths))
+        return True
+
+    def root_at(self, folder: str) -> str:
+        """Return a served folder's real path. The first time, its history is brought there."""
+        root = self.real_path(folder)
+        if names.ignores_case(root):
+            key = f"spelled {root}"
+            with suppress(GateError):  # A store that cannot be written can still be read.
+                with self.tables() as sql:
+                    done = sql.rows("SELECT 1 FROM meta WHERE key = ?", [key])
+                if not done:
+                    self.join_spellings([root])
+                    with self.transaction() as sql:
+                        sql.run("INSERT OR IGNORE INTO meta VALUES (?, '')", [key])
+        return root
 
     def is_link(self, path: str) -> bool:
         return os.path.islink(path)
@@ -129,6 +157,9 @@ class LocalBackend:
             try:
                 self._tidy()
                 states = self._look(paths, lazy, {})
+                unknown = [p for p, s in states.items() if not s.head and s.kind != "folder"]
+                if unknown and self.join_spellings(unknown):
+                    states = self._look(paths, lazy, {})
             except DiskFault:
                 if not reading:
                     raise
@@ -221,9 +252,11 @@ class LocalBackend:
                 # A small file is read if the history still lacks its text.
                 spare = bool(path in lazy and head and (head.blob or head.size > MAX_UNREAD_BYTES))
                 state = self._disk.look(path, head, stamp, lazy=spare, earlier=before)
-            # A folder on the way may have been swapped for a link since the path was resolved.
-            if state.kind == "file" and disk.real_path(path) != path:
-                raise Raced
+            if state.kind != "absent" and (real := names.real_path(path)) != path:
+                # A folder on the way may have been swapped for a link since the path was resolved.
+                if fold(real) != fold(path):
+                    raise Raced
+                state = State(path, "absent", head)
             if state.digest and state.data is not None and not state.is_secret():
                 self.blobs.remember(state.digest, state.data)
             if path in lazy and len(paths) > 1 and state.size > MAX_UNREAD_BYTES:

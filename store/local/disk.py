@@ -3,22 +3,18 @@
 import errno
 import os
 import stat
-import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
-from itertools import takewhile
-from unicodedata import normalize
 
 from ..base import on_loop
 from ..base.digest import BLOCK, digest_of
 from ..base.errors import Code, GateError, Raced
 from ..base.limits import MAX_FILE_BYTES
-from ..base.paths import join, parent, upwards
 from ..base.records import Entry, State
-from . import platform
+from . import names, platform
 
 _SECOND = 10**9
 _COARSEST_STAMP = 2 * _SECOND
@@ -82,7 +78,7 @@ class Disk:
 
     def holds(self, state: State) -> bool:
         """Tell whether the path is still as it was. Only a lazy look is judged by its stamp."""
-        if real_path(state.path) != state.path:
+        if names.real_path(state.path) != state.path:
             return False
         try:
             if state.kind != "file":
@@ -192,39 +188,11 @@ def digest_at(path: str) -> bytes | None:
         return None
 
 
-def real_path(path: str) -> str:
-    if real := platform.existing_real_path(path):
-        return real
-    real = _resolve_links(path)
-    if real.isascii() or os.path.lexists(real):
-        return real
-    # A part may exist with its accents in the other form.
-    missing = list(takewhile(lambda each: not os.path.lexists(each), upwards(real)))
-    folder, names = parent(missing[-1]), [each.rpartition("/")[2] for each in missing]
-    while names:
-        try:
-            found = os.listdir(folder)
-        except OSError:
-            break
-        name = names.pop()
-        alike = (each for each in found if normalize("NFC", each) == normalize("NFC", name))
-        folder = join(folder, name if name in found else min(alike, default=name))
-    return _resolve_links(join(folder, "/".join(reversed(names))))
-
-
 def explain(error: OSError, path: str) -> GateError:
     cause = error.strerror or str(error)
     if error.errno == errno.ENOTDIR:
         cause = "a part of the path is a file, not a folder"
     return GateError(_CODES.get(error.errno, "io_error"), f"{path}: {cause}.")
-
-
-def _resolve_links(path: str) -> str:
-    real = os.path.realpath(path)
-    # At a loop of links, realpath gives up and leaves the links after it unresolved.
-    if real != path:
-        real = os.path.realpath(real)
-    return real.replace("\\", "/") if sys.platform == "win32" else real
 
 
 def _read_range(path: str, stamp: str, start: int, length: int) -> bytes:

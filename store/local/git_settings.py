@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..base.git import Repository
 from ..base.paths import join, parent
-from . import browse, disk
+from . import browse, names
 
 _MAX_CONFIG_FILES = 50
 _LINE = re.compile(
@@ -61,7 +61,7 @@ def settings_of(repository: Repository) -> GitSettings:
 
 
 def _located(folder: str, name: str) -> str:
-    return disk.real_path(os.path.join(folder, os.path.expanduser(name)))
+    return names.real_path(os.path.join(folder, os.path.expanduser(name)))
 
 
 def _settings(config: str) -> list[tuple[str, str]]:
@@ -84,6 +84,6 @@ def _text(path: str) -> str:
     """Return the text of a small file of git's, or nothing. It may be a link."""
     if os.access(path, os.R_OK):
         with suppress(OSError):
-            if isinstance(data := browse.contents(disk.real_path(path)), bytes):
+            if isinstance(data := browse.contents(names.real_path(path)), bytes):
                 return data.decode("utf-8-sig", "replace").replace("\0", "")
     return ""

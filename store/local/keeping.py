@@ -14,7 +14,7 @@ from ..base.paths import join, parent, upwards
 from ..base.records import State
 from ..ignore import GIT, GITIGNORE, Rules
 from ..text.encoding import decode
-from . import browse, disk
+from . import browse, names
 from .git_settings import settings_of
 
 _SNIFFED_BYTES = 8000
@@ -81,7 +81,7 @@ class GitIgnores:
         if rules is None or rules.hide(folder + "/"):
             return None
         for file in reversed([join(folder, GITIGNORE), *more]):
-            data = browse.contents(disk.real_path(file))
+            data = browse.contents(names.real_path(file))
             if isinstance(data, bytes):
                 rules = rules.adding(folder, data)
             elif data == browse.IN_THE_CLOUD:

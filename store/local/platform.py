@@ -15,6 +15,9 @@ import threading
 NATIVE = True
 """Tests turn this off to run the portable forms."""
 
+REAL_PATH_SPELLS = sys.platform in ("darwin", "win32")
+"""The system's own way to resolve a path gives each name as the disk spells it."""
+
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK)
 BINARY: int = getattr(os, "O_BINARY", 0)
 # Never wait on a FIFO, or follow a link, that has taken a file's place since it was looked at.
@@ -188,8 +191,8 @@ def copy_metadata(source: str, fd: int) -> None:
 
 
 def existing_real_path(path: str) -> str | None:
-    """Resolve a path several times as fast as `os.path.realpath`, or return None."""
-    if sys.platform != "linux":
+    """Resolve a path several times as fast as `os.path.realpath`, or return None if it must."""
+    if sys.platform == "win32":
         return None
     resolved = ctypes.create_string_buffer(_PATH_MAX)
     return os.fsdecode(resolved.value) if _libc.realpath(os.fsencode(path), resolved) else None

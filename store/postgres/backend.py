@@ -46,6 +46,15 @@ class PostgresBackend:
     def real_path(self, path: str) -> str:
         return tree.real_path(path)
 
+    def spelling(self, path: str) -> str:
+        return path
+
+    def ignores_case(self, folder: str) -> bool:
+        return False
+
+    def join_spellings(self, paths: Sequence[str]) -> bool:
+        return False
+
     def is_link(self, path: str) -> bool:
         return False
 

@@ -107,7 +107,8 @@ class Walk:
                 yield top, kind
             return
         excluded = access.excluded
-        root_cut = min(len(join(root, "")) for root in access.roots if within(top, root))
+        root = min((each for each in access.roots if within(top, each)), key=len)
+        root_cut = len(join(root, ""))
         levels = [self._level(top, children, rules, resume)]
         while levels:
             stem, rest, rules, plain, resume = levels[-1]
@@ -117,7 +118,7 @@ class Walk:
                     kind = self._in_reach(path, kind)
                     if not kind or name == GIT:
                         continue
-                elif excluded and excluded(path[root_cut:]):
+                elif excluded and excluded(root, path[root_cut:]):
                     continue
                 marked = path + "/" if kind == "folder" else path
                 if rules.layers and rules.hide(marked):

@@ -45,6 +45,7 @@ class Forgetting:
 
 def plan(backend: Backend, place: str) -> Forgetting:
     """Work out what would go. This reads no file, since that would store its text."""
+    backend.join_spellings([place])
     with backend.tables() as sql:
         below, bounds = inside("path", place)
         here = f"path = ? OR ({below})"

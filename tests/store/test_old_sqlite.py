@@ -27,7 +27,7 @@ def test_large_folders_work_within_the_limit(tmp_path, monkeypatch):
         (root / "a" / f"{index}.md").write_text(f"{index}\n")
     with closing(Workspace.open([str(root)], str(tmp_path / "store.db"))) as workspace:
         backend, actor = workspace.backend, Actor("mover")
-        workspace.history(None, Query())
+        workspace.history.log(None, Query())
         moved = workspace.commit(Batch((Change("move", "a", destination="b"),)), actor)
         workspace.commit(Revert(moved.commit), actor)
         assert len(list((root / "a").iterdir())) == FILES
