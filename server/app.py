@@ -6,12 +6,11 @@ from typing import Any
 import mcp_types as types
 from mcp.server import Server, ServerRequestContext
 
-from ..store.base.limits import MAX_AGENT_CHARS
-from ..store.base.records import OUTSIDE
 from ..store.base.release import RELEASE
 from ..store.workspace import Workspace
 from ..tools.tool import Caller, Reply
 from ..tools.toolbox import Toolbox
+from .naming import Namer
 from .resources import Resources
 from .subscriptions import Subscriptions
 
@@ -36,9 +35,13 @@ def build_server(
     agent: str | None = None,
     identify: Identify | None = None,
 ) -> Server[Any]:
+    namer = Namer(agent)
+
     def caller_of(context: Context) -> Caller:
         reach, token = identify(context) if identify else (workspace, None)
-        return Caller(reach, agent or _client_name(context), token, context.session.report_progress)
+        client = context.session.client_params
+        who = namer.of_call(client.client_info.name if client else "", context.meta or {})
+        return Caller(reach, who.name, token, context.session.report_progress, who.conversation)
 
     async def list_tools(
         _: Context, __: types.PaginatedRequestParams | None
@@ -69,12 +72,6 @@ def build_server(
     )
     server.middleware.clear()  # The SDK's tracing, which every call would pay for.
     return server
-
-
-def _client_name(context: Context) -> str:
-    client = context.session.client_params
-    name = client.client_info.name[: MAX_AGENT_CHARS // 2] if client else ""
-    return name if name and name.isprintable() and name != OUTSIDE else "agent"
 
 
 def tool_result(reply: Reply) -> dict[str, Any]:

@@ -11,8 +11,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from .access import Access
+from .agents import notices
+from .agents.memory import Memories, Memory
+from .agents.reads import note_difference, note_matches, note_reading
 from .backend import Backend, Wake
 from .base.errors import GateError
+from .base.names import Agent, author
 from .base.records import Actor
 from .base.requests import Committed, Request
 from .base.results import commit_fields
@@ -54,6 +58,7 @@ __all__ = [
     "History",
     "Item",
     "Match",
+    "Memory",
     "Query",
     "Reading",
     "Release",
@@ -70,6 +75,8 @@ __all__ = [
     "decode",
     "draft_fields",
     "is_postgres",
+    "note_difference",
+    "note_reading",
     "store_named",
     "token_digest",
     "version_fields",
@@ -82,7 +89,11 @@ class Workspace:
     A `name` is a path as a caller sent it, and a `path` is what `resolve` makes of that.
     """
 
-    def __init__(self, access: Access) -> None:
+    def __init__(
+        self, access: Access, token: Token | None = None, memories: Memories | None = None
+    ) -> None:
+        self._token = token
+        self._memories = memories or Memories()
         self.access = access
         self.backend = access.backend
         self.roots = access.roots
@@ -145,7 +156,8 @@ class Workspace:
         # The prefixes are not resolved again: a link put in one's place must not widen the token.
         read_only = self.read_only or token.read_only
         prefixes = token.prefixes and tuple(map(self.backend.spelling, token.prefixes))
-        return type(self)(replace(self.access, read_only=read_only, prefixes=prefixes))
+        access = replace(self.access, read_only=read_only, prefixes=prefixes)
+        return type(self)(access, token, self._memories)
 
     def close(self) -> None:
         self.backend.close()
@@ -182,6 +194,17 @@ class Workspace:
     def reachable_roots(self) -> list[str]:
         return [root for root in self.roots if self.access.leads_in(root)]
 
+    def memory(self, agent: Agent, name: str | None = None) -> Memory:
+        """Return what an agent has been shown. `name` is the one that its call gives, if any."""
+        # The token is part of the key, since anybody can send another's conversation id.
+        key, name = (self._token, agent.conversation), name or agent.name
+        unnamed = author(name) == author(agent.name)
+        return Memory(self._memories, key, name, unnamed=unnamed, remote=self._token is not None)
+
+    def notices(self, memory: Memory) -> list[str]:
+        """Say, once, what has happened to the files that an agent has seen or written."""
+        return look(self.access, lambda view: notices.collect(view, memory))
+
     def commit(
         self,
         request: Request,
@@ -189,12 +212,14 @@ class Workspace:
         *,
         preview_chars: int | None = None,
         checkpoint: Callable[[], None] = lambda: None,
+        memory: Memory | None = None,
     ) -> Committed:
         """Make a change. With `preview_chars` nothing is written, and diffs show what would be.
 
         `checkpoint` is called just before the commit point, and what it raises cancels the commit.
+        Edits without a version are checked against `memory`, and it takes note of the outcome.
         """
-        return Commit(self.access, request, actor, preview_chars, checkpoint).run()
+        return Commit(self.access, request, actor, preview_chars, checkpoint, memory).run()
 
     def read(self, name: str, selection: Selection) -> Reading:
         return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))
@@ -218,8 +243,10 @@ class Workspace:
     def list_files(self, scope: Scope, limit: int | None) -> Listing:
         return list_tree(self.access, scope, limit)
 
-    def search(self, scope: Scope, query: SearchQuery) -> Found:
-        return search_tree(self.access, scope, query)
+    def search(self, scope: Scope, query: SearchQuery, memory: Memory) -> Found:
+        found = search_tree(self.access, scope, query)
+        look(self.access, lambda view: note_matches(view, memory, found))
+        return found
 
     def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
         """Notice commits, claims and outside changes below `path`. This runs on the event loop."""

@@ -69,7 +69,7 @@ def list_files(caller: Caller, args: ListFiles) -> Reply:
 def search_files(caller: Caller, args: SearchFiles) -> Reply:
     scope = Scope(args.path, args.glob, None, args.ignored, args.cursor)
     query = SearchQuery(args.pattern, args.context, args.limit, args.encoding)
-    found = caller.workspace.search(scope, query)
+    found = caller.workspace.search(scope, query, caller.memory())
     data = {
         "matches": [_match(caller, each) for each in found.matches],
         "skipped": [{"path": caller.show(path), "reason": why} for path, why in found.skipped],

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ..store.base.errors import GateError
 from ..store.base.results import present
-from ..store.workspace import Difference, Reading, Selection
+from ..store.workspace import Difference, Reading, Selection, note_difference, note_reading
 from .arguments import Arguments, Count, Listed, Number, Short, Version
 from .render import one_line
 from .tool import Caller, Reply, Tool
@@ -78,6 +78,7 @@ def read_files(caller: Caller, args: ReadFiles) -> Reply:
 
 
 def difference_reply(caller: Caller, difference: Difference) -> Reply:
+    note_difference(caller.memory(), difference)
     name, who = caller.show(difference.path), difference.changed_by
     data: dict[str, Any] = {
         "path": name,
@@ -99,6 +100,7 @@ def difference_reply(caller: Caller, difference: Difference) -> Reply:
 
 
 def _describe(caller: Caller, reading: Reading) -> tuple[dict[str, Any], str]:
+    note_reading(caller.memory(), reading)
     name = caller.show(reading.path)
     data: dict[str, Any] = {
         "path": name,

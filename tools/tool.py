@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..store.workspace import Workspace
+from ..store.base.names import Agent
+from ..store.workspace import Memory, Workspace
 from .arguments import Arguments
 
 Progress = Callable[[float, float], Awaitable[None]]
@@ -21,6 +22,8 @@ class Caller:
     token: str | None = None
     """Every name that it writes under starts with this name of its access token."""
     progress: Progress | None = None
+    conversation: str = ""
+    """This tells apart the callers that share a server."""
 
     def name(self, agent: str | None) -> str:
         if self.token is None:
@@ -29,6 +32,10 @@ class Caller:
             return self.token
         own = agent.startswith((f"{self.token}:", f"{self.token}#"))
         return agent if own else f"{self.token}:{agent}"
+
+    def memory(self, agent: str | None = None) -> Memory:
+        """Return the memory of the caller, under the `agent` that its call gives."""
+        return self.workspace.memory(Agent(self.name(None), self.conversation), self.name(agent))
 
     def show(self, path: str) -> str:
         return self.workspace.show(path)

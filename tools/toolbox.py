@@ -6,7 +6,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from traceback import clear_frames, format_tb
 from typing import Any, cast
 
@@ -113,12 +113,21 @@ class Toolbox:
                 reply = await self._run_blocking(tool, caller, parsed)
         except Exception as error:
             reply = self._refuse(error, tool)
-        if notices := caller.workspace.warnings:
-            return _with_notice(reply, notices.pop(0))
+        if warnings := caller.workspace.warnings:
+            return _with_warning(reply, warnings.pop(0))
         return reply
 
     async def _run_blocking(self, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
-        work = partial(self._run, tool, caller, arguments)
+        # If only the notices are too much for the event loop, the change must not be made again.
+        made: list[Reply] = []
+
+        def work() -> Reply:
+            if not made:
+                made.append(self._run(tool, caller, arguments))
+            if tool.effect == "reads" or made[0].is_error:
+                return made[0]
+            return _with_notices(made[0], caller, getattr(arguments, "agent", None))
+
         lane = self._reads if tool.effect == "reads" else self._writes
         width = caller.workspace.parallel_calls
         started = time.monotonic()
@@ -141,8 +150,7 @@ class Toolbox:
     def _refuse(self, error: Exception, tool: Tool | None) -> Reply:
         if not isinstance(error, GateError):
             kind = type(error).__name__
-            # Not the message, which may quote a file.
-            _log.error("A call failed with %s:\n%s", kind, "".join(format_tb(error.__traceback__)))
+            _log_fault(error)
             error = GateError(
                 "outcome_unknown" if tool and tool.effect != "reads" else "io_error",
                 f"casgate met a fault of its own ({kind}); its log has more. Read the file to see "
@@ -151,7 +159,29 @@ class Toolbox:
         return error_reply(error, tool, self.offered)
 
 
-def _with_notice(reply: Reply, notice: str) -> Reply:
+def _log_fault(error: Exception) -> None:
+    """Log all but the message, which may quote a file."""
+    frames = "".join(format_tb(error.__traceback__))
+    _log.error("A call failed with %s:\n%s", type(error).__name__, frames)
+
+
+def _with_notices(reply: Reply, caller: Caller, agent: str | None) -> Reply:
+    """Add what is due. The change has landed, so no fault here may turn its reply into an error."""
+    try:
+        notices = caller.workspace.notices(caller.memory(agent))
+    except on_loop.WouldBlock:
+        raise
+    except Exception as error:
+        if not isinstance(error, GateError):
+            _log_fault(error)
+        return reply
+    if not notices:
+        return reply
+    text = "\n".join((reply.text, *(f"Notice: {notice}" for notice in notices)))
+    return replace(reply, data=reply.data | {"notices": notices}, text=text)
+
+
+def _with_warning(reply: Reply, notice: str) -> Reply:
     """Put it on the header's line, since all that follows may be a file's text."""
     header, newline, rest = reply.text.partition("\n")
     text = f"{header} | {notice}{newline}{rest}"

@@ -88,7 +88,13 @@ def _commit(
         args.idempotency_key or None,
         _size(request),
     )
-    result = caller.workspace.commit(request, actor, preview_chars=preview, checkpoint=checkpoint)
+    result = caller.workspace.commit(
+        request,
+        actor,
+        preview_chars=preview,
+        checkpoint=checkpoint,
+        memory=caller.memory(args.agent),
+    )
     files = _that_fit([written_fields(each, caller.show) for each in result.files])
     more = len(result.files) - len(files)
     data: dict[str, Any] = dict(files[0]) if files else {}

@@ -1,6 +1,8 @@
 """Decides a batch of changes from the files given. It changes nothing, and takes no lock."""
 
 from .. import receipts
+from ..agents.edit_check import edits_unseen_lines
+from ..agents.memory import Memory
 from ..base.errors import Code, GateError
 from ..base.limits import DIFF_CHARS
 from ..base.paths import is_secret, overlap
@@ -30,7 +32,13 @@ class Planner:
     """After `run`, either `refused` names the files in the way, or `staging` is ready to finish."""
 
     def __init__(
-        self, view: View, batch: Batch, actor: Actor, draft: str, landing: Resolve | None = None
+        self,
+        view: View,
+        batch: Batch,
+        actor: Actor,
+        draft: str,
+        landing: Resolve | None = None,
+        memory: Memory | None = None,
     ) -> None:
         """`draft` is the name under which the request is, or would be, kept."""
         self.staging = Staging(view, actor)
@@ -44,6 +52,7 @@ class Planner:
         self._changes = list(batch.changes)
         self._draft = draft
         self._landing = landing
+        self._memory = None if landing else memory
         self.resolutions = Resolutions(view.signer, landing.resolutions if landing else {})
         self._stale: dict[StagedFile, Stale] = {}
         self._several = len(batch.paths()) > 1
@@ -54,6 +63,8 @@ class Planner:
         for index, change in enumerate(self._batch.changes):
             if change.action == "write":
                 self._write(change, index)
+            elif change.action == "edit" and change.expected_version is None:
+                self._edit_as_seen(change, index)
             else:
                 getattr(self, f"_{change.action}")(change)
         for staged, stale in self._stale.items():
@@ -107,6 +118,28 @@ class Planner:
         staged.put(data)
         staged.known = WHOLE
         staged.actions.append("write")
+
+    def _edit_as_seen(self, change: Change, index: int) -> None:
+        """Make an edit that has no version. If it meets unseen lines, it gets the one last seen."""
+        view, memory, state = self._view, self._memory, self._view.state(change.path)
+        sight = memory and memory.sight(state.path)
+        if memory and sight and edits_unseen_lines(view, memory, state, change):
+            version = view.signer.version(
+                state.path, sight.digest, Receipt(sight.number, "partial")
+            )
+            change = self._changes[index] = change._replace(expected_version=version)
+        try:
+            self._edit(change)
+        except GateError as error:
+            passage = error.fields.get("current") or error.fields.get("nearest")
+            if memory and sight and passage and not self.staging.file(state.path).actions:
+                # The error shows these lines, so that the next edit can quote them.
+                first = error.fields["line"]
+                lines = (first, first + passage.count("\n", 0, len(passage) - 1))
+                memory.saw_part(state.path, state.number, state.digest, [lines])
+            raise
+        if change.expected_version and (stale := self._stale.get(self.staging.file(state.path))):
+            stale.reason = stale.reason or "The lines that your edit matches are new or changed."
 
     def _edit(self, change: Change) -> None:
         staged, stale = self._guard(change, follow=True)

@@ -117,6 +117,7 @@ def _file(
     if stale.current is not None and not is_secret(state.path, stale.base, stale.current):
         old, new = (as_text(data, stale.encoding) for data in (stale.base, stale.current))
         diff = None if old is None or new is None else show_diff(old, new, max_chars)
+    stale.shown = bool(diff and diff.complete and not landing)
     known = None
     informed = diff and diff.complete and stale.single and not landing
     if diff and informed and receipt and receipt.scope in ("whole", "own"):

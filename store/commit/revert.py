@@ -11,6 +11,7 @@ from typing import Any
 
 from ..base.errors import GateError
 from ..base.limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES
+from ..base.names import check_one
 from ..base.paths import overlap, upwards, within
 from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, SEEN, Entry, State
 from ..base.requests import Revert, Written
@@ -120,6 +121,8 @@ def _select(view: View, request: Revert) -> list[Entry]:
     if not entries:
         what = f"in commit {request.commit}" if request.commit is not None else f"by {request.by}"
         raise GateError("not_found", f"There are no changes {what} here to undo.")
+    if request.by:
+        check_one(request.by, (entry.agent for entry in entries))
     if request.commit is not None and len(entries) < len(found):
         raise GateError(
             "not_allowed",

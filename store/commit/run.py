@@ -5,11 +5,14 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 
 from ..access import Access
+from ..agents.memory import Memory
 from ..base import on_loop
 from ..base.errors import GateError
 from ..base.limits import LOCK_SECONDS
+from ..base.names import author
 from ..base.paths import is_secret
 from ..base.records import Actor, Draft
 from ..base.requests import Batch, Committed, Copy, Request, Resolve, Revert
@@ -17,7 +20,7 @@ from ..base.retry import retrying
 from ..base.signing import letters
 from ..tables import audit, claims, codec, commits, drafts
 from ..view import View
-from . import preview, refusals, replay
+from . import preview, refusals, remembering, replay
 from .copying import plan_copy
 from .given import GivenFiles
 from .planner import Planner, files_named_by
@@ -42,6 +45,7 @@ class Commit:
         actor: Actor,
         preview_chars: int | None,
         checkpoint: Callable[[], None],
+        memory: Memory | None = None,
     ) -> None:
         """With `preview_chars` it is a dry run, whose diffs fill at most that many."""
         self._access = access
@@ -50,6 +54,7 @@ class Commit:
         self._actor = actor
         self._preview = preview_chars
         self._checkpoint = checkpoint
+        self._memory = memory
         self._key = None if preview_chars else actor.key
         self._draft = "d-" + letters(secrets.token_bytes(8))
         self._paths: list[str] = []
@@ -105,6 +110,8 @@ class Commit:
             return self._refuse(view, planner, batch, stored)
         staging, batch = planner.staging, planner.kept()
         staging.plan.lands = stored
+        if stored and isinstance(request, Resolve):
+            staging.plan.actor = _with_drafts_note(self._actor, stored, request)
         if planner.anchored:
             staging.plan.merged_request = self._as_draft(batch, audit.MERGED)
         staging.plan.allow_outside_appends = lock_first and all(
@@ -142,7 +149,7 @@ class Commit:
 
     def _plan(self, view: View, batch: Batch) -> Planner:
         landing = self._request if isinstance(self._request, Resolve) else None
-        planner = Planner(view, batch, self._actor, self._draft, landing)
+        planner = Planner(view, batch, self._actor, self._draft, landing, self._memory)
         planner.run()
         return planner
 
@@ -167,6 +174,8 @@ class Commit:
         for effect in plan.effects:
             if effect.digest and effect.data is not None and effect.text:
                 self._backend.blobs.remember(effect.digest, effect.data)
+        if self._memory:
+            remembering.note_changes(self._memory, staging)
         return result
 
     def _retries_before_lock(self, planning: float, batch: Batch | None) -> float:
@@ -192,6 +201,8 @@ class Commit:
             view, planner.refused, draft, several=several, landing=bool(stored), **limit
         )
         refusal.message += planner.resolutions.remarks()
+        if self._memory:
+            remembering.note_refusal(self._memory, planner.refused)
         if stored and self._preview:
             described = preview.describe_draft(self._access, stored, batch, self._preview)
             return Committed([], preview=refusal.fields | described)
@@ -288,3 +299,11 @@ def _finish(view: GivenFiles, staging: Staging, *, drop_unchanged: bool) -> Comm
     view.give(list(staging.files))
     files = staging.finish(drop_unchanged=drop_unchanged)
     return Committed(files, nothing_landed=not staging.plan.written_paths())
+
+
+def _with_drafts_note(actor: Actor, draft: Draft, request: Resolve) -> Actor:
+    """Keep a draft's note. Text that somebody else adds must not pass for its writer's."""
+    adds_text = any(each.text is not None for each in request.resolutions.values())
+    foreign = adds_text and author(actor.agent) != author(draft.agent)
+    notes = (draft.note, actor.note, f"with text from {actor.agent}" * foreign)
+    return replace(actor, note=" | ".join(dict.fromkeys(filter(None, notes))) or None)

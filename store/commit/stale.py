@@ -45,6 +45,8 @@ class Stale:
     mergeable: bool | None = False
     stuck: bool = False
     """No resolution could land it."""
+    shown: bool = False
+    """The refusal shows all that has changed since `base`."""
     disputes: list[Dispute] = field(default_factory=list[Dispute])
 
 

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ..base.limits import PAGE_CHARS
+from ..base.names import covers
 from ..base.paths import is_secret, outermost
 from ..base.records import SEEN, Draft, Entry
 from ..base.signing import Receipt
@@ -76,7 +77,7 @@ def list_history(view: View, path: str | None, query: Query) -> History:
             each for place in places for each in drafts.waiting(sql, place, 10 * _DRAFTS_LISTED)
         ]
     reachable = {each.id: each for each in waiting if all(map(access.allows, each.paths))}
-    conflicts = [each for each in reachable.values() if _is_by(each.agent, query.agent)]
+    conflicts = [each for each in reachable.values() if covers(query.agent, each.agent)]
     conflicts = sorted(conflicts, key=lambda each: -each.time)[:_DRAFTS_LISTED]
 
     limit = query.limit or (_DEFAULT_LIMIT_SINCE if since else _DEFAULT_LIMIT)
@@ -196,7 +197,7 @@ def _of_file(view: View, path: str, query: Query, period: _Condition | None) -> 
         for entry in found:
             if not view.access.allows(entry.path):
                 return
-            if entry.number < before and _is_by(entry.agent, query.agent):
+            if entry.number < before and covers(query.agent, entry.agent):
                 yield entry
 
 
@@ -297,7 +298,3 @@ def _version(view: View, entry: Entry) -> str | None:
 def _within_reach(view: View, entry: Entry) -> Entry:
     hidden = entry.other and not view.access.allows(entry.other.rstrip("/"))
     return entry._replace(other=None) if hidden else entry
-
-
-def _is_by(name: str, agent: str | None) -> bool:
-    return not agent or name == agent or name.startswith((agent + "#", agent + ":"))

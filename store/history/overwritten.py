@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
+from ..base.names import author
 from ..base.records import DISPLACED, RECOVER, REINSTATED, SEEN, Entry
 from ..merge import undone
 from ..merge.presence import has_conflict_markers
@@ -109,7 +110,7 @@ class LossFinder:
             for step in steps
             if step.after.time > save.time - RECENT_SECONDS
             and (
-                _author(step.after) != _author(save)
+                author(step.after.agent) != author(save.agent)
                 or (save.action, step.after) == (REINSTATED, replaced)
             )
             and step.after.action not in (SEEN, REINSTATED)
@@ -217,7 +218,3 @@ class LossFinder:
                 _remembered.clear()
             _remembered[key] = answer
         return answer
-
-
-def _author(entry: Entry) -> str:
-    return entry.agent.partition("#")[0]

@@ -59,6 +59,8 @@ class Reading:
     mime_type: str | None = None
     newest: int | None = None
     """This is the file's number now, if what was read is older."""
+    digest: bytes | None = None
+    """This is the digest of the version that was read, if that is one of this path's."""
 
 
 @dataclass(slots=True)
@@ -75,6 +77,9 @@ class Difference:
     """The new version allows all that the old one did."""
     exists: bool
     changed_by: str | None
+    digest: bytes | None = None
+    shown: bool = False
+    """The diff has all that has changed."""
 
 
 class _Place(NamedTuple):
@@ -127,6 +132,7 @@ def read(view: View, path: str, selection: Selection) -> Reading:
         mine = state if state.head.path == path else current
         reading.version = view.version(mine, WHOLE if reading.complete and mine is state else None)
         reading.number = state.number
+        reading.digest = state.digest if mine is state else None
         reading.newest = current.number if state is not current else None
     if after:
         reading.cursor = view.signer.cursor(_purpose(path, state.digest), *after)
@@ -184,7 +190,10 @@ def changes_since(
     now = view.version(state, carried)
     if whole:
         _keep_text(view, state)
-    return Difference(path, changed, now, state.number, diff, whole, state.kind == "file", agent)
+    exists = state.kind == "file"
+    return Difference(
+        path, changed, now, state.number, diff, whole, exists, agent, state.digest, complete
+    )
 
 
 def _keep_text(view: View, state: State) -> None:

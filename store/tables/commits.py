@@ -55,7 +55,9 @@ def prepare(sql: Sql, plan: Plan) -> Prepared:
     folder_rows = [(path, "mkdir", None) for path in plan.made_folders]
     folder_rows += [(source, "move", f"{target}/") for source, target in plan.moved_folders]
     folder_rows += [(path, "rmdir", None) for path in plan.removed_folders]
-    blank = Entry(0, "", 0, 0, now, actor.agent, "", actor.note, 0, None, None, None)
+    # A draft stays its writer's work. The audit row says who landed it.
+    writer = plan.lands.agent if plan.lands else actor.agent
+    blank = Entry(0, "", 0, 0, now, writer, "", actor.note, 0, None, None, None)
     for effect in plan.effects:
         blob = effect.text
         if isinstance(blob, Packed):
@@ -65,7 +67,7 @@ def prepare(sql: Sql, plan: Plan) -> Prepared:
             (action, other), number = effect.departure, effect.before.number + 1
             entries.append(blank._replace(path=path, number=number, action=action, other=other))
         entries.append(
-            Entry(0, path, effect.number, 0, now, actor.agent, effect.action, actor.note, *what)
+            Entry(0, path, effect.number, 0, now, writer, effect.action, actor.note, *what)
         )
     entries += [blank._replace(path=f"{p}/", action=a, other=o) for p, a, o in folder_rows]
 

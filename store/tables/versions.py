@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..base import names
 from ..base.records import Entry
-from .sql import Sql, inside, rows_in
+from .sql import Sql, inside, marks, rows_in
 
 COLUMNS = (
     "v.id, v.path, COALESCE(v.number, 0), v.commit_id, v.time, v.agent, v.action, v.note, v.size,"
@@ -93,9 +94,10 @@ def authors(sql: Sql, path: str, after: int) -> list[str]:
 
 
 def by_agent(agent: str) -> tuple[str, list[Any]]:
-    """Return a condition for an agent's versions, also under its claims and its token."""
-    condition = "(v.agent = ? OR substr(v.agent, 1, ?) IN (?, ?))"
-    return condition, [agent, len(agent) + 1, agent + "#", agent + ":"]
+    """Return a condition for the versions whose agents `names.covers` accepts."""
+    starts = names.prefixes(agent)
+    condition = f"(v.agent = ? OR substr(v.agent, 1, ?) IN ({marks(starts)}))"
+    return condition, [agent, len(agent) + 1, *starts]
 
 
 def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) -> Entry:

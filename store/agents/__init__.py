@@ -1,0 +1,1 @@
+"""This package remembers what each agent has been shown, and tells it what has changed since."""

@@ -1,0 +1,176 @@
+"""Finds out whether an edit without a version would land on lines that its sender has not seen.
+
+The matched lines are followed back through the versions to the text that the agent knows. They
+are unseen if someone else changed or added them on the way.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import islice
+
+from ..base.errors import GateError
+from ..base.names import author
+from ..base.records import State
+from ..base.requests import Change
+from ..tables import versions
+from ..text import content
+from ..text.diff import changed_blocks
+from ..text.edits import NoMatch, find
+from ..text.encoding import as_text
+from ..text.endings import to_lf
+from ..view import View
+from .memory import Memory
+
+_VERSIONS_BACK = 16
+_BYTES_BACK = 8 * 1024 * 1024
+_CONTEXT_LINES = 30
+_LINES_UP = 200
+_OPENING = re.compile(r"""\s*["']?(?:[^\W\d]+|\d|[^\w\s]+)?""")
+
+
+def edits_unseen_lines(view: View, memory: Memory, state: State, change: Change) -> bool:
+    """Say whether the edit applies, but to lines that are not as the agent last saw them."""
+    sight = memory.sight(state.path)
+    if sight is None or state.kind != "file" or sight.is_exactly(state.digest):
+        return False
+    data = state.read(0, state.size)
+    believed, current = (_flat(each, change) for each in (memory.text(view, state), data))
+    if believed is None or current is None or believed == current:
+        return False
+    try:
+        edited = _flat(content.edited(change, data, "")[0], change) or ""
+    except (GateError, NoMatch):
+        return False
+    lines = current.split("\n")
+    places = _matched(current, lines, edited, change)
+    if all(_surroundings(lines, place) in f"\n{believed}\n" for place in places):
+        return False
+    steps = _steps_back(view, memory, state, change, believed, sight.latest)
+    if _were_there(lines, [at for place in places for at in place], steps):
+        return False
+    if all(next(find(believed, edit.old_text), None) for edit in change.edits):
+        return True
+    # It quotes text that it was not shown. If that came over its own connection, or if it has only
+    # ever written the file, it evidently knows more than this memory does.
+    shared = memory.of_conversation()
+    if shared.sight(state.path) == memory.sight(state.path):
+        return sight.read
+    return edits_unseen_lines(view, shared, state, change)
+
+
+def _flat(data: bytes | None, change: Change) -> str | None:
+    text = as_text(data, change.encoding)
+    return text and to_lf(text)
+
+
+def _matched(current: str, lines: list[str], edited: str, change: Change) -> list[range]:
+    """Return the lines that each edit matches."""
+    places: list[range] = []
+    for edit in change.edits:
+        if len(found := list(islice(find(current, edit.old_text), 2))) == 1:
+            start, end = found[0]
+            start += current[start] == "\n"
+            first = current.count("\n", 0, start)
+            places.append(range(first, first + current.count("\n", start, end - 1) + 1))
+    if len(places) < len(change.edits):
+        # An edit depends on the ones before it, so only their effect tells where it applies.
+        places += (range(a, b) for a, b, _, _ in changed_blocks(lines, edited.split("\n")))
+    return places
+
+
+def _surroundings(lines: list[str], place: range) -> str:
+    around = lines[max(0, place.start - _CONTEXT_LINES) : place.stop + _CONTEXT_LINES]
+    return "\n".join(("", *around, ""))
+
+
+def _steps_back(
+    view: View, memory: Memory, state: State, change: Change, believed: str, known: int
+) -> Iterator[tuple[str, bool]]:
+    """Yield earlier texts, newest first, each with whether the agent itself changed it next."""
+    most = min(state.number - known, _VERSIONS_BACK, _BYTES_BACK // (state.size + 1))
+    with view.backend.tables() as sql:
+        earlier = versions.recent(sql, state.path, state.number, most) if most > 0 else []
+    later = state.head
+    for entry in earlier:
+        if (text := _flat(view.text_of(entry) if entry.digest else b"", change)) is not None:
+            yield text, bool(memory.remote and later and author(later.agent) == memory.name)
+        later = entry
+    yield believed, False
+
+
+def _were_there(new: list[str], wanted: list[int], steps: Iterator[tuple[str, bool]]) -> bool:
+    """Say whether the `wanted` lines came through all steps that others made unchanged."""
+    # Blank lines are all alike, so a diff cannot say which of them is new.
+    wanted = sorted({at for at in wanted if new[at].strip()})
+    for text, own in steps:
+        old = text.split("\n")
+        blocks = changed_blocks(old, new)
+        starts = [block.new_start for block in blocks]
+        earlier: list[int] = []
+        for index, at in enumerate(wanted):
+            block = blocks[count - 1] if (count := bisect_right(starts, at)) else None
+            was = at + block.old_end - block.new_end if block else at
+            leads = not index or wanted[index - 1] < at - 1
+            if (block and at < block.new_end) or (leads and _is_a_twin(old, was, new, at)):
+                if not own:
+                    return False
+            else:
+                earlier.append(was)
+        new, wanted = old, earlier
+    return True
+
+
+def _is_a_twin(old: list[str], was: int, new: list[str], at: int) -> bool:
+    """Say whether `new[at]` only looks like `old[was]`, which has been changed where it stood.
+
+    If one task's `status: todo` becomes `status: done` while another task is added with
+    `status: todo`, a diff pairs the two equal lines. What they stand under tells them apart.
+    """
+    line = old[was]
+    for before, after in (_owners(old, was, new, at), _siblings(old, was, new, at)):
+        if before is None or after is None or old[before] == new[after]:
+            continue
+        reach = was - before + 3
+        known = set(old[before : before + reach])
+        for start in (index for index, each in enumerate(new) if each == old[before]):
+            if any(_alike(each, line) and each not in known for each in new[start : start + reach]):
+                return True
+    return False
+
+
+def _owners(old: list[str], was: int, new: list[str], at: int) -> tuple[int | None, int | None]:
+    """Find on each side the nearest heading, or line with less indentation, above the line."""
+
+    def owner(lines: list[str], start: int) -> int | None:
+        above = range(start - 1, max(-1, start - _LINES_UP), -1)
+        rank = _rank(lines[start])
+        return next((i for i in above if _has_words(lines[i]) and _rank(lines[i]) < rank), None)
+
+    return owner(old, was), owner(new, at)
+
+
+def _siblings(old: list[str], was: int, new: list[str], at: int) -> tuple[int | None, int | None]:
+    """Find another field of the same record that differs between the sides, such as its id."""
+    for up in range(1, min(was, at, _LINES_UP) + 1):
+        before, after = old[was - up], new[at - up]
+        if not _has_words(before) or _rank(before) != _rank(old[was]) or _alike(before, old[was]):
+            break
+        if before != after:
+            return (was - up, at - up) if _alike(before, after) else (None, None)
+    return None, None
+
+
+def _rank(line: str) -> tuple[int, bool]:
+    text = line.lstrip()
+    return len(line) - len(text), not text.startswith(("#", "["))
+
+
+def _has_words(line: str) -> bool:
+    return any(map(str.isalnum, line))
+
+
+def _alike(one: str, other: str) -> bool:
+    """Say whether two lines open with the same indentation and the same word or sign."""
+    first, second = (found and found[0] for found in map(_OPENING.match, (one, other)))
+    return first == second

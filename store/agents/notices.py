@@ -1,0 +1,208 @@
+"""Tells an agent, once, what has happened to the files that it has seen or written."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import pairwise
+
+from ..base.errors import GateError
+from ..base.names import author
+from ..base.records import DISPLACED, SEEN, Entry
+from ..history.overwritten import LossFinder
+from ..merge import undone
+from ..tables import versions
+from ..text.diff import trim
+from ..text.encoding import as_text
+from ..view import View
+from .memory import Memory, Record
+
+SOURCES: list[Callable[[View, Memory], Iterable[str]]] = []
+"""Each of these may add notices of its own. It runs after every change, so it has to be quick."""
+
+MAX_FILES_WATCHED = 200
+
+_VERSIONS_BACK = 24
+_COMPARED_BYTES = 4 * 1024 * 1024
+_SETTLED_SECONDS = 0.05
+"""A file's time says nothing until the clock has moved on from it."""
+_LINES_TRIED = 20
+_NOTE_CHARS = 120
+_LINE_CHARS = 600
+_AUTHORS_NAMED = 3
+
+
+def collect(view: View, memory: Memory) -> list[str]:
+    """Return the notices that are due, and mark them as given."""
+    changed: defaultdict[str, list[str]] = defaultdict(list)
+    lost: defaultdict[str, list[str]] = defaultdict(list)
+    updates: list[tuple[str, Record, Record]] = []
+    for path, record, mark in _suspects(view, memory):
+        # A file that has become unreadable must not cost the notices about the others.
+        with suppress(GateError):
+            newest = record.written or view.state(path, lazy=True).number
+            update = record._replace(told=max(newest, record.told), mark=mark, written=0)
+            if newest > record.told:
+                with view.backend.tables() as sql:
+                    past = versions.recent(sql, path, newest + 1, _VERSIONS_BACK)
+                news = [each for each in past if _is_news(each, record, memory)]
+                if culprit := news and _overwriter(view, record.own, past, news):
+                    lost[_signed([culprit])].append(path)
+                    update = update._replace(warned=True)
+                elif unseen := _unseen(view, memory, record, past[:1], news):
+                    changed[_what_happened(view, unseen)].append(path)
+                    update = update._replace(warned=True)
+            updates.append((path, record, update))
+    notices = [notice for source in SOURCES for notice in source(view, memory)]
+    for path, record, update in updates:
+        memory.amend(path, lambda now, r=record, u=update: _merged(now, r, u))
+    if lost:
+        first = json.dumps(view.access.show(next(iter(lost.values()))[0]), ensure_ascii=False)
+        notices.append(
+            f"Your work was overwritten in {_listed(view, lost)}. To bring it back and keep the "
+            f'rest, call revert_changes with {{"recover": true, "path": {first}}}.'
+        )
+    if changed:
+        notices.append(f"Since you saw it: {_listed(view, changed)}.")
+    return memory.take_queued() + notices
+
+
+def _suspects(view: View, memory: Memory) -> list[tuple[str, Record, tuple[int, float] | None]]:
+    """List the files that may have changed, with their marks. The rest cost one `stat` each."""
+    records = memory.recent(MAX_FILES_WATCHED)
+    found: list[tuple[str, Record, tuple[int, float] | None]] = []
+    others: list[str] = []
+    for path, record in records.items():
+        if record.written:
+            found.append((path, record, None))
+        elif record.sight or record.own:
+            others.append(path)
+    settled = time.time() - _SETTLED_SECONDS
+    for path, details in zip(others, view.backend.details(others) if others else (), strict=True):
+        mark = details or (-1, 0.0)
+        if mark != records[path].mark and view.access.allows(path):
+            found.append((path, records[path], mark if mark[1] < settled else None))
+    return found
+
+
+def _is_news(entry: Entry, record: Record, memory: Memory) -> bool:
+    own = entry.number in record.own or (memory.remote and author(entry.agent) == memory.name)
+    return entry.number > record.told and entry.action not in (SEEN, DISPLACED) and not own
+
+
+def _unseen(
+    view: View, memory: Memory, record: Record, newest: list[Entry], news: list[Entry]
+) -> list[Entry]:
+    """Return the versions that the agent should hear of, newest first."""
+    sight = record.sight
+    # An agent that keeps changing a busy file would otherwise be told so with every change.
+    if not (news and sight) or (record.warned and record.written):
+        return []
+    if sight.is_exactly(newest[0].digest):
+        return []
+    if any(step.passages for step in sight.steps) and memory.is_current(
+        view, view.state(newest[0].path, lazy=True)
+    ):
+        return []
+    return [each for each in news if each.number > sight.number]
+
+
+def _overwriter(
+    view: View, own: tuple[int, ...], past: list[Entry], news: list[Entry]
+) -> Entry | None:
+    """Find the version that undid one of the agent's own changes, if that is still missing."""
+    suspects = [each for each in news if each.action != "append" and each.size < _COMPARED_BYTES]
+    if not (own and suspects) or past[0].other:
+        return None
+    steps = [*pairwise(past), *([(past[-1], None)] if past[-1].number == 1 else [])]
+    missing = {
+        after.number
+        for after, before in steps
+        if after.number in own and _is_missing(view, before, after, past[0])
+    }
+    finder = LossFinder(view)
+    for entry in suspects if missing else ():
+        if any(loss.number in missing for loss in finder.undone_by(entry)):
+            return entry
+    return None
+
+
+def _is_missing(view: View, before: Entry | None, after: Entry, now: Entry) -> bool:
+    """Say whether a change has gone from the file. Busy files ask often, so this is quick."""
+    if now.digest == after.digest:
+        return False
+    if now.digest == (before and before.digest):
+        return True
+    old, new, current = (view.text_of(e) if e and e.digest else b"" for e in (before, after, now))
+    if old is None or new is None or current is None:
+        return False
+    start, old_end, _, new_end = trim(old, new)
+    removed, added = _touched(old, start, old_end), _touched(new, start, new_end)
+    if len(removed ^ added) <= _LINES_TRIED and (
+        all(current.count(line) >= new.count(line) for line in added - removed)
+        and all(current.count(line) <= new.count(line) for line in removed - added)
+    ):
+        return False
+    base, changed, later = (as_text(data) or "" for data in (old, new, current))
+    return bool(undone(now.path.rpartition("/")[2], base, changed, later))
+
+
+def _touched(data: bytes, start: int, end: int) -> set[bytes]:
+    last = data.find(b"\n", end)
+    return set(data[data.rfind(b"\n", 0, start) + 1 : None if last < 0 else last].splitlines())
+
+
+def _merged(now: Record, was: Record, update: Record) -> Record:
+    """Keep what another call has recorded meanwhile."""
+    told = max(now.told, update.told)
+    if now.written != was.written:
+        return now._replace(told=told)
+    return now._replace(told=told, warned=update.warned, mark=update.mark, written=0)
+
+
+def _what_happened(view: View, news: list[Entry]) -> str:
+    last, verb = news[0], "changed"
+    if not last.digest:
+        moved = last.other and view.access.allows(last.other)
+        verb = f"moved to {_plain(view.access.show(last.other or ''))}" if moved else "deleted"
+    return f"{verb} {_signed(news if last.digest else [last])}"
+
+
+def _signed(entries: list[Entry]) -> str:
+    """Say who made some versions, each with the latest note that it gave."""
+    notes: dict[str, str | None] = {}
+    for entry in entries:
+        notes[entry.agent] = notes.get(entry.agent) or entry.note
+    named = [
+        f"{agent} ({_quoted(note)})" if note else agent
+        for agent, note in list(notes.items())[:_AUTHORS_NAMED]
+    ]
+    return f"by {', '.join(named)}{' and others' * (len(notes) > _AUTHORS_NAMED)}"
+
+
+def _listed(view: View, groups: dict[str, list[str]]) -> str:
+    """Put each group's files before its text, for as long as that makes one short line."""
+    parts: list[str] = []
+    chars, left_out = 0, 0
+    for text, paths in groups.items():
+        names: list[str] = []
+        for path in paths:
+            if chars < _LINE_CHARS:
+                names.append(_plain(view.access.show(path)[-_LINE_CHARS // 2 :]))
+                chars += len(names[-1]) + 2
+        left_out += len(paths) - len(names)
+        if names:
+            parts.append(f"{', '.join(names)} {text}")
+            chars += len(text)
+    return "; ".join(parts + [f"and {left_out} more"] * bool(left_out))
+
+
+def _quoted(note: str) -> str:
+    """Quote a note, which another agent wrote and which must not pass for casgate's own words."""
+    cut = note[:_NOTE_CHARS] + "…" * (len(note) > _NOTE_CHARS)
+    return _plain(json.dumps(cut, ensure_ascii=False))
+
+
+def _plain(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

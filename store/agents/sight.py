@@ -1,0 +1,163 @@
+"""Works out the text that an agent believes a file to have.
+
+That is the version that it read, plus its own changes since and the passages that it has seen
+again. Recording those costs nothing: they are numbers, and the texts come from the history only
+when somebody asks.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..base.limits import MAX_MERGE_BYTES
+from ..base.records import State
+from ..text.diff import changed_blocks
+from ..view import View
+
+Lines = tuple[int, int]
+"""These are the first and the last line of a passage, counted from 1."""
+
+_MOST_STEPS = 64
+_MOST_PAGES = 256
+
+
+class Step(NamedTuple):
+    """Names passages that the agent saw in a version. With none, it made that version itself."""
+
+    number: int
+    passages: tuple[Lines, ...] = ()
+
+
+class Sight(NamedTuple):
+    """Says what an agent knows of one file."""
+
+    number: int
+    """The agent knows of every change up to this version."""
+    digest: bytes | None
+    """This is that version's digest, or None if the file was gone."""
+    whole: bool
+    """The agent was shown all of the text at once, or wrote it."""
+    read: bool = True
+    """This is False if the agent has only written the file."""
+    text: bytes | None = None
+    """Where given, the agent believes in this text instead of that version's."""
+    upto: int = 0
+    """`text` takes account of the steps up to this version."""
+    steps: tuple[Step, ...] = ()
+    """These came later, and have yet to be applied."""
+    pages: tuple[Step, ...] = ()
+    """Unless it is `whole`, these are the passages that the agent was shown."""
+
+    def is_exactly(self, digest: bytes | None) -> bool:
+        return self.text is None and not self.steps and self.digest == digest
+
+    @property
+    def latest(self) -> int:
+        return self.steps[-1].number if self.steps else max(self.number, self.upto)
+
+    def then(self, step: Step) -> "Sight | None":
+        """Add a step. An agent that is too far behind counts as not having read the file."""
+        return self._replace(steps=(*self.steps, step)) if len(self.steps) < _MOST_STEPS else None
+
+
+def after_page(sight: Sight | None, digest: bytes | None, page: Step) -> Sight | None:
+    if sight is None:
+        return Sight(page.number, digest, False, pages=(page,))
+    pages = () if sight.whole else (*sight.pages, page)[-_MOST_PAGES:]
+    sight = sight._replace(read=True, pages=pages)
+    if sight.is_exactly(digest):
+        return sight._replace(number=max(sight.number, page.number))
+    return sight.then(page) if page.passages and page.number >= sight.latest else sight
+
+
+def after_change(
+    sight: Sight | None, number: int, digest: bytes | None, before: bytes | None
+) -> Sight | None:
+    if sight and sight.is_exactly(before):
+        return sight._replace(number=number, digest=digest)
+    return sight and sight.then(Step(number))
+
+
+def settle(view: View, state: State, sight: Sight) -> tuple[Sight, bytes | None]:
+    """Apply the steps, and return the sight with its text. That is None where it is not kept."""
+    text = sight.text
+    if state.size > MAX_MERGE_BYTES:
+        return sight, None
+    if text is None:
+        entry = view.entry(state, sight.number) if sight.number else None
+        # The numbers start again if the store is replaced.
+        same = (entry and entry.digest) == sight.digest
+        text = view.bytes_at(state, sight.number) if same else None
+    for number, passages in sight.steps:
+        later = view.bytes_at(state, number)
+        earlier = b"" if passages else view.bytes_at(state, number - 1)
+        if text is None or later is None or earlier is None:
+            return sight, None
+        text = _with_passages(text, later, passages) if passages else _with(text, earlier, later)
+        sight = sight._replace(text=text, upto=number, steps=())
+        if text == later and (entry := view.entry(state, number)):
+            sight = sight._replace(number=number, digest=entry.digest, text=None)
+    return sight, text
+
+
+def has_seen_all(view: View, state: State, sight: Sight, text: bytes) -> bool:
+    """Say whether the pages add up to all of `text`, apart from what the agent has added."""
+    unseen = set(text.splitlines())
+    lines: list[bytes] = []
+    for index, (number, passages) in enumerate(sight.pages):
+        if not index or number != sight.pages[index - 1].number:
+            if (data := view.bytes_at(state, number)) is None:
+                return False
+            lines = data.splitlines()
+        if not index:
+            unseen &= set(lines)
+        for first, last in passages:
+            unseen.difference_update(lines[first - 1 : last])
+    return bool(sight.pages) and not any(line.strip() for line in unseen)
+
+
+def _with(believed: bytes, before: bytes, after: bytes) -> bytes:
+    """Carry the change from `before` to `after` over to `believed`. It wins where they meet."""
+    if believed == before:
+        return after
+    old, own, known = map(_lines, (before, after, believed))
+    made = [(a, b, own[c:d]) for a, b, c, d in changed_blocks(old, own)]
+    edits = list(made)
+    ahead = iter(made)
+    nearest = next(ahead, None)
+    for a, b, c, d in changed_blocks(old, known):
+        while nearest and nearest[1] <= a:
+            nearest = next(ahead, None)
+        # An insertion replaces nothing, so it says nothing of the lines around it.
+        if not nearest or nearest[0] >= b or nearest[0] == nearest[1] or a == b:
+            edits.append((a, b, known[c:d]))
+    result: list[str] = []
+    done = 0
+    for start, end, lines in sorted(edits, key=lambda edit: edit[:2]):
+        result += old[done:start] + lines
+        done = max(done, end)
+    return _joined(result + old[done:])
+
+
+def _with_passages(believed: bytes, actual: bytes, passages: Sequence[Lines]) -> bytes:
+    """Take those of the differences from `actual` that lie in the passages."""
+    old, new = _lines(believed), _lines(actual)
+    shown = {at for first, last in passages for at in range(first - 1, min(last, len(new)))}
+    result: list[str] = []
+    done = 0
+    for a, b, c, d in changed_blocks(old, new):
+        seen = [new[at] for at in range(c, d) if at in shown]
+        # A removal shows only in the lines beside it.
+        all_seen = len(seen) == d - c if c < d else bool(shown & {c - 1, c}) or not new
+        result += old[done:a] + seen + ([] if all_seen else old[a:b])
+        done = b
+    return _joined(result + old[done:])
+
+
+def _lines(data: bytes) -> list[str]:
+    """Split any bytes into lines. Latin-1 gives them back unchanged, whatever their encoding."""
+    return [line.decode("latin-1") for line in data.splitlines(keepends=True)]
+
+
+def _joined(lines: list[str]) -> bytes:
+    ended = (line if line.endswith(("\n", "\r")) else line + "\n" for line in lines[:-1])
+    return "".join((*ended, *lines[-1:])).encode("latin-1")

@@ -1,0 +1,220 @@
+"""Notices, and the check of edits without a version. Both rest on what an agent was shown."""
+
+import pytest
+from confined import confined
+from harness import InProcess
+
+from casgate.store.agents import memory as memory_module
+from casgate.store.base.names import Agent
+from casgate.tools.tool import Caller
+
+PLAN = "# Plan\n- [ ] Run ablation\n- [ ] Write paper\n- [ ] Make plots\n"
+
+
+@pytest.fixture
+def pair(join):
+    return join(agent="alice"), join(agent="bob")
+
+
+def notices(tools, **arguments):
+    """Make a change that has nothing to do with the rest, and return its notices."""
+    result = tools.ok("append_file", path="journal", content="x\n", **arguments)
+    assert all(notice in result.text for notice in result.get("notices", ()))
+    return result.get("notices", [])
+
+
+def test_the_next_change_says_once_who_changed_a_file_that_was_read(pair):
+    alice, bob = pair
+    bob.put("spec.md", "old\n")
+    bob.put("other.md", "old\n")
+    alice.read("spec.md")
+    assert notices(alice) == []
+    bob.put("spec.md", "new\n", note="rename the\nendpoint")
+    bob.put("other.md", "new\n")
+    assert "notices" not in alice.ok("list_files")
+    assert notices(alice) == ['Since you saw it: spec.md changed by bob ("rename the\\nendpoint").']
+    assert notices(alice) == notices(bob) == []
+    bob.ok("move_file", source="spec.md", destination="done.md")
+    assert notices(alice) == ["Since you saw it: spec.md moved to done.md by bob."]
+
+
+@pytest.mark.parametrize("how", ["read", "since", "page", "conflict", "changed back"])
+def test_there_is_no_notice_of_what_the_agent_knows(pair, how):
+    alice, bob = pair
+    bob.put("a", "1\n2\n3\n")
+    version = alice.read("a")["version"]
+    bob.put("a", "1\ntwo\n3\n")
+    {
+        "read": lambda: alice.ok("read_files", paths=["a"]),
+        "since": lambda: alice.read("a", since=version),
+        "page": lambda: alice.read("a", offset=2, limit=1),
+        "conflict": lambda: alice.write("a", "mine\n", version),
+        "changed back": lambda: bob.put("a", "1\n2\n3\n"),
+    }[how]()
+    assert notices(alice) == []
+
+
+def test_an_edit_from_outside_is_noticed_and_a_touch_is_not(local, folder):
+    (folder / "a").write_text("one\n")
+    local.read("a")
+    (folder / "a").write_text("one\n")
+    assert notices(local) == []
+    (folder / "a").write_text("two\n")
+    assert notices(local) == ["Since you saw it: a changed by outside."]
+
+
+def test_an_agent_hears_that_its_work_was_overwritten_and_how_to_get_it_back(local, folder):
+    (folder / "plan.md").write_text(PLAN)
+    assert not local.edit("plan.md", "[ ] Run", "[x] Run").error
+    (folder / "plan.md").write_text(PLAN + "- [ ] Submit\n")
+    local.read("plan.md")
+    [notice] = notices(local)
+    assert notice.startswith("Your work was overwritten in plan.md by outside.")
+    assert notices(local) == []
+    assert 'revert_changes with {"recover": true, "path": "plan.md"}' in notice
+    local.ok("revert_changes", recover=True, path="plan.md")
+    assert (folder / "plan.md").read_text() == PLAN.replace("[ ] Run", "[x] Run") + "- [ ] Submit\n"
+
+
+def test_a_busy_file_is_mentioned_once_and_many_files_make_one_short_line(pair):
+    alice, bob = pair
+    alice.put("journal", "start\n")
+    said = []
+    for _ in range(3):
+        notices(bob)
+        said += notices(alice)
+    assert said == ["Since you saw it: journal changed by bob."]
+    names = [f"a/long/folder/file-{number}.txt" for number in range(60)]
+    changes = [{"action": "append", "path": name, "content": "x\n"} for name in names]
+    bob.ok("commit_changes", changes=changes)
+    alice.ok("read_files", paths=names)
+    bob.ok("commit_changes", changes=changes, note="n" * 2000)
+    [notice] = notices(alice)
+    assert len(notice) < 900 and notice.endswith(" more.")
+
+
+def test_what_one_token_was_shown_never_reaches_another(gate, portal):
+    def holder(prefixes):
+        tools = InProcess(confined(gate.workspace, prefixes), portal)
+        tools._caller = Caller(tools.workspace, "client", "same", conversation="same")
+        return tools
+
+    first, second = holder(None), holder(None)
+    gate.put("plan.md", PLAN)
+    first.read("plan.md")
+    gate.edit("plan.md", "ablation", "ablation (tester)")
+    assert notices(second) == [] and len(notices(first)) == 1
+
+
+def test_two_agents_cannot_both_take_one_task(pair):
+    alice, bob = pair
+    alice.put("plan.md", PLAN)
+    bob.read("plan.md")
+    task = "- [ ] Run ablation"
+    assert not alice.edit("plan.md", task, f"{task} (alice)").error
+    refused = bob.edit("plan.md", task, f"{task} (bob)")
+    assert refused.error == "conflict" and refused["changed_by"] == "alice"
+    assert "(alice)" in refused["diff"] and refused["draft"] and not refused["mergeable"]
+    assert bob.call("resolve_conflict", draft=refused["draft"]).error == "conflict"
+    assert not bob.edit("plan.md", f"{task} (alice)", f"{task} (alice, bob helps)").error
+
+
+RECORDS = {
+    "tasks.md": "## Task {0}\n\nAbout {1}.\nstatus: {2}\n\n",
+    "tasks.yaml": "- id: {0}\n  title: {1}\n  status: {2}\n",
+    "tasks.txt": "task {0}\nstatus: {2}\n",
+    "tasks.ini": "[{1}]\nstatus: {2}\nowner: nobody\n",
+}
+
+
+@pytest.mark.parametrize("steps", ["at once", "adds first", "finishes first", "newest on top"])
+@pytest.mark.parametrize("name", RECORDS)
+def test_an_edit_does_not_land_on_a_record_that_was_added_since(connect, folder, name, steps):
+    def text(*states):
+        titles = ("login", "search", "export")
+        records = [RECORDS[name].format(n + 1, titles[n], each) for n, each in enumerate(states)]
+        return "".join(records[::-1] if steps == "newest on top" else records)
+
+    alice, bob = connect([folder], agent="alice"), connect([folder], agent="bob")
+    bob.put(name, text("done", "todo"))
+    alice.read(name)
+    if steps in ("adds first", "finishes first"):
+        bob.put(name, text("done", "todo", "todo") if "adds" in steps else text("done", "taken"))
+    bob.put(name, now := text("done", "taken", "todo"))
+    refused = alice.edit(name, "status: todo", "status: mine")
+    assert refused.error == "conflict" and not refused["mergeable"]
+    assert alice.text_of(name) == now
+
+
+def test_edits_of_other_lines_land_and_teach_nothing_about_the_rest(pair):
+    alice, bob = pair
+    bob.put("plan.md", PLAN.replace("\n", "\r\n"))
+    alice.read("plan.md")
+    bob.edit("plan.md", "Write paper", "Write paper (bob)")
+    bob.edit("plan.md", "# Plan\n", "# The plan\n- [ ] Run baseline\n")
+    assert not alice.edit("plan.md", "Run ablation", "Run ablation (alice)").error
+    assert not alice.edit("plan.md", "ablation (alice)\n", "ablation (done)\n").error
+    assert not alice.edit("plan.md", "\n- [ ] Make plots", "\n- [x] Make plots").error
+    assert alice.edit("plan.md", "[ ] Write", "[x] Write").error == "conflict"
+
+
+def test_a_caller_that_never_read_the_file_is_not_checked(pair):
+    alice, bob = pair
+    alice.put("plan.md", PLAN)
+    bob.edit("plan.md", "plots", "figures")
+    alice.edit("plan.md", "Run ablation", "Run ablation (alice)")
+    assert not bob.edit("plan.md", "Run ablation", "Run ablation (bob)").error
+
+
+@pytest.mark.parametrize("how", ["page", "search", "no_match", "another page"])
+def test_lines_that_were_shown_again_may_be_edited(pair, how):
+    alice, bob = pair
+    bob.put("plan.md", PLAN)
+    alice.read("plan.md")
+    bob.edit("plan.md", "Write paper", "Write thesis")
+    bob.edit("plan.md", "# Plan", "# Plan B")
+    {
+        "page": lambda: alice.read("plan.md", offset=3, limit=1),
+        "search": lambda: alice.ok("search_files", pattern="thesis"),
+        "no_match": lambda: alice.edit("plan.md", "Write paper", "Print paper"),
+        "another page": lambda: alice.read("plan.md", offset=4),
+    }[how]()
+    refused = "conflict" if how == "another page" else None
+    assert alice.edit("plan.md", "thesis", "book").error == refused
+    if not refused:
+        assert alice.edit("plan.md", "# Plan", "# Our plan").error == "conflict"
+
+
+def test_agents_on_one_connection_are_told_apart_by_their_names(gate):
+    gate.put("plan.md", PLAN)
+    gate.read("plan.md")
+    assert not gate.edit("plan.md", "ablation", "ablation (a)", agent="a").error
+    assert not gate.edit("plan.md", "plots\n", "plots\n- [ ] New\n", agent="a").error
+    assert not gate.edit("plan.md", "[ ] New", "[x] New", agent="b").error
+    assert gate.edit("plan.md", "ablation", "ablation (c)", agent="c").error == "conflict"
+    assert not gate.edit("plan.md", "ablation", "ablations").error
+
+
+def test_a_tokens_own_edit_through_another_worker_is_no_conflict(join, portal):
+    first, second = join(), join()
+    token, _ = first.workspace.tokens.create("crew")
+    workers = [InProcess(each.workspace.for_token(token), portal) for each in (first, second)]
+    for each in workers:
+        each._caller = Caller(each.workspace, "client", "crew")
+    first.put("plan.md", PLAN)
+    workers[0].read("plan.md")
+    workers[1].edit("plan.md", "ablation", "ablation (crew)")
+    result = workers[0].edit("plan.md", "[ ] Run", "[x] Run")
+    assert not result.error and "notices" not in result
+
+
+def test_the_memory_is_bounded_and_one_conversation_cannot_empty_it(local, monkeypatch):
+    monkeypatch.setattr(memory_module, "MAX_BYTES", 100_000)
+    quiet, busy = (local.workspace.memory(Agent(name, name)) for name in ("quiet", "busy"))
+    quiet.saw("/kept", 1, b"")
+    for number in range(1000):
+        busy.saw_text(f"/{number}", 1, b"", b"x" * 1000)
+    assert quiet.sight("/kept") and busy.sight("/999") and not busy.sight("/0")
+    for number in range(1000):
+        local.workspace.memory(Agent("a", str(number))).saw("/file", 1, b"")
+    assert local.workspace._memories.size <= 100_000 and not quiet.sight("/kept")
