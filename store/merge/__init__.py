@@ -4,5 +4,16 @@ from .blocks import may_follow
 from .engine import merge, take_both
 from .lost_changes import undone
 from .outcome import Clash, Merge
+from .outline import Unit, outline, syntax_error
 
-__all__ = ["Clash", "Merge", "may_follow", "merge", "take_both", "undone"]
+__all__ = [
+    "Clash",
+    "Merge",
+    "Unit",
+    "may_follow",
+    "merge",
+    "outline",
+    "syntax_error",
+    "take_both",
+    "undone",
+]

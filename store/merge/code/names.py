@@ -1,0 +1,87 @@
+"""Finds the names that a node of a syntax tree defines."""
+
+import re
+from typing import TYPE_CHECKING
+
+from .table import Language, Name, Namer, Rule, Text
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_NAME_FIELDS = ("alias", "declarator", "name", "list", "left", "pattern")
+_GROUPS = ("_list", "_pattern", "_declarator", "_clause", "_imports", "_import", "_element")
+_NO_NAMES = {"_", "self", "*"}
+_QUOTES = "\"'`"
+
+
+def follow(node: "Node", path: str) -> "list[Node]":
+    """Return the nodes at the end of a `Rule`'s path, by its first alternative that has any."""
+    for choice in path.split("|"):
+        nodes = [node]
+        for step in filter(None, choice.split("/")):
+            nodes = [child for each in nodes for child in _children(each, step)]
+        if nodes:
+            return nodes
+    return []
+
+
+def _children(node: "Node", step: str) -> "list[Node]":
+    found = node.children_by_field_name(step) or [
+        child for child in node.named_children if step in (child.type, "*")
+    ]
+    return [child for child in found if child.is_named and not child.is_extra]
+
+
+def bound(node: "Node", text: Text) -> list[str]:
+    """Return the names in a declarator, a pattern or a list of imports."""
+    if node.child_count and node.type != "qualified_identifier":
+        for field in _NAME_FIELDS:
+            if child := node.child_by_field_name(field):
+                return bound(child, text)
+        if node.type.endswith(_GROUPS):
+            return [name for child in _children(node, "*") for name in bound(child, text)]
+    return [" ".join(text(node).split()).strip(_QUOTES)]
+
+
+def unwrapped(node: "Node", language: Language) -> "Node":
+    """Return the declaration inside an `export`, a template or the like."""
+    while (path := language.wrappers.get(node.type)) and (inner := follow(node, path)):
+        node = inner[-1]
+    return node
+
+
+def name_of(node: "Node", language: Language, text: Text) -> Name | None:
+    """Return what the language's table calls a node, or None if it is a plain statement."""
+    node = unwrapped(node, language)
+    rule = language.units.get(node.type)
+    if not isinstance(rule, Rule):
+        return rule(node, text) if rule else None
+    return by_rule(rule, node, text)
+
+
+def by_rule(rule: Rule, node: "Node", text: Text) -> Name | None:
+    names = [name for each in follow(node, rule.defines) for name in bound(each, text)]
+    key = ", ".join(names)
+    if rule.key is not None:
+        key = " ".join(text(each).strip(_QUOTES) for each in follow(node, rule.key)) or key
+    defines = tuple(name for name in names if name not in _NO_NAMES)
+    return Name(rule.kind, key, defines) if key else None
+
+
+def marker(node: "Node", text: Text) -> Name:
+    """Name a line such as `private`, which applies to the units below it."""
+    return Name("marker", text(node), ())
+
+
+def test_call(callees: str, callee: str, title: str, body: str) -> Namer:
+    """Return a namer for calls such as `it("adds", ...)`, given the paths to their parts."""
+    pattern = re.compile(callees)
+
+    def name(node: "Node", text: Text) -> Name | None:
+        called, titles = follow(node, callee), follow(node, title)
+        if not (called and titles and pattern.match(text(called[0])) and follow(node, body)):
+            return None
+        label = text(titles[0]).strip(_QUOTES)
+        return Name("test", f"test {label}", (f"test {label}",), label)
+
+    return name
