@@ -7,6 +7,7 @@ where no other alignment of the lines would put them elsewhere. Only prose is tr
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..text.diff import Block, changed_blocks, count_breaks, split_lines
@@ -162,6 +163,12 @@ def _indent(text: str) -> int:
 
 def _collisions(edits: list[_Edit], prose: bool, budget: Budget) -> Iterator[tuple[int, int]]:
     """Yield the indices of edits that overlap or touch, or would if one of them slid."""
+    # An edit that clashes anyway leaves its neighbours alone, which keeps the clash narrow.
+    rivals = {
+        edit.start
+        for edit, other in pairwise(edits)
+        if edit.start == other.start < edit.end == other.end and edit.lines != other.lines
+    }
     order = sorted(range(len(edits)), key=lambda index: edits[index].top)
     for at, index in enumerate(order):
         first = edits[index]
@@ -171,7 +178,8 @@ def _collisions(edits: list[_Edit], prose: bool, budget: Budget) -> Iterator[tup
                 break
             budget.spend(0.3)
             beside = second.top == first.bottom and first.one_for_one and second.one_for_one
-            if first.side != second.side and not (prose and beside):
+            spared = beside and (prose or first.start in rivals or second.start in rivals)
+            if first.side != second.side and not spared:
                 yield min(index, other), max(index, other)
 
 

@@ -21,7 +21,8 @@ OUTLINES = {
         "P type 1 3, P.a variable 2 2, b variable 4 4",
     ),
     "a.go": (
-        "package a\n\ntype Cart struct {\n\tn int\n}\n\n// Total adds.\nfunc (c *Cart) Total() {\n}\n",
+        "package a\n\ntype Cart struct {\n\tn int\n}\n\n"
+        "// Total adds.\nfunc (c *Cart) Total() {\n}\n",
         "Cart type 3 5, Cart.n variable 4 4, Cart.Total method 7 9",
     ),
     "a.rs": (
@@ -67,6 +68,7 @@ def test_a_syntax_error_is_named_by_its_line(path):
     assert syntax_error(path, text + ")\n") == text.count("\n") + 1
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape")
 def test_python_is_held_to_its_compiler():
     assert syntax_error("a.py", "x = 1\ndef f(a=1, b):\n    pass\n") == 2
     assert syntax_error("a.py", "x = '\\d'\nawait f()\n") is None
