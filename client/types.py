@@ -53,7 +53,7 @@ class Change(TypedDict, total=False):
 
 class Resolution(TypedDict, total=False):
     clash: Required[str]
-    take: Literal["yours", "current"]
+    take: Literal["yours", "current", "both"]
     text: str
 
 

@@ -11,7 +11,8 @@ from .tool import Reply, Tool
 
 _TEXT_CHARS = 8900
 _RESOLUTION = (
-    'for each clash {"clash": its name, "take": "yours" or "current"} or {"clash", "text"}.'
+    'for each clash {"clash": its name, or "*" for all shown, "take": "yours", "current" or '
+    '"both"} or {"clash", "text"}.'
 )
 
 

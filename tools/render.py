@@ -22,7 +22,7 @@ def clash_hint(clash: Mapping[str, Any]) -> str | None:
     if clash.get("same"):
         return "both sides made this same change. If both should count, give the sum as `text`."
     if clash.get("added"):
-        return "both sides added this. `text` replaces both: to keep theirs, include it."
+        return 'both sides added this. take "both" keeps theirs, then yours; `text` replaces both.'
     return None
 
 

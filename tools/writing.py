@@ -229,7 +229,7 @@ APPEND_FILE = Tool(
 RESOLVE_CONFLICT = Tool(
     "resolve_conflict",
     "Land a refused write without sending it again: merges its `draft` into the files as they are "
-    "now. Each clash needs a resolution with its exact name, and `take` or replacement `text`.",
+    "now. Each clash needs its exact name (* for all shown), and `take` or replacement `text`.",
     ResolveConflict,
     resolve_conflict,
     "replaces",

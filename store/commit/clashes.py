@@ -13,6 +13,9 @@ from ..base.signing import Signer
 from ..merge import Clash
 from ..text.diff import trim
 
+ALL = "*"
+"""This name stands for each clash that was shown and is not named otherwise."""
+
 _MARGIN = 60
 _WORTH_HIDING = 200
 _OVERHEAD = 140
@@ -81,8 +84,9 @@ class Resolutions:
     def __init__(self, signer: Signer, resolutions: Mapping[str, Resolution]) -> None:
         self._signer = signer
         self._resolutions = resolutions
-        self._by_tag = {name.rpartition("#")[2]: name for name in resolutions if "#" in name}
-        self._unused = dict.fromkeys(resolutions)
+        self._unused = {name: None for name in resolutions if name.partition("#")[0] != ALL}
+        self._by_tag = {name.rpartition("#")[2]: name for name in self._unused if "#" in name}
+        self._ignored = 0
         self.accepted = 0
 
     def take(self, dispute: Dispute, prefix: str, *, seen: bool) -> Resolution | None:
@@ -90,16 +94,19 @@ class Resolutions:
         if not self._resolutions:
             return None
         clash = dispute.clash
-        name = self._by_tag.get(_tag(self._signer, dispute, cut=False))
-        shown = name is not None
-        name = name or self._by_tag.get(_tag(self._signer, dispute, cut=True))
-        bare = (each for each in (prefix + clash.name, clash.name) if each in self._resolutions)
-        if not (name := name or next(bare, None)):
+        whole, cut = (_tag(self._signer, dispute, cut=cut) for cut in (False, True))
+        names = [self._by_tag.get(whole), self._by_tag.get(cut), prefix + clash.name, clash.name]
+        names += f"{ALL}#{whole}", f"{ALL}#{cut}", ALL if seen else None
+        if not (name := next((each for each in names if each in self._resolutions), None)):
             return None
         self._unused.pop(name, None)
         resolution = self._resolutions[name]
-        if not (shown or seen or resolution.take == "current"):
+        # Taking the current text, or both, drops nothing that the caller has not seen.
+        if not (name.endswith(f"#{whole}") or seen or resolution.take in ("current", "both")):
+            self._ignored += 1
             return None
+        if resolution.take == "both" and (dispute.hidden or dispute.yes_or_no):
+            raise unworkable(f"The clash {clash.name} takes only `yours` or `current`.")
         self.accepted += 1
         start, end = _window(clash)
         text = resolution.text
@@ -128,12 +135,15 @@ class Resolutions:
 
     def remarks(self) -> str:
         """Say what became of the resolutions, for a call that still did not land."""
-        ignored = len(self._resolutions) - len(self._unused) - self.accepted
         remarks: list[str] = []
         if self._unused:
             remarks.append(" A clash that you settled has changed since it was shown.")
-        if ignored:
-            remarks.append(f" {ignored} resolutions lack their #, or overrule text that was cut.")
+        if self._ignored:
+            remarks.append(
+                f" {self._ignored} resolutions lack their #, or overrule text that was cut."
+            )
+        if ALL in self._resolutions:
+            remarks.append(f" {ALL} settles only clashes that were shown before.")
         if self.accepted:
             remarks.append(f" {self.accepted} resolutions hold: send them again with the rest.")
         return "".join(remarks)

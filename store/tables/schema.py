@@ -68,6 +68,10 @@ _FORMAT_2 = (
     """INSERT INTO scanned_texts
         SELECT DISTINCT v.blob FROM heads h JOIN versions v ON v.id = h.version
         WHERE v.blob IS NOT NULL AND v.agent = 'outside' AND v.action != 'seen'""",
+    """CREATE TABLE shown_clashes (
+        subject TEXT NOT NULL, agent TEXT NOT NULL, time {real} NOT NULL, tags TEXT NOT NULL)""",
+    "CREATE INDEX shown_clashes_by_subject ON shown_clashes (subject)",
+    "CREATE INDEX shown_clashes_by_time ON shown_clashes (time)",
 )
 
 MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2]
