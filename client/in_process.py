@@ -26,6 +26,7 @@ async def connect(where: Folders) -> AsyncGenerator[Call]:
         name=where.workspace,
         read_only=where.read_only,
         excludes=where.exclude,
+        writable=where.writable,
         holder="a casgate client",
     )
     try:

@@ -15,6 +15,7 @@ class _Folders:
         workspace: str | None = None,
         read_only: bool = False,
         exclude: str | Sequence[str] = (),
+        writable: str | Sequence[str] = (),
     ) -> None:
         """The arguments are those of `casgate serve`."""
         # A restarted server must serve the same folders, wherever the program has moved since.
@@ -24,6 +25,7 @@ class _Folders:
         self.workspace = workspace
         self.read_only = read_only
         self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
+        self.writable = [writable] if isinstance(writable, str) else list(writable)
 
 
 class InProcess(_Folders):
@@ -42,6 +44,7 @@ class Stdio(_Folders):
         from .over_mcp import connect_stdio  # The SDK takes most of a second to import.
 
         options = [f"--exclude={glob}" for glob in self.exclude]
+        options += [f"--writable={glob}" for glob in self.writable]
         options += ["--read-only"] * self.read_only
         options += [f"--workspace={self.workspace}"] * (self.workspace is not None)
         return connect_stdio([*options, *self.folders], self.store)

@@ -27,6 +27,7 @@ class Folders(Protocol):
     workspace: str | None
     read_only: bool
     exclude: list[str]
+    writable: list[str]
 
 
 class Edit(TypedDict, total=False):

@@ -15,9 +15,11 @@ from .base import windows_names
 from .base.errors import GateError
 from .base.limits import MAX_PATH_CHARS
 from .base.paths import fold, is_secret, is_temporary, join, keep_secret, overlap, parent, within
+from .base.protected_files import has_protected_name
 
 _DRIVE = re.compile("[A-Za-z]:/")
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")
+_Matcher = Callable[[str, str], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,31 +27,42 @@ class Access:
     backend: Backend
     roots: tuple[str, ...]
     read_only: bool = False
-    excluded: Callable[[str, str], bool] | None = None
+    excluded: _Matcher | None = None
     """This says whether `--exclude` hides a path, given the root and the name from there."""
     prefixes: tuple[str, ...] | None = None
     """Where given, only these files and folders are in reach."""
+    unprotected: _Matcher | None = None
+    """This says in the same way whether `--writable` allows changing a protected file."""
 
     @classmethod
     def of(
-        cls, backend: Backend, roots: Sequence[str], read_only: bool, excludes: Sequence[str]
+        cls,
+        backend: Backend,
+        roots: Sequence[str],
+        read_only: bool,
+        excludes: Sequence[str],
+        writable: Sequence[str] = (),
     ) -> Self:
-        return cls(
-            backend, tuple(roots), read_only, _matcher(backend, excludes) if excludes else None
-        )
+        excluded = _matcher(backend, excludes, "--exclude") if excludes else None
+        unprotected = _matcher(backend, writable, "--writable") if writable else None
+        return cls(backend, tuple(roots), read_only, excluded, unprotected=unprotected)
 
     def resolve(self, name: str, *, write: bool = False, above: bool = False) -> str:
         """Return a name's real path. With `above`, a folder on the way to a prefix will do."""
         named = self._absolute(name)
         path = self.backend.real_path(named)
         if not (self.leads_in(path) if above else self.allows(path)) or (
-            self.excluded and named != path and self._is_excluded(posixpath.normpath(named))
+            self.excluded
+            and named != path
+            and self._matches(self.excluded, posixpath.normpath(named))
         ):
             raise self._out_of_reach(name, path)
         if named != path and is_secret(named) and self.backend.is_link(named):
             keep_secret(path)
         if write:
             self.check_writable(path)
+            for each in filter(has_protected_name, (path, posixpath.normpath(named))):
+                self._refuse_protected(path, each)
         return path
 
     def resolve_itself(self, name: str) -> str:
@@ -71,6 +84,13 @@ class Access:
         if "/.git/" in fold(path) + "/":
             raise GateError("not_allowed", f"{self.show(path)} is git's own, and is not writable.")
 
+    def check_unprotected(self, paths: Sequence[str]) -> None:
+        """Refuse protected files, by their names and by what links and git make of them."""
+        for path in filter(has_protected_name, paths):
+            self._refuse_protected(path, path)
+        for path, name in self.backend.protected_uses(paths, self.roots) if paths else ():
+            self._refuse_protected(path, name)
+
     def allows(self, path: str) -> bool:
         return self.serves(path) and (
             self.prefixes is None or any(within(path, prefix) for prefix in self.prefixes)
@@ -88,7 +108,7 @@ class Access:
             any(within(path, root) for root in self.roots)
             and not fold(path + "/").startswith(_folded(self.backend.private))
             and not is_temporary(path)
-            and not (self.excluded and self._is_excluded(path))
+            and not (self.excluded and self._matches(self.excluded, path))
             and (path.isascii() or not _UNUSABLE.search(path))
         )
 
@@ -129,10 +149,20 @@ class Access:
         if fault := windows_names.fault_in(name):
             raise GateError("invalid_arguments", f"{name} is no file's name on Windows: {fault}.")
 
-    def _is_excluded(self, path: str) -> bool:
-        assert self.excluded
+    def _matches(self, globs: _Matcher | None, path: str) -> bool:
         names = {root: path[len(root) :].strip("/") for root in self.roots if within(path, root)}
-        return any(name and self.excluded(root, name) for root, name in names.items())
+        return any(name and globs and globs(root, name) for root, name in names.items())
+
+    def _refuse_protected(self, path: str, name: str) -> None:
+        """Refuse a path that is used under a protected name, unless `--writable` has either."""
+        if self._matches(self.unprotected, path) or self._matches(self.unprotected, name):
+            return
+        use = "" if name == path else f" (as {self.show(name)})"
+        raise GateError(
+            "not_allowed",
+            f"{self.show(path)} is protected{use}: settings and start-up files can run commands. "
+            "Ask the user to change it, or to allow that with `casgate serve --writable GLOB`.",
+        )
 
     def _out_of_reach(self, name: str, path: str) -> GateError:
         if not any(within(path, root) for root in self.roots):
@@ -149,22 +179,22 @@ def _folded(paths: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(map(fold, paths))
 
 
-def _matcher(backend: Backend, patterns: Sequence[str]) -> Callable[[str, str], bool]:
+def _matcher(backend: Backend, patterns: Sequence[str], option: str) -> _Matcher:
     from pathspec import GitIgnoreSpec
 
     try:
         exact = GitIgnoreSpec.from_lines(normalize("NFC", each) for each in patterns)
         folded = GitIgnoreSpec.from_lines(map(fold, patterns))
     except ValueError as error:
-        raise GateError("invalid_arguments", f"--exclude: {error}") from error
+        raise GateError("invalid_arguments", f"{option}: {error}") from error
 
     def matches(spec: GitIgnoreSpec, name: str) -> bool:
         # The second form lets `build/` hide the folder itself, and not only what is in it.
         return spec.match_file(name) or spec.match_file(name + "/")
 
-    def excluded(root: str, name: str) -> bool:
+    def selects(root: str, name: str) -> bool:
         if backend.ignores_case(root) or backend.ignores_case(parent(join(root, name))):
             return matches(folded, fold(name))
         return matches(exact, normalize("NFC", name))
 
-    return excluded
+    return selects

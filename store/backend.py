@@ -55,6 +55,12 @@ class Backend(Protocol):
 
     def is_link(self, path: str) -> bool: ...
 
+    def protected_uses(
+        self, paths: Sequence[str], roots: Sequence[str]
+    ) -> Iterable[tuple[str, str]]:
+        """Yield each path that a link or git uses as a protected file, with that file's name."""
+        ...
+
     def children(self, folder: str) -> list[Child]:
         """What is directly in a folder, in no order."""
         ...

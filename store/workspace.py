@@ -111,6 +111,7 @@ class Workspace:
         name: str | None = None,
         read_only: bool = False,
         excludes: Sequence[str] = (),
+        writable: Sequence[str] = (),
         holder: str = "casgate",
     ) -> Self:
         """Open for a server, which makes a store that is missing and replaces a damaged one.
@@ -130,7 +131,7 @@ class Workspace:
             if not os.path.isdir(folder):
                 raise GateError("not_found", f"{folder} is not a folder.")
         backend, roots = _connect(folders, store, name, holder, create=True, repair=True)
-        return cls(Access.of(backend, roots, read_only, excludes))
+        return cls(Access.of(backend, roots, read_only, excludes, writable))
 
     @classmethod
     def open_for_command(
@@ -149,7 +150,8 @@ class Workspace:
         backend, roots = _connect(
             folders, store_named(store), name, "a casgate command", create=create, repair=False
         )
-        return cls(Access.of(backend, roots, False, ()))
+        # A person runs these, so protected files are theirs to restore or to copy.
+        return cls(replace(Access.of(backend, roots, False, ()), unprotected=lambda *_: True))
 
     def for_token(self, token: Token) -> Self:
         """Return what a token reaches. It shares this one's backend, so it is never closed."""

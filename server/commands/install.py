@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("passed on to `casgate serve`").add_argument
     add("--read-only", action="store_true", help="offer no tool that changes files")
     add("--exclude", action="append", default=[], metavar="GLOB", help="hide these; repeatable")
+    add("--writable", action="append", default=[], metavar="GLOB", help="unprotect these")
     add("--tools", choices=["all", "core"], help="core is read, write and list versions")
     add("--agent", metavar="NAME", help="the name that the history shows for this client")
     add("--store", metavar="FILE|URL", help="the store (default: $CASGATE_STORE, if it is set)")
@@ -99,6 +100,7 @@ def _serve_arguments(args: argparse.Namespace) -> list[str]:
     if args.read_only:
         words.append("--read-only")
     options = [("--exclude", glob) for glob in args.exclude]
+    options += [("--writable", glob) for glob in args.writable]
     options += [("--tools", args.tools), ("--agent", args.agent), ("--store", store)]
     for option, value in options:
         if value:

@@ -24,6 +24,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="hide what matches, as in .gitignore; may be repeated",
     )
     parser.add_argument(
+        "--writable",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="let agents change protected settings or start-up files that match; may be repeated",
+    )
+    parser.add_argument(
         "--tools",
         choices=("all", "core"),
         default="all",
@@ -64,6 +71,7 @@ def run(args: argparse.Namespace) -> int:
         name=args.workspace,
         read_only=args.read_only,
         excludes=args.exclude,
+        writable=args.writable,
         holder=args.agent or "casgate serve",
     )
     if args.http:

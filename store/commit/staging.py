@@ -158,6 +158,9 @@ class Staging:
                 raise GateError(
                     "not_allowed", f"{self._show(source)} holds files that are out of your reach."
                 )
+        # A repository moves whole, so its own folder stays what it was.
+        names = [path[len(source) :] for path, _ in inner if "/.git/" not in path + "/"]
+        access.check_unprotected([end + name for end in (source, destination) for name in names])
         self._folders.append(Written(destination, "move", moved_from=source))
         if not file_by_file:
             self._carry(source, destination)
@@ -205,6 +208,7 @@ class Staging:
                 self.plan.effects.append(effect)
             if staged.action and (staged.exists or staged.action != "move"):
                 results.append(self._result(staged, before, effect))
+        self.view.access.check_unprotected(self.plan.written_paths())
         return results + self._folders
 
     def pack(self) -> None:

@@ -20,7 +20,7 @@ from ..base.retry import retrying
 from ..tables import blobs, versions
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
-from . import browse, disk, names, outside, platform, respelling, scan, upkeep
+from . import browse, disk, names, outside, platform, protected, respelling, scan, upkeep
 from .database import Database, DiskFault, StoreReplaced
 from .disk import Disk
 from .displaced import Displaced
@@ -106,6 +106,11 @@ class LocalBackend:
 
     def is_link(self, path: str) -> bool:
         return os.path.islink(path)
+
+    def protected_uses(
+        self, paths: Sequence[str], roots: Sequence[str]
+    ) -> Iterable[tuple[str, str]]:
+        return protected.uses(paths, roots)
 
     def children(self, folder: str) -> list[Child]:
         with _Explained(folder):

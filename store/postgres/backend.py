@@ -58,6 +58,11 @@ class PostgresBackend:
     def is_link(self, path: str) -> bool:
         return False
 
+    def protected_uses(
+        self, paths: Sequence[str], roots: Sequence[str]
+    ) -> Iterable[tuple[str, str]]:
+        return ()
+
     def children(self, folder: str) -> list[Child]:
         return tree.children(self._database, folder)
 

@@ -103,17 +103,17 @@ def test_folders_behave_as_on_a_disk(gate):
 
 def test_a_secret_has_its_current_bytes_and_no_history(replica, admin):
     gate = replica()
-    gate.put("home/.ssh/config", "first secret\n")
-    gate.ok("append_file", path="home/.ssh/config", content="more\n")
+    gate.put("home/.aws/config", "first secret\n")
+    gate.ok("append_file", path="home/.aws/config", content="more\n")
     gate.ok("move_file", source="home", destination="away")
-    assert replica().text_of("away/.ssh/config") == "first secret\nmore\n"
-    assert gate.call("read_file", path="away/.ssh/config", at=1).error == "not_found"
+    assert replica().text_of("away/.aws/config") == "first secret\nmore\n"
+    assert gate.call("read_file", path="away/.aws/config", at=1).error == "not_found"
     assert admin.execute("SELECT count(*) FROM blobs").fetchone() == (0,)
-    for source, destination in (("away/.ssh", "plain"), ("plain", ".ssh")):
+    for source, destination in (("away/.aws", "plain"), ("plain", ".aws")):
         gate.ok("move_file", source=source, destination=destination)
         assert replica().text_of(f"{destination}/config") == "first secret\nmore\n"
         assert gate.workspace.backend.check() == []
-    gate.ok("delete_file", path=".ssh/config", expected_version=gate.read(".ssh/config")["version"])
+    gate.ok("delete_file", path=".aws/config", expected_version=gate.read(".aws/config")["version"])
     assert admin.execute("SELECT count(*) FROM secret_files").fetchone() == (0,)
 
 
@@ -180,7 +180,7 @@ def test_files_and_folders_stay_consistent_whatever_replicas_do_to_the_same_name
         chance, gate = random.Random(seed), gates[seed % 3]
 
         def name():
-            return "/".join(chance.choices(["a", "b", ".ssh"], k=chance.randint(1, 3)))
+            return "/".join(chance.choices(["a", "b", ".aws"], k=chance.randint(1, 3)))
 
         def change():
             path, action = name(), chance.choice(["append", "append", "delete", "move", "mkdir"])

@@ -51,7 +51,7 @@ def test_a_backend_leaves_a_plan_as_it_was(gate, monkeypatch):
         return commit
 
     monkeypatch.setattr(backend, "apply", watched)
-    gate.write(".ssh/config", "a\n")
-    gate.ok("append_file", path=".ssh/config", content="b")
-    gate.ok("move_file", source=".ssh", destination="open")
+    gate.write(".aws/config", "a\n")
+    gate.ok("append_file", path=".aws/config", content="b")
+    gate.ok("move_file", source=".aws", destination="open")
     assert unchanged == [True] * 3

@@ -1,0 +1,115 @@
+"""Finds the files that are protected for what leads to them, and not for their own names.
+
+Those are the targets of links such as `~/.bashrc`, and the places that git runs hooks from.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatch
+from functools import lru_cache
+
+from ..base.git import Repository, repository_of
+from ..base.paths import join, parent, upwards, within
+from ..base.protected_files import IN_HOMES, IN_PROJECTS, has_protected_name
+from . import browse
+from .git_settings import settings_of
+from .names import real_path
+from .scan_batch import stamp_at
+
+_Tree = dict[str, "_Tree"]
+_REMEMBERED_SECONDS = 2
+_HOOK = re.compile(
+    r"(pre|post|prepare|applypatch|commit|push|reference|proc|fsmonitor|sendemail)-[a-z-]+|update"
+)
+
+
+def uses(paths: Sequence[str], roots: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield each such path with the protected name under which it is used."""
+    repositories = {each for each in map(repository_of, set(map(parent, paths))) if each}
+    period = int(time.monotonic() / _REMEMBERED_SECONDS)
+    home = os.path.expanduser("~")
+    links = [*_links_at_home(home, period)]
+    for folder in {*roots, *(each.top for each in repositories)}:
+        links += _links(folder, _tree(tuple(IN_PROJECTS)))
+    places: list[tuple[str, str]] = []
+    for each in repositories:
+        own = (join(each.common_dir, "config"), join(each.common_dir, "hooks"))
+        stamps = tuple(map(stamp_at, (*own, join(home, ".gitconfig"))))
+        places += _places_of_git(each, (period, stamps))
+    for path in paths:
+        for target, link in links:
+            if within(path, target) and has_protected_name(name := link + path[len(target) :]):
+                yield path, name
+        yield from ((path, name) for place, name in places if _is_in(path, place))
+        if folder := _git_folder_above(path):
+            yield path, folder
+
+
+def _is_in(path: str, place: str) -> bool:
+    """A place that ends in `/` is a folder of ordinary files too, so only hooks count there."""
+    if place.endswith("/"):
+        return path.startswith(place) and _HOOK.fullmatch(path[len(place) :]) is not None
+    return within(path, place)
+
+
+def _git_folder_above(path: str) -> str | None:
+    """Know a repository's own folder by its contents, since a `.git` anywhere may lead to it."""
+    if "/hooks/" not in path and not path.endswith(("/config", "/config.worktree", "/commondir")):
+        return None
+    marks = ("HEAD", "objects", "refs")
+    above = upwards(parent(path))
+    return next((each for each in above if all(os.path.exists(join(each, m)) for m in marks)), None)
+
+
+@lru_cache(32)
+def _places_of_git(repository: Repository, _as_of: object) -> list[tuple[str, str]]:
+    settings, name = settings_of(repository), join(repository.top, ".git")
+    places = [(each, name) for each in settings.own]
+    for folder in map(real_path, settings.hook_folders):
+        if within(repository.top, folder):
+            places.append((join(folder, ""), f"{name}/hooks"))
+        else:
+            places.append((folder, f"{name}/hooks"))
+            places += _links(folder, {"*": {}}, nested=False)
+    return places
+
+
+@lru_cache(1)
+def _links_at_home(home: str, _as_of: object) -> list[tuple[str, str]]:
+    return _links(real_path(home), _tree((*IN_PROJECTS, *IN_HOMES)))
+
+
+def _links(folder: str, names: _Tree, *, nested: bool = True) -> list[tuple[str, str]]:
+    """Return the target and the path of each link on the way to the names, or just inside one."""
+    found: list[tuple[str, str]] = []
+    for path, inner in _existing(folder, names):
+        if browse.is_link(path):
+            found.append((real_path(path), path))
+        if inner:
+            found += _links(path, inner)
+        elif nested:
+            found += _links(path, {"*": {}}, nested=False)
+    return found
+
+
+def _existing(folder: str, names: _Tree) -> Iterator[tuple[str, _Tree]]:
+    stem = join(folder, "")
+    for name, inner in names.items():
+        if "*" in name:
+            with suppress(OSError):
+                yield from ((stem + n, inner) for n in os.listdir(folder) if fnmatch(n, name))
+        elif os.path.lexists(stem + name):
+            yield stem + name, inner
+
+
+@lru_cache(2)
+def _tree(patterns: tuple[str, ...]) -> _Tree:
+    tree: _Tree = {}
+    for pattern in patterns:
+        level = tree
+        for part in pattern.split("/"):
+            level = level.setdefault(part, {})
+    return tree
