@@ -3,9 +3,10 @@
 import math
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from typing import Any
 
 from ..access import Access
 from ..agents.memory import Memory
@@ -20,7 +21,7 @@ from ..base.retry import retrying
 from ..base.signing import letters
 from ..tables import audit, claims, codec, commits, drafts
 from ..view import View
-from . import preview, refusals, remembering, replay
+from . import preview, refusals, remembering, replay, wildcard
 from .copying import plan_copy
 from .given import GivenFiles
 from .planner import Planner, files_named_by
@@ -67,11 +68,15 @@ class Commit:
         check_actor(self._actor)
         on_loop.check_size(self._actor.sent)
         try:
-            return retrying(self._attempt)
+            result = retrying(self._attempt)
         except GateError as error:
-            if error.code not in ("busy", "outcome_unknown") and not self._preview:
+            if self._preview:
+                self._record_preview(error.fields)
+            elif error.code not in ("busy", "outcome_unknown"):
                 self._record_refusal(error)
             raise
+        self._record_preview(result.preview)
+        return result
 
     def _attempt(self) -> Committed:
         self._request = with_real_paths(self._access, self._sent)
@@ -94,7 +99,8 @@ class Commit:
                 raise
 
     def _commit(self, view: GivenFiles, lock_first: bool) -> Committed:
-        request, started = self._request, time.monotonic()
+        started = time.monotonic()
+        request = wildcard.expanded(self._backend, self._request, self._actor.agent)
         if isinstance(request, Revert):
             return self._revert(view, request, started)
         if isinstance(request, Copy):
@@ -105,7 +111,8 @@ class Commit:
         if not self._preview:
             self._check_claims(view, Batch(batch.changes).paths(), batch)
         view.give(*files_named_by(batch))
-        planner = view.plan(lambda: self._plan(view, batch))
+        landing = request if isinstance(request, Resolve) else None
+        planner = view.plan(lambda: self._plan(view, batch, landing))
         if planner.refused or planner.outdated:
             return self._refuse(view, planner, batch, stored)
         staging, batch = planner.staging, planner.kept()
@@ -147,8 +154,7 @@ class Commit:
         plan_copy(staging, request)
         return self._apply(staging, _finish(view, staging, drop_unchanged=False), None, started)
 
-    def _plan(self, view: View, batch: Batch) -> Planner:
-        landing = self._request if isinstance(self._request, Resolve) else None
+    def _plan(self, view: View, batch: Batch, landing: Resolve | None) -> Planner:
         planner = Planner(view, batch, self._actor, self._draft, landing, self._memory)
         planner.run()
         return planner
@@ -270,6 +276,12 @@ class Commit:
             self._access, self._key, self._fingerprint, self._request, self._actor.note
         )
 
+    def _record_preview(self, fields: Mapping[str, Any]) -> None:
+        """Note the clashes that a dry run showed. If that fails, they are only shown again."""
+        if fields.get("clashes"):
+            with suppress(GateError), self._backend.transaction() as sql:
+                wildcard.note_shown(sql, self._request, self._actor.agent, fields)
+
     def _record_refusal(self, error: GateError) -> None:
         """Store a refusal's audit row and draft. No error names a draft that was not stored."""
         actor = self._actor
@@ -286,6 +298,7 @@ class Commit:
                     if draft and isinstance(error, Refusal):
                         drafts.add(sql, draft, now)
                         drafts.supersede(sql, error.supersedes)
+                    wildcard.note_shown(sql, self._request, actor.agent, error.fields)
                     what = (error.code, path, actor.sent, 0, error.fields.get("draft"))
                     audit.add(sql, audit.Event(now, actor.agent, actor.tool, *what))
             except GateError as fault:

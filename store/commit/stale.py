@@ -9,7 +9,7 @@ from ..base.paths import is_secret
 from ..base.records import State
 from ..base.requests import Resolution
 from ..base.signing import Receipt
-from ..merge import Clash, merge
+from ..merge import Clash, merge, take_both
 from ..text.diff import show_diff
 from ..text.encoding import as_text, form_of
 from ..text.endings import conform
@@ -153,6 +153,16 @@ class Reconciler:
                 staged.put(form_of(data[:3], stale.encoding).encode(text))
             elif resolution.take == "current":
                 staged.put(stale.current)
+            elif resolution.take == "both":
+                staged.put(self._both(current or "", yours))
+
+    def _both(self, current: str, yours: str | None) -> bytes:
+        if yours is None:
+            raise unworkable("Bytes that are not text take only `yours` or `current`.")
+        result = take_both(self._path, current, yours)
+        if result.text is None:
+            raise unworkable(result.detail)
+        return form_of((self._stale.current or b"")[:3], self._stale.encoding).encode(result.text)
 
     def _decide(self, name: str, yours: str) -> Resolution | None:
         """Offer a clash that is a yes or a no, with what others did as its `current`."""
