@@ -16,7 +16,7 @@ from typing import NamedTuple
 from .access import Access
 from .base.errors import GateError
 from .base.limits import MAX_AGENT_CHARS, MAX_CHANGES
-from .base.paths import upwards
+from .base.paths import fold, parent, upwards
 from .commit import refusals
 from .commit.validate import check_agent, check_note
 from .tables import claims
@@ -225,8 +225,13 @@ class ClaimRequest:
         known = {row.path for row in standing.queued}
         self._written = standing.needed
         claims.prolong(sql, standing.queued, expires)
-        missing = [path for path in standing.needed if path not in known]
-        claims.add(sql, missing, self._holder, self._note, False, expires)
+        for path in standing.needed:
+            if path not in known:
+                self._add(sql, path, self._note, expires, granted=False)
+
+    def _add(self, sql: Sql, path: str, note: str | None, expires: float, *, granted: bool) -> None:
+        ignores_case = int(self._backend.ignores_case(parent(path)))
+        claims.add(sql, Claim(0, path, self._holder, note, int(granted), expires, ignores_case))
 
     def _grant(self, sql: Sql, table: _Table, standing: _Standing) -> Grant:
         holder, asked = self._holder, table.now + self._seconds
@@ -243,7 +248,7 @@ class ClaimRequest:
         self._written = standing.needed
         claims.remove(sql, old + standing.queued)
         for path, end in ends.items():
-            claims.add(sql, [path], holder, self._note or notes.get(path), True, end)
+            self._add(sql, path, self._note or notes.get(path), end, granted=True)
         expires = min(ends.values())
         renewed = expires == asked if standing.covered else None
         lapsed = holder != self._agent and bool(_SUFFIX.search(self._agent))
@@ -268,7 +273,13 @@ class Claims:
         with self._access.backend.transaction(claims.KEY) as sql:
             held = _Table(sql).held
             own = [row for row in held if row.holder == holder and self._access.allows(row.path)]
-            ended = [row for row in own if paths.intersection(upwards(row.path))]
+            folded = set(map(fold, paths))
+            ended = [
+                row
+                for row in own
+                if paths.intersection(upwards(row.path))
+                or (row.ignores_case and folded.intersection(upwards(fold(row.path))))
+            ]
             claims.remove(sql, ended)
         released = dict.fromkeys(row.path for row in ended)
         return Release(list(released), [row.path for row in own if row.path not in released])

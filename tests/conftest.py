@@ -1,6 +1,7 @@
 import os
 import uuid
 
+import apfs
 import pytest
 from anyio.from_thread import start_blocking_portal
 from harness import InProcess, Server
@@ -40,10 +41,13 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def folder(tmp_path):
-    path = tmp_path / "work"
+def folder(tmp_path, monkeypatch):
+    """With CASGATE_TEST_APFS=1, it treats names as a Mac's disk does."""
+    path = tmp_path.resolve() / "work"
     path.mkdir()
-    return path.resolve()
+    if os.environ.get("CASGATE_TEST_APFS") == "1":
+        apfs.apply_to(path, monkeypatch)
+    return path
 
 
 @pytest.fixture

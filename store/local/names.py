@@ -33,22 +33,25 @@ def real_path(path: str) -> str:
 
 def spelling(path: str) -> str:
     """Spell each part that exists as its folder lists it, and follow no link."""
-    folder, name = parent(path), path.rpartition("/")[2]
-    if folder == path or (path.isascii() and _is_exact(folder)):
+    if path.isascii() and _is_exact(parent(path)):
         return path
-    folder = spelling(folder)
-    return join(folder, _listed_name(folder, name))
+    spelled = upwards(path)[-1]
+    names = iter(path[len(spelled) :].split("/"))
+    for name in names:
+        spelled = join(spelled, _listed_name(spelled, name))
+        if not os.path.lexists(spelled):
+            break
+    return "/".join([spelled, *names])
 
 
 def ignores_case(folder: str) -> bool:
     """Say whether a folder takes `A` and `a` for one name. One that is missing would inherit it."""
-    try:
-        return _ask(folder)
-    except (OSError, LookupError):
-        above = parent(folder)
-        if os.path.ismount(folder) or above == folder:
+    while True:
+        with suppress(OSError, LookupError):
+            return _ask(folder)
+        if os.path.ismount(folder) or parent(folder) == folder:
             return _ask_with_a_file(folder)
-        return ignores_case(above)
+        folder = parent(folder)
 
 
 def _is_exact(folder: str) -> bool:

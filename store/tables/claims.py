@@ -1,9 +1,10 @@
 """Keeps the leases on paths, and the queue for them. A row's id is its place in the queue."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
-from ..base.paths import upwards
+from ..base.paths import fold, upwards
 from ..base.times import iso_time
 from .sql import Sql, run_in
 
@@ -28,10 +29,13 @@ class Claim(NamedTuple):
             "note": self.note,
         }
 
+    ignores_case: int = 0
+    """It covers every spelling of its path, which matters while the file does not exist."""
+
 
 def everything(sql: Sql) -> list[Claim]:
-    query = "SELECT id, path, holder, note, granted, expires FROM claims ORDER BY id"
-    return [Claim._make(row) for row in sql.rows(query)]
+    columns = "id, path, holder, note, granted, expires, ignores_case"
+    return [Claim._make(row) for row in sql.rows(f"SELECT {columns} FROM claims ORDER BY id")]
 
 
 def live(sql: Sql) -> list[Claim]:
@@ -49,19 +53,27 @@ def blocking(sql: Sql, paths: Iterable[str], agent: str) -> Claim | None:
 
 def touching(claims: Iterable[Claim], paths: Iterable[str]) -> Iterator[Claim]:
     """Yield the claims on, above or below any of the paths, without comparing each with each."""
-    named = set(paths)
-    above = {folder for path in named for folder in upwards(path)}
-    return (each for each in claims if each.path in above or named.intersection(upwards(each.path)))
+    exact = set(paths)
+
+    @cache
+    def spelled(ignores_case: int) -> tuple[set[str], set[str]]:
+        named = set(map(fold, exact)) if ignores_case else exact
+        return named, {folder for path in named for folder in upwards(path)}
+
+    for claim in claims:
+        named, above = spelled(claim.ignores_case)
+        path = fold(claim.path) if claim.ignores_case else claim.path
+        if path in above or named.intersection(upwards(path)):
+            yield claim
 
 
-def add(
-    sql: Sql, paths: Iterable[str], holder: str, note: str | None, granted: bool, expires: float
-) -> None:
-    for path in paths:
-        sql.run(
-            "INSERT INTO claims (path, holder, note, granted, expires) VALUES (?,?,?,?,?)",
-            [path, holder, note, int(granted), expires],
-        )
+def add(sql: Sql, claim: Claim) -> None:
+    """Append a claim, whose `id` is not yet known."""
+    sql.run(
+        "INSERT INTO claims (path, holder, note, granted, expires, ignores_case)"
+        " VALUES (?,?,?,?,?,?)",
+        claim[1:],
+    )
 
 
 def prolong(sql: Sql, claims: Sequence[Claim], expires: float) -> None:
