@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from unicodedata import normalize
 
 from .secret_files import has_secret_name, holds_private_key
@@ -41,6 +41,15 @@ def upwards(path: str) -> list[str]:
 def fold(path: str) -> str:
     """Return what all spellings of a path share, where case and the form of accents are ignored."""
     return path.lower() if path.isascii() else normalize("NFC", normalize("NFD", path).casefold())
+
+
+def concerned(paths: Iterable[str], changed: Iterable[str]) -> Iterator[str]:
+    """Yield the paths that a change is at, above or below, whatever their case and accents."""
+    changed = set(map(fold, changed))
+    above = {folder for path in changed for folder in upwards(path)}
+    for path in paths:
+        if (folded := fold(path)) in above or not changed.isdisjoint(upwards(folded)):
+            yield path
 
 
 def is_secret(path: str, *texts: bytes | str | None) -> bool:

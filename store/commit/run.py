@@ -200,6 +200,8 @@ class Commit:
             raise GateError(
                 "invalid_arguments", "This draft has no clashes. Send no `resolutions`."
             )
+        if not self._preview:  # A draft that could never land would only cost another call.
+            self._access.check_unprotected(Batch(batch.changes).paths())
         draft = self._draft if stored or self._can_keep(batch) else None
         limit = {"max_chars": self._preview * 2 // 3} if self._preview and stored else {}
         several = len(batch.paths()) > 1

@@ -20,7 +20,7 @@ from ..base.retry import retrying
 from ..tables import blobs, versions
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
-from . import browse, disk, names, outside, platform, protected, respelling, scan, upkeep
+from . import browse, disk, names, outside, platform, protected, respelling, upkeep
 from .database import Database, DiskFault, StoreReplaced
 from .disk import Disk
 from .displaced import Displaced
@@ -28,6 +28,7 @@ from .intent import Intent
 from .journal import Journal
 from .lock import Lock
 from .scan_batch import stamp_at
+from .scanner import Scanner
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -61,6 +62,7 @@ class LocalBackend:
             self._journal = Journal(
                 self.database, self._lock, self._disk, self._displaced, self.blobs
             )
+            self._scanner = Scanner(self.database, self, self.blobs)
             self._stand_in_secret = secrets.token_bytes(32)
             with suppress(DiskFault, StoreReplaced):
                 self._tidy()
@@ -193,7 +195,7 @@ class LocalBackend:
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool:
         with _Explained(folder):
             self._tidy(everything=True)
-            return scan.refresh(self.database, self, self.blobs, folder, wanted)
+            return self._scanner.refresh(folder, wanted)
 
     def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool]":
         return self._watcher.scans.submit(retrying, lambda: self.refresh(folder, wanted))
@@ -225,6 +227,7 @@ class LocalBackend:
         with suppress(GateError, OSError):
             self._tidy(everything=True)
         self._displaced.unlinked.close()
+        self._scanner.close()
         self.database.close()
         self._lock.close()
 

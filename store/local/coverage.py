@@ -19,7 +19,7 @@ Coverage = dict[str, bool]
 def around(sql: Sql, folder: str) -> Coverage:
     """Return the rows above a folder and in it."""
     condition, params = inside("folder", folder)
-    return _at(sql, upwards(folder)) | dict(sql.rows(_SELECT + condition, params))
+    return at(sql, upwards(folder)) | dict(sql.rows(_SELECT + condition, params))
 
 
 def covers(rows: Mapping[str, bool], path: str) -> bool:
@@ -28,7 +28,7 @@ def covers(rows: Mapping[str, bool], path: str) -> bool:
 
 def covered(sql: Sql, files: Sequence[str]) -> set[str]:
     folders = set(map(parent, files))
-    rows = _at(sql, [*files, *{each for folder in folders for each in upwards(folder)}])
+    rows = at(sql, [*files, *{each for folder in folders for each in upwards(folder)}])
     known = {folder for folder in folders if covers(rows, folder)}
     return {path for path in files if rows.get(path, parent(path) in known)}
 
@@ -53,5 +53,5 @@ def vanish(sql: Sql, paths: Iterable[str]) -> None:
         sql.run("DELETE FROM scans WHERE folder = ? AND last IS NULL", [path])
 
 
-def _at(sql: Sql, paths: Sequence[str]) -> Coverage:
+def at(sql: Sql, paths: Sequence[str]) -> Coverage:
     return dict(rows_in(sql, _SELECT + "folder IN", paths))

@@ -4,14 +4,13 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from typing import NamedTuple
-from unicodedata import normalize
 
 import watchfiles
 
-from ..base.paths import is_temporary, parent, upwards
+from ..base.paths import concerned, is_temporary, parent, upwards
 
 # inotify has no recursion. watchfiles would walk the tree for it, through every symbolic link and
 # holding the interpreter's lock, so on Linux each folder is named instead.
@@ -24,7 +23,8 @@ _LONGEST_BURST_MS = 200
 _TICK_MS = 50
 _RECHECK_SECONDS = 0.2
 _POLL_SECONDS = 0.2
-_POLLS_BEFORE_RETRY = 25
+_POLLS_BEFORE_RETRY = 300
+"""Each try walks thousands of folders, so only a new path to watch brings the next forward."""
 
 Paths = Callable[[], set[str]]
 Ring = Callable[[Iterable[str] | None], None]
@@ -47,8 +47,10 @@ def follow(paths: Paths, ring: Ring, private: tuple[str, ...]) -> None:
         time.sleep(_TICK_MS / 1000)
     except (OSError, RuntimeError):
         # Out of watches, or a name that is not UTF-8. The waiters' own looks then do the polling.
+        unwatched = paths()
         for _ in range(_POLLS_BEFORE_RETRY):
-            if not paths():
+            if not unwatched or paths() != unwatched:
+                time.sleep(_TICK_MS / 1000)
                 return
             ring(None)
             time.sleep(_POLL_SECONDS)
@@ -80,7 +82,7 @@ def _watch(paths: Paths, ring: Ring, private: tuple[str, ...]) -> None:
             now, changed = paths(), {_slashed(path) for _, path in batch}
             changed = {p for p in changed if not (is_temporary(p) or f"{p}/".startswith(private))}
             if changed:
-                ring(_concerned(now, changed))
+                ring(concerned(now, changed))
             if not now or _is_reshaped(batch, folders, anchors):
                 return
             # No event tells of a folder further up being renamed.
@@ -130,19 +132,6 @@ def _is_reshaped(
         and os.path.isdir(path)
         for change, path in batch
     )
-
-
-def _concerned(paths: set[str], changed: set[str]) -> Iterator[str]:
-    """Yield the paths that a change is at, above or below, whatever their case and accents."""
-    changed = set(map(_folded, changed))
-    above = {folder for path in changed for folder in upwards(path)}
-    for path in paths:
-        if (folded := _folded(path)) in above or not changed.isdisjoint(upwards(folded)):
-            yield path
-
-
-def _folded(path: str) -> str:
-    return normalize("NFC", path.casefold())
 
 
 def _slashed(path: str) -> str:

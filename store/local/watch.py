@@ -18,9 +18,12 @@ from pathlib import Path
 import aiosqlite
 
 from ..backend import Wake
+from ..base.paths import concerned
 
 _POLL_SECONDS = 0.015
 _RETRY_SECONDS = 0.25
+_NEWEST = "SELECT id, path FROM versions WHERE id > ? ORDER BY id DESC LIMIT ?"
+_MOST_SORTED = 500
 _SCAN_THREADS = 2
 """Scans share the interpreter, so more are no faster. The second lets a small folder pass."""
 
@@ -65,7 +68,7 @@ class _Service:
         with self._mutex:
             return list(self._waiters)
 
-    def ring(self, paths: Iterable[str] | None = None) -> None:
+    def ring(self, paths: Iterable[str | None] | None = None) -> None:
         """Wake those who wait on the paths, or everybody."""
         chosen = None if paths is None else set(paths)
         for waiter in self.waiters():
@@ -133,13 +136,22 @@ class Watcher:
     async def _poll_store(self) -> None:
         """Poll until nobody waits, or the store's file is replaced."""
         inode, seen = os.stat(self._database).st_ino, None
+        last: int | None = None
         # Read-only, since a connection that may write checkpoints as it closes, outside the lock.
         address = f"{Path(self._database).as_uri()}?mode=ro"
         async with aiosqlite.connect(address, uri=True, isolation_level=None, timeout=1) as store:
             while self._store.waiters() and os.stat(self._database).st_ino == inode:
                 if (now := await store.execute_fetchall("PRAGMA data_version")) != seen:
                     seen = now
-                    self._store.ring()
+                    rows = list(await store.execute_fetchall(_NEWEST, [last or 0, _MOST_SORTED]))
+                    if last is None or len(rows) == _MOST_SORTED:
+                        self._store.ring()
+                    else:
+                        # Other projects share the store, and their writes are no news here.
+                        paths = {waiter.path for waiter in self._store.waiters() if waiter.path}
+                        changed = {path.rstrip("/") for _, path in rows}
+                        self._store.ring([None, *concerned(paths, changed)])
+                    last = rows[0][0] if rows else last or 0
                 await asyncio.sleep(_POLL_SECONDS)
 
     def _watch_disk(self) -> None:

@@ -271,10 +271,10 @@ def test_a_first_scan_that_runs_out_of_time_goes_on(
     def check_time(self):
         self.steps = getattr(self, "steps", 0) + 1
         if self.steps > steps:
-            raise scan._OutOfTime
+            raise scan.OutOfTime
 
     with monkeypatch.context() as patch:
-        patch.setattr(scan._Scan, "_check_time", check_time)
+        patch.setattr(scan.Scan, "_check_time", check_time)
         looker = Looker(local)
         assert count(store, "heads") < len(names) and looker.partial
         local.read("b/c/3")
