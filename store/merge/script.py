@@ -64,7 +64,7 @@ class EditScript:
         pairs = {new[n]: old[o] for o, n in pairs_in_order(*texts, self._budget)}
         for j in range(c, d):
             i = pairs.get(j, -1)
-            if i >= 0 and (is_guess(self._old[i]) or self._shares_lines(i, j)):
+            if i >= 0 and (is_guess(self._old[i]) or self.shares_lines(i, j)):
                 self.at[i] = self.replaced[i] = j
                 a = i + 1
                 continue
@@ -84,7 +84,7 @@ class EditScript:
     def keeps_record(self, i: int) -> bool:
         """Tell whether the side's unit is surely the base's record, so that edits may combine."""
         if i in self.replaced:
-            return self._shares_lines(i, self.at[i])
+            return self.shares_lines(i, self.at[i])
         # After a renumbering, the same key holds another record.
         rest = _without_key(self.units.texts[self.at[i]], self._old[i])
         return self._displaced.get(rest, i) == i and not self._has_another_key(i)
@@ -121,7 +121,7 @@ class EditScript:
         counts = Counter(rests)
         return {rests[i]: i for i in numbered if counts[rests[i]] == 1}
 
-    def _shares_lines(self, i: int, j: int) -> bool:
+    def shares_lines(self, i: int, j: int) -> bool:
         """Tell whether most of the lines that set unit `i` apart from the rest are still in `j`."""
         old = self.base.texts[i].splitlines()
         if len(old) < 2:
