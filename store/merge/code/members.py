@@ -41,6 +41,7 @@ class Member:
     start: int
     end: int
     nodes: list[Node]  # its code, without the comments and prefixes around it
+    code_start: int = 0  # where it starts without its doc comment
     name: Name | None = None
     defines: tuple[str, ...] = ()
     free: bool = False  # whether its place among its siblings has no meaning
@@ -146,6 +147,7 @@ def members(source: Source, body: Body, budget: Budget) -> list[Member]:
         if member.nodes and not is_prefix:
             _name(source, body, member)
             keep = _detached(source, above, member, at_top=not (found or body.type))
+            member.code_start = next((row.start for row in above if row.nodes), member.start)
             member.start = above[keep].start if keep < len(above) else member.start
             found += [*_paragraphs(source, above[:keep]), member]
             above = []

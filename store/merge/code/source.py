@@ -65,6 +65,10 @@ class Source:
     def text(self, node: Node) -> str:
         return self.between(node.start_byte, node.end_byte)
 
+    def indent(self, offset: int) -> str:
+        """Return what stands before `offset` on its line."""
+        return self.between(self.data.rfind(b"\n", 0, offset) + 1, offset)
+
     def error_line(self) -> int | None:
         """Return the first line that fails to parse, if any."""
         if self.language.indented:

@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+from ..code.languages import language_of
 from ..outcome import Budget
 from ..units import Splitter, as_lines, as_prose
 
@@ -38,6 +40,10 @@ def is_prose(path: str) -> bool:
 
 def format_of(name: str) -> Format:
     """Return a file's format. Only its own module is imported, since PyYAML is slow to load."""
+    if language := language_of(name):
+        from ..code.split import split
+
+        return Format(language.name, partial(split, language), same_once=True)
     match name.rpartition(".")[2].lower():
         case "json" | "jsonc" | "geojson" | "ipynb" | "webmanifest":
             from . import json as json_units

@@ -1,0 +1,120 @@
+"""Answers questions about what each side did to the units of one body."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from ..outcome import Budget
+from ..script import EditScript
+from ..sequence import Entry
+from .formatting import plain
+from .level import Level
+from .members import Member
+
+SIDES = (1, 2)
+
+
+class Changes:
+    """A side is 1 for current and 2 for yours, which is also its place in an `Entry`."""
+
+    def __init__(
+        self, level: Level, names: list[list[str]], scripts: list[EditScript], budget: Budget
+    ) -> None:
+        self.level, self.names, self.scripts, self.budget = level, names, scripts, budget
+
+    def texts(self, entry: Entry) -> list[str]:
+        places = zip(self.level.versions, entry, strict=True)
+        return [units.texts[n] if n >= 0 else "" for units, n in places]
+
+    def version(self, entry: Entry) -> int:
+        """Return the version that has the unit as it will be, or as it was if it is deleted."""
+        base, current, _ = self.texts(entry)
+        choices = (2, 1, 0) if current == base else (1, 2, 0)
+        return next(version for version in choices if entry[version] >= 0)
+
+    def member(self, entry: Entry) -> Member:
+        version = self.version(entry)
+        return self.level.members[version][entry[version]]
+
+    def places(self, side: int, entry: Entry) -> bool:
+        """Tell whether a side added the unit, or moved it."""
+        return entry[side] >= 0 and (entry[0] < 0 or entry[side] in self.scripts[side - 1].moved)
+
+    def edits(self, side: int, entry: Entry) -> bool:
+        """Tell whether a side added the unit, deleted it or changed its text."""
+        texts = self.texts(entry)
+        return texts[side] != texts[0]
+
+    def stays(self, entry: Entry) -> bool:
+        """Tell whether both sides left the unit where it was."""
+        return min(entry) >= 0 and not (self.places(1, entry) or self.places(2, entry))
+
+    def in_order(self, runs: Iterable[tuple[Entry, Entry]]) -> list[Entry]:
+        """List the units of the sequence merge's runs, with imports ahead of other additions."""
+        current, yours = self.scripts
+        entries: list[Entry] = []
+        for first, last in runs:
+            if first != last:
+                entries += ((i, current.at[i], yours.at[i]) for i in range(first[0], last[0] + 1))
+            elif self.places(2, first) and not self.places(1, first):
+                entries.insert(self._place_of(first, entries), first)
+            else:
+                entries.append(first)
+        return entries
+
+    def _place_of(self, entry: Entry, entries: list[Entry]) -> int:
+        """Return where a unit of yours goes among those that current put at the same place."""
+        place, is_import = len(entries), self.member(entry).kind == "import"
+        for at in reversed(range(len(entries))):
+            other = entries[at]
+            self.budget.spend(2)
+            if not self.places(1, other) or (self.places(2, other) and other[2] < entry[2]):
+                break
+            if self.places(2, other) or (is_import and self.member(other).kind != "import"):
+                place = at
+        return place
+
+    def is_same_unit(self, side: int, entry: Entry) -> bool:
+        """Tell whether a side's unit is surely the base's, and not one that looks like it."""
+        i, j = entry[0], entry[side]
+        script, old, new = self.scripts[side - 1], self.level.versions[0], self.level.versions[side]
+        rivals = [k for k in self._rewritten[side] if k != j]
+        self.budget.spend(5 * len(rivals))
+        if i not in script.replaced:
+            # Where a unit's old text now has another name, its own name proves nothing.
+            was = self._without_name(0, i)
+            return "\n" not in old.texts[i] or all(
+                self._without_name(side, k) != was for k in rivals
+            )
+        rivals = [k for k in rivals if self.names[side][k] not in self._old_names]
+        if script.shares_lines(i, j):
+            return not any(script.shares_lines(i, k) for k in rivals)
+        others = [old.texts[k] for k in script.touched if k != i] + [new.texts[k] for k in rivals]
+        opening = _first_line(old.texts[i])
+        is_kept = opening == _first_line(new.texts[j]) and not self.level.members[0][i].name
+        return is_kept and opening not in map(_first_line, others)
+
+    def _without_name(self, version: int, index: int) -> str:
+        name, text = (
+            self.level.members[version][index].name,
+            self.level.versions[version].texts[index],
+        )
+        return plain(
+            text.replace((name.label or name.key).rpartition(".")[2], "") if name else text
+        )
+
+    @cached_property
+    def _old_names(self) -> set[str]:
+        return set(self.names[0])
+
+    @cached_property
+    def _rewritten(self) -> dict[int, list[int]]:
+        """Map each side to the indices of its units whose text the base does not have."""
+        old = set(self.level.versions[0].texts)
+        versions = self.level.versions
+        return {
+            n: [j for j, text in enumerate(versions[n].texts) if text not in old] for n in SIDES
+        }
+
+
+def _first_line(text: str) -> str:
+    return plain(text.partition("\n")[0])

@@ -1,0 +1,68 @@
+"""Checks that a merged source file parses, and that it says what its parts said."""
+
+from collections import Counter
+from collections.abc import Container
+
+from ..outcome import Budget, GiveUp
+from .members import bodies, file_body, members
+from .source import Source
+
+
+def check(
+    text: str,
+    sides: list[Source],
+    unchanged: set[str],
+    seams: list[tuple[str, str]],
+    budget: Budget,
+) -> None:
+    """Raise GiveUp if `text` has a fault that neither side has.
+
+    The `unchanged` units were taken whole. Each seam is two texts that must stay separate units.
+    """
+    merged = Source(sides[0].language, text, budget, like=sides[0])
+    budget.spend(len(text) / 10 * merged.language.indented)
+    if (line := merged.error_line()) and not any(side.error_line() for side in sides):
+        shown = (
+            text.split("\n", line)[line - 1 :][0].strip()[:80] if line <= text.count("\n") else ""
+        )
+        name = merged.language.name
+        raise GiveUp(
+            "invalid", f"The merged text would not be valid {name}, at line {line}: {shown}"
+        )
+    survey = _Survey(merged, unchanged, budget)
+    repeated = survey.repeated
+    for side in sides:
+        repeated -= _Survey(side, survey.skipped, budget).repeated if repeated else set[str]()
+    if repeated:
+        raise GiveUp("invalid", f"The merged text would define '{min(repeated)[:100]}' twice.")
+    for above, below in seams:
+        budget.spend(len(text) / 2000)
+        at = merged.data.find((above + below).encode(errors="surrogatepass"))
+        start = at + len(above.encode(errors="surrogatepass"))
+        if (
+            at >= 0
+            and start not in survey.starts
+            and not any(above + below in s.whole for s in sides)
+        ):
+            shown = below.strip().partition("\n")[0][:80]
+            raise GiveUp("invalid", f"In the merged text, '{shown}' would join the code above it.")
+
+
+class _Survey:
+    """Notes where the units of a file start, and the names that a scope defines twice."""
+
+    def __init__(self, source: Source, skip: Container[str], budget: Budget) -> None:
+        self.starts: set[int] = set()
+        self.repeated: set[str] = set()
+        self.skipped: set[str] = set()
+        pending = [file_body(source)]
+        while pending:
+            names: Counter[str] = Counter()
+            for member in members(source, pending.pop(), budget):
+                self.starts.add(member.start)
+                names.update(member.defines)
+                if (text := source.between(member.start, member.end)) in skip:
+                    self.skipped.add(text)
+                else:
+                    pending += bodies(source, member.nodes, budget)
+            self.repeated.update(name for name, count in names.items() if count > 1)

@@ -1,0 +1,274 @@
+"""Finds the changes to different units that must not be merged one by one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..outcome import Budget
+from ..sequence import Entry
+from .changes import SIDES, Changes
+from .formatting import plain
+from .members import Member
+
+_WORD = re.compile(r"[\w$]+")
+_NUMBER = re.compile(r"(?:=|^#define \w+)\s*(-?\d\w*(?: *<< *\d+)?)[;,]?$")
+_VALUE = re.compile(r"""[=(]\s*(-?\d[\w <]*|"[^"]*"|'[^']*')""")
+
+
+class Collision(NamedTuple):
+    """Covers the entries from `first` to `last`, which are one clash unless `by_lines` is set."""
+
+    first: int
+    last: int
+    by_lines: bool = False
+    remark: str = ""  # what the clash's name adds, where its texts do not show the cause
+    near: int = 0  # the index of the base's unit at which it starts
+
+
+def collisions(changes: Changes, entries: list[Entry], texts: Sequence[str]) -> list[Collision]:
+    """Return the collisions among units in their merged order. `texts` are the whole bodies."""
+    finder = _Finder(changes, entries, texts)
+    found: list[Collision] = []
+    for each in sorted(finder.all()):
+        if found and each.first <= found[-1].last:
+            first, last, by_lines, remark, near = found[-1]
+            last, by_lines = max(last, each.last), by_lines and each.by_lines
+            found[-1] = Collision(first, last, by_lines, remark or each.remark, near)
+        else:
+            above = (entries[at] for at in reversed(range(each.first)))
+            near = next((entry[0] + 1 for entry in above if changes.stays(entry)), 0)
+            found.append(each._replace(near=near))
+    return found
+
+
+class _Finder:
+    def __init__(self, changes: Changes, entries: list[Entry], texts: Sequence[str]) -> None:
+        self.changes, self.entries, self.bodies = changes, entries, texts
+        self.members, self.budget = changes.level.members, changes.budget
+        self.files = [source.whole for source in changes.level.sources]
+        touched = changes.scripts[0].touched | changes.scripts[1].touched
+        self.changed = [
+            at for at, entry in enumerate(entries) if entry[0] < 0 or entry[0] in touched
+        ]
+        self.budget.spend(40 * len(self.changed))
+
+    def all(self) -> Iterator[Collision]:
+        stays = [at for at, entry in enumerate(self.entries) if self.changes.stays(entry)]
+        for above, below in pairwise([-1, *stays, len(self.entries)]):
+            if below > above + 1:
+                yield from self._at_one_place(above, below)
+        yield from self._unsure_statements()
+        yield from self._defined_twice()
+        yield from self._still_used()
+        yield from self._used_too_early()
+        yield from self._under_another_marker()
+
+    def _at_one_place(self, above: int, below: int) -> Iterator[Collision]:
+        """Look at what was added and removed between two units that stay."""
+        changes, entries = self.changes, self.entries
+        here = entries[above + 1 : below]
+        start = entries[above][0] + 1 if above >= 0 else 0
+        end = entries[below][0] if below < len(entries) else len(self.members[0])
+        own = {
+            side: [e for e in here if changes.places(side, e) and not changes.places(3 - side, e)]
+            for side in SIDES
+        }
+        added = {side: [self.members[side][entry[side]] for entry in own[side]] for side in SIDES}
+        gone = {side: {i for i in range(start, end) if self._left(side, i)} for side in SIDES}
+        shared = [e for e in here if e[0] < 0 <= min(e[1:]) and not changes.member(e).free]
+        clashes = (
+            bool(added[1] and added[2] and not self._commute(own))
+            or any(one[2] > other[2] for one, other in pairwise(shared))
+            or any(self._removed_differently(i, added) for i in gone[1] & gone[2])
+        )
+        for side in SIDES:
+            statements = any(not member.free for member in added[side])
+            for i in gone[3 - side] - gone[side] if added[side] else ():
+                is_statement = not self.members[0][i].free
+                clashes |= (statements and is_statement) or self._went_elsewhere(3 - side, i)
+            for at in (above, below) if statements else ():
+                if 0 <= at < len(entries) and self._reaches(3 - side, entries[at], at == above):
+                    yield Collision(min(at, above + 1), max(at, below - 1))
+        if clashes:
+            yield Collision(above + 1, below - 1)
+
+    def _left(self, side: int, i: int) -> bool:
+        script = self.changes.scripts[side - 1]
+        return script.at[i] < 0 or script.at[i] in script.moved
+
+    def _commute(self, own: dict[int, list[Entry]]) -> bool:
+        """Tell whether two sides' additions mean the same in either order."""
+        valued: list[set[bool]] = []
+        for side in SIDES:
+            added = [(self.members[side][entry[side]], side) for entry in own[side]]
+            if not all(member.free for member, _ in added):
+                return False
+            # A field without a default cannot follow one with, and an enum counts on from a value.
+            counted = (each for each in added if each[0].kind in ("field", "member"))
+            valued.append({"=" in self._code(*each) for each in counted})
+        return not all(valued) or len(valued[0] | valued[1]) == 1
+
+    def _code(self, member: Member, version: int) -> str:
+        return self.changes.level.sources[version].text(member.nodes[0]).strip()
+
+    def _removed_differently(self, i: int, added: dict[int, list[Member]]) -> bool:
+        """Tell whether a unit that both removed may live on, renamed or moved, in one of them."""
+        if self.members[0][i].kind in ("import", "placeholder"):
+            return False
+        moves = [self._went_elsewhere(side, i) for side in SIDES]
+        return any(moves) or any(m.kind != "import" for own in added.values() for m in own)
+
+    def _went_elsewhere(self, side: int, i: int) -> bool:
+        """Tell whether a side moved a declaration into another body of the file."""
+        member, text = self.members[0][i], self.changes.level.versions[0].texts[i]
+        if self.changes.scripts[side - 1].at[i] >= 0 or not member.free or "\n" not in text:
+            return False
+        pattern = r"\s+".join(map(re.escape, self._code(member, 0).split(maxsplit=12)[:12]))
+        self.budget.spend(100 + len(self.files[0]) / 200)
+        old, new = (len(re.findall(pattern, self.files[version])) for version in (0, side))
+        return new >= old
+
+    def _reaches(self, side: int, entry: Entry, downwards: bool) -> bool:
+        """Tell whether a side's edit of a statement bears on what is added next to it."""
+        old, new = self.members[0][entry[0]], self.members[side][entry[side]]
+        if not self.changes.edits(side, entry) or (old.free and new.free):
+            return False
+        if [node.type for node in old.nodes] != [node.type for node in new.nodes]:
+            return True
+        if len(old.nodes) != 1:
+            return len(old.nodes) > 1
+        was, now = self._code(old, 0).split("\n"), self._code(new, side).split("\n")
+        edge = -1 if downwards else 0
+        return len(was) != len(now) and plain(was[edge]) != plain(now[edge])
+
+    def _unsure_statements(self) -> Iterator[Collision]:
+        """Leave to the line merge the statements that both changed, if they cannot be followed."""
+        changes, entries = self.changes, self.entries
+
+        def is_changed_statement(at: int) -> bool:
+            if not 0 <= at < len(entries) or changes.member(entries[at]).free:
+                return False
+            return changes.edits(1, entries[at]) or changes.edits(2, entries[at])
+
+        done = 0
+        for at in self.changed:
+            entry = entries[at]
+            if at < done or entry[0] < 0 or self.members[0][entry[0]].free:
+                continue
+            if len(set(changes.texts(entry))) < 3:
+                continue
+            if all(entry[side] >= 0 and changes.is_same_unit(side, entry) for side in SIDES):
+                continue
+            if any(plain(changes.texts(entry)[0]) == plain(t) for t in changes.texts(entry)[1:]):
+                continue
+            first = last = at
+            while is_changed_statement(first - 1):
+                first -= 1
+            while is_changed_statement(last + 1):
+                last += 1
+            run, done = entries[first : last + 1], last + 1
+            moved = any(e[0] >= 0 and changes.places(side, e) for e in run for side in SIDES)
+            yield Collision(first, last, by_lines=not moved)
+
+    def _defined_twice(self) -> Iterator[Collision]:
+        """Find names, values and statements that each side brought in with a different unit."""
+        known = {name for member in self.members[0] for name in member.defines}
+        gains: dict[int, dict[str, int]] = {1: {}, 2: {}}
+        for at in self.changed:
+            entry = self.entries[at]
+            old, *new = (self._claims(version, n) for version, n in enumerate(entry))
+            for side, own, other in ((1, *new), (2, *new[::-1])):
+                is_statement = entry[side] >= 0 and not self.members[side][entry[side]].free
+                fresh = own - old - other
+                gains[side].update(dict.fromkeys(fresh - known if is_statement else fresh, at))
+        for name in gains[1].keys() & gains[2].keys():
+            yield Collision(*sorted((gains[1][name], gains[2][name])))
+
+    def _claims(self, version: int, index: int) -> set[str]:
+        """Return what a unit may not share with a sibling that the other side adds."""
+        if index < 0:
+            return set()
+        member = self.members[version][index]
+        claims = {*member.defines, "\1" + self.changes.names[version][index]}
+        if member.kind == "member" and (value := _VALUE.search(self._code(member, version))):
+            claims.add(f"={value[1].strip()}")
+        elif index and (number := self._number(version, index)):
+            # Constants that count up are an enum in all but name.
+            claims.update([f"={number}"] * (self._number(version, index - 1) not in ("", number)))
+        return claims
+
+    def _number(self, version: int, index: int) -> str:
+        member = self.members[version][index]
+        if member.kind not in ("variable", "field") or not "".join(member.defines).isupper():
+            return ""
+        found = _NUMBER.search(self._code(member, version)[:300])
+        return found[1] if found else ""
+
+    def _still_used(self) -> Iterator[Collision]:
+        """Find names that one side removed, with all their uses, and the other uses anew."""
+        for at in self.changed:
+            entry = self.entries[at]
+            old = self.members[0][entry[0]] if entry[0] >= 0 else None
+            for side in SIDES if old and old.kind not in ("case", "test") else ():
+                kept = self.members[side][entry[side]].defines if entry[side] >= 0 else ()
+                for name in sorted({*old.defines} - {*kept}) if old else ():
+                    scopes = [self.bodies] + [self.files] * old.free
+                    if any(is_orphaned(name, side, texts, self.budget) for texts in scopes):
+                        yield Collision(at, at, remark=f" ({name} is still used)")
+
+    def _used_too_early(self) -> Iterator[Collision]:
+        """Find new uses of a name that the other side's order would put above its definition."""
+        changes, entries = self.changes, self.entries
+        if not any(script.moved for script in changes.scripts) and not any(
+            entries[at][0] < 0 <= min(entries[at][1:]) for at in self.changed
+        ):
+            return
+        for side in SIDES:
+            defined = {
+                name: at
+                for at, entry in enumerate(entries)
+                if entry[side] >= 0
+                for name in self.members[side][entry[side]].defines
+            }
+            for at in self.changed:
+                texts = changes.texts(entries[at])
+                if texts[side] not in (texts[0], texts[3 - side]):
+                    for word in {*_WORD.findall(texts[side])} - {*_WORD.findall(texts[0])}:
+                        later = defined.get(word, at)
+                        if later > at and entries[later][side] < entries[at][side]:
+                            yield Collision(at, later)
+
+    def _under_another_marker(self) -> Iterator[Collision]:
+        """Find units that would end up on the other side of a line such as `private`."""
+        changes = self.changes
+        if not any(member.kind == "marker" for own in self.members for member in own):
+            return
+        sections = {side: list(_sections(self.members[side])) for side in SIDES}
+        section, marker = "", None
+        for at, entry in enumerate(self.entries):
+            member = changes.member(entry)
+            if member.name and member.kind == "marker":
+                marker = at
+                section = member.name.key if entry[0] < 0 or min(entry) >= 0 else section
+            elif any(changes.places(n, entry) and sections[n][entry[n]] != section for n in SIDES):
+                yield Collision(at if marker is None else marker, at)
+
+
+def _sections(members: list[Member]) -> Iterator[str]:
+    section = ""
+    for member in members:
+        section = member.name.key if member.name and member.kind == "marker" else section
+        yield section
+
+
+def is_orphaned(name: str, side: int, texts: Sequence[str], budget: Budget) -> bool:
+    """Tell whether a side's text no longer has a name that the other side's has more often."""
+    word = re.split(r"::|\.(?=[A-Z])", name)[-1]
+    budget.spend(20 + sum(map(len, texts)) / 1000)
+    if texts[3 - side].count(word) <= texts[0].count(word):
+        return False
+    budget.spend(sum(map(len, texts)) / 100)
+    pattern = re.compile(rf"{re.escape(word)}(?<![\w$]{re.escape(word)})(?![\w$])")
+    counts = [len(pattern.findall(text)) for text in texts]
+    return not counts[side] and counts[3 - side] > counts[0]

@@ -1,0 +1,140 @@
+"""Tells a change of format from a change of code, and lets the first yield to the second."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from ..outcome import Budget, MergeState
+from .source import Source
+
+_FORMAT = str.maketrans("", "", " \t\r\n'\",;()")
+_LITERALS = ("string", "string_literal", "regex", "heredoc_body", "heredoc", "nowdoc")
+_CLOSERS = (")", "]", "}", ">")
+
+
+class Span(NamedTuple):
+    """Locates a stretch of one source."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.source.between(self.start, self.end)
+
+
+class _Token(NamedTuple):
+    """Holds a word of the code, or, without a text, the start or end of a node."""
+
+    type: str
+    text: str = ""
+    start: int = 0
+    end: int = 0
+
+
+def plain(text: str) -> str:
+    """Return `text` without any character that a formatter might add or remove."""
+    return text.translate(_FORMAT)
+
+
+def same_code(first: Span, second: Span, budget: Budget) -> bool:
+    """Tell whether two spans have the same tree, words and comments."""
+    if plain(first.text) != plain(second.text):
+        return False
+    one, other = ([token[:2] for token in _tokens(span, budget)] for span in (first, second))
+    return one == other
+
+
+def merge_around_format(
+    spans: Sequence[Span], merge: Callable[[MergeState], str], state: MergeState
+) -> str:
+    """Run `merge`, but let a side that only reformats yield rather than clash."""
+    if same_code(spans[1], spans[2], state.budget):
+        return spans[1].text
+    formatter = next((n for n in (1, 2) if same_code(spans[0], spans[n], state.budget)), None)
+    if formatter is None:
+        return merge(state)
+    trial = state.trial()
+    text = merge(trial)
+    return (
+        _reworded(spans[formatter], spans[3 - formatter], state.budget) if trial.clashes else text
+    )
+
+
+def _reworded(formatted: Span, edited: Span, budget: Budget) -> str:
+    """Return the edited text, in the new format if the edit only replaced words."""
+    old, new = _tokens(formatted, budget), _tokens(edited, budget)
+    if [token.type for token in old] != [token.type for token in new]:
+        return edited.text
+    parts: list[str] = []
+    done = formatted.start
+    for was, now in zip(old, new, strict=True):
+        if was.text != now.text:
+            if not (was.end and now.end) or was.type.endswith("comment"):
+                return edited.text
+            parts += formatted.source.between(done, was.start), edited.source.between(*now[2:])
+            done = was.end
+    return "".join(parts) + formatted.source.between(done, formatted.end)
+
+
+def _tokens(span: Span, budget: Budget) -> list[_Token]:
+    source = span.source
+    top = source.root.descendant_for_byte_range(span.start, span.end) or source.root
+    while top.parent and top.start_byte >= span.start and top.end_byte <= span.end:
+        top = top.parent
+    found = list(_walk(span, top, budget, is_top=True))
+    # A comma before a closing bracket on a later line is only a matter of style.
+    return [
+        token
+        for at, token in enumerate(found)
+        if not (token.type == "," and _is_trailing(source, found, at))
+    ]
+
+
+def _is_trailing(source: Source, tokens: list[_Token], at: int) -> bool:
+    rest = source.data[tokens[at].end : tokens[at].end + 200]
+    closes = rest.lstrip()[:1].decode("latin-1") in _CLOSERS
+    return closes and rest[:1] in b"\r\n" and tokens[at - 1].type not in (",", "[")
+
+
+def _walk(span: Span, node: Node, budget: Budget, is_top: bool = False) -> Iterator[_Token]:
+    source, kind = span.source, node.type
+    language = source.language
+    budget.spend(3)
+    if not node.child_count or kind.endswith(("comment", *_LITERALS)):
+        start, end = max(node.start_byte, span.start), min(node.end_byte, span.end)
+        text = source.between(start, end)
+        if kind.endswith("comment"):
+            text = " ".join(text.split())
+        elif language.either_quote and kind == "string":
+            text = _in_double_quotes(text)
+        if kind not in language.optional and (node.is_named or text.strip()):
+            yield _Token(kind, text, start, end)
+        return
+    children = node.children
+    is_inside = not is_top and span.start <= node.start_byte and node.end_byte <= span.end
+    if language.either_quote and kind == "parenthesized_expression":
+        children, is_inside = children[1:-1], False
+    if is_inside:
+        yield _Token(kind, source.indent(node.start_byte) * (language.indented and kind == "block"))
+    done = children[0].start_byte if len(children) < node.child_count else node.start_byte
+    for child in children:
+        if child.end_byte > span.start and child.start_byte < span.end:
+            if hidden := source.data[max(done, span.start) : child.start_byte].strip():
+                yield _Token("hidden", hidden.decode("latin-1"))
+            yield from _walk(span, child, budget)
+        done = child.end_byte
+    if len(children) == node.child_count and (
+        hidden := source.data[max(done, span.start) : min(node.end_byte, span.end)].strip()
+    ):
+        yield _Token("hidden", hidden.decode("latin-1"))
+    if is_inside:
+        yield _Token("end")
+
+
+def _in_double_quotes(text: str) -> str:
+    """Requote a string, unless an escape or an interpolation makes its quotes matter."""
+    inside = text.lstrip("bfruBFRU").strip("'")
+    return text if any(mark in inside for mark in "'\"\\#") else text.replace("'", '"')

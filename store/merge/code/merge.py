@@ -1,0 +1,121 @@
+"""Merges the units of one body of code: the sequence merge, with the rules that code adds."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+
+from ..lines import merge_lines
+from ..outcome import MergeState, Place, prefer_changed
+from ..sequence import Entry, SequenceMerge
+from ..units import Split, identities
+from .changes import Changes
+from .collisions import Collision, collisions
+from .formatting import merge_around_format, plain, same_code
+from .level import Level
+
+
+def merge_level(texts: Sequence[str], level: Split, place: Place, state: MergeState) -> str:
+    assert isinstance(level, Level)
+    return _CodeMerge(texts, level, place, state).merge()
+
+
+class _CodeMerge(SequenceMerge):
+    def __init__(self, texts: Sequence[str], level: Level, place: Place, state: MergeState) -> None:
+        super().__init__(texts, level, place, state)
+        self.level = level
+        self.names = identities(level.versions, plain)  # A reformatted statement is the same one.
+        self.changes = Changes(level, self.names, self.scripts, state.budget)
+
+    def merge(self) -> str:
+        if self._is_ambiguous():
+            return merge_lines(self.texts, self.place, self.state)
+        self._settle_order()
+        entries = self.changes.in_order(self._runs())
+        found = {each.first: each for each in collisions(self.changes, entries, self.texts)}
+        kept: list[tuple[Entry, Entry, str]] = []
+        at = 0
+        while at < len(entries):
+            run = entries[at : found[at].last + 1] if at in found else [entries[at]]
+            text = self._merge_run(run, found[at]) if at in found else self._merge_unit(run[0])
+            if text:
+                kept.append((run[0], run[-1], text))
+            at += len(run)
+        return self._assemble(kept)
+
+    def _added_by_both(self) -> dict[int, int]:
+        """Two statements are one addition only if they are at one place."""
+        slots = [{j: slot for slot, run in s.placed.items() for j in run} for s in self.scripts]
+        return {
+            j: k
+            for j, k in super()._added_by_both().items()
+            if self.level.members[1][j].free or slots[0][j] == slots[1][k]
+        }
+
+    def _keeps_record(self, side: int, entry: Entry) -> bool:
+        return self.changes.is_same_unit(side, entry)
+
+    def _merge_unit(self, entry: Entry) -> str:
+        base, current, yours = texts = self.changes.texts(entry)
+        if base in (current, yours) or current == yours:
+            return prefer_changed(*texts)
+        spans = [self.level.span(version, n) for version, n in enumerate(entry) if n >= 0]
+        if all(texts):
+            return merge_around_format(spans, partial(self._merge_in, entry), self.state)
+        if same_code(spans[0], spans[1], self.state.budget):
+            return "" if base else current
+        return super()._merge_unit(entry)
+
+    def _merge_in(self, entry: Entry, state: MergeState) -> str:
+        real, self.state = self.state, state
+        try:
+            return super()._merge_unit(entry)
+        finally:
+            self.state = real
+
+    def _merge_run(self, run: list[Entry], collision: Collision) -> str:
+        """Merge by lines, or report as one clash, units that cannot be merged one by one."""
+        texts: list[str] = []
+        for version, units in enumerate(self.versions):
+            own = sorted(entry[version] for entry in run if entry[version] >= 0)
+            pieces = [piece for n in own for piece in (units.gaps[n], units.texts[n])]
+            texts.append("".join(pieces[1:]))
+        path, _, depth = self.place
+        offset = self._offset(min(collision.near, len(self.base.texts)))
+        if collision.by_lines:
+            return merge_lines(texts, Place(path, offset, depth + 1), self.state)
+        name = f"{path}{', ' * bool(path)}line {self.state.line(offset)}{collision.remark}"
+        glue = super()._gap(run[0], run[0])
+        return self.state.clash(name, *texts, lambda text: self.split.tidy(text, ""), glue)
+
+    def _assemble(self, runs: list[tuple[Entry, Entry, str]]) -> str:
+        if not runs:
+            return self._wrap("")
+        parts = [runs[0][2]]
+        for (_, above, upper), (below, _, lower) in pairwise(runs):
+            gap = self._fitted(above, self._gap(above, below), below)
+            if not self._stood_together(above, below, upper, lower):
+                self.level.seams.append((upper + gap, lower))
+            parts += gap, lower
+        body = "".join(parts)
+        start, _, end = self._wrap("\0").partition("\0")
+        return start + body + self._fitted(runs[-1][1], end, None)
+
+    def _stood_together(self, above: Entry, below: Entry, upper: str, lower: str) -> bool:
+        return any(
+            0 < n == m + 1 and units.texts[m] == upper and units.texts[n] == lower
+            for units, m, n in zip(self.versions, above, below, strict=True)
+        )
+
+    def _fitted(self, above: Entry, gap: str, below: Entry | None) -> str:
+        """Give a gap the comma or the line ending that the unit above it needs."""
+        version = self.changes.version(above)
+        upper = self.level.members[version][above[version]]
+        if upper.ends_in_comment and (not upper.nodes or "\n" not in gap):
+            own = self.versions[version].gaps[above[version] + 1]
+            gap = own if own.count("\n") > gap.count("\n") else gap
+        if not self.level.scope.has_commas:
+            return gap
+        if upper.has_comma or not upper.nodes:
+            return gap.replace(",", "")
+        needs_comma = below and "," not in gap and self.changes.member(below).nodes
+        return "," + gap if needs_comma else gap
