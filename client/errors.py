@@ -57,6 +57,10 @@ class StaleContent(_Stale):
     code = "stale_content"
 
 
+class SuspectWrite(_Stale):
+    code = "suspect_write"
+
+
 class PartialRead(Refused):
     code = "partial_read"
 
@@ -97,6 +101,8 @@ class OutcomeUnknown(Error):
 
 class NotFound(Error):
     code = "not_found"
+    moved_to: str | None = None
+    draft: str | None = None
 
 
 class NotAllowed(Error):
@@ -114,6 +120,7 @@ class TooLarge(Error):
 
 class InvalidArguments(Error):
     code = "invalid_arguments"
+    draft: str | None = None
 
 
 class IoError(Error):

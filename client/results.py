@@ -58,6 +58,8 @@ class Written(_Result):
     partial: bool = False
     """The version allows no whole write. It is left out in a commit of many files."""
     shrank_from_bytes: int | None = None
+    syntax_error_line: int | None = None
+    new_matches: int | None = None
     committed_in_git: bool = False
     """A revert takes out work that git has committed."""
     merged: bool = False

@@ -10,7 +10,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from .errors import Claimed, Conflict, Error, InvalidArguments, NotFound
+from .errors import Claimed, Conflict, Error, InvalidArguments, NotFound, StaleContent
 from .results import Attempt, File, Updated, Written
 from .retry import MAX_CLAIM_SECONDS, Retry
 
@@ -127,6 +127,10 @@ class Update:
 
     async def _write(self, write: Write, sent: dict[str, Any]) -> tuple[Written, str]:
         try:
+            with suppress(StaleContent):
+                return await write(sent), sent["content"]
+            # The function gave a refused text again, and did so from the file as it is now.
+            sent["recomputed"] = True
             return await write(sent), sent["content"]
         except InvalidArguments:
             # The key may be spent, by an earlier write that arrived late. That one then replays.

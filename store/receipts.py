@@ -11,11 +11,14 @@ from .base.records import State
 from .base.requests import Change
 from .base.signing import Receipt
 from .merge import undone
+from .merge.addresses import edited
 from .text import content
 from .text.edits import NoMatch
 from .text.encoding import as_text
 from .text.endings import to_lf
 from .view import View
+
+REFUSED_TEXT = "it is the refused text again"
 
 
 class Verdict(NamedTuple):
@@ -49,11 +52,15 @@ def judge(view: View, state: State, receipt: Receipt, new: bytes, encoding: str 
     refused = None
     if receipt.scope == "conflict":
         refused = as_text(_made_by(change, base), change.encoding)
-    if refused is not None and to_lf(refused).rstrip() == to_lf(later).rstrip():
-        return Verdict(start, "it is the refused text again")
+    if refused is not None and is_same_text(refused, later):
+        return Verdict(start, REFUSED_TEXT)
     if lost := undone(state.path.rpartition("/")[2], before, shown, later, refused):
         return Verdict(start, "it undoes changes by others: " + "; ".join(lost[:3])[:600])
     return Verdict(Receipt(receipt.number, "whole"))
+
+
+def is_same_text(one: str, other: str) -> bool:
+    return to_lf(one).rstrip() == to_lf(other).rstrip()
 
 
 def _anchored(view: View, path: str, receipt: Receipt) -> Change | None:
@@ -69,6 +76,6 @@ def _made_by(change: Change, old: bytes) -> bytes | None:
     try:
         if change.action == "write":
             return content.written(change, old, "")
-        return content.edited(change, old, "")[0] if change.action == "edit" else None
+        return edited(change, old, "")[0] if change.action == "edit" else None
     except (GateError, NoMatch):
         return None

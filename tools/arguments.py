@@ -1,15 +1,34 @@
 """Parses a tool's arguments, forgiving where models slip, and makes their flat JSON schemas."""
 
 import json
-from typing import Annotated, Any, cast
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, cast
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ..store.base.errors import GateError
 from ..store.base.signing import number_in
 
+ASKED = "asked"
+"""A field with this keyword is required in the schema, but a call without it is not rejected."""
+
 _ERRORS_NAMED = 4
 _KEPT_KEYWORDS = ("type", "enum", "description", "required")
+OTHER_NAMES = {
+    "file_path": "path",
+    "filePath": "path",
+    "file_text": "content",
+    "old_string": "old_text",
+    "new_string": "new_text",
+    "old_str": "old_text",
+    "new_str": "new_text",
+    "oldText": "old_text",
+    "newText": "new_text",
+    "replaceAll": "replace_all",
+    "dryRun": "dry_run",
+    "version": "expected_version",
+}
+"""Models have learnt these names from other tools. They are in no schema."""
 
 
 def _parse_list(value: object) -> object:
@@ -40,13 +59,41 @@ Short = Annotated[str, Field(max_length=20_000)]
 
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    meaningful: ClassVar[Mapping[str, object]] = {}
+    """These arguments have a meaning with this value, which is otherwise taken for "not given"."""
+    other_names: ClassVar[Mapping[str, str]] = {}
+    """These names are accepted in this tool alone, beside those that all tools accept."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _forgive(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        fields = cls.__pydantic_fields__
+        given: dict[str, Any] = {}
+        for name, value in cast(dict[str, Any], values).items():
+            if name not in fields:
+                ours = cls.other_names.get(name) or OTHER_NAMES.get(name, name)
+                if ours in fields and given.get(ours, value) == value:
+                    sent = cast(dict[str, Any], values).get(ours)
+                    name = ours if not sent or sent == value else name
+            # Strict modes fill in every argument, with an empty value where the model has none.
+            if not value and name in fields:
+                means = cls.meaningful.get(name, ...) == value or fields[name].is_required()
+                if value is None or not means or given.get(name):
+                    continue
+            given[name] = value
+        return cls.reshaped(given)
+
+    @classmethod
+    def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Turn other forms of the arguments that can mean only one thing into the usual form."""
+        return given
 
 
 def parse(model: type[Arguments], values: dict[str, Any]) -> Arguments:
-    # Some clients send null for every argument that the model left out.
-    given = {k: v for k, v in values.items() if v is not None or k not in model.model_fields}
     try:
-        return model.model_validate(given)
+        return model.model_validate(values)
     except ValidationError as error:
         problems = error.errors(include_url=False, include_input=False, include_context=False)
     parts: list[str] = []
@@ -60,7 +107,7 @@ def parse(model: type[Arguments], values: dict[str, Any]) -> Arguments:
             message = problem["msg"].removeprefix("Value error, ").rstrip(".")
             parts.append(f"`{name}`: {message}." if name else f"{message}.")
     if any(each["type"] == "extra_forbidden" and len(each["loc"]) == 1 for each in problems):
-        parts.append(f"The arguments are: {', '.join(model.model_fields)}.")
+        parts.append(f"The arguments are: {', '.join(schema_of(model)['properties'])}.")
     raise GateError("invalid_arguments", " ".join(parts))
 
 
@@ -76,6 +123,8 @@ def _flatten(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any
     if "$ref" in node:
         node = definitions[node["$ref"].rpartition("/")[2]] | node
     flat = {keyword: node[keyword] for keyword in _KEPT_KEYWORDS if keyword in node}
+    if asked := [name for name, each in node.get("properties", {}).items() if ASKED in each]:
+        flat["required"] = [*flat.get("required", ()), *asked]
     if "items" in node:
         flat["items"] = _flatten(node["items"], definitions)
     if "properties" in node:

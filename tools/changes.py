@@ -1,15 +1,17 @@
 """Defines the arguments of the tools that change files, and turns them into requests."""
 
 import json
-from typing import Annotated, Any, Literal, Self, cast
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from ..store.base.requests import Action, Change, Edit, Newline
-from .arguments import Arguments, Count, Listed, Number, Short, Version
+from .arguments import ASKED, OTHER_NAMES, Arguments, Count, Listed, Number, Short, Version
 
 _TAKES: dict[Action, tuple[set[str], set[str]]] = {
-    "write": ({"path", "content", "expected_version"}, {"merge", "encoding", "newline"}),
+    "write": ({"path", "content"}, {"expected_version", "merge", "encoding", "newline"}),
     "edit": ({"path", "edits"}, {"expected_version", "encoding"}),
     "append": ({"path", "content"}, {"expected_version", "inline", "encoding"}),
     "delete": ({"path"}, {"expected_version"}),
@@ -28,29 +30,53 @@ class Signed(Arguments):
     idempotency_key: Short | None = None
 
 
-class WithContent(Arguments):
-    @model_validator(mode="before")
+class Versioned(Arguments):
+    meaningful: ClassVar[Mapping[str, object]] = {"expected_version": 0, "content": ""}
+
+
+class WithContent(Versioned):
     @classmethod
-    def _json_back_to_text(cls, values: Any) -> Any:
+    def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
         """Some clients parse every string that looks like JSON."""
-        fields = cast(dict[str, Any], values) if isinstance(values, dict) else {}
-        if not isinstance(fields.get("content"), (dict, list)):
-            return cast(Any, values)
-        if not str(fields.get("path")).lower().endswith(".json"):
+        if not isinstance(given.get("content"), (dict, list)):
+            return given
+        if not str(given.get("path")).lower().endswith(".json"):
             raise ValueError("`content` must be a string, unless the file is a .json one")
-        return fields | {
-            "content": json.dumps(fields["content"], indent=2, ensure_ascii=False) + "\n"
+        return given | {
+            "content": json.dumps(given["content"], indent=2, ensure_ascii=False) + "\n"
         }
 
 
 class EditItem(Arguments):
-    old_text: str
+    meaningful: ClassVar[Mapping[str, object]] = {"old_text": ""}
+
+    old_text: str | None = None
     new_text: str
+    unit: Short | None = None
     replace_all: bool | None = None
     near_line: Count | None = None
 
+    @model_validator(mode="after")
+    def _has_a_target(self) -> Self:
+        if self.old_text is None and not self.unit:
+            raise ValueError("`old_text` is missing")
+        if self.unit and (self.old_text or self.replace_all or self.near_line):
+            raise ValueError("an edit with `unit` has only `new_text` beside it")
+        return self
+
     def edit(self) -> Edit:
-        return Edit(self.old_text, self.new_text, bool(self.replace_all), self.near_line)
+        return Edit(
+            self.old_text or "", self.new_text, bool(self.replace_all), self.near_line, self.unit
+        )
+
+
+def _with_edit_listed(given: dict[str, Any]) -> dict[str, Any]:
+    """Put one edit that was sent outside a list into one."""
+    loose = [name for name in given if OTHER_NAMES.get(name, name) in EditItem.model_fields]
+    if "edits" in given or not loose:
+        return given
+    rest = {name: value for name, value in given.items() if name not in loose}
+    return rest | {"edits": [{name: given[name] for name in loose}]}
 
 
 Edits = Annotated[list[EditItem], Listed, Field(min_length=1)]
@@ -59,18 +85,29 @@ Edits = Annotated[list[EditItem], Listed, Field(min_length=1)]
 class WriteFile(Signed, WithContent):
     path: Short
     content: str
-    expected_version: Version = Field(description='From your last read or write; "new" to create')
+    expected_version: Version = Field(
+        "",
+        description='From your last read or write; "new" to create',
+        json_schema_extra={ASKED: True},
+    )
     merge: bool = Field(False, description="If others changed other parts, keep both")
     encoding: Short | None = Field(None, description="As for read_file")
     newline: Newline | None = Field(None, description="Default: keep the file's")
+    recomputed: SkipJsonSchema[bool] = False
 
 
-class EditFile(Signed):
+class EditFile(Signed, Versioned):
     path: Short
     edits: Edits
-    expected_version: Version | None = Field(None, description="Needed for replace_all, near_line")
+    expected_version: Version | None = Field(
+        None, description="Needed for unit, replace_all, near_line"
+    )
     dry_run: bool = False
     encoding: Short | None = None
+
+    @classmethod
+    def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return _with_edit_listed(given)
 
 
 class AppendFile(Signed, WithContent):
@@ -81,12 +118,12 @@ class AppendFile(Signed, WithContent):
     encoding: Short | None = None
 
 
-class DeleteFile(Signed):
+class DeleteFile(Signed, Versioned):
     path: Short
     expected_version: Version | None = Field(None, description="Required for a file")
 
 
-class MoveFile(Signed):
+class MoveFile(Signed, Versioned):
     source: Short
     destination: Short = Field(description="The full new path")
     expected_version: Version | None = None
@@ -105,6 +142,14 @@ class ChangeItem(WithContent):
     inline: bool | None = None
     encoding: Short | None = None
     newline: Newline | None = None
+
+    @classmethod
+    def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("content") == "" and given.get("action") not in ("write", "append"):
+            del given["content"]
+        if given.get("action") == "mkdir" and given.get("expected_version") == 0:
+            del given["expected_version"]
+        return super().reshaped(_with_edit_listed(given))
 
     @model_validator(mode="after")
     def _fits_its_action(self) -> Self:
@@ -133,8 +178,16 @@ class CommitChanges(Signed):
 
 class ResolutionItem(Arguments):
     clash: Short
-    take: Literal["yours", "current"] | None = None
+    take: Literal["yours", "current", "both"] | None = None
     text: str | None = None
+
+    meaningful: ClassVar[Mapping[str, object]] = {"text": ""}
+
+    @classmethod
+    def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if "take" in given and given.get("text") == "":
+            del given["text"]
+        return given
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -148,9 +201,20 @@ class ResolveConflict(Signed):
     resolutions: Annotated[list[ResolutionItem], Listed] = Field([])
     dry_run: bool = Field(False, description="Show the draft and its clashes")
     seen: Annotated[list[Version], Listed] = Field(
-        [], description="Versions from complete reads, for clashes too long to show"
+        [], description="Versions from complete reads, if the error asks for one"
     )
     max_chars: Count | None = None
+
+    other_names: ClassVar[Mapping[str, str]] = {"expected_version": "seen", "version": "seen"}
+
+    @classmethod
+    def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """One resolution may come outside a list, and with no name it is for every clash."""
+        loose = {name: given[name] for name in ResolutionItem.model_fields if name in given}
+        if "resolutions" in given or not loose:
+            return given
+        rest = {name: value for name, value in given.items() if name not in loose}
+        return rest | {"resolutions": [{"clash": "*"} | loose]}
 
 
 class RevertChanges(Signed):
@@ -169,4 +233,6 @@ def change_of(action: Action, args: Arguments) -> Change:
     values["path"] = values.get("source") or values.get("path", "")
     values["edits"] = tuple(item.edit() for item in values.get("edits", ()))
     values["action"] = action
+    if action == "write":
+        values.setdefault("expected_version", "")
     return Change(**{name: values[name] for name in Change._fields if name in values})

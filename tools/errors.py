@@ -45,20 +45,28 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
         if fields.get("hot") and "claim_files" in offered:
             advice += " Many are writing this file: claim_files gives you a turn."
         return advice
-    if error.code in ("partial_read", "invalid_version") and called != "wait_for_change":
-        advice = "Call read_file, follow `cursor` to the end, and use the version that it gives."
-        if error.code == "partial_read" and "edit_file" in offered:
-            advice = (
-                "Change a part with edit_file, or read all of it with read_file and write again."
-            )
-        return advice + (
-            f" Your change is kept as draft {draft}, for resolve_conflict." if draft else ""
-        )
+    if error.code == "suspect_write":
+        return _after_hold(fields, draft)
+    needs_read = error.code in ("partial_read", "invalid_version") or error.reason == "no_version"
+    if needs_read and called != "wait_for_change":
+        advice = "Call read_file, follow `cursor` to the end, and "
+        if not draft:
+            return advice + "use the version that it gives."
+        advice += f"call resolve_conflict with draft {draft} and that version in `seen`."
+        if error.code == "partial_read" and called == "write_file_if_version":
+            return advice + " To change only a part, use edit_file instead."
+        return advice
+    if error.reason == "own_claim":
+        land = f"Call resolve_conflict with draft {draft} and that `agent`. " if draft else ""
+        return land + "If it is another's, " + _wait_for_claim(offered).lower() + "."
     if error.code == "claimed":
-        advice = (
-            "Queue with claim_files and `wait`" if "claim_files" in offered else "Try again later"
-        )
-        return advice + (f", then call resolve_conflict with draft {draft}." if draft else ".")
+        land = f", then call resolve_conflict with draft {draft}." if draft else "."
+        return _wait_for_claim(offered) + land
+    if error.code == "not_found" and "moved_to" in fields and "draft" in fields:
+        land = f"resolve_conflict with draft {draft} lands it there. " if draft else ""
+        return land + 'To make the old path anew, pass expected_version "new".'
+    if error.reason == "no_unit":
+        return "read_file with outline=true lists them."
     if error.code == "no_match":
         return (
             "Copy `old_text` from the text below." if "line" in fields else "Check with read_file."
@@ -70,6 +78,25 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
     if error.code == "too_large" and draft:
         return f"Your change is kept as draft {draft}. Read the file again, and redo it."
     return ""
+
+
+def _wait_for_claim(offered: Collection[str]) -> str:
+    return "Queue with claim_files and `wait`" if "claim_files" in offered else "Try again later"
+
+
+def _after_hold(fields: dict[str, Any], draft: str | None) -> str:
+    if not (draft and fields["clashes"]):
+        return "Send it again, corrected. If it is meant as it is, send it with `encoding`: base64."
+    more = (
+        f" {counted(more, 'more clash')} did not fit; * covers them."
+        if (more := fields.get("more_clashes"))
+        else ""
+    )
+    return (
+        f'Call resolve_conflict with draft {draft} and for each clash {{"clash": its name, or "*" '
+        'for all, "take": "current"} to land the rest and keep that part, "yours" to land it as '
+        f'sent, or {{"clash", "text"}}.{more}'
+    )
 
 
 def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, resent: bool) -> str:

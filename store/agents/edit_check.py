@@ -13,8 +13,8 @@ from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import State
 from ..base.requests import Change
+from ..merge.addresses import edited as with_edits
 from ..tables import versions
-from ..text import content
 from ..text.diff import changed_blocks
 from ..text.edits import NoMatch, find
 from ..text.encoding import as_text
@@ -39,7 +39,7 @@ def edits_unseen_lines(view: View, memory: Memory, state: State, change: Change)
     if believed is None or current is None or believed == current:
         return False
     try:
-        edited = _flat(content.edited(change, data, "")[0], change) or ""
+        edited = _flat(with_edits(change, data, "")[0], change) or ""
     except (GateError, NoMatch):
         return False
     lines = current.split("\n")

@@ -7,6 +7,7 @@ Code = Literal[
     "stale_content",
     "partial_read",
     "invalid_version",
+    "suspect_write",
     "claimed",
     "no_match",
     "ambiguous_match",
@@ -19,7 +20,7 @@ Code = Literal[
     "invalid_arguments",
     "io_error",
 ]
-Reason = Literal["missing", "removed"]
+Reason = Literal["missing", "removed", "no_version", "own_claim", "no_unit"]
 """It tells apart the causes of one code that call for different advice."""
 
 

@@ -21,6 +21,8 @@ class Edit(NamedTuple):
     new_text: str
     replace_all: bool = False
     near_line: int | None = None
+    unit: str | None = None
+    """The unit at this address is replaced, and `old_text` is empty."""
 
 
 class Change(NamedTuple):
@@ -29,6 +31,7 @@ class Change(NamedTuple):
     action: Action
     path: str
     expected_version: str | None = None
+    """It is empty where the change needs one, and its sender gave none."""
     content: str = ""
     edits: tuple[Edit, ...] = ()
     destination: str | None = None
@@ -37,6 +40,10 @@ class Change(NamedTuple):
     inline: bool = False
     encoding: str | None = None
     newline: Newline | None = None
+    into: bool = False
+    """The destination ended in a slash, so a file keeps its name inside it."""
+    recomputed: bool = False
+    """A program made the text from the version given, even if it equals a refused one."""
 
 
 class Dependency(NamedTuple):
@@ -51,6 +58,8 @@ class Batch(NamedTuple):
 
     changes: tuple[Change, ...]
     depends_on: tuple[Dependency, ...] = ()
+    shown: Mapping[str, int] = {}
+    """A draft's refusal showed the others' changes to these paths, up to these numbers."""
 
     def paths(self) -> list[str]:
         named = [path for c in self.changes for path in (c.path, c.destination) if path]
@@ -119,6 +128,10 @@ class Written:
     """The version allows no whole write."""
     shrank_from: int | None = None
     """This is the old size if a write left little of it, as a model's "rest unchanged" does."""
+    syntax_error_line: int | None = None
+    """The source code parsed before this change, and now fails at this line."""
+    new_matches: int | None = None
+    """A `replace_all` also changed this many matches that others had added since its version."""
     committed_in_git: bool = False
     """A revert takes out work that git has committed."""
 

@@ -32,6 +32,8 @@ def written_fields(written: Written, show: Show) -> dict[str, Any]:
         partial=written.partial and written.version is not None,
         shrank_from_bytes=written.shrank_from,
         committed_in_git=written.committed_in_git,
+        syntax_error_line=written.syntax_error_line,
+        new_matches=written.new_matches,
         replacements=written.replacements,
         diff=written.diff or None,
     )

@@ -17,7 +17,9 @@ own       The holder has only that own text. Drafts alone use this, as the base 
 """
 
 _ANCHORED: dict[str, Scope] = {scope[0]: scope for scope in get_args(Scope)[2:]}
-_VERSION = re.compile(r"v([1-9][0-9]{0,14})-([a-z2-7]{8})(?:([cmo])([a-z2-7]{8}))?")
+_VERSION = re.compile(
+    r"v([1-9][0-9]{0,14})-([a-z2-7]{8})(?:([cmo])([a-z2-7]{8})|s([0-9a-f]{1,8})x([0-9a-f]{1,8}))?"
+)
 
 
 _BASE32 = b"abcdefghijklmnopqrstuvwxyz234567" * 8
@@ -28,6 +30,14 @@ def letters(random: bytes, count: int = 8) -> str:
     return random[:count].translate(_BASE32).decode()
 
 
+class Span(NamedTuple):
+    """Locates a part of one version's text, in UTF-8 and without a byte order mark."""
+
+    number: int
+    start: int
+    end: int
+
+
 class Receipt(NamedTuple):
     """Holds what a version string says. Number 0 stands for a file that does not exist."""
 
@@ -35,6 +45,8 @@ class Receipt(NamedTuple):
     scope: Scope
     anchor: str = ""
     """This is the id of the draft that the scope refers to."""
+    span: Span | None = None
+    """The holder of a partial version was sent this part. It counts for its own number only."""
 
 
 PARTIAL = Receipt(0, "partial")
@@ -52,9 +64,14 @@ class Signer:
     def version(self, path: str, digest: bytes | None, receipt: Receipt) -> str:
         if not receipt.number:
             return NEW
-        number, scope, anchor = receipt
-        tag = self.tag("version", path, (digest or b"").hex(), *receipt)
-        return f"v{number}-{tag}{scope[0] + anchor.removeprefix('d-') if anchor else ''}"
+        number, scope, anchor, span = receipt
+        signed = ["version", path, (digest or b"").hex(), number, scope, anchor]
+        if span and span.number == number:
+            ending = f"s{span.start:x}x{span.end - span.start:x}"
+            signed.append(ending)
+        else:
+            ending = scope[0] + anchor.removeprefix("d-") if anchor else ""
+        return f"v{number}-{self.tag(*signed)}{ending}"
 
     def check(self, version: str, path: str, digest: bytes | None) -> Receipt | None:
         """Return what a version says, if it was given out for these bytes at this path."""
@@ -63,6 +80,9 @@ class Signer:
         number = int(parts[1])
         if parts[3]:
             candidates = [Receipt(number, _ANCHORED[parts[3]], f"d-{parts[4]}")]
+        elif parts[5]:
+            start, length = int(parts[5], 16), int(parts[6], 16)
+            candidates = [Receipt(number, "partial", span=Span(number, start, start + length))]
         else:
             candidates = [Receipt(number, "whole"), Receipt(number, "partial")]
         for receipt in candidates:

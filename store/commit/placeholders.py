@@ -12,8 +12,8 @@ _MAX_GAP_LINES = 6
 _LINES_COMPARED = 60
 
 _DOTS = r"(?:\.{3,}|…|⋯|\. \. \.)"
-_OPENER = re.compile(r"(?:^|(?<=[\s{(\[]))(?:#+|//+|/\*+|<!--|--|;+|%+|\{#|REM\b)")
-_WRAPPED = re.compile(rf"""[-*>\s]*(?:[\[(<*_"'（]|{_DOTS})""")
+_OPENER = re.compile(r"(?:^|(?<=[\s{(\[]))(?:#+|//+|/\*+|<!--|-- |;+|%+|\{#|REM\b)")
+_WRAPPED = re.compile(rf"""[-*>\s]*(?:{_DOTS}.*|[\[(<*_"'（].*(?:[\])>*_"'）]|{_DOTS})[,.]?)""")
 _EDGES = " \t\r\n#/*<>!-;%{}[]()_\"'`,:=~|（）"
 _ELLIPSIS = re.compile(rf"^{_DOTS}|{_DOTS}$")
 _WORD = re.compile(r"[^\W_]+(?:'\w+)?")
@@ -52,7 +52,7 @@ _REMARK = re.compile(
     rf"|(?:and )?(?:the )?(?:rest|remainder)(?: of(?: \w+){{1,3}})?"
     rf"|(?:and so on|etc)\b.*"
 )
-_HINT = re.compile(rf"\b(?:{_REST}|{_KEPT}|more|continue[sd]?|etc|and so on)\b")
+_HINT = re.compile(rf"\b(?:{_REST}|{_KEPT}|more|continue[sd]?|^etc|and so on)\b")
 _OTHER_LANGUAGES = re.compile(
     r"保持不[变變]|其[余餘他它].{0,12}(?:不[变變]|代[码碼]|省略)|(?:此处|以下|中)省?略|変更なし|"
     r"既存のコード|残りの|나머지|기존 코드|остальн\w+ (?:код|част|функци|метод)|без изменений|"
@@ -95,7 +95,7 @@ def _lines_implied(line: str, python: bool) -> int:
     line = line.strip().replace("\\n", "").lower()
     if comment := _OPENER.search(line):
         line = line[comment.start() :]
-    set_apart = bool(comment or _WRAPPED.match(line))
+    set_apart = bool(comment or _WRAPPED.fullmatch(line))
     text = line.strip(_EDGES)
     dotted = bool(_ELLIPSIS.search(text))
     words = _WORD.findall(text)
@@ -107,7 +107,8 @@ def _lines_implied(line: str, python: bool) -> int:
     if not set_apart:
         is_prose = not re.search(r"[=;{}()\[\]\"`]", line)
         return 2 if is_prose and _STATEMENT.fullmatch(phrase) else 0
-    if re.match(r"\.\.\.[\w$(\[{]", text) and len(words) < 3 and not (comment or text[-1] == "."):
+    is_code = len(words) < 2 or line[-1] in ",;"
+    if not comment and is_code and re.match(r"\.\.\.[\w$(\[{]", line) and line[-1] != ".":
         return 0  # This is a spread, such as `...rest`.
     if _STATEMENT.fullmatch(phrase) or _OTHER_LANGUAGES.search(phrase):
         return 1

@@ -5,19 +5,26 @@ from ..agents.edit_check import edits_unseen_lines
 from ..agents.memory import Memory
 from ..base.errors import Code, GateError
 from ..base.limits import DIFF_CHARS
-from ..base.paths import is_secret, overlap
+from ..base.names import author
+from ..base.paths import is_secret, join, overlap
 from ..base.records import Actor, State
-from ..base.requests import Batch, Change, Dependency, Resolve
-from ..base.signing import PARTIAL, WHOLE, Receipt, number_in
+from ..base.requests import Batch, Change, Dependency, Edit, Resolve
+from ..base.signing import NEW, PARTIAL, WHOLE, Receipt, Span, number_in
+from ..merge.addresses import edited
 from ..text import content
 from ..text.diff import show_diff
 from ..text.edits import NoMatch
-from ..text.encoding import as_text
+from ..text.encoding import BASE64, as_text, form_of
 from ..view import View
+from . import replace_all, versions_given
 from .clashes import Resolutions
+from .holding import Hold, Typed, hold
 from .no_match import explain_no_match
+from .resent import refused_before
 from .staging import StagedFile, Staging
 from .stale import Reconciler, Stale
+from .suspect import may_doubt_append
+from .unit_edits import check_units, span_after
 
 
 def files_named_by(batch: Batch) -> tuple[list[str], list[str]]:
@@ -55,20 +62,29 @@ class Planner:
         self._memory = None if landing else memory
         self.resolutions = Resolutions(view.signer, landing.resolutions if landing else {})
         self._stale: dict[StagedFile, Stale] = {}
+        self._typed: dict[StagedFile, Typed] = {}
+        self._edits: dict[StagedFile, list[Edit]] = {}
+        self._applied_anew: set[StagedFile] = set()
+        self._reported_as: dict[StagedFile, Code] = {}
+        self._agent = actor.agent
         self._several = len(batch.paths()) > 1
 
     def run(self) -> None:
         if self._several:
             self._ask_for_moved_files()
         for index, change in enumerate(self._batch.changes):
+            if self._landing and self._landing.seen:
+                change = versions_given.with_seen(self._view, change, self._landing)
             if change.action == "write":
                 self._write(change, index)
+            elif change.action == "append":
+                self._append(change, index)
             elif change.action == "edit" and change.expected_version is None:
                 self._edit_as_seen(change, index)
             else:
                 getattr(self, f"_{change.action}")(change)
-        for staged, stale in self._stale.items():
-            self._reconcile(staged, stale)
+        for staged in dict.fromkeys([*self._stale, *self._typed]):
+            self._settle(staged)
         for dependency in self._batch.depends_on:
             self._depend(dependency)
         self.outdated = self.resolutions.has_outdated()
@@ -77,10 +93,14 @@ class Planner:
         if self.refused:
             for staged in self._stale:
                 staged.data = None  # It will not land, and the refusal's diff needs the memory.
+        elif self._landing:
+            for staged in self.staging.files.values():
+                staged.known = PARTIAL  # Anyone may land a draft, without knowing its text.
 
     def kept(self) -> Batch:
         """Return the request for a draft, each write with the version it really started from."""
-        return self._batch._replace(changes=tuple(self._changes))
+        shown = {each.state.path: each.state.number for each in self.refused if each.shown}
+        return self._batch._replace(changes=tuple(self._changes), shown=shown)
 
     def _ask_for_moved_files(self) -> None:
         view = self._view
@@ -91,22 +111,35 @@ class Planner:
     def _write(self, change: Change, index: int) -> None:
         view, staged = self._view, self.staging.file(change.path)
         state, name = staged.state, view.access.show(change.path)
+        if change.expected_version == "":
+            change = self._without_version(change, staged, index)
         receipt = view.receipt(state, change.expected_version or "")
         fresh = receipt is not None and self._is_current(receipt, staged)
         base = staged.read() if fresh or not receipt else receipts.base_of(view, state, receipt)
-        data = content.written(change, (staged.read() if base is None else base) or b"", name)
-        problem = ""
+        old = (staged.read() if base is None else base) or b""
+        data = content.written(change, old, name)
+        problem, verdict, anchor = "", None, None
         if receipt and receipt.scope in ("conflict", "merged"):
             anchor = receipt.anchor if receipt.scope == "conflict" else None
-            receipt, problem = receipts.judge(view, state, receipt, data, change.encoding)
-            entry = view.entry(state, receipt.number)
-            version = view.signer.version(state.path, entry and entry.digest, receipt)
+            verdict = receipts.judge(view, state, receipt, data, change.encoding)
+        elif (
+            fresh
+            and not (self._landing or staged.actions)
+            and (earlier := refused_before(view, state, change, self._agent))
+        ):
+            anchor, verdict = earlier[0], receipts.Verdict(earlier[1], receipts.REFUSED_TEXT)
+        if verdict:
+            receipt, problem = verdict
+            version = versions_given.signed(view, state, receipt)
             self._changes[index] = change._replace(expected_version=version)
             self.staging.plan.supersedes += [anchor] if anchor else []
         if receipt is None:
             self._flag(staged, change, "invalid_version", None)
         elif receipt.scope == "partial" and not (fresh and not staged.exists):
-            sizes = f"Your text has {len(data):,} bytes, and the file {state.size:,}."
+            sizes = (
+                f"The version is not from a read of all of it. Your text has {len(data):,} bytes, "
+                f"and the file {state.size:,}."
+            )
             self._flag(staged, change, "partial_read", None).reason = sizes
         elif problem or not fresh:
             staged = self._follow(staged, receipt)
@@ -115,9 +148,29 @@ class Planner:
             )
             stale.reason = problem or stale.reason
             stale.rebased = stale.base is not None
+            old = old if stale.base is None else stale.base
+        self._note_typed(staged, change, old)
         staged.put(data)
         staged.known = WHOLE
         staged.actions.append("write")
+
+    def _without_version(self, change: Change, staged: StagedFile, index: int) -> Change:
+        """Let a write that has no version create a file, and nothing more."""
+        view, state = self._view, staged.state
+        if staged.exists:
+            version = versions_given.last_seen(view, state, self._memory)
+            self._reported_as[staged] = "invalid_arguments"
+        else:
+            version = (not staged.actions and versions_given.before_move(view, state)) or NEW
+        change = self._changes[index] = change._replace(expected_version=version)
+        return change
+
+    def _note_typed(self, staged: StagedFile, change: Change, old: bytes) -> None:
+        """Keep what a text started from, to look for accidents once all its changes are made."""
+        if change.encoding == BASE64:
+            self._typed.pop(staged, None)
+        else:
+            self._typed.setdefault(staged, Typed(old, change.encoding))
 
     def _edit_as_seen(self, change: Change, index: int) -> None:
         """Make an edit that has no version. If it meets unseen lines, it gets the one last seen."""
@@ -142,28 +195,37 @@ class Planner:
             stale.reason = stale.reason or "The lines that your edit matches are new or changed."
 
     def _edit(self, change: Change) -> None:
+        change, span = self._with_units_checked(change)
         staged, stale = self._guard(change, follow=True)
+        if change.expected_version == "":
+            self._reported_as[staged] = "invalid_arguments"
         name = self._view.access.show(staged.path)
         starts = [staged.read()]
         if stale and stale.base is not None and stale.earlier == len(staged.actions):
-            starts.insert(0, stale.base)
+            base, current = (as_text(each, change.encoding) for each in (stale.base, starts[0]))
+            anew = base and current and replace_all.can_apply_anew(change.edits, base, current)
+            starts.insert(1 if anew and not stale.replaced else 0, stale.base)
         failure: GateError | None = None
         for start in starts:
             try:
                 if start is None:
                     raise self._view.missing(self._view.state(staged.path))
-                data, counts = content.edited(change, start, name)
+                data, counts = edited(change, start, name)
             except NoMatch as miss:
                 failure = explain_no_match(self._view, staged.state, start or b"", change, miss)
             except GateError as error:
                 failure = failure or error
             else:
                 if stale and len(starts) > 1:
-                    stale.rebased = start is starts[0]
-                    if stale.rebased and _leaves_matches(change, starts[1], counts):
-                        stale.reason += (
-                            " Their change adds matches that your replace_all would miss."
-                        )
+                    stale.rebased = start is stale.base
+                    if not stale.rebased and start is starts[0]:
+                        self._applied_anew.add(staged)
+                if span and (span := span_after(span, change, start, data)):
+                    staged.known = Receipt(0, "partial", span=span)
+                elif staged.known.span:
+                    staged.known = PARTIAL
+                self._note_typed(staged, change, start)
+                self._edits.setdefault(staged, []).extend(change.edits)
                 staged.put(data)
                 staged.replacements = (staged.replacements or []) + counts
                 staged.actions.append("edit")
@@ -173,15 +235,40 @@ class Planner:
             raise failure
         stale.stuck = True
 
-    def _append(self, change: Change) -> None:
+    def _with_units_checked(self, change: Change) -> tuple[Change, Span | None]:
+        """Give an edit the current version if its units have not changed, whatever else has."""
+        if not any(edit.unit for edit in change.edits):
+            return change, None
+        staged = self.staging.file(change.path)
+        unseen, span = check_units(self._view, staged.state, change)
+        if unseen:
+            reason = f"The version is not from a read of the unit {unseen}."
+            self._flag(staged, change, "partial_read", None).reason = reason
+        elif span:
+            change = change._replace(expected_version=self._view.version(staged.state))
+        return change, None if staged.actions else span
+
+    def _append(self, change: Change, index: int) -> None:
+        view, first = self._view, self.staging.file(change.path)
+        unguarded = change.expected_version is None and not (first.exists or first.actions)
+        if moved := unguarded and versions_given.before_move(view, first.state):
+            change = self._changes[index] = change._replace(expected_version=moved)
         staged, _ = self._guard(change, follow=True)
+        if moved:
+            self._reported_as[staged] = "not_found"
         start, end = staged.ends(content.APPEND_CONTEXT)
-        staged.append(content.appended(change, start, end, self._view.access.show(staged.path)))
+        added = content.appended(change, start, end, view.access.show(staged.path))
+        if change.encoding == BASE64 or may_doubt_append(staged.path, change, added):
+            self._note_typed(
+                staged, change, b"" if change.encoding == BASE64 else staged.read() or b""
+            )
+        staged.append(added)
         staged.actions.append("append")
 
     def _restore(self, change: Change) -> None:
         staged, stale = self._guard(change)
         staged.put(self._view.past(staged.state, change.number or 0)[1])
+        self._typed.pop(staged, None)
         staged.known = PARTIAL
         staged.actions.append("restore")
         if stale:
@@ -201,6 +288,7 @@ class Planner:
             raise GateError("invalid_arguments", "Deleting a file needs its `expected_version`.")
         if stale:
             stale.rebased = stale.base is not None
+        self._typed.pop(staged, None)
         staged.put(None)
         staged.actions.append("delete")
 
@@ -214,6 +302,10 @@ class Planner:
             if stale and (stale.replaced or not stale.receipt or not staged.exists):
                 stale.stuck = True
                 return
+            if change.into:
+                destination = view.access.resolve_itself(
+                    join(destination, source.rpartition("/")[2])
+                )
         if self.staging.is_taken(destination):
             self._in_the_way(destination)
         elif staged:
@@ -299,12 +391,57 @@ class Planner:
             stale.reason = "The file that you read is gone, and this is another." * stale.replaced
         return stale
 
+    def _settle(self, staged: StagedFile) -> None:
+        """Decide on a file once all its changes are made: hold it, merge it, or let it be."""
+        stale, typed, held = self._stale.get(staged), self._typed.get(staged), None
+        if typed and (self._landing or not stale or stale.receipt):
+            held = hold(staged, typed, self.resolutions, self._prefix(staged.path))
+        if held:
+            self._refuse_held(staged, stale, held)
+        elif stale:
+            self._reconcile(staged, stale)
+        if stale and not self._landing:
+            stale.code = self._reported_as.get(staged, stale.code)
+
+    def _refuse_held(self, staged: StagedFile, stale: Stale | None, held: Hold) -> None:
+        """A merge has to wait, since its clashes depend on what becomes of the doubtful parts."""
+        if stale is None or self._landing:
+            state = self._view.state(staged.path)
+            stale = Stale("suspect_write", state, None, None, None)
+        stale.reason = f"{stale.reason} {held.reason}".strip()
+        stale.disputes = held.disputes
+        self.refused.append(stale)
+
+    def _catch_up(self, staged: StagedFile, stale: Stale, yours: bytes | None) -> int:
+        """Make a stale `replace_all` cover the matches that others added, and count those."""
+        edits = [edit for edit in self._edits.get(staged, ()) if edit.replace_all]
+        texts = (stale.base, stale.current, yours, staged.read()) if edits else ()
+        base, current, own, merged = [as_text(each, stale.encoding) for each in texts] or [None] * 4
+        count = replace_all.new_matches(edits, base, current) if base and current else 0
+        if count and stale.mergeable and own and merged:
+            form = form_of((stale.current or b"")[:3], stale.encoding)
+            staged.put(form.encode(replace_all.catch_up(edits, own, merged)))
+        if count:
+            stale.reason += (
+                f" It has {count} more of the matches, and your replace_all covers them too."
+            )
+        return count
+
+    def _was_shown(self, stale: Stale) -> bool:
+        """Say whether the caller is the one whom the draft's refusal showed these very changes."""
+        found = self._landing and self._view.draft(self._landing.draft)
+        same_caller = bool(found) and author(found[0].agent) == author(self._agent)
+        return same_caller and self._batch.shown.get(stale.state.path) == stale.state.number
+
     def _reconcile(self, staged: StagedFile, stale: Stale) -> None:
         landing = self._landing is not None
         yours = staged.read() if stale.rebased else None
         stale.single = stale.single and len(staged.actions) <= 1 and staged.path == stale.state.path
-        if not stale.stuck and (landing or stale.receipt):
+        if staged in self._applied_anew and set(staged.actions[stale.earlier :]) == {"edit"}:
+            stale.mergeable = not stale.stuck
+        elif not stale.stuck and (landing or stale.receipt):
             self._reconciler(stale).change(staged, landing=landing)
+        self._catch_up(staged, stale, yours)
         if not stale.mergeable or not (landing or stale.may_merge):
             self.refused.append(stale)
             return
@@ -317,7 +454,7 @@ class Planner:
         staged.known = WHOLE if rewrote and merged == yours else PARTIAL
         before, after = (yours, merged) if stale.rebased else (stale.base, stale.current)
         old, new = (as_text(data, stale.encoding) for data in (before, after))
-        if old is not None and new is not None and old != new:
+        if old is not None and new is not None and old != new and not self._was_shown(stale):
             diff = show_diff(old, new, 2 * DIFF_CHARS // len(self._stale))
             staged.diff = diff.text
             if rewrote and stale.rebased and diff.complete:
@@ -327,17 +464,13 @@ class Planner:
         view = self._view
         state = view.state(stale.moved_to) if stale.moved_to else stale.state
         seen = self._landing is not None and view.version(state, WHOLE) in self._landing.seen
-        prefix = f"{view.access.show(state.path)}: " if self._several else ""
-        return Reconciler(self.resolutions, stale, prefix, seen=seen)
+        return Reconciler(self.resolutions, stale, self._prefix(state.path), seen=seen)
+
+    def _prefix(self, path: str) -> str:
+        return f"{self._view.access.show(path)}: " if self._several else ""
 
     @staticmethod
     def _is_current(receipt: Receipt, staged: StagedFile) -> bool:
         if not receipt.number:
             return not staged.exists
         return receipt.number == staged.state.number and receipt.scope != "own"
-
-
-def _leaves_matches(change: Change, current: bytes | None, counts: list[int]) -> bool:
-    text = as_text(current, change.encoding) if any(e.replace_all for e in change.edits) else None
-    pairs = zip(change.edits, counts, strict=True)
-    return bool(text) and any(e.replace_all and text.count(e.old_text) > n for e, n in pairs)

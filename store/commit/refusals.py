@@ -22,12 +22,16 @@ _CHARS_PER_FILE = 300
 _HOT_SECONDS = 60
 _HOT_CONFLICTS = 3
 _GRAVEST_FIRST: tuple[Code, ...] = (
+    "invalid_arguments",
     "invalid_version",
     "partial_read",
+    "not_found",
     "too_large",
     "stale_content",
     "conflict",
+    "suspect_write",
 )
+_HELD_CHARS = 1500
 
 
 class Refusal(GateError):
@@ -44,11 +48,13 @@ def claimed(view: View, claim: Claim, draft: str | None, writer: str = "") -> Re
     note = f" ({claim.note[:200]})" if claim.note and view.access.allows(claim.path) else ""
     expires = iso_time(claim.expires)
     message = f"{what} is claimed by {claim.holder}{note} until {expires}."
+    own = "#" not in writer and claim.holder.startswith(writer + "#")
     if "#" in writer:
         message += " Your own claim has ended, or does not cover it."
-    elif writer and claim.holder.startswith(writer + "#"):
-        message += " If that is your claim, pass the holder's full name as `agent`."
+    elif own:
+        message += f" If that is your claim, pass {claim.holder} as `agent`."
     refusal = Refusal("claimed", message, holder=claim.holder, expires=expires, draft=draft)
+    refusal.reason = "own_claim" if own else None
     refusal.path = claim.path
     return refusal
 
@@ -65,10 +71,12 @@ def stale_files(
     """Build the refusal. `several` says that the request named more than one path."""
     refused = sorted(refused, key=lambda stale: _GRAVEST_FIRST.index(stale.code))
     first, show = refused[0], view.access.show
-    code = "conflict" if landing and first.code != "too_large" else first.code
+    code = (
+        "conflict" if landing and first.code not in ("too_large", "suspect_write") else first.code
+    )
     fields: dict[str, Any] = {"path": show(first.state.path), "draft": draft}
     detailed = refused[:_FILES_DETAILED]
-    if code in ("invalid_version", "partial_read"):
+    if code in ("invalid_arguments", "invalid_version", "partial_read"):
         message = " ".join(_cause(view, stale, []) for stale in detailed if stale.code == code)
     else:
         # The tools cut an error at 9,000 characters, and nothing that counts as shown may be cut.
@@ -87,6 +95,8 @@ def stale_files(
             for dispute in stale.disputes
         ]
         max_chars -= sum(len(each["diff"] or "") for each in files)
+        if code == "suspect_write":
+            max_chars = min(max_chars, _HELD_CHARS * len(disputes))
         shown = clashes.show_all(view.signer, disputes, max_chars)
         verdicts = {stale.mergeable for stale in refused}
         mergeable = False if False in verdicts else None if None in verdicts else True
@@ -102,7 +112,8 @@ def stale_files(
     if rest := refused[_FILES_DETAILED:]:
         names = ", ".join(show(stale.state.path) for stale in rest)
         message += f" {len(rest)} more are stale: {names[:500]}{'…' if len(names) > 500 else '.'}"
-    refusal = Refusal(code, message, **fields)
+    reason = "no_version" if code == "invalid_arguments" else None
+    refusal = Refusal(code, message, reason=reason, **fields)
     refusal.path = first.state.path
     return refusal
 
@@ -111,6 +122,13 @@ def _file(
     view: View, stale: Stale, draft: str | None, max_chars: int, landing: bool
 ) -> dict[str, Any]:
     state, receipt = stale.state, stale.receipt
+    if stale.code == "suspect_write":
+        name = view.access.show(state.path)
+        return {
+            "path": name,
+            "diff": None,
+            "cause": f"This looks like an accident in {name}. {stale.reason}",
+        }
     with view.backend.tables() as sql:
         agents = versions.authors(sql, state.path, receipt.number if receipt else state.number - 1)
     diff = None
@@ -147,14 +165,15 @@ def _file(
 def _cause(view: View, stale: Stale, agents: list[str]) -> str:
     name, receipt = view.access.show(stale.state.path), stale.receipt
     who = ", ".join(agents[:3]) + (" and others" if len(agents) > 3 else "") or "another writer"
+    if stale.code == "invalid_arguments":
+        return f"`expected_version` is missing, and this change to {name} needs it."
     if stale.code == "invalid_version":
         return (
             f"That is not a version of {name}. A version looks like v7-k3f9x2ab and comes from "
             'reading this file; "new" creates one.'
         )
     if stale.code == "partial_read":
-        cause = f"The version is not from a read of all of {name}, so this could drop unseen text."
-        return f"{cause} {stale.reason}"
+        return f"This could drop text of {name} that you have not seen. {stale.reason}"
     if stale.code == "stale_content":
         return f"Your text for {name} is out of date: {stale.reason}."
     if stale.state.kind == "absent" and receipt:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from ..base import on_loop
 from ..base.limits import MAX_MERGE_BYTES
+from ..base.requests import Change
 from ..text.binary import is_binary
 from ..text.diff import Block, changed_blocks, changed_lines, count_breaks, split_lines
 from ..text.encoding import BASE64, as_text, form_of
@@ -52,11 +53,11 @@ def doubts(path: str, old: bytes, new: bytes, encoding: str | None = None) -> li
     return _repairs(syntax, before, after, found, Doubt("syntax", reason))
 
 
-def may_doubt_append(path: str, added: bytes, encoding: str | None) -> bool:
+def may_doubt_append(path: str, change: Change, added: bytes) -> bool:
     """Tell whether `doubts` is worth the reading of a file that only has bytes added."""
     syntaxes = syntaxes_of(path)
-    if syntaxes == (JSON_LINES,):
-        return JSON_LINES.fault(as_text(added, encoding) or "") is not None
+    if syntaxes == (JSON_LINES,) and not change.inline:
+        return JSON_LINES.fault(as_text(added, change.encoding) or "") is not None
     return bool(syntaxes)
 
 

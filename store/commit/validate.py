@@ -15,7 +15,7 @@ from ..base.limits import (
 )
 from ..base.paths import fold, join, parent
 from ..base.records import OUTSIDE, Actor
-from ..base.requests import Batch, Change, Dependency, Request, Revert
+from ..base.requests import Batch, Change, Dependency, Edit, Request, Revert
 from ..base.signing import NEW
 from ..text.encoding import BASE64, Form
 
@@ -85,6 +85,14 @@ def _change(access: Access, change: Change, reading: bool) -> Change:
             Form().encode(text)  # Raises for a lone surrogate, which only Python callers can send.
     if change.action in ("write", "restore") and change.expected_version is None:
         change = change._replace(expected_version=NEW)  # There is no unconditional write.
+    if change.expected_version is None and any(map(_needs_version, change.edits)):
+        change = change._replace(expected_version="")
+    if change.action in ("write", "append", "restore") and _names_folder(change.path):
+        raise GateError(
+            "invalid_arguments", f"{change.path[-200:]} names a folder. Add the file's name to it."
+        )
+    if change.destination and _names_folder(change.destination):
+        change = change._replace(into=True)
     if change.action in ("move", "delete") and not reading:
         destination = change.destination and access.resolve_itself(change.destination)
         path = access.resolve_itself(change.path)
@@ -117,3 +125,11 @@ def _in_one_spelling(access: Access, batch: Batch) -> Batch:
     changes = tuple(map(respelled, batch.changes))
     read = tuple(each._replace(path=spelled(each.path)) for each in batch.depends_on)
     return batch._replace(changes=changes, depends_on=read)
+
+
+def _needs_version(edit: Edit) -> bool:
+    return edit.replace_all or edit.near_line is not None or edit.unit is not None
+
+
+def _names_folder(name: str) -> bool:
+    return name.endswith(("/", "/.", "\\")) or name == "."

@@ -9,6 +9,7 @@ from ..base.errors import GateError
 from ..base.paths import is_secret, overlap, within
 from ..base.records import Entry
 from ..base.requests import Change
+from ..merge.addresses import edited
 from ..tables import claims, drafts, versions
 from ..tables.sql import Sql, inside, rows_in
 from ..text import content
@@ -170,7 +171,7 @@ def _outcome(view: View, change: Change, base: bytes | None) -> bytes | None:
         if change.action == "restore":
             return view.past(view.state(change.path), change.number or 0)[1]
         if base is not None and change.action == "edit":
-            return content.edited(change, base, "")[0]
+            return edited(change, base, "")[0]
         if base is not None and change.action == "append":
             return base + content.appended(change, base[:3], base[-content.APPEND_CONTEXT :], "")
     except (GateError, NoMatch):

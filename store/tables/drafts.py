@@ -73,6 +73,18 @@ def waiting(sql: Sql, path: str, limit: int) -> list[Draft]:
     return [_draft(row, b"") for row in rows]
 
 
+def latest(sql: Sql, path: str, seconds: float, limit: int) -> list[Draft]:
+    """Return those of a file's newest drafts that still wait, newest first, without bodies."""
+    recent = "SELECT draft FROM draft_paths WHERE path = ? ORDER BY time DESC LIMIT ?"
+    rows = sql.rows(
+        f"SELECT {_COLUMNS} FROM ({recent}) p JOIN drafts d ON d.id = p.draft"
+        " WHERE d.landed IS NULL AND d.superseded IS NULL ORDER BY d.time DESC",
+        [path, limit],
+    )
+    oldest = sql.now() - seconds if rows else 0
+    return [draft for row in rows if (draft := _draft(row, b"")).time >= oldest]
+
+
 def count_since(sql: Sql, path: str, time: float, most: int) -> int:
     query = "SELECT 1 FROM draft_paths WHERE path = ? AND time > ? LIMIT ?"
     return len(sql.rows(query, [path, time, most]))

@@ -2,7 +2,8 @@
 
 from ..base.errors import GateError
 from ..base.requests import Change
-from .edits import apply_edits
+from .binary import is_binary
+from .edits import ReplaceUnit, apply_edits
 from .encoding import BASE64, decode, form_of, from_base64
 from .endings import conform, ending_near
 
@@ -23,8 +24,9 @@ def written(change: Change, old: bytes, name: str) -> bytes:
         try:
             old_text = decode(old, change.encoding, name)[0]
         except GateError:
-            # Only a named encoding may replace text that is in another one.
-            if change.encoding is None:
+            # Only a named encoding may replace text that is in another one. Text over a binary
+            # file goes on, to be held with its draft.
+            if change.encoding is None and not is_binary(old):
                 raise
     if form.mark and not old_text.startswith(_BYTE_ORDER_MARK):
         content = content.removeprefix(_BYTE_ORDER_MARK)
@@ -33,12 +35,16 @@ def written(change: Change, old: bytes, name: str) -> bytes:
     return form.encode(content)
 
 
-def edited(change: Change, old: bytes, name: str) -> tuple[bytes, list[int]]:
+def edited(
+    change: Change, old: bytes, name: str, replace_unit: ReplaceUnit
+) -> tuple[bytes, list[int]]:
     """Return the edited bytes, and how many places each edit changed."""
     if change.encoding == BASE64:
         raise GateError("invalid_arguments", "Edits work on text, not on base64.")
     text, form = decode(old, change.encoding, name)
-    text, counts = apply_edits(text, change.edits, guarded=change.expected_version is not None)
+    text, counts = apply_edits(
+        text, change.edits, change.expected_version is not None, replace_unit
+    )
     return form.encode(text), counts
 
 

@@ -1,6 +1,6 @@
 """Replaces literal passages, whatever their line endings or the form of their accents."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 from unicodedata import combining, normalize
@@ -11,6 +11,9 @@ from ..base.limits import MAX_FILE_BYTES
 from ..base.requests import Edit
 from .diff import count_breaks
 from .endings import conform, ending_near, sole_ending, to_lf
+
+ReplaceUnit = Callable[[str, str, str], str]
+"""It takes a text, the address of a unit in it, and that unit's new text."""
 
 _MAX_CANDIDATES = 100_000
 _MAX_LINES_NAMED = 20
@@ -31,7 +34,9 @@ class _Match(NamedTuple):
     end: int
 
 
-def apply_edits(text: str, edits: Sequence[Edit], guarded: bool) -> tuple[str, list[int]]:
+def apply_edits(
+    text: str, edits: Sequence[Edit], guarded: bool, replace_unit: ReplaceUnit
+) -> tuple[str, list[int]]:
     """Apply the edits in order, and count the places that each changed.
 
     Unless a version has `guarded` the text, the match is the only guard, so it has to be exact.
@@ -39,14 +44,12 @@ def apply_edits(text: str, edits: Sequence[Edit], guarded: bool) -> tuple[str, l
     on_loop.check_size(len(text) * len(edits))
     counts: list[int] = []
     for index, edit in enumerate(edits):
+        if edit.unit:
+            text = replace_unit(text, edit.unit, edit.new_text)
+            counts.append(1)
+            continue
         if not edit.old_text:
             raise GateError("invalid_arguments", f"{_label(index, edits)} is empty.")
-        if not guarded and (edit.replace_all or edit.near_line is not None):
-            raise GateError(
-                "invalid_arguments",
-                "`replace_all` and `near_line` need `expected_version`: without one they could "
-                "change text that you have not seen.",
-            )
         text, count = _apply(text, edits, index, guarded)
         counts.append(count)
     return text, counts

@@ -9,6 +9,7 @@ import webencodings  # pyright: ignore[reportMissingTypeStubs]
 
 from ..base import on_loop
 from ..base.errors import GateError
+from .binary import is_binary
 
 BASE64 = "base64"
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -69,6 +70,11 @@ def as_text(data: bytes | None, encoding: str | None = None) -> str | None:
 
 
 def not_text(name: str, form: Form, error: UnicodeDecodeError, offset: int) -> GateError:
+    if offset <= len(form.mark) and is_binary(bytes(error.object[:8000]), form.codec):
+        return GateError(
+            "not_text",
+            f"{name} is a binary file, and has no text. `encoding`: base64 gives its bytes.",
+        )
     return GateError(
         "not_text",
         f"{name} is not {form.codec}: byte 0x{error.object[error.start]:02x} at offset "

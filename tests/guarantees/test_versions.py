@@ -58,7 +58,7 @@ def test_a_conflict_names_who_shows_the_diff_and_keeps_the_draft(gate, stale):
     assert "landed already" in gate.call("resolve_conflict", draft=refused["draft"])["message"]
 
 
-@pytest.mark.parametrize("version", [1, "1", "v1", "v1-aaaaaaaa", "v9-aaaaaaaa", "", "other file"])
+@pytest.mark.parametrize("version", [1, "1", "v1", "v1-aaaaaaaa", "v9-aaaaaaaa", "other file"])
 def test_a_guess_is_no_version_and_its_draft_never_merges_by_itself(gate, version):
     gate.write("a", BASE)
     version = gate.write("b", BASE)["version"] if version == "other file" else version

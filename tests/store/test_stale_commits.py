@@ -126,14 +126,6 @@ def test_an_error_is_never_cut_through_a_clash_that_counts_as_shown(gate):
     assert not result.text.endswith("[cut]")
 
 
-def test_a_stale_replace_all_warns_of_matches_that_others_added(gate):
-    version = gate.write("a", "calc(1)\n" + LINES)["version"]
-    gate.ok("append_file", path="a", content="calc(2)\n")
-    edits = [{"old_text": "calc", "new_text": "compute", "replace_all": True}]
-    refused = gate.call("edit_file", path="a", edits=edits, expected_version=version)
-    assert "replace_all would miss" in refused["message"]
-
-
 def test_work_that_landed_under_its_key_leaves_no_draft_waiting(gate):
     key, version = "a key of enough length", gate.write("a", "1")["version"]
     gate.write("a", "2", version)

@@ -67,7 +67,7 @@ def test_changes_in_one_commit_see_each_other(gate):
         ([write("a", "x"), write("a/b", "x")], "invalid_arguments"),
         ([write("a", "x"), write("file/b", "x")], "invalid_arguments"),
         ([write("a", "x"), write("in", "x")], "invalid_arguments"),
-        ([write("a", "x"), {"action": "write", "path": "b", "content": "x"}], "invalid_arguments"),
+        ([write("a", "x"), write("file", "x", None)], "invalid_arguments"),
         ([write("a", "x"), edit("file", "absent", "x")], "no_match"),
         ([write("a", "x"), move("in", "in/deeper")], "invalid_arguments"),
         ([write("a", "x"), move("missing", "b")], "not_found"),

@@ -1,0 +1,58 @@
+"""Recognises a refused text that comes again with a newer version."""
+
+from ..base.names import author
+from ..base.records import OUTSIDE, Draft, State
+from ..base.requests import Change
+from ..base.signing import Receipt
+from ..merge import undone
+from ..receipts import base_of, is_same_text
+from ..tables import drafts, versions
+from ..text.encoding import BASE64, as_text
+from ..view import View
+
+_SECONDS = 24 * 3600
+_DRAFTS_LISTED = 64
+_DRAFTS_OPENED = 2
+
+
+def refused_before(
+    view: View, state: State, change: Change, agent: str
+) -> tuple[str, Receipt] | None:
+    """Return the writer's draft with this text, and the receipt that the text started from.
+
+    Reading a file again does not make an old text new: it would still wipe what came in between.
+    """
+    if change.encoding == BASE64 or change.recomputed or state.kind != "file":
+        return None
+    with view.backend.tables() as sql:
+        waiting = drafts.latest(sql, state.path, _SECONDS, _DRAFTS_LISTED)
+    least = len(change.content) - change.content.count("\r") if waiting else 0
+    own = [each for each in waiting if author(each.agent) == author(agent) and each.size >= least]
+    for draft in own[:_DRAFTS_OPENED]:
+        if start := _start_of(view, state, change, draft):
+            return (draft.id, start) if _wipes(view, state, change, start, agent) else None
+    return None
+
+
+def _start_of(view: View, state: State, change: Change, draft: Draft) -> Receipt | None:
+    found = view.draft(draft.id)
+    for earlier in found[1].changes if found else ():
+        same_place = earlier.action == "write" and earlier.path == state.path
+        if same_place and is_same_text(earlier.content, change.content):
+            start = view.receipt(state, earlier.expected_version or "")
+            return start if start and start.scope in ("whole", "own") else None
+    return None
+
+
+def _wipes(view: View, state: State, change: Change, start: Receipt, agent: str) -> bool:
+    base = as_text(base_of(view, state, start), change.encoding)
+    current = as_text(state.read(0, state.size), change.encoding)
+    if base is None or current is None or base == current or is_same_text(current, change.content):
+        return False
+    with view.backend.tables() as sql:
+        authors = set(map(author, versions.authors(sql, state.path, start.number)))
+    if not start.number and authors <= {OUTSIDE}:
+        return False  # The writer did not know that the file was there. It has lost no race.
+    # One that has written since may well come to the same text again, as a counter does.
+    name = state.path.rpartition("/")[2]
+    return author(agent) not in authors or bool(undone(name, base, current, change.content))

@@ -1,0 +1,63 @@
+"""Finds the version that a change should be planned from, where the one it carries is not it."""
+
+from collections.abc import Mapping
+
+from ..agents.memory import Memory
+from ..base.records import State
+from ..base.requests import Change, Resolution, Resolve
+from ..base.signing import NEW, Receipt
+from ..view import View
+from .stale import WHOLE_FILE
+
+
+def signed(view: View, state: State, receipt: Receipt) -> str:
+    """Return the version that says this of a file."""
+    entry = view.entry(state, receipt.number) if receipt.number else None
+    return view.signer.version(state.path, entry and entry.digest, receipt)
+
+
+def last_seen(view: View, state: State, memory: Memory | None) -> str:
+    """Return the version that a write without one most likely started from. It proves nothing."""
+    sight = memory and memory.sight(state.path)
+    return signed(view, state, Receipt(sight.number, "partial")) if sight and sight.number else ""
+
+
+def before_move(view: View, state: State) -> str | None:
+    """Return the last version of a file that has lately been moved away from its path."""
+    head = state.head
+    if state.kind != "absent" or not head or not view.moved_to(state.path, head.number - 1):
+        return None
+    with view.backend.tables() as sql:
+        lately = sql.now() - head.time < 24 * 3600
+    return signed(view, state, Receipt(head.number - 1, "partial")) if lately else None
+
+
+def with_seen(view: View, change: Change, landing: Resolve) -> Change:
+    """Let a read made since stand in for a draft's missing, invalid or partial version."""
+    if change.expected_version in (None, NEW) or _settles_whole_file(landing.resolutions):
+        return change
+    state, writes = view.state(change.path), change.action == "write"
+    own = view.receipt(state, change.expected_version or "")
+    has_units = any(edit.unit for edit in change.edits)
+    if own and not (own.scope == "partial" and (writes or has_units)):
+        return change
+    for version in landing.seen:
+        read = view.receipt(state, version)
+        if not read or not read.number or (own and own.number > read.number):
+            continue
+        if read.scope == "whole":
+            # The text still started from its own version, so what came later is merged in.
+            start = Receipt((own or read).number, "whole")
+            return change._replace(expected_version=signed(view, state, start))
+        if not writes:
+            return change._replace(expected_version=version)
+    return change
+
+
+def _settles_whole_file(resolutions: Mapping[str, Resolution]) -> bool:
+    """Such a draft is one clash until it is vouched for, and that clash may have been answered."""
+    for name, resolution in resolutions.items():
+        plain = name.partition("#")[0].rpartition(": ")[2]
+        if plain == WHOLE_FILE or (plain == "*" and resolution.take != "yours"):
+            return True
+    return False
