@@ -10,7 +10,8 @@ _MEGABYTE = 1 << 20
 def tune_process() -> None:
     # A thread that holds the store's lock gives up the GIL at each of some hundred system calls.
     # At the usual 5 ms, a merge on another thread would stretch that to half a second.
-    sys.setswitchinterval(0.0002)
+    # Windows counts in whole milliseconds, and threads spin if that comes to none.
+    sys.setswitchinterval(0.001 if sys.platform == "win32" else 0.0002)
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         # Buffers for usual files are reused without page faults, those for large ones go back to
         # the system, and no thread keeps a heap of its own.

@@ -1,4 +1,5 @@
 import os
+import sys
 import uuid
 
 import apfs
@@ -8,6 +9,20 @@ from harness import InProcess, Server
 from postgres import MISSING, Postgres, programs
 
 from casgate.store.workspace import Workspace
+
+collect_ignore = [] if sys.platform == "win32" else ["windows"]
+_RUNS_HERE = {"linux": sys.platform == "linux", "posix": os.name == "posix"}
+
+
+def pytest_configure(config):
+    for system in _RUNS_HERE:
+        config.addinivalue_line("markers", f"{system}: skipped on other systems")
+
+
+def pytest_runtest_setup(item):
+    for system, runs_here in _RUNS_HERE.items():
+        if not runs_here and item.get_closest_marker(system):
+            pytest.skip(f"it needs {system}")
 
 
 def _no_skips(report):

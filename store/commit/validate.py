@@ -1,6 +1,5 @@
 """Checks what a request must satisfy before any file is looked at."""
 
-from functools import cache
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -108,14 +107,13 @@ def _in_one_spelling(access: Access, batch: Batch) -> Batch:
     """Spell each new file and folder as the batch first does, where the disk ignores case."""
     first: dict[tuple[str, str], str] = {}
 
-    @cache
     def spelled(path: str) -> str:
-        if parent(path) == path:
-            return path
-        folder, name = spelled(parent(path)), path.rpartition("/")[2]
-        earlier = first.setdefault((folder, fold(name)), name)
-        is_same = earlier != name and access.backend.ignores_case(folder)
-        return join(folder, earlier if is_same else name)
+        folder, *names = path.split("/")
+        for name in names:
+            earlier = first.setdefault((folder, fold(name)), name)
+            is_same = earlier != name and access.backend.ignores_case(folder or "/")
+            folder += "/" + (earlier if is_same else name)
+        return folder
 
     def respelled(change: Change) -> Change:
         path, to = spelled(change.path), change.destination

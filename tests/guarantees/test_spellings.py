@@ -106,7 +106,7 @@ def test_a_history_follows_a_file_that_is_renamed_outside_or_made_again(mac, loc
     assert local.read("plan.md", at=1)["content"] == "one\n"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it needs a disk that tells case apart first")
+@pytest.mark.linux
 def test_histories_under_two_spellings_are_joined_and_forgotten_together(
     tmp_path, connect, monkeypatch
 ):
