@@ -12,7 +12,9 @@ from .frame import report, run_command
 
 COMMANDS = {
     "serve": "serve folders to MCP clients, on stdio or HTTP",
-    "install": "add casgate to an MCP client's configuration",
+    "install": "add casgate and its hooks to a client's configuration",
+    "uninstall": "take casgate and its hooks out of clients' configurations",
+    "doctor": "check that each client's server starts, and when its hooks last ran",
     "demo": "run the lost-update experiment",
     "log": "list who changed what",
     "show": "print a file as it was at a number",

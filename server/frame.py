@@ -72,4 +72,8 @@ def report(error: GateError, *, as_json: bool) -> int:
                 print(f"[{side}]\n{safe_text(clash[side]).rstrip()}", file=sys.stderr)
         if more := error.fields.get("more_clashes"):
             print(f"\nAnd {more} more, shown once these are settled.", file=sys.stderr)
+    return exit_code(error)
+
+
+def exit_code(error: GateError) -> int:
     return _EXIT_CODES.get(error.code, 1)

@@ -1,4 +1,4 @@
-"""`casgate install` adds casgate to an MCP client's configuration."""
+"""`casgate install` adds casgate's server, and its hooks, to a client's configuration."""
 
 import argparse
 import json
@@ -13,15 +13,16 @@ from urllib.parse import parse_qs, urlsplit
 
 from ...store.base.errors import GateError
 from ..install.clients import CLIENTS, Client
-from ..install.config_file import Outcome, install, snippet
+from ..install.installation import Installation, absolute
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("client", choices=CLIENTS, metavar="CLIENT", help=", ".join(CLIENTS))
-    add("folders", nargs="*", metavar="DIR", help="the folders to serve")
+    add("folders", nargs="*", metavar="DIR", help="to serve; default: wherever the client starts")
     add("--config", metavar="FILE", help="the file to edit (default: the client's user-level one)")
     add("--name", default="casgate", help="the server's name in the client (default: casgate)")
+    add("--no-hooks", action="store_true", help="leave the client's own tools unguarded")
     add("--print", action="store_true", help="print the entry, and change nothing")
     add("--json", action="store_true", help="report as JSON")
     add = parser.add_argument_group("passed on to `casgate serve`").add_argument
@@ -38,29 +39,40 @@ def run(args: argparse.Namespace) -> int:
     # Codex refuses other names, and the other clients build tool names from this one.
     if not re.fullmatch(r"[A-Za-z0-9_-]+", args.name):
         raise GateError("invalid_arguments", "--name takes letters, digits, - and _ only.")
-    command, *arguments = words = [*_launcher(), "serve", *_serve_arguments(args)]
+    # The client will not inherit this shell's variables.
+    store: str | None = args.store or os.environ.get("CASGATE_STORE")
+    command, *arguments = words = [*_launcher(), "serve", *_serve_arguments(args, store)]
     if unwritable := [word for word in words if re.search("[\ud800-\udfff]", word)]:
         raise GateError("invalid_arguments", f"{unwritable[0]!a} is not UTF-8, as clients need.")
     entry: dict[str, Any] = {"type": "stdio"} if client.names_transport else {}
     entry |= {"command": command, "args": arguments}
-    config = _absolute(args.config or client.locate())
-    outcome = Outcome(changed=False) if args.print else install(config, client, args.name, entry)
+    place = Installation(args.client, args.config, blank=args.print)
+    previous = place.entry(args.name)
+    entry |= {key: (previous or {}).get(key, value) for key, value in client.settings.items()}
+    place.add(args.name, entry)
+    # Hooks record changes to real files, which neither of these servers can do.
+    useless = args.read_only or "://" in (store or "")
+    hooks = place.set_hooks(args.name, wanted=not (args.no_hooks or useless))
+    backups = {} if args.print else place.save()
+    report = {
+        "client": args.client,
+        "config": str(place.config),
+        "name": args.name,
+        "entry": entry,
+        "previous": previous and previous.get("args"),
+        "changed": bool(backups),
+        "backup": backups.get(place.config),
+        "hooks": hooks or None,
+        "hooks_config": str(place.hooks_config) if hooks else None,
+        "hooks_backup": backups.get(place.hooks_config) if place.hooks_config else None,
+        "next_steps": [client.next_step, *filter(None, [hooks and client.hook_step])],
+    }
     if args.json:
-        report = {
-            "client": args.client,
-            "config": str(config),
-            "name": args.name,
-            "entry": entry,
-            "previous": outcome.previous and outcome.previous.get("args"),
-            "changed": outcome.changed,
-            "backup": outcome.backup and str(outcome.backup),
-        }
         print(json.dumps(report, indent=2))
     elif args.print:
-        print(f"For {config}:", file=sys.stderr)
-        print(snippet(client, args.name, entry), end="")
+        _print(place)
     else:
-        _describe(outcome, client, args.name, config, entry)
+        _describe(report, client, is_new=previous is None, backups=backups)
     if any((folder / "CACHEDIR.TAG").exists() for folder in Path(sys.prefix).parents):
         print(
             "casgate: this copy runs from a cache, as with uvx, so the entry stops working when "
@@ -78,9 +90,7 @@ def _launcher() -> list[str]:
     return [sys.executable, "-P", "-m", "casgate.server"]
 
 
-def _serve_arguments(args: argparse.Namespace) -> list[str]:
-    # The client will not inherit this shell's variables.
-    store: str | None = args.store or os.environ.get("CASGATE_STORE")
+def _serve_arguments(args: argparse.Namespace, store: str | None) -> list[str]:
     if store and "://" in store:
         address = urlsplit(store)
         if address.password or "password" in parse_qs(address.query):
@@ -89,11 +99,11 @@ def _serve_arguments(args: argparse.Namespace) -> list[str]:
                 "The store's URL holds a password, which every user could read in the list of "
                 "processes. Move it to ~/.pgpass.",
             )
-    elif not args.folders:
+    elif not args.folders and not CLIENTS[args.client].starts_in_project:
         raise GateError("invalid_arguments", "Name at least one folder to serve.")
     elif store:
-        store = str(_absolute(store))
-    words = [str(_absolute(folder)) for folder in args.folders]
+        store = str(absolute(store))
+    words = [str(absolute(folder)) for folder in args.folders]
     for folder in words:
         if not os.path.isdir(folder):
             raise GateError("not_found", f"{folder} is not a folder. Nothing was changed.")
@@ -108,22 +118,29 @@ def _serve_arguments(args: argparse.Namespace) -> list[str]:
     return words
 
 
-def _absolute(path: str | Path) -> Path:
-    """Links are not resolved, so that the entry follows a link that is later pointed elsewhere."""
-    return Path(os.path.abspath(os.path.expanduser(path)))
+def _print(place: Installation) -> None:
+    """Print the server's file, so that it can be piped. A second file goes with the remarks."""
+    first, *others = (file for file in place.files() if file.changed)
+    print(f"For {first.path}:", file=sys.stderr)
+    print(first.text, end="", flush=True)
+    for file in others:
+        print(f"For {file.path}:\n{file.text}", end="", file=sys.stderr)
 
 
 def _describe(
-    outcome: Outcome, client: Client, name: str, config: Path, entry: dict[str, Any]
+    report: dict[str, Any], client: Client, *, is_new: bool, backups: dict[Path, str | None]
 ) -> None:
-    if not outcome.changed:
+    name, config, entry = report["name"], report["config"], report["entry"]
+    if not report["changed"]:
         print(f"{client.title} already has this entry for {name}, in {config}")
         return
-    print(f"{'Added' if outcome.previous is None else 'Updated'} {name} in {config}")
+    print(f"{'Added' if is_new else 'Updated'} {name} in {config}")
     print(f"  command  {entry['command']}")
     print(f"  args     {json.dumps(entry['args'], ensure_ascii=False)}")
-    if outcome.previous and outcome.previous.get("args") != entry["args"]:
-        print(f"  before   {json.dumps(outcome.previous.get('args'), default=str)}")
-    if outcome.backup:
-        print(f"  backup   {outcome.backup}")
-    print(client.next_step)
+    if not is_new and report["previous"] != entry["args"]:
+        print(f"  before   {json.dumps(report['previous'], default=str)}")
+    if client.hooks_beside:
+        print(f"  hooks    {report['hooks_config'] or 'none, so its own tools are not guarded'}")
+    for backup in filter(None, backups.values()):
+        print(f"  backup   {backup}")
+    print(*report["next_steps"], "`casgate doctor` checks the result.", sep="\n")

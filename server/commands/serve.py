@@ -2,18 +2,24 @@
 
 import argparse
 import gc
+import sys
 from contextlib import closing
 from functools import partial
 
 from ...store.base.errors import GateError
-from ...store.workspace import Workspace, check_agent
+from ...store.workspace import Workspace, check_agent, is_postgres, store_named
+from ..frame import exit_code
+from ..project import idle_server, project_folder
 from ..terminal import warn
 from .common import add_store_options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folders", nargs="*", metavar="DIR", help="relative paths start in the first"
+        "folders",
+        nargs="*",
+        metavar="DIR",
+        help="default: the current folder. Relative paths start in the first",
     )
     parser.add_argument("--read-only", action="store_true", help="offer no tool that changes files")
     parser.add_argument(
@@ -66,8 +72,7 @@ def run(args: argparse.Namespace) -> int:
         check_agent(args.agent)
     open_workspace = partial(
         Workspace.open,
-        args.folders,
-        args.store,
+        store=args.store,
         name=args.workspace,
         read_only=args.read_only,
         excludes=args.exclude,
@@ -81,10 +86,21 @@ def run(args: argparse.Namespace) -> int:
             )
         from ..http.launch import serve_http
 
-        return serve_http(args, open_workspace)
+        return serve_http(args, partial(open_workspace, args.folders))
     if args.workers or args.allow_host or args.tls_cert or args.tls_key:
         raise GateError("invalid_arguments", "--workers, --allow-host and --tls-* need --http.")
-    with closing(open_workspace()) as workspace:
+    if args.folders or is_postgres(store_named(args.store)):
+        workspace = open_workspace(args.folders)
+    else:
+        try:
+            workspace = open_workspace([project_folder()])
+        except GateError as error:
+            # One entry serves every project, so its client must be able to start anywhere.
+            if not sys.stdin.isatty():
+                _idle(error.message)
+                return exit_code(error)
+            raise
+    with closing(workspace):
         for warning in workspace.warnings:
             warn(warning)
         # Importing the SDK makes many objects and no garbage, so collecting would only cost time.
@@ -100,6 +116,15 @@ def run(args: argparse.Namespace) -> int:
         toolbox = Toolbox(core=args.tools == "core", read_only=args.read_only, own_loop=True)
         anyio.run(serve_stdio, build_server(workspace, toolbox, args.agent))
     return 0
+
+
+def _idle(reason: str) -> None:
+    import anyio
+
+    from ..stdio import serve_stdio
+
+    warn(reason)
+    anyio.run(serve_stdio, idle_server(reason))
 
 
 def _address(text: str) -> tuple[str, int]:

@@ -6,12 +6,13 @@ file is meant to be committed.
 
 import os
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from ...store.base.errors import GateError
+from .config_file import Syntax
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,16 @@ class Client:
     locate: Callable[[], Path]
     next_step: str
     section: str = "mcpServers"
-    syntax: Literal["json", "toml"] = "json"
+    syntax: Syntax = "json"
     names_transport: bool = True
+    hooks_beside: Callable[[Path], Path] | None = None
+    """This finds the file for the hooks from the file for the servers."""
+    starts_in_project: bool = False
+    """The client starts its servers in the folder that it was started in."""
+    settings: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    """An entry gets each of these fields, unless the user has set it."""
+    hook_step: str = ""
+    """The user must still do this before the hooks run."""
 
 
 def _folder_from(variable: str, default: Path) -> Path:
@@ -55,6 +64,17 @@ def _claude_desktop() -> Path:
     return candidates[0]
 
 
+def _claude_code() -> Path:
+    return _folder_from("CLAUDE_CONFIG_DIR", Path.home()) / ".claude.json"
+
+
+def _claude_code_hooks(config: Path) -> Path:
+    if config == _claude_code():
+        return _folder_from("CLAUDE_CONFIG_DIR", Path.home() / ".claude") / "settings.json"
+    # A project's settings.json is meant to be committed, and not everyone there has the server.
+    return config.parent / ".claude" / "settings.local.json"
+
+
 CLIENTS = {
     "claude-desktop": Client(
         "Claude Desktop",
@@ -64,8 +84,10 @@ CLIENTS = {
     ),
     "claude-code": Client(
         "Claude Code",
-        lambda: _folder_from("CLAUDE_CONFIG_DIR", Path.home()) / ".claude.json",
+        _claude_code,
         "Start Claude Code again; /mcp lists its servers.",
+        hooks_beside=_claude_code_hooks,
+        starts_in_project=True,
     ),
     "cursor": Client(
         "Cursor",
@@ -81,9 +103,26 @@ CLIENTS = {
     "codex": Client(
         "Codex",
         lambda: _folder_from("CODEX_HOME", Path.home() / ".codex") / "config.toml",
-        "Start Codex again; /mcp lists its servers.",
+        "Start Codex again; /mcp lists its servers. It now waits for casgate as it starts, so run "
+        "`casgate uninstall codex` before you remove casgate. It asks before each change by "
+        "casgate's own tools, and `codex exec` cancels those unless you approve them in its "
+        "settings.",
         section="mcp_servers",
         syntax="toml",
         names_transport=False,
+        hooks_beside=lambda config: config.with_name("hooks.json"),
+        starts_in_project=True,
+        # Codex takes its first step without a server that is optional and needs over a second.
+        settings={"required": True, "startup_timeout_sec": 30},
+        hook_step="In Codex, open /hooks, then review and trust casgate's. Until then it skips "
+        "them, and `codex exec` does so without a word.",
+    ),
+    "gemini": Client(
+        "Gemini CLI",
+        lambda: _folder_from("GEMINI_CLI_HOME", Path.home()) / ".gemini" / "settings.json",
+        "Start Gemini CLI again; /mcp lists its servers. It starts them only in trusted folders.",
+        names_transport=False,
+        hooks_beside=lambda config: config,
+        starts_in_project=True,
     ),
 }

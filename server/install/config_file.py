@@ -1,4 +1,4 @@
-"""Puts a server's entry in a client's file: checked, backed up, and replaced in one step."""
+"""Edits one of a client's files: checked, backed up, and replaced in one step."""
 
 import contextlib
 import itertools
@@ -7,53 +7,125 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from ...store.base.errors import GateError
 from . import json_config, toml_config
-from .clients import Client
+from .json_config import Key
+
+Syntax = Literal["json", "toml"]
 
 _EDITORS = {"json": json_config, "toml": toml_config}
 _MARK = "\ufeff"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    changed: bool
-    previous: Mapping[str, Any] | None = None
-    backup: Path | None = None
+class ConfigFile:
+    """Each edit is made to the text and to the parsed settings, and the two have to agree."""
 
+    def __init__(self, path: Path, syntax: Syntax, *, blank: bool = False) -> None:
+        """With `blank` it starts from an empty text instead of the file, to show an example."""
+        self.path = path
+        self._editor = _EDITORS[syntax]
+        with self._explained():
+            self._before = None if blank else _read(path)
+            text = (self._before or b"").decode()
+            self._mark = _MARK * text.startswith(_MARK)
+            self.text = self._original = text.removeprefix(_MARK)
+            try:
+                self._settings = self._editor.load(self.text)
+            except ValueError as error:
+                raise ValueError(f"it is not valid {syntax.upper()}: {error}") from error
+        self._newline = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
 
-def snippet(client: Client, name: str, entry: Mapping[str, Any]) -> str:
-    """Return a whole configuration that holds only this entry."""
-    return _EDITORS[client.syntax].put("", (client.section, name), entry, "\n")
+    @property
+    def changed(self) -> bool:
+        return self.text != self._original
 
+    def table(self, *path: str) -> dict[str, Any]:
+        """Return the keys and values at a path, or none where it is missing."""
+        found = self._settings
+        for depth in range(len(path) + 1):
+            if not isinstance(found, dict):
+                where = ".".join(path[:depth]) or "its top level"
+                raise self.fault(f"{where} must hold keys and values")
+            found = cast(dict[str, Any], found)
+            if depth < len(path):
+                found = found.get(path[depth], {})
+        return found
 
-def install(config: Path, client: Client, name: str, entry: Mapping[str, Any]) -> Outcome:
-    """Add or update the entry. Fields that the user added to it, such as `env`, stay."""
-    try:
-        before = _read(config)
-        text = (before or b"").decode()
-        edited, previous = _edit(text.removeprefix(_MARK), client, name, entry)
-        if text.startswith(_MARK):
-            edited = _MARK + edited
-        if edited == text:
-            return Outcome(changed=False, previous=previous)
-        return Outcome(True, previous, _replace(config, before, edited.encode()))
-    except UnicodeDecodeError as error:
-        cause = f"it is not UTF-8 (byte {error.start}). Save it as UTF-8"
-    except RecursionError:
-        cause = "it is nested too deeply"
-    except ValueError as error:
-        cause = str(error)
-    except OSError as error:
-        cause = error.strerror or str(error)
-    raise GateError(
-        "io_error", f"{config} was not changed: {cause}. --print shows the entry, to add by hand."
-    )
+    def put(self, path: Sequence[str], fields: Mapping[str, Any]) -> None:
+        """Set fields in the table at a path. Its other fields stay."""
+        self._made(path).update(fields)
+        with self._explained():
+            self._take(self._editor.put(self.text, path, fields, self._newline))
+
+    def append(self, path: Sequence[str], item: Any) -> None:
+        """Add an item to the list at a path, in a JSON file."""
+        items = self._made(path[:-1]).setdefault(path[-1], [])
+        if not isinstance(items, list):
+            raise self.fault(f"{'.'.join(path)} must be a list")
+        cast(list[Any], items).append(item)
+        with self._explained():
+            self._take(json_config.append(self.text, path, item, self._newline))
+
+    def remove(self, path: Sequence[Key]) -> None:
+        """Take out what is at a path, and then the tables and lists that this leaves empty."""
+        holders = [self._settings]
+        for key in path[:-1]:
+            holders.append(holders[-1][key])
+        depth = len(path)
+        with self._explained():
+            text = self._editor.remove(self.text, path)
+            del holders[-1][path[-1]]
+            while (depth := depth - 1) and not holders[depth]:
+                del holders[depth - 1][path[depth - 1]]
+                # A TOML table that has no header of its own has gone with its last member.
+                if self._editor.load(text) != self._settings:
+                    text = self._editor.remove(text, path[:depth])
+            self._take(text)
+
+    def check_writable(self) -> None:
+        if self.changed and self._before and not self.path.stat().st_mode & stat.S_IWUSR:
+            raise self.fault("it is read-only")
+
+    def save(self) -> Path | None:
+        """Write the file if it has changed, and return the backup of what it held."""
+        if not self.changed:
+            return None
+        self.check_writable()
+        with self._explained():
+            return _replace(self.path, self._before, (self._mark + self.text).encode())
+
+    def fault(self, cause: str) -> GateError:
+        advice = "`casgate install --print` shows the entry, to add by hand."
+        return GateError("io_error", f"{self.path} was left as it is: {cause}. {advice}")
+
+    def _made(self, path: Sequence[str]) -> dict[str, Any]:
+        self.table(*path)
+        found = self._settings
+        for key in path:
+            found = found.setdefault(key, {})
+        return found
+
+    def _take(self, text: str) -> None:
+        if self._editor.load(text) != self._settings:
+            raise ValueError("the edit would have changed other settings")
+        self.text = text
+
+    @contextlib.contextmanager
+    def _explained(self) -> Generator[None]:
+        try:
+            yield
+        except UnicodeDecodeError as error:
+            raise self.fault(f"it is not UTF-8 (byte {error.start}). Save it as UTF-8") from None
+        except RecursionError:
+            raise self.fault("it is nested too deeply") from None
+        except ValueError as error:
+            raise self.fault(str(error)) from None
+        except OSError as error:
+            raise self.fault(error.strerror or str(error)) from None
 
 
 def _read(path: Path) -> bytes | None:
@@ -64,39 +136,9 @@ def _read(path: Path) -> bytes | None:
     return path.read_bytes()
 
 
-def _edit(
-    text: str, client: Client, name: str, entry: Mapping[str, Any]
-) -> tuple[str, dict[str, Any] | None]:
-    """Return the new text, and the entry that was there before."""
-    editor = _EDITORS[client.syntax]
-    try:
-        loaded = editor.load(text)
-    except ValueError as error:
-        raise ValueError(f"it is not valid {client.syntax.upper()}: {error}") from error
-    settings = _table(loaded, "its top level")
-    servers = _table(settings.setdefault(client.section, {}), client.section)
-    previous = _table(servers[name], f"{client.section}.{name}") if name in servers else None
-    if previous and "url" in previous:
-        raise ValueError(f"{name} already names a remote server. Choose another with --name")
-    servers[name] = {**(previous or {}), **entry}
-    newline = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
-    edited = editor.put(text, (client.section, name), entry, newline)
-    if editor.load(edited) != settings:
-        raise ValueError("the edit would have changed other settings")
-    return edited, previous
-
-
-def _table(value: Any, where: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ValueError(f"{where} must hold keys and values")
-    return cast(dict[str, Any], value)
-
-
 def _replace(config: Path, before: bytes | None, after: bytes) -> Path | None:
     """Replace the file, or the one that a link points to, and return its backup."""
     target = Path(os.path.realpath(config))
-    if before is not None and not target.stat().st_mode & stat.S_IWUSR:
-        raise ValueError("it is read-only")
     target.parent.mkdir(parents=True, exist_ok=True)
     backup = None if before is None else _free_backup_name(config)
     if backup and before is not None:

@@ -1,4 +1,4 @@
-"""Sets fields in a TOML table, and changes no other character.
+"""Sets fields in a TOML table or removes it, and changes no other character.
 
 tomlkit moves arrays of tables together, and adds a table between a comment and the table that it
 describes. So it is given as little of the file as possible.
@@ -29,6 +29,19 @@ def put(text: str, path: Sequence[str], fields: Mapping[str, Any], newline: str)
     own_table = rf"(?ms)^\[{re.escape(section)}\.{re.escape(name)}\].*?(?=^[ \t]*\[|\Z)"
     start, end = [(0, len(text)), *(found.span() for found in re.finditer(own_table, text))][-1]
     return text[:start] + _edit(text[start:end], section, name, fields, newline) + text[end:]
+
+
+def remove(text: str, path: Sequence[Any]) -> str:
+    """Take out the table at `path`, with the tables in it. A comment after it stays."""
+    header = r"\.".join(rf"""["']?{re.escape(key)}["']?""" for key in path)
+    lines = r"(?:(?![ \t]*\[).*\n)*(?![ \t]*(?:\[|#|\r?$)).*(?:\n|\Z)"
+    tables = rf"(?m)(?:^\r?\n)?^[ \t]*\[{header}(?:\.[^\]\n]+)?\].*(?:\n|\Z)(?:{lines})?"
+    if (edited := re.sub(tables, "", text)) != text:
+        return edited
+    document: Any = tomlkit.parse(text)
+    holder = document[path[0]] if len(path) > 1 else document
+    del holder[path[-1]]
+    return document.as_string()
 
 
 def _edit(text: str, section: str, name: str, fields: Mapping[str, Any], newline: str) -> str:

@@ -225,7 +225,8 @@ def test_strict_json_stays_strict_and_comments_stay_whatever_surrounds_them(top,
         ),
         (
             "codex",
-            '[mcp_servers.casgate]\r\ncommand = "old" # mine\r\nargs = ["old"]\r\n\r\n[tui]\r\n'
+            '[mcp_servers.casgate]\r\ncommand = "old" # mine\r\nargs = ["old"]\r\n'
+            "required = false\r\nstartup_timeout_sec = 5\r\n\r\n[tui]\r\n"
             '[mcp_servers.casgate.env]\r\nA = "1"\r\n',
         ),
     ],
@@ -233,7 +234,9 @@ def test_strict_json_stays_strict_and_comments_stay_whatever_surrounds_them(top,
 def test_installing_again_replaces_only_the_command_and_its_arguments(install, client, text):
     config = saved(client, text)
     report = install(client)
-    command, arguments = (json.dumps(v, ensure_ascii=False) for v in report["entry"].values())
+    command, arguments = (
+        json.dumps(report["entry"][key], ensure_ascii=False) for key in ("command", "args")
+    )
     expected = text.replace('["old"]', arguments).replace('"old"', command)
     assert config.read_bytes().decode() == expected
     assert report["previous"] == ["old"]

@@ -1,0 +1,127 @@
+"""Finds, adds and removes casgate's entry and its hooks in one client's files."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from ..hooks import settings
+from .clients import CLIENTS
+from .config_file import ConfigFile
+from .json_config import Key
+
+
+def absolute(path: str | Path) -> Path:
+    """Links are not resolved, so that an entry follows a link that is later pointed elsewhere."""
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+class Installation:
+    """Nothing is written before `save`, so a file that cannot be edited stops the other's edit."""
+
+    def __init__(self, client: str, config: str | None = None, *, blank: bool = False) -> None:
+        self._name = client
+        self._client = CLIENTS[client]
+        self._blank = blank
+        self.config = absolute(config or self._client.locate())
+        beside = self._client.hooks_beside
+        self.hooks_config = beside and absolute(beside(self.config))
+        self._servers = ConfigFile(self.config, self._client.syntax, blank=blank)
+        self._files = {self.config: self._servers}
+
+    def files(self) -> list[ConfigFile]:
+        return list(self._files.values())
+
+    def entry(self, name: str) -> dict[str, Any] | None:
+        if name not in self._servers.table(self._client.section):
+            return None
+        return dict(self._servers.table(self._client.section, name))
+
+    def own_entries(self) -> dict[str, dict[str, Any]]:
+        """Return the entries that start `casgate serve`, under whatever names."""
+        entries = self._servers.table(self._client.section).items()
+        return {name: dict(entry) for name, entry in entries if _starts_casgate(entry)}
+
+    def add(self, name: str, entry: Mapping[str, Any]) -> None:
+        """Add or update the entry. Fields that the user added to it, such as `env`, stay."""
+        if {"url", "httpUrl"} & set(self.entry(name) or ()):
+            cause = f"{name} already names a remote server. Choose another with --name"
+            raise self._servers.fault(cause)
+        self._servers.put((self._client.section, name), entry)
+
+    def remove(self, name: str) -> None:
+        self._servers.remove((self._client.section, name))
+
+    def hooks_state(self, name: str) -> Literal["installed", "outdated", "none"]:
+        """Say whether the hooks are those that this release would write."""
+        found = self._own_groups(name)
+        if not found:
+            return "none"
+        return "installed" if found == settings.entries(self._name, name) else "outdated"
+
+    def hooks_are_off(self) -> bool:
+        """Say whether the client's settings turn all hooks off."""
+        if (file := self._hooks_file()) is None:
+            return False
+        off = file.table("hooksConfig").get("enabled") is False
+        return off or file.table().get("disableAllHooks") is True
+
+    def set_hooks(self, name: str, *, wanted: bool) -> settings.Entries:
+        """Put a server's hooks after the user's own, or take them out. Return the new ones."""
+        if (file := self._hooks_file()) is None:
+            return {}
+        new = settings.entries(self._name, name) if wanted else {}
+        old = self._own_groups(name)
+        # Command hooks name no server, so they stay while another entry may need them.
+        shared = not wanted and bool(self.own_entries().keys() - {name})
+        for path, hook in reversed(list(self._own_hooks(name))):
+            if old[path[1]] != new.get(str(path[1])) and not (shared and "server" not in hook):
+                group = file.table("hooks")[str(path[1])][path[2]]
+                file.remove(path if len(group.get("hooks", ())) > 1 else path[:3])
+        for event, groups in new.items():
+            for group in groups if old.get(event) != groups else ():
+                file.append(("hooks", event), group)
+        return new
+
+    def save(self) -> dict[Path, str | None]:
+        """Write the files that have changed, and return each with its backup."""
+        changed = [file for file in self.files() if file.changed]
+        for file in changed:
+            file.check_writable()
+        return {file.path: (backup := file.save()) and str(backup) for file in changed}
+
+    def _hooks_file(self) -> ConfigFile | None:
+        if (path := self.hooks_config) and path not in self._files:
+            self._files[path] = ConfigFile(path, "json", blank=self._blank)
+        return self._files[path] if path else None
+
+    def _own_hooks(self, name: str) -> Iterator[tuple[tuple[Key, ...], dict[str, Any]]]:
+        file = self._hooks_file()
+        for event, groups in file.table("hooks").items() if file else ():
+            for index, group in _tables_in(groups):
+                for place, hook in _tables_in(group.get("hooks")):
+                    if settings.is_ours(hook) and hook.get("server", name) == name:
+                        yield ("hooks", event, index, "hooks", place), hook
+
+    def _own_groups(self, name: str) -> dict[Key, list[dict[str, Any]]]:
+        """Return the server's hooks by event, each in its group but without that one's others."""
+        found: dict[Key, list[dict[str, Any]]] = {}
+        if file := self._hooks_file():
+            for (_, event, index, *_), hook in self._own_hooks(name):
+                group = file.table("hooks")[str(event)][index]
+                found.setdefault(event, []).append(group | {"hooks": [hook]})
+        return found
+
+
+def _tables_in(items: Any) -> list[tuple[int, dict[str, Any]]]:
+    listed = cast(list[Any], items) if isinstance(items, list) else []
+    return [(index, item) for index, item in enumerate(listed) if isinstance(item, dict)]
+
+
+def _starts_casgate(entry: Any) -> bool:
+    fields = cast(dict[str, Any], entry) if isinstance(entry, dict) else {}
+    if not isinstance(arguments := fields.get("args"), list) or "serve" not in arguments:
+        return False
+    words = [fields.get("command"), *cast(list[Any], arguments)]
+    names = (str(word).replace("\\", "/").rpartition("/")[2] for word in words)
+    return any(name.lower().startswith("casgate") for name in list(names)[: words.index("serve")])
