@@ -1,8 +1,10 @@
 """Builds the MCP server on the SDK's low-level class, for any transport."""
 
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
+import anyio.to_thread
 import mcp_types as types
 from mcp.server import Server, ServerRequestContext
 
@@ -10,6 +12,8 @@ from ..store.base.release import RELEASE
 from ..store.workspace import Workspace
 from ..tools.tool import Caller, Reply
 from ..tools.toolbox import Toolbox
+from .hooks.endpoint import TOOL as HOOK_TOOL
+from .hooks.endpoint import Endpoint
 from .naming import Namer
 from .resources import Resources
 from .subscriptions import Subscriptions
@@ -36,6 +40,16 @@ def build_server(
     identify: Identify | None = None,
 ) -> Server[Any]:
     namer = Namer(agent)
+    # Hooks speak of the files on their own machine, so they are not offered over HTTP.
+    hooks = None if identify else Endpoint(workspace, namer)
+
+    @asynccontextmanager
+    async def lifespan(_: Server[Any]) -> AsyncGenerator[None]:
+        try:
+            yield
+        finally:
+            if hooks:
+                hooks.close()
 
     def caller_of(context: Context) -> Caller:
         reach, token = identify(context) if identify else (workspace, None)
@@ -44,11 +58,17 @@ def build_server(
         return Caller(reach, who.name, token, context.session.report_progress, who.conversation)
 
     async def list_tools(
-        _: Context, __: types.PaginatedRequestParams | None
+        context: Context, _: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
+        if hooks and (client := context.session.client_params):
+            hooks.meet(client.client_info.name)
         return types.ListToolsResult.model_validate({"tools": toolbox.definitions})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
+        if hooks and params.name == HOOK_TOOL:
+            event, meta = params.arguments or {}, dict(context.meta or {})
+            text = await anyio.to_thread.run_sync(hooks.answer, event.get("casgate"), event, meta)
+            return {"content": [{"type": "text", "text": text}], "resultType": "complete"}
         return tool_result(
             await toolbox.call(params.name, params.arguments or {}, caller_of(context))
         )
@@ -61,6 +81,7 @@ def build_server(
         "casgate",
         version=RELEASE,
         instructions=toolbox.instructions(workspace.roots),
+        lifespan=lifespan,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_list_resources=resources.page,

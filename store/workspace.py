@@ -26,6 +26,8 @@ from .commit.validate import check_agent
 from .history.log import History, Query, draft_fields, version_fields
 from .history.reports import Reports
 from .history.stats import PERIODS
+from .hooks.calls import Call, CellEdit
+from .hooks.entrance import Hooks
 from .local.backend import DEFAULT_STORE, LocalBackend
 from .read import file as reading
 from .read.file import Difference, Reading, Selection
@@ -50,6 +52,8 @@ __all__ = [
     "ENVIRONMENT_TOKEN",
     "MAX_CLAIM_SECONDS",
     "PERIODS",
+    "Call",
+    "CellEdit",
     "ChangeWaiter",
     "Claim",
     "Difference",
@@ -171,6 +175,10 @@ class Workspace:
     @cached_property
     def claims(self) -> Claims:
         return Claims(self.access)
+
+    @cached_property
+    def hooks(self) -> Hooks:
+        return Hooks(self.access, self.memory)
 
     @cached_property
     def tokens(self) -> Tokens:

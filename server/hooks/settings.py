@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-TOOL = "hook"
-"""This tool answers hooks. It is in no tool list, so it costs a model nothing."""
+from .endpoint import TOOL
 
 CLIENTS = ("claude-code", "codex", "gemini")
 _RELAY_NAME = "casgate-relay"
@@ -55,6 +54,7 @@ def _codex(server: str) -> Entries:
         "PreToolUse": group(f"^(apply_patch|Bash|mcp__{re.escape(server)}__.*)$", *call),
         "PermissionRequest": group("^(apply_patch|Bash)$", "tool_name", "tool_input"),
         "PostToolUse": group(None, *call, "tool_response"),
+        "Stop": group(None),
     }
 
 
@@ -82,6 +82,7 @@ def _gemini(python: str) -> Entries:
             _group("^(write_file|replace|run_shell_command|invoke_agent|mcp_.*)$", hook)
         ],
         "AfterTool": [_group(None, hook)],
+        "BeforeAgent": [_group(None, hook)],
         "Notification": [_group(None, hook)],
     }
 

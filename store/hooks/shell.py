@@ -51,6 +51,7 @@ class Command:
     """These are edited in place, appended to, moved away or removed."""
     names: list[str] = field(default_factory=list[str])
     """These files exist, and are named anywhere in the command."""
+    programs: list[str] = field(default_factory=list[str])
     open_ended: bool = False
     """It may change other files too."""
 
@@ -183,6 +184,7 @@ class _Reader:
         options = [word for word in arguments if word.startswith("-")]
         operands = [word for word in arguments if not word.startswith("-")]
         self._name(operands)
+        self.command.programs.append(program)
         if program in ("cd", "pushd", "popd"):
             self._folder = self._path(operands[0]) if operands else _UNKNOWN
         elif program == "tee" and _has(options, "a", "--append"):

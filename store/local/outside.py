@@ -1,15 +1,19 @@
-"""Turns what other programs did to the files into versions by the agent `outside`."""
+"""Turns what other programs did to the files into versions.
+
+They stand under the agent `outside`, unless a lease says which agent's own tool was at work.
+"""
 
 from collections.abc import Mapping, Sequence
 
 from ..base.digest import digest_of
 from ..base.limits import MAX_FILE_BYTES
 from ..base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry, Packed, State
-from ..tables import audit, blobs, versions
+from ..tables import audit, blobs, leases, versions
 from ..tables.audit import Event
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
 from . import coverage, keeping
+from .authors import Author, author_of
 
 
 def has_changed(state: State) -> bool:
@@ -51,13 +55,15 @@ def next_entry(state: State, now: float, commit: int = 0, *, new: bool = False) 
 def record(
     sql: Sql, states: Sequence[State], packed: Mapping[str, Packed | None], joining: int = 0
 ) -> list[Entry]:
-    """Make the states their paths' heads, as one commit. First sightings belong to none.
+    """Make the states their paths' heads, in one commit for each author.
 
-    They become part of the commit `joining`, if nothing has happened since.
+    First sightings belong to no commit. Changes from outside become part of the commit `joining`,
+    if nothing has happened since.
     """
-    now, commit = sql.now(), 0
-    if joining and not sql.rows("SELECT 1 FROM audit WHERE id > ? LIMIT 1", [joining]):
-        commit = joining
+    now, at_work, commits = sql.now(), leases.live(sql), dict[Author, int]()
+    latest = "SELECT id, outcome FROM audit WHERE id >= ? LIMIT 2"
+    if joining and sql.rows(latest, [joining]) == [(joining, audit.OBSERVED)]:
+        commits[Author()] = joining
     new = coverage.covered(sql, [state.path for state in states if state.head is None])
     heads: list[Entry] = []
     for state in states:
@@ -67,12 +73,18 @@ def record(
             sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, state.head.id])
             heads.append(state.head._replace(blob=blob))
             continue
-        entry = next_entry(state, now, new=state.path in new)
+        author = author_of(state.path, at_work) if at_work else Author()
+        entry = next_entry(state, now, new=state.path in new or author.looked_first)
         if blob:
             entry = entry._replace(blob=blob)
         if entry.action != SEEN:
-            commit = commit or _new_commit(sql, state.path, now)
-            entry = entry._replace(commit=commit)
+            call = Author(author.agent, author.tool, author.note)
+            if call not in commits:
+                commits[call] = _new_commit(sql, state.path, now, author.agent, author.tool)
+            action = "edit" if author.edits and entry.action == "write" else entry.action
+            entry = entry._replace(
+                commit=commits[call], agent=author.agent, action=action, note=author.note
+            )
         heads.append(versions.add(sql, entry, state.stamp))
     return heads
 
@@ -99,5 +111,6 @@ def record_displaced(sql: Sql, texts: Blobs, path: str, data: bytes, kept_in: st
     versions.add(sql, again._replace(size=size, digest=digest, blob=blob), stamp)
 
 
-def _new_commit(sql: Sql, path: str, now: float) -> int:
-    return audit.add(sql, Event(now, OUTSIDE, OUTSIDE, audit.OBSERVED, path))
+def _new_commit(sql: Sql, path: str, now: float, agent: str = OUTSIDE, tool: str = OUTSIDE) -> int:
+    outcome = audit.OBSERVED if agent == OUTSIDE else audit.WRITTEN
+    return audit.add(sql, Event(now, agent, tool, outcome, path))

@@ -111,7 +111,7 @@ class PostgresBackend:
                 _raced_if_retryable(),
                 self._database.writing(_locks_for(plan), min(written, default=None)) as direct,
             ):
-                commits.admit(direct, plan)
+                commits.admit(direct, plan, has_leases=False)
                 _check_bases(direct, plan)
                 sql = Batched(direct, _inserts_of(plan))
                 stored = self._files.keep_secrets(sql, plan)

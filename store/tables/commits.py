@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..base.errors import Raced
 from ..base.limits import DRAFT_SECONDS
 from ..base.records import Entry, Packed, Plan, Replay
-from . import audit, blobs, claims, drafts, undone, versions
+from . import audit, blobs, claims, drafts, leases, undone, versions
 from .audit import Event
 from .sql import Sql
 
@@ -26,8 +26,11 @@ class Prepared(NamedTuple):
     supersedes: list[str]
 
 
-def admit(sql: Sql, plan: Plan) -> None:
-    """Raise `Raced` unless the tables are still as the plan found them."""
+def admit(sql: Sql, plan: Plan, *, has_leases: bool = True) -> None:
+    """Raise `Raced` unless the tables are still as the plan found them.
+
+    A lease counts as a race too, since it ends within moments.
+    """
     states = plan.states()
     heads = versions.heads(sql, [state.path for state in states])
     for state in states:
@@ -41,6 +44,7 @@ def admit(sql: Sql, plan: Plan) -> None:
     folders = [entry for entry in plan.undoes if not entry.number]
     if (
         claims.blocking(sql, plan.written_paths(), plan.actor.agent)
+        or (has_leases and leases.in_the_way(sql, plan.written_paths(), plan.actor.agent))
         or any(replayed(sql, key) for key in plan.replays)
         or undone.pending(sql, folders) != folders
         or (plan.lands and not drafts.is_open(sql, plan.lands.id))

@@ -7,10 +7,13 @@ also tell whoever first notices a change on the disk which agent made it.
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from ..base.paths import upwards
 from .sql import Sql
 
-Kind = Literal["write", "run", "name"]
-"""A file is being written, a command is running in a folder, or such a command names a file."""
+Kind = Literal["write", "edit", "run", "name"]
+"""A file is being written or edited, a command is running in a folder, or it names a file."""
+
+EXCLUSIVE = ("write", "edit")
 
 
 class Lease(NamedTuple):
@@ -28,6 +31,12 @@ class Lease(NamedTuple):
 def live(sql: Sql) -> list[Lease]:
     query = f"SELECT {', '.join(Lease._fields)} FROM leases WHERE expires > ?"
     return [Lease._make(row) for row in sql.rows(query, [sql.now()])]
+
+
+def in_the_way(sql: Sql, paths: Iterable[str], agent: str) -> bool:
+    """Say whether another agent's own tool is writing one of the paths, or a file below one."""
+    held = [each.path for each in live(sql) if each.kind in EXCLUSIVE and each.agent != agent]
+    return bool(held) and not {above for path in held for above in upwards(path)}.isdisjoint(paths)
 
 
 def add(sql: Sql, leases: Iterable[Lease]) -> None:

@@ -73,6 +73,9 @@ _FORMAT_2 = (
         subject TEXT NOT NULL, agent TEXT NOT NULL, time {real} NOT NULL, tags TEXT NOT NULL)""",
     "CREATE INDEX shown_clashes_by_subject ON shown_clashes (subject)",
     "CREATE INDEX shown_clashes_by_time ON shown_clashes (time)",
+    """CREATE TABLE leases (
+        call TEXT NOT NULL, kind TEXT NOT NULL, path {path} NOT NULL, agent TEXT NOT NULL,
+        tool TEXT NOT NULL, note TEXT, started {real} NOT NULL, expires {real} NOT NULL)""",
 )
 
 MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2]

@@ -1,0 +1,36 @@
+"""Adapts the hooks of Codex, which writes with patches and reads through its shell."""
+
+from ...store.workspace import Call
+from .adapter import Adapter
+from .events import Answer, Json, object_in, refusing, text_in
+from .patch import changes_in
+
+
+class Codex(Adapter):
+    def handle(self, event: Json, meta: Json) -> Answer:
+        thread = text_in(meta, "threadId") or None
+        agent = self.namer.of_hook("codex-mcp-client", event["session_id"], thread)
+        name, call = event["hook_event_name"], _call(event)
+        if name == "PreToolUse":
+            if call:
+                return refusing(self.guard.before(agent, call))
+            self.note_own_tool(agent, object_in(event, "tool_input"))
+        elif name == "PermissionRequest":
+            self.guard.prompted(agent)
+        elif name == "PostToolUse":
+            if call:
+                self.guard.after(agent, call, output=text_in(event, "tool_response"))
+            return self.notices(agent)
+        elif name == "Stop":
+            self.guard.finished(agent)
+        return Answer()
+
+
+def _call(event: Json) -> Call | None:
+    call = Call(text_in(event, "tool_use_id"), text_in(event, "tool_name"))
+    if call.tool not in ("Bash", "apply_patch"):
+        return None
+    text, folder = text_in(object_in(event, "tool_input"), "command"), event["cwd"]
+    if call.tool == "Bash":
+        return call._replace(command=text, folder=folder)
+    return call._replace(changes=tuple(changes_in(text, folder)))

@@ -1,0 +1,78 @@
+"""Answers the hooks of a stdio server's own client. Whatever goes wrong, the answer is empty."""
+
+import json
+import logging
+import threading
+from contextlib import suppress
+from traceback import format_tb
+from typing import TYPE_CHECKING, Any
+
+from ...store.workspace import Workspace
+from ..naming import Namer
+
+if TYPE_CHECKING:
+    from .adapter import Adapter
+    from .listener import Listener
+
+TOOL = "hook"
+"""This tool answers hooks. It is in no tool list, so it costs a model nothing."""
+
+_RELAYED = "gemini-cli-mcp-client"
+_log = logging.getLogger("casgate")
+
+
+class Endpoint:
+    def __init__(self, workspace: Workspace, namer: Namer) -> None:
+        self._workspace = workspace
+        self._namer = namer
+        self._adapters: dict[str, Adapter] = {}
+        self._listener: Listener | None = None
+        self._mutex = threading.Lock()
+
+    def meet(self, client: str) -> None:
+        """Start listening for the relay, if the client's hooks can only be commands."""
+        if client == _RELAYED and not self._listener and self._workspace.hooks.apply:
+            from .listener import Listener
+
+            try:
+                self._listener = Listener(self._workspace.roots, self._relayed)
+            except (OSError, RuntimeError) as error:
+                _log.error("Hooks cannot reach this server: %s", error)
+
+    def answer(self, client: Any, event: dict[str, Any], meta: dict[str, Any]) -> str:
+        """Return what the hook prints. This blocks."""
+        try:
+            if not self._workspace.hooks.apply:
+                return ""
+            adapter = self._adapter(client)
+            answer = adapter.handle(event, meta)
+            self._workspace.hooks.note_run(client)
+            return json.dumps(adapter.output(event, answer)) if any(answer) else ""
+        except Exception as error:
+            # The message is left out, since it may quote a file.
+            trace = "".join(format_tb(error.__traceback__))
+            _log.error("A hook failed with %s:\n%s", type(error).__name__, trace)
+            return ""
+
+    def close(self) -> None:
+        if self._listener:
+            self._listener.close()
+        if self._adapters:
+            self._workspace.hooks.guard.close()
+
+    def _relayed(self, payload: bytes) -> bytes:
+        with suppress(ValueError, RecursionError):
+            return self.answer("gemini", json.loads(payload), {}).encode()
+        return b""
+
+    def _adapter(self, client: str) -> "Adapter":
+        with self._mutex:
+            if client not in self._adapters:
+                # Most servers never get a hook.
+                from .claude_code import ClaudeCode
+                from .codex import Codex
+                from .gemini import Gemini
+
+                kind = {"claude-code": ClaudeCode, "codex": Codex, "gemini": Gemini}[client]
+                self._adapters[client] = kind(self._workspace, self._namer)
+            return self._adapters[client]

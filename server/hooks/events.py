@@ -1,0 +1,72 @@
+"""Holds what the adapters share: reading an event, and putting the answer into words."""
+
+import json
+from typing import Any, NamedTuple, cast
+
+from ...store.base.errors import GateError
+
+Json = dict[str, Any]
+
+_READ_AGAIN = "Read the file again, then redo your change"
+_NEXT_STEPS = {
+    "partial_read": "Read all of the file first, or edit just a passage",
+    "claimed": "Wait for the claim to end, or work on another file",
+    "busy": "Try again",
+    "suspect_write": "Correct your text and send it again",
+}
+
+
+class Answer(NamedTuple):
+    """Has a refusal before a call, or context after one. There is no way to allow a call."""
+
+    refusal: str = ""
+    context: str = ""
+
+
+def text_in(event: Json, key: str) -> str:
+    value = event.get(key)
+    return value if isinstance(value, str) else ""
+
+
+def value_in(event: Json, key: str) -> Any:
+    """Return an object or a list, which Claude Code sends as a string of JSON."""
+    value = event.get(key)
+    return json.loads(value) if isinstance(value, str) and value[:1] in ("{", "[") else value
+
+
+def object_in(event: Json, key: str) -> Json:
+    value = value_in(event, key)
+    return cast(Json, value) if isinstance(value, dict) else {}
+
+
+def refusing(refusal: GateError | None) -> Answer:
+    return Answer(refusal=explained(refusal)) if refusal else Answer()
+
+
+def telling(notices: list[str]) -> Answer:
+    return Answer(context="casgate: " + "\n".join(notices)) if notices else Answer()
+
+
+def explained(refusal: GateError) -> str:
+    """Say what was in the way, and the next step, to a model that uses its client's own tools."""
+    fields = refusal.fields
+    lines = [f"casgate: {refusal.code}. Nothing was written. {refusal.message}"]
+    files: list[Json] = fields.get("files") or [fields]
+    lines += (
+        f"Changes to {each['path']} that you have not seen:\n{each['diff'].rstrip()}"
+        for each in files
+        if each.get("diff") and refusal.code != "suspect_write"
+    )
+    step = _NEXT_STEPS.get(refusal.code, _READ_AGAIN)
+    if not (draft := fields.get("draft")):
+        lines.append(f"{step}.")
+    elif refusal.code == "suspect_write":
+        chosen = [{"clash": each["clash"], "take": "yours"} for each in fields.get("clashes", ())]
+        call = json.dumps({"draft": draft, "resolutions": chosen}, ensure_ascii=False)
+        lines.append(f"{step}. If you meant it, call casgate's resolve_conflict with {call}.")
+    elif fields.get("mergeable"):
+        call = json.dumps({"draft": draft})
+        lines.append(f"{step}; or call casgate's resolve_conflict with {call} to merge your text.")
+    else:
+        lines.append(f"{step}. Your text is kept as draft {draft}, for casgate's resolve_conflict.")
+    return "\n".join(lines)

@@ -1,0 +1,36 @@
+"""Takes a request along the commit path without applying it, for a client that writes by itself."""
+
+from ..access import Access
+from ..agents.memory import Memory
+from ..base.errors import GateError
+from ..base.records import Actor
+from ..base.requests import Batch, Committed
+from .refusals import Refusal
+from .run import Commit
+from .staging import Staging
+
+
+class Check(Commit):
+    """Unlike a dry run, this meets claims, and its refusal is stored with a draft."""
+
+    def __init__(
+        self, access: Access, batch: Batch, actor: Actor, memory: Memory, *, keep_draft: bool
+    ) -> None:
+        super().__init__(access, batch, actor, None, lambda: None, memory)
+        self._keep_draft = keep_draft
+        self.planned: dict[str, bytes] = {}
+        """After `run`, this has the bytes that each written or edited file would get."""
+
+    def _apply(
+        self, staging: Staging, result: Committed, batch: Batch | None, started: float
+    ) -> Committed:
+        self.planned = {path: f.data for path, f in staging.files.items() if f.data is not None}
+        return result
+
+    def _can_keep(self, batch: Batch) -> bool:
+        return self._keep_draft and super()._can_keep(batch)
+
+    def _record_refusal(self, error: GateError) -> None:
+        # With any other error the client's tool goes ahead, and reports its own faults.
+        if isinstance(error, Refusal):
+            super()._record_refusal(error)

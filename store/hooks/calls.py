@@ -1,0 +1,27 @@
+"""Describes a call of a client's own tool, in terms that do not depend on the client."""
+
+from typing import NamedTuple
+
+from ..base.requests import Change
+
+
+class CellEdit(NamedTuple):
+    """Replaces, inserts or deletes one cell of a notebook."""
+
+    path: str
+    cell: str
+    mode: str
+    source: str
+
+
+class Call(NamedTuple):
+    """Has `changes`, a `cell` or a `command`. Its paths are absolute, and it has no versions."""
+
+    id: str
+    """This is the same before and after the call."""
+    tool: str
+    changes: tuple[Change, ...] = ()
+    cell: CellEdit | None = None
+    command: str | None = None
+    folder: str = ""
+    """The command starts in this folder."""

@@ -1,0 +1,56 @@
+"""Finds what has changed in the served folders, around a command that could write anywhere."""
+
+import threading
+from contextlib import suppress
+
+from ..access import Access
+from ..agents.memory import Memory
+from ..agents.notices import MAX_FILES_WATCHED
+from ..base.errors import GateError
+from ..base.retry import retrying
+from ..view import look
+
+_FIRST_SCAN_ROUNDS = 40
+_FIRST_SCAN_WAIT_SECONDS = 3
+
+
+class Folders:
+    """Runs the first scan in the background, since it hashes every file. Later ones are quick."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._known = threading.Event()
+        self._wait_seconds = _FIRST_SCAN_WAIT_SECONDS
+        self._closed = False
+        self._thread = threading.Thread(target=self._first_scan, name="casgate scan", daemon=True)
+        self._thread.start()
+
+    def record_changes(self, memory: Memory) -> None:
+        """Make versions of all changes, or of those to the agent's files until the scan is done."""
+        known = self._known.wait(self._wait_seconds)
+        self._wait_seconds = 0
+        if not (known and self._scan()):
+            for path in memory.recent(MAX_FILES_WATCHED):
+                with suppress(GateError):
+                    look(self._access, lambda view, path=path: view.state(path, lazy=True))
+
+    def close(self) -> None:
+        self._closed = True
+        self._thread.join()
+
+    def _first_scan(self) -> None:
+        for _ in range(_FIRST_SCAN_ROUNDS):
+            if self._closed:
+                return
+            if self._scan():
+                self._known.set()
+                return
+
+    def _scan(self) -> bool:
+        backend, serves = self._access.backend, self._access.serves
+        with suppress(GateError):
+            return all(
+                retrying(lambda root=root: backend.refresh(root, serves))
+                for root in self._access.roots
+            )
+        return False

@@ -1,0 +1,67 @@
+"""Fills in earlier texts from git, so that a command's changes can be undone.
+
+Of a file that nobody has read, the store has only a hash. That hash says whether a text from git
+is the right one, so nothing is guessed.
+"""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+
+from ..backend import Backend
+from ..base.digest import digest_of
+from ..base.git import Repository, repository_of
+from ..base.paths import is_secret
+from ..base.records import Entry
+from ..tables import blobs, versions
+
+_MOST_BYTES = 1024 * 1024
+_MOST_BYTES_IN_ALL = 32 * 1024 * 1024
+# The command may have committed, stashed, reset or switched branches as well.
+_PLACES = (("HEAD",), ("", "HEAD~1", "ORIG_HEAD", "stash", "@{-1}"))
+
+
+def fill_in(backend: Backend, changes: Sequence[Entry]) -> None:
+    """Give the version before each change its text, where the store lacks it and git has it."""
+    wanted: dict[Repository, list[Entry]] = {}
+    bytes_left = _MOST_BYTES_IN_ALL
+    with backend.tables() as sql:
+        earlier = [versions.at(sql, each.path, each.number - 1) for each in changes]
+    for entry in earlier:
+        lacks_text = entry and entry.digest and not entry.blob and "\n" not in entry.path
+        if entry and lacks_text and entry.size <= min(_MOST_BYTES, bytes_left):
+            bytes_left -= entry.size
+            if repository := repository_of(entry.path):
+                wanted.setdefault(repository, []).append(entry)
+    texts = {e: data for each in wanted.items() for e, data in _texts(*each).items()}
+    if texts := {entry: data for entry, data in texts.items() if not is_secret(entry.path, data)}:
+        with backend.tables() as sql:
+            packed = {entry: blobs.pack(sql, data) for entry, data in texts.items()}
+        with backend.transaction() as sql:
+            for entry, text in packed.items():
+                if versions.at(sql, entry.path, entry.number) == entry:
+                    blob = blobs.save(sql, entry.digest or b"", entry.size, text)
+                    sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, entry.id])
+
+
+def _texts(repository: Repository, entries: list[Entry]) -> dict[Entry, bytes]:
+    found: dict[Entry, bytes] = {}
+    for places in _PLACES:
+        if not (asked := [(e, place) for e in entries if e not in found for place in places]):
+            break
+        names = "".join(f"{place}:{repository.name_of(e.path)}\n" for e, place in asked)
+        answer = repository.ask("cat-file", "--batch", stdin=os.fsencode(names)) or b""
+        for (entry, _), blob in zip(asked, _blobs(answer), strict=False):
+            # Git may have changed the line endings. Its filters are programs, so they are not run.
+            for data in (blob, blob.replace(b"\n", b"\r\n")):
+                if len(data) == entry.size and digest_of(data) == entry.digest:
+                    found[entry] = data
+    return found
+
+
+def _blobs(answer: bytes) -> Iterator[bytes]:
+    """Split what `cat-file --batch` prints. What is missing comes as no bytes."""
+    stream = io.BytesIO(answer)
+    while header := stream.readline():
+        size = header.split()[-1]
+        yield stream.read(int(size) + 1)[:-1] if size.isdigit() else b""

@@ -1,0 +1,78 @@
+"""Takes note of what a client's own tool has done, and says if that took back unseen work."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+
+from ..agents.memory import Memory
+from ..base.names import author
+from ..base.records import OUTSIDE, Entry
+from ..history.overwritten import LossFinder
+from ..tables import versions
+from ..view import View
+
+_MOST_NEW_FILES = 100
+"""Of the files that an agent had not seen, it remembers this many from one call."""
+_MOST_COMPARED = 100
+_MOST_NAMED = 5
+
+
+def remember(view: View, memory: Memory, made: Sequence[Entry], whole: Collection[str]) -> None:
+    """Note the agent's own changes. It knows all of the `whole` files, and of those it created."""
+    new_files = 0
+    for entry in made:
+        new_files += memory.sight(entry.path) is None
+        if new_files <= _MOST_NEW_FILES or memory.sight(entry.path):
+            before = _before(view, entry)
+            digest = before and before.digest
+            known = entry.path in whole or not digest
+            memory.wrote(entry.path, entry.number, entry.digest, digest, whole=known)
+
+
+def taken_back(view: View, memory: Memory, made: Sequence[Entry]) -> str | None:
+    """Say which changes that the agent had not seen are gone. Call this before `remember`."""
+    finder, lost, shared = LossFinder(view), dict[str, list[str]](), False
+    for entry in [each for each in made if each.number > 2][:_MOST_COMPARED]:
+        sight = memory.sight(entry.path)
+        if sight and sight.number >= entry.number - 1:
+            continue
+        losses = finder.undone_by(entry)
+        agents = [loss.agent for loss in losses if not sight or loss.number > sight.number]
+        if agents := [each for each in agents if author(each) != memory.name]:
+            lost[view.access.show(entry.path)] = agents
+            shared |= entry.agent == OUTSIDE
+    if not lost:
+        return None
+    names = list(lost)
+    files = ", ".join(map(_quoted, names[:_MOST_NAMED])) + " and more" * (len(names) > _MOST_NAMED)
+    who = ", ".join(list(dict.fromkeys(a for each in lost.values() for a in each))[:_MOST_NAMED])
+    culprit = "Your command, or another agent's that ran with it," if shared else "That"
+    place = _quoted(names[0] if len(names) == 1 else ".")
+    return (
+        f"{culprit} took back changes by {who} that you had not seen, in {files}. To bring them "
+        f'back and keep the rest, call revert_changes with {{"recover": true, "path": {place}}}.'
+    )
+
+
+def replaced_late(view: View, made: Sequence[Entry], checked: Mapping[str, int]) -> str | None:
+    """Say if a whole write replaced a version that came after its check, as during a prompt."""
+    for entry in made:
+        before = _before(view, entry) if entry.path in checked else None
+        if before and before.digest and before.number > checked[entry.path]:
+            if before.agent == entry.agent:
+                continue
+            name = _quoted(view.access.show(entry.path))
+            return (
+                f"{before.agent} wrote {name} while your write was waiting, and yours has replaced "
+                f'that text. Call read_file with {{"path": {name}, "at": {before.number}}}, and '
+                "put back what is missing."
+            )
+    return None
+
+
+def _before(view: View, entry: Entry) -> Entry | None:
+    with view.backend.tables() as sql:
+        return versions.at(sql, entry.path, entry.number - 1)
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)

@@ -1,0 +1,217 @@
+"""Decides whether a client's own tool may go ahead.
+
+The tool's changes carry no versions. This gives each the version that its agent's memory stands
+for, and the commit path then decides as it would for casgate's own tools.
+"""
+
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from ..agents.memory import Memory
+from ..base.errors import GateError
+from ..base.names import author
+from ..base.records import OUTSIDE, SEEN, Actor, State
+from ..base.requests import Batch, Change
+from ..base.signing import NEW, PARTIAL, WHOLE, Receipt
+from ..commit import refusals
+from ..commit.check import Check
+from ..commit.refusals import Refusal
+from ..history.overwritten import RECENT_SECONDS
+from ..merge import addresses
+from ..tables import claims, versions
+from ..text.edits import NoMatch
+from ..text.encoding import BASE64, as_text
+from ..text.endings import to_lf
+from ..view import View
+from . import notebook
+from .calls import CellEdit
+
+_VERSIONS_BACK = 10
+
+
+@dataclass(slots=True)
+class Notes:
+    """Holds what the rules remember of one agent, beside what it was shown."""
+
+    offers: dict[str, str | None] = field(default_factory=dict[str, str | None])
+    """By path, a refused write has the version that allows a text which takes its diff in."""
+    aliases: set[str] = field(default_factory=set[str])
+    """It has given casgate's own tools these names, so their claims are its own."""
+
+
+class Rules:
+    """Collects one call's changes, and then checks them together."""
+
+    def __init__(self, view: View, memory: Memory, notes: Notes) -> None:
+        self._view = view
+        self._memory = memory
+        self._notes = notes
+        self._changes: list[Change] = []
+        self._keep_draft = True
+        self._needs_reading: str | None = None
+
+    def add(self, change: Change) -> None:
+        state = self._view.state(change.path)
+        if change.action == "write":
+            version = self._version_for_rewrite(state, change.content)
+            self._changes.append(change._replace(expected_version=version))
+        elif change.action == "edit":
+            self._changes += self._edit(state, change)
+        elif change.action == "delete":
+            if state.kind == "file":
+                version = self._version_for_discarding(state) or self._view.version(state)
+                self._changes.append(change._replace(expected_version=version))
+        else:
+            target = self._view.state(change.destination or change.path)
+            if change.destination and target.kind == "file":  # The client would replace it.
+                self._changes.append(
+                    Change("delete", target.path, self._version_for_rewrite(target))
+                )
+            self._changes.append(change)
+
+    def add_overwrite(self, path: str, text: str | None) -> None:
+        """Add a command's overwriting of a file, with the new text if that is known."""
+        state = self._view.state(path, lazy=True)
+        version = self._version_for_discarding(state, text)
+        if text is not None:
+            version = version or self._view.version(state, WHOLE)
+            self._changes.append(Change("write", path, version, text))
+        elif version:
+            self._changes.append(Change("write", path, version))
+            self._keep_draft = False
+
+    def add_cell(self, edit: CellEdit) -> None:
+        """Add a cell's edit. If the cell has changed unseen, that is a stale write of the file."""
+        state = self._view.state(edit.path)
+        if edit.mode != "insert" and self._is_stale(state):
+            known = self._memory.text(self._view, state) or b""
+            was, now = (notebook.source_of(each, edit.cell) for each in (known, state.data or b""))
+            if was is not None and was != now:
+                version = self._version_seen(state, WHOLE)
+                self._changes.append(
+                    Change("write", edit.path, version, notebook.edited(known, edit))
+                )
+
+    def check(self, actor: Actor, paths: Sequence[str]) -> dict[str, bytes]:
+        """Raise a `Refusal`, or return the bytes that the files are expected to get."""
+        with self._view.backend.tables() as sql:
+            held = [each for each in claims.live(sql) if each.granted]
+        own, claim = {actor.agent, *self._notes.aliases}, None
+        for each in claims.touching(held, paths):
+            if author(each.holder) in own:
+                actor = replace(actor, agent=each.holder)
+            else:
+                claim = each
+        try:
+            planned = self._run(self._changes, actor)
+        except Refusal:
+            raise
+        except GateError:
+            # Bytes cannot fail to decode or to match, so this still checks the versions.
+            writes = [_as_bytes(each) for each in self._changes if each.action == "write"]
+            deletes = [each for each in self._changes if each.action == "delete"]
+            planned = self._run([*writes, *deletes], actor)
+        if claim:
+            raise refusals.claimed(self._view, claim, None)
+        if self._needs_reading:
+            name = self._view.access.show(self._needs_reading)
+            raise Refusal(
+                "conflict",
+                f"{name} has changed since you read it, and your edit does not match exactly one "
+                "place in it.",
+            )
+        return planned
+
+    def _run(self, changes: list[Change], actor: Actor) -> dict[str, bytes]:
+        if not changes:
+            return {}
+        access, batch = self._view.access, Batch(tuple(changes))
+        check = Check(access, batch, actor, self._memory, keep_draft=self._keep_draft)
+        try:
+            check.run()
+        except Refusal as refusal:
+            self._note_offers(refusal)
+            raise
+        return check.planned
+
+    def _note_offers(self, refusal: Refusal) -> None:
+        for file in refusal.fields.get("files") or [refusal.fields]:
+            if "current_version" in file:
+                path = self._view.access.resolve(file["path"])
+                self._notes.offers[path] = file["current_version"] if file["rewritable"] else None
+
+    def _edit(self, state: State, change: Change) -> Iterator[Change]:
+        """Clients match loosely, so an edit that does not apply here may still land there."""
+        if _applies(change, state.data):
+            yield change
+        elif self._is_stale(state):
+            self._needs_reading = state.path
+            if _applies(change, self._memory.text(self._view, state)):
+                yield change._replace(expected_version=self._version_seen(state, PARTIAL))
+
+    def _version_for_rewrite(self, state: State, text: str | None = None) -> str:
+        view, memory = self._view, self._memory
+        if state.kind == "absent":
+            is_news = self._is_stale(state) and self._notes.offers.get(state.path) != NEW
+            return self._version_seen(state, WHOLE) if is_news else NEW
+        knows_all = memory.knows_all(view, state)
+        if (knows_all and memory.is_current(view, state)) or _loses_nothing(state, text):
+            self._notes.offers.pop(state.path, None)
+            return view.version(state, WHOLE)
+        offer = self._notes.offers.get(state.path) if text is not None else None
+        if offer or not memory.sight(state.path):
+            return offer or NEW
+        return self._version_seen(state, WHOLE if knows_all else PARTIAL)
+
+    def _version_for_discarding(self, state: State, text: str | None = None) -> str | None:
+        """Return None where a command or a delete needs no knowledge of what it replaces."""
+        if state.kind != "file":
+            return None
+        refused = state.path in self._notes.offers
+        if not (refused or self._is_stale(state) or self._has_work_of_others(state)):
+            return None
+        version = self._version_for_rewrite(state, text)
+        return None if version == self._view.version(state, WHOLE) else version
+
+    def _version_seen(self, state: State, like: Receipt) -> str:
+        sight = self._memory.sight(state.path)
+        if not (sight and sight.digest):
+            return NEW
+        return self._view.signer.version(
+            state.path, sight.digest, like._replace(number=sight.number)
+        )
+
+    def _is_stale(self, state: State) -> bool:
+        seen = self._memory.sight(state.path) is not None
+        return seen and not self._memory.is_current(self._view, state)
+
+    def _has_work_of_others(self, state: State) -> bool:
+        with self._view.backend.tables() as sql:
+            latest = versions.recent(sql, state.path, state.number + 1, _VERSIONS_BACK)
+            since = sql.now() - RECENT_SECONDS
+        own = {OUTSIDE, self._memory.name, *self._notes.aliases}
+        return any(
+            e.time > since and e.action != SEEN and author(e.agent) not in own for e in latest
+        )
+
+
+def _applies(change: Change, data: bytes | None) -> bool:
+    with suppress(GateError, NoMatch):
+        return data is not None and bool(addresses.edited(change, data, ""))
+    return False
+
+
+def _loses_nothing(state: State, text: str | None) -> bool:
+    """Say whether the file has always been empty, or holds just this text."""
+    if not state.size:
+        return state.number <= 1
+    if text is None or state.size > 4 * len(text) + 4:
+        return False
+    return to_lf(as_text(state.read(0, state.size)) or "") == to_lf(text)
+
+
+def _as_bytes(change: Change) -> Change:
+    data = change.content.encode(errors="replace")
+    return change._replace(content=b64encode(data).decode(), encoding=BASE64)

@@ -1,0 +1,95 @@
+"""Remembers which parts of which version a client's own tool has shown to its agent."""
+
+import re
+from collections.abc import Sequence
+
+from ..agents.memory import Memory
+from ..agents.sight import Lines
+from ..base.records import Entry, State
+from ..tables import versions
+from ..text.diff import changed_blocks
+from ..text.encoding import as_text
+from ..view import View
+from . import notebook
+
+MOST_BYTES = 4 * 1024 * 1024
+"""No client shows a larger file whole, so reading one leaves no copy in the store."""
+
+_VERSIONS_BACK = 3
+_CUT_LINE_CHARS = 1000
+_BREAK = re.compile(r"\r\n?|\n")
+# These are the marks that `cat -n`, `nl`, `grep -n` and `rg` put before a line.
+_MARKS = re.compile(r"^(?: *\d+(?:\t|$)|(?:[^\s:]+[:-])??\d+[:-])")
+
+
+def after_read(view: View, memory: Memory, path: str, text: str, first_line: int) -> None:
+    """Note a read, under the version that has those lines. The file may have changed since."""
+    state, shown = view.state(path), _lines(text)
+    last_line = first_line + len(shown) - 1
+    for entry in _latest(view, state):
+        lines = _lines_of(view.bytes_at(state, entry.number))
+        there = lines[first_line - 1 : last_line]
+        if len(there) == len(shown) and all(map(_is_shown_as, there, shown)):
+            _remember(memory, entry, lines, [(first_line, last_line)] if shown else [])
+            return
+
+
+def after_cells(view: View, memory: Memory, path: str, cells: list[str]) -> None:
+    state = view.state(path)
+    for entry in _latest(view, state):
+        if notebook.sources(view.bytes_at(state, entry.number) or b"") == cells:
+            memory.saw(path, entry.number, entry.digest)
+            return
+
+
+def after_command(view: View, memory: Memory, paths: Sequence[str], output: str) -> None:
+    """Look for the files' lines in a command's output, whichever program printed them."""
+    plain = _lines(output)
+    forms = (plain, [_MARKS.sub("", line, count=1) for line in plain])
+    for path, data in view.backend.peek(paths):
+        lines = _lines_of(data if isinstance(data, bytes) else None)
+        known = set(lines)
+        matching = ([line for line in form if line in known] for form in forms)
+        shown = max(matching, key=lambda form: sum(map(bool, form)))
+        if any(shown) and (state := view.state(path)).head and state.data == data:
+            _remember(memory, state.head, lines, _passages(lines, shown))
+
+
+def _passages(lines: list[str], shown: list[str]) -> list[Lines]:
+    passages: list[Lines] = []
+    done = 0
+    for block in changed_blocks(lines, shown):
+        passages.append((done + 1, block.old_start))
+        done = block.old_end
+    return [(first, last) for first, last in (*passages, (done + 1, len(lines))) if first <= last]
+
+
+def _remember(memory: Memory, entry: Entry, lines: list[str], passages: list[Lines]) -> None:
+    if sum(sum(map(bool, lines[a - 1 : b])) for a, b in passages) == sum(map(bool, lines)):
+        memory.saw(entry.path, entry.number, entry.digest)
+    elif passages:
+        memory.saw_part(entry.path, entry.number, entry.digest, passages)
+
+
+def _latest(view: View, state: State) -> list[Entry]:
+    with view.backend.tables() as sql:
+        found = versions.recent(sql, state.path, state.number + 1, _VERSIONS_BACK)
+    return [entry for entry in found if entry.digest and (entry.blob or entry == state.head)]
+
+
+def _is_shown_as(line: str, shown: str) -> bool:
+    """Clients cut very long lines, and offer no way to read the rest."""
+    return line[:_CUT_LINE_CHARS] == shown[:_CUT_LINE_CHARS]
+
+
+def _lines_of(data: bytes | None) -> list[str]:
+    """Clients show what is not valid text with replacement characters."""
+    text = as_text(data)
+    return _lines((data or b"").decode(errors="replace") if text is None else text)
+
+
+def _lines(text: str) -> list[str]:
+    lines = [line.rstrip() for line in _BREAK.split(text.replace("\ufeff", ""))]
+    while lines and not lines[-1]:
+        lines.pop()
+    return lines
