@@ -18,6 +18,7 @@ from .base.paths import fold, is_secret, is_temporary, join, keep_secret, overla
 from .base.protected_files import has_protected_name
 
 _DRIVE = re.compile("[A-Za-z]:/")
+_FILE_URI = re.compile("file:/", re.IGNORECASE)
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")
 _Matcher = Callable[[str, str], bool]
 
@@ -125,6 +126,8 @@ class Access:
             raise GateError("too_large", f"A path has at most {MAX_PATH_CHARS} characters.")
         if not name or _UNUSABLE.search(name):
             raise GateError("invalid_arguments", f"{name!r} is not a path.")
+        if _FILE_URI.match(name):
+            name = _path_in(name)
         if name.startswith(("~/", "~\\")) or name == "~":
             name = os.path.expanduser(name)
         if sys.platform == "win32":
@@ -198,3 +201,18 @@ def _matcher(backend: Backend, patterns: Sequence[str], option: str) -> _Matcher
         return matches(exact, normalize("NFC", name))
 
     return selects
+
+
+def _path_in(uri: str) -> str:
+    from urllib.parse import unquote
+
+    host, path = "", uri[len("file:") :]
+    if path.startswith("//"):
+        host, slash, rest = path[2:].partition("/")
+        path = slash + rest
+    path = unquote(path, errors="surrogateescape")
+    if host.lower() not in ("", "localhost") or not path or _UNUSABLE.search(path):
+        raise GateError(
+            "invalid_arguments", f"{uri} names no local file. Give a path, or file:/// and a path."
+        )
+    return path[1:] if _DRIVE.match(path, 1) else path

@@ -48,7 +48,9 @@ class Grant:
 class Release(NamedTuple):
     released: list[str]
     held: list[str]
-    """The holder still has these paths."""
+    """The holder still has these."""
+    holders: list[str]
+    """These hold the paths, and were given to agents of the name that asked for the release."""
 
 
 class _Table:
@@ -149,8 +151,8 @@ class ClaimRequest:
 
     def refusal(self) -> GateError:
         """Return the error that says why the last attempt failed."""
-        first = self._obstacles[0]
-        error = refusals.claimed(View(self._access), first, None)
+        first, plain = self._obstacles[0], "" if "#" in self._agent else self._agent
+        error = refusals.claimed(View(self._access), first, None, plain)
         if not first.granted:
             error.message = f"{first.holder} asked first for some of this, and is still waiting."
         elif ahead := len({row.holder for row in self._obstacles if not row.granted}):
@@ -274,15 +276,17 @@ class Claims:
             held = _Table(sql).held
             own = [row for row in held if row.holder == holder and self._access.allows(row.path)]
             folded = set(map(fold, paths))
-            ended = [
+            named = [
                 row
-                for row in own
+                for row in held
                 if paths.intersection(upwards(row.path))
                 or (row.ignores_case and folded.intersection(upwards(fold(row.path))))
             ]
-            claims.remove(sql, ended)
+            claims.remove(sql, ended := [row for row in named if row in own])
         released = dict.fromkeys(row.path for row in ended)
-        return Release(list(released), [row.path for row in own if row.path not in released])
+        kept = [row.path for row in own if row.path not in released]
+        namesakes = (row.holder for row in named if row.holder.startswith(holder + "#"))
+        return Release(list(released), kept, list(dict.fromkeys(namesakes)))
 
 
 def _resolve(access: Access, names: Sequence[str]) -> list[str]:

@@ -138,7 +138,13 @@ class View:
         if head:
             message = f"{name} does not exist. {head.agent} removed it in commit {head.commit}."
             return GateError("not_found", message, reason="removed")
-        return GateError("not_found", f"{name} does not exist.", reason="missing")
+        return missing_path(self.access, state.path)
+
+
+def missing_path(access: Access, path: str) -> GateError:
+    error = GateError("not_found", f"{access.show(path)} does not exist.", reason="missing")
+    error.path = path
+    return error
 
 
 def look(access: Access, query: Callable[[View], T]) -> T:

@@ -32,9 +32,11 @@ from .local.backend import DEFAULT_STORE, LocalBackend
 from .read import file as reading
 from .read.file import Difference, Reading, Selection
 from .read.listing import Item, Listing, list_tree
+from .read.look_alike import look_alike
 from .read.many import read_many
 from .read.search import Found, Match, search_tree
 from .read.search import Query as SearchQuery
+from .read.units import Part
 from .read.walk import Scope
 from .tables.claims import Claim
 from .tables.tokens import Token
@@ -63,6 +65,7 @@ __all__ = [
     "Item",
     "Match",
     "Memory",
+    "Part",
     "Query",
     "Reading",
     "Release",
@@ -131,10 +134,16 @@ class Workspace:
             )
         if not is_postgres(store) and not folders:
             raise GateError("invalid_arguments", "Name at least one folder to serve.")
-        for folder in map(_absolute, folders):
-            if not os.path.isdir(folder):
-                raise GateError("not_found", f"{folder} is not a folder.")
+        missing = [each for each in map(_absolute, folders) if not os.path.isdir(each)]
+        if missing and len(missing) == len(folders):
+            raise GateError("not_found", f"{missing[0]} is not a folder.")
+        folders = [each for each in folders if _absolute(each) not in missing]
         backend, roots = _connect(folders, store, name, holder, create=True, repair=True)
+        if missing:
+            backend.notices.append(
+                f"Not served, since there is no such folder: {', '.join(missing)}. Relative paths "
+                f"start in {roots[0]}."
+            )
         return cls(Access.of(backend, roots, read_only, excludes, writable))
 
     @classmethod
@@ -234,24 +243,36 @@ class Workspace:
     def read(self, name: str, selection: Selection) -> Reading:
         return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))
 
-    def read_many(self, names: Sequence[str], max_chars: int | None) -> list[Reading | GateError]:
-        return read_many(self.access, names, max_chars)
+    def read_many(
+        self, names: Sequence[str], max_chars: int | None, max_bytes: int | None = None
+    ) -> list[Reading | GateError]:
+        return read_many(self.access, names, max_chars, max_bytes)
 
     def read_bytes(self, path: str, max_bytes: int) -> bytes | None:
         """Return all of a file, or None if it is larger than `max_bytes`."""
         return look(self.access, lambda view: reading.read_bytes(view, path, max_bytes))
 
     def changes_since(
-        self, name: str, version: str, max_chars: int | None = None, encoding: str | None = None
+        self,
+        name: str,
+        version: str,
+        max_chars: int | None = None,
+        encoding: str | None = None,
+        max_bytes: int | None = None,
     ) -> Difference:
         path = self.resolve(name)
         return look(
             self.access,
-            lambda view: reading.changes_since(view, path, version, max_chars, encoding),
+            lambda view: reading.changes_since(view, path, version, max_chars, encoding, max_bytes),
         )
 
-    def list_files(self, scope: Scope, limit: int | None) -> Listing:
-        return list_tree(self.access, scope, limit)
+    def list_files(self, scope: Scope, limit: int | None, max_bytes: int | None = None) -> Listing:
+        return list_tree(self.access, scope, limit, max_bytes)
+
+    def look_alike(self, path: str) -> str | None:
+        """Return the name of what was most likely meant by a path that does not exist."""
+        found = look_alike(self.access, path)
+        return found and self.show(found)
 
     def search(self, scope: Scope, query: SearchQuery, memory: Memory) -> Found:
         found = search_tree(self.access, scope, query)

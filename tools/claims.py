@@ -76,11 +76,13 @@ def _granted(caller: Caller, grant: Grant) -> Reply:
 
 
 def _released(caller: Caller, agent: str, ended: Release) -> Reply:
-    released, held = ([caller.show(path) for path in paths] for paths in ended)
+    released, held = ([caller.show(path) for path in paths] for paths in ended[:2])
     message = None
     if not released:
         message = f"Nothing was released: {agent} holds no claim at or below those paths."
-        if not held:
+        if ended.holders:
+            message += f" If the claim is yours, pass {' or '.join(ended.holders[:5])} as `agent`."
+        elif not held:
             message += " Pass the claim's `holder` as `agent`; if you did, the claim had ended."
     text = message or f"{_names(released)} | released"
     data = {"released": released} | present(held=held[:_PATHS_NAMED] or None, message=message)

@@ -7,7 +7,7 @@ from ..store.base.errors import GateError
 from ..store.base.limits import MESSAGE_CHARS
 from ..store.base.results import present
 from .render import block, clash_blocks, clash_hint, counted, one_line
-from .tool import Reply, Tool
+from .tool import Caller, Reply, Tool
 
 _TEXT_CHARS = 8900
 _RESOLUTION = (
@@ -35,6 +35,17 @@ def error_reply(error: GateError, tool: Tool | None, offered: Collection[str]) -
             "clashes": [each | present(hint=clash_hint(each)) for each in fields["clashes"]]
         }
     return Reply(error.as_json() | fields | {"message": message}, text, is_error=True)
+
+
+def name_look_alike(error: GateError, caller: Caller) -> None:
+    """Add to the error for a missing path what was most likely meant. This may list folders."""
+    if (
+        error.reason == "missing"
+        and error.path
+        and (name := caller.workspace.look_alike(error.path))
+    ):
+        error.message += f" Did you mean {name}?"
+        error.fields["look_alike"] = name
 
 
 def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
@@ -73,6 +84,8 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
         )
     if error.reason == "removed" and "revert_changes" in offered and called != "revert_changes":
         return "revert_changes can undo that."
+    if "look_alike" in fields:
+        return ""
     if error.reason in ("missing", "removed") and "list_files" in offered:
         return "list_files shows what exists."
     if error.code == "too_large" and draft:

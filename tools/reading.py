@@ -6,13 +6,17 @@ from pydantic import Field, model_validator
 
 from ..store.base.errors import GateError
 from ..store.base.results import present
-from ..store.workspace import Difference, Reading, Selection, note_difference, note_reading
+from ..store.workspace import Difference, Part, Reading, Selection, note_difference, note_reading
 from .arguments import Arguments, Count, Listed, Number, Short, Version
-from .render import one_line
+from .errors import name_look_alike
+from .render import block, counted, one_line
 from .tool import Caller, Reply, Tool
 
+_LOOK_ALIKES = 5
 _EXCLUSIVE = (
-    ("since", ("offset", "limit", "head", "tail", "cursor", "at")),
+    ("since", ("offset", "limit", "head", "tail", "cursor", "at", "unit", "outline")),
+    ("unit", ("limit", "head", "tail", "cursor")),
+    ("outline", ("limit", "head", "tail", "cursor")),
     ("tail", ("offset", "limit", "head")),
     ("head", ("offset", "limit")),
 )
@@ -29,12 +33,16 @@ class ReadFile(Arguments):
     at: Number | None = Field(None, description="An older number: the 7 of v7-...")
     since: Version | None = Field(None, description="A version you hold: get only the diff")
     encoding: Short | None = Field(None, description="Default utf-8; base64 for bytes")
+    outline: bool = Field(False, description="List units: functions, sections, keys, cells")
+    unit: Short | None = Field(None, description="Read just one, such as Cart.total")
 
     @model_validator(mode="after")
     def _one_way_to_select(self) -> Self:
         for name, others in _EXCLUSIVE:
             if getattr(self, name) and (clash := [each for each in others if getattr(self, each)]):
                 raise ValueError(f"`{name}` does not go with `{clash[0]}`")
+        if self.unit and self.offset and not self.outline:
+            raise ValueError("`unit` does not go with `offset`")
         return self
 
 
@@ -44,18 +52,31 @@ class ReadFiles(Arguments):
 
 
 def read_file(caller: Caller, args: ReadFile) -> Reply:
-    workspace = caller.workspace
+    workspace, max_bytes = caller.workspace, caller.client.max_bytes
     if args.since:
-        difference = workspace.changes_since(args.path, args.since, args.max_chars, args.encoding)
+        difference = workspace.changes_since(
+            args.path, args.since, args.max_chars, args.encoding, max_bytes
+        )
         if not difference.exists:
             workspace.read(args.path, Selection(limit=1))  # Raises, and says who removed it.
         return difference_reply(caller, difference)
     lines = args.head or args.limit
     selection = Selection(
-        args.offset, lines, args.tail, args.max_chars, args.cursor, args.at, args.encoding
+        args.offset,
+        lines,
+        args.tail,
+        args.max_chars,
+        args.cursor,
+        args.at,
+        args.encoding,
+        max_bytes=max_bytes,
+        unit=args.unit,
+        outline=args.outline,
     )
     reading = workspace.read(args.path, selection)
     data, header = _describe(caller, reading)
+    if reading.part:
+        return _part_reply(data, header, reading.part)
     if reading.mime_type:
         return Reply(data, header, image=(reading.mime_type, reading.content))
     return Reply(data, f"{header}\n{reading.content}")
@@ -65,9 +86,13 @@ def read_files(caller: Caller, args: ReadFiles) -> Reply:
     files: list[dict[str, Any]] = []
     texts: list[str] = []
     for name, each in zip(
-        args.paths, caller.workspace.read_many(args.paths, args.max_chars), strict=True
+        args.paths,
+        caller.workspace.read_many(args.paths, args.max_chars, caller.client.max_bytes),
+        strict=True,
     ):
         if isinstance(each, GateError):
+            if sum("error" in file for file in files) < _LOOK_ALIKES:
+                name_look_alike(each, caller)
             files.append({"path": name} | each.as_json())
             texts.append(f"==> {one_line(name)} | {each.code}: {one_line(each.message)}")
         else:
@@ -97,6 +122,30 @@ def difference_reply(caller: Caller, difference: Difference) -> Reply:
         what += "; partial: read all of it before a whole write"
     header = f"{one_line(name)} | version {difference.version} | {what}"
     return Reply(data, f"{header}\n{difference.diff}" if difference.diff else header)
+
+
+def _part_reply(data: dict[str, Any], header: str, part: Part) -> Reply:
+    header = header.removesuffix(" | partial")
+    if part.outline is None:
+        more = part.left_out and f"cut by {part.left_out} characters: read its lines instead"
+        header = " | ".join(filter(None, (header, one_line(part.unit or ""), more)))
+        return Reply(data | present(unit=part.unit, more=more or None), f"{header}\n{part.text}")
+    more = None
+    if part.left_out:
+        how = f"offset {part.next_line}" if part.next_line else "a `unit`, or more max_chars"
+        more = f"{counted(part.left_out, 'unit')} left out: for those, add {how}"
+    lines = [" | ".join(filter(None, (header, "outline", more))) + "\n"]
+    for each in part.outline:
+        if each.source is None:
+            span = "-".join(map(str, dict.fromkeys(each.lines)))
+            lines.append(f"{span} {one_line(each.unit)}\n")
+            continue
+        outputs = each.outputs and f"outputs: {one_line(', '.join(each.outputs))}"
+        about = (one_line(each.unit), one_line(each.kind or ""), outputs, "cut" * each.cut)
+        lines.append(block("==> " + " | ".join(x for x in about if x), each.source))
+    del data["content"]
+    outline = [present(**each._asdict()) for each in part.outline]
+    return Reply(data | {"outline": outline} | present(more=more), "".join(lines).rstrip("\n"))
 
 
 def _describe(caller: Caller, reading: Reading) -> tuple[dict[str, Any], str]:

@@ -1,12 +1,13 @@
 """Defines what a tool is, what it is called with, and what it answers."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..store.base.names import Agent
 from ..store.workspace import Memory, Workspace
 from .arguments import Arguments
+from .clients import Client
 
 Progress = Callable[[float, float], Awaitable[None]]
 """It takes the seconds that have passed, and the most that will."""
@@ -24,6 +25,7 @@ class Caller:
     progress: Progress | None = None
     conversation: str = ""
     """This tells apart the callers that share a server."""
+    client: Client = field(default_factory=Client)
 
     def name(self, agent: str | None) -> str:
         if self.token is None:

@@ -14,7 +14,7 @@ from ..store.base import on_loop
 from ..store.base.errors import GateError
 from . import browsing, claims, history, reading, waiting, writing
 from .arguments import Arguments, parse, schema_of
-from .errors import error_reply
+from .errors import error_reply, name_look_alike
 from .lanes import Lane
 from .tool import Caller, Reply, Tool
 
@@ -145,6 +145,7 @@ class Toolbox:
         except GateError as error:
             # Its frames hold whole files, and would stay until the next collection of cycles.
             clear_frames(error.__traceback__)
+            name_look_alike(error, caller)
             return self._refuse(error, tool)
 
     def _refuse(self, error: Exception, tool: Tool | None) -> Reply:

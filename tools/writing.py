@@ -81,6 +81,8 @@ def _commit(
     *,
     listed: bool = True,
 ) -> Reply:
+    if preview and caller.client.max_bytes:
+        preview = min(preview, caller.client.max_bytes // 3)  # A character may take three bytes.
     actor = Actor(
         caller.name(args.agent),
         tool,
@@ -161,6 +163,10 @@ def _text(result: Committed, files: list[dict[str, Any]], dry_run: bool) -> str:
         if each["version"]:
             partial = "partial" in each and len(files) <= _FILES_IN_FULL
             parts.append(f"version {each['version']}{' (not for a whole write)' * partial}")
+        if "new_matches" in each:
+            parts.append(f"replace_all also changed {each['new_matches']} that others had added")
+        if "syntax_error_line" in each:
+            parts.append(f"WARNING: it has a syntax error now, at line {each['syntax_error_line']}")
         if "shrank_from_bytes" in each:
             parts.append(f"most of its {each['shrank_from_bytes']} bytes are gone")
         if "committed_in_git" in each:
@@ -210,8 +216,7 @@ WRITE_FILE = Tool(
 EDIT_FILE = Tool(
     "edit_file",
     "Replace literal passages, all or none: the cheapest way to change a file. Each `old_text` "
-    "must match once. Without `expected_version` that match is the guard, so edits to different "
-    "passages never conflict.",
+    "must match once, and then needs no version. Or give a `unit` that you have read in its place.",
     changes.EditFile,
     _single("edit_file", "edit"),
     "replaces",

@@ -38,6 +38,8 @@ class GateError(Exception):
         self.message = message
         self.reason: Reason | None = reason
         self.fields = fields
+        self.path = ""
+        """The error is about this real path, if that is known."""
 
     def as_json(self) -> dict[str, Any]:
         return {"error": self.code, "message": self.message} | self.fields

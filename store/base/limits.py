@@ -11,7 +11,7 @@ MAX_NOTE_CHARS = 2000
 MIN_KEY_CHARS = 16
 
 PAGE_CHARS = 30_000
-"""Clients cut longer results without a word."""
+"""A page also has at most this many bytes, since clients cut longer results without a word."""
 
 DIFF_CHARS = 4000
 CLASH_CHARS = 3000
@@ -20,3 +20,8 @@ MESSAGE_CHARS = 1500
 
 LOCK_SECONDS = 4.0
 DRAFT_SECONDS = 30 * 24 * 3600
+
+
+def page_bytes(max_bytes: int | None) -> int:
+    """Return the usual size of a page for a client that takes at most `max_bytes`."""
+    return min(PAGE_CHARS, max_bytes or PAGE_CHARS)

@@ -23,7 +23,7 @@ from .no_match import explain_no_match
 from .resent import refused_before
 from .staging import StagedFile, Staging
 from .stale import Reconciler, Stale
-from .suspect import may_doubt_append
+from .suspect import broken_line, may_doubt_append
 from .unit_edits import check_units, span_after
 
 
@@ -400,6 +400,8 @@ class Planner:
             self._refuse_held(staged, stale, held)
         elif stale:
             self._reconcile(staged, stale)
+        if typed and not self.refused and (new := staged.read()):
+            staged.syntax_error_line = broken_line(staged.path, typed.old, new, typed.encoding)
         if stale and not self._landing:
             stale.code = self._reported_as.get(staged, stale.code)
 
@@ -412,7 +414,7 @@ class Planner:
         stale.disputes = held.disputes
         self.refused.append(stale)
 
-    def _catch_up(self, staged: StagedFile, stale: Stale, yours: bytes | None) -> int:
+    def _catch_up(self, staged: StagedFile, stale: Stale, yours: bytes | None) -> None:
         """Make a stale `replace_all` cover the matches that others added, and count those."""
         edits = [edit for edit in self._edits.get(staged, ()) if edit.replace_all]
         texts = (stale.base, stale.current, yours, staged.read()) if edits else ()
@@ -422,10 +424,9 @@ class Planner:
             form = form_of((stale.current or b"")[:3], stale.encoding)
             staged.put(form.encode(replace_all.catch_up(edits, own, merged)))
         if count:
-            stale.reason += (
-                f" It has {count} more of the matches, and your replace_all covers them too."
-            )
-        return count
+            staged.new_matches = count
+            covered = f"Their change adds matches ({count}), which your replace_all will cover too."
+            stale.reason = f"{stale.reason} {covered}".strip()
 
     def _was_shown(self, stale: Stale) -> bool:
         """Say whether the caller is the one whom the draft's refusal showed these very changes."""

@@ -34,6 +34,8 @@ class StagedFile:
     merged: bool = False
     diff: str | None = None
     replacements: list[int] | None = None
+    new_matches: int | None = None
+    syntax_error_line: int | None = None
     number: int | None = None
     """A copy from another workspace takes this number, and not the next one."""
 
@@ -280,6 +282,8 @@ class Staging:
             merged=staged.merged,
             diff=staged.diff,
             replacements=staged.replacements,
+            new_matches=staged.new_matches,
+            syntax_error_line=staged.syntax_error_line,
             moved_from=source and source.path,
             partial=known.scope == "partial",
             shrank_from=before.size if shrank else None,

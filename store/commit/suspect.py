@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from ..base import on_loop
 from ..base.limits import MAX_MERGE_BYTES
 from ..base.requests import Change
+from ..merge import syntax_error
+from ..merge.code.languages import language_of
 from ..text.binary import is_binary
 from ..text.diff import Block, changed_blocks, changed_lines, count_breaks, split_lines
 from ..text.encoding import BASE64, as_text, form_of
@@ -53,12 +55,22 @@ def doubts(path: str, old: bytes, new: bytes, encoding: str | None = None) -> li
     return _repairs(syntax, before, after, found, Doubt("syntax", reason))
 
 
+def broken_line(path: str, old: bytes, new: bytes, encoding: str | None = None) -> int | None:
+    """Return the line at which source code fails to parse, if the old text did parse."""
+    if not language_of(path):
+        return None
+    on_loop.check_diff_size(8 * len(new))
+    line = syntax_error(path, as_text(new, encoding) or "")
+    before = as_text(old, encoding) if line else None
+    return line if before is not None and not syntax_error(path, before) else None
+
+
 def may_doubt_append(path: str, change: Change, added: bytes) -> bool:
     """Tell whether `doubts` is worth the reading of a file that only has bytes added."""
     syntaxes = syntaxes_of(path)
     if syntaxes == (JSON_LINES,) and not change.inline:
         return JSON_LINES.fault(as_text(added, change.encoding) or "") is not None
-    return bool(syntaxes)
+    return bool(syntaxes or language_of(path))
 
 
 def still_broken(path: str, old: str, new: str) -> str | None:

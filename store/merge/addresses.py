@@ -44,9 +44,8 @@ class Addressed(NamedTuple):
 
 
 def has_units(path: str) -> bool:
-    """Tell from its name, and with no import, whether a file may have units."""
-    name = path.rpartition("/")[2].lower()
-    return bool(language_of(path)) or ("." in name and not name.endswith((".txt", ".log")))
+    """Tell from its name whether a file may have units."""
+    return bool(language_of(path)) or format_of(path).split not in (as_lines, as_prose)
 
 
 def units_of(path: str, text: str, towards: str | None = None) -> list[Addressed]:

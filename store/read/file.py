@@ -8,20 +8,15 @@ from typing import NamedTuple
 from .. import receipts
 from ..base.digest import digest_of
 from ..base.errors import GateError
-from ..base.limits import MAX_FILE_BYTES, MAX_IMAGE_BYTES, PAGE_CHARS
+from ..base.limits import MAX_FILE_BYTES, MAX_IMAGE_BYTES, MAX_MERGE_BYTES, PAGE_CHARS, page_bytes
 from ..base.records import State
-from ..base.signing import WHOLE, Receipt
-from ..text.diff import count_breaks, show_diff
+from ..base.signing import WHOLE, Receipt, Span
+from ..merge.addresses import has_units
+from ..text.diff import Diff, count_breaks, show_diff
 from ..text.encoding import BASE64, Form, as_text, decode, form_of, not_text
 from ..view import View
-from . import pages
-
-_IMAGES = {
-    b"\x89PNG\r\n\x1a\n": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF87a": "image/gif",
-    b"GIF89a": "image/gif",
-}
+from . import images, pages
+from .units import Part, read_outline, read_unit
 
 
 class Selection(NamedTuple):
@@ -36,8 +31,13 @@ class Selection(NamedTuple):
     encoding: str | None = None
     images: bool = True
     """If true, the caller can be sent an image."""
-    share: int = PAGE_CHARS
-    """The page takes this many characters, also as JSON, unless `max_chars` is given."""
+    max_bytes: int | None = None
+    """The caller's client takes no larger a page, whatever `max_chars` asks for."""
+    unit: str | None = None
+    outline: bool = False
+
+    def byte_limit(self) -> int | None:
+        return self.max_bytes if self.max_chars else page_bytes(self.max_bytes)
 
 
 @dataclass(slots=True)
@@ -61,6 +61,10 @@ class Reading:
     """This is the file's number now, if what was read is older."""
     digest: bytes | None = None
     """This is the digest of the version that was read, if that is one of this path's."""
+    span: tuple[int, int] | None = None
+    """The reader has been sent the text between these bytes."""
+    part: Part | None = None
+    """This is there if a unit or an outline was asked for."""
 
 
 @dataclass(slots=True)
@@ -107,18 +111,22 @@ def read(view: View, path: str, selection: Selection) -> Reading:
         encoding = place.encoding or None
     start = state.read(0, 16)
     ranged = selection.offset or selection.limit or selection.tail
-    if encoding == BASE64:
+    if selection.unit or selection.outline:
+        reading, after = _part(state, name, selection), None
+    elif encoding == BASE64:
         if ranged:
             raise GateError("invalid_arguments", "base64 has no lines. Page it with `cursor`.")
         offset = place.offset if place else 0
-        data = state.read(offset, max(1, (selection.max_chars or PAGE_CHARS) // 4) * 3)
+        chars = min(filter(None, (selection.max_chars, selection.byte_limit())))
+        data = state.read(offset, max(1, chars // 4) * 3)
         end = offset + len(data)
         reading = Reading(path, state.size, b64encode(data).decode(), end >= state.size)
         after = None if reading.complete else _Place(state.number, end, 0, 1, BASE64)
-    elif selection.images and not (encoding or place) and (mime_type := _image_type(start)):
+    elif selection.images and not (encoding or place) and (mime_type := images.image_type(start)):
         if state.size > MAX_IMAGE_BYTES:
             raise GateError("too_large", f"The image {name} is over 5 MB. Pass `encoding`: base64.")
-        content = b64encode(state.read(0, state.size)).decode()
+        images.check_image(data := state.read(0, state.size), mime_type, name)
+        content = b64encode(data).decode()
         reading, after = Reading(path, state.size, content, True, mime_type=mime_type), None
     else:
         form = form_of(start, encoding)
@@ -130,7 +138,7 @@ def read(view: View, path: str, selection: Selection) -> Reading:
     if state.head:
         # An older version under another name is no version of this path.
         mine = state if state.head.path == path else current
-        reading.version = view.version(mine, WHOLE if reading.complete and mine is state else None)
+        reading.version = view.version(mine, _known(reading, state) if mine is state else None)
         reading.number = state.number
         reading.digest = state.digest if mine is state else None
         reading.newest = current.number if state is not current else None
@@ -139,6 +147,32 @@ def read(view: View, path: str, selection: Selection) -> Reading:
     if state is current:
         _keep_text(view, state)
     return reading
+
+
+def _known(reading: Reading, state: State) -> Receipt | None:
+    if reading.complete:
+        return WHOLE
+    if reading.span and has_units(state.path):
+        return Receipt(0, "partial", span=Span(state.number, *reading.span))
+    return None
+
+
+def _part(state: State, name: str, selection: Selection) -> Reading:
+    if state.size > MAX_MERGE_BYTES:
+        raise GateError("too_large", f"{name} is over 16 MB, so it has no units. Read it by lines.")
+    if selection.encoding == BASE64:
+        raise GateError("invalid_arguments", "base64 has no units.")
+    text = decode(state.read(0, state.size), selection.encoding, name)[0]
+    chars = selection.max_chars or PAGE_CHARS
+    max_bytes = selection.byte_limit() or 4 * chars
+    if selection.unit and not selection.outline:
+        part = read_unit(state.path, text, selection.unit, chars, max_bytes)
+    else:
+        first_line = selection.offset or 1
+        part = read_outline(state.path, text, selection.unit, first_line, min(chars, max_bytes))
+    return Reading(
+        state.path, state.size, part.text, False, lines=part.lines, span=part.span, part=part
+    )
 
 
 def read_bytes(view: View, path: str, max_bytes: int) -> bytes | None:
@@ -154,7 +188,12 @@ def read_bytes(view: View, path: str, max_bytes: int) -> bytes | None:
 
 
 def changes_since(
-    view: View, path: str, version: str, max_chars: int | None = None, encoding: str | None = None
+    view: View,
+    path: str,
+    version: str,
+    max_chars: int | None = None,
+    encoding: str | None = None,
+    max_bytes: int | None = None,
 ) -> Difference:
     state, name = view.state(path, lazy=True), view.access.show(path)
     if state.kind == "folder" or (state.kind == "absent" and not state.head and version != "new"):
@@ -178,11 +217,7 @@ def changes_since(
     if changed:
         old = as_text(receipts.base_of(view, state, receipt), encoding)
         new = as_text(state.read(0, state.size), encoding)
-        shown = (
-            None
-            if old is None or new is None
-            else show_diff(old, new, max_chars or PAGE_CHARS * 9 // 10)
-        )
+        shown = None if old is None or new is None else _diff(old, new, max_chars, max_bytes)
         diff, complete = shown and shown.text, bool(shown and shown.complete)
     carried: Receipt | None = receipt if complete else None
     agent = state.head.agent if changed and state.head else None
@@ -194,6 +229,15 @@ def changes_since(
     return Difference(
         path, changed, now, state.number, diff, whole, exists, agent, state.digest, complete
     )
+
+
+def _diff(old: str, new: str, max_chars: int | None, max_bytes: int | None) -> Diff:
+    if not max_chars:
+        max_chars = max_bytes = page_bytes(max_bytes) * 9 // 10
+    diff = show_diff(old, new, max_chars)
+    while max_bytes and (size := len(diff.text.encode())) > max_bytes:
+        diff = show_diff(old, new, len(diff.text) * max_bytes // size - 1)
+    return diff
 
 
 def _keep_text(view: View, state: State) -> None:
@@ -219,10 +263,9 @@ def _text(
             start = pages.line_offset(source, line)
         start = max(start, first)
         from_start = start == first
-    chars = selection.max_chars or selection.share
-    escaped = None if selection.max_chars else selection.share * 11 // 10 + 10
+    chars = selection.max_chars or PAGE_CHARS
     try:
-        page = pages.read_page(source, start, chars, selection.limit, escaped=escaped)
+        page = pages.read_page(source, start, chars, selection.limit, selection.byte_limit())
     except UnicodeDecodeError as error:
         raise not_text(name, form, error, start) from None
     at_end = page.end >= source.size
@@ -233,6 +276,7 @@ def _text(
         reading.total_lines = pages.count_lines(source, first)
         if selection.tail:
             line = max(1, reading.total_lines - selection.tail + 1)
+    reading.span = 0 if from_start else start - first, page.end - first
     breaks = count_breaks(page.text, len(page.text))
     if line and page.text:
         reading.lines = (line, line + breaks - page.text.endswith(("\n", "\r")))
@@ -277,11 +321,3 @@ def _open_cursor(view: View, state: State, cursor: str) -> _Place:
 
 def _purpose(path: str, digest: bytes | None) -> str:
     return f"page {path} {(digest or b'').hex()}"
-
-
-def _image_type(start: bytes) -> str | None:
-    if start[:1].isascii() and b"\0" not in start:
-        return None  # A text may well start with GIF89a.
-    if start[:4] == b"RIFF" and start[8:] == b"WEBP":
-        return "image/webp"
-    return next((kind for magic, kind in _IMAGES.items() if start.startswith(magic)), None)

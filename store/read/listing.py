@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..access import Access
-from ..base.limits import PAGE_CHARS
+from ..base.limits import page_bytes
 from ..base.paths import overlap, parent, printable, upwards
 from ..tables import claims
 from ..tables.claims import Claim
@@ -42,11 +42,13 @@ class Listing:
     """These are the first few folders that could not be opened."""
 
 
-def list_tree(access: Access, scope: Scope, limit: int | None) -> Listing:
+def list_tree(
+    access: Access, scope: Scope, limit: int | None, max_bytes: int | None = None
+) -> Listing:
     backend, walk = access.backend, Walk(access, scope, _SECONDS)
     held, more_claims, claim_chars = _claims(access, walk.tops)
     folders = [root for root in access.roots if access.leads_in(root)]
-    room = PAGE_CHARS - claim_chars - _UNREADABLE_CHARS - sum(map(chars_in, folders))
+    room = page_bytes(max_bytes) - claim_chars - _UNREADABLE_CHARS - sum(map(chars_in, folders))
     found: list[tuple[str, str, str | None]] = []
     following = None
     for path, kind in walk:
@@ -77,8 +79,8 @@ def list_tree(access: Access, scope: Scope, limit: int | None) -> Listing:
 
 
 def chars_in(text: str) -> int:
-    """Count what a string takes in a result, escapes included."""
-    return len(json.dumps(text, ensure_ascii=False))
+    """Count the bytes that a string takes in a result, escapes included."""
+    return len(json.dumps(text, ensure_ascii=False).encode(errors="replace"))
 
 
 def _still_real(access: Access, folders: set[str]) -> set[str]:

@@ -3,7 +3,6 @@
 from collections import deque
 
 from ..access import Access
-from ..base import on_loop
 from ..base.errors import GateError
 from ..base.paths import join, parent, printable, within
 
@@ -16,7 +15,6 @@ _SKIPPED = (".git", ".venv", "node_modules", "__pycache__")
 def look_alike(access: Access, path: str) -> str | None:
     """Try names that are spelt a little differently, and then the same name in a near folder."""
     root = max((each for each in access.roots if within(path, each)), key=len, default=path)
-    on_loop.check_diff_size(1 << 30)  # A folder may hold any number of names.
     found = _respelt(access, root, path) or _elsewhere(access, root, path)
     return found if found != path else None
 

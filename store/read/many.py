@@ -1,24 +1,24 @@
 """Reads several files as one snapshot."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from ..access import Access
 from ..base.errors import GateError
-from ..base.limits import MAX_CHANGES, PAGE_CHARS
+from ..base.limits import MAX_CHANGES, page_bytes
 from ..view import View, look
 from .file import Reading, Selection, read
+from .listing import chars_in
 
 T = TypeVar("T")
 _CHARS_PER_FILE = 80
 
 
 def read_many(
-    access: Access, names: Sequence[str], max_chars: int | None
+    access: Access, names: Sequence[str], max_chars: int | None, max_bytes: int | None = None
 ) -> list[Reading | GateError]:
-    """Small files come whole, and the larger ones share the characters that are left."""
+    """Small files come whole, and the larger ones share the room that is left."""
     if len(names) > MAX_CHANGES:
         raise GateError("too_large", f"One call reads at most {MAX_CHANGES} files. Split it.")
     resolved = [_or_error(lambda name=name: access.resolve(name)) for name in names]
@@ -28,15 +28,19 @@ def read_many(
     def read_all(view: View) -> list[Reading | GateError]:
         found: dict[str, Reading | GateError] = {**_load(view, paths)}
         sound = sorted(set(paths) - set(found), key=lambda path: view.state(path).size)
-        chars_left = max_chars or PAGE_CHARS - sum(_CHARS_PER_FILE + len(name) for name in names)
+        limit = max_bytes if max_chars else page_bytes(max_bytes)
+        headers = sum(_CHARS_PER_FILE + len(name.encode(errors="replace")) for name in names)
+        chars_left, bytes_left = max_chars or 0, (limit or 0) - headers
         files_left = sum(repeats[path] for path in sound)
         for path in sound:
-            share = max(1, chars_left // files_left)
-            selection = Selection(max_chars=max_chars and share, images=False, share=share)
+            chars, share = (max(1, left // files_left) for left in (chars_left, bytes_left))
+            selection = Selection(
+                max_chars=chars if max_chars else share, images=False, max_bytes=limit and share
+            )
             found[path] = each = _or_error(lambda p=path, s=selection: read(view, p, s))
             text = each.content if isinstance(each, Reading) else ""
-            sent = text if max_chars else json.dumps(text, ensure_ascii=False)
-            chars_left -= repeats[path] * len(sent)
+            chars_left -= repeats[path] * len(text)
+            bytes_left -= repeats[path] * chars_in(text) if limit else 0
             files_left -= repeats[path]
         return [found[path] if isinstance(path, str) else path for path in resolved]
 

@@ -25,16 +25,20 @@ class Page(NamedTuple):
 
 
 def read_page(
-    state: State, start: int, chars: int, lines: int | None, *, escaped: int | None
+    state: State, start: int, chars: int, lines: int | None, max_bytes: int | None
 ) -> Page:
-    """Read at most `chars` characters and `lines` lines, which take `escaped` at most as JSON."""
+    """Read at most so many characters, lines and bytes. As JSON, they take a tenth more at most."""
+    chars = min(chars, max_bytes or chars)
     raw = state.read(start, min(state.size - start, 4 * chars + 2))
     if lines is not None:
         raw = raw[: _after_breaks(raw, lines)]
     text, used = codecs.utf_8_decode(raw, "strict", start + len(raw) == state.size)
+    if max_bytes and used > max_bytes:
+        chars = max(1, min(chars, len(codecs.utf_8_decode(raw[:max_bytes])[0])))
     del raw
+    escaped = max_bytes and max_bytes * 11 // 10 + 10
     while escaped and 6 * min(len(text), chars) > escaped:
-        size = len(json.dumps(text[:chars], ensure_ascii=False))
+        size = len(json.dumps(text[:chars], ensure_ascii=False).encode())
         if size <= escaped:
             break
         chars = min(len(text), chars) * escaped // size - 1

@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from ..access import Access
 from ..base.chunks import chunks
+from ..base.digest import digest_of
 from ..base.errors import GateError
-from ..base.limits import PAGE_CHARS
+from ..base.limits import page_bytes
 from ..base.paths import printable
 from ..text.encoding import BASE64, form_of
+from ..view import View, look
 from .listing import chars_in
 from .matching import Hit, Lines, Pattern, as_utf8
 from .walk import MISNAMED, Scope, Walk
@@ -18,9 +22,9 @@ from .walk import MISNAMED, Scope, Walk
 _DEFAULT_LIMIT = 100
 _SECONDS = 20.0
 _FILES_PER_BATCH = 256
-_CHARS_PER_MATCH = 45
+_CHARS_PER_MATCH = 70
+_VERSIONS_PER_BATCH = 32
 _CHARS_PER_LINE = 12
-_SKIPPED_CHARS = 2500
 _NAMED_PER_REASON = 10
 _UNSEARCHABLE = {MISNAMED: "name not utf-8", "other": "not a regular file"}
 
@@ -30,6 +34,7 @@ class Query(NamedTuple):
     context: int = 0
     limit: int | None = None
     encoding: str | None = None
+    max_bytes: int | None = None
 
 
 @dataclass(slots=True)
@@ -52,6 +57,8 @@ class Found:
     ignored: int = 0
     skipped: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
     """This holds the first few paths for each reason."""
+    versions: dict[str, str] = field(default_factory=dict[str, str])
+    """A file has none if it has changed since it was searched, or is too large to guard."""
     reasons: Counter[str] = field(default_factory=Counter[str])
 
 
@@ -68,7 +75,9 @@ class _Search:
         self._pattern = Pattern(query.pattern)
         self._walk = Walk(access, scope, _SECONDS)
         self._found = Found()
-        self._room, self._skipped_room = PAGE_CHARS - _SKIPPED_CHARS, _SKIPPED_CHARS
+        self._skipped_room = page_bytes(query.max_bytes) // 12
+        self._room = page_bytes(query.max_bytes) - self._skipped_room
+        self._digests: dict[str, bytes] = {}
 
     def run(self) -> Found:
         found, walk, may_match = self._found, self._walk, self._pattern.may_match
@@ -83,6 +92,8 @@ class _Search:
             found.searched += 1
             if may_match(text):
                 self._collect(path, Lines(text, self._pattern))
+                if found.matches and found.matches[-1].path == path and isinstance(data, bytes):
+                    self._digests[path] = digest_of(data)
                 if found.cursor:
                     break
         else:
@@ -90,7 +101,19 @@ class _Search:
         for folder in walk.unreadable:
             self._skip(folder, "unreadable")
         found.ignored = walk.ignored
+        for batch in chunks(self._digests, _VERSIONS_PER_BATCH):
+            # The matches are worth having even if the store is busy, or a file cannot be opened.
+            with suppress(GateError):
+                found.versions |= look(self._access, partial(self._versions, batch))
         return found
+
+    def _versions(self, paths: list[str], view: View) -> dict[str, str]:
+        view.load(paths, paths)
+        return {
+            state.path: view.version(state)
+            for state in map(view.state, paths)
+            if state.head and state.digest == self._digests[state.path]
+        }
 
     def _files(self) -> Iterator[tuple[str, bytes | str]]:
         for batch in chunks(self._walk, _FILES_PER_BATCH):

@@ -15,6 +15,7 @@ from ..base.globs import Glob
 from ..base.paths import join, parent, printable, within
 from ..base.records import Child
 from ..ignore import GIT, Rules, rules_above
+from ..view import missing_path
 
 MISNAMED = "misnamed"
 """This is the kind of whatever has a name that is not UTF-8, which no call can name."""
@@ -193,7 +194,7 @@ class Walk:
             ]
             if found and (kind := self._in_reach(path, found[0].kind)):
                 return kind
-        raise GateError("not_found", f"There is no file or folder {self._access.show(path)}.")
+        raise missing_path(self._access, path)
 
 
 def _sorted_children(backend: Backend, folder: str, resuming: bool) -> list[Child]:
