@@ -10,14 +10,17 @@ import os
 import stat
 import sys
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Self, cast
 
 import anyio
+import anyio.to_thread
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
+from .framing import Splitter, as_line
 from .tuning import tune_process
 
 _CHUNK = 1 << 20
@@ -39,64 +42,68 @@ async def serve_stdio(server: Server[Any]) -> None:
             stdio_server(cast(Any, lines), cast(Any, output)) as (incoming, unused),
             unused,
         ):
+            lines.reply = output.send
             await server.run(incoming, output, options)
         return
-    stdin = io.TextIOWrapper(sys.stdin.buffer, "utf-8", "surrogateescape")
+    lines = _Lines(0, on_thread=True)
     stdout = io.TextIOWrapper(os.fdopen(wire, "wb"), "utf-8", newline="\n")
-    async with stdio_server(anyio.wrap_file(stdin), anyio.wrap_file(stdout)) as streams:
-        await server.run(*streams, options)
+    async with stdio_server(cast(Any, lines), anyio.wrap_file(stdout)) as (incoming, outgoing):
+        lines.reply = outgoing.send
+        await server.run(incoming, outgoing, options)
 
 
 class _Lines:
-    def __init__(self, fd: int) -> None:
+    reply: Callable[[SessionMessage], Awaitable[None]]
+
+    def __init__(self, fd: int, *, on_thread: bool = False) -> None:
+        """Only a pipe can be read on the event loop, and not on Windows."""
         self._fd = fd
-        self._partial = bytearray()
-        self._lines: deque[bytearray] = deque()
+        self._on_thread = on_thread
+        self._splitter = Splitter()
+        self._lines: deque[bytearray | SessionMessage] = deque()
         self._last = bytearray()
         self.closed = False
         self._arrived = asyncio.Event()
-        _widen(fd)
-        os.set_blocking(fd, False)
-        asyncio.get_running_loop().add_reader(fd, self._read)
+        if not on_thread:
+            _widen(fd)
+            os.set_blocking(fd, False)
+            asyncio.get_running_loop().add_reader(fd, self._read)
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> bytearray | str:
         self._last.clear()  # The SDK has parsed it, but would hold on to it all through the call.
-        while not self._lines:
-            if self.closed:
-                raise StopAsyncIteration
-            self._arrived.clear()
-            await self._arrived.wait()
-        line = self._last = self._lines.popleft()
-        try:
-            if not line.isascii():
-                line.decode()
-        except UnicodeDecodeError:
-            # The SDK answers a surrogate with a parse error, under the request's own id.
-            return line.decode("utf-8", "surrogateescape")
-        return line
+        while self._lines or not self.closed:
+            if self._lines:
+                if isinstance(line := self._lines.popleft(), bytearray):
+                    self._last = line
+                    return as_line(line)
+                await self.reply(line)
+            elif self._on_thread:
+                stdin = cast(io.BufferedReader, sys.stdin.buffer)
+                self._take(await anyio.to_thread.run_sync(stdin.read1, _CHUNK))
+            else:
+                self._arrived.clear()
+                await self._arrived.wait()
+        raise StopAsyncIteration
 
     def _read(self) -> None:
         try:
-            chunk = os.read(self._fd, _CHUNK if self._partial else _CHUNK // 16)
+            chunk = os.read(self._fd, _CHUNK if self._splitter.partial else _CHUNK // 16)
         except BlockingIOError:
             return
         except OSError:
             chunk = b""
         if not chunk:
             asyncio.get_running_loop().remove_reader(self._fd)
-            self.closed, chunk = True, b"\n"
-        start = 0
-        while (end := chunk.find(b"\n", start)) >= 0:
-            self._partial += memoryview(chunk)[start:end]
-            if self._partial:
-                self._lines.append(self._partial)
-                self._partial = bytearray()
+        self._take(chunk)
+
+    def _take(self, chunk: bytes) -> None:
+        self.closed = not chunk
+        self._lines += self._splitter.feed(chunk or b"\n")
+        if self._lines or self.closed:
             self._arrived.set()
-            start = end + 1
-        self._partial += memoryview(chunk)[start:]
 
 
 class _Output:

@@ -7,12 +7,11 @@ from tempfile import SpooledTemporaryFile
 
 from starlette.types import Receive
 
-from ...store.base.limits import MAX_FILE_BYTES
+from ..framing import MAX_MESSAGE_BYTES
 from .wire import Refusal
 
 _MB = 1024 * 1024
-MAX_BODY_BYTES = 3 * MAX_FILE_BYTES + 8 * _MB
-"""JSON that escapes all but ASCII, as Python's does, makes text up to three times its size."""
+MAX_BODY_BYTES = MAX_MESSAGE_BYTES
 SMALL_BODY_BYTES = 4 * _MB
 """This is enough for any call that carries no file."""
 _LARGE_AT_ONCE = 2
