@@ -120,10 +120,12 @@ class Workspace:
         excludes: Sequence[str] = (),
         writable: Sequence[str] = (),
         holder: str = "casgate",
+        wait_seconds: float = 0,
     ) -> Self:
         """Open for a server, which makes a store that is missing and replaces a damaged one.
 
-        `name` picks a PostgreSQL workspace. `holder` names this process to lock waiters.
+        `name` picks a PostgreSQL workspace. `holder` names this process to lock waiters. A
+        database that is not up yet is waited for, for `wait_seconds`.
         """
         store = store_named(store)
         if is_postgres(store) and folders:
@@ -138,7 +140,9 @@ class Workspace:
         if missing and len(missing) == len(folders):
             raise GateError("not_found", f"{missing[0]} is not a folder.")
         folders = [each for each in folders if _absolute(each) not in missing]
-        backend, roots = _connect(folders, store, name, holder, create=True, repair=True)
+        backend, roots = _connect(
+            folders, store, name, holder, create=True, repair=True, wait_seconds=wait_seconds
+        )
         if missing:
             backend.notices.append(
                 f"Not served, since there is no such folder: {', '.join(missing)}. Relative paths "
@@ -299,13 +303,20 @@ def is_postgres(store: str) -> bool:
 
 
 def _connect(
-    folders: Sequence[str], store: str, name: str | None, holder: str, *, create: bool, repair: bool
+    folders: Sequence[str],
+    store: str,
+    name: str | None,
+    holder: str,
+    *,
+    create: bool,
+    repair: bool,
+    wait_seconds: float = 0,
 ) -> tuple[Backend, list[str]]:
     """Return the backend of a store, and the real paths of the roots in it."""
     if is_postgres(store):
         from .postgres import open_backend  # It is an extra, and slow to load.
 
-        return open_backend(store, name, holder, create=create), ["/"]
+        return open_backend(store, name, holder, create=create, wait_seconds=wait_seconds), ["/"]
     if name is not None:
         raise GateError("invalid_arguments", "--workspace needs a PostgreSQL --store.")
     if not create:

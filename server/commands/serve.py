@@ -77,6 +77,7 @@ def run(args: argparse.Namespace) -> int:
         read_only=args.read_only,
         excludes=args.exclude,
         writable=args.writable,
+        wait_seconds=60 if args.http else 20,  # A client gives up on stdio after about 30.
         holder=args.agent or "casgate serve",
     )
     if args.http:

@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from ..base.errors import GateError
 
 DEFAULT_WORKSPACE = "default"
+READ_WRITE = "read-write"
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,50}")
 # libpq would take the rest of such a password for the host or the database, and quote it.
 _STRAY_AT = re.compile(r"[a-z]+://[^@/]*[@/][^?]*@")
@@ -59,5 +60,7 @@ class Address:
             "client_encoding": "UTF8",
             "autocommit": True,
         }
+        # With several hosts, libpq would settle for a standby while the primary is away.
+        wanted = {"target_session_attrs": os.environ.get("PGTARGETSESSIONATTRS", READ_WRITE)}
         shown = f"postgresql://{place}/{given.get('dbname', '')}"
-        return cls(f"casgate_{name}", shown, _DEFAULTS | given | fixed)
+        return cls(f"casgate_{name}", shown, _DEFAULTS | wanted | given | fixed)

@@ -20,6 +20,8 @@ from ..base.errors import GateError
 
 _MARK = re.compile(r"'[^']*'|\?")
 _INFERRED, _BYTEA, _INT8, _INT4, _FLOAT8, _NUMERIC = 0, 17, 20, 23, 701, 1700
+_READ_ONLY = b"25006"
+_ONLY_READS = "the host has become read-only"
 _MOST_PARAMS = 65535
 _MOST_PREPARED = 300
 _MOST_PREPARED_PARAMS = 100
@@ -36,8 +38,8 @@ class Fault(GateError):
 class Lost(Fault):
     """The connection has gone, and any transaction on it."""
 
-    def __init__(self) -> None:
-        super().__init__("", "the connection was lost. Try again")
+    def __init__(self, cause: str = "the connection was lost") -> None:
+        super().__init__("", f"{cause}. Try again")
 
 
 class Connection(psycopg.Connection[Any]):
@@ -50,6 +52,13 @@ class Connection(psycopg.Connection[Any]):
     def script(self, statements: str) -> PGresult:
         """Run statements without parameters in one round trip, and return the last result."""
         return self._checked(self.pgconn.exec_, statements.encode())
+
+    def check_writable(self) -> None:
+        """Drop the connection if its host has reported, as 14 and later do, that it only reads."""
+        for name in (b"in_hot_standby", b"default_transaction_read_only"):
+            if self.pgconn.parameter_status(name) == b"on":
+                self.close()
+                raise Lost(_ONLY_READS)
 
     def _execute(self, query: str, params: Sequence[Any]) -> PGresult:
         types, values = _encoded(params)
@@ -80,6 +89,9 @@ class Connection(psycopg.Connection[Any]):
         if not state or self.closed:
             self.close()
             raise Lost
+        if state == _READ_ONLY:
+            self.close()
+            raise Lost(_ONLY_READS)
         # The detail is left out, since it may quote a file.
         cause = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b""
         raise Fault(state.decode(), cause.decode(errors="replace"))

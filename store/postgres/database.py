@@ -15,7 +15,7 @@ from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 from ..base.errors import GateError
 from ..base.limits import LOCK_SECONDS
 from . import locks, schema
-from .address import Address
+from .address import READ_WRITE, Address
 from .connection import Connection, Fault, Lost
 from .locks import Locks
 from .queries import Queries, Transaction
@@ -45,6 +45,10 @@ logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
 class CommitLost(GateError):
     def __init__(self) -> None:
         super().__init__("outcome_unknown", "The connection to PostgreSQL was lost at the commit.")
+
+
+class CannotConnect(GateError):
+    pass
 
 
 class _Thread(threading.local):
@@ -181,7 +185,10 @@ class Database(Queries):
         while True:
             connection = self._borrow(deadline)
             try:
-                return connection, job(connection)
+                result = job(connection)
+                if self.address.options["target_session_attrs"] == READ_WRITE:
+                    connection.check_writable()
+                return connection, result
             except BaseException as error:
                 _roll_back(connection)
                 self._pool.putconn(connection)
@@ -212,7 +219,7 @@ class Database(Queries):
             connection = Connection.connect(**self.address.options)
         except psycopg.Error as error:
             cause = str(error).splitlines()[0].rpartition("failed: ")[2].rstrip(".")
-            raise GateError(
+            raise CannotConnect(
                 "io_error", f"Cannot connect to {self.address.shown}: {cause}."
             ) from None
         self._configure(connection)

@@ -39,7 +39,8 @@ def _memory():
 class Postgres:
     """Runs from entry to exit. Unless `durable` it never syncs, as only a power cut shows."""
 
-    def __init__(self, *, durable=False, **settings):
+    def __init__(self, *, durable=False, standby_of=None, **settings):
+        self._primary = standby_of
         self.port = free_port()
         self.url = self.url_at(self.port)
         self._settings = {
@@ -73,7 +74,11 @@ class Postgres:
             for path in (self.folder, self.folder / "password") if self._user else ():
                 os.chown(path, self._user["user"], self._user["group"])
             options = ["-U", "casgate", "-A", "md5", "--pwfile=password", "-E", "UTF8"]
-            self._spawn("initdb", "-D", "data", "--no-sync", "--no-locale", *options).wait()
+            if self._primary:
+                options = ["-d", self._primary.url, "--write-recovery-conf", "--checkpoint=fast"]
+                self._spawn("pg_basebackup", "-D", "data", "--no-sync", *options).wait()
+            else:
+                self._spawn("initdb", "-D", "data", "--no-sync", "--no-locale", *options).wait()
             self.start()
         except BaseException:
             self.__exit__()
