@@ -10,6 +10,7 @@ from mcp.server import Server, ServerRequestContext
 
 from ..store.base.release import RELEASE
 from ..store.workspace import Workspace
+from ..tools.clients import Results, client_named
 from ..tools.tool import Caller, Reply
 from ..tools.toolbox import Toolbox
 from .hooks.endpoint import TOOL as HOOK_TOOL
@@ -38,6 +39,7 @@ def build_server(
     toolbox: Toolbox,
     agent: str | None = None,
     identify: Identify | None = None,
+    results: Results | None = None,
 ) -> Server[Any]:
     namer = Namer(agent)
     # Hooks speak of the files on their own machine, so they are not offered over HTTP.
@@ -55,7 +57,12 @@ def build_server(
         reach, token = identify(context) if identify else (workspace, None)
         client = context.session.client_params
         who = namer.of_call(client.client_info.name if client else "", context.meta or {})
-        return Caller(reach, who.name, token, context.session.report_progress, who.conversation)
+        if client:
+            known = client_named(client.client_info.name, client.client_info.title, results)
+        else:
+            known = client_named(_user_agent(context), None, results)
+        progress = context.session.report_progress
+        return Caller(reach, who.name, token, progress, who.conversation, known)
 
     async def list_tools(
         context: Context, _: types.PaginatedRequestParams | None
@@ -69,9 +76,9 @@ def build_server(
             event, meta = params.arguments or {}, dict(context.meta or {})
             text = await anyio.to_thread.run_sync(hooks.answer, event.get("casgate"), event, meta)
             return {"content": [{"type": "text", "text": text}], "resultType": "complete"}
-        return tool_result(
-            await toolbox.call(params.name, params.arguments or {}, caller_of(context))
-        )
+        caller = caller_of(context)
+        reply = await toolbox.call(params.name, params.arguments or {}, caller)
+        return tool_result(reply, caller.client.results)
 
     def reach_of(context: Context) -> Workspace:
         return identify(context)[0] if identify else workspace
@@ -95,14 +102,15 @@ def build_server(
     return server
 
 
-def tool_result(reply: Reply) -> dict[str, Any]:
+def tool_result(reply: Reply, results: Results = "both") -> dict[str, Any]:
     """Return a reply as it goes on the wire, since the SDK would only dump a model to this."""
-    content = [{"type": "text", "text": reply.text}]
+    content = [] if results == "structured" else [{"type": "text", "text": reply.text}]
     if reply.image:
         content.append({"type": "image", "mimeType": reply.image[0], "data": reply.image[1]})
-    return {
-        "content": content,
-        "structuredContent": reply.data,
-        "isError": reply.is_error,
-        "resultType": "complete",
-    }
+    result = {"content": content, "isError": reply.is_error, "resultType": "complete"}
+    return result if results == "text" else result | {"structuredContent": reply.data}
+
+
+def _user_agent(context: Context) -> str:
+    """Before the 2026 protocol, a call over HTTP has only this header to name its client."""
+    return getattr(context.request, "headers", {}).get("user-agent", "").partition("/")[0]

@@ -27,7 +27,7 @@ def client_named(name: str, title: str | None = None, results: Results | None = 
     """Return what suits a client. `results` is the user's own choice of form."""
     known = _KNOWN.get(name.lower().removesuffix(" - insiders"), Client())
     if title == PYTHON_CLIENT:
-        known = Client("structured")
+        return Client("both" if results == "both" else "structured")  # It cannot use text alone.
     if results == "both" and known.max_bytes:
         return Client(results, known.max_bytes // 2)
     return known._replace(results=results or known.results)

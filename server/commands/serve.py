@@ -43,6 +43,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="core is read_file, write_file_if_version and list_versions",
     )
     parser.add_argument(
+        "--results",
+        choices=("text", "structured", "both"),
+        help="the form of results; default: the one that a known client uses, else both",
+    )
+    parser.add_argument(
         "--agent", metavar="NAME", help="for the history; default: the client's name"
     )
     add_store_options(parser)
@@ -115,7 +120,7 @@ def run(args: argparse.Namespace) -> int:
         gc.freeze()
         gc.enable()
         toolbox = Toolbox(core=args.tools == "core", read_only=args.read_only, own_loop=True)
-        anyio.run(serve_stdio, build_server(workspace, toolbox, args.agent))
+        anyio.run(serve_stdio, build_server(workspace, toolbox, args.agent, results=args.results))
     return 0
 
 

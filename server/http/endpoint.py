@@ -15,6 +15,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from ...store.base.errors import GateError
 from ...store.workspace import Token, Workspace
+from ...tools.clients import Results
 from ...tools.errors import error_reply
 from ...tools.toolbox import Toolbox
 from ..app import Context, build_server, tool_result
@@ -33,12 +34,14 @@ class Admitted(NamedTuple):
 class Endpoint:
     """Answers are plain JSON, since clients cap an event at 1 MB. Only waits get a stream."""
 
-    def __init__(self, workspace: Workspace, toolbox: Toolbox, waits: Waits) -> None:
+    def __init__(
+        self, workspace: Workspace, toolbox: Toolbox, waits: Waits, results: Results | None = None
+    ) -> None:
         def identify(context: Context) -> tuple[Workspace, str]:
             token: Token = cast(Request, context.request).scope[_TOKEN]
             return workspace.for_token(token), token.name
 
-        server = build_server(workspace, toolbox, identify=identify)
+        server = build_server(workspace, toolbox, identify=identify, results=results)
         # Or the SDK lists all tools on each call, to look for arguments that go in headers.
         server.get_tool_input_schema = _no_header_arguments
         server.middleware.append(_promise_no_session)

@@ -53,7 +53,9 @@ def serve_http(args: argparse.Namespace, open_workspace: Callable[[], Workspace]
         if workers > 1:
             counts = stack.enter_context(TemporaryDirectory(prefix="casgate-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
-        settings = Settings(open_workspace, args.tools == "core", names | {host.lower()}, digest)
+        settings = Settings(
+            open_workspace, args.tools == "core", names | {host.lower()}, digest, args.results
+        )
         config = uvicorn.Config(
             partial(_start_worker, settings),
             factory=True,

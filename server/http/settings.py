@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ...store.workspace import Workspace
+from ...tools.clients import Results
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,3 +15,4 @@ class Settings:
     """The server is reached under these names, beside loopback and its own address."""
     token_digest: bytes | None = field(repr=False)
     """This is the digest of $CASGATE_TOKEN."""
+    results: Results | None = None

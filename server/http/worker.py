@@ -38,6 +38,7 @@ class Worker:
                 workspace,
                 CountedToolbox(self._metrics, core=settings.core, read_only=read_only),
                 self._waits,
+                settings.results,
             )
             for read_only in {True, workspace.read_only}
         }

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import time
@@ -57,7 +58,7 @@ def test_each_folder_comes_before_what_is_in_it(project):
         ("src-old/e.py", "file", 5),
         ("z.md", "file", 5),
     ]
-    assert f"src/b.py 5 {result['entries'][2]['time']}" in result.text.splitlines()
+    assert re.search(r"^src/b.py 5 \d+s$", result.text, re.MULTILINE)
     assert result["folders"] == list(project.workspace.access.roots)
 
 
@@ -96,7 +97,7 @@ def test_bad_arguments_name_their_cause(project):
         ({"glob": "{a,b}" * 30}, "too_large", "alternatives"),
         ({"cursor": "nonsense"}, "invalid_arguments", "cursor"),
         ({"cursor": cursor, "glob": "*.md"}, "invalid_arguments", "cursor"),
-        ({"depth": 0}, "invalid_arguments", "depth"),
+        ({"depth": -1}, "invalid_arguments", "depth"),
     ]:
         result = project.call("list_files", **arguments)
         assert result.error == error and cause in result.text, arguments

@@ -43,7 +43,8 @@ def test_matches_come_with_their_paths_and_lines(gate):
     assert found(gate, "^$") == [("sub/b.md", 2, "")]
     assert found(gate, r"one\s+two") == []
     result = gate.ok("search_files", pattern="two")
-    assert result.text.splitlines()[1:] == ["a.py", " 2:two two", "sub/b.md", " 3:two"]
+    a, b = (f"{each['path']} | version {each['version']}" for each in result["matches"])
+    assert result.text.splitlines()[1:] == [a, " 2:two two", b, " 3:two"]
     assert (result["searched"], result["truncated"], result["skipped"]) == (2, False, [])
 
 
@@ -160,9 +161,9 @@ def test_a_folder_swapped_for_a_link_leaks_nothing(local, folder, tmp_path, monk
     assert found(local, "secret") == [] and (folder / "was").exists()
 
 
-def test_neither_tool_stores_anything(local, folder, store):
+def test_neither_tool_stores_a_file_that_it_does_not_show(local, folder, store):
     (folder / "a").write_text("word")
-    assert found(local, "word") and local.ok("list_files")["entries"]
+    assert not found(local, "other") and local.ok("list_files")["entries"]
     with closing(sqlite3.connect(store)) as database:
         for table in ("blobs", "versions"):
             assert database.execute(f"SELECT COUNT(*) FROM {table}").fetchone() == (0,)

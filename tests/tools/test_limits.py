@@ -57,4 +57,4 @@ def test_the_search_for_an_old_text_in_repetitive_text_is_bounded(gate):
 
 def test_a_write_that_leaves_little_of_a_file_says_so(gate):
     gate.write("a", "a line\n" * 1000)
-    assert gate.put("a", "a line\n... rest unchanged ...\n")["shrank_from_bytes"] == 7000
+    assert gate.put("a", "a line\n")["shrank_from_bytes"] == 7000
