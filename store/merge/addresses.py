@@ -193,10 +193,9 @@ def _inside(
         split = splitter([whole] * 3, budget)
     except ValueError:
         return
-    if isinstance(split, Parts) and "".join(split.versions[0]) == whole:
-        for part, inner in zip(split.versions[0], split.inner, strict=True):
-            yield outer._replace(start=at, end=at + len(part)), inner
-            at += len(part)
+    if isinstance(split, Parts):
+        for (start, end), inner in zip(split.located(whole), split.inner, strict=False):
+            yield outer._replace(start=at + start, end=at + end), inner
     if not isinstance(split, Split):
         return
     texts, gaps, keys = split.versions[0]

@@ -119,6 +119,11 @@ def align_endings(texts: list[str]) -> tuple[list[str], str]:
     ], target
 
 
+def _both_have(clash: Clash, key: str) -> bool:
+    name = key.rpartition(" > ")[2].lower()
+    return name in clash.current.lower() and name in clash.yours.lower()
+
+
 def _check(kind: Format, text: str, sides: list[str], state: MergeState) -> None:
     """Raise CannotMerge if the merged text has a fault that neither side had."""
     if kind.duplicate_keys is None or text in sides:
@@ -132,8 +137,11 @@ def _check(kind: Format, text: str, sides: list[str], state: MergeState) -> None
     try:
         current, yours = (kind.duplicate_keys(side, state.budget) for side in sides)
     except ValueError:
+        if kind.lenient:
+            _check(kind._replace(duplicate_keys=kind.lenient, lenient=None), text, sides, state)
         return
-    if duplicates and (new := duplicates - (current | yours)):
-        fault = f"would have the key '{next(iter(new))[:100]}' twice"
+    for key in duplicates - (current | yours) if duplicates else ():
+        if not (kind.may_repeat and any(_both_have(clash, key) for clash in state.clashes)):
+            fault = f"would have the key '{key[:100]}' twice"
     if fault:
         raise GiveUp("invalid", f"The merged text {fault}.")

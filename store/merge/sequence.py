@@ -39,6 +39,7 @@ def _name_of(place: Place, state: MergeState) -> str:
 
 def _merge_parts(parts: Parts, place: Place, state: MergeState) -> str:
     state.budget.spend(5 + len(parts.inner))
+    state.unchecked = True
     merged: list[str] = []
     offset = place.offset
     for index, texts in enumerate(zip(*parts.versions, strict=True)):
@@ -48,7 +49,9 @@ def _merge_parts(parts: Parts, place: Place, state: MergeState) -> str:
             way = parts.inner[index](texts, state.budget)
             inside = Place(parts.path(place.path, index), offset, place.depth + 1)
             if way == "whole":
-                merged.append(state.clash(_name_of(inside, state), *texts, str, parts.glue))
+                merged.append(
+                    state.clash(_name_of(inside, state), *texts, tidy=str, glue=parts.glue)
+                )
             else:
                 merged.append(merge_by(way, texts, inside, state))
         offset += len(texts[0])
@@ -152,7 +155,7 @@ class SequenceMerge:
         """Yield the first and last unit of each run, in merged order. Changed ones come singly."""
         current, yours = self.scripts
         twins = self._added_by_both()
-        taken = set(twins.values())
+        taken = {theirs: own for own, theirs in twins.items()}
         moved = {i for script in self.scripts for i, _ in script.moved.values()}
         stops = current.touched | yours.touched | {s // 2 for s in (*current.placed, *yours.placed)}
 
@@ -164,11 +167,16 @@ class SequenceMerge:
                 entry(current.moved[j][0]) if j in current.moved else (-1, j, twins.get(j, -1))
                 for j in current.placed.get(slot, ())
             ]
-            return first + [
-                entry(yours.moved[j][0]) if j in yours.moved else (-1, -1, j)
-                for j in yours.placed.get(slot, ())
-                if j not in taken
-            ]
+            waiting: list[Entry] = []
+            for j in yours.placed.get(slot, ()):
+                if j not in taken:
+                    waiting.append(entry(yours.moved[j][0]) if j in yours.moved else (-1, -1, j))
+                elif waiting and (twin := (-1, taken[j], j)) in first:
+                    # What yours added above a unit that both added stays above it.
+                    self.state.budget.spend(len(first) / 10)
+                    at = first.index(twin)
+                    first[at:at], waiting = waiting, []
+            return first + waiting
 
         done, size = 0, len(self.base.texts)
         for i in sorted(stops | {size}):
@@ -223,7 +231,9 @@ class SequenceMerge:
             where = f"line {self.state.line(offset)}" if i >= 0 else "new text"
             path = f"{path}, {where}" if path else where
         like, glue = base or current, self._gap(entry, entry)
-        return self.state.clash(path, *texts, lambda text: self.split.tidy(text, like), glue)
+        return self.state.clash(
+            path, *texts, tidy=lambda text: self.split.tidy(text, like), glue=glue
+        )
 
     def _may_look_inside(self, entry: Entry, texts: list[str]) -> bool:
         """Tell whether the texts are versions of one unit, whose contents may then be merged."""
@@ -302,7 +312,9 @@ class SequenceMerge:
         tail = size - start - max(ends)
         spans = [units.join(start, len(units.texts) - tail) for units in self.versions]
         name = self.place.path or f"line {self.state.line(self._offset(start))}"
-        middle = self.state.clash(name, *spans, lambda text: self.split.tidy(text, spans[0]), glue)
+        middle = self.state.clash(
+            name, *spans, tidy=lambda text: self.split.tidy(text, spans[0]), glue=glue
+        )
         units = self.versions[1]
         parts = units.join(0, start), middle, units.join(len(current) - tail, len(current))
         return self._wrap(glue.join(filter(None, parts)))

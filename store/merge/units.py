@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Literal, NamedTuple
 
 from .outcome import Budget, MergeState, Place
@@ -12,12 +12,7 @@ from .outcome import Budget, MergeState, Place
 HEAD = "\1"  # the key of what precedes the first record, and must stay first
 GUESS = "\0"  # starts a key that is part of the content, so that an edit may change it
 
-ID = r"(?:[A-Za-z]{1,12}[-_]?|#)\d+"
-ID_WORD = re.compile(rf"\b{ID}\b")
-_ID_VALUE = re.compile(rf"{ID}|\d+")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{2,4}$|\d\d?:\d\d")
-_ID_FIELDS = ("id", "_id", "uuid", "guid", "key", "slug", "name")
-_ID_SUFFIX = re.compile(r"[-_ ](?i:id)$|[a-z]I[dD]$")
+ID_WORD = re.compile(r"\b(?:[A-Za-z]{1,12}[-_]?|#)\d+\b")
 
 
 class Units(NamedTuple):
@@ -77,9 +72,16 @@ class Parts(NamedTuple):
     versions: list[list[str]]
     inner: Sequence["Splitter"]  # splits each part, if both sides changed it
     names: Sequence[str] = ()  # what each part adds to the path, if anything
-    label: Callable[[str, str], str] = "{} > {}".format
+    label: Callable[[str, str], str] = lambda path, name: f"{path} > {name}" if path else name
     join: Callable[[list[str]], str] = "".join
     glue: str | None = None  # goes between both sides' texts of one part
+    spans: Sequence[tuple[int, int]] = ()  # where the first version has its parts, if `join` adds
+
+    def located(self, text: str) -> Sequence[tuple[int, int]]:
+        """Return the span of each part in the first version's `text`, unless they were recoded."""
+        if self.spans or "".join(self.versions[0]) != text:
+            return self.spans
+        return list(pairwise(accumulate(map(len, self.versions[0]), initial=0)))
 
     def path(self, outer: str, index: int) -> str:
         return self.label(outer, self.names[index]) if self.names and self.names[index] else outer
@@ -140,71 +142,3 @@ def identities(versions: Sequence[Units], content: Callable[[str], str] = str) -
         ]
         for units in versions
     ]
-
-
-def reshaped(old: list[str], new: list[str]) -> bool:
-    """Tell whether a table's columns were added, removed or reordered, and not just renamed."""
-    return len(old) != len(new) or (old != new and sorted(old) == sorted(new))
-
-
-def id_rank(field: str) -> int | None:
-    """Rank how surely a field of this name identifies a record: 0 is surest, None is not."""
-    if field.lower() in _ID_FIELDS:
-        return 2 * _ID_FIELDS.index(field.lower())
-    return 7 if _ID_SUFFIX.search(field) else None
-
-
-def is_time(value: object) -> bool:
-    """Times make poor keys: two agents may well log different things at the same one."""
-    return bool(_TIME.match(str(value)))
-
-
-def key_prefix(field: str, example: str) -> str:
-    """Return GUESS, unless the field's name or its value says that it is an id."""
-    return "" if id_rank(field) is not None or _ID_VALUE.fullmatch(example) else GUESS
-
-
-def record_keys(
-    versions: Sequence[Sequence[Mapping[str, object]]], budget: Budget
-) -> list[list[str | None]] | None:
-    """Return keys such as `[id=T3]` from a field that tells the records apart, or None."""
-    first = next((records[0] for records in versions if records), dict[str, object]())
-    # Among a few records, any field may be unique by chance.
-    others = list(first.items())[: 8 if len(versions[0]) > 2 else 1]
-    guesses = [field for field, value in others if isinstance(value, str) and not is_time(value)]
-    guesses += [field for field, _ in others[:1] if _counts_up(field, versions[0])]
-    for field in _id_fields(first) + guesses:
-        # A side may have added an id twice, and that must not hide the field.
-        strict = versions[:1] if id_rank(field) is not None else versions
-        if all(_tells_apart(field, records, budget) for records in strict):
-            start = f"{key_prefix(field, str(first[field]))}[{field}="
-            return [
-                [f"{start}{record[field]}]" if field in record else None for record in records]
-                for records in versions
-            ]
-    return None
-
-
-def sure_id(records: Sequence[Mapping[str, object]], budget: Budget) -> str | None:
-    """Return the field that `record_keys` would choose by its name, going by these records."""
-    return next((f for f in _id_fields(records[0]) if _tells_apart(f, records, budget)), None)
-
-
-def _id_fields(record: Mapping[str, object]) -> list[str]:
-    ranked = sorted((rank, field) for field in record if (rank := id_rank(field)) is not None)
-    return [field for _, field in ranked]
-
-
-def _counts_up(field: str, records: Sequence[Mapping[str, object]]) -> bool:
-    values = [record.get(field) for record in records[:3]]
-    return values in ([0, 1, 2], [1, 2, 3])
-
-
-def _tells_apart(field: str, records: Sequence[Mapping[str, object]], budget: Budget) -> bool:
-    """Tell whether a field is a key. A few repeats only cost those records their keys."""
-    for sample in (records[:100], records):
-        budget.spend(len(sample) / 10)
-        values = [record.get(field) for record in sample]
-        if not {*map(type, values)} <= {str, int} or len(set(values)) < 0.9 * len(values):
-            return False
-    return True

@@ -130,7 +130,8 @@ def by_value(base, current, yours):
     """The merge of parsed values, to check the merge of their texts against."""
     if base in (current, yours):
         return yours if current == base else current
-    current, yours = current or {}, yours or {}  # a TOML table may go while its subtable comes
+    # Both sides may create a mapping, and a TOML table may go while its subtable comes.
+    base, current, yours = base or {}, current or {}, yours or {}
     keys = {**current, **yours}
     merged = {key: by_value(base.get(key), current.get(key), yours.get(key)) for key in keys}
     return {key: value for key, value in merged.items() if value is not None}

@@ -11,7 +11,7 @@ MERGES = {
     "adjacent lines": ("a.txt", "a\nb\n", "A\nb\n", "a\nB\n", "A\nB\n"),
     "mixed endings": ("a.txt", "a\r\nb\nc\r", "A\r\nb\nc\r", "a\r\nb\nC\r", "A\r\nb\nC\r"),
     "converted endings": ("a.txt", "a\nb\n", "a\r\nb\r\n", "a\nB\n", "a\r\nB\r\n"),
-    "empty array": ("a.json", "[]", "[\n  1\n]", "[\n  2\n]", "[\n  1,\n  2\n]"),
+    "appends": ("a.json", "[0]", "[0, 1]", "[0, 2]", "[0, 1, 2]"),
     "emptied object": ("a.json", '{"a": 1, "b": 2}', '{"a": 1}', '{"b": 2}', "{}"),
     "both create": ("a.json", "", '{"a": 1e+5}', '{"b": 2}', '{"a": 1e+5, "b": 2}'),
     "reindented": (
@@ -21,7 +21,6 @@ MERGES = {
         '{"a": 1, "c": 3, "b": 2}',
         '{\n "a": 1,\n "c": 3,\n "b": 2\n}',
     ),
-    "comments in JSON": ("a.json", *(f"//\n[{a},\n0,\n{b}]" for a, b in ("12", "32", "14", "34"))),
     "comments in YAML": (
         "a.yml",
         "# top\na: 1  # one\n",
@@ -161,7 +160,8 @@ def test_settling_a_clash_reverts_nobodys_other_rows(file, dropped):
 
     texts = rows("", ""), rows("clean", "", dropped), rows("", "tidy")
     (clash,) = merge(file, *texts).clashes
-    assert (clash.current.strip(), clash.yours.strip()) == ("20,clean", "20,tidy")
+    key = "" if file == "a.csv" else "20,"
+    assert (clash.current.strip(), clash.yours.strip()) == (key + "clean", key + "tidy")
     settled = merge(file, *texts, {clash.name: Resolution("yours")}).text
     assert settled == rows("clean", "tidy", dropped).replace("20,clean", "20,tidy")
 

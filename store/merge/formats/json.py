@@ -1,26 +1,31 @@
-"""JSON splits into members by key and items by id, and JSON Lines into records."""
+"""JSON splits into members by key and into items, and JSON Lines into records."""
 
 import json
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 from ...text.diff import Block, trim
 from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp
-from ..units import Split, Units, as_whole, dotted, record_keys, sure_id
+from ..units import Split, Units, Way, as_whole, dotted
+from . import brackets
+from .containers import as_list, as_mapping, as_records
+from .records import records_of, sure_id
 from .rows import line_units
 
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _KEY = re.compile(rf"({_STRING})[ \t\r\n]*:[ \t\r\n]*")
 _SPACE = re.compile(r"[ \t\r\n]*")
 _GAP = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*|([\]}]))")
+_LITERALS = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
+_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
+_LAYOUT = re.compile(rf"({_STRING})|\s+")
 _WINDOW = 200_000  # The decoder holds the GIL, so one call gets only this many characters.
 _STRIDE = 32
 _WHOLE_RECORDS = 5000
-_NO_FIELDS: Mapping[str, object] = {}
 
 _scan: Callable[[str, int], tuple[object, int]] = cast(Any, json.JSONDecoder()).scan_once
 
@@ -49,18 +54,18 @@ class _Reader:
         # Records that were cut down to their id are shared between the versions.
         self._ids: dict[str, dict[object, object]] = {}
 
-    def split(self, texts: Sequence[str], budget: Budget) -> Split | Literal["whole"]:
+    def split(self, texts: Sequence[str], budget: Budget) -> Way:
         """Split values, or members by their values. Raise ValueError unless they are JSON."""
-        starts = [_value_start(text) for text in texts]
-        brackets = {text[at : at + 1] for text, at in zip(texts, starts, strict=True)} - {""}
-        if brackets not in ({"{"}, {"["}):
+        starts = [value_start(text) for text in texts]
+        kinds = {text[at : at + 1] for text, at in zip(texts, starts, strict=True)} - {""}
+        if kinds not in ({"{"}, {"["}):
             return "whole"
         versions: list[Units] = []
-        records: list[list[Mapping[str, object]]] = []
+        values: list[list[object]] = []
         for text, at in zip(texts, starts, strict=True):
-            if at == len(text):  # The file did not exist yet.
-                versions.append(Units([], ["{}" if "{" in brackets else "[]"], []))
-                records.append([])
+            if at == len(text):  # The file or the member did not exist yet.
+                versions.append(Units([], ["{}" if "{" in kinds else "[]"], []))
+                values.append([])
                 continue
             found, origin = self._large.get(text[at:]) or (self._read(text, at, 0, budget), at)
             rest = text[found.end - origin + at :]
@@ -68,22 +73,23 @@ class _Reader:
                 raise ValueError("text after the value")
             gaps = [text[: found.starts[0] - origin + at], *found.gaps] if found.texts else [text]
             gaps[-1] += rest if found.texts else ""
-            versions.append(Units(found.texts, gaps, found.keys))
-            records.append(_records(found.values) if "[" in brackets else [])
-        keys = (
-            [units.keys for units in versions] if "{" in brackets else record_keys(records, budget)
-        )
+            versions.append(Units(found.texts, gaps, found.keys or [None] * len(found.texts)))
+            values.append(found.values)
         opening = next((units.gaps[0] for units in versions if units.texts), "")
         indent = opening[len(opening.rstrip()) :]
-        return Split(
-            _with_keys(versions, keys),
+        split = Split(
+            versions,
             self.split,
             dotted,
             glue="," + (indent or " " * any('": ' in text[:200] for text in texts)),
-            tidy=_tidy_member if "{" in brackets else _tidy_item,
+            tidy=_tidy_member if "{" in kinds else _tidy_item,
             by_lines=False,
-            only_appends=keys is None,
+            plain=plain,
         )
+        name = key_of(max(texts, key=len))
+        if "{" in kinds:
+            return as_mapping(split, name, budget)
+        return as_list(split, name, values, budget)
 
     def _read(self, text: str, at: int, depth: int, budget: Budget) -> _Container:
         if depth > MAX_DEPTH:
@@ -119,7 +125,7 @@ class _Reader:
             found.gaps.append(gap[0])
             found.values.append(self._only_id(value, id_field) if id_field else value)
             if id_field is None and len(found.values) >= _WHOLE_RECORDS and closer == "]":
-                id_field = sure_id(_records(found.values[:_WHOLE_RECORDS]), budget) or ""
+                id_field = sure_id(records_of(found.values[:_WHOLE_RECORDS]), budget) or ""
             at = gap.end()
             if gap[1]:
                 break
@@ -187,17 +193,24 @@ def _skip(text: str, at: int) -> int:
     return cast(re.Match[str], _SPACE.match(text, at)).end()
 
 
-def _value_start(text: str) -> int:
+def value_start(text: str) -> int:
     return key.end() if (key := _KEY.match(text)) else _skip(text, 0)
 
 
-def _records(values: Sequence[object]) -> list[Mapping[str, object]]:
-    return [cast(Mapping[str, object], v) if type(v) is dict else _NO_FIELDS for v in values]
+def key_of(member: str) -> str:
+    """Return a member's key as it is spelled, and nothing for any other text."""
+    return key[1][1:-1] if (key := _KEY.match(member)) else ""
 
 
-def _with_keys(versions: list[Units], keys: Sequence[Sequence[str | None]] | None) -> list[Units]:
-    keys = keys or [[None] * len(units.texts) for units in versions]
-    return [units._replace(keys=own) for units, own in zip(versions, keys, strict=True)]
+def plain(text: str) -> str:
+    """Return JSON without its spaces, and with one spelling for each string."""
+
+    def spell(found: re.Match[str]) -> str:
+        string = found[1] or ""
+        decoded = _try_scan(string, 0)[0] if "\\" in string else None
+        return string if decoded is None else json.dumps(decoded, ensure_ascii=False)
+
+    return _LAYOUT.sub(spell, text) if len(text) < _WINDOW else text
 
 
 def _tidy_item(text: str, _like: str) -> str:
@@ -209,17 +222,38 @@ def _tidy_member(text: str, like: str) -> str:
     return key[0] + text if text and key and not _KEY.match(text) else text
 
 
-def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines", "whole"]:
-    """Text that is not strictly JSON, such as JSON with comments, is merged by lines."""
+def _loads_loosely(text: str) -> object:
+    return json.loads(_LAST_COMMA.sub(r"\1", text))
+
+
+_WITH_COMMENTS = brackets.Syntax(_LITERALS, _KEY, _loads_loosely)
+
+
+def split(texts: Sequence[str], budget: Budget) -> Way:
+    """Split JSON, which may have comments and trailing commas. Anything else goes by lines."""
     try:
-        found = _Reader().split(texts, budget)
+        if all(text.lstrip()[:1] in "[{" for text in texts):
+            return _Reader().split(texts, budget)
+    except ValueError:
+        pass
+    try:
+        for text in filter(None, texts):
+            duplicate_keys_among_comments(text, budget)
     except ValueError:
         return "lines"
-    opens = all(text.lstrip()[:1] in "[{" for text in texts)
-    return found if opens else "lines"
+    return brackets.split(_WITH_COMMENTS, texts, budget)
 
 
-def split_records(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
+def split_strictly(texts: Sequence[str], budget: Budget) -> Way:
+    """Split JSON that has no comments. Anything else stays whole."""
+    try:
+        opens = all(text.lstrip()[:1] in "[{" for text in texts)
+        return _Reader().split(texts, budget) if opens else "whole"
+    except ValueError:
+        return "whole"
+
+
+def split_records(texts: Sequence[str], budget: Budget) -> Split:
     """Split JSON Lines into records."""
     versions = [line_units(text, budget) for text in texts]
     decoded: dict[str, object] = {}
@@ -227,14 +261,9 @@ def split_records(texts: Sequence[str], budget: Budget) -> Split | Literal["line
         fresh = [line for line in units.texts if line not in decoded]
         budget.spend(len(fresh) + sum(map(len, fresh)) / 150)
         decoded.update((line, _try_scan(line, 0)[0]) for line in fresh)
-    records = [_records([decoded[line] for line in units.texts]) for units in versions]
-    keys = record_keys(records, budget)
-    return Split(_with_keys(versions, keys), _split_record if keys else as_whole, dotted)
-
-
-def _split_record(texts: Sequence[str], budget: Budget) -> Split | Literal["whole"]:
-    found = split(texts, budget)
-    return found if isinstance(found, Split) else "whole"
+    values = [[decoded[line] for line in units.texts] for units in versions]
+    keyed = as_records(Split(versions, split_strictly, dotted, plain=plain), values, budget)
+    return keyed or Split(versions, as_whole, dotted, prose=True)
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
@@ -249,6 +278,12 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
 
     json.loads(text, object_pairs_hook=note)
     return found
+
+
+def duplicate_keys_among_comments(text: str, budget: Budget) -> Counter[str]:
+    """Do as `duplicate_keys`, but allow comments and trailing commas."""
+    budget.spend(len(text) / 10)
+    return duplicate_keys(_LAST_COMMA.sub(r"\1", _WITH_COMMENTS.without_comments(text)), budget)
 
 
 def duplicate_record_keys(text: str, budget: Budget) -> Counter[str]:

@@ -2,31 +2,48 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple
 
+from ..likeness import likeness
 from ..outcome import Budget
-from ..units import GUESS, ID, Split, Units, cut, is_time, reshaped
+from ..units import GUESS, HEAD, Parts, Split, Units, Way, as_lines, cut
+from . import markdown_table
+from .markdown_names import (
+    BULLET,
+    DEFINITION,
+    FIELD,
+    SHORT_FIELD,
+    field_of,
+    id_of,
+    item_titles,
+    repeats,
+    title_keys,
+    without_marks,
+)
+from .registry import Format, format_of
 
-_FRONT_MATTER = re.compile(r"---\r?\n\w.*?\n---\r?$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"(---|\+\+\+)\r?\n([\w#\[].*?\n)\1\r?$", re.DOTALL | re.MULTILINE)
 _FENCE = re.compile(r"\n[ \t]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?![^\n]*`)|~{3,}+|<!--)([^\n]*)")
 _HEADING = re.compile(
     r"\n(?: {0,3}(#{1,6})(?:[ \t]([^\n]*)|\r?$)|(={3,}|-{3,})[ \r]*$|<h([1-6])[^>\n]*>([^<\n]*))",
     re.MULTILINE,
 )
-_BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
-_OPENING = r"\A\n(?!#+\s|<h\d|---|[^\n]*\n[-=]{3})"  # This paragraph is no heading.
-_PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{_BULLET})(?=(\S[^\n]*))")
-_FIELD = r"[*_]{0,2}[^\W\d][\w -]{0,30}[*_]{0,2}:[*_]{0,2}(?= )"
-_ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{_BULLET}|\||{_FIELD}))([^\n]*)")
-_MARKS = re.compile(rf"{_BULLET}\s*(?:\[.\] +)?")
-_TITLE_ID = re.compile(
-    rf"[*_`\[]*({ID}(?![.-]?\w)|[A-Za-z]+ #?\d+(?=[*_]*(?:[:.]? [-–—]|[:.] |$)))"
-)
-_SHORT_FIELD = re.compile(rf"({_FIELD})(?: +\S+){{1,3}}")
+# This is a first paragraph, and neither a heading nor front matter.
+_OPENING = r"\A\n(?!#+\s|<h\d|---|\+\+\+|[^\n]*\n[-=]{3,}+[ \r]*(?![^\n]))"
+_PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{BULLET})(?=(\S[^\n]*))")
+_ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{BULLET}|{FIELD}))([^\n]*)")
+_NUMBER = re.compile(r"\d+")
+_NOT_PROSE = re.compile(r"^(?:\s*+(?:```|~~~|<|\$\$|\|)|import |export )|^\s*\n(?:    |\t)", re.M)
 _RULE = re.compile(r"\r?\n\r?\n(?:-{3,}|\*{3,}|_{3,})$")
-_TABLE_RULE = re.compile(r"^\|[-:| ]+\|", re.MULTILINE)
+_RENAMED = 0.6  # A new heading that is less like the old one than this means something else.
+
+
+class _Item(NamedTuple):
+    start: int
+    indent: int
+    line: str
 
 
 def _label(path: str, key: str) -> str:
@@ -71,43 +88,53 @@ def _headings(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
                 yield 1 + (match[3][0] == "-"), start, title
 
 
-def _keys(versions: list[list[str]], prefix: str) -> list[list[str]]:
-    """Key each title by its id (`T3` in `T3: Write docs`) if no other has it, else by itself."""
-    known = {title: _id(title) for title in {title for titles in versions for title in titles}}
-    shared: set[str | None] = {None}
-    for titles in versions:
-        shared.update(key for key, n in Counter(map(known.get, titles)).items() if n > 1)
-    keys = {
-        title: key if key and key not in shared else prefix + title for title, key in known.items()
-    }
-    return [[keys[title] for title in titles] for titles in versions]
-
-
-def _id(title: str) -> str | None:
-    if title.startswith("|"):
-        cell = title[1:].partition("|")[0].strip()
-        if not cell.strip("-: ") or is_time(cell):
-            return None
-        return cell if cell.isdigit() else _id(cell) or GUESS + cell
-    return found[1] if (found := _TITLE_ID.match(title)) else None
-
-
-def split(
-    texts: Sequence[str], budget: Budget, above: int = 0
-) -> Split | Literal["lines", "prose"]:
+def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
     """Split at the highest headings that are below level `above`."""
     found = [[h for h in _headings(text, budget) if h[0] > above] for text in texts]
     for level in sorted({heading[0] for headings in found for heading in headings}):
         chosen = [[h for h in headings if h[0] == level] for headings in found]
         if level == 1 and all(len(headings) <= 1 for headings in chosen):
             continue  # This is the document's title, which is no record.
-        keys = _keys([[title for _, _, title in headings] for headings in chosen], "")
+        titles = [[title for _, _, title in headings] for headings in chosen]
         versions = [
             _rules_as_gaps(cut(text, [start for _, start, _ in headings], own))
-            for text, headings, own in zip(texts, chosen, keys, strict=True)
+            for text, headings, own in zip(texts, chosen, title_keys(titles, ""), strict=True)
         ]
-        return Split(versions, partial(split, above=level), _label, "\n\n", renames=True)
+        judge = _judge(versions, titles, headings=True)
+        inner = partial(split, above=level)
+        return Split(versions, inner, _label, "\n\n", renames=True, same_record=judge)
     return _split_passages(texts, budget)
+
+
+def _judge(
+    versions: list[Units], titles: list[list[str]], *, headings: bool = False
+) -> Callable[[int, int, int], bool | None]:
+    """Return a test that denies that two units are one record, where their titles show it."""
+
+    @cache
+    def wordings(version: int) -> set[str]:
+        return set(map(_wording, titles[version]))
+
+    def same_record(side: int, i: int, j: int) -> bool | None:
+        i -= len(versions[0].texts) - len(titles[0])
+        j -= len(versions[side].texts) - len(titles[side])
+        if min(i, j) < 0 or (old := titles[0][i]) == (new := titles[side][j]):
+            return None
+        was, now = _wording(old), _wording(new)
+        if was != now and ((was and was in wordings(side)) or (now and now in wordings(0))):
+            return False  # The id has passed to another record.
+        if not headings or (id_of(old) and id_of(old) == id_of(new)):
+            return None
+        # What was added under `Unreleased` or `Todo` does not belong under `1.1.0` or `Done`.
+        old, new = old.lower(), new.lower()
+        alike = (old in new or likeness(old, new) >= _RENAMED) and "unreleased" not in old
+        return None if alike and _NUMBER.findall(old) == _NUMBER.findall(new) else False
+
+    return same_record
+
+
+def _wording(title: str) -> str:
+    return title.replace(id_of(title) or "", "", 1)
 
 
 def _rules_as_gaps(units: Units) -> Units:
@@ -119,59 +146,115 @@ def _rules_as_gaps(units: Units) -> Units:
     return units
 
 
-def _split_passages(texts: Sequence[str], budget: Budget) -> Split | Literal["lines", "prose"]:
+def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     """A passage is a paragraph with the list that follows it, whose meaning it may set."""
     found = [list(_outside_code(_PASSAGE, text, budget)) for text in texts]
     if all(match.end() == 1 for matches in found for match in matches):
         return _split_items(texts, budget)
-    keys = _keys([[match[1].rstrip() for match in matches] for matches in found], GUESS)
+    titles = [[_opening(match[1]) for match in matches] for matches in found]
+    keys = title_keys(titles, GUESS)
+    old = set(keys[0])
     versions = [
-        cut(text, [match.end() - 1 for match in matches], list(map(_unless_state, own)))
+        cut(text, [match.end() - 1 for match in matches], [_passage_key(key, old) for key in own])
         for text, matches, own in zip(texts, found, keys, strict=True)
     ]
-    return Split(versions, _split_items, _label, "\n\n")
+    if _add_one_field(versions):
+        return "whole"
+    return Split(versions, _split_items, _label, "\n\n", same_record=_judge(versions, titles))
 
 
-def _unless_state(key: str) -> str | None:
-    """`Status: done` names no passage, even while only one starts with it."""
-    is_state = _SHORT_FIELD.fullmatch(key.lstrip(GUESS)) and not any(map(str.isdigit, key))
-    return None if is_state else key
+def _opening(line: str) -> str:
+    """Return a passage's first line, or of a table's only what stays when it gains columns."""
+    return "|" + line[1:].partition("|")[0].strip() if line[0] == "|" else line.rstrip()
 
 
-def _split_items(
-    texts: Sequence[str], budget: Budget, deeper: int = 0
-) -> Split | Literal["lines", "prose"]:
-    """Split at the least indented list items, table rows and `Name: value` lines."""
-    found = [
-        [match for match in _outside_code(_ITEM, text, budget) if len(match[1]) >= deeper]
-        for text in texts
-    ]
-    indents = {min(len(match[1]) for match in matches) for matches in found if matches}
-    # A row written for one table would be wrong under other columns, or without the table.
-    columns = list(map(_columns, texts))
-    if len(indents) != 1 or (columns[0] and any(reshaped(columns[0], each) for each in columns)):
-        by_syntax = columns[0] or any(_FENCE.search("\n" + text) for text in texts)
-        return "lines" if by_syntax else "prose"
+def _passage_key(key: str, old: set[str]) -> str | None:
+    """`Status: done` names no passage, nor does the fence that opens a new block of code."""
+    title = key.lstrip(GUESS)
+    is_state = SHORT_FIELD.fullmatch(title) and not any(map(str.isdigit, key))
+    return None if is_state or (title.startswith(("```", "~~~")) and key not in old) else key
+
+
+def _add_one_field(versions: list[Units]) -> bool:
+    """Tell whether both sides gave a section one new field, each in a passage of its own."""
+    places: list[dict[str | None, object]] = []
+    for units in versions:
+        places.append({})
+        for text, key in zip(units.texts, units.keys, strict=True):
+            is_record = key and (key[0] not in (GUESS, HEAD) or key.startswith(GUESS + "**"))
+            if is_record and not field_of(key.lstrip(GUESS) if key else ""):
+                continue
+            lines = (m[2].rstrip() for m in _ITEM.finditer("\n" + text) if not m[1])
+            for name in map(field_of, map(without_marks, lines)):
+                places[-1][name] = key or object()
+    base, *sides = places
+    new = [own.keys() - base.keys() - {None} for own in sides]
+    return len(new) == 2 and any(sides[0][n] != sides[1][n] for n in new[0] & new[1])
+
+
+def _split_front_matter(texts: Sequence[str]) -> Parts | None:
+    found = [match for text in texts if (match := _FRONT_MATTER.match(text))]
+    if len(found) < len(texts) or len({match[1] for match in found}) > 1:
+        return None
+    parts = [[m.string[: m.start(2)], m[2], m.string[m.end(2) :]] for m in found]
+    return Parts(parts, [as_lines, _front_format(found[0]).split, _split_items])
+
+
+def _front_format(front: re.Match[str]) -> Format:
+    return format_of(".yaml" if front[1] == "---" else ".toml")
+
+
+def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
+    """Split at the least indented list items, tables and `Name: value` lines."""
+    if way := _split_front_matter(texts) or markdown_table.split(texts, budget):
+        return way
+    found = [[item for item in _items(text, budget) if item.indent >= deeper] for text in texts]
+    indents = {min(item.indent for item in items) for items in found if items}
+    if len(indents) != 1:
+        has_syntax = indents or any(
+            _NOT_PROSE.search(text) or _FRONT_MATTER.match(text) for text in texts
+        )
+        return "lines" if has_syntax else "prose"
     indent = indents.pop()
-    found = [[match for match in matches if len(match[1]) == indent] for matches in found]
-    titles = [[_title(match[2].rstrip()) for match in matches] for matches in found]
+    found = [[item for item in items if item.indent == indent] for items in found]
+    lines = [[item.line for item in items] for items in found]
+    if _both_renumber(lines):
+        return "lines"
+    titles = item_titles(lines)
     versions = [
-        cut(text, [match.start() for match in matches], keys)
-        for text, matches, keys in zip(texts, found, _keys(titles, GUESS), strict=True)
+        cut(text, [item.start for item in items], keys)
+        for text, items, keys in zip(texts, found, title_keys(titles, GUESS), strict=True)
     ]
-    return Split(versions, partial(_split_items, deeper=indent + 1), _label)
+    inner = partial(_split_items, deeper=indent + 1)
+    return Split(versions, inner, _label, prose=True, same_record=_judge(versions, titles))
 
 
-def _columns(text: str) -> list[str]:
-    """Return the header of the first table."""
-    if not (rule := _TABLE_RULE.search(text)):
-        return []
-    header = text[: rule.start()].rstrip().rpartition("\n")[2]
-    return [cell.strip() for cell in header.strip().strip("|").split("|")]
+def _items(text: str, budget: Budget) -> list[_Item]:
+    """List the items and fields of a text. A table is one item."""
+    items = [_Item(m.start(), len(m[1]), m[2].rstrip()) for m in _outside_code(_ITEM, text, budget)]
+    for rule in _outside_code(markdown_table.RULE, text, budget) if "|" in text else ():
+        start = rule.string.rfind("\n", 0, max(rule.start(), 1))
+        end, header = markdown_table.table_end(rule.string, rule), text[start : rule.start()]
+        budget.spend(len(items) / 10)
+        items = [item for item in items if not start <= item.start < end - 1]
+        items.append(_Item(start, len(header) - len(header.lstrip(" \t")), "(table)"))
+    return sorted(items)
 
 
-def _title(line: str) -> str:
-    """Return what stays when an item is ticked or renumbered, or a field gets a new value."""
-    if marks := _MARKS.match(line):
-        line = line[marks.end() :]
-    return field[1].strip("*_:") if (field := _SHORT_FIELD.fullmatch(line)) else line
+def _both_renumber(versions: list[list[str]]) -> bool:
+    """Tell whether both sides changed which numbers a list has, so that two might get one."""
+    base, *sides = (
+        [found[0] for line in own if (found := _NUMBER.match(line))] for own in versions
+    )
+    counts_up = any(len(set(own)) > 1 for own in sides) or not base
+    return counts_up and bool(sides) and all(own != base for own in sides)
+
+
+def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
+    """Count the repeated ids, footnotes, link labels, and keys of the front matter."""
+    found = _outside_code(DEFINITION, text, budget)
+    names = repeats(match[2] or match[1].lower() for match in found)
+    if front := _FRONT_MATTER.match(text):
+        check = _front_format(front).duplicate_keys
+        names += check(front[2], budget) if check else Counter()
+    return names

@@ -17,6 +17,24 @@ _PROSE = re.compile(
 _READ_BY_PROGRAMS = re.compile(
     r"requirements|constraints|/(cmakelists|cmakecache|robots|conanfile|meson_options)\.txt$"
 )
+_SETTINGS = re.compile(
+    r"(?P<INI>\.(?:ini|cfg|editorconfig|gitconfig|gitmodules|flake8|coveragerc)$|[./]pylintrc$)"
+    r"|(?P<properties>\.(?:properties|env|npmrc)$)"
+    r"|(?P<requirements>(?:requirements|constraints)(?:[^/]*|/[^/]+)\.(?:txt|in)$)"
+)
+_XML = (
+    "xml",
+    "xsd",
+    "xaml",
+    "resx",
+    "xlf",
+    "xliff",
+    "csproj",
+    "fsproj",
+    "vbproj",
+    "props",
+    "targets",
+)
 
 
 class Format(NamedTuple):
@@ -28,6 +46,10 @@ class Format(NamedTuple):
     """True means that whole units always join into valid text."""
     same_once: bool = False
     """Whether the same change on both sides counts once."""
+    lenient: Callable[[str, Budget], Counter[str]] | None = None
+    """It takes the place of `duplicate_keys` if a side is not valid by that."""
+    may_repeat: bool = False
+    """A repeated name leaves the file valid, so the resolution of its clash may repeat it."""
 
 
 def is_prose(path: str) -> bool:
@@ -45,10 +67,17 @@ def format_of(name: str) -> Format:
 
         return Format(language.name, partial(split, language), same_once=True)
     match name.rpartition(".")[2].lower():
-        case "json" | "jsonc" | "geojson" | "ipynb" | "webmanifest":
-            from . import json as json_units
+        case "json" | "jsonc" | "geojson" | "webmanifest" | "code-workspace":
+            from .json import duplicate_keys, duplicate_keys_among_comments, split
 
-            return Format("JSON", json_units.split, json_units.duplicate_keys, True)
+            return Format(
+                "JSON", split, duplicate_keys, True, lenient=duplicate_keys_among_comments
+            )
+        case "ipynb":
+            from .json import duplicate_keys
+            from .notebook import split
+
+            return Format("JSON", split, duplicate_keys, True)
         case "jsonl" | "ndjson":
             from .json import duplicate_record_keys, split_records
 
@@ -62,12 +91,27 @@ def format_of(name: str) -> Format:
 
             return Format("TOML", toml_units.split, toml_units.duplicate_keys)
         case "md" | "markdown" | "mdx" | "mdc":
-            from . import markdown as markdown_units
+            from . import markdown
 
-            return Format("Markdown", markdown_units.split)
+            return Format("Markdown", markdown.split, markdown.duplicate_keys, may_repeat=True)
         case "csv" | "tsv" | "psv":
             from . import rows
 
             return Format("CSV", rows.split, rows.duplicate_keys)
+        case extension if extension in _XML:
+            from . import xml
+
+            return Format("XML", xml.split, xml.duplicate_keys)
         case _:
-            return Format("text", as_prose if is_prose(name) else as_lines)
+            return _settings(name) or Format("text", as_prose if is_prose(name) else as_lines)
+
+
+def _settings(path: str) -> Format | None:
+    found = _SETTINGS.search("/" + path.lower())
+    if not found or not found.lastgroup:
+        return None
+    from . import settings
+
+    dialect = settings.DIALECTS[found.lastgroup]
+    split, check = partial(settings.split, dialect), partial(settings.duplicate_keys, dialect)
+    return Format(found.lastgroup, split, check, may_repeat=True)

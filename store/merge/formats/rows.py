@@ -1,13 +1,15 @@
-"""CSV and its kin split into rows, keyed by an id column."""
+"""Finds the rows and the header of CSV and its kin, and says how their cells are spelled."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ..outcome import Budget
-from ..units import ID, Split, Units, as_whole, from_pieces, id_rank, is_time, key_prefix, reshaped
+from ..units import Units, Way, from_pieces
+from .records import is_code, is_time
+from .table import Table
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 30
@@ -37,38 +39,56 @@ def line_units(text: str, budget: Budget) -> Units:
     return from_pieces(lead, pieces, [None] * len(pieces))
 
 
-def split(texts: Sequence[str], budget: Budget) -> Split | Literal["whole"]:
-    lines = [line_units(text, budget) for text in texts]
-    versions = [_join_quoted(units, budget) for units in lines]
-    headers = [_header(units.texts) for units in versions if units.texts]
-    if not headers:
+class _Dialect:
+    def __init__(self, separator: str) -> None:
+        self._separator = separator
+        mark = re.escape(separator)
+        self._cell = re.compile(rf'{mark}((?: *"(?:[^"]|"")*+")?[^{mark}]*)')
+
+    def cells(self, row: str) -> list[str]:
+        if '"' not in row:
+            return row.split(self._separator)
+        return self._cell.findall(self._separator + row)
+
+    def value(self, cell: str) -> str:
+        bare = cell.strip(" ")
+        quoted = len(bare) > 1 and bare[0] == bare[-1] == '"'
+        return bare[1:-1].replace('""', '"') if quoted else cell
+
+    def cell(self, value: str) -> str:
+        is_plain = set(value).isdisjoint(f'"\r\n{self._separator}')
+        return value if is_plain else '"{}"'.format(value.replace('"', '""'))
+
+    def row(self, cells: Sequence[str], like: str) -> str:
+        return self._separator.join(cells)
+
+    def column(self, rows: Sequence[str], index: int, budget: Budget) -> list[str]:
+        budget.spend(len(rows) * 0.3)
+        found: list[str] = []
+        for row in rows:
+            cells = row.split(self._separator, index + 1)
+            if '"' in row and row.find('"') < len(row) - len(cells[-1]) * (len(cells) > index + 1):
+                budget.spend(1)
+                cells = _cells(row, self._separator)
+            found.append(cells[index].strip() if index < len(cells) else "")
+        return found
+
+
+def split(texts: Sequence[str], budget: Budget) -> Way:
+    versions = [_join_quoted(line_units(text, budget), budget) for text in texts]
+    found = [_header(units.texts) if units.texts else None for units in versions]
+    if not (first := next(filter(None, found), None)):
         return "whole"
-    # A row written for the old columns would be wrong under the new ones.
-    if any(_columns_differ(headers[0], header) for header in headers[1:]):
-        return Split(versions, as_whole, _label, only_appends=True)
-    separator, row, names = headers[0]
-    last = next((u.texts[-1] for u in versions if len(u.texts) > row + 1), "")
-    examples = [cell.strip() for cell in _cells(last[:_MAX_ROW_CHARS], separator)] + [""] * len(
-        names
-    )
-    ranked = sorted((rank, at) for at, n in enumerate(names) if (rank := id_rank(n)) is not None)
-    coded = [at for at in range(len(names)) if re.fullmatch(ID, examples[at])]
-    for column in dict.fromkeys([at for _, at in ranked] + [0] + coded):
-        cells = _column(versions[0].texts, separator, column, budget)
-        values = list(filter(None, cells[row:]))
-        if len(set(values)) >= 0.9 * len(values) and not is_time(examples[column]):
-            columns = [cells, *(_column(u.texts, separator, column, budget) for u in versions[1:])]
-            prefix = key_prefix(names[column], examples[column])
-            versions = [
-                units._replace(keys=[prefix + cell if cell else None for cell in own])
-                for units, own in zip(versions, columns, strict=True)
-            ]
-            break
-    return Split(versions, as_whole, _label)
-
-
-def _label(_path: str, key: str) -> str:
-    return f"row {key}"
+    headers = [header or first._replace(row=-1) for header in found]
+    if any(header.separator != first.separator for header in headers):
+        return "whole"
+    if any(cell.isdigit() or is_time(cell) or is_code(cell) for cell in first.cells[:1]):
+        # The first row holds data, so the columns have only numbers.
+        names = [[f"column {n + 1}" for n in range(len(header.cells))] for header in headers]
+        firsts = [0] * len(headers)
+    else:
+        names, firsts = [header.cells for header in headers], [h.row + 1 for h in headers]
+    return Table(_Dialect(first.separator), versions, names, firsts, budget).split()
 
 
 def _join_quoted(lines: Units, budget: Budget) -> Units:
@@ -113,22 +133,6 @@ def _header(rows: list[str]) -> _Header:
             row = next((at for at in full if sum(map(bool, table[at])) > 1), full[0])
             best, header = score, _Header(separator, row, [cell.strip() for cell in table[row]])
     return header
-
-
-def _columns_differ(old: _Header, new: _Header) -> bool:
-    return old.separator != new.separator or reshaped(old.cells, new.cells)
-
-
-def _column(rows: list[str], separator: str, column: int, budget: Budget) -> list[str]:
-    budget.spend(len(rows) * 0.3)
-    found: list[str] = []
-    for row in rows:
-        cells = row.split(separator, column + 1)
-        if '"' in row and row.find('"') < len(row) - len(cells[-1]) * (len(cells) > column + 1):
-            budget.spend(1)
-            cells = _cells(row, separator)
-        found.append(cells[column].strip() if column < len(cells) else "")
-    return found
 
 
 def duplicate_keys(text: str, _budget: Budget) -> Counter[str]:

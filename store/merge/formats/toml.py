@@ -4,17 +4,29 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from ..outcome import Budget
-from ..units import Split, as_lines, cut, dotted, record_keys
+from ..units import Split, Way, as_lines, cut, dotted
+from . import brackets
+from .containers import as_mapping, from_opening
+from .records import record_keys, unless_displaced
 
-_TOKEN = re.compile(
+_STRING = (
     r'''"""(?:[^\\]|\\.)*?(?:"{3,5}|\Z)|\'\'\'.*?(?:'{3,5}|\Z)|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?'''
-    r"|#[^\n]*|[\[\]{}\n]|\Z",
-    re.DOTALL,
 )
+_TOKEN = re.compile(_STRING + r"|#[^\n]*|[\[\]{}\n]|\Z", re.DOTALL)
 _NAME = re.compile(r"""\[*((?:"[^"]*"|'[^']*'|[^]="'])*+)[]=]?\s*(.*)""")
+_LITERALS = re.compile(rf"{_STRING}|(#[^\r\n]*)", re.DOTALL)
+_KEY = re.compile(r"""((?:"[^"\n]*"|'[^'\n]*'|[\w. \t-])++)=[ \t]*""")
+
+
+def _value(item: str) -> object:
+    return tomllib.loads(f"v = {item}")["v"]
+
+
+_IN_BRACKETS = brackets.Syntax(_LITERALS, _KEY, _value)
 
 
 class _Statement(NamedTuple):
@@ -37,9 +49,9 @@ def _statements(text: str) -> Iterator[_Statement]:
         elif line and (parts := _NAME.match(line)):
             name = re.sub(r"""["']|\s*(?=\.)|(?<=\.)\s*""", "", parts[1][:500]).strip()
             value = parts[2].partition(" #")[0].strip("\"' \r")
-            brackets = line.startswith("[") + line.startswith("[[")
+            opening = line.startswith("[") + line.startswith("[[")
             # Comments that open the file are about the file.
-            yield _Statement(comments or start, brackets, name, value)
+            yield _Statement(comments or start, opening, name, value)
             comments = None
         start, depth = token.end(), 0
 
@@ -48,7 +60,7 @@ def _cost(text: str) -> float:
     return 2 * text.count("\n") + len(text) / 20
 
 
-def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
+def split(texts: Sequence[str], budget: Budget) -> Way:
     """Split at headers. An item of an array of tables keeps the tables nested in it."""
     budget.spend(sum(map(_cost, texts)))
     versions: list[list[tuple[_Statement, dict[str, object]]]] = []
@@ -65,11 +77,12 @@ def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
                 tables.append((statement, fields))
         versions.append(tables)
     keys: list[list[str | None]] = [[header.name for header, _ in own] for own in versions]
+    id_fields: dict[str, str] = {}
     for name in {header.name for own in versions for header, _ in own if header.brackets == 2}:
         budget.spend(sum(map(len, versions)) / 5)
         places = [[at for at, (h, _) in enumerate(own) if h.name == name] for own in versions]
         records = [[own[at][1] for at in ats] for own, ats in zip(versions, places, strict=True)]
-        ids = record_keys(records, budget)
+        id_fields[name], ids = record_keys(records, budget) or ("", None)
         for version, ats in enumerate(places):
             for index, at in enumerate(ats):
                 key = ids[version][index] if ids else None
@@ -78,12 +91,25 @@ def split(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
         cut(text, [header.start for header, _ in tables], own)
         for text, tables, own in zip(texts, versions, keys, strict=True)
     ]
-    return Split(units, _split_keys, dotted, "\n\n")
+
+    def record(version: int, index: int) -> dict[str, object]:
+        index -= len(units[version].texts) - len(versions[version])
+        if index < 0 or (table := versions[version][index])[0].brackets != 2:
+            return {}
+        return {key: value for key, value in table[1].items() if key != id_fields[table[0].name]}
+
+    same_record = unless_displaced(units, record, budget)
+    return as_mapping(
+        Split(units, _split_keys, dotted, "\n\n", same_record=same_record), "", budget
+    )
 
 
-def _split_keys(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"]:
+def _split_keys(texts: Sequence[str], budget: Budget) -> Way:
+    if not all(texts):
+        return from_opening(texts, _split_keys, budget)
     budget.spend(sum(map(_cost, texts)))
     versions = [list(_statements(text)) for text in texts]
+    table = next((statement.name for statement in versions[0][:1] if statement.brackets), "")
     if any(statement.brackets for own in versions for statement in own[1:]):
         return _split_nested(texts, versions)
     versions = [[statement for statement in own if not statement.brackets] for own in versions]
@@ -91,7 +117,8 @@ def _split_keys(texts: Sequence[str], budget: Budget) -> Split | Literal["lines"
         cut(text, [key.start for key in own], [key.name for key in own])
         for text, own in zip(texts, versions, strict=True)
     ]
-    return Split(units, as_lines, dotted)
+    keys = Split(units, partial(brackets.split, _IN_BRACKETS), dotted, head=as_lines)
+    return as_mapping(keys, table.rpartition(".")[2], budget)
 
 
 def _split_nested(texts: Sequence[str], versions: list[list[_Statement]]) -> Split:

@@ -1,20 +1,43 @@
-"""Block YAML splits by indentation, into keys and list items. PyYAML checks the result."""
+"""YAML splits into documents, and those by indentation into keys and list items.
+
+PyYAML checks the result.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import yaml
 
-from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp
-from ..units import Split, as_lines, cut, dotted, record_keys
+from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp, prefer_changed
+from ..units import HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut, dotted
+from . import brackets
+from .containers import as_list, as_mapping, as_records, from_opening, with_keys
 
 _LINE = re.compile(r"^( *+)([^\r\n]+)", re.MULTILINE)
 _KEY = re.compile(r"""("[^"]*"|'[^']*'|[^\s"'\[{#|>?-][^#]*?|-\S[^#]*?) *+:(?:\s+|$)""")
 _ITEM = re.compile(r"-(?: +|$)")
 _OPENS_BLOCK = re.compile(r"(?:[&!]\S* *)*(?:#.*)?")
+_MARKER = re.compile(r"^(?:---|\.\.\.|%)", re.MULTILINE)
+_BETWEEN = re.compile(r"((?:\A|(?<![\r\n]))[\r\n]*+^---[ \t]*(?:[\r\n]++|\Z))", re.MULTILINE)
+_NAMING = ("namespace", "name")
+_METADATA = re.compile(r"^metadata:.*(?:\n[ \r].*|\n$)*", re.MULTILINE)
+_QUOTED = r"""(?<![^\s,\[{])(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')"""
+
+
+def _flow_value(item: str) -> object:
+    """Return a scalar as its string, and any collection as a list, which has no name."""
+    return [item] if item[:1] in "[{" or ": " in item else item.strip("\"'")
+
+
+_FLOW = brackets.Syntax(
+    re.compile(rf"{_QUOTED}|((?<!\S)#[^\r\n]*)", re.DOTALL),
+    re.compile(r"""("[^"\n]*"|'[^'\n]*'|[\w./-]++):\s+"""),
+    _flow_value,
+)
+_FLOW_FIELD = re.compile(r"[{,] *([^,{}]+)")
 _LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -38,35 +61,97 @@ def _lines(text: str) -> Iterator[_Line]:
             yield _Line(start, len(match[1]), content)
 
 
-def split(texts: Sequence[str], budget: Budget, nested: bool = False) -> Split | Literal["lines"]:
+def split(texts: Sequence[str], budget: Budget) -> Way:
+    """Split a file into its documents, or its only document into keys or items."""
+    if not any(_MARKER.search(text, 1) for text in texts if "---" in text[1:] or "\n..." in text):
+        return _split_block(texts, budget)
+    budget.spend(sum(map(len, texts)) / 20)
+    versions = [_documents(text) for text in texts]
+    if any(_MARKER.search(document) for units in versions for document in units.texts):
+        return "lines"  # A marker has more on its line, or the file has directives.
+    documents = Split(versions, _split_block, dotted, "\n---\n", appends=False)
+    if all(len(units.texts) == 1 for units in versions):
+        return with_keys(documents, [[HEAD]] * len(versions))
+    kinds = [[_kind_and_name(text) for text in units.texts] for units in versions]
+    if any(kinds[0]):
+        return with_keys(documents, kinds)
+    fields = [[_top_fields(text) for text in units.texts] for units in versions]
+    return as_records(documents, fields, budget) or documents
+
+
+def _documents(text: str) -> Units:
+    body = text.rstrip("\r\n")
+    pieces = _BETWEEN.split(body)
+    texts: list[str] = []
+    gaps = [""]
+    for document, gap in zip(pieces[::2], [*pieces[1::2], text[len(body) :]], strict=True):
+        if document:
+            texts.append(document)
+            gaps.append("")
+        gaps[-1] += gap
+    return Units(texts, gaps, [None] * len(texts))
+
+
+def _kind_and_name(document: str) -> str | None:
+    """Name a document as Kubernetes does."""
+    kind = _top_fields(document).get("kind")
+    if not kind:
+        return None
+    metadata = _METADATA.search(document)
+    fields = _top_fields(metadata[0].partition("\n")[2]) if metadata else {}
+    return "[{}]".format("/".join(str(v) for v in (kind, *map(fields.get, _NAMING)) if v))
+
+
+def _top_fields(text: str) -> dict[str, object]:
+    lines = list(_lines(text))
+    top = (line.text for line in lines if line.indent == lines[0].indent)
+    return dict(filter(None, map(_field, top)))
+
+
+def _split_block(texts: Sequence[str], budget: Budget, nested: bool = False) -> Way:
     """Split a document or, if `nested`, what is below the first line of a key or an item."""
+    inner = partial(_split_block, nested=True)
     budget.spend(sum(1.5 * text.count("\n") + len(text) / 50 for text in texts))
     versions = [list(_lines(text)) for text in texts]
-    if nested and not all(lines and _has_children(lines[0].text) for lines in versions):
-        return "lines"
+    if nested and not all(lines and _has_children(lines[0].text) for lines in versions if lines):
+        return brackets.split(_FLOW, texts, budget)
+    if nested and not all(versions):
+        return "lines" if all(texts) else from_opening(texts, inner, budget)
+    opening = versions[0][0].text if nested else ""
     versions = [lines[nested or (bool(lines) and lines[0].text == "---") :] for lines in versions]
-    indents = {min(line.indent for line in lines) for lines in versions if lines}
-    if len(indents) != 1:
-        return "lines"
-    indent = indents.pop()
-    tops = [[line for line in lines if line.indent == indent] for lines in versions]
+    indents = [min(line.indent for line in lines) for lines in versions if lines]
+    if len(set(indents)) != 1:
+        movable = len(indents) == 3 and nested and not _ITEM.match(opening)
+        return _reindented(texts, indents, inner) if movable else "lines"
+    tops = [[line for line in lines if line.indent == indents[0]] for lines in versions]
     is_list = {all(_ITEM.match(line.text) for line in lines) for lines in tops if lines}
-    keys: Sequence[Sequence[str | None]]
-    if is_list == {True}:
-        keys = record_keys([_fields(lines, indent) for lines in versions], budget) or [
-            [None] * len(lines) for lines in tops
-        ]
-    else:
+    if is_list != {True}:
         tops = [[line for line in lines if not _ITEM.match(line.text)] for lines in tops]
-        keys = [[_key(line.text) for line in lines] for lines in tops]
-        if len(is_list) > 1 or any(None in own for own in keys):
-            # These are several documents, or a scalar or flow collection over several lines.
-            return "lines"
+    keys = [[None if is_list == {True} else _key(line.text) for line in own] for own in tops]
+    if is_list != {True} and (len(is_list) > 1 or any(None in own for own in keys)):
+        return "lines"  # This is a scalar or a flow collection over several lines.
     units = [
         cut(text, [line.start if line.start else _own_start(text, line) for line in lines], own)
         for text, lines, own in zip(texts, tops, keys, strict=True)
     ]
-    return Split(units, partial(split, nested=True), dotted, head=as_lines)
+    block, name = Split(units, inner, dotted, head=as_lines), _key(opening) or ""
+    if is_list != {True}:
+        return as_mapping(block, name, budget)
+    values = [_values(lines, indents[0]) for lines in versions]
+    return as_list(block, name, values, budget, positional=False)
+
+
+def _reindented(texts: Sequence[str], indents: list[int], inner: Splitter) -> Parts:
+    """Give all that is below a key the indentation that a side has chosen for it."""
+    target = prefer_changed(*indents)
+
+    def shifted(text: str, by: int) -> str:
+        start = next(m.end() for m in _LINE.finditer(text) if m[2].strip()[:1] not in "#")
+        below = _LINE.sub(lambda m: " " * max(len(m[1]) + by, 0) + m[2], text[start:])
+        return text[:start] + below
+
+    pairs = zip(texts, indents, strict=True)
+    return Parts([[shifted(text, target - indent)] for text, indent in pairs], [inner])
 
 
 def _own_start(text: str, line: _Line) -> int:
@@ -87,20 +172,36 @@ def _has_children(line: str) -> bool:
     return bool(_OPENS_BLOCK.fullmatch(value) or (item and key and value[0] not in "|>[{"))
 
 
-def _fields(lines: list[_Line], indent: int) -> list[dict[str, object]]:
-    """Return the one-line fields of each item."""
-    records: list[dict[str, object]] = []
+def _field(line: str) -> tuple[str, object] | None:
+    """Return a line's key, with its value if that is all on the line."""
+    if not (key := _KEY.match(line[:1100])):
+        return None
+    value = _scalar(line[key.end() :])
+    return key[1].strip("\"'"), value if value and value[0] not in "|>" else None
+
+
+def _scalar(text: str) -> str:
+    return text.partition(" #")[0].strip("\"' ")
+
+
+def _values(lines: list[_Line], indent: int) -> list[object]:
+    """Return each item as its one-line fields, as a string, or as None if it is neither."""
+    values: list[object] = []
+    fields: dict[str, object] = {}
     column = None
     for _, depth, text in lines:
         if depth == indent and (item := _ITEM.match(text)):
-            records.append({})
-            text, depth, column = text[item.end() :], depth + item.end(), None
+            text, depth, column, fields = text[item.end() :], depth + item.end(), None, {}
+            values.append(_scalar(text) if text[:1] not in "|>[{#" else None)
+            if text.startswith("{"):
+                values[-1] = dict(filter(None, map(_field, _FLOW_FIELD.findall(text)))) or None
+        elif values and isinstance(values[-1], str):
+            values[-1] = None
         column = depth if column is None and text else column
-        if records and depth == column and (key := _KEY.match(text[:1100])):
-            value = text[key.end() :].partition(" #")[0].strip("\"' ")
-            if value and value[0] not in "|>":
-                records[-1][key[1].strip("\"'")] = value
-    return records
+        if values and depth == column and (field := _field(text)):
+            fields[field[0]] = field[1]
+            values[-1] = fields
+    return values
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
@@ -119,9 +220,14 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
                 keys = [key for key in (nodes.pop() or [])[::2] if key not in (None, "<<")]
                 if len(set(keys)) < len(keys):
                     found.update(map(str, (Counter(keys) - Counter(set(keys))).elements()))
+            elif kind is yaml.DocumentStartEvent:
+                anchors.clear()
             elif hasattr(event, "anchor"):
                 if kind is yaml.AliasEvent and event.anchor not in anchors:
                     raise ValueError(f"the alias *{event.anchor} has no anchor before it")
+                # An alias means the latest anchor of its name, so a second anchor changes it.
+                if event.anchor and (kind is not yaml.AliasEvent or f"&{event.anchor}" in found):
+                    found.update([f"&{event.anchor}"] * (event.anchor in anchors))
                 anchors.add(event.anchor)
                 if (parent := nodes[-1]) is not None:
                     parent.append(getattr(event, "value", None))

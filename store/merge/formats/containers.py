@@ -1,0 +1,165 @@
+"""Holds the rules for lists and mappings that all data formats share."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+from ..outcome import Budget
+from ..units import GUESS, HEAD, Parts, Split, Splitter, Way, is_guess
+from .records import NO_FIELDS, STATE, Record, id_rank, record_keys, records_of, unless_displaced
+
+_SETTING = re.compile(r"(-{0,2}[\w.-]+)=(?!=)")
+_REQUIREMENT = re.compile(r"([\w.-]+)(?:\[[\w,. -]*\])? *(?:[=!~]=|[<>;(]|@ |$)")
+_TAGGED = re.compile(r"(@?[\w./:-]+)[@:](?:[v^~]?\d[\w.+-]*|latest)")
+_MOUNT = re.compile(r"[^:\s]+:(/(?!/)[^:\s]*)(?::\w+)?")
+_SETS = re.compile(r"(dependencies|deps|requires|requirements)$", re.IGNORECASE)
+_COMMANDS = re.compile(r"(args|argv|arguments|command|cmd|entrypoint)$", re.IGNORECASE)
+_PLURAL = re.compile(r"([^isu]s|^env|^environment)$", re.IGNORECASE)
+_SETTINGS = re.compile(r"(options|settings|defaults|preferences)$", re.IGNORECASE)
+_RECORD_FIELDS = frozenset(("type", "kind", "title", "url", "command", "$ref"))
+_SEVERITIES = ("off", "warn", "error")  # A linter's rule has one, and then its own arguments.
+_SIBLINGS = 20
+
+
+def entry_name(entry: str) -> str:
+    """Return what `PORT=80`, `httpx>=0.27`, `react@18` or a mount sets, or else the whole entry."""
+    if len(entry) > 500:
+        return entry
+    if found := _SETTING.match(entry) or _TAGGED.fullmatch(entry) or _MOUNT.fullmatch(entry):
+        return found[1]
+    if (found := _REQUIREMENT.match(entry)) and found[1] != entry:
+        return package_name(found[1])
+    return entry
+
+
+def package_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def is_set(name: str) -> bool:
+    """Tell whether a container of this name lists what is needed, which cannot count twice."""
+    return _SETS.search(name) is not None
+
+
+def with_keys(split: Split, keys: Sequence[Sequence[str | None]]) -> Split:
+    """Give the units their keys. A HEAD unit keeps its own."""
+    versions = [
+        units._replace(keys=[*units.keys[: len(units.keys) - len(own)], *own])
+        for units, own in zip(split.versions, keys, strict=True)
+    ]
+    return replace(split, versions=versions)
+
+
+def as_list(
+    split: Split,
+    name: str,
+    values: Sequence[Sequence[object]],
+    budget: Budget,
+    *,
+    positional: bool = True,
+) -> Split:
+    """Key a list's items by their `values`, and decide how far their places matter.
+
+    `positional` says that items which are neither strings nor records with ids may form a tuple.
+    """
+    kinds = {kind for own in values for kind in map(type, own)}
+    if kinds == {str}:
+        return _as_strings(split, name, cast(Sequence[Sequence[str]], values), budget)
+    if kinds == {dict} and (keyed := as_records(split, values, budget)):
+        return keyed
+    # Two values for one empty list are rivals, but two first records are not.
+    appends = bool(values[0]) or kinds == {dict}
+    if positional or not appends:
+        alike = len(kinds) == 1 or kinds == {int, float}
+        return replace(split, only_appends=True, appends=appends and alike)
+    return with_keys(split, [list(map(_loose_key, own)) for own in values])
+
+
+def as_records(split: Split, values: Sequence[Sequence[object]], budget: Budget) -> Split | None:
+    """Key the units by the field that tells their `values` apart, if one does."""
+    records = list(map(records_of, values))
+    if not (found := record_keys(records, budget)):
+        return None
+    field, keys = found
+
+    def record(version: int, index: int) -> Record:
+        index -= len(split.versions[version].texts) - len(records[version])
+        fields = records[version][index] if index >= 0 else NO_FIELDS
+        return {name: value for name, value in fields.items() if name != field}
+
+    same_record = unless_displaced(split.versions, record, budget)
+    return replace(with_keys(split, keys), same_record=same_record)
+
+
+def _loose_key(value: object) -> str | None:
+    if isinstance(value, str):
+        return f"{GUESS}[{entry_name(value)}]"
+    fields = list(cast(Record, value)) if isinstance(value, dict) else []
+    return f"{GUESS}[{fields[0]}]" if len(fields) == 1 else None
+
+
+def _as_strings(split: Split, name: str, values: Sequence[Sequence[str]], budget: Budget) -> Split:
+    budget.spend(2 * sum(map(len, values)))
+    base, *sides = values
+    names = {entry: entry_name(entry) for own in values for entry in own}
+    if is_set(name):
+        names = {e: package_name(e) if n == e else n for e, n in names.items()}
+    elif _COMMANDS.search(name) or any(entry.startswith("-") for entry in names):
+        # A word of a command gets its meaning from those before it, unless it is an option.
+        added = [own[len(base) :] for own in sides]
+        options = [names[entry] for own in added for entry in own if entry.startswith("-")]
+        opens = all(own and own[0].startswith("-") for own in added)
+        appends = bool(base) and opens and len(set(options)) == len(options)
+        return replace(split, only_appends=True, appends=appends)
+    elif base[0] in _SEVERITIES if base else any(e == n for e, n in names.items()):
+        return replace(split, only_appends=True, appends=False)
+    keys = [[f"{GUESS}[{names[entry]}]" for entry in own] for own in values]
+    return replace(with_keys(split, keys), same_once=is_set(name), appends=False)
+
+
+def as_mapping(split: Split, name: str, budget: Budget) -> Split:
+    """Let two new members of one key merge, if they are collections and not rival records."""
+
+    def members(text: str) -> set[str] | None:
+        return _members(split.inner([text], budget), budget)
+
+    def joins(key: str, texts: Sequence[str]) -> bool:
+        *outer, own = [name, *key.split(".")]
+        in_collection = _PLURAL.search(outer[-1]) and not _SETTINGS.search(outer[-1])
+        if in_collection or key == HEAD or STATE.fullmatch(own) or re.search(r"[\d\[]", own):
+            return False
+        first, second = map(members, texts)
+        if first is None or second is None:
+            return False
+        if _PLURAL.search(own):
+            return True
+        fields = first | second
+        if first & second or any(f in _RECORD_FIELDS or id_rank(f) is not None for f in fields):
+            return False
+        siblings = split.versions[0].texts[:_SIBLINGS]
+        return all(fields.isdisjoint(members(text) or ()) for text in siblings)
+
+    return replace(split, joins=joins, same_once=is_set(name))
+
+
+def _members(way: Way, budget: Budget) -> set[str] | None:
+    """Return the keys of a mapping, no keys for a list, and None for anything else."""
+    if isinstance(way, Parts):
+        pairs = zip(way.inner, way.versions[0], strict=True)
+        found = (_members(splitter([part], budget), budget) for splitter, part in pairs)
+        return next((each for each in found if each is not None), None)
+    if not isinstance(way, Split):
+        return None
+    keys = way.versions[0].keys
+    return {key for key in keys if key and not is_guess(key) and key[0] not in (HEAD, "[")}
+
+
+def from_opening(texts: Sequence[str], splitter: Splitter, budget: Budget) -> Way:
+    """Split a container that one version lacks, as if it had the others' opening lines alone."""
+    present = splitter([text for text in texts if text], budget)
+    if isinstance(present, Split):
+        openings = {units.texts[0] if HEAD in units.keys else "" for units in present.versions}
+        if len(openings) == 1 and (opening := openings.pop()):
+            return Parts([[text or opening] for text in texts], [splitter])
+    return "whole"

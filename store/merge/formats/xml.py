@@ -1,0 +1,165 @@
+"""XML splits into attributes by name, and child elements by tag and id. expat checks the result."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+from xml.parsers import expat
+
+from ..outcome import Budget, prefer_changed
+from ..units import Parts, Split, Units, Way, as_lines, as_whole
+
+_MARKUP = re.compile(
+    r"<!--.*?-->|<\?.*?\?>|<!\[CDATA\[.*?\]\]>|<!DOCTYPE[^>]*>|</[^>]*>"
+    r"""|<(?P<tag>[^\s/>]++)(?P<attributes>(?:"[^"]*"|'[^']*'|[^"'/>])*+)(?P<empty>/?)>""",
+    re.DOTALL,
+)
+_ATTRIBUTE = re.compile(r"""([^\s=]++)\s*=\s*("[^"]*"|'[^']*')""")
+_COMMENT_AFTER = re.compile(r"[ \t]*<!--(?:(?!-->)[^\r\n])*-->(?=[ \t]*[\r\n])")
+_NAMING = ("id", "artifactid", "name", "key", "include", "update", "ref")
+
+
+class _Element(NamedTuple):
+    start: re.Match[str]
+    content_end: int
+    end: int
+
+    @property
+    def content(self) -> str:
+        return self.start.string[self.start.end() : self.content_end]
+
+
+def split(texts: Sequence[str], budget: Budget) -> Way:
+    """Split a document. One that is not well formed, or declares entities, is merged by lines."""
+    try:
+        for text in texts:
+            duplicate_keys(text, budget)
+    except ValueError:
+        return "lines"
+    return _split_element(texts, budget)
+
+
+def _elements(text: str, budget: Budget) -> Iterator[_Element]:
+    """Yield the outermost elements of well-formed text."""
+    budget.spend(3 + text.count("<") * 0.6 + len(text) / 100)
+    opened: list[re.Match[str]] = []
+    for mark in _MARKUP.finditer(text):
+        if mark["tag"] and not mark["empty"]:
+            opened.append(mark)
+        elif mark["tag"] and not opened:
+            yield _Element(mark, mark.end(), mark.end())
+        elif mark[0].startswith("</") and opened and (start := opened.pop()) and not opened:
+            yield _Element(start, mark.start(), mark.end())
+
+
+def _split_element(texts: Sequence[str], budget: Budget) -> Way:
+    found = [element for text in texts for element in _elements(text, budget)]
+    if len(found) != len(texts) or len({element.start["tag"] for element in found}) > 1:
+        return "lines"
+    tag, empty = found[0].start["tag"], [bool(element.start["empty"]) for element in found]
+
+    def join(parts: list[str]) -> str:
+        before, attributes, content, after = parts
+        rest = "/>" if not content and prefer_changed(*empty) else f">{content}</{tag}>"
+        return f"{before}<{tag}{attributes}{rest}{after}"
+
+    versions = [
+        [text[: each.start.start()], each.start["attributes"], each.content, text[each.end :]]
+        for text, each in zip(texts, found, strict=True)
+    ]
+    first = found[0]
+    spans = [(0, 0), first.start.span("attributes"), (first.start.end(), first.content_end), (0, 0)]
+    inner = [as_lines, _split_attributes, _split_children, as_lines]
+    return Parts(versions, inner, join=join, spans=spans)
+
+
+def _split_attributes(texts: Sequence[str], _budget: Budget) -> Way:
+    versions: list[Units] = []
+    for text in texts:
+        found = list(_ATTRIBUTE.finditer(text))
+        versions.append(_units(text, [m.span() for m in found], [f"@{m[1]}" for m in found]))
+    return Split(versions, as_whole, _label, " ", _stripped, by_lines=False)
+
+
+def _split_children(texts: Sequence[str], budget: Budget) -> Way:
+    versions: list[Units] = []
+    for text in texts:
+        spans: list[tuple[int, int]] = []
+        keys: list[str | None] = []
+        done = 0
+        for child in _elements(text, budget):
+            above = text[done : child.start.start()]
+            # Text among the elements, or a <key> that names the next one, fixes their places.
+            if _has_text(above) or (child.start["tag"] == "key" and not child.start["attributes"]):
+                return "lines"
+            start = child.start.start() - len(above.lstrip())
+            done = after.end() if (after := _COMMENT_AFTER.match(text, child.end)) else child.end
+            spans.append((start, done))
+            keys.append(_key(child, budget))
+        if _has_text(rest := text[done:]):
+            return "lines" if any("\n" in text for text in texts) else "whole"
+        if rest.strip():
+            spans.append((len(text) - len(rest.lstrip()), len(text.rstrip())))
+            keys.append(None)
+        versions.append(_units(text, spans, keys))
+    tags = [Counter(units.keys) for units in versions[1:]]
+    if not versions[0].texts and any(count > 1 for own in tags for count in own.values()):
+        return "whole"  # Two lists of values for one empty element are rivals.
+    glue = next((units.gaps[0] for units in versions if units.texts), "")
+    return Split(versions, _split_element, _label, glue, _stripped)
+
+
+def _has_text(between: str) -> bool:
+    return bool(between.strip()) and (
+        "<![CDATA[" in between or bool(_MARKUP.sub("", between).strip())
+    )
+
+
+def _key(element: _Element, budget: Budget) -> str:
+    """Name an element by its tag, and by an attribute or a child that identifies it."""
+    attributes = _ATTRIBUTE.findall(element.start["attributes"])
+    fields = {name.rpartition(":")[2].lower(): value[1:-1] for name, value in attributes}
+    if fields.keys().isdisjoint(_NAMING) and "<" in (content := element.content):
+        children = list(_elements(content, budget))
+        counts = Counter(child.start["tag"] for child in children)
+        single = (child for child in children if counts[child.start["tag"]] == 1)
+        fields = {c.start["tag"].lower(): c.content.strip() for c in single if "<" not in c.content}
+    name = next((fields[field] for field in _NAMING if field in fields), None)
+    return element.start["tag"] if name is None else f"{element.start['tag']}[{name}]"
+
+
+def _units(text: str, spans: list[tuple[int, int]], keys: Sequence[str | None]) -> Units:
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    pieces = [text[start:end] for start, end in pairwise(edges)]
+    return Units(pieces[1::2], pieces[::2], keys)
+
+
+def _label(path: str, key: str) -> str:
+    return f"{path}/{key}" if path else key
+
+
+def _stripped(text: str, _like: str) -> str:
+    return text.strip()
+
+
+def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
+    """Count repeated ids. Raise ValueError unless `text` is XML without declarations of its own."""
+    budget.spend(text.count("<") * 0.6 + len(text) / 100)
+    ids: list[str] = []
+
+    def note(_tag: str, attributes: dict[str, str]) -> None:
+        if "id" in attributes:
+            ids.append(attributes["id"])
+
+    def refuse(_name: str, _system: str | None, _public: str | None, subset: bool) -> None:
+        if subset:
+            raise ValueError("it has declarations of its own")
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.StartDoctypeDeclHandler = note, refuse
+    try:
+        parser.Parse(text, True)
+    except expat.ExpatError as error:
+        raise ValueError(str(error)) from None
+    return Counter(ids) - Counter(set(ids))
