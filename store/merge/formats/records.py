@@ -119,7 +119,7 @@ def unless_displaced(
 ) -> Callable[[int, int, int], Literal[False] | None]:
     """Return a `same_record` that notices another record under a key, as after a renumbering.
 
-    It is another if more of the values that set the record apart have changed places than have stayed.
+    It is another if more of its distinctive values have changed places than have stayed.
     `record` gives the fields of a version's unit, without its key.
     """
 
