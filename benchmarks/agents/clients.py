@@ -1,0 +1,123 @@
+"""How each client is started, and what its built-in tools take, as (tool, input) pairs."""
+
+import json
+import os
+from pathlib import Path
+
+
+def _installed(pattern):
+    return next(Path(os.environ["CASGATE_CLIENTS"]).glob(pattern))
+
+
+class ClaudeCode:
+    name, agent = "claude-code", "claude-code/"
+    hooks_file = ".claude/settings.json"
+    ending = ()
+    """A subagent ends with these calls."""
+
+    def command(self, allow="Read,Write,Edit,NotebookEdit,Bash,Agent,mcp__casgate"):
+        options = ["--permission-mode", "default", "--allowedTools", allow]
+        program = _installed("@anthropic-ai/claude-code-*/claude")
+        return [program, *options, "--output-format", "stream-json", "--verbose", "-p"]
+
+    def read(self, path):
+        return "Read", {"file_path": str(path)}
+
+    def page(self, path, first, last):
+        return "Read", {"file_path": str(path), "offset": first, "limit": last - first + 1}
+
+    def write(self, path, text):
+        return "Write", {"file_path": str(path), "content": text}
+
+    def edit(self, path, old, new):
+        return "Edit", {"file_path": str(path), "old_string": old, "new_string": new}
+
+    def shell(self, command):
+        return "Bash", {"command": command}
+
+    def casgate(self, tool, **arguments):
+        return f"mcp__casgate__{tool}", arguments
+
+    def spawn(self, role):
+        task = {"description": "work", "prompt": role.prompt, "run_in_background": False}
+        return "Agent", task | {"subagent_type": "general-purpose"}
+
+
+class Codex:
+    name, agent = "codex", "codex-mcp-client/"
+    hooks_file = ".codex/hooks.json"
+    ending = ()
+
+    def command(self, sandbox="workspace-write", options=()):
+        program = _installed("@openai/codex-*/vendor/*/bin/codex")
+        # Nobody is there to review the hooks.
+        return [program, "exec", "--sandbox", sandbox, "--dangerously-bypass-hook-trust", *options]
+
+    def read(self, path):
+        return self.shell(f"cat {path}")
+
+    def page(self, path, first, last):
+        return self.shell(f"nl -ba {path} | sed -n '{first},{last}p'")
+
+    def write(self, path, text):
+        return self.patch(f"*** Add File: {path}\n{_marked('+', text)}")
+
+    def edit(self, path, old, new):
+        return self.patch(f"*** Update File: {path}\n@@\n{_marked('-', old)}{_marked('+', new)}")
+
+    def patch(self, body):
+        return self._script("apply_patch", f"*** Begin Patch\n{body}*** End Patch\n")
+
+    def shell(self, command):
+        settings = {"login": False, "yield_time_ms": 30_000}
+        return self._script("exec_command", {"cmd": command, **settings})
+
+    def casgate(self, tool, **arguments):
+        return self._script(f"mcp__casgate__{tool}", arguments)
+
+    def spawn(self, role):
+        task = {"task_name": role.name, "message": role.prompt, "fork_turns": "none"}
+        return "collaboration.spawn_agent", task
+
+    def _script(self, tool, argument):
+        """Codex's default models call their tools from JavaScript."""
+        return "functions.exec", f"text(await tools.{tool}({json.dumps(argument)}))"
+
+
+class Gemini:
+    name, agent = "gemini", "gemini-cli-mcp-client/"
+    hooks_file = ".gemini/settings.json"
+    ending = (("complete_task", {"result": {"response": "Done."}}),)
+
+    def command(self):
+        program = [os.environ["CASGATE_NODE"], _installed("@google/gemini-cli/bundle/gemini.js")]
+        return [*program, "--skip-trust", "--approval-mode", "yolo", "-m", "gemini-2.5-pro", "-p"]
+
+    def read(self, path):
+        return "read_file", {"file_path": str(path)}
+
+    def page(self, path, first, last):
+        return "read_file", {"file_path": str(path), "start_line": first, "end_line": last}
+
+    def write(self, path, text):
+        return "write_file", {"file_path": str(path), "content": text}
+
+    def edit(self, path, old, new):
+        change = {"instruction": "edit", "old_string": old, "new_string": new}
+        return "replace", {"file_path": str(path), **change}
+
+    def shell(self, command):
+        return "run_shell_command", {"command": command}
+
+    def casgate(self, tool, **arguments):
+        return f"mcp_casgate_{tool}", arguments
+
+    def spawn(self, role):
+        return "invoke_agent", {"agent_name": "generalist", "prompt": role.prompt}
+
+
+def _marked(mark, text):
+    return "".join(f"{mark}{line}\n" for line in text.splitlines())
+
+
+CLAUDE_CODE, CODEX, GEMINI = CLIENTS = (ClaudeCode(), Codex(), Gemini())

@@ -1,0 +1,115 @@
+"""A prompt, a killed client and a killed server hold nobody up."""
+
+import json
+import os
+import signal
+import sqlite3
+import time
+from contextlib import closing
+from operator import attrgetter
+from pathlib import Path
+
+import pytest
+
+from benchmarks.agents import cases
+from benchmarks.agents.clients import CLAUDE_CODE, CLIENTS, GEMINI
+from benchmarks.agents.lab import Lab
+
+each_client = pytest.mark.parametrize("client", CLIENTS, ids=attrgetter("name"))
+
+
+@pytest.fixture
+def lab():
+    with Lab() as own:
+        yield own
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def leases(lab):
+    with closing(sqlite3.connect(lab.home / ".casgate/versions.db", timeout=30)) as store:
+        return store.execute("SELECT path FROM leases").fetchall()
+
+
+def pause_at(lab, client, event, answer=None):
+    """Add a user's own hook, which holds the client at an event until the file `go` exists."""
+    file = lab.home / client.hooks_file
+    settings = json.loads(file.read_text())
+    command = f"cd {lab.root}; touch paused; until [ -e go ]; do sleep 0.02; done"
+    command += f"; echo '{json.dumps(answer)}'" if answer else ""
+    hook = {"type": "command", "command": command, "timeout": 300_000}
+    settings["hooks"][event].append({"hooks": [hook]})
+    file.write_text(json.dumps(settings))
+
+
+def server_of(agent):
+    """Find the casgate server among the descendants of the client that this test started."""
+    pending = [str(agent.process.pid)]
+    for pid in pending:
+        if b"casgate\0serve" in Path(f"/proc/{pid}/cmdline").read_bytes():
+            return int(pid)
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            pending += (task / "children").read_text().split()
+    raise LookupError("The client has no server.")
+
+
+def test_an_open_prompt_holds_no_lease_and_nothing_is_lost_unnoticed(lab):
+    file, other = lab.project / "plan", lab.start(GEMINI)
+    approval = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
+    pause_at(lab, CLAUDE_CODE, "PermissionRequest", {"hookSpecificOutput": approval})
+    asking = lab.start(CLAUDE_CODE, allow="Read")
+    file.write_text(cases.OLD)
+    asking.read(file)
+    other.read(file)
+
+    asking.role.send(CLAUDE_CODE.write(file, cases.STALE))
+    until(lambda: (lab.root / "paused").exists() and not leases(lab))
+    assert file.read_text() == cases.OLD
+    other.edit(file, "setting_2 = old", cases.BY_A)
+    assert cases.BY_A in file.read_text()
+    (lab.root / "go").touch()
+    told = asking.role.wait()
+    assert cases.BY_A in file.read_text() or '"recover": true' in told
+
+
+def test_a_hook_approves_nothing(lab):
+    file = lab.project / "plan"
+    lab.start(CLAUDE_CODE, allow="Read").write(file, "not allowed\n")
+    assert not file.exists() and not leases(lab)
+
+
+@each_client
+def test_a_client_that_is_killed_with_a_lease_stalls_nobody_for_long(lab, client):
+    file, other = lab.project / "plan", lab.start(client)
+    file.write_text(cases.OLD)
+    other.read(file)
+    pause_at(lab, client, "BeforeTool" if client is GEMINI else "PreToolUse")
+    (lab.root / "go").touch()
+    doomed = lab.start(client)
+    doomed.read(file)
+    (lab.root / "go").unlink()
+    doomed.role.send(client.edit(file, "setting_9 = old", cases.BY_B))
+    until(lambda: leases(lab))
+    os.kill(server_of(doomed), signal.SIGKILL)
+    doomed.stop()
+    (lab.root / "go").touch()
+
+    # A hook gives up on a lease after ten seconds, and then refuses the edit.
+    other.edit(file, "setting_2 = old", cases.BY_A)
+    assert cases.BY_A in file.read_text()
+
+
+@each_client
+def test_an_agent_goes_on_after_its_server_is_killed(lab, client):
+    file, agent = lab.project / "plan", lab.start(client)
+    agent.write(file, "one\n")
+    os.kill(server_of(agent), signal.SIGKILL)
+    agent.read(file)
+    agent.write(file, "two\n")
+    agent.shell(f"echo three >> {file}")
+    assert file.read_text() == "two\nthree\n"
