@@ -56,7 +56,9 @@ class Model:
     def calls_for(self, body):
         history = _history(body)
         has_tools = body.get("tools") or any("tools" in item for item in history)
-        names = re.findall(r"\[\[role:(\w+)\]\]", json.dumps([i for i in history if not _is_own(i)]))
+        names = re.findall(
+            r"\[\[role:(\w+)\]\]", json.dumps([i for i in history if not _is_own(i)])
+        )
         if not (has_tools and names) or "format" in body.get("text", {}):
             return ()  # It is a side request, such as for a title.
         role = self._roles[names[-1]]

@@ -68,7 +68,10 @@ def _calls(client):
     tool, command = _FILE_TOOL_MS + relay, _COMMAND_MS + relay
     folder = 1 + CLIENTS.index(client)
     return {
-        "write": (lambda top, n: client.write(top / own, f"turn {n}\nedit 0\n" + "x\n" * 200), tool),
+        "write": (
+            lambda top, n: client.write(top / own, f"turn {n}\nedit 0\n" + "x\n" * 200),
+            tool,
+        ),
         "edit": (lambda top, n: client.edit(top / own, f"edit {n}", f"edit {n + 1}"), tool),
         "read": (lambda top, n: client.read(top / f"d0/f{n}.txt"), tool),
         "a command that changes nothing": (lambda top, n: client.shell("sh -e /dev/null"), command),

@@ -68,7 +68,9 @@ def test_a_long_job_meets_no_refusal(lab, place, client, ending):
     shell("git reset -q --hard")
     write(small, module(2))
     if client is CODEX:
-        told.append(agent.patch(f"*** Update File: {small}\n*** Move to: {place}/m.py\n@@\n+Y = 1\n"))
+        told.append(
+            agent.patch(f"*** Update File: {small}\n*** Move to: {place}/m.py\n@@\n+Y = 1\n")
+        )
         told.append(agent.patch(f"*** Delete File: {place}/m.py\n*** Delete File: {data}\n"))
         assert not (small.exists() or data.exists() or (place / "m.py").exists())
 
