@@ -2,8 +2,7 @@
 
 from ..base.records import Entry
 from ..base.requests import Resolution
-from ..merge import may_follow, merge
-from ..text.diff import split_lines
+from ..merge import is_prose, undo
 from ..text.encoding import as_text, form_of
 from ..view import View
 from .clashes import Dispute, Resolutions, unworkable
@@ -31,7 +30,7 @@ class TextReverter:
             return
         elif now is None or after is None:
             self.obstacles[staged.path] = "it has been deleted."
-        elif _are_separate_appends(staged.path, before or b"", after, now):
+        elif _are_separate_appends(staged.path, entry, before or b"", after, now):
             staged.put(_without_append(before or b"", after, now))
         else:
             self._merge(staged, after, now, before or b"")
@@ -42,33 +41,44 @@ class TextReverter:
         if base is None or current is None or yours is None:
             self.obstacles[staged.path] = "it has changed, and is not text that can be merged."
             return
-        name, prefix = staged.path.rpartition("/")[2], f"{self._view.access.show(staged.path)}: "
-        result = merge(name, base, current, yours)
+        result = undo(staged.path, yours, base, current)
         if result.problem:
             self.obstacles[staged.path] = result.detail
             return
+        prefix = f"{self._view.access.show(staged.path)}: "
         chosen: dict[str, Resolution] = {}
         for clash in result.clashes:
             dispute = Dispute(staged.path, clash)
-            if clash.same:  # Someone has undone it already.
-                chosen[clash.name] = Resolution("current")
-            elif resolution := self._resolutions.take(dispute, prefix, seen=False):
+            if resolution := self._resolutions.take(dispute, prefix, seen=False):
                 chosen[clash.name] = resolution
             else:
                 self.disputes.append(dispute)
         if len(chosen) == len(result.clashes):
-            result = merge(name, base, current, yours, chosen) if chosen else result
+            result = undo(staged.path, yours, base, current, chosen) if chosen else result
             if result.text is None:
                 raise unworkable(result.detail)
             staged.put(form_of(now[:3], None).encode(result.text))
 
 
-def _are_separate_appends(path: str, before: bytes, after: bytes, now: bytes) -> bool:
+def _are_separate_appends(path: str, entry: Entry, before: bytes, after: bytes, now: bytes) -> bool:
+    """Tell whether a log got lines and then more lines, which may well be the same ones."""
+    is_log = is_prose(path) or path.lower().endswith((".jsonl", ".ndjson"))
+    if not (is_log or (before and entry.action == "append")):
+        return False
     if not (_adds_lines(before, after) and _adds_lines(after, now)):
         return False
-    added = (after[len(before) :], now[len(after) :])
-    first, second = (split_lines(data.decode(errors="replace")) for data in added)
-    return may_follow(first, second, headings=path.lower().endswith((".md", ".markdown", ".mdx")))
+    undone, later = after[len(before) :].strip(b"\r\n"), now[len(after) :].lstrip(b"\r\n")
+    if later[:1] in (b" ", b"\t") and undone[:1] not in (b" ", b"\t"):
+        return False  # The later lines continue the undone ones.
+    # In any other file, only a line that starts like the one above it surely opens nothing.
+    above = before.rstrip(b"\r\n").rpartition(b"\n")[2]
+    return is_log or (
+        b"\n" not in undone and _starts_like(undone, above) and _starts_like(later, above)
+    )
+
+
+def _starts_like(line: bytes, other: bytes) -> bool:
+    return line[:1] == other[:1] or (line[:1].isalnum() and other[:1].isalnum())
 
 
 def _adds_lines(old: bytes, new: bytes) -> bool:

@@ -1,19 +1,21 @@
 """Merges two edits of one text, with pure functions. docs/merging.md has the rules."""
 
-from .blocks import may_follow
 from .engine import merge, take_both
+from .formats.registry import is_prose
 from .lost_changes import undone
 from .outcome import Clash, Merge
 from .outline import Unit, outline, syntax_error
+from .undo import undo
 
 __all__ = [
     "Clash",
     "Merge",
     "Unit",
-    "may_follow",
+    "is_prose",
     "merge",
     "outline",
     "syntax_error",
     "take_both",
+    "undo",
     "undone",
 ]

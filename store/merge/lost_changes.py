@@ -10,6 +10,7 @@ from ..base.requests import Resolution
 from ..text.diff import Block, changed_blocks, changed_spans
 from .engine import align_endings, merge_with
 from .formats.registry import format_of
+from .kept import Wording, is_field
 from .likeness import best_pairs, likeness, pairs_in_order
 from .lines import budgeted_lines
 from .outcome import Budget, Clash, GiveUp
@@ -43,7 +44,10 @@ def undone(name: str, before: str, after: str, later: str, draft: str | None = N
     if ending == "\r":
         texts = [text.replace("\r", "\n") for text in texts]
     try:
-        found = list(islice(_walk(texts, kind.split, "", Budget()), _REPORTED))
+        budget = Budget()
+        found = list(
+            islice(_walk(texts, kind.split, "", Wording(texts, budget), budget), _REPORTED)
+        )
     except (GiveUp, RecursionError):
         return ["changes too large to compare may be undone"]
     if not found and later == before != after:
@@ -68,7 +72,7 @@ def _plainly_kept(before: str, after: str, later: str, draft: str) -> bool:
         return False
     for a, b, c, d in spans:
         added = after[c:d]
-        if a == b and d - c >= 8:
+        if a == b and d - c >= 8 and not is_field(added):
             # The span may start within an id, at the first character that differs.
             whole = _WORD_END.split(after[max(c - 40, 0) : c])[-1] + added
             if whole in later and whole not in before and whole not in draft:
@@ -106,27 +110,29 @@ def _say(path: str, what: str, text: str) -> str:
     return f"{path}{': ' * bool(path)}{what}: {text[:80]}{'…' * (len(text) > 80)}"
 
 
-def _walk(texts: Sequence[str], splitter: Splitter, path: str, budget: Budget) -> Iterator[str]:
+def _walk(
+    texts: Sequence[str], splitter: Splitter, path: str, wording: Wording, budget: Budget
+) -> Iterator[str]:
     before, after, later = texts
     if after in (before, later):
         return
     budget.spend(50 + sum(map(len, texts)) / 200)
-    split = splitter(texts, budget)
+    split, wording = splitter(texts, budget), wording.narrowed(texts)
     if isinstance(split, Split):
-        yield from _units(split, path, budget)
+        yield from _units(split, path, wording, budget)
     elif isinstance(split, Parts):
         for index, part in enumerate(zip(*split.versions, strict=True)):
-            yield from _walk(part, split.inner[index], split.path(path, index), budget)
+            yield from _walk(part, split.inner[index], split.path(path, index), wording, budget)
     elif all("\n" not in text.rstrip() for text in texts) and all(texts):
         yield from _words(texts, path, budget)
     else:
-        yield from _lines(texts, path, budget)
+        yield from _lines(texts, path, wording, budget)
 
 
-def _units(split: Split, path: str, budget: Budget) -> Iterator[str]:
+def _units(split: Split, path: str, wording: Wording, budget: Budget) -> Iterator[str]:
     budget.spend(sum(len(units.texts) for units in split.versions))
     names = identities(split.versions, _plain)
-    comparison = _Comparison([units.texts for units in split.versions], names, budget)
+    comparison = _Comparison([units.texts for units in split.versions], names, wording, budget)
     yield from (_say(path, *finding) for finding in comparison.findings())
     edited = [(GUESS, texts) for texts in comparison.edited]
     old, new, last = (
@@ -137,17 +143,18 @@ def _units(split: Split, path: str, budget: Budget) -> Iterator[str]:
             edited.append((name, (old[name], text, last[name])))
     for name, texts in edited:
         inner = path if name in (HEAD, GUESS) else split.label(path, name.lstrip(GUESS))
-        yield from _walk(texts, split.splitter(name), inner, budget)
+        yield from _walk(texts, split.splitter(name), inner, wording, budget)
 
 
-def _lines(texts: Sequence[str], path: str, budget: Budget) -> Iterator[str]:
+def _lines(texts: Sequence[str], path: str, wording: Wording, budget: Budget) -> Iterator[str]:
     lines = [[line for line in own if line.strip()] for own in budgeted_lines(texts, budget)]
     budget.spend(sum(map(len, lines)) / 2)
     names = [[GUESS + _plain(line) for line in own] for own in lines]
-    comparison = _Comparison(lines, names, budget)
+    comparison = _Comparison(lines, names, wording, budget)
     yield from (_say(path, *finding) for finding in comparison.findings())
     for edited in comparison.edited:
-        yield from _words(edited, path, budget)
+        if not wording.has_all(edited[1]):
+            yield from _words(edited, path, budget)
     # Indentation can carry meaning, and the names leave it out.
     back = ({*map(str.rstrip, lines[0])} - {*map(str.rstrip, lines[1])}) & {
         *map(str.rstrip, lines[2])
@@ -173,12 +180,14 @@ def _words(texts: Sequence[str], path: str, budget: Budget) -> Iterator[str]:
 class _Comparison:
     """Compares three sequences of units or lines (before, after, later) by their names."""
 
-    def __init__(self, texts: list[list[str]], names: list[list[str]], budget: Budget) -> None:
+    def __init__(
+        self, texts: list[list[str]], names: list[list[str]], wording: Wording, budget: Budget
+    ) -> None:
         self.old, self.new, self.last = texts
         self.before, self.after, self.later = names
         self.was, self.became, self.stays = map(Counter, names)
         self.places = [{name: at for at, name in enumerate(own)} for own in (names[0], names[2])]
-        self.budget = budget
+        self.wording, self.budget = wording, budget
         self.edited: list[Sequence[str]] = []  # the texts of what was changed twice
 
     def findings(self) -> Iterator[tuple[str, str]]:
@@ -198,7 +207,8 @@ class _Comparison:
             returned = {self.later[k] for k in fresh} - {after[j] for j in dropped}
             yield from (("removed text is back", self.old[i]) for i in self._back(block, returned))
             for j in self._missing(block, dropped, fresh):
-                yield "added text is missing", self.new[j]
+                if not self.wording.keeps(self.new[j]):
+                    yield "added text is missing", self.new[j]
 
     def _is_fixed(self, name: str) -> bool:
         return self.was[name] == self.became[name] == self.stays[name] == 1

@@ -11,6 +11,7 @@ from ..units import GUESS, Parts, Split, Units, Way, as_whole
 from .records import CODE, DOTTED, STATE, id_rank, is_code, is_time, key_prefix, unless_displaced
 
 _LEADING_ID = re.compile(rf"[*_`\[]*({CODE}|{DOTTED})(?![.-]?\w)[*_`\]]*(?:[:.]? |$)")
+_Judge = Callable[[int, int, int], bool]
 
 
 class Dialect(Protocol):
@@ -53,6 +54,7 @@ class Table:
         # For each version, this has the index of each merged column, or None where it lacks one.
         self._places: list[list[int | None]] = []
         self._names: list[str] = []
+        self._kept: list[bool] = []
 
     def split(self) -> Split:
         whole = Split(self._versions, as_whole, _label, only_appends=True, appends=False)
@@ -69,8 +71,7 @@ class Table:
             key = versions[0].keys[i]
             return key is not None and key == versions[side].keys[j] and judge(side, i, j) is None
 
-        narrow = [None in places for places in self._places]
-        if any(narrow) and not self._can_widen(versions, narrow, same_record):
+        if not (self._is_plain() or self._can_reshape(versions, same_record)):
             return whole
         return Split(
             versions,
@@ -91,33 +92,42 @@ class Table:
         return "\0".join(self._values(row))
 
     def _align_columns(self) -> bool:
-        """Match each side's columns to the base's. Fail unless they were only added or renamed."""
-        base = self._headers[0]
-        added: list[list[tuple[int, int]]] = [[] for _ in range(len(base) + 1)]
-        kept: list[list[int]] = []
-        for side, header in enumerate(self._headers):
+        """Match each side's columns to the base's. A side may only rename, add or remove some."""
+        base, *sides = self._headers
+        columns = [(name, {0: at}) for at, name in enumerate(base)]
+        for side, header in enumerate(sides, 1):
             if len(header) == len(base):
                 if header != base and not self._only_renames(side):
                     return False
-                kept.append(list(range(len(base))))
+                for _, places in columns:
+                    places |= {side: places[0]} if 0 in places else {}
                 continue
-            if [name for name in header if name in base] != base or not self._firsts[0]:
+            short, long = sorted((base, header), key=len)
+            if [name for name in long if name in short] != short or not self._firsts[0]:
                 return False
-            kept.append([at for at, name in enumerate(header) if name in base])
-            for at in sorted(set(range(len(header))) - set(kept[-1])):
-                added[sum(place < at for place in kept[-1])].append((side, at))
-        sides = range(len(self._headers))
-        self._places = [[] for _ in sides]
-        for slot, new in enumerate(added):
-            for side, at in new:
-                self._names.append(self._headers[side][at])
-                for version in sides:
-                    self._places[version].append(at if version == side else None)
-            if slot < len(base):
-                self._names.append(base[slot])
-                for version in sides:
-                    self._places[version].append(kept[version][slot])
-        return len(self._names) == len(base) or len(set(self._names)) == len(self._names)
+            self._budget.spend(len(header) * len(columns) / 10)
+            if len(header) > len(base) and any(n in header for n, p in columns if 0 not in p):
+                return False  # Both added a column of one name.
+            slot = 0
+            for at, name in enumerate(header):
+                if name in base:
+                    slot = [own for own, _ in columns].index(name)
+                    columns[slot][1][side] = at
+                else:
+                    # The current side's new columns stay ahead of yours.
+                    while slot < len(columns) and columns[slot][1].keys() == {1} != {side}:
+                        slot += 1
+                    columns.insert(slot, (name, {side: at}))
+                slot += 1
+        self._names = [name for name, _ in columns]
+        versions = range(len(self._headers))
+        self._places = [[places.get(v) for _, places in columns] for v in versions]
+        self._kept = [0 not in places or len(places) == len(versions) for _, places in columns]
+        return self._is_plain() or len(set(self._names)) == len(self._names)
+
+    def _is_plain(self) -> bool:
+        """Tell whether all versions have the same columns."""
+        return not any(None in places for places in self._places)
 
     def _only_renames(self, side: int) -> bool:
         """Tell whether each column under a new name still has its values, and so its meaning."""
@@ -129,28 +139,27 @@ class Table:
                     return False
         return True
 
-    def _can_widen(
-        self,
-        versions: list[Units],
-        narrow: list[bool],
-        same_record: Callable[[int, int, int], bool],
-    ) -> bool:
-        """Tell whether every row that lacks a new column will get its cell from the other side."""
+    def _can_reshape(self, versions: list[Units], same_record: _Judge) -> bool:
+        """Tell whether every row will end up with the merged columns, and lose no new value."""
         known = {key: i for i, key in enumerate(versions[0].keys) if key is not None}
-        if len(known) < len(versions[0].keys):
-            return False
+        reshapes = [len(header) != len(self._headers[0]) for header in self._headers]
         for side, units in enumerate(versions):
             self._budget.spend(5 * len(units.texts))
             if any(len(self._values(row)) != len(self._headers[side]) for row in units.texts):
                 return False
-            if side and narrow[side] and len(known.keys() & set(units.keys)) < len(units.keys):
+            # A row that the other side's new columns do not reach would keep the old ones.
+            if (not side or reshapes[3 - side]) and sorted(known) != sorted(map(str, units.keys)):
                 return False
-            if side and all(narrow) and len(units.keys) != len(known):
-                return False
-            pairs = ((known[key], j) for j, key in enumerate(units.keys) if key in known)
-            if side and not all(same_record(side, i, j) for i, j in pairs):
-                return False
+            for j, key in enumerate(units.keys if side else ()):
+                if key in known and not same_record(side, known[key], j):
+                    return False
+                if key in known and self._edits_removed_cell(side, known[key], j):
+                    return False
         return True
+
+    def _edits_removed_cell(self, side: int, i: int, j: int) -> bool:
+        kept = [at for at, stays in enumerate(self._kept) if stays]
+        return not self._record(side, j, kept).items() <= self._record(0, i, kept).items()
 
     def _keys(self) -> tuple[list[int], list[list[str | None]]]:
         """Return the columns that tell the rows apart, and each version's keys from them."""
@@ -193,7 +202,9 @@ class Table:
             yield at, examples[at]
 
     def _shared(self) -> list[int]:
-        return [at for at, place in enumerate(self._places[0]) if place is not None]
+        return [
+            at for at, places in enumerate(zip(*self._places, strict=True)) if None not in places
+        ]
 
     def _of(self, version: int, at: int) -> list[str]:
         return self._column(version, self._places[version][at])
@@ -245,7 +256,9 @@ class Table:
             return prefer_changed(*known) if len(known) == 3 else known[0]
 
         def join(merged: list[str]) -> str:
-            return dialect.row([spell(at, value) for at, value in enumerate(merged)], texts[1])
+            return dialect.row(
+                [spell(at, value) for at, value in enumerate(merged) if self._kept[at]], texts[1]
+            )
 
         return Parts(values, [as_whole] * len(self._names), self._names, join=join, glue=" ")
 
