@@ -101,8 +101,15 @@ def _existing(folder: str, names: _Tree) -> Iterator[tuple[str, _Tree]]:
         if "*" in name:
             with suppress(OSError):
                 yield from ((stem + n, inner) for n in os.listdir(folder) if fnmatch(n, name))
-        elif os.path.lexists(stem + name):
+        elif _exists(stem + name):
             yield stem + name, inner
+
+
+def _exists(path: str) -> bool:
+    """Every commit asks this a dozen times, and `lexists` pays for an exception at each no."""
+    if os.access in os.supports_follow_symlinks:
+        return os.access(path, os.F_OK, follow_symlinks=False)
+    return os.path.lexists(path)
 
 
 @lru_cache(2)
