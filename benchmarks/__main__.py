@@ -13,6 +13,7 @@ SUITES = {
     "conflicts": "conflicts and merges on 6 MB files",
     "cost": "what N agents pay to land their work; draws docs/cost.svg",
     "merge_quality": "how often merges succeed, and whether they are right",
+    "edit_check": "how often edits without a version are refused rightly, and wrongly",
     "browsing": "listing and searching 50,000 files",
     "waiting": "how soon a waiter wakes",
     "reports": "log, stats and the web page on a million audit rows",

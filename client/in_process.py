@@ -10,11 +10,12 @@ import anyio
 from anyio import to_thread
 
 from ..store.base.errors import GateError
+from ..store.base.names import derive
 from ..store.workspace import Workspace
 from ..tools.tool import Caller
 from ..tools.toolbox import Toolbox
 from .errors import Unreachable
-from .types import DEFAULT_AGENT, Call, Folders
+from .types import CONVERSATION, DEFAULT_AGENT, Call, Folders
 
 
 @asynccontextmanager
@@ -33,7 +34,10 @@ async def connect(where: Folders) -> AsyncGenerator[Call]:
         workspace = await to_thread.run_sync(opening)
     except GateError as error:
         raise Unreachable(f"casgate did not start: {error.message}") from None
-    toolbox, caller = Toolbox(read_only=where.read_only), Caller(workspace, DEFAULT_AGENT)
+    toolbox, caller = (
+        Toolbox(read_only=where.read_only),
+        Caller(workspace, derive(DEFAULT_AGENT, CONVERSATION.get()).name),
+    )
     running: dict[asyncio.Task[dict[str, Any] | None], anyio.CancelScope] = {}
 
     async def run(

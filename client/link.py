@@ -11,7 +11,7 @@ import anyio
 
 from .errors import Busy, Error, InvalidArguments, OutcomeUnknown, Refused, Unreachable, error_of
 from .retry import Retry
-from .types import Call, Transport
+from .types import CONVERSATION, Call, Transport
 
 NOT_OPEN = "This client is not open. Use it inside its `with` block."
 CHANGING = frozenset(
@@ -32,6 +32,7 @@ _log = logging.getLogger("casgate.client")
 class Link:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
+        self._conversation = uuid.uuid4().hex
         self._open = False
         self._current: _Connection | None = None
         self._live: set[_Connection] = set()
@@ -88,7 +89,7 @@ class Link:
         if not self._open:
             raise Unreachable("The client was closed.")
         if self._current is None or self._current.lost:
-            self._current = made = _Connection(self._transport)
+            self._current = made = _Connection(self._transport, self._conversation)
             self._live.add(made)
             made.task.add_done_callback(lambda _: self._live.discard(made))
         return self._current
@@ -100,7 +101,7 @@ class _Connection:
     They would wrap the caller's exceptions in groups, and cancel it when the server fails.
     """
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, conversation: str) -> None:
         self.lost = False
         self._ended = asyncio.Event()
         self._settled = asyncio.Event()
@@ -108,7 +109,7 @@ class _Connection:
         self._fault: Exception = Unreachable("The client was closed.")
         self._in_flight = 0
         self._starting = anyio.CancelScope()
-        self.task = asyncio.create_task(self._hold(transport))
+        self.task = asyncio.create_task(self._hold(transport, conversation))
 
     def end(self) -> None:
         self._ended.set()
@@ -134,7 +135,8 @@ class _Connection:
             if self.lost and not self._in_flight:
                 self._ended.set()
 
-    async def _hold(self, transport: Transport) -> None:
+    async def _hold(self, transport: Transport, conversation: str) -> None:
+        CONVERSATION.set(conversation)
         try:
             with self._starting:
                 async with transport.connect() as self._call:

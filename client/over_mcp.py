@@ -18,7 +18,7 @@ from mcp_types import Implementation
 
 from ..store.base.release import RELEASE
 from .errors import Error, NotAllowed, TooLarge, Unreachable
-from .types import DEFAULT_AGENT, Call
+from .types import CONVERSATION, DEFAULT_AGENT, Call
 
 _ANSWER_SECONDS = 120.0
 """An answer may take this long, beyond any wait that the call asks for."""
@@ -40,7 +40,7 @@ async def connect_stdio(options: list[str], store: str) -> AsyncGenerator[Call]:
         with stderr.pipe:
             async with _client(stdio_client(server, stderr.pipe)) as client:
                 stderr.forward()
-                yield partial(_call, client)
+                yield partial(_call, client, CONVERSATION.get())
     except Exception as fault:
         reason = await to_thread.run_sync(stderr.last_line) or _reason(fault)
         raise Unreachable(f"casgate did not start: {reason.removeprefix('casgate: ')}") from None
@@ -63,7 +63,7 @@ async def connect_http(url: str, token: str) -> AsyncGenerator[Call]:
     )
     try:
         async with http, _client(streams) as client:
-            yield partial(_call, client)
+            yield partial(_call, client, CONVERSATION.get())
     except Exception as fault:
         raise _error(fault) from None
 
@@ -78,11 +78,15 @@ def _client(streams: Any) -> Client:
     )
 
 
-async def _call(client: Client, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+async def _call(
+    client: Client, conversation: str, tool: str, arguments: dict[str, Any]
+) -> dict[str, Any]:
     wait = arguments.get("timeout") or arguments.get("wait")
     seconds = _ANSWER_SECONDS + (wait if isinstance(wait, (int, float)) and wait > 0 else 0)
     try:
-        result = await client.session.call_tool(tool, arguments, seconds)
+        result = await client.session.call_tool(
+            tool, arguments, seconds, meta=cast(Any, {"sessionId": conversation})
+        )
     except (MCPError, anyio.ClosedResourceError, anyio.BrokenResourceError) as fault:
         raise _error(fault) from None
     if not isinstance(result.structured_content, dict):

@@ -67,6 +67,8 @@ class Written(_Result):
     diff: str | None = None
     """It shows the others' changes after a merge, and this change in a dry run or a revert."""
     replayed: bool = False
+    notices: tuple[str, ...] = ()
+    """These say what has happened to the files that this client has read or written."""
 
 
 class Clash(_Result):
@@ -97,6 +99,8 @@ class Committed(_Result):
     merged: bool = False
     replayed: bool = False
     nothing_landed: bool = False
+    notices: tuple[str, ...] = ()
+    """These say what has happened to the files that this client has read or written."""
     mergeable: bool | None = None
     """This and what follows come from the dry run of a draft."""
     clashes: list[Clash] = []

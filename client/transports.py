@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
+from .errors import Unreachable
 from .types import Call, StrPath
 
 
@@ -43,6 +44,9 @@ class Stdio(_Folders):
     def connect(self) -> AbstractAsyncContextManager[Call]:
         from .over_mcp import connect_stdio  # The SDK takes most of a second to import.
 
+        # A server would take the current folder, which an empty list seldom means in a program.
+        if not self.folders and "://" not in self.store:
+            raise Unreachable("casgate did not start: Name at least one folder to serve.")
         options = [f"--exclude={glob}" for glob in self.exclude]
         options += [f"--writable={glob}" for glob in self.writable]
         options += ["--read-only"] * self.read_only

@@ -3,9 +3,12 @@
 import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
 from typing import Any, Literal, Protocol, Required, TypedDict
 
 DEFAULT_AGENT = "python"
+CONVERSATION: ContextVar[str] = ContextVar("casgate's conversation", default="")
+"""This identifies the client that is connecting, so that it keeps its name when it reconnects."""
 
 StrPath = str | os.PathLike[str]
 Newline = Literal["lf", "crlf", "exact"]
