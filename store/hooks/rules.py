@@ -64,11 +64,8 @@ class Rules:
                 version = self._version_for_discarding(state) or self._view.version(state)
                 self._changes.append(change._replace(expected_version=version))
         else:
-            target = self._view.state(change.destination or change.path)
-            if change.destination and target.kind == "file":  # The client would replace it.
-                self._changes.append(
-                    Change("delete", target.path, self._version_for_rewrite(target))
-                )
+            if change.destination:
+                self._add_replaced(self._view.state(change.destination))
             self._changes.append(change)
 
     def add_overwrite(self, path: str, text: str | None) -> None:
@@ -123,6 +120,16 @@ class Rules:
                 "place in it.",
             )
         return planned
+
+    def _add_replaced(self, target: State) -> None:
+        """A client's move replaces what is in its way, which takes the knowledge of a rewrite."""
+        if target.kind != "file":
+            return
+        version = self._version_for_rewrite(target)
+        # A partial version would allow a delete, but is refused in a write.
+        is_partial = version == self._view.version(target, PARTIAL)
+        self._changes.append(Change("write" if is_partial else "delete", target.path, version))
+        self._keep_draft &= not is_partial
 
     def _run(self, changes: list[Change], actor: Actor) -> dict[str, bytes]:
         if not changes:

@@ -1,0 +1,154 @@
+"""The rules for shell commands, through real servers."""
+
+import os
+import subprocess
+
+import pytest
+from hook_clients import ClaudeCode, Codex, Gemini
+
+from casgate.store.hooks.shell import read_command
+
+pytestmark = pytest.mark.posix
+
+OLD = "".join(f"row {n} old\n" for n in range(12))
+BY_A, BY_B = OLD.replace("2 old", "2 by a"), OLD.replace("9 old", "9 by b")
+
+
+@pytest.fixture
+def stale(claude, codex, place):
+    """Gives a file that Codex has read, and Claude Code has edited since."""
+    (path := place / "f").write_text(OLD)
+    (place / "old").write_text(BY_B)
+    codex.read("f")
+    claude.edit("f", "row 2 old", "row 2 by a")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("command", "overwrites", "changes", "open_ended"),
+    [
+        ("cat > f <<'E'\n\n  $x\nE", {"f": "\n  $x\n"}, "", False),
+        ("cat <<E > f\n$x\nE", {"f": None}, "", False),
+        ("cd d && echo 1 >| f; echo 2 >> g", {"d/f": None}, "d/g", False),
+        ("(cd d; ls) && make 2>&1 | sudo tee f >/dev/null", {"f": None}, "", True),
+        ('n=f; bash -lc "echo > $n"', {"f": None}, "", False),
+        ("cp -f f d; mv f 'g h'", {"d/f": None, "g h": None}, "f", False),
+        ("cp -n g f; tee -a g", {}, "f g", False),
+        ("jq . f > t && mv t f", {"t": None}, "f", False),
+        ("sed -i.bak s/a/b/ f", {}, "f", False),
+        ("echo 'a > b' | grep -c . # > f", {}, "", False),
+        ("git diff && find . -name x | sort", {}, "", False),
+        ("echo $(make) > $UNKNOWN", {}, "", True),
+        ("rm -r d", {}, "", True),
+        ("find . -delete", {}, "", True),
+        ("echo 'unclosed", {}, "", True),
+        pytest.param("(" * 5000 + "ls" + ")" * 5000, {}, "", True, id="deep"),
+    ],
+)
+def test_a_command_is_read_without_being_run(tmp_path, command, overwrites, changes, open_ended):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "f").touch()
+    found = read_command(command, str(tmp_path))
+    assert {os.path.relpath(p, tmp_path): t for p, t in found.overwrites.items()} == overwrites
+    assert sorted(os.path.relpath(path, tmp_path) for path in found.changes) == changes.split()
+    assert found.open_ended == open_ended
+
+
+@pytest.mark.parametrize("command", ["cat old > f", "tee f < old", "cp old f", "mv old f"])
+def test_overwriting_a_stale_file_is_refused_until_it_is_read(codex, stale, command):
+    assert "+row 2 by a" in codex.shell(command).refusal
+    assert codex.shell(command).refusal and stale.read_text() == BY_A
+    codex.shell("nl -ba f")
+    assert not codex.shell(command).refusal and stale.read_text() == BY_B
+
+
+def test_output_that_is_not_the_file_counts_as_no_read(codex, stale):
+    for command in ("wc -l f", "head -1 f", "cat f > /dev/null", "cat old; ls f"):
+        codex.shell(command)
+        assert codex.shell("cp old f").refusal
+
+
+def test_an_unread_file_may_be_overwritten_unless_it_is_another_agents(claude, codex, place):
+    (place / "log").write_text("from last week\n")
+    assert not codex.shell("echo 1 > log").refusal and not codex.shell("echo 2 > log").refusal
+    assert "codex" in claude.shell("echo 3 > log").refusal
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex, Gemini])
+def test_a_scripts_changes_stand_under_its_agent_and_can_be_undone(start, kind, place, tools):
+    before = {"changed": b"one\r\ntwo\r\n", "removed": b"three\n", "by a person": b"four\n"}
+    for name, data in before.items():
+        (place / name).write_bytes(data)
+    (place / "job").write_text("echo more >> changed; rm removed; echo new > made\n")
+    agent = start(kind)
+    agent.shell("sh -e /dev/null")
+    (place / "by a person").write_text("saved\n")
+
+    assert agent.shell("TOKEN=hunter2 sh job --key hunter2").told == ""
+    newest = tools.versions(place)[0]
+    assert newest["agent"].startswith(kind.client_name) and newest["note"] == "shell: sh"
+    tools.ok("revert_changes", by=newest["agent"])
+    assert not (place / "made").exists()
+    assert {n: (place / n).read_bytes() for n in before} == before | {"by a person": b"saved\n"}
+
+
+def test_git_gives_an_earlier_text_only_if_it_is_the_right_one(serve, folder):
+    def git(*words):
+        who = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+        subprocess.run(["git", *who, *words], cwd=folder, check=True, capture_output=True)
+
+    for name in ("clean", "dirty"):
+        (folder / name).write_bytes(b"committed\r\n")
+    (folder / ".gitattributes").write_text("clean text eol=crlf\n")
+    (folder / "job").write_text("echo x > clean; echo x > dirty\n")
+    git("init")
+    git("add", "-A")
+    git("commit", "-m", "start")
+    (folder / "dirty").write_bytes(b"different\r\n")
+    server = serve()
+    Codex(server, folder).shell("sh job")
+
+    assert server.read("clean", at=1)["content"].strip() == "committed"
+    assert "not kept" in server.call("read_file", path="dirty", at=1).text
+
+
+def test_a_script_that_takes_back_unseen_work_tells_both(claude, codex, stale, place, tools):
+    (place / "job").write_text("cp old f\n")
+    told = codex.shell("sh job").told
+    assert '"recover": true' in told and "claude-code/" in told
+    assert '"recover": true' in claude.shell("ls").told
+
+
+def test_undoing_what_it_has_seen_is_the_agents_own_choice(codex, stale, place):
+    (place / "job").write_text("cp old f\n")
+    codex.read("f")
+    assert codex.shell("sh job").told == ""
+
+
+def test_overlapping_commands_are_named_together_unless_one_names_the_file(
+    claude, codex, place, tools
+):
+    for name in "fg":
+        (place / name).write_text(OLD)
+        claude.read(name)
+    (place / "job").write_text('echo x >> f; echo x >> "$1"\n')
+    slow = claude.running("sh -e /dev/null").ask()
+    codex.shell("sh job g")
+    slow.finish()
+
+    unknown, named = (tools.versions(place / name)[0] for name in "fg")
+    assert unknown["agent"] == "outside" and named["agent"].startswith("codex")
+    assert "claude-code/" in unknown["note"] and named["agent"] in unknown["note"]
+    assert claude.write("f", BY_B).refusal and claude.write("g", BY_B).refusal
+
+
+@pytest.mark.parametrize("prompted", [False, True])
+def test_a_persons_save_is_not_the_work_of_an_idle_command(codex, place, tools, prompted):
+    (path := place / "f").write_text(OLD)
+    codex.read("f")
+    step = codex.running("sh -e /dev/null" if prompted else "sleep 0").ask()
+    if prompted:
+        codex.open_prompt(step)
+    path.write_text(BY_A)
+    step.finish()
+    assert codex.write("f", BY_B).refusal and tools.versions(path)[0]["agent"] == "outside"
