@@ -151,13 +151,16 @@ def _owners(old: list[str], was: int, new: list[str], at: int) -> tuple[int | No
 
 
 def _siblings(old: list[str], was: int, new: list[str], at: int) -> tuple[int | None, int | None]:
-    """Find another field of the same record that differs between the sides, such as its id."""
+    """Find a field above the line that identifies its record, and differs between the sides."""
     for up in range(1, min(was, at, _LINES_UP) + 1):
         before, after = old[was - up], new[at - up]
         if not _has_words(before) or _rank(before) != _rank(old[was]) or _alike(before, old[was]):
             break
-        if before != after:
-            return (was - up, at - up) if _alike(before, after) else (None, None)
+        if not _alike(before, after):
+            break
+        # A value that several records share, such as an owner, identifies none of them.
+        if before != after and old.count(before) == 1:
+            return was - up, at - up
     return None, None
 
 

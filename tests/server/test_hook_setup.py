@@ -190,3 +190,9 @@ def test_the_doctor_starts_each_server_and_makes_no_store(home, command, capsys)
     assert (good["starts"], good["hooks"], good["hooks_last_ran"]) == (True, "installed", None)
     assert not bad["starts"] and "cannot be run" in bad["problems"][0]
     assert not found["codex"]["installed"] and not (home / ".casgate").exists()
+
+    with Wire([*CASGATE, "serve"]) as server:
+        event = {"hook_event_name": "PostToolBatch", "session_id": "s", "cwd": str(Path.cwd())}
+        server.greet().call(TOOL, casgate="claude-code", tool_calls="[]", **event).ok()
+    assert main(["doctor", "claude-code"]) == 0
+    assert "hooks    last ran 20" in capsys.readouterr().out

@@ -146,6 +146,17 @@ def test_an_edit_does_not_land_on_a_record_that_was_added_since(connect, folder,
     assert alice.text_of(name) == now
 
 
+@pytest.mark.parametrize(
+    "change", [("2\nowner: none", "2\nowner: bob"), ("task 2", "task 2 (big)")]
+)
+def test_another_field_of_the_same_record_may_have_changed(pair, change):
+    alice, bob = pair
+    bob.put("tasks", "task 1\nowner: none\nstatus: done\ntask 2\nowner: none\nstatus: todo\n")
+    alice.read("tasks")
+    assert not bob.edit("tasks", *change).error
+    assert not alice.edit("tasks", "status: todo", "status: mine").error
+
+
 def test_edits_of_other_lines_land_and_teach_nothing_about_the_rest(pair):
     alice, bob = pair
     bob.put("plan.md", PLAN.replace("\n", "\r\n"))
