@@ -35,6 +35,12 @@ def run(call: Callable[[], T], *, on_loop: bool) -> T:
         _thread.on_loop = was
 
 
+def leave() -> None:
+    """Raise `WouldBlock` if this thread runs the event loop."""
+    if _thread.on_loop:
+        raise WouldBlock
+
+
 def check_size(size: int) -> None:
     """Raise `WouldBlock` if that many bytes are too much work for the event loop."""
     if size > _MAX_COPY_BYTES and _thread.on_loop:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ..base import on_loop
 from ..base.errors import Code, GateError
 from ..base.limits import MAX_MERGE_BYTES, PAGE_CHARS
 from ..base.paths import is_secret
 from ..base.records import State
 from ..base.requests import Resolution
 from ..base.signing import Receipt
-from ..merge import Clash, merge, take_both
+from ..merge import Clash, language_of, merge, take_both
 from ..text.diff import show_diff
 from ..text.encoding import as_text, form_of
 from ..text.endings import conform
@@ -117,8 +118,9 @@ class Reconciler:
         yours = self._text(data)
         if base is None or current is None or yours is None:
             return False
-        name = self._path.rpartition("/")[2]
-        result = merge(name, base, current, yours)
+        if language_of(self._path):
+            on_loop.leave()  # Loading a grammar and parsing would hold up every other call.
+        result = merge(self._path, base, current, yours)
         if result.problem:
             stale.reason = result.detail
             stale.mergeable = None if result.problem == "too_costly" else False
@@ -131,7 +133,7 @@ class Reconciler:
             }
             if stale.disputes:
                 return True
-            result = merge(name, base, current, yours, chosen)
+            result = merge(self._path, base, current, yours, chosen)
         if result.text is None:
             raise unworkable(result.detail)
         staged.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))

@@ -1,5 +1,6 @@
 """Merges two edits of one text, with pure functions. docs/merging.md has the rules."""
 
+from .code.languages import language_of
 from .engine import merge, take_both
 from .formats.registry import is_prose
 from .lost_changes import undone
@@ -12,6 +13,7 @@ __all__ = [
     "Merge",
     "Unit",
     "is_prose",
+    "language_of",
     "merge",
     "outline",
     "syntax_error",

@@ -1,5 +1,6 @@
 """Answers questions about what each side did to the units of one body."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from .level import Level
 from .members import Member
 
 SIDES = (1, 2)
+_WORD_OR_NOT = re.compile(r"(\w+)")
 
 
 class Changes:
@@ -62,15 +64,13 @@ class Changes:
         return entries
 
     def _place_of(self, entry: Entry, entries: list[Entry]) -> int:
-        """Return where a unit of yours goes among those that current put at the same place."""
-        place, is_import = len(entries), self.member(entry).kind == "import"
-        for at in reversed(range(len(entries))):
-            other = entries[at]
+        """Return where a unit of yours goes among those that only current put at the same place."""
+        place = len(entries)
+        for at in reversed(range(place)) if self.member(entry).kind == "import" else ():
             self.budget.spend(2)
-            if not self.places(1, other) or (self.places(2, other) and other[2] < entry[2]):
+            if not self.places(1, entries[at]) or self.places(2, entries[at]):
                 break
-            if self.places(2, other) or (is_import and self.member(other).kind != "import"):
-                place = at
+            place = place if self.member(entries[at]).kind == "import" else at
         return place
 
     def is_same_unit(self, side: int, entry: Entry) -> bool:
@@ -94,13 +94,12 @@ class Changes:
         return is_kept and opening not in map(_first_line, others)
 
     def _without_name(self, version: int, index: int) -> str:
-        name, text = (
-            self.level.members[version][index].name,
-            self.level.versions[version].texts[index],
-        )
-        return plain(
-            text.replace((name.label or name.key).rpartition(".")[2], "") if name else text
-        )
+        name = self.level.members[version][index].name
+        text = self.level.versions[version].texts[index]
+        own = (name.label or name.key).rpartition(".")[2] if name else ""
+        if not own.isidentifier():
+            return plain(text.replace(own, ""))
+        return plain("".join(word for word in _WORD_OR_NOT.split(text) if word != own))
 
     @cached_property
     def _old_names(self) -> set[str]:

@@ -9,8 +9,11 @@ from ..outcome import Budget
 from ..sequence import Entry
 from .changes import SIDES, Changes
 from .formatting import plain
-from .members import Member
+from .members import Member, bodies, members
+from .names import bound, follow
+from .table import Scope
 
+_LOOPS = ("for_", "enhanced_for_")
 _WORD = re.compile(r"[\w$]+")
 _NUMBER = re.compile(r"(?:=|^#define \w+)\s*(-?\d\w*(?: *<< *\d+)?)[;,]?$")
 _VALUE = re.compile(r"""[=(]\s*(-?\d[\w <]*|"[^"]*"|'[^']*')""")
@@ -47,6 +50,7 @@ class _Finder:
         self.changes, self.entries, self.bodies = changes, entries, texts
         self.members, self.budget = changes.level.members, changes.budget
         self.files = [source.whole for source in changes.level.sources]
+        self.known = {name for member in self.members[0] for name in member.defines}
         touched = changes.scripts[0].touched | changes.scripts[1].touched
         self.changed = [
             at for at, entry in enumerate(entries) if entry[0] < 0 or entry[0] in touched
@@ -61,6 +65,7 @@ class _Finder:
         yield from self._unsure_statements()
         yield from self._defined_twice()
         yield from self._still_used()
+        yield from self._unbound()
         yield from self._used_too_early()
         yield from self._under_another_marker()
 
@@ -80,17 +85,19 @@ class _Finder:
         clashes = (
             bool(added[1] and added[2] and not self._commute(own))
             or any(one[2] > other[2] for one, other in pairwise(shared))
-            or any(self._removed_differently(i, added) for i in gone[1] & gone[2])
+            or any(self._is_replaced(i, added) for i in gone[1] & gone[2])
         )
         for side in SIDES:
             statements = any(not member.free for member in added[side])
             for i in gone[3 - side] - gone[side] if added[side] else ():
                 is_statement = not self.members[0][i].free
-                clashes |= (statements and is_statement) or self._went_elsewhere(3 - side, i)
+                clashes |= (statements and is_statement) or bool(self._destinations(3 - side, i))
             for at in (above, below) if statements else ():
                 if 0 <= at < len(entries) and self._reaches(3 - side, entries[at], at == above):
                     yield Collision(min(at, above + 1), max(at, below - 1))
-        if clashes:
+        if any(self._destinations(1, i) != self._destinations(2, i) for i in gone[1] & gone[2]):
+            yield Collision(above + 1, below - 1, remark=" (moved elsewhere)")
+        elif clashes:
             yield Collision(above + 1, below - 1)
 
     def _left(self, side: int, i: int) -> bool:
@@ -104,6 +111,9 @@ class _Finder:
             added = [(self.members[side][entry[side]], side) for entry in own[side]]
             if not all(member.free for member, _ in added):
                 return False
+            fresh = (self.members[side][entry[side]] for entry in own[side] if entry[0] < 0)
+            if any(m.kind != "import" and not self.known.isdisjoint(m.defines) for m in fresh):
+                return False  # An overload or a new value belongs next to the one before it.
             # A field without a default cannot follow one with, and an enum counts on from a value.
             counted = (each for each in added if each[0].kind in ("field", "member"))
             valued.append({"=" in self._code(*each) for each in counted})
@@ -112,22 +122,21 @@ class _Finder:
     def _code(self, member: Member, version: int) -> str:
         return self.changes.level.sources[version].text(member.nodes[0]).strip()
 
-    def _removed_differently(self, i: int, added: dict[int, list[Member]]) -> bool:
-        """Tell whether a unit that both removed may live on, renamed or moved, in one of them."""
+    def _is_replaced(self, i: int, added: dict[int, list[Member]]) -> bool:
+        """Tell whether a unit that both removed may live on, under another name, in one of them."""
         if self.members[0][i].kind in ("import", "placeholder"):
             return False
-        moves = [self._went_elsewhere(side, i) for side in SIDES]
-        return any(moves) or any(m.kind != "import" for own in added.values() for m in own)
+        return any(member.kind != "import" for own in added.values() for member in own)
 
-    def _went_elsewhere(self, side: int, i: int) -> bool:
-        """Tell whether a side moved a declaration into another body of the file."""
+    def _destinations(self, side: int, i: int) -> list[str]:
+        """Return the text above each place, if a side moved a declaration into another body."""
         member, text = self.members[0][i], self.changes.level.versions[0].texts[i]
         if self.changes.scripts[side - 1].at[i] >= 0 or not member.free or "\n" not in text:
-            return False
-        pattern = r"\s+".join(map(re.escape, self._code(member, 0).split(maxsplit=12)[:12]))
-        self.budget.spend(100 + len(self.files[0]) / 200)
-        old, new = (len(re.findall(pattern, self.files[version])) for version in (0, side))
-        return new >= old
+            return []
+        self.budget.spend(30 + len(self.files[0]) / 500)
+        opening = "".join(self._code(member, 0).split(maxsplit=12)[:12])
+        old, new = (self.changes.level.sources[n].without_spaces.split(opening) for n in (0, side))
+        return [above[-60:] for above in new[:-1]] if len(new) >= len(old) else []
 
     def _reaches(self, side: int, entry: Entry, downwards: bool) -> bool:
         """Tell whether a side's edit of a statement bears on what is added next to it."""
@@ -173,7 +182,6 @@ class _Finder:
 
     def _defined_twice(self) -> Iterator[Collision]:
         """Find names, values and statements that each side brought in with a different unit."""
-        known = {name for member in self.members[0] for name in member.defines}
         gains: dict[int, dict[str, int]] = {1: {}, 2: {}}
         for at in self.changed:
             entry = self.entries[at]
@@ -181,7 +189,7 @@ class _Finder:
             for side, own, other in ((1, *new), (2, *new[::-1])):
                 is_statement = entry[side] >= 0 and not self.members[side][entry[side]].free
                 fresh = own - old - other
-                gains[side].update(dict.fromkeys(fresh - known if is_statement else fresh, at))
+                gains[side].update(dict.fromkeys(fresh - self.known if is_statement else fresh, at))
         for name in gains[1].keys() & gains[2].keys():
             yield Collision(*sorted((gains[1][name], gains[2][name])))
 
@@ -214,8 +222,26 @@ class _Finder:
                 kept = self.members[side][entry[side]].defines if entry[side] >= 0 else ()
                 for name in sorted({*old.defines} - {*kept}) if old else ():
                     scopes = [self.bodies] + [self.files] * old.free
-                    if any(is_orphaned(name, side, texts, self.budget) for texts in scopes):
+                    if any(_is_orphaned(name, side, texts, self.budget) for texts in scopes):
                         yield Collision(at, at, remark=f" ({name} is still used)")
+
+    def _unbound(self) -> Iterator[Collision]:
+        """Find parameters and loop variables that one side removed, and the other uses anew."""
+        source = self.changes.level.sources[0]
+        for at in self.changed:
+            texts = self.changes.texts(self.entries[at])
+            if len({"", *texts}) < 4:
+                continue
+            nodes, names = self.members[0][self.entries[at][0]].nodes, list[str]()
+            for body in bodies(source, nodes, self.budget):
+                own = members(source, body, self.budget) if body.scope is Scope.PARAMETERS else ()
+                names += (name for member in own for name in member.defines)
+            for node in nodes:
+                own = follow(node, "left|pattern|name") if node.type.startswith(_LOOPS) else ()
+                names += (name for each in own for name in bound(each, source.text))
+            for name in names:
+                if any(_is_orphaned(name, side, texts, self.budget) for side in SIDES):
+                    yield Collision(at, at, remark=f" ({name} is still used)")
 
     def _used_too_early(self) -> Iterator[Collision]:
         """Find new uses of a name that the other side's order would put above its definition."""
@@ -262,7 +288,7 @@ def _sections(members: list[Member]) -> Iterator[str]:
         yield section
 
 
-def is_orphaned(name: str, side: int, texts: Sequence[str], budget: Budget) -> bool:
+def _is_orphaned(name: str, side: int, texts: Sequence[str], budget: Budget) -> bool:
     """Tell whether a side's text no longer has a name that the other side's has more often."""
     word = re.split(r"::|\.(?=[A-Z])", name)[-1]
     budget.spend(20 + sum(map(len, texts)) / 1000)

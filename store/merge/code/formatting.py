@@ -122,7 +122,9 @@ def _walk(span: Span, node: Node, budget: Budget, is_top: bool = False) -> Itera
     done = children[0].start_byte if len(children) < node.child_count else node.start_byte
     for child in children:
         if child.end_byte > span.start and child.start_byte < span.end:
-            if hidden := source.data[max(done, span.start) : child.start_byte].strip():
+            gap = source.data[max(done, span.start) : child.start_byte]
+            # A space between two JSX elements on one line is shown on the page.
+            if hidden := gap if kind == "jsx_element" and b"\n" not in gap else gap.strip():
                 yield _Token("hidden", hidden.decode("latin-1"))
             yield from _walk(span, child, budget)
         done = child.end_byte

@@ -23,8 +23,10 @@ PARAMETER = Rule("parameter", "")
 
 def _python_assignment(node: "Node", text: Text) -> Name | None:
     target = follow(node, "left")[0]
-    if target.type in ("attribute", "subscript"):
-        return Name("statement", key := text(target).replace("'", '"'), (key,))
+    key, value = text(target).replace("'", '"'), "".join(map(text, follow(node, "right")))
+    updates = key in value and re.search(rf"(?<![\w.'\"]){re.escape(key)}\b(?!=[^=])", value)
+    if updates or target.type in ("attribute", "subscript"):
+        return Name("statement", key, (key,))
     return by_rule(Rule("field" if follow(node, "type") else "variable", "left"), node, text)
 
 
@@ -79,6 +81,15 @@ def _script_assignment(node: "Node", text: Text) -> Name:
     return Name(kind, target, (target,))
 
 
+def _script_variable(node: "Node", text: Text) -> Name | None:
+    """What is taken apart names the declaration, since the list of its parts may grow."""
+    is_pattern = follow(node, "variable_declarator/object_pattern")
+    name = by_rule(Rule("variable", "variable_declarator"), node, text)
+    value = "".join(map(text, follow(node, "variable_declarator/value")))
+    key = "{} = " + value.replace("'", '"')
+    return name._replace(key=key, label=name.key) if name and is_pattern else name
+
+
 def _script_import(node: "Node", text: Text) -> Name | None:
     """An import without names is run for its effect, so it is a plain statement."""
     name = by_rule(Rule("import", "import_clause", "source"), node, text)
@@ -123,9 +134,7 @@ JAVASCRIPT = Language(
             ["interface_declaration", "type_alias_declaration", "enum_declaration"], TYPE
         ),
         **dict.fromkeys(["internal_module", "module"], MODULE),
-        **dict.fromkeys(
-            ["lexical_declaration", "variable_declaration"], Rule("variable", "variable_declarator")
-        ),
+        **dict.fromkeys(["lexical_declaration", "variable_declaration"], _script_variable),
         **dict.fromkeys(
             ["field_definition", "public_field_definition", "property_signature"],
             Rule("variable", "name|property"),
@@ -239,6 +248,17 @@ GO = Language(
     wrappers={"expression_statement": "call_expression"},
     flattened=("statement_list",),
 )
+
+
+def _go_test_row(node: "Node", text: Text) -> Name | None:
+    first = follow(node, "literal_value/*")[:1]
+    key, value = (follow(first[0], field) if first else [] for field in ("key", "value"))
+    if not (key and value and text(key[0]).lower() == "name"):
+        return None
+    return Name("key", title := text(value[0]).strip('"'), (f"test {title}",))
+
+
+GO_TESTS = replace(GO, units={**GO.units, "literal_element": _go_test_row})
 
 
 def _rust_impl(node: "Node", text: Text) -> Name:
@@ -544,5 +564,7 @@ BY_EXTENSION = {
 
 
 def language_of(path: str) -> Language | None:
+    if path.endswith("_test.go"):
+        return GO_TESTS
     _, dot, extension = path.rpartition(".")
     return BY_EXTENSION.get(extension.lower()) if dot else None

@@ -167,7 +167,11 @@ def _rows(source: Source, body: Body) -> Iterator[tuple[Member, bool]]:
     rows: list[list[Node]] = []
     end, has_item = body.start, False
     for node in body.children:
-        if node.type.isspace() or node.start_byte == node.end_byte:
+        if (
+            node.type.isspace()
+            or node.type == "line_continuation"
+            or node.start_byte == node.end_byte
+        ):
             continue
         is_code = node.is_named and not is_comment(node)
         beside = _same_line(source, end, node) and not (commas and is_code and has_item)

@@ -85,7 +85,11 @@ class _CodeMerge(SequenceMerge):
             return merge_lines(texts, Place(path, offset, depth + 1), self.state)
         name = f"{path}{', ' * bool(path)}line {self.state.line(offset)}{collision.remark}"
         glue = super()._gap(run[0], run[0])
-        return self.state.clash(name, *texts, lambda text: self.split.tidy(text, ""), glue)
+        # With a remark, even texts that agree are a clash, since its cause lies outside them.
+        self.state.same_once = not collision.remark
+        text = self.state.clash(name, *texts, tidy=lambda t: self.split.tidy(t, ""), glue=glue)
+        self.state.same_once = True
+        return text
 
     def _assemble(self, runs: list[tuple[Entry, Entry, str]]) -> str:
         if not runs:

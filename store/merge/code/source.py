@@ -1,6 +1,6 @@
 """Parses source text, and finds where it fails to parse."""
 
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from io import BytesIO
 from itertools import accumulate
@@ -58,6 +58,10 @@ class Source:
             offsets = before[a], before[b], before[a] + after[d] - after[c]
             tree.edit(*offsets, (a, 0), (b, 0), (a + d - c, 0))
         return tree
+
+    @cached_property
+    def without_spaces(self) -> str:
+        return "".join(self.whole.split())
 
     def between(self, start: int, end: int) -> str:
         return self.data[start:end].decode(errors="surrogatepass")

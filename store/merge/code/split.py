@@ -84,7 +84,7 @@ class _File:
 
         def inner(texts: Sequence[str], budget: Budget) -> Way:
             known = [own[text] for own, text in zip(by_text, texts, strict=False) if text in own]
-            return self._unit(known, texts, budget) if len(known) == len(by_text) else "lines"
+            return self._unit(known, budget) if len(known) == len(by_text) else "lines"
 
         first_gap = next((gaps[0] for own, gaps in cuts if own), "")
         return Level(
@@ -106,9 +106,10 @@ class _File:
     ) -> bool:
         """Tell whether the units of one version can stand among those of another."""
         gaps = {gap for _, own in cuts for gap in own}
-        if not {gap.strip() for gap in gaps} <= {"", "," * body.scope.has_commas}:
+        if not {gap.strip(" \t\r\n\f\\") for gap in gaps} <= {"", "," * body.scope.has_commas}:
             return False
-        if body.scope is not Scope.KEYS:
+        has_keys = body.scope is Scope.KEYS and any(m.free for own in units for m in own)
+        if not has_keys:
             # The first unit of a file needs no line ending above it.
             above = (gap for _, own in cuts for gap in own[not body.type : -1])
             if not all("\n" in gap for gap in above):
@@ -161,7 +162,7 @@ class _File:
             return inside or found
         return found
 
-    def _unit(self, versions: list[Member], texts: Sequence[str], budget: Budget) -> Way:
+    def _unit(self, versions: list[Member], budget: Budget) -> Way:
         """Split a unit into its doc comment, its decorators, its bodies and the text between."""
         pairs = list(zip(self.sources, versions, strict=True))
         found = [self._bodies(source, member, budget) for source, member in pairs]

@@ -1,0 +1,28 @@
+"""Runs small cases that were aimed at the merge's rules. Their answers are model-labelled.
+
+A case's `right` is its merged text, or null where only a clash is right. A clash is always safe.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from casgate.store.merge import merge
+
+LINES = Path(__file__).with_name("probes.jsonl").read_bytes().splitlines()
+PROBES = [json.loads(line) for line in LINES]
+
+
+def merged(probe):
+    return merge(probe["path"], probe["base"], probe["current"], probe["yours"]).text
+
+
+@pytest.mark.parametrize("probe", PROBES, ids=lambda probe: probe["name"])
+def test_no_probe_merges_wrongly(probe):
+    assert merged(probe) in (probe["right"], None)
+
+
+def test_most_probes_with_a_right_text_merge():
+    mergeable = [probe for probe in PROBES if probe["right"] is not None]
+    assert sum(merged(probe) is not None for probe in mergeable) >= 2 / 3 * len(mergeable)
