@@ -14,6 +14,25 @@ def _each(template, between="", head=""):
     return lambda tasks: head + between.join(template.format(**one) for one in tasks)
 
 
+def _notebook(tasks):
+    source = "status = '{status}'\nrun('{id}')\nowner = '{owner}'"
+    cells = [
+        {"cell_type": "code", "id": one["id"], "source": source.format(**one).splitlines(True)}
+        for one in tasks
+    ]
+    return json.dumps({"cells": cells, "nbformat": 4}, indent=1) + "\n"
+
+
+def _commented(tasks):
+    line = '  // A task\n  {{"id": "{id}", "status": "{status}", "owner": "{owner}"}}, // end\n'
+    return "[\n" + ("".join(line.format(**one) for one in tasks)[:-9] + " // end\n]\n")
+
+
+def _xml(tasks):
+    task = '  <task id="{id}" status="{status}">\n    <owner>{owner}</owner>\n  </task>\n'
+    return _each(task, head="<plan>\n")(tasks) + "</plan>\n"
+
+
 # File name -> how it spells a list of tasks.
 FORMATS = {
     "plan.json": lambda tasks: json.dumps({"title": "Plan", "tasks": tasks}, indent=2) + "\n",
@@ -30,6 +49,11 @@ FORMATS = {
     "table.md": _each("| {id} | {status} | {owner} |\n", head="| id | a | b |\n|---|---|---|\n"),
     "plan.csv": _each("{id},{status},{owner}\n", head="id,status,owner\n"),
     "plan.tsv": _each('{status}\t"to\n{owner}"\t{id}\n', head="status\towner\ttask\n"),
+    "plan.jsonc": _commented,
+    "plan.ipynb": _notebook,
+    "documents.yaml": _each("id: {id}\nstatus: {status}\nowner: {owner}\n", between="---\n"),
+    "plan.ini": _each("[{id}]\nstatus = {status}\nowner = {owner}\n", between="\n"),
+    "plan.xml": _xml,
     "plan.txt": _each("Task {id}\nstatus: {status}\nowner: {owner}\n", between="\n"),
 }
 

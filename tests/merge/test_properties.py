@@ -10,7 +10,7 @@ from casgate.store.base.requests import Resolution
 from casgate.store.merge import merge, undone
 from casgate.store.merge.formats.registry import format_of
 from casgate.store.merge.outcome import Budget
-from casgate.store.merge.units import Split
+from casgate.store.merge.units import Parts, Split
 
 SCRAPS = [
     *"\n\n\n\n,;\t\"'[]{}:=#|-",
@@ -98,7 +98,11 @@ def test_no_merge_of_damaged_files_drops_or_doubles_a_change(name, spell, plans)
 def test_splitters_lose_no_character(name, spell, plans):
     def check(text, splitter, depth):
         split = splitter([text] * 3, Budget())
-        if isinstance(split, Split) and depth < 4 and text.strip():
+        if isinstance(split, Parts) and depth < 4 and split.located(text):
+            assert split.join(split.versions[0]) == text
+            for part, inner in zip(split.versions[0], split.inner, strict=True):
+                check(part, inner, depth + 1)
+        elif isinstance(split, Split) and depth < 4 and text.strip():
             texts, gaps, keys = split.versions[0]
             assert "".join(map(str.__add__, gaps, [*texts, ""])) == text
             assert len(gaps) - 1 == len(texts) == len(keys)

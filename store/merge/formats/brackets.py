@@ -14,7 +14,7 @@ from ..units import Parts, Split, Units, Way, as_lines, dotted
 from .containers import as_list, as_mapping, with_keys
 
 _BRACKETS = re.compile(r"[\[\]{},]")
-_LINE_END = re.compile(r"[\r\n]|\Z")
+_BLANK_REST = re.compile(r"[ \t]*+(?![^\r\n])")
 
 
 class Syntax(NamedTuple):
@@ -95,11 +95,10 @@ def _container(syntax: Syntax, text: str) -> _Container | None:
 
 def _past_comment(text: str, code: str, at: int) -> int:
     """Skip a comment that is all the rest of the line."""
-    rest = text[at : at + 2000]
-    end = at + next(_LINE_END.finditer(rest)).start()
-    whole = rest.count("/*", 0, end - at) == rest.count("*/", 0, end - at)
-    is_comment = text[at:end].strip() and not code[at:end].strip() and end - at < 2000
-    return end if is_comment and whole else at
+    rest = _BLANK_REST.match(code, at)
+    comment = text[at : rest.end()] if rest else ""
+    is_whole = "\n" not in comment and comment.count("/*") == comment.count("*/")
+    return at + len(comment) if comment.strip() and is_whole else at
 
 
 def _commas(skeleton: str) -> list[int] | None:
@@ -118,8 +117,8 @@ def _commas(skeleton: str) -> list[int] | None:
 def _split_items(
     syntax: Syntax, name: str, bracket: str, bodies: Sequence[str], budget: Budget
 ) -> Way:
+    budget.spend(sum(15 * body.count(",") for body in bodies))
     versions = [_items(syntax, body) for body in bodies]
-    budget.spend(sum(15 * len(units.texts) for units in versions))
     codes = [[syntax.without_comments(text).strip() for text in u.texts] for u in versions]
     filled = [units for units in versions if units.texts]
     commented = any(syntax.without_comments(body) != body for body in bodies)

@@ -35,7 +35,9 @@ _OPENING = r"\A\n(?!#+\s|<h\d|---|\+\+\+|[^\n]*\n[-=]{3,}+[ \r]*(?![^\n]))"
 _PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{BULLET})(?=(\S[^\n]*))")
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{BULLET}|{FIELD}))([^\n]*)")
 _NUMBER = re.compile(r"\d+")
-_NOT_PROSE = re.compile(r"^(?:\s*+(?:```|~~~|<|\$\$|\|)|import |export )|^\s*\n(?:    |\t)", re.M)
+_NOT_PROSE = re.compile(
+    r"^(?:[ \t]*+(?:```|~~~|<|\$\$|\|)|import |export )|^\r?\n(?:    |\t)", re.M
+)
 _RULE = re.compile(r"\r?\n\r?\n(?:-{3,}|\*{3,}|_{3,})$")
 _RENAMED = 0.6  # A new heading that is less like the old one than this means something else.
 
