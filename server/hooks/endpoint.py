@@ -4,11 +4,13 @@ import json
 import logging
 import threading
 from contextlib import suppress
+from functools import partial
 from traceback import format_tb
 from typing import TYPE_CHECKING, Any
 
 from ...store.workspace import Workspace
 from ..naming import Namer
+from .relay import CURSOR
 
 if TYPE_CHECKING:
     from .adapter import Adapter
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 TOOL = "hook"
 """This tool answers hooks. It is in no tool list, so it costs a model nothing."""
 
-_RELAYED = "gemini-cli-mcp-client"
+_RELAYED = {"gemini-cli-mcp-client": "gemini", "cursor-vscode": CURSOR}
 _log = logging.getLogger("casgate")
 
 
@@ -31,11 +33,12 @@ class Endpoint:
 
     def meet(self, client: str) -> None:
         """Start listening for the relay, if the client's hooks can only be commands."""
-        if client == _RELAYED and not self._listener and self._workspace.hooks.apply:
+        if (kind := _RELAYED.get(client)) and not self._listener and self._workspace.hooks.apply:
             from .listener import Listener
 
             try:
-                self._listener = Listener(self._workspace.roots, self._relayed)
+                answer, owner = partial(self._relayed, kind), CURSOR * (kind == CURSOR)
+                self._listener = Listener(self._workspace.roots, answer, owner)
             except (OSError, RuntimeError) as error:
                 _log.error("Hooks cannot reach this server: %s", error)
 
@@ -60,9 +63,9 @@ class Endpoint:
         if self._adapters:
             self._workspace.hooks.guard.close()
 
-    def _relayed(self, payload: bytes) -> bytes:
+    def _relayed(self, client: str, payload: bytes) -> bytes:
         with suppress(ValueError, RecursionError):
-            return self.answer("gemini", json.loads(payload), {}).encode()
+            return self.answer(client, json.loads(payload), {}).encode()
         return b""
 
     def _adapter(self, client: str) -> "Adapter":
@@ -71,8 +74,14 @@ class Endpoint:
                 # Most servers never get a hook.
                 from .claude_code import ClaudeCode
                 from .codex import Codex
+                from .cursor import Cursor
                 from .gemini import Gemini
 
-                kind = {"claude-code": ClaudeCode, "codex": Codex, "gemini": Gemini}[client]
-                self._adapters[client] = kind(self._workspace, self._namer)
+                kinds = {
+                    "claude-code": ClaudeCode,
+                    "codex": Codex,
+                    "gemini": Gemini,
+                    CURSOR: Cursor,
+                }
+                self._adapters[client] = kinds[client](self._workspace, self._namer)
             return self._adapters[client]

@@ -21,7 +21,9 @@ _SECONDS = 5
 class Listener:
     """Listens on a Unix socket, or on a loopback port where there are none or the path is long."""
 
-    def __init__(self, roots: Sequence[str], answer: Callable[[bytes], bytes]) -> None:
+    def __init__(
+        self, roots: Sequence[str], answer: Callable[[bytes], bytes], owner: str = ""
+    ) -> None:
         self._answer = answer
         self._asked, self._answered = secrets.token_hex(16), secrets.token_hex(16)
         folder = Path(FOLDER).expanduser()
@@ -35,7 +37,7 @@ class Listener:
         else:
             self._socket = socket.create_server(("127.0.0.1", 0))
             address = str(self._socket.getsockname()[1])
-        lines = (address, self._asked, self._answered, str(os.getppid()), *roots)
+        lines = (address, self._asked, self._answered, owner or str(os.getppid()), *roots)
         with open(self._card, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as card:
             card.write(os.fsencode("\n".join(lines)))
         threading.Thread(target=self._accept, name="casgate relay", daemon=True).start()

@@ -4,8 +4,8 @@ This runs as a script for every tool call, so it imports nothing from casgate, a
 Whatever goes wrong, it prints nothing and the tool runs.
 
 Each server that listens leaves a card in the user's own `~/.casgate/relay`: one line each for its
-address, the secret that it wants, the secret that it answers with, its parent's process id, and
-then its folders.
+address, the secret that it wants, the secret that it answers with, its owner, and then its
+folders. The owner is its parent's process id, or `cursor`, whose hooks cannot know that id.
 """
 
 import _socket  # `socket` takes longer to import than all the rest takes to run.
@@ -14,21 +14,26 @@ import sys
 
 FOLDER = os.path.join("~", ".casgate", "relay")
 CARD = ".card"
+CURSOR = "cursor"
 _SECONDS = 15
 
 
 def main() -> None:
     payload, parent = sys.stdin.buffer.read(), sys.argv[1:2]
     folder = os.path.expanduser(FOLDER)
-    here = os.path.normcase(os.path.join(os.path.realpath("."), ""))
+    # Cursor runs a user's hooks in the folder of its own settings.
+    start = os.environ.get("CURSOR_PROJECT_DIR", ".") if parent == [CURSOR] else "."
+    here = os.path.normcase(os.path.join(os.path.realpath(start), ""))
     cards: list[list[str]] = []
     for name in sorted(os.listdir(folder)):
         if name.endswith(CARD):
             with open(os.path.join(folder, name), "rb") as card:
                 cards.append(os.fsdecode(card.read()).split("\n"))
     # The client's own server is best. Failing that, always the oldest one that serves this folder.
+    cards = [card for card in cards if (card[3:4] == [CURSOR]) == (parent == [CURSOR])]
     own = [card for card in cards if card[3:4] == parent]
-    for card in own or [card for card in cards if any(_overlap(here, root) for root in card[4:])]:
+    near = [card for card in own or cards if any(_overlap(here, root) for root in card[4:])]
+    for card in near or own:
         try:
             sys.stdout.buffer.write(_ask(card, payload))
             return

@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from .endpoint import TOOL
+from .relay import CURSOR
 
 CLIENTS = ("claude-code", "codex", "gemini")
 _RELAY_NAME = "casgate-relay"
+_CURSORS_RELAY = re.compile(r"server[/\\]hooks[/\\]relay\.py'? '?cursor\b")
+"""Cursor's entries have no field for a name."""
 _TIMEOUT_SECONDS = 20
 
 Entries = dict[str, list[dict[str, Any]]]
@@ -17,8 +20,8 @@ Entries = dict[str, list[dict[str, Any]]]
 
 def entries(client: str, server_name: str = "casgate", python: str = sys.executable) -> Entries:
     """Return the value of `hooks` in a client's settings."""
-    if client == "gemini":
-        return _gemini(python)
+    if relayed := {"gemini": _gemini, CURSOR: _cursor}.get(client):
+        return relayed(python)
     return {"claude-code": _claude_code, "codex": _codex}[client](server_name)
 
 
@@ -26,7 +29,8 @@ def is_ours(hook: dict[str, Any]) -> bool:
     """Say whether one handler in a client's settings was made by `entries`."""
     sent: Any = hook.get("input")
     calls_tool = hook.get("tool") == TOOL and isinstance(sent, dict) and "casgate" in sent
-    return calls_tool or hook.get("name") == _RELAY_NAME
+    relays = _CURSORS_RELAY.search(str(hook.get("command"))) is not None
+    return calls_tool or relays or hook.get("name") == _RELAY_NAME
 
 
 def _claude_code(server: str) -> Entries:
@@ -67,15 +71,23 @@ def _tool_hook(
     return [_group(matcher, hook | {"timeout": _TIMEOUT_SECONDS})]
 
 
-def _gemini(python: str) -> Entries:
-    words = [python, "-I", "-S", str(Path(__file__).with_name("relay.py"))]
-    # Gemini refuses the tool when a hook exits with 2 or more, as it would once casgate is removed.
+def _relay(python: str, owner: str | None = None) -> str:
+    """Return the relay's command line. By default it looks for its own parent's server."""
+    words = [python, "-I", "-S", str(Path(__file__).with_name("relay.py")), *filter(None, [owner])]
+    # Clients refuse the tool when a hook exits with 2, as it would once casgate is removed.
     if sys.platform == "win32":
         quoted = " ".join("'" + word.replace("'", "''") + "'" for word in words)
-        command = f"try {{ & {quoted} 2>$null }} catch {{}}; exit 0"
-    else:
-        command = f"{shlex.join(words)} $PPID 2>/dev/null || true"
-    hook = {"type": "command", "name": _RELAY_NAME, "command": command}
+        return f"try {{ & {quoted} 2>$null }} catch {{}}; exit 0"
+    return f"{shlex.join(words)}{'' if owner else ' $PPID'} 2>/dev/null || true"
+
+
+def _cursor(python: str) -> Entries:
+    hook = {"command": _relay(python, CURSOR), "timeout": _TIMEOUT_SECONDS}
+    return {"afterFileEdit": [hook], "postToolUse": [hook]}
+
+
+def _gemini(python: str) -> Entries:
+    hook = {"type": "command", "name": _RELAY_NAME, "command": _relay(python)}
     hook |= {"timeout": _TIMEOUT_SECONDS * 1000}
     return {
         "BeforeTool": [

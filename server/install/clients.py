@@ -29,8 +29,10 @@ class Client:
     """The client starts its servers in the folder that it was started in."""
     settings: Mapping[str, Any] = field(default_factory=dict[str, Any])
     """An entry gets each of these fields, unless the user has set it."""
+    hook_settings: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    """The file for the hooks needs these fields too."""
     hook_step: str = ""
-    """The user must still do this before the hooks run."""
+    """The user must still do or know this about the hooks."""
 
 
 def _folder_from(variable: str, default: Path) -> Path:
@@ -93,6 +95,10 @@ CLIENTS = {
         "Cursor",
         lambda: Path.home() / ".cursor" / "mcp.json",
         "Start Cursor again; its settings list the MCP servers.",
+        hooks_beside=lambda config: config.with_name("hooks.json"),
+        hook_settings={"version": 1},
+        hook_step="Cursor's hooks are untried. They record its edits and pass on notices, but "
+        "refuse nothing. --no-hooks leaves them out.",
     ),
     "vscode": Client(
         "VS Code",

@@ -78,6 +78,9 @@ class Installation:
             if old[path[1]] != new.get(str(path[1])) and not (shared and "server" not in hook):
                 group = file.table("hooks")[str(path[1])][path[2]]
                 file.remove(path if len(group.get("hooks", ())) > 1 else path[:3])
+        if new:
+            needed = self._client.hook_settings.items()
+            file.put((), {key: value for key, value in needed if key not in file.table()})
         for event, groups in new.items():
             for group in groups if old.get(event) != groups else ():
                 file.append(("hooks", event), group)
@@ -99,7 +102,8 @@ class Installation:
         file = self._hooks_file()
         for event, groups in file.table("hooks").items() if file else ():
             for index, group in _tables_in(groups):
-                for place, hook in _tables_in(group.get("hooks")):
+                # Cursor lists its hooks without groups.
+                for place, hook in _tables_in(group.get("hooks", [group])):
                     if settings.is_ours(hook) and hook.get("server", name) == name:
                         yield ("hooks", event, index, "hooks", place), hook
 
@@ -109,7 +113,9 @@ class Installation:
         if file := self._hooks_file():
             for (_, event, index, *_), hook in self._own_hooks(name):
                 group = file.table("hooks")[str(event)][index]
-                found.setdefault(event, []).append(group | {"hooks": [hook]})
+                found.setdefault(event, []).append(
+                    group if group is hook else group | {"hooks": [hook]}
+                )
         return found
 
 

@@ -196,3 +196,30 @@ def test_the_doctor_starts_each_server_and_makes_no_store(home, command, capsys)
         server.greet().call(TOOL, casgate="claude-code", tool_calls="[]", **event).ok()
     assert main(["doctor", "claude-code"]) == 0
     assert "hooks    last ran 20" in capsys.readouterr().out
+
+
+@pytest.mark.posix
+def test_cursors_hooks_record_its_edits_and_pass_on_notices(home, command, serve):
+    file = save(home / ".cursor/hooks.json", '{"hooks": {"afterFileEdit": [{"command": "fmt"}]}}')
+    plan = save(home / "project/plan.md", "one\ntwo\n")
+    assert "untried" in command("install", "cursor", ".")["next_steps"][1]
+    assert not command("install", "cursor", ".")["changed"]
+    server = serve(folders=[plan.parent], name="cursor-vscode")
+    reader = serve(folders=[plan.parent])
+    assert server.tools() and reader.read("plan.md")
+
+    def fire(name, **fields):
+        event = json.dumps({"hook_event_name": name, "conversation_id": "c", **fields})
+        line = hooks_in(file)[name][-1]["command"]
+        options = {"shell": True, "cwd": file.parent, "text": True}
+        return subprocess.check_output(line, input=event, **options)
+
+    plan.write_text("one\n2\n")
+    edits = [{"old_string": "two", "new_string": "2"}]
+    assert fire("afterFileEdit", file_path=str(plan), edits=edits) == fire("postToolUse") == ""
+    assert reader.versions("plan.md")[0]["agent"].startswith("cursor-vscode/")
+    plan.write_text("1\ntwo\n")
+    assert "overwritten" in json.loads(fire("postToolUse"))["additional_context"]
+    command("uninstall", "cursor")
+    theirs = {"afterFileEdit": [{"command": "fmt"}]}
+    assert json.loads(file.read_text()) == {"hooks": theirs, "version": 1}
