@@ -46,6 +46,8 @@ class _Blocking:
     read = _blocking(Methods.read)
     read_bytes = _blocking(Methods.read_bytes)
     read_page = _blocking(Methods.read_page)
+    read_unit = _blocking(Methods.read_unit)
+    outline = _blocking(Methods.outline)
     read_many = _blocking(Methods.read_many)
     diff = _blocking(Methods.diff)
     history = _blocking(Methods.history)

@@ -6,7 +6,18 @@ from typing import Any, TypeVar, Unpack
 
 from .errors import InvalidArguments, InvalidVersion, NotFound, error_of
 from .link import CHANGING, Link
-from .results import Committed, Difference, File, Found, History, Listing, Page, Sighting, Written
+from .results import (
+    Committed,
+    Difference,
+    File,
+    Found,
+    History,
+    Listing,
+    Outline,
+    Page,
+    Sighting,
+    Written,
+)
 from .retry import Retry
 from .types import Change, Edit, Newline, Resolution, Signature, StrPath, listed
 
@@ -60,6 +71,14 @@ class ToolMethods:
         lines = {"offset": offset, "limit": limit, "tail": tail, "max_chars": max_chars}
         state = {"path": path, "cursor": cursor, "at": at, "encoding": encoding or "utf-8"}
         return Page.model_validate(await self.call("read_file", lines | state))
+
+    async def read_unit(self, path: StrPath, unit: str, *, encoding: str | None = None) -> Page:
+        """Read one unit, such as `Cart.total`. Its version allows an edit of that unit."""
+        return Page.model_validate(await self._page(path, unit=unit, encoding=encoding))
+
+    async def outline(self, path: StrPath, *, encoding: str | None = None) -> Outline:
+        """List the addresses and lines of a file's units."""
+        return Outline.model_validate(await self._page(path, outline=True, encoding=encoding))
 
     async def read_many(
         self, paths: Iterable[StrPath], *, missing_ok: bool = False

@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp_types import Implementation
 
 from ..store.base.release import RELEASE
+from ..tools.clients import PYTHON_CLIENT
 from .errors import Error, NotAllowed, TooLarge, Unreachable
 from .types import CONVERSATION, DEFAULT_AGENT, Call
 
@@ -71,7 +72,7 @@ async def connect_http(url: str, token: str) -> AsyncGenerator[Call]:
 def _client(streams: Any) -> Client:
     return Client(
         streams,
-        client_info=Implementation(name=DEFAULT_AGENT, version=RELEASE),
+        client_info=Implementation(name=DEFAULT_AGENT, title=PYTHON_CLIENT, version=RELEASE),
         read_timeout_seconds=_ANSWER_SECONDS,
         validate_tool_results=False,
         cache=None,

@@ -32,6 +32,23 @@ class Page(File[str]):
     total_lines: int | None = None
 
 
+class Unit(_Result):
+    unit: str
+    """This is its address."""
+    lines: tuple[int, int]
+    kind: str | None = None
+    """Only a notebook's cell has this and what follows."""
+    source: str | None = None
+    outputs: list[str] = []
+
+
+class Outline(_Result):
+    path: str
+    version: str
+    number: int
+    outline: list[Unit]
+
+
 class Difference(_Result):
     path: str
     changed: bool
@@ -213,6 +230,8 @@ class Match(_Result):
     path: str
     line: int
     text: str
+    version: _Version = ""
+    """It allows edits. It is empty if the file changed during the search."""
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
 

@@ -34,7 +34,9 @@ class Folders(Protocol):
 
 
 class Edit(TypedDict, total=False):
-    old_text: Required[str]
+    old_text: str
+    unit: str
+    """An address from `outline` takes the place of `old_text`."""
     new_text: Required[str]
     replace_all: bool
     near_line: int

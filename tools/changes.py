@@ -73,7 +73,7 @@ class EditItem(Arguments):
 def _with_edit_listed(given: dict[str, Any]) -> dict[str, Any]:
     """Put one edit that was sent outside a list into one."""
     loose = [name for name in given if OTHER_NAMES.get(name, name) in EditItem.model_fields]
-    if "edits" in given or not loose:
+    if given.get("edits") or not loose:
         return given
     rest = {name: value for name, value in given.items() if name not in loose}
     return rest | {"edits": [{name: given[name] for name in loose}]}

@@ -142,7 +142,9 @@ def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, rese
             )
         if more := fields.get("more_clashes"):
             advice += (
-                f" It will then show {counted(more, 'more clash')}; send all resolutions each time."
+                f" It will then show {counted(more, 'more clash')}; send all resolutions each "
+                'time. To settle all at once, read the whole file, and use "*" with its version '
+                "in `seen`."
             )
         return advice if called == "resolve_conflict" else f"{advice} Or {by_hand}."
     kept = (
@@ -160,7 +162,7 @@ def _details(fields: dict[str, Any]) -> str:
             parts.append(
                 f"{one_line(each['path'])[-150:]} is now at version {each['current_version']}.\n"
             )
-        if each.get("diff"):
+        if each.get("diff") and not each.get("diff_shown"):
             parts.append(block("Changes since your version:", each["diff"]))
     for name, title in (("current", "It now reads"), ("nearest", "The nearest text")):
         if name in fields:

@@ -28,9 +28,11 @@ def clash_hint(clash: Mapping[str, Any]) -> str | None:
 
 def clash_blocks(clashes: Iterable[Mapping[str, Any]]) -> str:
     parts: list[str] = []
+    hints: set[str | None] = {None}
     for clash in clashes:
         parts.append(f"clash {json.dumps(clash['clash'], ensure_ascii=False)}")
-        parts.append(f": {hint}\n" if (hint := clash_hint(clash)) else "\n")
+        parts.append("\n" if (hint := clash_hint(clash)) in hints else f": {hint}\n")
+        hints.add(hint)
         parts += (
             block(f"[{side}]", clash[side])
             for side in ("base", "current", "yours")

@@ -4,26 +4,24 @@ from .. import receipts
 from ..agents.edit_check import edits_unseen_lines
 from ..agents.memory import Memory
 from ..base.errors import Code, GateError
-from ..base.limits import DIFF_CHARS
 from ..base.names import author
 from ..base.paths import is_secret, join, overlap
 from ..base.records import Actor, State
-from ..base.requests import Batch, Change, Dependency, Edit, Resolve
+from ..base.requests import Batch, Change, Resolve
 from ..base.signing import NEW, PARTIAL, WHOLE, Receipt, Span, number_in
 from ..merge.addresses import edited
 from ..text import content
-from ..text.diff import show_diff
 from ..text.edits import NoMatch
-from ..text.encoding import BASE64, as_text, form_of
+from ..text.encoding import BASE64, as_text
 from ..view import View
 from . import replace_all, versions_given
-from .clashes import Resolutions
-from .holding import Hold, Typed, hold
+from .holding import Typed
 from .no_match import explain_no_match
 from .resent import refused_before
+from .settling import Settler
 from .staging import StagedFile, Staging
-from .stale import Reconciler, Stale
-from .suspect import broken_line, may_doubt_append
+from .stale import Stale
+from .suspect import may_doubt_append
 from .unit_edits import check_units, span_after
 
 
@@ -36,7 +34,7 @@ def files_named_by(batch: Batch) -> tuple[list[str], list[str]]:
 
 
 class Planner:
-    """After `run`, either `refused` names the files in the way, or `staging` is ready to finish."""
+    """After `run`, `refused` names the files in the way, or `staging` can be finished."""
 
     def __init__(
         self,
@@ -49,28 +47,26 @@ class Planner:
     ) -> None:
         """`draft` is the name under which the request is, or would be, kept."""
         self.staging = Staging(view, actor)
-        self.refused: list[Stale] = []
-        self.outdated = False
-        """A resolution was for a clash that has changed since."""
-        self.anchored = False
-        """A version in the result refers to the draft."""
+        self._settler = Settler(self.staging, batch, draft, landing)
+        self.refused, self.resolutions = self._settler.refused, self._settler.resolutions
         self._view = view
         self._batch = batch
         self._changes = list(batch.changes)
-        self._draft = draft
         self._landing = landing
         self._memory = None if landing else memory
-        self.resolutions = Resolutions(view.signer, landing.resolutions if landing else {})
-        self._stale: dict[StagedFile, Stale] = {}
-        self._typed: dict[StagedFile, Typed] = {}
-        self._edits: dict[StagedFile, list[Edit]] = {}
-        self._applied_anew: set[StagedFile] = set()
-        self._reported_as: dict[StagedFile, Code] = {}
+        self._stale, self._typed = self._settler.stale, self._settler.typed
         self._agent = actor.agent
-        self._several = len(batch.paths()) > 1
+
+    @property
+    def outdated(self) -> bool:
+        return self._settler.outdated
+
+    @property
+    def anchored(self) -> bool:
+        return self._settler.anchored
 
     def run(self) -> None:
-        if self._several:
+        if len(self._batch.paths()) > 1:
             self._ask_for_moved_files()
         for index, change in enumerate(self._batch.changes):
             if self._landing and self._landing.seen:
@@ -83,19 +79,7 @@ class Planner:
                 self._edit_as_seen(change, index)
             else:
                 getattr(self, f"_{change.action}")(change)
-        for staged in dict.fromkeys([*self._stale, *self._typed]):
-            self._settle(staged)
-        for dependency in self._batch.depends_on:
-            self._depend(dependency)
-        self.outdated = self.resolutions.has_outdated()
-        if self.outdated and not self.refused:
-            self.refused += self._stale.values()
-        if self.refused:
-            for staged in self._stale:
-                staged.data = None  # It will not land, and the refusal's diff needs the memory.
-        elif self._landing:
-            for staged in self.staging.files.values():
-                staged.known = PARTIAL  # Anyone may land a draft, without knowing its text.
+        self._settler.run()
 
     def kept(self) -> Batch:
         """Return the request for a draft, each write with the version it really started from."""
@@ -111,7 +95,7 @@ class Planner:
     def _write(self, change: Change, index: int) -> None:
         view, staged = self._view, self.staging.file(change.path)
         state, name = staged.state, view.access.show(change.path)
-        if change.expected_version == "":
+        if forgotten := change.expected_version == "":
             change = self._without_version(change, staged, index)
         receipt = view.receipt(state, change.expected_version or "")
         fresh = receipt is not None and self._is_current(receipt, staged)
@@ -148,7 +132,10 @@ class Planner:
             )
             stale.reason = problem or stale.reason
             stale.rebased = stale.base is not None
+            stale.repeated = stale.repeated or self._was_shown(anchor, state)
             old = old if stale.base is None else stale.base
+        if forgotten and staged in self._stale and self._stale[staged].code != "conflict":
+            self._stale[staged].reported_as = "invalid_arguments"
         self._note_typed(staged, change, old)
         staged.put(data)
         staged.known = WHOLE
@@ -159,7 +146,6 @@ class Planner:
         view, state = self._view, staged.state
         if staged.exists:
             version = versions_given.last_seen(view, state, self._memory)
-            self._reported_as[staged] = "invalid_arguments"
         else:
             version = (not staged.actions and versions_given.before_move(view, state)) or NEW
         change = self._changes[index] = change._replace(expected_version=version)
@@ -197,8 +183,8 @@ class Planner:
     def _edit(self, change: Change) -> None:
         change, span = self._with_units_checked(change)
         staged, stale = self._guard(change, follow=True)
-        if change.expected_version == "":
-            self._reported_as[staged] = "invalid_arguments"
+        if stale and change.expected_version == "":
+            stale.reported_as = "invalid_arguments"
         name = self._view.access.show(staged.path)
         starts = [staged.read()]
         if stale and stale.base is not None and stale.earlier == len(staged.actions):
@@ -218,14 +204,14 @@ class Planner:
             else:
                 if stale and len(starts) > 1:
                     stale.rebased = start is stale.base
-                    if not stale.rebased and start is starts[0]:
-                        self._applied_anew.add(staged)
+                    stale.anew = not stale.rebased and start is starts[0]
+                if stale:
+                    stale.replace_all += (each for each in change.edits if each.replace_all)
                 if span and (span := span_after(span, change, start, data)):
                     staged.known = Receipt(0, "partial", span=span)
                 elif staged.known.span:
                     staged.known = PARTIAL
                 self._note_typed(staged, change, start)
-                self._edits.setdefault(staged, []).extend(change.edits)
                 staged.put(data)
                 staged.replacements = (staged.replacements or []) + counts
                 staged.actions.append("edit")
@@ -253,9 +239,9 @@ class Planner:
         unguarded = change.expected_version is None and not (first.exists or first.actions)
         if moved := unguarded and versions_given.before_move(view, first.state):
             change = self._changes[index] = change._replace(expected_version=moved)
-        staged, _ = self._guard(change, follow=True)
-        if moved:
-            self._reported_as[staged] = "not_found"
+        staged, stale = self._guard(change, follow=True)
+        if moved and stale:
+            stale.reported_as = "not_found"
         start, end = staged.ends(content.APPEND_CONTEXT)
         added = content.appended(change, start, end, view.access.show(staged.path))
         if change.encoding == BASE64 or may_doubt_append(staged.path, change, added):
@@ -307,7 +293,7 @@ class Planner:
                     join(destination, source.rpartition("/")[2])
                 )
         if self.staging.is_taken(destination):
-            self._in_the_way(destination)
+            self._settler.in_the_way(destination)
         elif staged:
             self.staging.move(staged, destination)
         else:
@@ -315,33 +301,6 @@ class Planner:
             inner = Batch(tuple(others), self._batch.depends_on).paths()
             mixed = any(overlap(path, end) for path in inner for end in (source, destination))
             self.staging.move_folder(source, destination, file_by_file=mixed)
-
-    def _in_the_way(self, path: str) -> None:
-        reason = "It is in the way, and a move never overwrites. Name a path that is free."
-        state = self._view.state(path)
-        self.refused.append(Stale("conflict", state, None, None, None, reason=reason, stuck=True))
-
-    def _depend(self, dependency: Dependency) -> None:
-        view = self._view
-        state = view.state(dependency.path)
-        if state.kind == "folder":
-            raise view.missing(state)
-        receipt = view.receipt(state, dependency.version)
-        if receipt and (
-            receipt.number == state.number if receipt.number else state.kind == "absent"
-        ):
-            self.staging.plan.unchanged.append(state)
-            return
-        current = state.data if state.kind == "file" else None
-        base = receipt and receipts.base_of(view, state, receipt)
-        stale = Stale("conflict" if receipt else "invalid_version", state, receipt, base, current)
-        stale.single = all(change.path != state.path for change in self._batch.changes)
-        if self._landing or receipt:
-            self._reconciler(stale).dependency()
-        if self._landing and stale.mergeable:
-            self.staging.plan.unchanged.append(state)
-        else:
-            self.refused.append(stale)
 
     def _guard(self, change: Change, *, follow: bool = False) -> tuple[StagedFile, Stale | None]:
         """Check a version for a change that needs no knowledge of the whole file."""
@@ -385,90 +344,19 @@ class Planner:
         stale.moved_to = staged.path if state is not staged.state else None
         stale.may_merge = change.merge and not stale.moved_to and (not earlier or earlier.may_merge)
         stale.single = not staged.actions and not stale.moved_to
+        stale.repeated = self._was_shown(self._landing and self._landing.draft, state)
         stale.earlier = earlier.earlier if earlier else len(staged.actions)
         if receipt and receipt.number and staged.exists and base != current:
             stale.replaced = self._view.whereabouts(state.path, receipt.number) != staged.state.path
             stale.reason = "The file that you read is gone, and this is another." * stale.replaced
         return stale
 
-    def _settle(self, staged: StagedFile) -> None:
-        """Decide on a file once all its changes are made: hold it, merge it, or let it be."""
-        stale, typed, held = self._stale.get(staged), self._typed.get(staged), None
-        if typed and (self._landing or not stale or stale.receipt):
-            held = hold(staged, typed, self.resolutions, self._prefix(staged.path))
-        if held:
-            self._refuse_held(staged, stale, held)
-        elif stale:
-            self._reconcile(staged, stale)
-        if typed and not self.refused and (new := staged.read()):
-            staged.syntax_error_line = broken_line(staged.path, typed.old, new, typed.encoding)
-        if stale and not self._landing:
-            stale.code = self._reported_as.get(staged, stale.code)
-
-    def _refuse_held(self, staged: StagedFile, stale: Stale | None, held: Hold) -> None:
-        """A merge has to wait, since its clashes depend on what becomes of the doubtful parts."""
-        if stale is None or self._landing:
-            state = self._view.state(staged.path)
-            stale = Stale("suspect_write", state, None, None, None)
-        stale.reason = f"{stale.reason} {held.reason}".strip()
-        stale.disputes = held.disputes
-        self.refused.append(stale)
-
-    def _catch_up(self, staged: StagedFile, stale: Stale, yours: bytes | None) -> None:
-        """Make a stale `replace_all` cover the matches that others added, and count those."""
-        edits = [edit for edit in self._edits.get(staged, ()) if edit.replace_all]
-        texts = (stale.base, stale.current, yours, staged.read()) if edits else ()
-        base, current, own, merged = [as_text(each, stale.encoding) for each in texts] or [None] * 4
-        count = replace_all.new_matches(edits, base, current) if base and current else 0
-        if count and stale.mergeable and own and merged:
-            form = form_of((stale.current or b"")[:3], stale.encoding)
-            staged.put(form.encode(replace_all.catch_up(edits, own, merged)))
-        if count:
-            staged.new_matches = count
-            covered = f"Their change adds matches ({count}), which your replace_all will cover too."
-            stale.reason = f"{stale.reason} {covered}".strip()
-
-    def _was_shown(self, stale: Stale) -> bool:
-        """Say whether the caller is the one whom the draft's refusal showed these very changes."""
-        found = self._landing and self._view.draft(self._landing.draft)
-        same_caller = bool(found) and author(found[0].agent) == author(self._agent)
-        return same_caller and self._batch.shown.get(stale.state.path) == stale.state.number
-
-    def _reconcile(self, staged: StagedFile, stale: Stale) -> None:
-        landing = self._landing is not None
-        yours = staged.read() if stale.rebased else None
-        stale.single = stale.single and len(staged.actions) <= 1 and staged.path == stale.state.path
-        if staged in self._applied_anew and set(staged.actions[stale.earlier :]) == {"edit"}:
-            stale.mergeable = not stale.stuck
-        elif not stale.stuck and (landing or stale.receipt):
-            self._reconciler(stale).change(staged, landing=landing)
-        self._catch_up(staged, stale, yours)
-        if not stale.mergeable or not (landing or stale.may_merge):
-            self.refused.append(stale)
-            return
-        if staged.exists and self.staging.files[staged.path] is not staged:
-            self._in_the_way(staged.path)  # It was to be deleted, and has been kept.
-        merged = staged.read()
-        # Anyone may land a draft, so landing one proves no knowledge of its text.
-        rewrote = staged.action == "write" and stale.single and not landing
-        staged.merged = self.staging.plan.merged = True
-        staged.known = WHOLE if rewrote and merged == yours else PARTIAL
-        before, after = (yours, merged) if stale.rebased else (stale.base, stale.current)
-        old, new = (as_text(data, stale.encoding) for data in (before, after))
-        if old is not None and new is not None and old != new and not self._was_shown(stale):
-            diff = show_diff(old, new, 2 * DIFF_CHARS // len(self._stale))
-            staged.diff = diff.text
-            if rewrote and stale.rebased and diff.complete:
-                staged.known, self.anchored = Receipt(0, "merged", self._draft), True
-
-    def _reconciler(self, stale: Stale) -> Reconciler:
-        view = self._view
-        state = view.state(stale.moved_to) if stale.moved_to else stale.state
-        seen = self._landing is not None and view.version(state, WHOLE) in self._landing.seen
-        return Reconciler(self.resolutions, stale, self._prefix(state.path), seen=seen)
-
-    def _prefix(self, path: str) -> str:
-        return f"{self._view.access.show(path)}: " if self._several else ""
+    def _was_shown(self, draft: str | None, state: State) -> bool:
+        """Say whether a draft's refusal showed this caller the changes up to a file's state."""
+        found = self._view.draft(draft) if draft else None
+        if not found or author(found[0].agent) != author(self._agent):
+            return False
+        return found[1].shown.get(state.path) == state.number
 
     @staticmethod
     def _is_current(receipt: Receipt, staged: StagedFile) -> bool:

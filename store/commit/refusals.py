@@ -1,5 +1,7 @@
 """Turns the files that were in a request's way into an error that lets its sender go on."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +21,8 @@ from .stale import Stale
 
 _FILES_DETAILED = 8
 _CHARS_PER_FILE = 300
+_CLASHES_PER_KIND = 5
+_PARTICULARS = re.compile(r"\[[^\]]*\]|\d+|#\w+$|(?<= > )[^>]*$")
 _HOT_SECONDS = 60
 _HOT_CONFLICTS = 3
 _GRAVEST_FIRST: tuple[Code, ...] = (
@@ -98,6 +102,8 @@ def stale_files(
         if code == "suspect_write":
             max_chars = min(max_chars, _HELD_CHARS * len(disputes))
         shown = clashes.show_all(view.signer, disputes, max_chars)
+        if len(disputes) > len(shown) and not landing:
+            shown = _few_of_each_kind(shown)
         verdicts = {stale.mergeable for stale in refused}
         mergeable = False if False in verdicts else None if None in verdicts else True
         fields |= files[0] | {"mergeable": mergeable, "clashes": shown}
@@ -116,6 +122,17 @@ def stale_files(
     refusal = Refusal(code, message, reason=reason, **fields)
     refusal.path = first.state.path
     return refusal
+
+
+def _few_of_each_kind(shown: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Clashes that do not all fit are best settled together, and for that a sample will do."""
+    counts = Counter[str]()
+    sample: list[dict[str, Any]] = []
+    for each in shown:
+        kind = _PARTICULARS.sub("", each["clash"]) + str(sorted(each))
+        counts[kind] += 1
+        sample += [each] if counts[kind] <= _CLASHES_PER_KIND else []
+    return sample
 
 
 def _file(
@@ -153,6 +170,8 @@ def _file(
         "rewritable": known is not None or state.kind == "absent",
         "cause": _cause(view, stale, agents),
     }
+    if stale.repeated and details["diff"]:
+        details["diff_shown"] = True
     target = stale.moved_to or (
         receipt and view.moved_to(state.path, receipt.number or state.number)
     )

@@ -8,7 +8,7 @@ from ..base.errors import Code, GateError
 from ..base.limits import MAX_MERGE_BYTES, PAGE_CHARS
 from ..base.paths import is_secret
 from ..base.records import State
-from ..base.requests import Resolution
+from ..base.requests import Edit, Resolution
 from ..base.signing import Receipt
 from ..merge import Clash, language_of, merge, take_both
 from ..text.diff import show_diff
@@ -46,6 +46,13 @@ class Stale:
     mergeable: bool | None = False
     stuck: bool = False
     """No resolution could land it."""
+    anew: bool = False
+    """The staged file holds a `replace_all` of the current bytes, which needs no merge."""
+    replace_all: list[Edit] = field(default_factory=list[Edit])
+    reported_as: Code | None = None
+    """The caller gave no version, so its refusal has this code, and not that of the stand-in."""
+    repeated: bool = False
+    """The refusal of an earlier draft showed the caller the changes since `base`."""
     shown: bool = False
     """The refusal shows all that has changed since `base`."""
     disputes: list[Dispute] = field(default_factory=list[Dispute])
@@ -79,6 +86,7 @@ class Reconciler:
         harmless = stale.code == "conflict" and actions <= {"append", "move"} and not stale.replaced
         if (
             harmless
+            or (stale.anew and actions == {"edit"})
             or (stale.current == stale.base and stale.rebased)
             or stale.current is yours is None
         ):

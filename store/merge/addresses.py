@@ -139,17 +139,13 @@ def _names(unit: Addressed) -> Sequence[str]:
 
 def _indented_like(old: str, new: str) -> str:
     """Indent a text that came without the unit's indentation, on all lines or on its first."""
-
-    def margins(text: str) -> tuple[str, int | None]:
-        first, *rest = (line[: -len(line.lstrip())] for line in text.split("\n") if line.strip())
-        return first, min(map(len, rest), default=None)
-
-    if not old.strip():
+    margin = old[: len(old) - len(old.lstrip(" \t"))]
+    if not margin or new[0] in " \t":
         return new
-    (margin, below), (sent, sent_below) = margins(old), margins(new)
-    if sent or not margin:
-        return new
-    if sent_below is not None and below is not None and sent_below >= below:
+    first, *rest = (line for line in new.split("\n") if line.strip())
+    depths = [len(line) - len(line.lstrip()) for line in rest]
+    opens_level = first.rstrip().endswith((":", "{", "(", "[")) and depths[:1] == [len(margin)]
+    if not opens_level and all(depth >= len(margin) for depth in depths):
         return margin + new
     return "\n".join(margin + line if line.strip() else line for line in new.split("\n"))
 

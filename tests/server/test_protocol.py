@@ -84,13 +84,13 @@ def test_the_agent_is_the_argument_else_the_option_else_the_client(serve):
         ("read_file", {}, "`path`"),
         ("read_file", {"path": "a", "limit": -1}, "`limit`"),
         ("read_file", {"path": "a", "head": 1, "tail": 1}, "`tail`"),
-        ("write_file_if_version", {"path": "a", "content": "x"}, "`expected_version`"),
+        ("write_file_if_version", {"path": "a", "expected_version": "new"}, "`content`"),
         (
             "write_file_if_version",
             {"path": "a", "content": None, "expected_version": 0},
             "`content`",
         ),
-        ("edit_file", {"path": "a", "edits": [{"oldText": "a", "new_text": "b"}]}, "oldText"),
+        ("edit_file", {"path": "a", "edits": [{"older": "a", "new_text": "b"}]}, "older"),
         ("write_file", {}, "write_file_if_version"),
     ],
 )
