@@ -62,13 +62,17 @@ class EditScript:
         new = [j for j in range(c, d) if j not in origins and self._may_change(self._new[j])]
         texts = [self.base.texts[i] for i in old], [self.units.texts[j] for j in new]
         pairs = {new[n]: old[o] for o, n in pairs_in_order(*texts, self._budget)}
+        pairs = {
+            j: i for j, i in pairs.items() if is_guess(self._old[i]) or self.shares_lines(i, j)
+        }
+        edited = set(pairs.values())
         for j in range(c, d):
-            i = pairs.get(j, -1)
-            if i >= 0 and (is_guess(self._old[i]) or self.shares_lines(i, j)):
+            if (i := pairs.get(j, -1)) >= 0:
                 self.at[i] = self.replaced[i] = j
                 a = i + 1
                 continue
-            slot = 2 * a + (a < b)
+            # It takes the place of a unit that went, but stands above one that was only edited.
+            slot = 2 * a + (a < b and a not in edited)
             self.placed.setdefault(slot, []).append(j)
             if j in origins:
                 self.moved[j] = origins[j], slot

@@ -155,8 +155,10 @@ def members(source: Source, body: Body, budget: Budget) -> list[Member]:
             above.append(member)
     found += _paragraphs(source, above)
     if not body.scope.has_commas:
-        for member in found:
-            while member.start > body.start and source.data[member.start - 1] in b" \t":
+        for done, member in zip([body.start, *(each.end for each in found)], found, strict=False):
+            # A word that the grammar hides, such as Ruby's __END__, belongs to what follows it.
+            member.start -= len(source.data[done : member.start].lstrip())
+            while member.start > done and source.data[member.start - 1] in b" \t":
                 member.start -= 1
     return found
 
