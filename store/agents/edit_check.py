@@ -26,6 +26,8 @@ _VERSIONS_BACK = 16
 _BYTES_BACK = 8 * 1024 * 1024
 _CONTEXT_LINES = 30
 _LINES_UP = 200
+_FIELD = re.compile(r"""[\s*"'-]*+\w[\w *"'-]*+:[ *]+\S""")
+_NUMBER = re.compile(r"\d+")
 _OPENING = re.compile(r"""\s*["']?(?:[^\W\d]+|\d|[^\w\s]+)?""")
 
 
@@ -122,7 +124,7 @@ def _were_there(new: list[str], wanted: list[int], steps: Iterator[tuple[str, bo
 
 
 def _is_a_twin(old: list[str], was: int, new: list[str], at: int) -> bool:
-    """Say whether `new[at]` only looks like `old[was]`, which has been changed where it stood.
+    """Say whether `new[at]` only looks like `old[was]`, which has been changed or removed.
 
     If one task's `status: todo` becomes `status: done` while another task is added with
     `status: todo`, a diff pairs the two equal lines. What they stand under tells them apart.
@@ -131,12 +133,25 @@ def _is_a_twin(old: list[str], was: int, new: list[str], at: int) -> bool:
     for before, after in (_owners(old, was, new, at), _siblings(old, was, new, at)):
         if before is None or after is None or old[before] == new[after]:
             continue
+        if _FIELD.match(line) and _has_another_id(old, old[before], new[after]):
+            return True
         reach = was - before + 3
         known = set(old[before : before + reach])
         for start in (index for index, each in enumerate(new) if each == old[before]):
             if any(_alike(each, line) and each not in known for each in new[start : start + reach]):
                 return True
     return False
+
+
+def _has_another_id(old: list[str], before: str, after: str) -> bool:
+    """Say whether two lines differ in a number that tells the records of a file apart."""
+
+    def number(line: str) -> str | None:
+        return found[0] if (found := _NUMBER.search(line)) else None
+
+    ids = [found for each in old if _alike(each, before) and (found := number(each))]
+    differs = None not in (number(before), number(after)) and number(before) != number(after)
+    return differs and len(set(ids)) == len(ids) > 1
 
 
 def _owners(old: list[str], was: int, new: list[str], at: int) -> tuple[int | None, int | None]:

@@ -157,6 +157,14 @@ def test_another_field_of_the_same_record_may_have_changed(pair, change):
     assert not alice.edit("tasks", "status: todo", "status: mine").error
 
 
+def test_an_edit_does_not_land_on_a_record_that_took_the_place_of_its_own(pair):
+    alice, bob = pair
+    bob.put("tasks", text := "## Task 1\nstatus: done\n## Task 2\nstatus: todo\n")
+    alice.read("tasks")
+    bob.put("tasks", text.replace("2", "3"))
+    assert alice.edit("tasks", "status: todo", "status: mine").error == "conflict"
+
+
 def test_edits_of_other_lines_land_and_teach_nothing_about_the_rest(pair):
     alice, bob = pair
     bob.put("plan.md", PLAN.replace("\n", "\r\n"))
