@@ -65,8 +65,7 @@ class _Lines:
         self.closed = False
         self._arrived = asyncio.Event()
         if not on_thread:
-            _widen(fd)
-            os.set_blocking(fd, False)
+            _prepare(fd)
             asyncio.get_running_loop().add_reader(fd, self._read)
 
     def __aiter__(self) -> Self:
@@ -113,8 +112,7 @@ class _Output:
         self._fd = fd
         self._lines = lines
         self._turn = asyncio.Lock()
-        _widen(fd)
-        os.set_blocking(fd, False)
+        _prepare(fd)
 
     async def send(self, item: SessionMessage, /) -> None:
         message = item.message
@@ -156,8 +154,10 @@ def _is_pipe(fd: int) -> bool:
     return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
 
-def _widen(fd: int) -> None:
-    """A pipe holds 64 KB by default, which makes a large message many small turns."""
+def _prepare(fd: int) -> None:
+    """Unblock a pipe, and widen it: its usual 64 KB make a large message many small turns."""
+    if sys.platform != "win32":
+        os.set_blocking(fd, False)
     if sys.platform == "linux":
         import fcntl
 

@@ -9,7 +9,6 @@ import errno
 import os
 import struct
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from ..base.paths import join
@@ -18,6 +17,8 @@ _MODIFY, _ATTRIB, _CLOSE_WRITE, _MOVE, _CREATE, _DELETE = 0x2, 0x4, 0x8, 0xC0, 0
 _UNMOUNT, _OVERFLOW, _IS_FOLDER = 0x2000, 0x4000, 0x40000000
 _ONLY_FOLDER, _NO_FOLLOW, _NOT_UNLINKED = 0x1000000, 0x2000000, 0x4000000
 _CHANGES = _MODIFY | _ATTRIB | _CLOSE_WRITE | _MOVE | _CREATE | _DELETE
+_NON_BLOCKING, _CLOSE_ON_EXEC = 0o4000, 0o2000000
+_READ_BYTES, _MOST_READS = 64 * 1024, 100
 _EVENT = struct.Struct("iIII")
 _NOTHING_THERE = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ENAMETOOLONG)
 # Only this kernel changes these: ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS and F2FS.
@@ -37,7 +38,7 @@ class Inotify:
     def __init__(self) -> None:
         with open("/proc/sys/fs/inotify/max_user_watches") as limit:
             self._most = int(limit.read()) // 4  # The user's editors need the rest.
-        self._fd = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._fd = _checked(_libc.inotify_init1(_NON_BLOCKING | _CLOSE_ON_EXEC))
         self._folders: dict[int, str] = {}
         self.watched: dict[str, int] = {}
 
@@ -67,20 +68,22 @@ class Inotify:
     def drain(self) -> Changed:
         """Return what has changed since the last call."""
         changed = Changed(set(), set())
-        with suppress(BlockingIOError):
-            # One read takes a full queue, so that a busy writer cannot keep this going.
-            data, start = os.read(self._fd, _queued(self._fd)), 0
+        for _ in range(_MOST_READS):
+            try:
+                data, start = os.read(self._fd, _READ_BYTES), 0
+            except BlockingIOError:
+                return changed
             while start < len(data):
                 watch, mask, _, length = _EVENT.unpack_from(data, start)
                 start += _EVENT.size + length
                 if mask & (_OVERFLOW | _UNMOUNT):
                     raise Lost("events were dropped")
                 if length and (folder := self._folders.get(watch)):
-                    name = os.fsdecode(data[start - length : start].rstrip(b"\0"))
-                    (changed.folders if mask & _IS_FOLDER else changed.files).add(
-                        join(folder, name)
-                    )
-        return changed
+                    path = join(folder, os.fsdecode(data[start - length : start].rstrip(b"\0")))
+                    (changed.folders if mask & _IS_FOLDER else changed.files).add(path)
+            if len(data) < _READ_BYTES // 2:
+                return changed  # That was all, and a busy writer must not keep this going.
+        raise Lost("events come faster than they are read")
 
     def close(self) -> None:
         os.close(self._fd)
@@ -88,13 +91,6 @@ class Inotify:
 
 class Lost(OSError):
     """Track of the changes was lost, but watching afresh may well work."""
-
-
-def _queued(fd: int) -> int:
-    import fcntl
-    import termios
-
-    return max(4096, struct.unpack("i", fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))[0])
 
 
 def _checked(result: int) -> int:

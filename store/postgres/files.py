@@ -131,7 +131,7 @@ class Files:
         for effect in plan.effects:
             path = effect.before.path
             old = self._large.get(path)
-            if not effect.text:
+            if not (effect.digest and effect.text):
                 continue
             if effect.size <= BLOCK:
                 if effect.added and effect.before.data is not None:

@@ -3,6 +3,7 @@
 import logging
 import time
 from itertools import count
+from typing import Any
 
 import psycopg
 from psycopg import pq
@@ -38,10 +39,11 @@ def open_when_ready(
 
 def _refuses_us(address: Address) -> bool:
     """Tell whether a host is up and turns us away, for a wrong password or name, say."""
-    options = address.options | {"target_session_attrs": "any"}
+    options: dict[str, Any] = address.options | {"target_session_attrs": "any"}
     del options["autocommit"]
+    conninfo = make_conninfo(**options)
     try:
-        psycopg.connect(**options).close()
+        psycopg.connect(conninfo).close()
     except psycopg.Error:
-        return pq.PGconn.ping(make_conninfo(**options).encode()) == pq.Ping.OK
+        return pq.PGconn.ping(conninfo.encode()) == pq.Ping.OK
     return False
