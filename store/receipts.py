@@ -54,7 +54,7 @@ def judge(view: View, state: State, receipt: Receipt, new: bytes, encoding: str 
         refused = as_text(_made_by(change, base), change.encoding)
     if refused is not None and is_same_text(refused, later):
         return Verdict(start, REFUSED_TEXT)
-    if lost := undone(state.path.rpartition("/")[2], before, shown, later, refused):
+    if lost := undone(state.path, before, shown, later, refused):
         return Verdict(start, "it undoes changes by others: " + "; ".join(lost[:3])[:600])
     return Verdict(Receipt(receipt.number, "whole"))
 

@@ -84,6 +84,8 @@ def merge_with(
             raise GiveUp("invalid", state.refusal)
         if not state.unresolved and (state.unchecked or not kind.split_validates):
             _check(kind, text, texts[1:], state)
+        if not state.unresolved:
+            _check_names(kind, text, texts[1:], state)
     except RecursionError:
         return Merge(None, problem="too_deep", detail=TOO_DEEP)
     except GiveUp as reason:
@@ -119,9 +121,17 @@ def align_endings(texts: list[str]) -> tuple[list[str], str]:
     ], target
 
 
-def _both_have(clash: Clash, key: str) -> bool:
-    name = key.rpartition(" > ")[2].lower()
-    return name in clash.current.lower() and name in clash.yours.lower()
+def _check_names(kind: Format, text: str, sides: list[str], state: MergeState) -> None:
+    """Raise GiveUp if each side added one name in a place of its own, so that no clash shows it."""
+    find = kind.repeated_names
+    if not find or text in sides or not (repeated := find(text, state.budget)):
+        return
+    for name in repeated - (find(sides[0], state.budget) | find(sides[1], state.budget)):
+        word = name.rpartition(" > ")[2].lower()
+        if not any(
+            word in each.current.lower() and word in each.yours.lower() for each in state.clashes
+        ):
+            raise GiveUp("invalid", f"The merged text would define '{name[:100]}' twice.")
 
 
 def _check(kind: Format, text: str, sides: list[str], state: MergeState) -> None:
@@ -140,8 +150,7 @@ def _check(kind: Format, text: str, sides: list[str], state: MergeState) -> None
         if kind.lenient:
             _check(kind._replace(duplicate_keys=kind.lenient, lenient=None), text, sides, state)
         return
-    for key in duplicates - (current | yours) if duplicates else ():
-        if not (kind.may_repeat and any(_both_have(clash, key) for clash in state.clashes)):
-            fault = f"would have the key '{key[:100]}' twice"
+    if duplicates and (new := duplicates - (current | yours)):
+        fault = f"would have the key '{next(iter(new))[:100]}' twice"
     if fault:
         raise GiveUp("invalid", f"The merged text {fault}.")

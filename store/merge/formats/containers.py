@@ -68,8 +68,8 @@ def as_list(
         return _as_strings(split, name, cast(Sequence[Sequence[str]], values), budget)
     if kinds == {dict} and (keyed := as_records(split, values, budget)):
         return keyed
-    # Two values for one empty list are rivals, but two first records are not.
-    appends = bool(values[0]) or kinds == {dict}
+    # Two values for one empty list are rivals, but two first entries of a log are not.
+    appends = bool(values[0]) or (kinds == {dict} and max(map(len, values)) == 1)
     if positional or not appends:
         alike = len(kinds) == 1 or kinds == {int, float}
         return replace(split, only_appends=True, appends=appends and alike)
@@ -132,15 +132,16 @@ def as_mapping(split: Split, name: str, budget: Budget) -> Split:
         first, second = map(members, texts)
         if first is None or second is None:
             return False
-        if _PLURAL.search(own):
+        if is_set(own):
             return True
         fields = first | second
-        if first & second or any(f in _RECORD_FIELDS or id_rank(f) is not None for f in fields):
+        names_record = any(f in _RECORD_FIELDS or id_rank(f) is not None for f in fields)
+        if not _PLURAL.search(own) and (first & second or names_record):
             return False
-        siblings = split.versions[0].texts[:_SIBLINGS]
+        siblings = [text for text in split.versions[0].texts[:_SIBLINGS] if text not in texts]
         return all(fields.isdisjoint(members(text) or ()) for text in siblings)
 
-    return replace(split, joins=joins, same_once=is_set(name))
+    return replace(split, joins=joins, same_once=name.lower().endswith("dependencies"))
 
 
 def _members(way: Way, budget: Budget) -> set[str] | None:

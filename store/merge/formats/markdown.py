@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..likeness import likeness
 from ..outcome import Budget
-from ..units import GUESS, HEAD, Parts, Split, Units, Way, as_lines, cut
+from ..units import GUESS, HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut
 from . import markdown_table
 from .markdown_names import (
     BULLET,
@@ -18,11 +18,10 @@ from .markdown_names import (
     field_of,
     id_of,
     item_titles,
-    repeats,
     title_keys,
     without_marks,
 )
-from .registry import Format, format_of
+from .records import repeats
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)\r?\n([\w#\[].*?\n)\1\r?$", re.DOTALL | re.MULTILINE)
 _FENCE = re.compile(r"\n[ \t]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?![^\n]*`)|~{3,}+|<!--)([^\n]*)")
@@ -199,11 +198,15 @@ def _split_front_matter(texts: Sequence[str]) -> Parts | None:
     if len(found) < len(texts) or len({match[1] for match in found}) > 1:
         return None
     parts = [[m.string[: m.start(2)], m[2], m.string[m.end(2) :]] for m in found]
-    return Parts(parts, [as_lines, _front_format(found[0]).split, _split_items])
+    return Parts(parts, [as_lines, _front_format(found[0])[0], _split_items])
 
 
-def _front_format(front: re.Match[str]) -> Format:
-    return format_of(".yaml" if front[1] == "---" else ".toml")
+def _front_format(front: re.Match[str]) -> tuple[Splitter, Callable[[str, Budget], Counter[str]]]:
+    """Return the splitter and the check of front matter. PyYAML is slow to load."""
+    from . import toml, yaml
+
+    module = yaml if front[1] == "---" else toml
+    return module.split, module.duplicate_keys
 
 
 def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
@@ -253,10 +256,13 @@ def _both_renumber(versions: list[list[str]]) -> bool:
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
-    """Count the repeated ids, footnotes, link labels, and keys of the front matter."""
-    found = _outside_code(DEFINITION, text, budget)
-    names = repeats(match[2] or match[1].lower() for match in found)
-    if front := _FRONT_MATTER.match(text):
-        check = _front_format(front).duplicate_keys
-        names += check(front[2], budget) if check else Counter()
-    return names
+    """Count the repeated keys of the front matter. Raise ValueError unless that is valid."""
+    front = _FRONT_MATTER.match(text)
+    return _front_format(front)[1](front[2], budget) if front else Counter()
+
+
+def repeated_ids(text: str, budget: Budget) -> Counter[str]:
+    """Find the ids, footnotes and link labels that several lines start with."""
+    return repeats(
+        found[2] or found[1].lower() for found in _outside_code(DEFINITION, text, budget)
+    )

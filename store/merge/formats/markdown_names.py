@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 
 from .records import CODE, DOTTED
 
@@ -80,8 +79,3 @@ def item_titles(versions: list[list[str]]) -> list[list[str]]:
         counts = Counter(fields[title] for title in own if title in names)
         names = {t: n for t, n in names.items() if counts[n] < 2 or SHORT_FIELD.fullmatch(t)}
     return [[names.get(title, title) for title in own] for own in titles]
-
-
-def repeats(names: Iterable[str]) -> Counter[str]:
-    """Count each repeated name once, since a name that is known may be mentioned freely."""
-    return Counter(name for name, count in Counter(names).items() if count > 1)

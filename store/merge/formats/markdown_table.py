@@ -30,7 +30,8 @@ class _Dialect:
     def row(self, cells: Sequence[str], like: str) -> str:
         bare = like.strip()
         opening = like[: len(like) - len(like.lstrip())] + "|" * bare.startswith("|")
-        return opening + "|".join(cells) + "|" * (not _BAR.split(bare)[-1])
+        closing = "" if _BAR.split(bare)[-1] else "|"
+        return opening + "|".join(cells) + closing + like[len(like.rstrip()) :]
 
     def column(self, rows: Sequence[str], index: int, budget: Budget) -> list[str]:
         budget.spend(len(rows) * 0.5)

@@ -1,7 +1,8 @@
 """Tells records apart by their ids, whatever the format that spells them."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Literal, cast
 
@@ -27,6 +28,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.](?:\d\d){1,2}$|\d\d?:\d\d
 _ID_FIELDS = ("id", "_id", "uuid", "guid", "key", "slug", "name")
 _ID_SUFFIX = re.compile(r"[-_ ](?i:id)$|[a-z]I[dD]$")
 _NUMBERING = re.compile(r"#|no\.?|nr|num|number|task|step|item|ticket|issue|ref|code|wbs", re.I)
+_ID_MEMBER = re.compile(rf"""\bid["']?[ \t]*[:=][ \t]*["']?((?=[A-Z]){CODE}|{DOTTED})(?![.-]?\w)""")
 _SAMPLE = 200
 
 
@@ -83,6 +85,17 @@ def _keys(prefix: str, field: str, versions: Sequence[Sequence[Record]]) -> list
         [f"{prefix}[{field}={record[field]}]" if field in record else None for record in records]
         for records in versions
     ]
+
+
+def repeats(names: Iterable[str]) -> Counter[str]:
+    """Count each repeated name once, since a name that is known may be mentioned freely."""
+    return Counter(name for name, count in Counter(names).items() if count > 1)
+
+
+def repeated_ids(text: str, budget: Budget) -> Counter[str]:
+    """Find the ids such as `T3` that several records have, in whichever lists they are."""
+    budget.spend(len(text) / 100)
+    return repeats(_ID_MEMBER.findall(text))
 
 
 def records_of(values: Sequence[object]) -> list[Record]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..code.languages import language_of
 from ..outcome import Budget
 from ..units import Splitter, as_lines, as_prose
+from .records import repeated_ids
 
 _PROSE = re.compile(
     r".*\.(txt|text|log|log\.\d+)"
@@ -48,8 +49,8 @@ class Format(NamedTuple):
     """Whether the same change on both sides counts once."""
     lenient: Callable[[str, Budget], Counter[str]] | None = None
     """It takes the place of `duplicate_keys` if a side is not valid by that."""
-    may_repeat: bool = False
-    """A repeated name leaves the file valid, so the resolution of its clash may repeat it."""
+    repeated_names: Callable[[str, Budget], Counter[str]] | None = None
+    """It finds names whose repeats leave the file valid, so that a resolution may repeat them."""
 
 
 def is_prose(path: str) -> bool:
@@ -71,7 +72,12 @@ def format_of(name: str) -> Format:
             from .json import duplicate_keys, duplicate_keys_among_comments, split
 
             return Format(
-                "JSON", split, duplicate_keys, True, lenient=duplicate_keys_among_comments
+                "JSON",
+                split,
+                duplicate_keys,
+                True,
+                lenient=duplicate_keys_among_comments,
+                repeated_names=repeated_ids,
             )
         case "ipynb":
             from .json import duplicate_keys
@@ -85,15 +91,24 @@ def format_of(name: str) -> Format:
         case "yaml" | "yml":
             from . import yaml as yaml_units
 
-            return Format("YAML", yaml_units.split, yaml_units.duplicate_keys)
+            return Format(
+                "YAML", yaml_units.split, yaml_units.duplicate_keys, repeated_names=repeated_ids
+            )
         case "toml":
             from . import toml as toml_units
 
-            return Format("TOML", toml_units.split, toml_units.duplicate_keys)
+            return Format(
+                "TOML", toml_units.split, toml_units.duplicate_keys, repeated_names=repeated_ids
+            )
         case "md" | "markdown" | "mdx" | "mdc":
             from . import markdown
 
-            return Format("Markdown", markdown.split, markdown.duplicate_keys, may_repeat=True)
+            return Format(
+                "Markdown",
+                markdown.split,
+                markdown.duplicate_keys,
+                repeated_names=markdown.repeated_ids,
+            )
         case "csv" | "tsv" | "psv":
             from . import rows
 
@@ -113,5 +128,5 @@ def _settings(path: str) -> Format | None:
     from . import settings
 
     dialect = settings.DIALECTS[found.lastgroup]
-    split, check = partial(settings.split, dialect), partial(settings.duplicate_keys, dialect)
-    return Format(found.lastgroup, split, check, may_repeat=True)
+    split, check = partial(settings.split, dialect), partial(settings.repeated_keys, dialect)
+    return Format(found.lastgroup, split, repeated_names=check)

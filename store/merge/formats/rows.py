@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from string import digits
 from typing import NamedTuple
 
 from ..outcome import Budget
@@ -82,13 +83,23 @@ def split(texts: Sequence[str], budget: Budget) -> Way:
     headers = [header or first._replace(row=-1) for header in found]
     if any(header.separator != first.separator for header in headers):
         return "whole"
-    if any(cell.isdigit() or is_time(cell) or is_code(cell) for cell in first.cells[:1]):
-        # The first row holds data, so the columns have only numbers.
+    if _holds_data(first, next(units.texts for units in versions if units.texts)):
+        if any(h.cells != first.cells and sorted(h.cells) == sorted(first.cells) for h in headers):
+            return "whole"  # The columns were reordered.
         names = [[f"column {n + 1}" for n in range(len(header.cells))] for header in headers]
         firsts = [0] * len(headers)
     else:
         names, firsts = [header.cells for header in headers], [h.row + 1 for h in headers]
     return Table(_Dialect(first.separator), versions, names, firsts, budget).split()
+
+
+def _holds_data(header: _Header, rows: list[str]) -> bool:
+    """Tell whether the first row is no header: it starts with a number or an id, like the next."""
+    cell = header.cells[0]
+    if cell.isdigit() or is_time(cell):
+        return True
+    below = [_cells(row, header.separator)[0] for row in rows[header.row + 1 : header.row + 2]]
+    return is_code(cell) and [each.rstrip(digits) for each in below] == [cell.rstrip(digits)]
 
 
 def _join_quoted(lines: Units, budget: Budget) -> Units:

@@ -36,9 +36,10 @@ def _property(line: str) -> str | None:
     return found[1] if (found := _PROPERTY.match(line)) and not opens_quote else None
 
 
-def _requirement(line: str) -> str:
+def _requirement(line: str) -> str | None:
     if found := _PACKAGE.match(line):
-        return package_name(found[0])
+        is_sentence = line[found.end() :].lstrip()[:1].isalpha()
+        return None if is_sentence else package_name(found[0])
     option = line.partition(" ")[0]
     return entry_name(option if option in ("-i", "--index-url") else line)
 
@@ -116,7 +117,7 @@ def _cut(texts: Sequence[str], found: list[list[_Entry]], inner: Splitter) -> Sp
     return Split(versions, inner, dotted)
 
 
-def duplicate_keys(dialect: Dialect, text: str, budget: Budget) -> Counter[str]:
+def repeated_keys(dialect: Dialect, text: str, budget: Budget) -> Counter[str]:
     names: list[str] = []
     section = ""
     for entry in _entries(dialect, text, budget):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xml.parsers import expat
 
 from ..outcome import Budget, prefer_changed
-from ..units import Parts, Split, Units, Way, as_lines, as_whole
+from ..units import GUESS, Parts, Split, Units, Way, as_lines, as_whole
 
 _MARKUP = re.compile(
     r"<!--.*?-->|<\?.*?\?>|<!\[CDATA\[.*?\]\]>|<!DOCTYPE[^>]*>|</[^>]*>"
@@ -18,6 +18,7 @@ _MARKUP = re.compile(
 _ATTRIBUTE = re.compile(r"""([^\s=]++)\s*=\s*("[^"]*"|'[^']*')""")
 _COMMENT_AFTER = re.compile(r"[ \t]*<!--(?:(?!-->)[^\r\n])*-->(?=[ \t]*[\r\n])")
 _NAMING = ("id", "artifactid", "name", "key", "include", "update", "ref")
+_LARGEST = 500_000  # Splitting more characters than this may use up the budget.
 
 
 class _Element(NamedTuple):
@@ -31,7 +32,9 @@ class _Element(NamedTuple):
 
 
 def split(texts: Sequence[str], budget: Budget) -> Way:
-    """Split a document. One that is not well formed, or declares entities, is merged by lines."""
+    """Split a document. One that is large, ill formed or declares entities is merged by lines."""
+    if max(map(len, texts)) > _LARGEST:
+        return "lines"
     try:
         for text in texts:
             duplicate_keys(text, budget)
@@ -103,11 +106,22 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
             spans.append((len(text) - len(rest.lstrip()), len(text.rstrip())))
             keys.append(None)
         versions.append(_units(text, spans, keys))
-    tags = [Counter(units.keys) for units in versions[1:]]
-    if not versions[0].texts and any(count > 1 for own in tags for count in own.values()):
+    repeated = {key for units in versions for key, n in Counter(units.keys).items() if n > 1}
+    if repeated and not versions[0].texts:
         return "whole"  # Two lists of values for one empty element are rivals.
+    versions = [_by_first_attribute(units, repeated, budget) for units in versions]
     glue = next((units.gaps[0] for units in versions if units.texts), "")
     return Split(versions, _split_element, _label, glue, _stripped)
+
+
+def _by_first_attribute(units: Units, repeated: set[str | None], budget: Budget) -> Units:
+    """Tell the elements of a repeated tag apart by their first attribute, such as `lang`."""
+    keys = list(units.keys)
+    for at, key in enumerate(keys):
+        element = next(_elements(units.texts[at], budget), None) if key in repeated else None
+        if element and (first := _ATTRIBUTE.search(element.start["attributes"])):
+            keys[at] = f"{GUESS}{key}[{first[2][1:-1]}]"
+    return units._replace(keys=keys)
 
 
 def _has_text(between: str) -> bool:

@@ -121,7 +121,8 @@ def _split_block(texts: Sequence[str], budget: Budget, nested: bool = False) -> 
     versions = [lines[nested or (bool(lines) and lines[0].text == "---") :] for lines in versions]
     indents = [min(line.indent for line in lines) for lines in versions if lines]
     if len(set(indents)) != 1:
-        movable = len(indents) == 3 and nested and not _ITEM.match(opening)
+        kinds = {bool(_ITEM.match(lines[0].text)) for lines in versions if lines}
+        movable = len(indents) == 3 and len(kinds) == 1 and nested and not _ITEM.match(opening)
         return _reindented(texts, indents, inner) if movable else "lines"
     tops = [[line for line in lines if line.indent == indents[0]] for lines in versions]
     is_list = {all(_ITEM.match(line.text) for line in lines) for lines in tops if lines}

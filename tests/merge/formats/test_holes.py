@@ -54,6 +54,7 @@ MERGES = [
         "## T\n|id|b|\n|---|:-:|\n|1|y|\n",
         "## T\n|id|a|b|\n|---|--|:-:|\n|1|x|y|\n",
     ),
+    ("a.md", *(f"{TABLE}| 1 | {a} | {b} |  \n" for a, b in ("00", "10", "01", "11"))),
     # Collections that both sides create
     (
         "a.json",
@@ -186,7 +187,10 @@ CLASHES = [
     ("a.csv", "id,n\n1,5\n", "id,n\n1,6\n", "id,n\n1,6\n2,0\n"),
     ("a.csv", "t,task\nx,1.1\n", "t,task\nx,1.1\ny,1.2\n", "t,task\nx,1.1\nz,1.2\n"),
     ("a.md", TABLE + "| 1 | x | y |\n", "Gone.\n", TABLE + "| 1 | x | y |\n| 2 | x | y |\n"),
+    ("a.csv", "q1,kg\nx,2\n", "q1,g\nx,2000\n", "q1,kg\nx,2\ny,3\n"),
+    ("a.csv", "1,a,b\n", "1,b,a\n", "1,a,b\n2,c,d\n"),
     # One empty value, filled twice
+    ("a.json", "[]", '[{"x": 1}, {"x": 5}]', '[{"x": 3}, {"x": 4}]'),
     ("a.json", "[]", "[1, 2]", "[3, 4]"),
     ("a.json", '{"by": []}', '{"by": ["ann"]}', '{"by": ["bob"]}'),
     ("a.yaml", "size:\n", "size:\n- 1\n", "size:\n- 2\n"),
@@ -195,6 +199,8 @@ CLASHES = [
     ("a.xml", "<r></r>", "<r><i>1</i><i>2</i></r>", "<r><i>3</i><i>4</i></r>"),
     ("a.xml", "<r></r>", "<r>a</r>", "<r>b</r>"),
     # Rival records
+    ("a.json", '{"x": {"a": 0}}', *(f'{{"x": {{"a": 0}}, "docs": {{"{k}": 1}}}}' for k in "ab")),
+    ("a.json", *(f'{{"requirements": {{"n": {n}}}, "z": {z}}}' for n, z in ("50", "60", "61"))),
     ("a.json", "{}", '{"T3": {"a": 1}}', '{"T3": {"b": 2}}'),
     ("a.json", '{"servers": {}}', '{"servers": {"db": {"a": 1}}}', '{"servers": {"db": {"b": 2}}}'),
     (
@@ -247,6 +253,14 @@ CLASHES = [
     ("a.xml", '<r\n a="1"\n b="1"/>', '<r t="1"\n a="1"\n b="1"/>', '<r\n a="1"\n b="1" t="2"/>'),
     ("a.xml", "<r><a/><b/></r>", '<r><a><c id="x"/></a><b/></r>', '<r><a/><b><d id="x"/></b></r>'),
     # Ids and names
+    (
+        "a.json",
+        '{"a": [], "b": []}',
+        '{"a": [{"id": "T1"}], "b": []}',
+        '{"a": [], "b": [{"id": "T1"}]}',
+    ),
+    ("a.yaml", "a:\nb:\n", "a:\n- id: 1.2\nb:\n", "a:\nb:\n- id: 1.2\n"),
+    ("a.xml", '<r><t l="a"/></r>', *(f'<r><t l="a"/><t l="b">{n}</t></r>' for n in "12")),
     ("a.json", '[{"id": 1.1}]', '[{"id": 1.1}, {"id": 1.2, "a": 1}]', '[{"id": 1.1}, {"id": 1.2}]'),
     (
         "a.yaml",
@@ -324,6 +338,12 @@ def test_two_agents_fill_different_columns_of_every_row(name, head, row):
 def test_a_clash_in_a_row_is_one_cell(resolution, cell):
     texts = [f"id,a,b,c\n1,{row}\n" for row in (",,", "x,x,", "y,,y")]
     assert merge("a.csv", *texts, {"row 1 > a": resolution}).text == f"id,a,b,c\n1,{cell},x,y\n"
+
+
+def test_a_yaml_mapping_keeps_its_indentation_beside_a_list():
+    texts = "a:\n  x: 1\n", "a:\n- x\n", "a:\n  x: 2\n"
+    (clash,) = merge("a.yaml", *texts).clashes
+    assert merge("a.yaml", *texts, {clash.name: Resolution("yours")}).text == texts[2]
 
 
 def test_a_resolution_may_keep_both_items_of_one_id():
