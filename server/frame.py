@@ -4,11 +4,14 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..store.base.errors import Code, GateError
 from .terminal import safe_line, safe_text, warn
+
+Line = str | bytes
+"""Text is printed as a line, and bytes are written exactly as they are."""
 
 EXIT_CODES_HELP = (
     "exit codes: 0 done, 1 fault or damage, 2 bad arguments or not confirmed,\n"
@@ -18,6 +21,7 @@ _EXIT_CODES: dict[Code, int] = {
     "invalid_arguments": 2,
     "conflict": 3,
     "claimed": 3,
+    "suspect_write": 3,
     "not_found": 4,
     "busy": 5,
 }
@@ -51,12 +55,19 @@ def run_command(run: Callable[[], int], *, as_json: bool) -> int:
     return code
 
 
-def emit(args: argparse.Namespace, data: dict[str, Any], lines: Callable[[], Sequence[str]]) -> int:
+def emit(
+    args: argparse.Namespace, data: dict[str, Any], lines: Callable[[], Iterable[Line]]
+) -> int:
     """Print a command's result, as JSON or as the lines, and return the exit code for success."""
-    if args.json:
-        print(json.dumps(data, indent=2))
-    elif text := "\n".join(lines()):
-        print(text)
+    for line in [json.dumps(data, indent=2)] if args.json else lines():
+        if isinstance(line, str):
+            print(line)
+            continue
+        sys.stdout.flush()
+        # One write to a pipe may take only a part.
+        rest = memoryview(line)
+        while rest:
+            rest = rest[sys.stdout.buffer.write(rest) :]
     return 0
 
 
@@ -65,13 +76,18 @@ def report(error: GateError, *, as_json: bool) -> int:
     if as_json:
         print(json.dumps(error.as_json(), indent=2))
     else:
-        warn(error.message)
+        first, *rest = error.message.split("\n") if error.code == "io_error" else [error.message]
+        warn(first)
+        for line in rest:  # A program such as a git hook has said this.
+            print("  " + safe_line(line), file=sys.stderr)
         for clash in error.fields.get("clashes", ()):
             print(f"\nclash {safe_line(clash['clash'])}", file=sys.stderr)
             for side in ("current", "yours"):
                 print(f"[{side}]\n{safe_text(clash[side]).rstrip()}", file=sys.stderr)
         if more := error.fields.get("more_clashes"):
             print(f"\nAnd {more} more, shown once these are settled.", file=sys.stderr)
+        if error.fields.get("clashes"):
+            print("\nRun it again with --yours, --current or --both.", file=sys.stderr)
     return exit_code(error)
 
 

@@ -16,7 +16,8 @@ from typing import NamedTuple
 from .access import Access
 from .base.errors import GateError
 from .base.limits import MAX_AGENT_CHARS, MAX_CHANGES
-from .base.paths import fold, parent, upwards
+from .base.names import covers
+from .base.paths import fold, parent, upwards, within
 from .commit import refusals
 from .commit.validate import check_agent, check_note
 from .tables import claims
@@ -287,6 +288,24 @@ class Claims:
         kept = [row.path for row in own if row.path not in released]
         namesakes = (row.holder for row in named if row.holder.startswith(holder + "#"))
         return Release(list(released), kept, list(dict.fromkeys(namesakes)))
+
+    def free(self, path: str, holder: str | None, *, dry_run: bool) -> list[Claim]:
+        """End the claims on a path and below it for a person, whoever holds them."""
+        access = self._access
+        if access.read_only:
+            raise GateError("not_allowed", "Your access is read-only.")
+        with access.backend.transaction(claims.KEY) as sql:
+            held = [row for row in _Table(sql).held if access.allows(row.path)]
+            held = [row for row in held if covers(holder, row.holder)]
+            ended = [row for row in held if within(row.path, path)]
+            claims.remove(sql, [] if dry_run else ended)
+        if not ended:
+            above = next((row for row in held if within(path, row.path)), None)
+            hint = (
+                above and f" {above.holder} holds the folder {access.show(above.path)}: name that."
+            )
+            raise GateError("not_found", f"There is no claim on {access.show(path)}.{hint or ''}")
+        return ended
 
 
 def _resolve(access: Access, names: Sequence[str]) -> list[str]:

@@ -46,6 +46,7 @@ from .view import look
 from .waiting import ChangeWaiter, Sighting, Tracker
 
 if TYPE_CHECKING:
+    from .git.work import Work
     from .upkeep.jobs import Upkeep
 
 __all__ = [
@@ -202,6 +203,12 @@ class Workspace:
         from .upkeep.jobs import Upkeep  # A server never needs it.
 
         return Upkeep(self.access)
+
+    @cached_property
+    def git(self) -> "Work":
+        from .git.work import Work  # A server never needs it.
+
+        return Work(self.access)
 
     def resolve(self, name: str, *, above: bool = False) -> str:
         """Return the real path of a name. With `above`, a folder that leads into reach will do."""

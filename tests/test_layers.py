@@ -13,7 +13,7 @@ LAYERS = [
     "server",
     "tools",
     "store.workspace",
-    "store.claims store.waiting store.tokens store.upkeep store.hooks",
+    "store.claims store.waiting store.tokens store.upkeep store.git store.hooks",
     "store.commit",
     "store.agents",
     "store.read store.history",

@@ -48,7 +48,9 @@ def history_reply(caller: Caller, history: History) -> Reply:
             f"| {each['error']}"
             for each in conflicts
         )
-    return Reply(data | present(before=history.before, partial=notice), "\n".join(lines))
+    lines += ["  There are more: raise `limit`."] if history.more_conflicts else []
+    more = present(before=history.before, partial=notice, more_conflicts=history.more_conflicts)
+    return Reply(data | more, "\n".join(lines))
 
 
 def _commit_lines(versions: list[dict[str, Any]]) -> list[str]:

@@ -1,11 +1,13 @@
 """`casgate conflicts` lists waiting drafts, live claims and work that was undone."""
 
 import argparse
+import shlex
 from typing import Any
 
 from ..frame import emit
 from ..terminal import local_time, paint, paint_diff, safe_line, table
 from .common import DIFF_CHARS, add_common, add_path, opened, positive
+from .patches import is_piped, patch_lines
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         "conflicts",
         "conflicts --draft d-k3f9x2ab",
-        more="A draft is a refused write, kept for 30 days. An agent lands one with\n"
-        "resolve_conflict. Undone work is looked for in the latest 200 versions.",
+        more="A draft is a refused write, kept for 30 days. `casgate resolve` lands one.\n"
+        "Undone work is listed while it is missing from the file, and git has no copy.",
     )
 
 
@@ -27,19 +29,23 @@ def run(args: argparse.Namespace) -> int:
         history = workspace.history
         if args.draft is not None:
             draft = history.draft(args.draft, DIFF_CHARS)
-            return emit(args, draft, lambda: _draft_lines(draft))
+            if is_piped() and not args.json:
+                patches = patch_lines(workspace, history.draft_changes(args.draft))
+                return emit(args, draft, lambda: [*_draft_lines(draft, diffs=False), *patches])
+            return emit(args, draft, lambda: _draft_lines(draft, diffs=True))
         history.check_known(path)
+        undone = history.overwritten([path])
         drafts = history.drafts([path], args.limit + 1)
         data = {
             "conflicts": drafts[: args.limit],
             "more": len(drafts) > args.limit,
             "claims": history.claims([path]),
-            "undone": history.overwritten([path]),
+            "undone": undone,
         }
-    return emit(args, data, lambda: _lines(data))
+    return emit(args, data, lambda: _lines(data, args.path))
 
 
-def _lines(data: dict[str, Any]) -> list[str]:
+def _lines(data: dict[str, Any], name: str | None) -> list[str]:
     drafts = [
         (each["draft"], local_time(each["time"]), each["agent"], each["error"], each["path"])
         for each in data["conflicts"]
@@ -62,11 +68,19 @@ def _lines(data: dict[str, Any]) -> list[str]:
     if drafts:
         more = "There are more: raise -n. " if data["more"] else ""
         lines.append(paint(f"{more}To see one: casgate conflicts --draft {drafts[0][0]}", "dim"))
-    lines += ["", *_section("Live claims", "path|holder|until|note", claims), ""]
-    lines += _section("Work that was undone", "path|work by|number|undone by|commit", undone)
+        lines.append(paint(f"To land it: casgate resolve {drafts[0][0]}", "dim"))
+    lines += ["", *_section("Live claims", "path|holder|until|note", claims)]
+    if claims:
+        lines.append(paint(f"To free one: casgate release {_word(claims[0][0])}", "dim"))
+    lines += ["", *_section("Work that was undone", "path|work by|number|undone by|commit", undone)]
     if undone:
-        lines.append(paint(f"To bring it back: casgate revert {undone[0][-1]} --dry-run", "dim"))
+        place = f" {_word(name)}" if name else ""
+        lines.append(paint(f"To bring it back, and keep the rest: casgate recover{place}", "dim"))
     return lines
+
+
+def _word(path: str) -> str:
+    return shlex.quote("./" + path if path.startswith("-") else path)
 
 
 def _section(title: str, header: str, rows: list[Any]) -> list[str]:
@@ -75,8 +89,9 @@ def _section(title: str, header: str, rows: list[Any]) -> list[str]:
     return [paint(title, "bold"), table(header.split("|"), rows)]
 
 
-def _draft_lines(draft: dict[str, Any]) -> list[str]:
-    fate = f"landed in commit {draft['landed']}" if draft["landed"] else draft["error"]
+def _draft_lines(draft: dict[str, Any], *, diffs: bool) -> list[str]:
+    fate = draft["error"] if draft["state"] == "waiting" else draft["state"]
+    fate += f" in commit {draft['commit']}" if draft["commit"] else ""
     about = (draft["agent"], local_time(draft["time"]), fate, draft.get("note", ""))
     lines = [f"{paint(draft['draft'], 'yellow')}  {safe_line('  '.join(about))}".rstrip()]
     for change in draft["changes"]:
@@ -85,5 +100,6 @@ def _draft_lines(draft: dict[str, Any]) -> list[str]:
         if change["base_number"]:
             title += f", from number {change['base_number']}; now at {change['current_number']}"
         title += f", moved to {change['moved_to']}" if change["moved_to"] else ""
-        lines += [paint(title, "bold"), *([paint_diff(change["diff"])] if change["diff"] else [])]
+        lines.append(paint(title, "bold"))
+        lines += [paint_diff(change["diff"])] if diffs and change["diff"] else []
     return lines

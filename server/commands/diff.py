@@ -1,13 +1,15 @@
 """`casgate diff` shows what changed between two versions, or in a commit."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from ...store.base.errors import GateError
 from ...store.workspace import Query, Workspace
-from ..frame import emit
+from ..frame import Line, emit
 from ..terminal import paint, paint_diff
-from .common import DIFF_CHARS, add_common, add_path, opened, positive
+from .common import DIFF_CHARS, add_common, add_path, agent_name, opened, positive
+from .patches import is_piped, patch_lines, version_patch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("old", nargs="?", type=positive, metavar="FROM", help="a number; default: the last change")
     add("new", nargs="?", type=positive, metavar="TO", help="a number; default: the file as it is")
     add("--commit", type=positive, metavar="N", help="what one commit changed")
+    add(
+        "--by", type=agent_name, metavar="AGENT", help="one agent's work that git has not committed"
+    )
     add("--encoding", help="of a file that is not UTF-8, such as windows-1252")
     add_common(
         parser,
@@ -23,19 +28,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "diff plan.md         # the file's last change",
         "diff plan.md 3 7",
         "diff --commit 42",
+        "diff --by reviewer > reviewer.patch",
+        more="A pipe or a file gets an exact patch, which `git apply` takes.",
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.commit and args.old:
-        raise GateError("invalid_arguments", "Give numbers or --commit, not both.")
+    if sum(map(bool, (args.commit, args.old, args.by))) > 1:
+        raise GateError("invalid_arguments", "Give only one of numbers, --commit and --by.")
     with opened(args, args.path) as (workspace, path):
+        if args.by:
+            return _by_agent(workspace, path, args)
         data = _compare(workspace, path, args)
-    return emit(
-        args,
-        data,
-        lambda: [line for file in data["files"] for line in _lines(file)] or ["No changes."],
-    )
+
+        def lines_of(file: dict[str, Any]) -> Sequence[Line]:
+            if is_piped():
+                return version_patch(workspace, file["path"], args.old, file["number"])
+            return _lines(file)
+
+        lines = (line for file in data["files"] for line in lines_of(file))
+        return emit(args, data, lambda: list(lines) or _no_changes())
+
+
+def _by_agent(workspace: Workspace, path: str, args: argparse.Namespace) -> int:
+    git = workspace.git
+    changes = git.changes(path if args.path else git.top_of(path) or path, args.by)
+    if not args.json:
+        return emit(args, {}, lambda: patch_lines(workspace, changes) or _no_changes())
+    files = [workspace.history.describe(each, DIFF_CHARS, args.encoding) for each in changes]
+    return emit(args, {"agent": args.by, "files": files}, list)
+
+
+def _no_changes() -> list[Line]:
+    return [] if is_piped() else ["No changes."]
 
 
 def _compare(workspace: Workspace, path: str, args: argparse.Namespace) -> dict[str, Any]:

@@ -1,13 +1,16 @@
 """`casgate log` lists who changed what."""
 
 import argparse
+from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
+from ...store.base.results import present
 from ...store.workspace import Query, draft_fields, version_fields
-from ..frame import emit
+from ..frame import Line, emit
 from ..terminal import byte_size, local_time, paint, paint_diff, safe_line
 from .common import DIFF_CHARS, add_common, add_path, agent_name, opened, positive
+from .patches import is_piped, version_patch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,20 +33,30 @@ def run(args: argparse.Namespace) -> int:
             "conflicts": [draft_fields(each, workspace.show) for each in history.conflicts],
             "cursor": history.cursor,
         } | {name: value for name in ("before", "partial") if (value := getattr(history, name))}
-    return emit(args, data, lambda: _lines(data))
+        data |= present(more_conflicts=history.more_conflicts)
+
+        def diff_of(version: dict[str, Any]) -> list[Line]:
+            is_change = version["commit"] and version["number"] and "moved_to" not in version
+            if args.diff and is_change and is_piped():
+                return version_patch(workspace, version["path"], None, version["number"])
+            return [paint_diff(version["diff"])] if version.get("diff") else []
+
+        return emit(args, data, lambda: _lines(data, diff_of))
 
 
-def _lines(data: dict[str, Any]) -> list[str]:
-    lines: list[str] = []
+def _lines(data: dict[str, Any], diff_of: Callable[[dict[str, Any]], list[Line]]) -> list[Line]:
+    lines: list[Line] = []
     for commit, group in groupby(data["versions"], lambda each: each["commit"]):
         first, *_ = versions = list(group)
         title = paint(f"commit {commit}" if commit else "first seen", "yellow")
         agent, time = paint(first["agent"], "bold"), paint(local_time(first["time"]), "dim")
         lines.append(f"{title}  {agent}  {time}  {safe_line(first['note'] or '')}".rstrip())
         for version in versions:
-            lines += _version_lines(version)
+            lines += [*_version_lines(version), *diff_of(version)]
     if not lines:
         lines.append("No changes are recorded here.")
+    if any("undid" in each for each in data["versions"]):
+        lines.append(paint("To bring back what was undone: casgate recover --dry-run", "dim"))
     if data["conflicts"]:
         lines.append(paint("Drafts are waiting here: see `casgate conflicts`.", "dim"))
     if "partial" in data:
@@ -65,4 +78,4 @@ def _version_lines(version: dict[str, Any]) -> list[str]:
         paint(f"          undid {loss['agent']}'s change in number {loss['number']}", "red")
         for loss in version.get("undid", ())
     )
-    return lines + ([paint_diff(version["diff"])] if version.get("diff") else [])
+    return lines

@@ -25,4 +25,5 @@ def run(args: argparse.Namespace) -> int:
         workspace.history.past(path, args.number)  # A wrong number is a slip, not a refused write.
         version = workspace.history.current_version(path)
         change = Change("restore", path, version, number=args.number)
-        return commit(args, workspace, Batch((change,)), "restore", f"restore number {args.number}")
+        signature = "restore", f"restore number {args.number}"
+        return commit(args, workspace, Batch((change,)), signature)

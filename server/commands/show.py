@@ -28,11 +28,7 @@ def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
         fields, data = workspace.history.past(path, args.number)
     if not args.json and not sys.stdout.isatty():
-        # One write to a pipe may take only a part.
-        rest = memoryview(data)
-        while rest:
-            rest = rest[sys.stdout.buffer.write(rest) :]
-        return 0
+        return emit(args, fields, lambda: [data])
     named = args.encoding not in (None, BASE64)
     text = decode(data, args.encoding, args.path)[0] if named else as_text(data, args.encoding)
     if text is None and not args.json:

@@ -3,10 +3,12 @@
 import argparse
 import os
 import socket
+import threading
 from contextlib import closing, suppress
 
 from ...store.base.errors import GateError
-from ...store.workspace import check_agent, is_postgres, store_named
+from ...store.workspace import Workspace, check_agent, is_postgres, store_named
+from ..terminal import warn
 from .common import actor_of, add_store_options, open_workspace
 
 
@@ -15,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("folders", nargs="*", metavar="DIR", help="default: the current folder")
     add("--port", type=int, default=0, help="on 127.0.0.1; default: any that is free")
     add("--open", action="store_true", help="open the link in your browser")
-    add("--agent", metavar="NAME", help="who an undo is by; default: your user name")
+    add("--agent", metavar="NAME", help="who a change is by; default: your user name")
     add_store_options(parser)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = (
@@ -32,21 +34,15 @@ def run(args: argparse.Namespace) -> int:
 
     actor = actor_of(args.agent, "ui", None)
     check_agent(actor.agent)
-    local = not is_postgres(store_named(args.store))
-    if args.folders and not local:
+    if args.folders and is_postgres(store_named(args.store)):
         raise GateError("invalid_arguments", "A PostgreSQL store holds the files: name no folder.")
     if files := [each for each in args.folders if os.path.isfile(each)]:
         raise GateError("invalid_arguments", f"{files[0]} is a file. Name its folder.")
-    with (
-        closing(open_workspace(args, args.folders or ["."], create=local)) as workspace,
-        _listen(args.port) as listener,
-    ):
-        for root in workspace.roots:
-            workspace.history.check_known(root)
-        guard = Guard(build_app(workspace, actor), listener.getsockname()[1], _announce)
+    with closing(_Opener(args)) as opener, _listen(args.port) as listener:
+        opener.check()
+        guard = Guard(build_app(opener.open, actor), listener.getsockname()[1], _announce)
         print(f"Open {guard.link}\nThe link works once. Stop with Ctrl+C.", flush=True)
         if args.open:
-            import threading
             import webbrowser
 
             # A browser in the terminal would wait for the page, which is not served yet.
@@ -56,6 +52,43 @@ def run(args: argparse.Namespace) -> int:
         )
         uvicorn.Server(config).run([listener])
     return 0
+
+
+class _Opener:
+    """Opens the workspace once a server has made the store, so the page can be started first."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+        self._folders = [os.path.abspath(os.path.expanduser(e)) for e in args.folders or ["."]]
+        self._workspace: Workspace | None = None
+        self._mutex = threading.Lock()
+
+    def check(self) -> None:
+        """Refuse a mistyped folder or workspace, and a damaged store."""
+        try:
+            workspace = self.open()
+        except GateError as error:
+            if error.code != "not_found" or is_postgres(store_named(self._args.store)):
+                raise
+            if missing := [each for each in self._folders if not os.path.isdir(each)]:
+                raise GateError("not_found", f"{missing[0]} is not a folder.") from None
+            warn(error.message)
+            return
+        for root in workspace.roots:
+            workspace.history.check_known(root)
+
+    def open(self) -> Workspace:
+        with self._mutex:
+            try:
+                self._workspace = self._workspace or open_workspace(self._args, self._folders)
+            except GateError as error:
+                error.fields["folders"] = self._folders
+                raise
+            return self._workspace
+
+    def close(self) -> None:
+        if self._workspace:
+            self._workspace.close()
 
 
 def _listen(port: int) -> socket.socket:

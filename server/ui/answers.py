@@ -1,58 +1,125 @@
 """Answers the page's questions about a workspace, as JSON."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
 
 from ...store.base.errors import GateError
-from ...store.base.records import Actor
-from ...store.base.requests import Resolve, Revert
-from ...store.workspace import Query, Workspace, commit_fields, version_fields
+from ...store.base.paths import outermost
+from ...store.base.records import OUTSIDE
+from ...store.workspace import PERIODS, Query, Workspace, as_text, version_fields
+from .query import MOST_LISTED, Arguments
 
 Json = dict[str, Any]
 
-_DIFF_CHARS = 200_000
+DIFF_CHARS = 200_000
+_ROWS = 50
 _DRAFTS = 20
-_FILES_FOUND = 20
+_FILES = 50
 
 
-def overview(workspace: Workspace, limit: int, by: str | None) -> Json:
-    roots, history = workspace.roots, workspace.history
-    waiting = history.drafts(roots, _DRAFTS + 1)
+def pulse(workspace: Workspace, _: Arguments) -> Json:
+    """Say cheaply whether anything has changed, since the page asks all the time."""
+    history = workspace.history
+    claims = history.claims(workspace.roots)
+    return {"folders": workspace.roots, "pulse": history.pulse(), "claims": claims}
+
+
+def scan(workspace: Workspace, _: Arguments) -> Json:
+    """Look for changes from outside. No other answer does, so a large folder delays none."""
+    workspace.history.scan(workspace.roots)
+    return {}
+
+
+def overview(workspace: Workspace, given: Arguments) -> Json:
+    roots, history, by = workspace.roots, workspace.history, given.text("by")
     return {
-        "folders": roots,
-        "timeline": history.timeline(limit),
-        "drafts": {"listed": waiting[:_DRAFTS], "more": len(waiting) > _DRAFTS},
-        "claims": history.claims(roots),
-        "stats": history.statistics(roots, by),
+        "timeline": timeline(workspace, given),
+        "drafts": _cut(history.drafts(roots, (most := given.limit("drafts", _DRAFTS)) + 1), most),
+        "stats": history.statistics(roots, by if by in PERIODS else None),
     }
 
 
-def find_files(workspace: Workspace, text: str) -> Json:
-    return {"paths": workspace.history.find_files(text, _FILES_FOUND)}
+def timeline(workspace: Workspace, given: Arguments) -> Json:
+    limit = given.limit("limit", _ROWS)
+    found = workspace.history.timeline(limit, given.name("agent"))
+    return found | {"at_most": limit == MOST_LISTED}
 
 
-def file_history(workspace: Workspace, name: str, limit: int) -> Json:
-    history = workspace.history.log(name, Query(limit))
+def undone(workspace: Workspace, _: Arguments) -> Json:
+    return _cut(workspace.history.overwritten(workspace.roots, scan=False), _FILES)
+
+
+def uncommitted(workspace: Workspace, _: Arguments) -> Json:
+    """List each agent's uncommitted files, in each folder that is in a git repository."""
+    folders = [each for each in outermost(workspace.roots) if workspace.git.top_of(each)]
+    rows = [
+        {"folder": workspace.show(folder), "agent": each["agent"], "count": len(each["files"])}
+        | _cut(each["files"], _FILES)
+        for folder in folders
+        for each in workspace.git.by_agent(folder)
+    ]
+    return {"in_git": bool(folders), "agents": rows}
+
+
+def agent(workspace: Workspace, given: Arguments) -> Json:
+    name = given.name("name") or OUTSIDE
+    figures = workspace.history.statistics(workspace.roots)["agents"]
+    return {
+        "figures": next((each for each in figures if each["agent"] == name), None),
+        "uncommitted": [e for e in uncommitted(workspace, given)["agents"] if e["agent"] == name],
+        "timeline": workspace.history.timeline(_ROWS, name),
+    }
+
+
+def find_files(workspace: Workspace, given: Arguments) -> Json:
+    return _cut(workspace.history.find_files(given.text("text"), _FILES + 1), _FILES)
+
+
+def file_history(workspace: Workspace, given: Arguments) -> Json:
+    name = given.text("path")
+    history = workspace.history.log(name, Query(given.limit("limit", _ROWS), scan=False))
     listed = [version_fields(each, workspace.show) for each in history.versions]
-    return {"versions": listed, "more": history.before is not None}
+    is_folder = not workspace.history.has_versions(workspace.resolve(name, above=True))
+    return {"versions": listed, "more": history.before is not None, "is_folder": is_folder}
 
 
-def version_diff(workspace: Workspace, name: str, number: int) -> Json:
-    return workspace.history.compare(workspace.resolve(name), None, number, _DIFF_CHARS)
+def version_diff(workspace: Workspace, given: Arguments) -> Json:
+    path = workspace.resolve(given.text("path"))
+    return workspace.history.compare(path, None, given.number("number"), DIFF_CHARS)
 
 
-def commit(workspace: Workspace, number: int) -> Json:
-    return workspace.history.commit(number, _DIFF_CHARS)
+def version_text(workspace: Workspace, given: Arguments) -> Json:
+    path = workspace.resolve(given.text("path"))
+    fields, data = workspace.history.past(path, given.number("number"))
+    if (text := as_text(data)) is None:
+        raise GateError("not_text", "It is not UTF-8 text. `casgate show` gives its bytes.")
+    return {"path": fields["path"], "text": text[:DIFF_CHARS], "cut": len(text) > DIFF_CHARS}
 
 
-def draft(workspace: Workspace, name: str, actor: Actor) -> Json:
-    found = workspace.history.draft(name, _DIFF_CHARS)
-    preview: Json = {}
-    with suppress(GateError):
-        preview = workspace.commit(Resolve(name), actor, preview_chars=20_000).preview
-    return found | {"mergeable": preview.get("mergeable"), "clashes": preview.get("clashes", [])}
+def commit(workspace: Workspace, given: Arguments) -> Json:
+    return workspace.history.commit(given.number("commit"), DIFF_CHARS)
 
 
-def undo(workspace: Workspace, number: int, actor: Actor, *, dry_run: bool) -> Json:
-    result = workspace.commit(Revert(number), actor, preview_chars=_DIFF_CHARS if dry_run else None)
-    return commit_fields(result, workspace.show)
+def draft(workspace: Workspace, given: Arguments) -> Json:
+    return workspace.history.draft(given.text("draft"), DIFF_CHARS)
+
+
+def _cut(items: list[Any], most: int) -> Json:
+    return {"listed": items[:most], "more": len(items) > most}
+
+
+QUESTIONS: dict[str, Callable[[Workspace, Arguments], Json]] = {
+    "pulse": pulse,
+    "scan": scan,
+    "overview": overview,
+    "timeline": timeline,
+    "undone": undone,
+    "uncommitted": uncommitted,
+    "agent": agent,
+    "files": find_files,
+    "history": file_history,
+    "diff": version_diff,
+    "text": version_text,
+    "commit": commit,
+    "draft": draft,
+}

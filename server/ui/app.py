@@ -1,61 +1,53 @@
-"""Routes the page's requests to its static files and to `answers`."""
+"""Routes the page's requests to its static files, its questions and its actions."""
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 
 from starlette.applications import Starlette
-from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from ...store.base.errors import GateError
 from ...store.base.records import Actor
-from ...store.workspace import PERIODS, Workspace
-from . import answers
+from ...store.workspace import Workspace
+from .actions import ACTIONS, Action
+from .answers import QUESTIONS, Json
+from .query import Arguments
 
-_MOST_LISTED = 5000
-_LARGEST = 10**15
 _STATUS = {"invalid_arguments": 400, "not_allowed": 403, "not_found": 404, "io_error": 500}
-# Named here, since on Windows the registry may call a script plain text.
+# They are named here, since on Windows the registry may call a script plain text.
 _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 
 
-def build_app(workspace: Workspace, actor: Actor) -> Starlette:
-    """Build the application. It checks nobody, so put a `Guard` in front."""
+def build_app(workspace: Callable[[], Workspace], actor: Actor) -> Starlette:
+    """Build the application. It checks nobody, so put a `Guard` in front.
 
-    def overview(query: QueryParams) -> answers.Json:
-        by = query.get("by")
-        return answers.overview(workspace, _limit(query), by if by in PERIODS else None)
+    `workspace` raises `not_found` for as long as there is no store.
+    """
 
-    def undo(query: QueryParams, *, dry_run: bool) -> answers.Json:
-        commit = _number(query, "commit")
-        signed = replace(actor, note=f"undo commit {commit}")
-        return answers.undo(workspace, commit, signed, dry_run=dry_run)
+    def ask(name: str, given: Arguments) -> Json:
+        return QUESTIONS[name](workspace(), given)
 
-    questions: dict[str, Callable[[QueryParams], answers.Json]] = {
-        "overview": overview,
-        "files": lambda q: answers.find_files(workspace, q.get("text", "")),
-        "history": lambda q: answers.file_history(workspace, q.get("path", ""), _limit(q)),
-        "diff": lambda q: answers.version_diff(workspace, q.get("path", ""), _number(q, "number")),
-        "commit": lambda q: answers.commit(workspace, _number(q, "commit")),
-        "draft": lambda q: answers.draft(workspace, q.get("draft", ""), actor),
-        "undo-preview": lambda q: undo(q, dry_run=True),
-    }
-    routes = [_api(name, answer, "GET") for name, answer in questions.items()]
-    routes.append(_api("undo", lambda query: undo(query, dry_run=False), "POST"))
+    def act(name: str, dry_run: bool, given: Arguments) -> Json:
+        return ACTIONS[name](Action(workspace(), given, actor, dry_run))
+
+    routes = [_api(name, partial(ask, name), "GET") for name in QUESTIONS]
+    for name in ACTIONS:
+        routes.append(_api(f"{name}-preview", partial(act, name, True), "GET"))
+        routes.append(_api(name, partial(act, name, False), "POST"))
     for file in (files("casgate.server.ui") / "static").iterdir():
         if kind := _TYPES.get(file.name.rpartition(".")[2]):
             routes.append(_static(file.name.removesuffix("index.html"), file.read_bytes(), kind))
     return Starlette(routes=routes)
 
 
-def _api(name: str, answer: Callable[[QueryParams], answers.Json], method: str) -> Route:
+def _api(name: str, answer: Callable[[Arguments], Json], method: str) -> Route:
     def endpoint(request: Request) -> Response:
         try:
-            status, data = 200, answer(request.query_params)
+            status, data = 200, answer(Arguments(request.query_params))
         except GateError as error:
             status = _STATUS.get(error.code, 409)
             data = error.as_json()
@@ -69,14 +61,3 @@ def _static(name: str, body: bytes, kind: str) -> Route:
         return Response(body, media_type=kind)
 
     return Route(f"/{name}", endpoint)
-
-
-def _number(query: QueryParams, name: str) -> int:
-    word = query.get(name, "")
-    if not (word.isascii() and word.isdigit() and len(word) < 20 and 0 < int(word) < _LARGEST):
-        raise GateError("invalid_arguments", f"`{name}` takes a whole number from 1.")
-    return int(word)
-
-
-def _limit(query: QueryParams) -> int:
-    return min(_number(query, "limit"), _MOST_LISTED) if "limit" in query else 50

@@ -16,9 +16,10 @@ from ..tables import versions
 from ..text.diff import trim
 from ..text.encoding import as_text
 from ..view import View
+from .branch import branch_notices
 from .memory import Memory, Record
 
-SOURCES: list[Callable[[View, Memory], Iterable[str]]] = []
+SOURCES: list[Callable[[View, Memory], Iterable[str]]] = [branch_notices]
 """Each of these may add notices of its own. It runs after every change, so it has to be quick."""
 
 MAX_FILES_WATCHED = 200

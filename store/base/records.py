@@ -73,6 +73,15 @@ class State:
         return (self.data or b"")[start : start + length]
 
 
+class FileChange(NamedTuple):
+    """Holds one file's bytes before and after a change. None means that there is no file."""
+
+    old_path: str
+    path: str
+    old: bytes | None
+    new: bytes | None
+
+
 class Child(NamedTuple):
     """Describes one name in a folder. Links are not followed."""
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from .records import FileChange
+
 Newline = Literal["lf", "crlf", "exact"]
 Action = Literal["write", "edit", "append", "delete", "move", "restore", "mkdir"]
 
@@ -14,6 +16,8 @@ class Resolution:
 
     take: Literal["yours", "current", "both"] | None = None
     text: str | None = None
+    by_person: bool = False
+    """A person chose it, who need not prove having seen the clash as an agent must."""
 
 
 class Edit(NamedTuple):
@@ -73,6 +77,8 @@ class Resolve(NamedTuple):
     resolutions: Mapping[str, Resolution] = {}
     seen: tuple[str, ...] = ()
     """Versions from whole reads of the current files stand for having seen their clashes."""
+    discard: bool = False
+    """Drop the draft instead, and change no file."""
 
 
 class Revert(NamedTuple):
@@ -144,5 +150,7 @@ class Committed:
     commit: int | None = None
     replayed: bool = False
     nothing_landed: bool = False
+    changes: list[FileChange] = field(default_factory=list[FileChange])
+    """A dry run gives each file's bytes, before and after."""
     preview: dict[str, Any] = field(default_factory=dict[str, Any])
     """A dry run of a draft gives the draft, and the fields of the conflict that it would meet."""

@@ -94,6 +94,7 @@ class Resolutions:
         if not self._resolutions:
             return None
         clash = dispute.clash
+        seen = seen or any(each.by_person for each in self._resolutions.values())
         whole, cut = (_tag(self._signer, dispute, cut=cut) for cut in (False, True))
         names = [self._by_tag.get(whole), self._by_tag.get(cut), prefix + clash.name, clash.name]
         names += f"{ALL}#{whole}", f"{ALL}#{cut}", ALL if seen else None

@@ -5,11 +5,11 @@ from typing import Any
 
 from ..access import Access
 from ..base.paths import is_secret
-from ..base.records import Draft
+from ..base.records import Draft, FileChange
 from ..base.requests import Batch, Committed, Written
 from ..text.diff import show_diff
 from ..text.encoding import as_text
-from .staging import Staging
+from .staging import StagedFile, Staging
 
 _LEAST_DIFF_CHARS = 200
 _CHARS_PER_CHANGE = 60
@@ -20,10 +20,20 @@ def dry_run(staging: Staging, result: Committed, batch: Batch | None, max_chars:
     add_diffs(staging, result.files, max_chars)
     for written in result.files:
         written.version = written.number = None
+    result.changes = [
+        FileChange(s.state.path, path, _before(s), s.read())
+        for path, s in staging.files.items()
+        if s.actions and (s.exists or s.action != "move")
+    ]
     if staging.plan.lands and batch:
         draft = describe_draft(staging.view.access, staging.plan.lands, batch, max_chars)
         result.preview = draft | {"mergeable": True, "clashes": []}
     return result
+
+
+def _before(staged: StagedFile) -> bytes | None:
+    state = staged.state
+    return state.read(0, state.size) if state.kind == "file" else None
 
 
 def add_diffs(staging: Staging, files: list[Written], max_chars: int) -> None:

@@ -30,5 +30,5 @@ def find(
             "invalid_arguments",
             "That `idempotency_key` was used with other arguments. Take a new one for each change.",
         )
-    result.commit, result.replayed = commit, True
+    result.commit, result.replayed = None if result.nothing_landed else commit, True
     return result

@@ -7,16 +7,14 @@ from .. import receipts
 from ..access import Access
 from ..base.errors import GateError
 from ..base.paths import is_secret, overlap, within
-from ..base.records import Entry
-from ..base.requests import Change
-from ..merge.addresses import edited
-from ..tables import claims, drafts, versions
-from ..tables.sql import Sql, inside, rows_in
-from ..text import content
+from ..base.records import Draft, Entry, FileChange
+from ..base.requests import Batch, Change
+from ..tables import claims, versions
+from ..tables.sql import inside
 from ..text.diff import show_diff
-from ..text.edits import NoMatch
 from ..text.encoding import as_text
 from ..view import View
+from .drafts import fate_of, follow, outcome_of
 from .log import draft_fields, version_before
 
 _DRAFT_CONTEXT = 5
@@ -52,6 +50,14 @@ def version_at(view: View, path: str, number: int | None) -> Entry:
     return state.head if number is None else view.version_at(state, number)
 
 
+def versions_at(
+    view: View, path: str, old: int | None, new: int | None
+) -> tuple[Entry | None, Entry]:
+    """Return two versions. `new` defaults to the newest, and `old` to the one before `new`."""
+    after = version_at(view, path, new)
+    return version_at(view, path, old) if old else version_before(view, after), after
+
+
 def compare(
     view: View, old: Entry | None, new: Entry, max_chars: int, encoding: str | None = None
 ) -> dict[str, Any]:
@@ -61,6 +67,7 @@ def compare(
     fields: dict[str, Any] = {
         "path": show(new.path),
         "number": new.number,
+        "removed": not new.digest,
         "from_path": show(old.path) if old and not hidden else None,
         "from_number": old.number if old and not hidden else None,
         "diff": None,
@@ -96,20 +103,6 @@ def commit_diffs(
     return files
 
 
-def waiting_drafts(view: View, places: Sequence[str], limit: int) -> list[dict[str, Any]]:
-    with view.backend.tables() as sql:
-        found = {each.id: each for place in places for each in drafts.waiting(sql, place, limit)}
-    reached = [each for each in found.values() if all(map(view.access.allows, each.paths))]
-    reached.sort(key=lambda each: -each.time)
-    return [draft_fields(each, view.access.show) for each in reached[:limit]]
-
-
-def landings(sql: Sql, names: Sequence[str]) -> dict[str, int | None]:
-    """Map each of the drafts that is still kept to the commit that settled it, if any."""
-    query = "SELECT id, COALESCE(landed, superseded) FROM drafts WHERE id IN"
-    return dict(rows_in(sql, query, names))
-
-
 def live_claims(view: View, places: Sequence[str]) -> list[dict[str, Any]]:
     with view.backend.tables() as sql:
         found = claims.live(sql)
@@ -120,14 +113,38 @@ def live_claims(view: View, places: Sequence[str]) -> list[dict[str, Any]]:
     ]
 
 
-def draft_details(view: View, name: str, max_chars: int) -> dict[str, Any]:
-    """Describe a draft, with diffs from what its writer had read and from the file as it is."""
+def open_draft(view: View, name: str) -> tuple[Draft, Batch]:
     found = view.draft(name) if name.isprintable() else None
     if not found or not all(map(view.access.allows, found[0].paths)):
         raise GateError("not_found", f"There is no draft {name[:40]!r} here. Drafts last 30 days.")
-    draft, batch = found
+    return found
+
+
+def draft_details(view: View, name: str, max_chars: int) -> dict[str, Any]:
+    """Describe a draft. Each change has a diff from its base, and one from the file as it is."""
+    draft, batch = open_draft(view, name)
     changes = [_change(view, each, max_chars // len(batch.changes)) for each in batch.changes]
-    return draft_fields(draft, view.access.show) | {"landed": draft.landed, "changes": changes}
+    state, commit = fate_of(view, draft)
+    fate = {"state": state, "commit": commit, "landed": commit if state == "landed" else None}
+    return draft_fields(follow(view, draft), view.access.show) | fate | {"changes": changes}
+
+
+def draft_changes(view: View, name: str) -> list[FileChange]:
+    """Return what a draft makes of the texts that it was written from."""
+    changes: dict[str, FileChange] = {}
+    for change in open_draft(view, name)[1].changes:
+        path, state = change.path, view.state(change.path)
+        if path not in changes:
+            receipt = view.receipt(state, change.expected_version or "")
+            base = receipts.base_of(view, state, receipt) if receipt else state.data
+            base = base if (receipt.number if receipt else state.kind == "file") else None
+            changes[path] = FileChange(path, path, base, base)
+        so_far = changes[path]
+        if change.action == "move":
+            changes[path] = so_far._replace(path=change.destination or path)
+        elif (new := outcome_of(view, change, so_far.new or b"")) is not None:
+            changes[path] = so_far._replace(new=None if change.action == "delete" else new)
+    return list(changes.values())
 
 
 def _change(view: View, change: Change, max_chars: int) -> dict[str, Any]:
@@ -142,7 +159,7 @@ def _change(view: View, change: Change, max_chars: int) -> dict[str, Any]:
         None
         if is_secret(change.path, now, base) or is_secret(target.path)
         else as_text(data, change.encoding)
-        for data in (base, now, _outcome(view, change, base))
+        for data in (base, now, outcome_of(view, change, base))
     )
     beside = None
     if current is not None and yours is not None:
@@ -162,18 +179,3 @@ def _change(view: View, change: Change, max_chars: int) -> dict[str, Any]:
         "diff": None if yours is None else show_diff(old or "", yours, max_chars, context=3).text,
         "diff_from_current": beside,
     }
-
-
-def _outcome(view: View, change: Change, base: bytes | None) -> bytes | None:
-    try:
-        if change.action == "write":
-            return content.written(change, base or b"", "")
-        if change.action == "restore":
-            return view.past(view.state(change.path), change.number or 0)[1]
-        if base is not None and change.action == "edit":
-            return edited(change, base, "")[0]
-        if base is not None and change.action == "append":
-            return base + content.appended(change, base[:3], base[-content.APPEND_CONTEXT :], "")
-    except (GateError, NoMatch):
-        return None
-    return b"" if change.action == "delete" else None

@@ -61,11 +61,17 @@ def _parts(before: bytes, after: bytes) -> Iterator[bytes]:
         yield "\n".join(old[:a] + new[c:d] + old[b:]).encode("latin-1")
 
 
-def holds(path: str, before: bytes | None, after: bytes | None, data: bytes | None) -> bool:
+def holds(
+    path: str,
+    before: bytes | None,
+    after: bytes | None,
+    data: bytes | None,
+    encoding: str | None = None,
+) -> bool:
     """Tell whether `data` has the change from `before` to `after`. None stands for no file."""
     if data == after or data is None or after is None:
         return data == after
-    old, new, text = (as_text(each) for each in (before or b"", after, data))
+    old, new, text = (as_text(each, encoding) for each in (before or b"", after, data))
     if old is None or new is None or text is None:
         return False
     return has_change(path.rpartition("/")[2], old, new, text)

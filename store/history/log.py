@@ -12,11 +12,12 @@ from ..base.paths import is_secret, outermost
 from ..base.records import SEEN, Draft, Entry
 from ..base.signing import Receipt
 from ..base.times import iso_time
-from ..tables import drafts, versions
-from ..tables.sql import inside
+from ..tables import audit, versions
+from ..tables.sql import Sql, inside
 from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View, open_cursor
+from . import drafts
 from .overwritten import Loss, LossFinder
 
 _DEFAULT_LIMIT = 20
@@ -39,7 +40,7 @@ class Query(NamedTuple):
     agent: str | None = None
     diff: bool = False
     flags: bool = True
-    """This asks for changes that were undone to be flagged, which takes reading their texts."""
+    """This asks for the waiting drafts and for undone changes, which takes reading texts."""
     scan: bool = True
     """This asks for a scan for changes from outside first."""
 
@@ -61,6 +62,7 @@ class History:
     """Where there are older versions, this is the `before` that lists them."""
     partial: bool = False
     """Some files have yet to be looked at for changes from outside."""
+    more_conflicts: bool = False
 
 
 def list_history(view: View, path: str | None, query: Query) -> History:
@@ -73,12 +75,11 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     with backend.tables() as sql:
         position = sql.position()
         period = sql.between(since or None, position)
-        waiting = [
-            each for place in places for each in drafts.waiting(sql, place, 10 * _DRAFTS_LISTED)
-        ]
-    reachable = {each.id: each for each in waiting if all(map(access.allows, each.paths))}
-    conflicts = [each for each in reachable.values() if covers(query.agent, each.agent)]
-    conflicts = sorted(conflicts, key=lambda each: -each.time)[:_DRAFTS_LISTED]
+        latest_event = audit.latest(sql)
+        after = _time_of(sql, query.since)
+    most = query.limit or _DRAFTS_LISTED
+    conflicts = drafts.waiting(view, places, most + 1, query.agent, after) if query.flags else []
+    conflicts, more_conflicts = conflicts[:most], len(conflicts) > most
 
     limit = query.limit or (_DEFAULT_LIMIT_SINCE if since else _DEFAULT_LIMIT)
     if path and is_file:
@@ -119,8 +120,8 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     # A listing checks only its own path, so its cursor knows nothing of new files around that.
     reach = len(path or "") if is_file or path not in access.roots else 0
     narrower = query.scan and bool(query.since and int(query.since.split("_")[1]) > reach)
-    cursor = view.signer.cursor("history", position, reach)
-    return History(listed, conflicts, cursor, before, False in scans or narrower)
+    cursor = view.signer.cursor("history", position, reach, latest_event)
+    return History(listed, conflicts, cursor, before, False in scans or narrower, more_conflicts)
 
 
 def latest_versions(view: View, path: str, limit: int) -> list[Entry]:
@@ -182,6 +183,12 @@ def draft_fields(draft: Draft, show: Callable[[str], str]) -> dict[str, Any]:
         "error": draft.error,
         "size": draft.size,
     } | ({"note": draft.note[:200]} if draft.note else {})
+
+
+def _time_of(sql: Sql, cursor: str | None) -> float:
+    """Return the time of the last write or refusal before a cursor. One from 0.1 does not say."""
+    marked = [int(each) for each in (cursor or "").split("_")[2:-1]]
+    return max((event.time for event in audit.get(sql, marked).values()), default=0)
 
 
 def _of_file(view: View, path: str, query: Query, period: _Condition | None) -> Iterator[Entry]:

@@ -6,11 +6,12 @@ from typing import Any
 
 from ..access import Access
 from ..base.paths import outermost
+from ..base.records import FileChange
 from ..base.signing import NEW
-from ..tables import versions
+from ..tables import audit, versions
 from ..text.encoding import form_of
 from ..view import View, look
-from . import details, log, stats, timeline
+from . import details, drafts, log, patches, stats, timeline
 from .log import History, Listed, Query
 from .missing import find_missing, missing_fields
 
@@ -74,8 +75,7 @@ class Reports:
         form_of(b"", encoding)  # This refuses an unknown encoding.
 
         def ask(view: View) -> Json:
-            after = details.version_at(view, path, new)
-            before = details.version_at(view, path, old) if old else log.version_before(view, after)
+            before, after = details.versions_at(view, path, old, new)
             return details.compare(view, before, after, max_chars, encoding)
 
         return look(self._access, ask)
@@ -87,15 +87,45 @@ class Reports:
         """Describe a commit: who made it, when and why, and its diffs."""
         return look(self._access, lambda view: timeline.commit_details(view, commit, max_chars))
 
-    def timeline(self, limit: int) -> Json:
-        return look(self._access, lambda view: timeline.timeline(view, limit))
+    def change(self, path: str, old: int | None, new: int) -> FileChange:
+        """Return the bytes of two numbers. `old` defaults to the one before `new`."""
+
+        def ask(view: View) -> FileChange:
+            return patches.between(view, *details.versions_at(view, path, old, new))
+
+        return look(self._access, ask)
+
+    def patch(self, change: FileChange) -> bytes:
+        return patches.as_patch(self._access, change)
+
+    def describe(self, change: FileChange, max_chars: int, encoding: str | None = None) -> Json:
+        return patches.describe(self._access, change, max_chars, encoding)
+
+    def scan(self, paths: Sequence[str]) -> None:
+        look(self._access, lambda view: details.look_for_outside_changes(view, paths))
+
+    def pulse(self) -> int:
+        """Return a number that changes with every commit and refusal in the store. It is cheap."""
+        with self._access.backend.tables() as sql:
+            return audit.latest(sql)
+
+    def timeline(self, limit: int, agent: str | None = None) -> Json:
+        """List the latest commits and conflicts. This does not look for changes from outside."""
+        return look(self._access, lambda view: timeline.timeline(view, limit, agent))
 
     def drafts(self, paths: Sequence[str], limit: int) -> list[Json]:
-        """List the drafts that have not landed at or below the paths, newest first."""
-        return look(self._access, lambda view: details.waiting_drafts(view, paths, limit))
+        """List the drafts that still wait at or below the paths, newest first."""
+        found = look(self._access, lambda view: drafts.waiting(view, paths, limit))
+        return [log.draft_fields(each, self._access.show) for each in found]
 
     def draft(self, draft: str, max_chars: int) -> Json:
         return look(self._access, lambda view: details.draft_details(view, draft, max_chars))
+
+    def draft_state(self, draft: str) -> str:
+        return self.draft(draft, 0)["state"]
+
+    def draft_changes(self, draft: str) -> list[FileChange]:
+        return look(self._access, lambda view: details.draft_changes(view, draft))
 
     def claims(self, paths: Sequence[str]) -> list[Json]:
         return look(self._access, lambda view: details.live_claims(view, paths))

@@ -5,24 +5,27 @@ from typing import Any
 
 from ..access import Access
 from ..base.errors import GateError
+from ..base.names import covers
 from ..base.paths import outermost
 from ..base.records import Entry
 from ..base.times import iso_time
 from ..tables import audit, versions
 from ..tables.sql import Sql
 from ..view import View
-from . import details
+from . import details, drafts
 from .log import Query, list_history, version_fields
+from .overwritten import LossFinder
 
 Json = dict[str, Any]
 
 _NO_END = 1 << 62
+_FILES_CHECKED = 50
 
 
-def timeline(view: View, limit: int) -> Json:
+def timeline(view: View, limit: int, agent: str | None) -> Json:
     """List the latest commits and the conflicts between them, `limit` in all."""
     access = view.access
-    history = list_history(view, None, Query(limit))
+    history = list_history(view, None, Query(limit, agent=agent, scan=False))
     listed = sorted(history.versions, key=lambda each: -each.entry.commit)
     oldest = listed[-1].entry.commit if history.before else 0
     items: list[Json] = []
@@ -33,18 +36,18 @@ def timeline(view: View, limit: int) -> Json:
             for row, event in audit.conflicts(sql, root, oldest, _NO_END, limit).items()
         }
         events = audit.get(sql, list({each.entry.commit for each in listed}))
-        landed = details.landings(sql, [each.draft for each in refused.values() if each.draft])
         # The limit may have cut the oldest commit short.
         ids = {each.entry.id for each in listed}
         cut = (
             [each for each in _reached(access, sql, oldest) if each.id not in ids] if oldest else []
         )
+    fates = drafts.fates(view, list({each.draft for each in refused.values() if each.draft}))
     unlisted = sum(bool(each.digest or not each.other or not each.number) for each in cut)
     for row, event in refused.items():
-        if access.allows(event.path.rstrip("/")):
+        if access.allows(event.path.rstrip("/")) and covers(agent, event.agent):
             about = {"time": iso_time(event.time), "agent": event.agent, "outcome": event.outcome}
-            name = event.draft if event.draft in landed else None
-            fate = {"draft": name, "landed": landed.get(name or "")}
+            state, commit = fates.get(event.draft or "", (None, None))
+            fate = {"draft": state and event.draft, "state": state, "landed": commit}
             items.append({"id": row, "path": access.show(event.path)} | about | fate)
     for row, group in groupby(listed, lambda each: each.entry.commit):
         files = [version_fields(each, access.show) for each in group]
@@ -61,6 +64,7 @@ def commit_details(view: View, number: int, max_chars: int) -> Json:
     with view.backend.tables() as sql:
         reached = _reached(view.access, sql, number)
     changed = sum(bool(each.number and (each.digest or not each.other)) for each in reached)
+    finder = LossFinder(view)
     if not reached:
         raise GateError("not_found", f"Commit {number} has just been pruned.")
     return {
@@ -69,10 +73,14 @@ def commit_details(view: View, number: int, max_chars: int) -> Json:
         "note": reached[0].note,
         "folders": [
             {"action": each.action, "path": view.access.show(each.path)}
+            | {"moved_to": each.other and view.access.show(each.other)}
             for each in reached
             if not each.number
         ],
         "files": files,
+        "undid": [
+            loss._asdict() for each in reached[:_FILES_CHECKED] for loss in finder.undone_by(each)
+        ],
         "more": changed - len(files),
     }
 

@@ -15,6 +15,8 @@ from ..tables.sql import Sql
 from . import coverage, keeping
 from .authors import Author, author_of
 
+_MOST_SEPARATE = 20
+
 
 def has_changed(state: State) -> bool:
     head = state.head
@@ -57,14 +59,16 @@ def record(
 ) -> list[Entry]:
     """Make the states their paths' heads, in one commit for each author.
 
-    First sightings belong to no commit. Changes from outside become part of the commit `joining`,
-    if nothing has happened since.
+    First sightings belong to no commit. A few changes from outside are separate saves, so each is
+    a commit that can be undone alone. Many are a checkout or a build, and share one: the commit
+    `joining`, if nothing has happened since.
     """
     now, at_work, commits = sql.now(), leases.live(sql), dict[Author, int]()
-    latest = "SELECT id, outcome FROM audit WHERE id >= ? LIMIT 2"
-    if joining and sql.rows(latest, [joining]) == [(joining, audit.OBSERVED)]:
-        commits[Author()] = joining
     new = coverage.covered(sql, [state.path for state in states if state.head is None])
+    latest = "SELECT id, outcome FROM audit WHERE id >= ? LIMIT 2"
+    in_bulk = sum(bool(each.head or each.path in new) for each in states) > _MOST_SEPARATE
+    if in_bulk and joining and sql.rows(latest, [joining]) == [(joining, audit.OBSERVED)]:
+        commits[Author()] = joining
     heads: list[Entry] = []
     for state in states:
         text = packed.get(state.path)
@@ -79,7 +83,7 @@ def record(
             entry = entry._replace(blob=blob)
         if entry.action != SEEN:
             call = Author(author.agent, author.tool, author.note)
-            if call not in commits:
+            if call not in commits or (author.agent == OUTSIDE and not in_bulk):
                 commits[call] = _new_commit(sql, state.path, now, author.agent, author.tool)
             action = "edit" if author.edits and entry.action == "write" else entry.action
             entry = entry._replace(

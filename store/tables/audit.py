@@ -9,6 +9,7 @@ from .sql import Sql, inside, rows_in
 WRITTEN = "written"
 MERGED = "merged"
 RESOLVED = "resolved"
+DROPPED = "dropped"
 OBSERVED = "observed"
 
 _STRETCH = 2000

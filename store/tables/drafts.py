@@ -7,7 +7,7 @@ from typing import Any
 from ..base.limits import DRAFT_SECONDS
 from ..base.paths import within
 from ..base.records import Draft
-from .sql import Sql, inside
+from .sql import Sql, inside, rows_in
 
 _COLUMNS = "d.id, d.agent, d.error, d.note, d.size, d.paths, d.time, d.landed, d.key"
 _WAITING = (
@@ -83,6 +83,16 @@ def latest(sql: Sql, path: str, seconds: float, limit: int) -> list[Draft]:
     )
     oldest = sql.now() - seconds if rows else 0
     return [draft for row in rows if (draft := _draft(row, b"")).time >= oldest]
+
+
+def waiting_on_moved_files(sql: Sql, limit: int) -> list[Draft]:
+    """Return those of the newest waiting drafts that name a path which a file has moved from."""
+    rows = sql.rows(f"{_WAITING} ORDER BY d.time DESC LIMIT ?", [sql.now() - DRAFT_SECONDS, limit])
+    found = [_draft(row, b"") for row in rows]
+    query = "SELECT DISTINCT path FROM versions WHERE other IS NOT NULL AND path IN"
+    paths = list({path for draft in found for path in draft.paths})
+    left = {path for (path,) in rows_in(sql, query, paths)}
+    return [draft for draft in found if left.intersection(draft.paths)]
 
 
 def count_since(sql: Sql, path: str, time: float, most: int) -> int:

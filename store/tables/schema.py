@@ -63,6 +63,7 @@ _FORMAT_1 = (
 
 # From here on, stored values have named fields, which 0.1 cannot read. Its rows stay as they are.
 _FORMAT_2 = (
+    "CREATE INDEX versions_moved ON versions (path) WHERE other IS NOT NULL",
     "ALTER TABLE claims ADD COLUMN ignores_case BIGINT NOT NULL DEFAULT 0",
     # A scan kept these texts, so they are no sign that anybody has named their files.
     "CREATE TABLE scanned_texts (blob BIGINT PRIMARY KEY)",

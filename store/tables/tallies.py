@@ -139,6 +139,8 @@ def _counts(outcome: str, sent: int, saved: int) -> Counts:
         return Counts(1, 0, int(outcome == "merged"), int(outcome == "resolved"), saved=saved)
     if outcome in CONFLICTS:
         return Counts(conflicts=1, wasted=sent)
+    if outcome == "dropped":
+        return Counts()
     return Counts(outside=1) if outcome == "observed" else Counts(refused=1)
 
 

@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 import pytest
 from harness import CASGATE
 
-from casgate.server.ui.answers import overview
 from casgate.store.tables import audit
 
 PLAN = "".join(f"task {n}: open\n" for n in range(12))
@@ -119,7 +118,7 @@ def test_the_page_reaches_only_its_folders(connect, tmp_path, ui):
     ui.sign_in()
     seen = ui.ask("/api/overview").data
     assert (seen["timeline"]["items"], seen["drafts"]["listed"]) == ([], [])
-    assert (seen["stats"]["writes"], ui.ask("/api/files?text=plan").data["paths"]) == (0, [])
+    assert (seen["stats"]["writes"], ui.ask("/api/files?text=plan").data["listed"]) == (0, [])
     for path, status in {
         "history?path=../other/plan.md": 403,
         "diff?path=../other/plan.md&number=1": 403,
@@ -138,7 +137,7 @@ def test_the_timeline_joins_commits_and_conflicts_on_either_backend(gate, monkey
     commit = gate.ok("resolve_conflict", draft=landed)["commit"]
     for stretch in (2000, 3):
         monkeypatch.setattr(audit, "_STRETCH", stretch)
-        items = overview(gate.workspace, 50, None)["timeline"]["items"]
+        items = gate.workspace.history.timeline(50)["items"]
         outcomes = ["resolved", *["conflict", "written", "written"] * 2]
         assert [each["outcome"] for each in items] == outcomes
         fates = [(each["draft"], each["landed"]) for each in items if "draft" in each]
@@ -219,5 +218,5 @@ def test_the_timeline_counts_all_files_of_a_commit_that_its_limit_cuts(gate):
     changes = [{"action": "append", "path": f"{n}.md", "content": "x"} for n in range(12)]
     gate.ok("commit_changes", changes=changes)
     gate.put("last.md", "x")
-    items = overview(gate.workspace, 5, None)["timeline"]["items"]
+    items = gate.workspace.history.timeline(5)["items"]
     assert [len(each["versions"]) + each["more"] for each in items] == [1, 12]

@@ -64,7 +64,9 @@ def test_one_call_tells_what_changed_in_files_that_nobody_read(serve, folder):
         ("write", "changed"),
         ("write", "sub/same-size"),
     ]
-    assert {(each["agent"], each["commit"]) for each in versions} == {("outside", 1)}
+    assert {(each["agent"], each["commit"]) for each in versions} == {
+        ("outside", commit) for commit in range(1, 6)
+    }
     assert looker.changes() == []
 
 
@@ -255,10 +257,13 @@ def test_scans_that_race_record_each_change_once(connect, folder, monkeypatch):
 
 
 def test_many_changes_are_one_commit(local, folder, monkeypatch):
-    monkeypatch.setattr(scan_batch, "_FILES_PER_BATCH", 3)
-    looker = Looker(local)
-    plant(folder, *(f"{number}/a" for number in range(10)))
-    assert [each["commit"] for each in looker.versions()] == [1] * 10
+    monkeypatch.setattr(scan_batch, "_FILES_PER_BATCH", 30)
+    Looker(local)
+    plant(folder, *(f"many/{number}" for number in range(90)))
+    assert [each["commit"] for each in local.versions(limit=100)] == [1] * 90
+    assert "Pass `path`" in local.call("revert_changes", commit=1).text
+    local.ok("revert_changes", commit=1, path="many/7")
+    assert len(list((folder / "many").iterdir())) == 89
 
 
 @pytest.mark.parametrize("steps", [2, 3, 7])

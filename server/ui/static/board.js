@@ -1,12 +1,15 @@
 // The sections of the first view. Each takes its data and returns its content.
 
 import {
-  agent, counted, empty, fileLink, h, hue, losses, number, percent, rough, route, table, tag, time,
+  agent, authorsOf, button, commitLink, counted, empty, fileLink, h, hue, losses, number, percent,
+  reusing, rough, route, table, tag, time,
 } from "./parts.js";
 
-const FILES_A_COMMIT = 4;
+const FILES_PER_COMMIT = 4;
 const COMMITS = { merged: ["merged", "good"], resolved: ["draft landed", "good"] };
 const REFUSALS = { conflict: "conflict", stale_content: "stale text", claimed: "claimed" };
+const FATES = { dropped: "draft dropped", replaced: "draft replaced", landed: "draft landed" };
+const HOT_FILES = 10;
 
 export function figures(stats) {
   const figure = (title, value, detail) =>
@@ -27,18 +30,29 @@ export function figures(stats) {
   ];
 }
 
-export function timeline({ items, more }, showOlder) {
-  if (!items.length) return empty("Nothing yet. Changes show up here as agents make them.");
-  return [
-    h("ol.timeline", items.map((item) => (item.versions ? commit(item) : conflict(item)))),
-    more && h("button.button.more", { click: showOlder }, "Show older"),
-  ];
+export const row = (item) => (item.versions ? commit(item) : conflict(item));
+const rows = reusing(row);
+
+export function timeline({ items, more, at_most: atMost }, showOlder) {
+  const rest = atMost ? empty("casgate log lists older ones.") : button("Show older", showOlder, ".more");
+  return [h("ol.timeline", rows(items)), more && rest];
+}
+
+export function welcome(folders) {
+  const word = (text) => (/^[\w/.:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+  const place = folders[0] === "/" ? "--store URL" : folders.map(word).join(" ");
+  return h(
+    "div.welcome",
+    h("p", "Nothing yet. Changes show up here as agents make them. To connect an agent, run:"),
+    h("pre", `casgate install claude-code ${place}`),
+    h("p.muted", "In place of claude-code it takes codex, gemini, cursor, vscode or claude-desktop."),
+  );
 }
 
 function commit(item) {
   const changes = item.versions.filter((each) => !(each.moved_to && each.number));
   const shown = changes.length ? changes : item.versions;
-  const lines = shown.slice(0, FILES_A_COMMIT).map((each) =>
+  const lines = shown.slice(0, FILES_PER_COMMIT).map((each) =>
     h(
       "p.what",
       h("span.verb", each.action),
@@ -48,7 +62,7 @@ function commit(item) {
     ),
   );
   const rest = shown.length - lines.length + item.more;
-  const link = h("a.ref", { href: route({ commit: item.id }) }, `commit ${item.id}`);
+  const link = commitLink(item.id);
   return h(
     `li.${hue(item.agent)}`,
     h(
@@ -63,10 +77,10 @@ function commit(item) {
 }
 
 function conflict(item) {
-  const fate = item.landed ? `settled in ${item.landed}` : "see the draft";
+  const fate = item.landed ? `settled in ${item.landed}` : (FATES[item.state] ?? "see the draft");
   return h(
     "li.refused",
-    h("p.who", agent(item.agent), tag(REFUSALS[item.outcome], "warn"), h("span.note"), time(item.time)),
+    h("p.who", agent(item.agent), tag(REFUSALS[item.outcome] ?? item.outcome, "warn"), h("span.note"), time(item.time)),
     h(
       "div.split",
       h("p.what", h("span.verb", "refused"), fileLink(item.path)),
@@ -81,14 +95,28 @@ function meter(rate) {
   return h("span.rate", bar, percent(rate));
 }
 
-const counts = (each) => [number(each.writes), number(each.conflicts), meter(each.conflict_rate)];
+const COLUMNS = ["Writes", "Conflicts", "Rate", "~Wasted", "~Saved"];
+
+export function costs(title, list, name) {
+  const cells = (each) => [
+    name(each),
+    number(each.writes),
+    number(each.conflicts),
+    meter(each.conflict_rate),
+    ...[each.estimated_tokens_wasted, each.estimated_tokens_saved].map((tokens) =>
+      h("span", { title: `About ${counted(tokens, "token")}` }, rough(tokens)),
+    ),
+  ];
+  return table([title, ...COLUMNS], list.map(cells));
+}
 
 export function hot(files) {
   if (!files.length) return empty("No file has had a conflict.");
   const name = (file) => h("span.what", fileLink(file.path), file.rising && tag("rising", "warn"));
   const advised = files.filter((file) => file.advice).slice(0, 2);
   return [
-    table(["File", "Writes", "Conflicts", "Rate"], files.map((file) => [name(file), ...counts(file)])),
+    costs("File", files, name),
+    files.length === HOT_FILES && h("p.muted", `These are the ${HOT_FILES} with the most conflicts.`),
     advised.map((file) =>
       h("p.advice", h("b", `${file.path}: ${percent(file.recent_rate)} lately. `), file.advice),
     ),
@@ -97,11 +125,22 @@ export function hot(files) {
 
 export function agents(list) {
   if (!list.length) return empty("No agent has written here.");
-  const rows = list.slice(0, 20).map((each) => [agent(each.agent), ...counts(each)]);
-  return table(["Agent", "Writes", "Conflicts", "Rate"], rows);
+  return costs("Agent", list, (each) => agent(each.agent));
 }
 
-export function drafts({ listed, more }) {
+export function undone({ listed, more }) {
+  if (!listed.length) return empty("No work is missing.");
+  const row = (each) =>
+    h(
+      "li",
+      h("div.split", fileLink(each.path), h("a.ref", { href: route({ recover: each.path }) }, "Recover…")),
+      h("p.who", agent(each.agent), h("span.note", `overwrote ${authorsOf(each.undid)}`), time(each.time)),
+    );
+  const all = listed.length > 1 && h("a.ref", { href: route({ recover: "" }) }, "Recover all…");
+  return [h("ul.rows", listed.map(row)), all, more && h("p.muted", "casgate conflicts lists the rest.")];
+}
+
+export function drafts({ listed, more }, showMore) {
   if (!listed.length) return empty("No refused write is waiting.");
   const row = (each) =>
     h(
@@ -109,15 +148,28 @@ export function drafts({ listed, more }) {
       h("a.path", { href: route({ draft: each.draft }) }, each.path),
       h("p.who", agent(each.agent), h("span.note", each.note), time(each.time)),
     );
-  return [h("ul.rows", listed.map(row)), more && h("p.muted", "casgate conflicts lists older ones.")];
+  const rest = more && button(`Show more than these ${listed.length}`, showMore, ".more");
+  return [h("ul.rows", listed.map(row)), rest];
+}
+
+export function uncommitted({ in_git: inGit, agents }) {
+  if (!inGit) return empty("This is not a git repository.");
+  if (!agents.length) return empty("git has all of it.");
+  const row = (each) => {
+    const commit = h("a.ref", { href: route({ agent: each.agent }) }, "Commit…");
+    const files = h("span.note", counted(each.count, "file"));
+    return h("li.who", agent(each.agent), files, each.agent !== "outside" && commit);
+  };
+  return h("ul.rows", agents.map(row));
 }
 
 export function claims(list) {
   if (!list.length) return empty("Nothing is claimed.");
-  const row = (each) =>
-    h(
+  const row = (each) => {
+    const release = h("a.ref", { href: route({ release: each.path, by: each.holder }) }, "Release…");
+    return h(
       "li",
-      h("p.what", h("span.path", each.path), !each.granted && tag("queued")),
+      h("div.split", h("span.path", each.path), each.granted ? release : tag("queued")),
       h(
         "p.who",
         agent(each.holder),
@@ -125,5 +177,6 @@ export function claims(list) {
         each.granted && h("span.until", "ends ", time(each.expires)),
       ),
     );
+  };
   return h("ul.rows", list.map(row));
 }

@@ -1,24 +1,27 @@
 // Keeps the first view up to date, and opens what the address names.
 
+import { dismiss, failure, propose } from "./actions.js";
 import { call, signIn } from "./api.js";
 import * as board from "./board.js";
 import { chart } from "./chart.js";
-import { empty, fill, h, refreshTimes, route } from "./parts.js";
-import { commitSheet, draftSheet, failure, fileSheet } from "./sheets.js";
+import { follow, nudge } from "./live.js";
+import { empty, fill, focusLike, h, refreshTimes, route } from "./parts.js";
+import { SHEETS } from "./sheets.js";
 
-const POLL_MS = 1000;
-const SHEETS = {
-  commit: [(name) => `Commit ${name}`, commitSheet],
-  file: [(name) => name, fileSheet],
-  draft: [(name) => `Draft ${name}`, draftSheet],
-};
+const PULSE_MS = 500;
+const NEWEST = 50;
 
 const byId = (id) => document.getElementById(id);
 const sheet = byId("sheet");
-const query = { limit: 50, by: "" };
+const query = { by: "", agent: "", drafts: 20 };
 const drawn = new Map();
-let timer;
-let latestPoll = 0;
+const sections = {};
+let folders = [];
+let pulse;
+let heartbeat;
+let overviewFault;
+// The newest rows are asked for apart from the older ones, so that no length of list delays them.
+const rows = { limit: NEWEST, newest: null, older: null };
 
 /** Draws a section again only if its data changed, and keeps the keyboard's place in it. */
 function draw(id, data, render) {
@@ -27,32 +30,72 @@ function draw(id, data, render) {
   drawn.set(id, key);
   const node = byId(id);
   const focused = node.contains(document.activeElement) && document.activeElement;
+  const { scrollTop } = node;
   fill(node, render(data));
+  node.scrollTop = scrollTop;
   if (focused) focusLike(focused, node);
 }
 
-function focusLike(old, within) {
-  const same = (each) => each.href === old.href && each.textContent === old.textContent;
-  [...within.querySelectorAll("a, button")].find(same)?.focus({ preventScroll: true });
+function showTimeline() {
+  const { newest, older } = rows;
+  if (!newest) return;
+  if (!newest.items.length) {
+    const nothing = () => (query.agent ? empty("This agent has no changes here.") : board.welcome(folders));
+    return draw("timeline", [query.agent, folders], nothing);
+  }
+  // The limit may have cut the last of the newest rows short, so the longer list's copy is used.
+  const edge = newest.items.at(-1).id;
+  const behind = newest.more ? (older?.items.filter((item) => item.id <= edge) ?? []) : [];
+  const ahead = newest.items.filter((item) => item.id !== behind[0]?.id);
+  const data = behind.length ? { ...older, items: [...ahead, ...behind] } : newest;
+  draw("timeline", data, () => board.timeline(data, showOlder));
 }
 
-function show({ folders, stats, timeline, drafts, claims }) {
-  const names = folders.map((folder) => folder.split("/").at(-1) || "/").join(", ");
+function showOlder() {
+  rows.limit *= 2;
+  sections.older?.stop();
+  const ask = () => call("timeline", { limit: rows.limit, agent: query.agent });
+  sections.older = follow(ask, unlessFailed((older) => {
+    rows.older = older;
+    showTimeline();
+  }), { idle: 30_000, thrift: 4 });
+}
+
+function showOverview({ stats, timeline, drafts }) {
   const { over_time: series, period, hot_files: files, agents, ...totals } = stats;
-  byId("board").hidden = byId("find").hidden = false;
-  document.title = `${names} · casgate`;
-  draw("folders", names, () => h("span", { title: folders.join("\n") }, names));
+  const names = [...agents.map((each) => each.agent).sort(), "outside"];
+  const option = (value) => h("option", { value, selected: value === query.agent ? "" : null }, value);
+  rows.newest = timeline;
+  showTimeline();
   draw("figures", totals, board.figures);
   draw("agents", agents, board.agents);
-  draw("timeline", timeline, (data) => board.timeline(data, () => poll({ limit: query.limit * 2 })));
+  draw("filter", names, () => [h("option", { value: "" }, "All agents"), names.map(option)]);
   draw("chart", { series, period, width: byId("chart").clientWidth }, chart);
   draw("hot", files, board.hot);
-  draw("drafts", drafts, board.drafts);
-  draw("claims", claims, board.claims);
+  draw("drafts", drafts, () => board.drafts(drafts, () => change({ drafts: query.drafts * 4 })));
   for (const button of byId("periods").children) {
     button.setAttribute("aria-pressed", button.value === period);
   }
-  refreshTimes();
+}
+
+function change(changes) {
+  Object.assign(query, changes);
+  sections.overview?.run();
+}
+
+const unlessFailed = (show) => (answer) => answer instanceof Error || show(answer);
+const section = (id) => (answer) =>
+  draw(id, answer.body ?? answer, answer instanceof Error ? () => empty(answer.message) : board[id]);
+
+function startSections() {
+  const overview = (answer) => {
+    overviewFault = answer instanceof Error ? answer : null;
+    if (!overviewFault) showOverview(answer);
+  };
+  sections.overview = follow(() => call("overview", query), overview);
+  sections.scan = follow(() => call("scan"), () => {}, { idle: 1000, nudged: false });
+  sections.undone = follow(() => call("undone"), section("undone"), { thrift: 4 });
+  sections.uncommitted = follow(() => call("uncommitted"), section("uncommitted"), { thrift: 4 });
 }
 
 function report(error) {
@@ -63,70 +106,95 @@ function report(error) {
   draw("notice", error ? error.message + advice : "", (text) => text);
   byId("status").classList.toggle("live", !error);
   byId("notice").hidden = !error;
-  if (locked) byId("board").hidden = byId("find").hidden = true;
-  return locked;
+  if (!locked) return;
+  byId("board").hidden = byId("find").hidden = true;
+  heartbeat?.stop();
+  for (const name of Object.keys(sections)) {
+    sections[name].stop();
+    delete sections[name];
+  }
 }
 
-async function poll(changes) {
-  clearTimeout(timer);
-  const turn = ++latestPoll;
-  const started = performance.now();
-  const answer = await call("overview", Object.assign(query, changes)).catch((error) => error);
-  if (turn !== latestPoll) return;
-  const failed = answer instanceof Error;
-  if (report(failed ? answer : null)) return;
-  if (!failed) show(answer);
-  // A large folder is asked less often, so that watching it takes little from the agents.
-  const pause = Math.max(POLL_MS, 8 * (performance.now() - started));
-  if (!document.hidden) timer = setTimeout(poll, pause);
+function showPulse(answer) {
+  // There is no store until the first server starts.
+  const unused = answer.status === 404;
+  report(answer instanceof Error && !unused ? answer : overviewFault);
+  if (answer instanceof Error && !unused) return;
+  folders = (answer.body ?? answer).folders;
+  const names = folders.map((folder) => folder.split("/").at(-1) || "/").join(", ");
+  document.title = `${names} · casgate`;
+  draw("folders", names, () => h("span", { title: folders.join("\n") }, names));
+  byId("board").hidden = false;
+  byId("board").classList.toggle("unused", unused);
+  byId("find").hidden = unused;
+  if (unused) return draw("timeline", folders, board.welcome);
+  draw("claims", answer.claims, board.claims);
+  refreshTimes();
+  if (!sections.overview) startSections();
+  else if (answer.pulse !== pulse) nudge();
+  pulse = answer.pulse;
+}
+
+function start() {
+  heartbeat?.stop();
+  heartbeat = follow(() => call("pulse"), showPulse, { idle: PULSE_MS, most: 2000, nudged: false });
 }
 
 let opener;
+let following;
 
-async function navigate() {
-  const address = location.hash;
-  const [[kind, name] = []] = new URLSearchParams(address.slice(1));
+function navigate() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const [[kind, name] = []] = address;
   if (kind === "token") {
     history.replaceState(null, "", "/");
-    return signIn(name).then(() => poll(), report);
+    return signIn(name).then(start, report);
   }
+  following?.stop();
+  dismiss();
   if (!Object.hasOwn(SHEETS, kind)) return sheet.close();
-  const [title, load] = SHEETS[kind];
-  fill(byId("sheet-title"), title(name));
-  fill(byId("sheet-body"), empty("Loading…"));
-  if (sheet.open) {
-    byId("close").focus();
-  } else {
-    sheet.showModal();
-  }
-  const content = await load(name).catch(failure);
-  if (location.hash === address) fill(byId("sheet-body"), content);
+  const { title, ask, render, action } = SHEETS[kind](name, { address, refresh: () => following.run() });
+  fill(byId("sheet-title"), title);
+  fill(byId("sheet-content"), ask && empty("Loading…"));
+  drawn.delete("sheet-content");
+  if (sheet.open) byId("close").focus();
+  else sheet.showModal();
+  const show = (data) => draw("sheet-content", data.body ?? data, () => (data.body ? failure : render)(data));
+  following = ask && follow(ask, show);
+  if (action) propose(action);
 }
 
 byId("board").addEventListener("click", ({ target }) => (opener = target.closest("a")));
 sheet.addEventListener("close", () => {
   if (sheet.open) return;
+  following?.stop();
   if (location.hash) history.pushState(null, "", "/");
-  if (opener?.isConnected) opener.focus({ preventScroll: true });
-  else if (opener) focusLike(opener, byId("board"));
+  if (opener) focusLike(opener, byId("board"));
   opener = null;
 });
 sheet.addEventListener("mousedown", ({ target }) => target === sheet && sheet.close());
 byId("close").addEventListener("click", () => sheet.close());
-byId("periods").addEventListener("click", ({ target }) => target.value && poll({ by: target.value }));
+byId("periods").addEventListener("click", ({ target }) => target.value && change({ by: target.value }));
+byId("filter").addEventListener("change", ({ target }) => {
+  sections.older?.stop();
+  Object.assign(rows, { limit: NEWEST, older: null });
+  change({ agent: target.value });
+});
 
 const finder = byId("find").elements.path;
+const find = () => call("files", { text: finder.value }).then(({ listed }) => listed, () => []);
 let finding;
 finder.addEventListener("input", () => {
   clearTimeout(finding);
   finding = setTimeout(async () => {
-    const { paths } = await call("files", { text: finder.value }).catch(() => ({ paths: [] }));
-    fill(byId("found"), paths.map((value) => h("option", { value })));
+    fill(byId("found"), (await find()).map((value) => h("option", { value })));
   }, 150);
 });
-byId("find").addEventListener("submit", (event) => {
+byId("find").addEventListener("submit", async (event) => {
   event.preventDefault();
-  location.hash = route({ file: finder.value });
+  const paths = await find();
+  const file = paths.length === 1 ? paths[0] : paths.find((path) => path === finder.value);
+  location.hash = route(file ? { file } : { find: finder.value });
 });
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target === finder || sheet.open) return;
@@ -135,6 +203,5 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("hashchange", navigate);
-document.addEventListener("visibilitychange", () => document.hidden || poll());
-if (!location.hash.startsWith("#token=")) poll();
+if (!location.hash.startsWith("#token=")) start();
 navigate();

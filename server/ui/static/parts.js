@@ -2,6 +2,7 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const HUES = 8;
+const LOSSES_NAMED = 2;
 // Controls, and marks that would reorder the text around them.
 const HIDDEN = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
@@ -38,6 +39,9 @@ export const percent = (rate) => `${Math.round(rate * 100)}%`;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const empty = (text) => h("p.empty", text);
 export const tag = (text, tone = "plain") => h(`span.tag.${tone}`, text);
+export const button = (text, click, kind = "") => h(`button.button${kind}`, { click }, text);
+export const panel = (title, ...content) => h("section.panel", h("h3.what", title), content);
+export const commitLink = (commit) => h("a.ref", { href: route({ commit }) }, `commit ${commit}`);
 export const fileLink = (path) => h("a.path", { href: route({ file: path }) }, path);
 
 const hues = new Map();
@@ -50,7 +54,8 @@ export function hue(name) {
   return `hue-${hues.get(who)}`;
 }
 
-export const agent = (name) => h(`b.agent.${hue(name)}`, name);
+export const agent = (name) =>
+  h(`a.agent.${hue(name)}`, { href: route({ agent: name.split("#")[0] }), title: name }, name);
 
 export function time(iso) {
   const title = new Date(iso).toLocaleString();
@@ -78,5 +83,27 @@ export function table(titles, rows) {
   return h("table.grid", head, body);
 }
 
-export const losses = (version) =>
-  (version.undid ?? []).map((loss) => tag(`undid ${loss.agent}'s number ${loss.number}`, "bad"));
+export const authorsOf = (undid) => [...new Set(undid.map((loss) => loss.agent))].join(", ");
+
+/** Tags what a version undid. Many losses share one tag, so that a row keeps its width. */
+export function losses({ undid = [] }) {
+  const each = undid.map((loss) => `${loss.agent}'s number ${loss.number}`);
+  const texts = undid.length > LOSSES_NAMED ? [`${undid.length} changes by ${authorsOf(undid)}`] : each;
+  return texts.map((text) => h("span.tag.bad", { title: each.join("\n") }, `undid ${text}`));
+}
+
+/** Returns a function that makes the nodes for a list, and reuses those of unchanged items. */
+export function reusing(make) {
+  let nodes = new Map();
+  return (items) => {
+    const keys = items.map((item) => JSON.stringify(item));
+    nodes = new Map(keys.map((key, index) => [key, nodes.get(key) ?? make(items[index], index)]));
+    return [...nodes.values()];
+  };
+}
+
+export function focusLike(old, within) {
+  const same = (each) => each.href === old.href && each.textContent === old.textContent;
+  const target = old.isConnected ? old : [...within.querySelectorAll("a, button")].find(same);
+  target?.focus({ preventScroll: true });
+}

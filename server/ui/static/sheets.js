@@ -1,145 +1,237 @@
-// What opens over the first view: a commit with its undo, a file's history, or a draft.
+// What opens over the first view. Each sheet has a `title`, a way to `ask` for its data, and a way
+// to `render` that, which is used again whenever the data changes.
 
+import { failure, heading, propose } from "./actions.js";
 import { call } from "./api.js";
+import { costs, row } from "./board.js";
 import { sideBySide, unified } from "./diff.js";
-import { agent, counted, empty, fileLink, fill, h, losses, route, tag, time } from "./parts.js";
+import {
+  agent, authorsOf, button, commitLink, counted, empty, fileLink, fill, h, losses, panel, reusing,
+  tag, time,
+} from "./parts.js";
 
-const commitLink = (commit) => h("a.ref", { href: route({ commit }) }, `commit ${commit}`);
-const panel = (title, ...content) => h("section.panel", h("h3.what", title), content);
+const STATES = {
+  waiting: ["waiting", "warn"],
+  landed: ["landed", "good"],
+  settled: ["its changes are in the file", "good"],
+  replaced: ["replaced by a newer draft"],
+  dropped: ["dropped: nothing of it landed"],
+};
+
 const changeOf = (file) => (file.reason ? empty(file.reason) : unified(file.diff));
+const offer = (text, action, kind) => button(`${text}…`, () => propose(action), kind);
+const split = (about, ...buttons) => h("div.split", about, h("div.actions", buttons));
 
-export function failure(error) {
-  return [h("p.notice", { role: "alert" }, error.message), clashes(error.body?.clashes, "The undo")];
+const undo = (query, confirm) => ({
+  name: "undo",
+  query,
+  confirm,
+  question: [h("b", "The undo would do this. "), "Later edits by others stay."],
+  done: "Undone",
+  nothing: "There is nothing to undo: the files are that way already.",
+  yours: "The earlier text",
+});
+
+const recover = (query) => ({
+  name: "recover",
+  query,
+  confirm: "Bring it back",
+  question: [h("b", "This would come back. "), "The rest of the save stays, and so do later edits."],
+  done: "Recovered",
+  nothing: "There is nothing to recover: no overwritten work is missing.",
+  yours: "The overwritten text",
+});
+
+function commitSheet(commit) {
+  const file = (each, _, all) => {
+    const from = each.from_path !== each.path && each.from_path;
+    const about = each.removed ? "deleted" : [`number ${each.number}`, from && `, moved from ${from}`];
+    const one = undo({ commit, path: each.path }, "Undo it in this file");
+    const title = [fileLink(each.path), h("span.muted", about)];
+    return panel([title, all.length > 1 && offer("Undo this file", one, ".small")], changeOf(each));
+  };
+  const folder = (each) =>
+    h("p.what", heading(each.moved_to ? { ...each, moved_from: each.path, path: each.moved_to } : each));
+  const render = (data) => {
+    // Changes from outside share a commit only because they were noticed together.
+    const loose = data.agent === "outside" && data.files.length > 1;
+    const all = undo(loose ? { commit, path: "." } : { commit }, `Undo commit ${commit}`);
+    const about = h("p.about", agent(data.agent), time(data.time), h("span", data.note));
+    const lost = data.undid.length > 0;
+    return [
+      split(about, lost && offer("Recover", recover({ commit }), ".primary"), offer(loose ? "Undo all files" : "Undo", all)),
+      lost && h("p.notice.warn", `This overwrote work by ${authorsOf(data.undid)}, which is still missing.`),
+      data.folders.map(folder),
+      data.files.map(file),
+      data.more > 0 && empty(`And ${counted(data.more, "more file")}: casgate diff --commit ${commit}`),
+    ];
+  };
+  return { title: `Commit ${commit}`, ask: () => call("commit", { commit }), render };
 }
 
-function clashes(list, yours) {
-  return (list ?? []).map((clash) =>
-    panel(
-      [tag("clash", "warn"), clash.clash],
-      h("div.pair", h("b", "Now"), h("b", yours), h("pre", clash.current), h("pre", clash.yours)),
-    ),
+function fileSheet(path, { refresh }) {
+  let limit = 50;
+  let drawn = false;
+  const panels = reusing(([version, inFolder], index) =>
+    versionPanel(version, inFolder ? version.path : path, inFolder, !drawn && index === 0),
   );
-}
-
-export async function commitSheet(commit) {
-  const data = await call("commit", { commit });
-  const undo = h("div.stack", { "aria-live": "polite" });
-  const button = h("button.button", { click: () => previewUndo(commit, undo, button) }, "Undo…");
-  const files = data.files.map((file) => {
-    const moved = file.from_path && file.from_path !== file.path && `, from ${file.from_path}`;
-    return panel([fileLink(file.path), h("span.muted", `number ${file.number}`, moved)], changeOf(file));
-  });
-  return [
-    h("div.split", h("p.about", agent(data.agent), time(data.time), h("span", data.note)), button),
-    undo,
-    data.folders.map((each) => h("p.what", h("span.verb", each.action), h("span.path", each.path))),
-    files,
-    data.more > 0 && empty(`And ${counted(data.more, "more file")}: casgate diff --commit ${commit}`),
-  ];
-}
-
-async function previewUndo(commit, place, opener) {
-  const cancel = () => {
-    fill(place);
-    opener.focus();
+  const older = () => {
+    limit *= 4;
+    refresh();
   };
-  const confirm = async ({ target }) => {
-    target.disabled = true;
-    try {
-      const done = await call("undo", { commit }, "POST");
-      const said = done.commit ? ["Undone, in ", commitLink(done.commit), "."] : "It is undone already.";
-      fill(place, h("p.notice.good", said));
-    } catch (error) {
-      fill(place, failure(error));
-    }
-    opener.focus();
+  const render = ({ versions, more, is_folder: isFolder }) => {
+    const list = h("div.stack", panels(versions.map((each) => [each, isFolder])));
+    drawn = true;
+    return versions.length
+      ? [list, more && button("Show older", older, ".more")]
+      : empty("No version of this is recorded.");
   };
-  try {
-    const plan = await call("undo-preview", { commit });
-    if (plan.nothing_landed) {
-      fill(place, h("p.notice.good", "There is nothing to undo: the files are that way already."));
-      return;
-    }
-    const files = plan.files.map((file) =>
-      panel(
-        [h("span.verb", file.action), h("span.path", file.path)],
-        file.diff && unified(file.diff),
-      ),
-    );
-    const back = h("button.button", { click: cancel }, "Cancel");
-    const go = h("button.button.primary", { click: confirm }, `Undo commit ${commit}`);
-    const question = h("p", h("b", "The undo would do this. "), "Later edits by others stay.");
-    fill(place, h("div.preview.stack", h("div.split", question, h("div.actions", back, go)), files));
-    back.focus();
-  } catch (error) {
-    fill(place, failure(error));
-  }
+  return { title: path, ask: () => call("history", { path, limit }), render };
 }
 
-export async function fileSheet(path) {
-  const list = h("div.stack");
-  const load = async (limit) => {
-    const { versions, more } = await call("history", { path, limit });
-    const older = () => load(limit * 4).catch((error) => fill(list, failure(error)));
-    fill(
-      list,
-      versions.map((version, index) => versionOf(version, index === 0)),
-      !versions.length && empty("No version of this is recorded."),
-      more && h("button.button.more", { click: older }, "Show older"),
-    );
-  };
-  await load(50);
-  return list;
-}
-
-function versionOf(version, open) {
+/** `path` is the file's name now, which a restore writes to. */
+function versionPanel(version, path, named, open) {
+  const { number } = version;
   const body = h("div");
-  const toggle = async () => {
-    if (body.firstChild || !version.number) return;
-    try {
-      fill(body, changeOf(await call("diff", { path: version.path, number: version.number })));
-    } catch (error) {
-      fill(body, failure(error));
-    }
+  const load = (question, render) =>
+    call(question, { path: version.path, number }).then(render, failure).then((it) => fill(body, it));
+  const showChanges = () => load("diff", changeOf);
+  const showText = () =>
+    load("text", ({ text, cut }) => [h("pre.text", text), cut && empty("casgate show gives the rest.")]);
+  const restore = {
+    name: "restore",
+    query: { path, number },
+    confirm: `Restore number ${number}`,
+    question: [h("b", "The file would change like this. "), "Its present text stays in the history."],
+    done: "Restored",
   };
+  const hasText = number && version.action !== "delete" && !version.moved_to;
+  const buttons = hasText && h(
+    "div.actions",
+    button("Changes", showChanges, ".small"),
+    button("Whole text", showText, ".small"),
+    offer("Restore", restore, ".small"),
+  );
   const moved = version.moved_from ? `from ${version.moved_from}` : version.moved_to && `to ${version.moved_to}`;
   const summary = h(
     "summary.who",
-    h("span.number", version.number),
+    h("span.number", number),
     agent(version.agent),
     h("span.verb", version.action),
+    named && fileLink(version.path),
     losses(version),
     h("span.note", moved ?? version.note),
     time(version.time),
     version.commit && commitLink(version.commit),
   );
-  return h("details.panel", { toggle, open: open ? "" : null }, summary, body);
+  const toggle = () => number && !body.firstChild && showChanges();
+  return h("details.panel", { toggle, open: open ? "" : null }, summary, buttons, body);
 }
 
-export async function draftSheet(draft) {
-  const data = await call("draft", { draft });
-  const fate = data.landed
-    ? [tag("landed", "good"), commitLink(data.landed)]
-    : data.mergeable !== null && (data.mergeable ? tag("merges cleanly", "good") : tag("clashes", "warn"));
-  const changes = data.changes.map((change) => {
-    const to = change.destination && h("span.muted", `to ${change.destination}`);
-    const title = [h("span.verb", change.action), fileLink(change.path), to];
-    const where = change.moved_to ? `Now, as ${change.moved_to}` : "Now";
-    const now = change.current_number ? `${where}: number ${change.current_number}` : "Now: no file";
-    const yours = change.base_number ? `Draft, from number ${change.base_number}` : "Draft";
+function draftSheet(draft) {
+  const land = {
+    name: "resolve",
+    query: { draft },
+    confirm: "Land the draft",
+    question: [h("b", "The draft would do this. "), "What others have changed since stays."],
+    done: "Landed",
+    yours: "The draft's text",
+  };
+  const discard = {
+    name: "resolve",
+    query: { draft, discard: "yes" },
+    confirm: "Discard the draft",
+    question: h("b", "Nobody can land it after that."),
+  };
+  const change = (each, writer) => {
+    const to = each.destination && h("span.muted", `to ${each.destination}`);
+    const where = each.moved_to ? `Now, as ${each.moved_to}` : "Now";
+    const now = each.current_number ? `${where}: number ${each.current_number}` : "Now: no file";
+    const yours = each.base_number ? `Draft, from number ${each.base_number}` : "Draft";
     return [
       panel(
-        title,
-        change.diff_from_current && sideBySide(change.diff_from_current, [now, yours]),
-        change.diff_from_current === "" && empty("The file holds this text now."),
+        [h("span.verb", each.action), fileLink(each.moved_to ?? each.path), to],
+        each.diff_from_current && sideBySide(each.diff_from_current, [now, yours]),
+        each.diff_from_current === "" && empty("The file holds this text now."),
       ),
-      change.diff && panel(`What ${data.agent} changed`, unified(change.diff)),
+      each.diff && panel(`What ${writer} changed`, unified(each.diff)),
     ];
-  });
-  return [
-    h("p.about", agent(data.agent), time(data.time), fate, h("span", data.note)),
-    !data.landed && h("p.muted", `An agent can land it with resolve_conflict and the draft ${draft}.`),
-    changes,
-    clashes(data.clashes, "Draft"),
-  ];
+  };
+  const render = (data) => {
+    const fate = [tag(...STATES[data.state]), data.commit && commitLink(data.commit)];
+    const about = h("p.about", agent(data.agent), time(data.time), fate, h("span", data.note));
+    const waits = data.state === "waiting";
+    return [
+      split(about, waits && [offer("Discard", discard), offer("Land", land, ".primary")]),
+      waits && data.error === "suspect_write" && h("p.notice.warn", "It was held because it looks like an accident."),
+      data.changes.map((each) => change(each, data.agent)),
+    ];
+  };
+  return { title: `Draft ${draft}`, ask: () => call("draft", { draft }), render };
 }
+
+function agentSheet(name) {
+  const work = ({ folder, listed, count }) => {
+    const commit = {
+      name: "git-commit",
+      query: { by: name, path: folder },
+      confirm: "Make the git commit",
+      question: [h("b", "git would get this. "), "The folder stays as it is."],
+      done: "Committed",
+      message: "Commit message",
+    };
+    const file = (each) => {
+      const others = each.shared_with.join(", ");
+      const shared = each.separable ? h("span.muted", `also by ${others}`) : tag(`entangled with ${others}`, "warn");
+      return h("li.what", heading(each), others && shared);
+    };
+    const title = [`Not committed: ${counted(count, "file")}`, folder !== "." && h("span.path", folder)];
+    return panel(
+      [title, name !== "outside" && offer("Commit to git", commit, ".small.primary")],
+      h("ul.text", listed.map(file), count > listed.length && h("li.muted", `and ${count - listed.length} more`)),
+    );
+  };
+  const render = ({ figures, uncommitted, timeline }) => [
+    split(h("p.about", agent(name)), offer("Undo all its work", undo({ by: name }, `Undo all by ${name}`))),
+    figures && costs("Cost", [figures], () => "In all"),
+    uncommitted.map(work),
+    h("ol.timeline", timeline.items.map(row)),
+    timeline.more && empty("The timeline's filter shows older ones."),
+  ];
+  return { title: `Agent ${name}`, ask: () => call("agent", { name }), render };
+}
+
+function findSheet(text) {
+  const render = ({ listed, more }) => {
+    const folder = text.replace(/\/$/, "");
+    const isFolder = listed.some((path) => path.startsWith(`${folder}/`));
+    return [
+      h("ul", [...(isFolder ? [`${folder}/`] : []), ...listed].map((path) => h("li", fileLink(path)))),
+      !listed.length && empty("No file with a history has that in its name."),
+      more && empty(`These are the first ${listed.length}. Type more of the name.`),
+    ];
+  };
+  return { title: `Files with “${text}”`, ask: () => call("files", { text }), render };
+}
+
+const release = (path, by) => ({
+  name: "release",
+  query: { path, by },
+  confirm: "Release the claim",
+  question: [h("b", "This claim would end. "), "The next agent in the queue gets its turn."],
+  done: "Released",
+});
+
+/** A sheet with an `action` proposes that as it opens. */
+export const SHEETS = {
+  commit: commitSheet,
+  file: fileSheet,
+  draft: draftSheet,
+  agent: agentSheet,
+  find: findSheet,
+  recover: (path, tools) => ({
+    ...(path ? fileSheet(path, tools) : { title: "Undone work" }),
+    action: recover({ path }),
+  }),
+  release: (path, { address }) => ({ title: `Claim on ${path}`, action: release(path, address.get("by") ?? "") }),
+};

@@ -1,0 +1,34 @@
+"""`casgate recover` brings back work that a save overwrote unseen."""
+
+import argparse
+
+from ...store.base.requests import Revert
+from .committing import add_change_options, add_clash_options, commit, resolutions_of
+from .common import add_common, add_path, opened
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_path(parser)
+    add_clash_options(parser, yours="take the overwritten text", current="keep the file's text")
+    add_change_options(parser)
+    add_common(
+        parser,
+        "recover --dry-run",
+        "recover plan.md",
+        more="It merges each stale save from the version that it was really made from, so the\n"
+        "new work in that save stays, and so do later edits. `casgate conflicts` lists what\n"
+        "is missing. With a file's own PATH, it also brings back work that git has a copy of.",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    resolutions, name = resolutions_of(args, args.path)
+    with opened(args, name) as (workspace, path):
+        request = Revert(path=path, resolutions=resolutions, recover=True)
+        return commit(
+            args,
+            workspace,
+            request,
+            ("recover", "bring back overwritten work"),
+            nothing="Nothing to recover: no overwritten work is missing here.",
+        )

@@ -1,0 +1,57 @@
+"""Tells an agent when the git branch has changed under it."""
+
+import json
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+
+from ..base.git import Repository, repository_of
+from ..base.paths import parent
+from ..view import View
+from .memory import Memory
+
+_FACT = "branch in "
+_MOST_WATCHED = 8
+_FOUND_FOR_SECONDS = 10
+
+
+def note_branch(memory: Memory, path: str) -> None:
+    """Remember the branch on which an agent has first met a file's repository."""
+    if repository := _repository(parent(path)):
+        facts, key = memory.facts, _FACT + repository.top
+        if key not in facts and len(_watched(facts)) < _MOST_WATCHED:
+            facts[key] = repository.branch() or ""
+
+
+def branch_notices(view: View, memory: Memory) -> Iterator[str]:
+    if view.backend.holds_files:
+        return
+    for path in memory.recent(1):
+        note_branch(memory, path)
+    facts = memory.facts
+    repositories = filter(None, map(_repository, _watched(facts)))
+    for top, now in [(each.top, each.branch() or "") for each in repositories]:
+        if (was := facts.get(_FACT + top, now)) != now:
+            facts[_FACT + top] = now
+            yield (
+                f"The git branch has changed from {_named(was)} to {_named(now)}, so files that "
+                "you read before may differ."
+            )
+
+
+def _watched(facts: dict[str, str]) -> list[str]:
+    return [key.removeprefix(_FACT) for key in list(facts) if key.startswith(_FACT)]
+
+
+def _named(branch: str) -> str:
+    return json.dumps(branch[:100]) if branch else "a detached HEAD"
+
+
+def _repository(folder: str) -> Repository | None:
+    """Every read and change asks, so the answer is kept for a few seconds."""
+    return _repository_at(folder, int(time.monotonic() / _FOUND_FOR_SECONDS))
+
+
+@lru_cache(256)
+def _repository_at(folder: str, _: int) -> Repository | None:
+    return repository_of(folder)

@@ -1,0 +1,1 @@
+"""Tells each agent's uncommitted work apart, and commits it to git."""

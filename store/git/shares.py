@@ -1,0 +1,109 @@
+"""Splits the difference between git's text of a file and the folder's among the agents."""
+
+from ..base.records import OUTSIDE
+from ..merge import undone
+from ..merge.transplant import transplant_bytes
+from ..view import View
+from .steps import Step, Uncommitted
+
+
+class Entangled:
+    """Stands for a share that cannot be had without somebody else's."""
+
+
+ENTANGLED = Entangled()
+Share = bytes | None | Entangled
+"""This is git's text with one agent's changes alone. None means that the file goes."""
+
+
+def split(
+    view: View, path: str, committed: bytes | None, now: bytes | None, work: Uncommitted
+) -> dict[str, Share]:
+    """Return the share of each agent that has one, in the order in which they started."""
+    agents = list(dict.fromkeys(step.agent for step in work.steps))
+    if len(agents) < 2:
+        return dict.fromkeys(agents or [OUTSIDE], now) if now != committed else {}
+    own = {
+        agent: _replay(view, path, committed, [step for step in work.steps if step.agent == agent])
+        for agent in agents
+    }
+    # Steps that only took work out or brought it back hold nothing of their own.
+    echoes = {
+        agent
+        for agent in agents
+        if (work.restored and agent == OUTSIDE)
+        or (
+            own[agent] is ENTANGLED
+            and all(step.after.action == "revert" for step in work.steps if step.agent == agent)
+        )
+    }
+    gone = {agent for agent in agents if _is_gone(view, path, committed, own[agent], now, work)}
+    shares: dict[str, Share] = {}
+    for agent in agents:
+        share = committed if agent in gone else own[agent]
+        if agent not in gone and (
+            isinstance(share, Entangled) or agent in echoes or _lacks(path, committed, share, now)
+        ):
+            rest: Share = now
+            for other in agents:
+                if other != agent and other not in echoes | gone:
+                    rest = _carry(path, own[other], committed, rest)
+            share = share if rest is ENTANGLED and agent not in echoes else rest
+        if share != committed:
+            shares[agent] = share
+    return shares
+
+
+def _replay(view: View, path: str, committed: bytes | None, steps: list[Step]) -> Share:
+    share: Share = committed
+    for step in steps:
+        before, after = (
+            text if text is not None or not (each and each.digest) else ENTANGLED
+            for each, text in zip(step, map(view.text_of, step), strict=True)
+        )
+        share = _carry(path, committed if step.is_unknown else before, after, share)
+    return share
+
+
+def _carry(path: str, before: Share, after: Share, target: Share) -> Share:
+    """Make the change from `before` to `after` in `target`."""
+    if isinstance(before, Entangled) or isinstance(after, Entangled):
+        return ENTANGLED
+    if isinstance(target, Entangled) or after in (before, target):
+        return target
+    if target == before:
+        return after
+    if before is None or after is None or target is None:
+        return ENTANGLED
+    carried = transplant_bytes(path, before, after, target)
+    return ENTANGLED if carried is None else carried
+
+
+def _lacks(path: str, committed: bytes | None, share: bytes | None, now: bytes | None) -> bool:
+    """Tell whether some of a share has been taken out of the file again."""
+    if share is None or now is None or committed is None:
+        return (share is None) != (now is None)
+    before, after, later = (data.decode(errors="replace") for data in (committed, share, now))
+    return bool(undone(path.rpartition("/")[2], before, after, later))
+
+
+def _is_gone(
+    view: View,
+    path: str,
+    committed: bytes | None,
+    share: Share,
+    now: bytes | None,
+    work: Uncommitted,
+) -> bool:
+    """Tell whether a save or an undo has left nothing of a share. An edit builds on it instead."""
+    if isinstance(share, Entangled) or not _lacks(path, committed, share, now):
+        return False
+    if share is None or now is None:
+        return True
+    added = set(share.splitlines()) - set((committed or b"").splitlines())
+    last = next(
+        (s for s in work.steps[::-1] if added & set((view.text_of(s.before) or b"").splitlines())),
+        None,
+    )
+    wiped = last is not None and last.after.action != "edit"
+    return wiped and not any(line.strip() for line in added & set(now.splitlines()))

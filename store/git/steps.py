@@ -1,0 +1,139 @@
+"""Finds the steps in a file's history that git has not committed."""
+
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from ..base.digest import digest_of
+from ..base.names import author
+from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, SEEN, Entry
+from ..history.in_git import holds
+from ..merge.transplant import transplant_bytes
+from ..tables import versions
+from ..view import View
+
+_VERSIONS_BACK = 5000
+_STEPS_COMPARED = 300
+_STEPS_BEHIND = 50
+_RESTORING = (RECOVER, "revert", "restore")
+
+
+class Step(NamedTuple):
+    """Holds what one agent did to a file in a row."""
+
+    before: Entry | None
+    """None stands for no file or, if `after` is the oldest version known, for git's text."""
+    after: Entry
+
+    @property
+    def agent(self) -> str:
+        return OUTSIDE if self.is_unknown else author(self.after.agent)
+
+    @property
+    def is_unknown(self) -> bool:
+        """Tell whether the history starts here, with a file that was there already."""
+        return self.before is None and self.after.action == SEEN
+
+    @property
+    def restores(self) -> bool:
+        """Tell whether it may only have brought back somebody else's work."""
+        return self.agent == OUTSIDE or self.after.action in _RESTORING
+
+
+class Uncommitted(NamedTuple):
+    steps: list[Step]
+    """The oldest comes first."""
+    restored: bool
+    """Some of the work was away for a while, as in a stash, and came back in another's step."""
+
+
+def lineage(view: View, head: Entry) -> list[Entry]:
+    """Return a file's versions under all its names, newest first."""
+    with view.backend.tables() as sql:
+        found = islice(versions.lineage(sql, head.path, head.number + 1), _VERSIONS_BACK)
+        return [each for each in found if each.action not in (DISPLACED, REINSTATED)]
+
+
+def uncommitted(view: View, entries: list[Entry], committed: bytes | None) -> Uncommitted:
+    """Return the steps that lead from git's text to the newest of the entries."""
+    path, digest = entries[0].path, _digest(committed)
+    chain = list(_without_detours(entries, digest))
+    every = [Step(before, after) for after, before in pairwise(chain)]
+    oldest = chain[-1]
+    every.append(Step(None, oldest if oldest.number == 1 else oldest._replace(action=SEEN)))
+    # After a commit of a part, no version is git's text. Then each step is looked for in that.
+    whole = any(each.digest == digest for each in chain)
+    steps: list[Step] = []
+    passed: list[Step] = []
+    rest = committed
+    for index, step in enumerate(every):
+        if step.after.digest == digest:
+            passed += every[index : index + _STEPS_BEHIND]
+            break
+        compared = not (whole or step.is_unknown) and index < _STEPS_COMPARED
+        if compared and committed is not None and _is_in(view, path, step, rest):
+            passed.append(step)
+            before, after = map(view.text_of, step)
+            if before is None or after is None or rest is None:
+                rest = before
+            else:
+                rest = transplant_bytes(path, after, before, rest) or rest
+            digest = _digest(rest)
+        else:
+            steps.append(step)
+    restored: list[Step] = []
+    if any(step.restores for step in steps):
+        now = view.text_of(entries[0])
+        restored = [
+            step
+            for step in _runs(passed[::-1])
+            if not step.restores
+            and _is_in(view, path, step, now)
+            and not _is_in(view, path, step, committed)
+        ]
+    found = sorted(steps + restored, key=lambda step: step.after.number)
+    return Uncommitted(
+        _runs([s for s in found if s.after.action != RECOVER] or found), bool(restored)
+    )
+
+
+def _without_detours(entries: list[Entry], committed: bytes | None) -> Iterator[Entry]:
+    """Skip from a version that only brings back an earlier text, as a stash does, to that one."""
+    digests = [each.digest for each in entries]
+    index = 0
+    while index < len(entries):
+        entry = entries[index]
+        if entry.action not in ("edit", "append") and entry.digest in digests[index + 1 :]:
+            twin = digests.index(entry.digest, index + 1)
+            # A return to a text from before git's commit is new work.
+            stashed = committed in digests[index:twin]
+            restores = entry.agent == OUTSIDE or entry.action in _RESTORING
+            if committed in digests[twin:] if stashed else restores:
+                index = twin
+                continue
+        yield entry
+        index += 1
+
+
+def _runs(steps: list[Step]) -> list[Step]:
+    """Join the steps that one agent made one after the other. The oldest comes first."""
+    runs: list[Step] = []
+    for step in steps:
+        last = runs[-1] if runs else None
+        joins = last and (last.agent, last.after) == (step.agent, step.before)
+        if last and joins and not last.is_unknown:
+            runs[-1] = Step(last.before, step.after)
+        else:
+            runs.append(step)
+    return runs
+
+
+def _is_in(view: View, path: str, step: Step, data: bytes | None) -> bool:
+    texts = [view.text_of(each) for each in step]
+    if any(each and each.digest and text is None for each, text in zip(step, texts, strict=True)):
+        return False
+    return holds(path, texts[0], texts[1], data)
+
+
+def _digest(data: bytes | None) -> bytes | None:
+    return None if data is None else digest_of(data)

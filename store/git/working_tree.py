@@ -1,0 +1,127 @@
+"""Lists the files that differ from git's, each with the agents' shares in it."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..base.digest import digest_of
+from ..base.errors import GateError
+from ..base.git import Repository
+from ..base.limits import MAX_FILE_BYTES
+from ..base.names import author
+from ..base.paths import join, within
+from ..base.records import OUTSIDE, SEEN, Entry, State
+from ..tables import versions
+from ..view import View
+from .shares import Share, split
+from .steps import lineage, uncommitted
+
+
+class ChangedFile(NamedTuple):
+    path: str
+    source: str
+    """git has the file at this path. It is `path`, unless a move is not committed yet."""
+    mover: str | None
+    committed: bytes | None
+    shares: dict[str, Share]
+    is_known: bool = True
+    """Otherwise only git knows how it has changed, and it is not read."""
+
+
+def changed_files(view: View, repository: Repository, commit: str, place: str) -> list[ChangedFile]:
+    """Compare the files at or below a place with a commit, whatever is staged."""
+    words = ("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
+    rows = repository.run(*words, "--ignore-submodules=all").split(b"\0")
+    dirty = {join(repository.top, os.fsdecode(row[3:])) for row in rows if row}
+    paths = sorted(each for each in dirty if within(each, place) and view.access.allows(each))
+    with view.backend.tables() as sql:
+        known = versions.heads(sql, paths)
+    tree = _Tree(view, repository, commit, dirty)
+    # A file that the history has never seen is not read, since that would store its text.
+    files = [tree.compare(path) if path in known else _unknown(path) for path in paths]
+    left = {each.source for each in files if each.source != each.path}
+    return [
+        each
+        for each in files
+        if each.shares and (each.path not in left or os.path.lexists(each.path))
+    ]
+
+
+def whole_history(view: View, place: str) -> Iterator[ChangedFile]:
+    """Compare each file with the oldest text of it that is known, for where there is no git."""
+    with view.backend.tables() as sql:
+        heads = versions.heads(sql, [place]) | versions.heads_in(sql, place)
+    for path, (head, _) in sorted(heads.items()):
+        departed = head.other and not head.digest
+        if head.action != SEEN and not departed and view.access.allows(path):
+            entries = lineage(view, head)
+            first = entries[-1]
+            found = first.action == SEEN or first.number > 1
+            start = view.text_of(first) if found else None
+            source = first.path if start is not None else path
+            if view.access.allows(source) and (start is not None or not found):
+                yield _with_shares(view, _current(view, path), entries, source, start)
+
+
+class _Tree(NamedTuple):
+    view: View
+    repository: Repository
+    commit: str
+    dirty: set[str]
+
+    def compare(self, path: str) -> ChangedFile:
+        state = _current(self.view, path)
+        if not state.head:
+            return _unknown(path)
+        entries = lineage(self.view, state.head)
+        # A name that the file has left is still dirty while its move is not committed.
+        names = [each.path for each in entries if each.path != path and each.path in self.dirty]
+        names = list(dict.fromkeys(filter(self.view.access.allows, [*names, path])))
+        blobs = self.repository.blob_ids(
+            [f"{self.commit}:{self.repository.name_of(each)}" for each in names]
+        )
+        source, blob = next(((n, b) for n, b in zip(names, blobs, strict=True) if b), (path, None))
+        committed = self._text(blob, source, entries, state) if blob else None
+        return _with_shares(self.view, state, entries, source, committed)
+
+    def _text(self, blob: str, path: str, entries: list[Entry], state: State) -> bytes:
+        """Return a blob with the line endings that the folder has, if git would drop those."""
+        name = f"--path={self.repository.name_of(path)}"
+        data = self.repository.run("cat-file", "--filters", name, blob)
+        if b"\r" not in data and digest_of(data) not in {each.digest for each in entries}:
+            converted = data.replace(b"\n", b"\r\n")
+            if b"\r\n" in state.read(0, state.size):
+                same = self.repository.run("hash-object", name, "--stdin", stdin=converted)
+                return converted if same.decode().strip() == blob else data
+        return data
+
+
+def _current(view: View, path: str) -> State:
+    """Look at one file, and keep none of its bytes in the view. A link counts as unknown."""
+    try:
+        if not view.backend.is_link(path):
+            state = View(view.access, reading=True).state(path, lazy=True)
+            if state.size <= MAX_FILE_BYTES:
+                return state
+    except GateError as error:
+        if error.code == "busy":
+            raise
+    return State(path, "absent")
+
+
+def _with_shares(
+    view: View, state: State, entries: list[Entry], source: str, committed: bytes | None
+) -> ChangedFile:
+    now = state.read(0, state.size) if state.kind == "file" else None
+    shares: dict[str, Share] = {}
+    if now != committed:
+        shares = split(view, state.path, committed, now, uncommitted(view, entries, committed))
+    mover = None
+    if source != state.path:
+        mover = next(author(each.agent) for each in entries if each.other and each.digest)
+        shares.setdefault(mover, committed)
+    return ChangedFile(state.path, source, mover, committed, shares)
+
+
+def _unknown(path: str) -> ChangedFile:
+    return ChangedFile(path, path, None, None, {OUTSIDE: b""}, is_known=False)
