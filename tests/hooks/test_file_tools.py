@@ -137,7 +137,7 @@ def test_a_write_that_claude_code_refuses_itself_is_kept(behind, codex, file, to
 def test_a_claim_refuses_others_and_not_its_holder(claude, codex, file, tools):
     for agent in (claude, codex):
         agent.read("f")
-    given = {"paths": [str(file)], "agent": "planner"}
+    given = {"paths": [str(file)], "agent": "planner", "seconds": 60}
     codex.fire(
         "PreToolUse", tool_name="mcp__casgate__claim_files", tool_input=given, tool_use_id="1"
     )
