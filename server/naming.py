@@ -22,12 +22,17 @@ class Namer:
         self._chosen = chosen
         self._own_session = secrets.token_hex(16)
         self._hooked_session: str | None = None
+        self._hooked_agent: Agent | None = None
         self._expected: dict[str, Agent] = {}
 
     def of_call(self, client: str, meta: Mapping[str, Any]) -> Agent:
         """Identify a tool call by its client's name and its `_meta`."""
         if expected := self._expected.pop(_text(meta, _CALL_ID) or "", None):
             return expected
+        # Gemini's calls carry no id, but each comes straight after its own hook.
+        has_ids = client == _CLAUDE_CODE or "sessionId" in meta or "threadId" in meta
+        if self._hooked_agent and not has_ids:
+            return self._hooked_agent
         client = client[: MAX_AGENT_CHARS // 2]
         if not client or not client.isprintable() or client == OUTSIDE:
             client = "agent"
@@ -37,9 +42,10 @@ class Namer:
         return self._agent(client, session or self._own_session, _text(meta, "threadId"))
 
     def of_hook(self, client: str, session: str, subagent: str | None = None) -> Agent:
-        """Identify a hook's event. Later calls that carry no id belong to its conversation."""
+        """Identify a hook's event. Later calls that carry no id belong to its agent."""
         self._hooked_session = session
-        return self._agent(client, session, subagent)
+        agent = self._hooked_agent = self._agent(client, session, subagent)
+        return agent
 
     def expect(self, agent: Agent, call_id: str) -> None:
         """Note whose call is coming, since only Claude Code's hooks tell its subagents apart."""

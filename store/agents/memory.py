@@ -173,7 +173,7 @@ class Memory:
 
     def text(self, view: View, state: State) -> bytes | None:
         """Return the bytes that the agent believes a file to have, or None if that is unknown."""
-        if (sight := self.sight(state.path)) is None:
+        if (sight := self._sight_of(state)) is None:
             return None
         settled, text = settle(view, state, sight)
         if settled is not sight and len(settled.text or b"") <= _LARGEST_TEXT:
@@ -182,7 +182,7 @@ class Memory:
 
     def is_current(self, view: View, state: State) -> bool:
         """Say whether the agent has seen the file, and knows of every change to it since."""
-        if (sight := self.sight(state.path)) is None:
+        if (sight := self._sight_of(state)) is None:
             return False
         if sight.text is None and not sight.steps:
             return sight.digest == state.digest
@@ -225,6 +225,14 @@ class Memory:
     def amend(self, path: str, change: Callable[[Record], Record]) -> None:
         """Change this agent's record, which does not count as a use of the file."""
         self._update(path, lambda _, old: change(old), (self._slot,), used=False)
+
+    def _sight_of(self, state: State) -> Sight | None:
+        """Forget a sight from beyond the newest version, which is of a store since replaced."""
+        sight = self.sight(state.path)
+        if sight and state.head and sight.latest > state.number:
+            self._update(state.path, lambda *_: _BLANK, (), everyone=True)
+            return None
+        return sight
 
     def _read(
         self,

@@ -39,6 +39,8 @@ def test_hooks_and_calls_of_one_agent_share_a_name():
     namer.expect(helper, "toolu_1")
     assert namer.of_call("claude-code", {"claudecode/toolUseId": "toolu_2"}) == main != helper
     assert namer.of_call("claude-code", {"claudecode/toolUseId": "toolu_1"}) == helper
+    gemini = namer.of_hook("gemini-cli-mcp-client", "session", "1")
+    assert namer.of_call("gemini-cli-mcp-client", {"progressToken": 1}) == gemini
 
 
 def test_a_chosen_name_stays_but_its_conversations_do_not_share_a_memory():

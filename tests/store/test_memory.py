@@ -237,3 +237,13 @@ def test_the_memory_is_bounded_and_one_conversation_cannot_empty_it(local, monke
     for number in range(1000):
         local.workspace.memory(Agent("a", str(number))).saw("/file", 1, b"")
     assert local.workspace._memories.size <= 100_000 and not quiet.sight("/kept")
+
+
+def test_a_memory_of_a_replaced_store_gives_way(pair):
+    alice, bob = pair
+    bob.put("plan.md", PLAN)
+    alice._caller.memory().saw(alice.workspace.resolve("plan.md"), 50, b"of the old store")
+    assert not alice.edit("plan.md", "plots", "figures").error
+    alice.read("plan.md")
+    bob.edit("plan.md", "ablation", "ablation (bob)")
+    assert alice.edit("plan.md", "ablation", "ablation (alice)").error == "conflict"
