@@ -12,6 +12,8 @@ SUITES = {
     "growth": "how time, the store and memory grow with the history and the file",
     "conflicts": "conflicts and merges on 6 MB files",
     "cost": "what N agents pay to land their work; draws docs/cost.svg",
+    "jobs": "characters sent and received for whole jobs, beside the filesystem server",
+    "false_holds": "how often real commits would be held as accidents",
     "merge_quality": "how often merges succeed, and whether they are right",
     "edit_check": "how often edits without a version are refused rightly, and wrongly",
     "browsing": "listing and searching 50,000 files",

@@ -127,9 +127,9 @@ def difference_reply(caller: Caller, difference: Difference) -> Reply:
 def _part_reply(data: dict[str, Any], header: str, part: Part) -> Reply:
     header = header.removesuffix(" | partial")
     if part.outline is None:
-        more = part.left_out and f"cut by {part.left_out} characters: read its lines instead"
+        more = f"cut by {part.left_out} characters: read its lines" if part.left_out else None
         header = " | ".join(filter(None, (header, one_line(part.unit or ""), more)))
-        return Reply(data | present(unit=part.unit, more=more or None), f"{header}\n{part.text}")
+        return Reply(data | present(unit=part.unit, more=more), f"{header}\n{part.text}")
     more = None
     if part.left_out:
         how = f"offset {part.next_line}" if part.next_line else "a `unit`, or more max_chars"
@@ -140,9 +140,9 @@ def _part_reply(data: dict[str, Any], header: str, part: Part) -> Reply:
             span = "-".join(map(str, dict.fromkeys(each.lines)))
             lines.append(f"{span} {one_line(each.unit)}\n")
             continue
-        outputs = each.outputs and f"outputs: {one_line(', '.join(each.outputs))}"
+        outputs = f"outputs: {one_line(', '.join(each.outputs))}" if each.outputs else ""
         about = (one_line(each.unit), one_line(each.kind or ""), outputs, "cut" * each.cut)
-        lines.append(block("==> " + " | ".join(x for x in about if x), each.source))
+        lines.append(block("==> " + " | ".join(filter(None, about)), each.source))
     del data["content"]
     outline = [present(**each._asdict()) for each in part.outline]
     return Reply(data | {"outline": outline} | present(more=more), "".join(lines).rstrip("\n"))

@@ -132,7 +132,7 @@ def _size(request: Request) -> int:
     if isinstance(request, Resolve):
         texts = (len(name) + len(each.text or "") for name, each in request.resolutions.items())
         return _CHARS_PER_CHANGE + sum(texts)
-    if isinstance(request, Revert):
+    if not isinstance(request, Batch):
         return _CHARS_PER_CHANGE
     return sum(
         _CHARS_PER_CHANGE

@@ -155,7 +155,7 @@ def _split(old: list[str], new: list[str], region: Block, marks: Container[str])
 
 def _rewritten(old: list[str], new: list[str]) -> int:
     """Count the first old lines that these new ones are a rewrite of. In doubt, they are not."""
-    from rapidfuzz import fuzz, process
+    from rapidfuzz import fuzz
 
     names = [_name(line) for line in old[: len(new) + _LINES_COMPARED]]
     done, continuing = 0, True
@@ -168,8 +168,8 @@ def _rewritten(old: list[str], new: list[str]) -> int:
         elif not line.strip():
             done, continuing = done + (not old[done].strip()), False
         elif continuing and old[done].strip():
-            best = process.extractOne(line, old[done : done + _LINES_COMPARED], scorer=fuzz.ratio)
-            done += bool(best and best[2] == 0 and best[1] >= 50)
+            scores = [fuzz.ratio(line, each) for each in old[done : done + _LINES_COMPARED]]
+            done += scores[0] >= max(50, *scores)
     return done
 
 
