@@ -82,8 +82,11 @@ class Backend(Protocol):
         """For queries. Waits for no writer."""
         ...
 
-    def transaction(self, *keys: str) -> AbstractContextManager[Sql]:
-        """For changes to the tables alone: durable, and one at a time for each key."""
+    def transaction(self, *keys: str, durable: bool = True) -> AbstractContextManager[Sql]:
+        """Change the tables alone, one at a time for each key.
+
+        A power cut may lose a transaction that is not `durable`.
+        """
         ...
 
     def snapshot(
@@ -124,7 +127,11 @@ class Backend(Protocol):
         ...
 
     def check(self) -> list[str]:
-        """What is wrong with the database itself."""
+        """Say what is wrong with the database itself, and which commits are stuck."""
+        ...
+
+    def pending_texts(self, sql: Sql) -> set[int]:
+        """Return the blobs of the commits that have not been recorded yet."""
         ...
 
     def stored_bytes(self) -> int: ...

@@ -70,6 +70,9 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
     if error.reason == "own_claim":
         land = f"Call resolve_conflict with draft {draft} and that `agent`. " if draft else ""
         return land + "If it is another's, " + _wait_for_claim(offered).lower() + "."
+    if error.reason == "in_use":
+        again = f"call resolve_conflict with draft {draft}" if draft else "try again"
+        return f"Once it is closed, {again}."
     if error.code == "claimed":
         land = f", then call resolve_conflict with draft {draft}." if draft else "."
         return _wait_for_claim(offered) + land

@@ -20,7 +20,7 @@ Code = Literal[
     "invalid_arguments",
     "io_error",
 ]
-Reason = Literal["missing", "removed", "no_version", "own_claim", "no_unit"]
+Reason = Literal["missing", "removed", "no_version", "own_claim", "no_unit", "in_use"]
 """It tells apart the causes of one code that call for different advice."""
 
 
@@ -43,6 +43,15 @@ class GateError(Exception):
 
     def as_json(self) -> dict[str, Any]:
         return {"error": self.code, "message": self.message} | self.fields
+
+
+class Stuck(GateError):
+    """A commit that can neither be finished nor taken back for now is in the way."""
+
+    def __init__(self, message: str, keys: list[str]) -> None:
+        super().__init__("io_error", message)
+        self.keys = keys
+        """A call with one of these idempotency keys is that very commit."""
 
 
 class Raced(Exception):

@@ -69,8 +69,8 @@ def keep_secret(path: str) -> None:
     _linked_secrets.add(path)
 
 
-def temporary_beside(path: str) -> str:
-    return join(parent(path), f".casgate-{secrets.token_hex(8)}.tmp")
+def temporary_in(folder: str) -> str:
+    return join(folder, f".casgate-{secrets.token_hex(8)}.tmp")
 
 
 def is_temporary(path: str) -> bool:

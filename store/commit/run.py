@@ -11,7 +11,7 @@ from typing import Any
 from ..access import Access
 from ..agents.memory import Memory
 from ..base import on_loop
-from ..base.errors import GateError
+from ..base.errors import GateError, Stuck
 from ..base.limits import LOCK_SECONDS
 from ..base.names import author
 from ..base.paths import is_secret
@@ -62,6 +62,7 @@ class Commit:
         self._attempts = 0
         self._retries: float = _RETRIES
         self._draft_batch: Batch | None = None
+        self._planned: Batch | None = None
         self._fingerprint = b""
 
     def run(self) -> Committed:
@@ -72,6 +73,13 @@ class Commit:
         except GateError as error:
             if self._preview:
                 self._record_preview(error.fields)
+            elif isinstance(error, Stuck) and self._key in error.keys:
+                again = " That commit is this call. Send it again later, with the same key."
+                raise GateError("outcome_unknown", error.message + again) from error
+            elif error.reason == "in_use":
+                refusal = self._in_use(error)
+                self._record_refusal(refusal)
+                raise refusal from error
             elif error.code not in ("busy", "outcome_unknown"):
                 self._record_refusal(error)
             raise
@@ -102,7 +110,7 @@ class Commit:
         started = time.monotonic()
         request = wildcard.expanded(self._backend, self._request, self._actor.agent)
         if isinstance(request, Revert):
-            return self._revert(view, request, started)
+            return self._revert(view, request, started, lock_first)
         if isinstance(request, Copy):
             return self._copy(view, request, started)
         stored, batch = None, request
@@ -121,15 +129,19 @@ class Commit:
             staging.plan.actor = _with_drafts_note(self._actor, stored, request)
         if planner.anchored:
             staging.plan.merged_request = self._as_draft(batch, audit.MERGED)
-        staging.plan.allow_outside_appends = lock_first and all(
-            change.expected_version is None for change in batch.changes
+        self._planned = batch
+        # An outside append comes after a rewrite, but before an append, which a version forbids.
+        staging.plan.allow_outside_appends = lock_first and not any(
+            change.action == "append" and change.expected_version for change in batch.changes
         )
         result = _finish(view, staging, drop_unchanged=stored is not None)
         if self._preview:
             return preview.dry_run(staging, result, batch, self._preview)
         return self._apply(staging, result, batch, started)
 
-    def _revert(self, view: GivenFiles, request: Revert, started: float) -> Committed:
+    def _revert(
+        self, view: GivenFiles, request: Revert, started: float, lock_first: bool
+    ) -> Committed:
         overwrites = find_overwrites(self._access, request) if request.recover else []
 
         def plan() -> Staging:
@@ -138,6 +150,7 @@ class Commit:
             return staging
 
         staging = view.plan(plan)
+        staging.plan.allow_outside_appends = lock_first
         # A recovery that changes nothing is a version too, which records that it was decided.
         result = _finish(view, staging, drop_unchanged=not request.recover)
         describe_revert(staging, result.files)
@@ -218,6 +231,16 @@ class Commit:
             refusal.draft = self._as_draft(planner.kept(), refusal.code, refusal.path)
             refusal.supersedes = planner.staging.plan.supersedes
         raise refusal
+
+    def _in_use(self, error: GateError) -> Refusal:
+        """Keep a request as a draft, since another program has one of its files open."""
+        refusal, request = Refusal("busy", error.message, reason="in_use"), self._request
+        refusal.path = next(iter(self._paths), self._access.roots[0])
+        if isinstance(request, Batch) and self._can_keep(request):
+            refusal.draft = self._as_draft(self._planned or request, "busy")
+        if refusal.draft or isinstance(request, Resolve):
+            refusal.fields["draft"] = self._draft
+        return refusal
 
     def _open_draft(self, view: View, request: Resolve) -> tuple[Draft, Batch]:
         found = view.draft(request.draft)

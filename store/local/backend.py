@@ -10,25 +10,27 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..backend import Wake
-from ..base import on_loop
 from ..base.digest import BLOCK
 from ..base.errors import GateError, Raced
 from ..base.limits import LOCK_SECONDS, MAX_CHANGES, MAX_FILE_BYTES, MAX_UNREAD_BYTES
-from ..base.paths import fold, overlap
+from ..base.paths import fold, within
 from ..base.records import Child, Packed, Plan, State
 from ..base.retry import retrying
-from ..tables import blobs, versions
+from ..tables import blobs, commits, versions
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
-from . import browse, disk, names, outside, platform, protected, respelling, upkeep
+from . import browse, disk, folders, intent, names, outside, platform, protected, respelling, upkeep
 from .database import Database, DiskFault, StoreReplaced
 from .disk import Disk
 from .displaced import Displaced
-from .intent import Intent
-from .journal import Journal
+from .intent import Scope
+from .journal import Journal, Reserved
 from .lock import Lock
+from .recovery import Recovery
 from .scan_batch import stamp_at
 from .scanner import Scanner
+from .scratch import Scratch
+from .tickets import Tickets
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
     from .watch import Watcher
 
 DEFAULT_STORE = "~/.casgate/versions.db"
-_LEFTOVERS = "SELECT NULL FROM intents UNION ALL SELECT file FROM displaced"
+_LEFTOVERS = "SELECT NULL, NULL FROM intents UNION ALL SELECT file, size FROM displaced"
 
 
 class LocalBackend:
@@ -50,22 +52,26 @@ class LocalBackend:
             raise GateError("invalid_arguments", f"The store must be a file; {path} is a folder.")
         self.blobs = Blobs()
         self.notices: list[str] = []
+        self._served: list[str] = []
         default_folder = names.real_path(os.path.dirname(os.path.expanduser(DEFAULT_STORE)))
-        own = ("/", "-wal/", "-shm/", "-journal/", ".lock/", ".displaced/", ".damaged-")
+        own = ("/", "-wal/", "-shm/", "-journal/", ".lock/", ".work/", ".displaced/", ".damaged-")
         self.private = (default_folder + "/", *(path + ending for ending in own))
         platform.allow_open_files(8 * MAX_CHANGES)
         with _Explained(path):
             self._lock = Lock(path + ".lock", holder)
             self.database = Database(path, self._lock, self.notices, repair=repair)
             self._disk = Disk(self._lock.clock, self.blobs.recall)
-            self._displaced = Displaced(self.database, self._lock, self.blobs)
-            self._journal = Journal(
-                self.database, self._lock, self._disk, self._displaced, self.blobs
-            )
+            scratch = Scratch(path)
+            self._tickets = tickets = Tickets(scratch)
+            self._displaced = Displaced(self.database, scratch, tickets, self.blobs)
+            self._journal = Journal(self.database, self._disk, self._displaced, scratch, tickets)
+            self._recovery = Recovery(self.database, self._journal, tickets, self.blobs)
             self._scanner = Scanner(self.database, self, self.blobs)
             self._stand_in_secret = secrets.token_bytes(32)
             with suppress(DiskFault, StoreReplaced):
-                self._tidy()
+                self._tidy(everything=True)
+                with suppress(OSError):
+                    self._displaced.drop_orphans()
 
     @property
     def secret(self) -> bytes:
@@ -88,13 +94,15 @@ class LocalBackend:
         with self.tables() as sql:
             if not respelling.find(sql, paths):
                 return False
-        with self.transaction() as sql:
+        with self.exclusive(paths), self.transaction() as sql:
             respelling.apply(sql, respelling.find(sql, paths))
         return True
 
     def root_at(self, folder: str) -> str:
         """Return a served folder's real path. The first time, its history is brought there."""
         root = self.real_path(folder)
+        if os.path.isdir(root):
+            self._served.append(root)
         if names.ignores_case(root):
             key = f"spelled {root}"
             with suppress(GateError):  # A store that cannot be written can still be read.
@@ -137,25 +145,31 @@ class LocalBackend:
         return self.database.reading()
 
     @contextmanager
-    def transaction(self, *keys: str) -> Generator[Sql]:
+    def transaction(self, *keys: str, durable: bool = True) -> Generator[Sql]:
         with (
             _Explained(self.database.path),
-            self.locked(give_way=True),
-            self.database.writing() as sql,
+            self.database.writing(durable=durable, give_way=True) as sql,
         ):
             yield sql
 
     @contextmanager
     def exclusive(self, paths: Sequence[str]) -> Generator[None]:
-        with _Explained(paths[0] if paths else ""), self.locked(), self._lock.folders_of(paths):
-            yield
+        wanted = Scope(list(paths))
+        with _Explained(paths[0] if paths else ""):
+            while True:
+                with folders.locked(paths):
+                    with self.database.reading() as sql:
+                        reserved = intent.in_the_way(sql, wanted)
+                    if not reserved:
+                        yield
+                        return
+                # Recovery may need these folders, and others too.
+                self._recovery.wait_for(wanted)
 
-    @contextmanager
-    def locked(self, seconds: float = LOCK_SECONDS, *, give_way: bool = False) -> Generator[None]:
-        """Hold the store's lock, and first put right what its last holder left behind."""
-        with self._lock.store(seconds, give_way=give_way):
-            self._journal.recover()
-            yield
+    def locked(
+        self, seconds: float = LOCK_SECONDS, *, give_way: bool = False
+    ) -> AbstractContextManager[None]:
+        return self._lock.store(seconds, give_way=give_way)
 
     def snapshot(
         self, paths: Sequence[str], *, lazy: Collection[str] = (), reading: bool = False
@@ -164,6 +178,7 @@ class LocalBackend:
             try:
                 self._tidy()
                 states = self._look(paths, lazy, {})
+                self._check_served(path for path, s in states.items() if s.kind == "absent")
                 unknown = [p for p, s in states.items() if not s.head and s.kind != "folder"]
                 if unknown and self.join_spellings(unknown):
                     states = self._look(paths, lazy, {})
@@ -202,11 +217,21 @@ class LocalBackend:
 
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
         paths = plan.written_paths() + [state.path for state in plan.unchanged]
-        with self.exclusive(paths):
-            return on_loop.run(lambda: self._journal.commit(plan, checkpoint), on_loop=False)
+        with _Explained(paths[0] if paths else ""):
+            try:
+                with folders.locked(paths) as at:
+                    self._check_served(paths, at)
+                    return self._journal.commit(plan, at, checkpoint)
+            except Reserved as reserved:
+                self._recovery.wait_for(reserved.wanted)
+                raise
 
     def check(self) -> list[str]:
-        return upkeep.check(self.database)
+        with _Explained(self.database.path):
+            return upkeep.check(self.database) or self._recovery.stuck()
+
+    def pending_texts(self, sql: Sql) -> set[int]:
+        return intent.texts(sql)
 
     def stored_bytes(self) -> int:
         return upkeep.stored_bytes(self.database)
@@ -216,7 +241,9 @@ class LocalBackend:
 
     def drop_displaced(self, paths: Collection[str]) -> None:
         with _Explained(self.database.path):
-            upkeep.drop_displaced(self.database, self, paths)
+            retrying(lambda: self._recovery.wait_for(Scope(list(paths))))
+            self._recovery.clear_up()
+            self._displaced.drop(paths)
 
     def damaged_stores(self) -> list[str]:
         return upkeep.damaged_stores(self.database)
@@ -228,18 +255,37 @@ class LocalBackend:
             self._tidy(everything=True)
         self._displaced.unlinked.close()
         self._scanner.close()
+        self._tickets.close()
         self.database.close()
         self._lock.close()
 
     def _tidy(self, *, everything: bool = False) -> None:
         """Clear up after a crash or a slow outside writer, but wait for no live commit."""
         with self.database.reading() as sql:
-            leftovers = [file for (file,) in sql.rows(_LEFTOVERS)]
-        shelved = [file for file in leftovers if file]
-        news = everything and bool(shelved or self._displaced.unlinked.has_news())
-        if news or None in leftovers or self._lock.has_note() or self._displaced.due(shelved):
-            with suppress(GateError, OSError), self.locked(LOCK_SECONDS if news else 0):
-                self._displaced.sweep(everything=everything)
+            leftovers = sql.rows(_LEFTOVERS)
+        kept = [row for row in leftovers if row[0]]
+        if len(kept) < len(leftovers):
+            self._recovery.settle_all()
+        with suppress(GateError, OSError, Raced):
+            if everything:
+                self._recovery.clear_up()
+            if everything or self._displaced.due(kept):
+                self._displaced.sweep()
+
+    def _check_served(self, paths: Iterable[str], at: folders.Folders | None = None) -> None:
+        """Refuse paths in a served folder that has gone, which a write would make again."""
+        for path in paths:
+            for root in self._served:
+                if not within(path, root):
+                    continue
+                if not (
+                    within(at.above(path), root) if at and path != root else os.path.isdir(root)
+                ):
+                    raise GateError(
+                        "not_found",
+                        f"The served folder {root} has gone: it was moved, renamed or deleted. Put "
+                        "it back, or start the server on its new path.",
+                    )
 
     def _look(
         self, paths: Sequence[str], lazy: Collection[str], earlier: dict[str, State]
@@ -291,12 +337,18 @@ class LocalBackend:
             states = self._look(list(early), lazy, early)
             changed = [s for path, s in states.items() if outside.needs_record(s, path in lazy)]
             if changed:
-                with self.database.writing() as sql:
+                with self.database.reading() as sql:
                     for state in changed:
                         was = early[state.path]
                         same = (was.head, was.digest) == (state.head, state.digest)
                         if state.path not in packed or not same:
                             packed[state.path] = pack(sql, state)
+                with self.database.writing() as sql:
+                    # The move of a folder further up needs none of the locks that are held here.
+                    if intent.in_the_way(sql, Scope(list(states))) or not commits.heads_hold(
+                        sql, changed
+                    ):
+                        raise Raced
                     heads = outside.record(sql, changed, packed)
                 for state, head in zip(changed, heads, strict=True):
                     state.head = head
@@ -305,12 +357,8 @@ class LocalBackend:
     def _is_in_flux(self, paths: Sequence[str], error: GateError) -> bool:
         """Tell whether an unfinished commit might show half of itself, or yet be undone."""
         with self.database.reading() as sql:
-            pending = Intent.pending(sql)
-        return any(
-            any(overlap(path, changing) for path in paths for changing in intent.paths())
-            and (error.code == "busy" or len(intent.steps) > 1)
-            for intent in pending
-        )
+            ours = [each.scope for each in intent.pending(sql) if each.scope.first_of(paths)]
+        return any(error.code == "busy" or len(scope.paths) > 1 for scope in ours)
 
 
 def _unrecorded(states: dict[str, State]) -> dict[str, State]:

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..base.limits import MAX_FILE_BYTES
 from ..base.records import Child
 from . import disk, platform
+from .spot import Spot
 
 _LARGE_FOLDER = 1000
 _FOLDERS_KEPT = 8
 _KEPT_SECONDS = 60
 _TICK_NS = 50 * 10**6
 _FIRST_READ = 64 * 1024
-_TO_READ = os.O_RDONLY | platform.PLAIN_FILE
 
 IN_THE_CLOUD = "in the cloud"
 _HAS_PLACEHOLDERS = sys.platform in ("darwin", "win32")
@@ -58,7 +58,7 @@ def contents(path: str) -> bytes | str:
     try:
         if _HAS_PLACEHOLDERS and _is_placeholder(os.lstat(path)):
             return IN_THE_CLOUD
-        fd = os.open(path, _TO_READ)
+        fd = Spot(path).open(patient=False)
         try:
             # Most files end within this, which spares asking for the size. A pipe refuses it.
             data = platform.read_at(fd, _FIRST_READ, 0)

@@ -8,14 +8,16 @@ closing any descriptor on it would drop SQLite's own locks.
 import os
 import sqlite3
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from ..base.errors import GateError, Raced
+from ..base.limits import LOCK_SECONDS
 from ..tables import schema
-from . import disk
+from . import disk, platform
 from .lock import Lock
+from .spot import is_in_use, patiently
 
 _APPLICATION_ID = 0x43415347
 _TYPES = {
@@ -37,11 +39,17 @@ _OWN_STATEMENTS = {
             " BEGIN SELECT RAISE(ABORT, 'the audit table is append-only'); END"
             for verb in ("update", "delete")
         ),
-    )
+    ),
+    2: (
+        "ALTER TABLE intents ADD scope TEXT",
+        "ALTER TABLE intents ADD commit_id INTEGER",
+        "ALTER TABLE intents ADD carried BLOB",
+        "ALTER TABLE displaced ADD size INTEGER",
+    ),
 }
 _PRAGMAS = (
     "synchronous = FULL",
-    "fullfsync = ON",
+    "checkpoint_fullfsync = ON",
     "wal_autocheckpoint = 400",
     "journal_size_limit = 2000000",
 )
@@ -59,6 +67,7 @@ class Connection:
             path, timeout=2, isolation_level=None, check_same_thread=False, cached_statements=256
         )
         self.inode = os.stat(path).st_ino
+        self.syncs = True
 
     def rows(self, query: str, params: Sequence[Any] = ()) -> list[Any]:
         return self.raw.execute(query, params).fetchall()
@@ -106,10 +115,34 @@ class Database:
         self._idle.append(sql)
 
     @contextmanager
-    def writing(self) -> Generator[Connection]:
-        """Run one durable transaction. The caller holds the store's lock."""
-        with self.reading() as sql, _transaction(sql):
-            yield sql
+    def writing(
+        self,
+        seconds: float = LOCK_SECONDS,
+        *,
+        durable: bool = True,
+        flush: bool = True,
+        give_way: bool = False,
+    ) -> Generator[Connection]:
+        """Run one transaction under the store's lock.
+
+        A power cut may lose one that is not `durable`, until a later one is. Without `flush`, the
+        caller sees to the cache of the drive.
+        """
+        with self._lock.store(seconds, give_way=give_way), self.reading() as sql:
+            if sql.syncs != durable:
+                sql.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                sql.syncs = durable
+            with _transaction(sql):
+                yield sql
+        if durable and flush:
+            self._lock.flush_drive()
+
+    def order_before(self, devices: Mapping[int, int]) -> None:
+        """Make the last transaction reach the disk before any later write to these devices."""
+        if platform.DRIVES_CACHE:
+            platform.order_writes(devices.values())
+            if set(devices) != {self._lock.device()}:
+                self._lock.flush_drive()
 
     def close(self) -> None:
         # A holder that will not let go has the file open, so closing then starts no checkpoint.
@@ -214,12 +247,29 @@ class Database:
         with self._lock.store():
             if self._inode() == inode:
                 aside = f"{self.path}.damaged-{time.time_ns()}"
-                for suffix in ("", "-wal", "-shm"):
-                    with suppress(FileNotFoundError):
-                        os.rename(self.path + suffix, aside + suffix)
+                try:
+                    patiently(lambda: self._rename_files(aside))
+                except OSError as error:
+                    if not is_in_use(error):
+                        raise
+                    return GateError(
+                        "io_error",
+                        f"The store {self.path} is damaged, and cannot be set aside while it is "
+                        "open elsewhere. Try again; if that fails, restart every casgate server.",
+                    )
                 message += f" The old one is {aside}."
                 self._notices.append(message)
         return StoreReplaced("io_error", message)
+
+    def _rename_files(self, aside: str) -> None:
+        try:
+            for suffix in ("", "-wal", "-shm"):
+                with suppress(FileNotFoundError):
+                    os.rename(self.path + suffix, aside + suffix)
+        except OSError:
+            # Windows renames no open database. Elsewhere it stays open, so that nothing writes it.
+            self._close_idle()
+            raise
 
 
 class _Loan:

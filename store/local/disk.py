@@ -4,17 +4,22 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
+from typing import NamedTuple
 
 from ..base import on_loop
-from ..base.digest import BLOCK, digest_of
+from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import Code, GateError, Raced
 from ..base.limits import MAX_FILE_BYTES
+from ..base.paths import fold
 from ..base.records import Entry, State
 from . import names, platform
+from .spot import Spot, is_in_use
+
+Mark = str
+"""This changes with a file's bytes, like its stamp, but not when the file is renamed."""
 
 _SECOND = 10**9
 _COARSEST_STAMP = 2 * _SECOND
@@ -78,15 +83,16 @@ class Disk:
 
     def holds(self, state: State) -> bool:
         """Tell whether the path is still as it was. Only a lazy look is judged by its stamp."""
-        if names.real_path(state.path) != state.path:
-            return False
+        if (real := names.real_path(state.path)) != state.path:
+            # Another spelling of a file is a free name, to which that file can be renamed.
+            return state.kind == "absent" and fold(real) == fold(state.path)
         try:
             if state.kind != "file":
                 return stat.S_ISDIR(os.lstat(state.path).st_mode) and state.kind == "folder"
             if state.data is None:
                 return stamp_of(os.lstat(state.path)) == state.stamp
-            with opened(state.path) as fd:
-                return same_bytes(fd, state.data)
+            with Spot(state.path).opened() as fd:
+                return _starts_with(fd, state.data) and not platform.read_at(fd, 1, len(state.data))
         except (FileNotFoundError, NotADirectoryError):
             return state.kind == "absent"
 
@@ -108,7 +114,7 @@ class Disk:
 
     def _read(self, state: State, found: os.stat_result, earlier: State | None) -> None:
         try:
-            with opened(state.path) as fd:
+            with Spot(state.path).opened() as fd:
                 # Read again if a writer is at work, but take what is there if it never rests.
                 for _ in range(3):
                     past = self._is_past(found)
@@ -143,17 +149,21 @@ def let_go_of_data(state: State) -> None:
         state.data, state.fetch = None, partial(_read_range, state.path, state.stamp)
 
 
+class Content(NamedTuple):
+    """Identifies the first bytes of a file, or all of them if there is no size."""
+
+    digest: bytes
+    size: int | None
+
+
 def stamp_of(found: os.stat_result) -> str:
-    return f"{found.st_ino:x}:{found.st_size:x}:{found.st_mtime_ns:x}:{found.st_ctime_ns:x}"
+    # On Windows, `lstat` and `fstat` do not agree on `st_ctime`.
+    changed = platform.changed_ns(found)
+    return f"{found.st_ino:x}:{found.st_size:x}:{found.st_mtime_ns:x}:{changed:x}"
 
 
-@contextmanager
-def opened(path: str, flags: int = os.O_RDONLY) -> Generator[int]:
-    fd = os.open(path, flags | platform.PLAIN_FILE)
-    try:
-        yield fd
-    finally:
-        os.close(fd)
+def mark_of(found: os.stat_result) -> Mark:
+    return f"{found.st_ino:x}:{found.st_size:x}:{found.st_mtime_ns:x}"
 
 
 def read_all(fd: int, size: int, start: int = 0) -> bytes:
@@ -168,28 +178,54 @@ def read_all(fd: int, size: int, start: int = 0) -> bytes:
     return data
 
 
-def same_bytes(fd: int, data: bytes) -> bool:
+def added_since(fd: int, known: Content, data: bytes | None = None) -> bytes | None:
+    """Return what follows the `known` bytes in a file, or None if it does not start with them.
+
+    `data` are those bytes, which spares hashing.
+    """
+    if known.size is None:
+        return b"" if content_of(fd, None).digest == known.digest else None
+    if not (content_of(fd, known.size) == known if data is None else _starts_with(fd, data)):
+        return None
+    if not platform.read_at(fd, 1, known.size):
+        return b""
+    added = read_all(fd, os.fstat(fd).st_size, known.size)
+    return added if len(added) <= MAX_FILE_BYTES else None
+
+
+def content_of(fd: int, size: int | None) -> Content:
+    """Hash a file's first bytes, or all of them, one block at a time."""
+    digest, done = digest_of(b""), 0
+    while block := platform.read_at(fd, BLOCK if size is None else min(BLOCK, size - done), done):
+        digest, done = extend_digest(digest, b"", block), done + len(block)
+        if len(block) < BLOCK:
+            break
+    return Content(digest, None if size is None else done)
+
+
+def append_to(file: Spot, data: bytes, *, sync: bool = False) -> None:
+    with file.opened(os.O_WRONLY | os.O_APPEND) as fd:
+        platform.write_all(fd, data)
+        if sync:
+            os.fsync(fd)
+
+
+def _starts_with(fd: int, data: bytes) -> bool:
     done = 0
-    while piece := platform.read_at(fd, min(_CHUNK, len(data) - done + 1), done):
-        if not data.startswith(piece, done):
+    while done < len(data):
+        piece = platform.read_at(fd, min(_CHUNK, len(data) - done), done)
+        if not piece or not data.startswith(piece, done):
             return False
         done += len(piece)
-    return done == len(data)
-
-
-def digest_at(path: str) -> bytes | None:
-    """Return the digest of a file, or None where there is no ordinary file."""
-    try:
-        if not stat.S_ISREG(os.lstat(path).st_mode):
-            return None
-        with opened(path) as fd:
-            return digest_of(read_all(fd, os.fstat(fd).st_size))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    return True
 
 
 def explain(error: OSError, path: str) -> GateError:
-    cause = error.strerror or str(error)
+    if is_in_use(error):
+        return GateError(
+            "busy", f"Another program has {path} open, and did not let go of it.", reason="in_use"
+        )
+    cause = (error.strerror or str(error)).rstrip(".")
     if error.errno == errno.ENOTDIR:
         cause = "a part of the path is a file, not a folder"
     return GateError(_CODES.get(error.errno, "io_error"), f"{path}: {cause}.")
@@ -197,7 +233,7 @@ def explain(error: OSError, path: str) -> GateError:
 
 def _read_range(path: str, stamp: str, start: int, length: int) -> bytes:
     try:
-        with opened(path) as fd:
+        with Spot(path).opened() as fd:
             size = os.fstat(fd).st_size
             data = platform.read_at(fd, max(0, min(length, size - start)), start)
             if stamp_of(os.fstat(fd)) == stamp:

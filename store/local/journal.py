@@ -1,302 +1,317 @@
-"""Commits to local files, and recovers from a crash at any point of that.
+"""Commits to local files. The caller holds the locks of their folders.
 
-1. Check the tables and the bytes on the disk against the plan.
-2. Note the temporary names in the lock file. Make folders, stage the new files and sync them.
-3. Commit the intent, with the texts. Until now no file has changed.
-4. Swap the files in and sync their folders. If what came out is not what was checked, something
-   outside wrote in between: swap back, and plan again. Then append, and sync.
-5. Commit the versions, and drop the intent. The write is now acknowledged.
-6. Retire the displaced files, and clear the note.
+1. Check the files against the plan, and stage the new ones.
+2. Save the intent, with the texts. Until now no file has changed.
+3. Do the steps. If one meets an obstacle, take back those before it.
+4. Carry over what was appended from outside, and sync. From here the commit only goes forward.
+5. Record the versions and drop the intent. Then retire the displaced files.
 
-Everything here runs under the store's lock. Whoever takes it next finishes an intent if some of it
-was done and nothing outside stands in the way of the rest, and else undoes it.
+Only 2 and 5 take the store's lock. An intent is dropped in just two cases: all of it is recorded,
+or none of it is on the disk. Otherwise it stays for recovery, which goes on at 3. So 5 can be done
+again, and need not be durable before the commit is acknowledged.
 """
 
 import errno
-import json
-import os
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import takewhile
-from typing import Any
+from dataclasses import replace
 
+from ..base import on_loop
+from ..base.chunks import chunks
 from ..base.digest import BLOCK
 from ..base.errors import GateError, Raced
-from ..base.paths import parent, temporary_beside
-from ..base.records import Effect, Plan
-from ..tables import commits, drafts
-from ..tables.blobs import Blobs
-from . import platform
+from ..base.paths import parent
+from ..base.records import Effect, Entry, Plan
+from ..tables import audit, codec, commits, drafts, versions
+from ..tables.sql import Sql
+from . import intent as intents
+from . import platform, preparation
 from .database import Database
-from .disk import Disk, stamp_of
+from .disk import Content, Disk, stamp_of
 from .displaced import Displaced
-from .intent import Intent
-from .lock import Lock
-from .steps import Append, Remove, Step, missing_folders, stage, steps_for
+from .folders import Folders
+from .intent import VERSIONS_PER_TURN, Intent, Scope
+from .scratch import Scratch
+from .steps import Append, Displacing, Remove, Step
+from .tickets import Ticket, Tickets
 
-_PASSING = (errno.EIO, errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_OBSTACLES = (Raced, OSError, on_loop.WouldBlock)
+_RECORD_SECONDS = 30
+"""Once its files have changed, a commit waits this long for the store's lock."""
+_PAUSE_SECONDS = 0.01
+
+
+class Reserved(Raced):
+    """Another commit has reserved some of what this one needs."""
+
+    def __init__(self, wanted: Scope) -> None:
+        self.wanted = wanted
+
+
+class TakenBack(Exception):
+    """A commit met an obstacle, and none of it is on the disk."""
+
+    def __init__(self, obstacle: Exception) -> None:
+        self.obstacle = obstacle
 
 
 class Journal:
     def __init__(
-        self, database: Database, lock: Lock, disk: Disk, displaced: Displaced, texts: Blobs
+        self,
+        database: Database,
+        disk: Disk,
+        displaced: Displaced,
+        scratch: Scratch,
+        tickets: Tickets,
     ) -> None:
         self._database = database
-        self._lock = lock
         self._disk = disk
         self._displaced = displaced
-        self._texts = texts
+        self._scratch = scratch
+        self._tickets = tickets
 
-    def commit(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
+    def commit(self, plan: Plan, at: Folders, checkpoint: Callable[[], None]) -> int:
         """Cancellation at `checkpoint`, and every fault but `outcome_unknown`, leave no trace."""
-        effects = {effect.before.path: effect for effect in plan.effects}
-        checked = {path: _stamp(path) for path, effect in effects.items() if effect.added}
-        mixed = self._check(plan)
-        intent = self._begin(plan, effects, checkpoint)
-        try:
+        with self._tickets.issued() as ticket:
             try:
-                stamps = self._change_files(intent.steps, effects, checked)
-            except Exception as fault:
-                commit = self._settle(intent, prefer_undo=True)
-                if commit is None:
-                    raise _Undone from fault
-            else:
-                commit = self._record(intent, {} if mixed else stamps)
-        except _Undone as undone:
-            self._try_to_clear_up()
-            fault = undone.__cause__
-            assert fault
-            gone = isinstance(fault, (FileExistsError, FileNotFoundError))
-            raise (Raced() if gone else fault) from None
-        except Exception as fault:
-            raise _outcome_unknown(fault, plan) from fault
-        self._try_to_clear_up()
-        return commit
-
-    def recover(self) -> None:
-        """Finish or undo whatever a holder of the lock left behind."""
-        with self._database.reading() as sql:
-            pending = Intent.pending(sql)
-        if pending:
-            with self._lock.folders_of(path for intent in pending for path in intent.paths()):
-                # Its maker is alive if the lock file was deleted under it, and has finished now.
-                with self._database.reading() as sql:
-                    pending = Intent.pending(sql)
-                for intent in pending:
-                    for step in intent.steps:
-                        if isinstance(step, Append):
-                            step.added = (self._text_for(intent, step) or b"")[step.offset :]
-                    self._settle(intent, prefer_undo=False)
-                    self._try_to_clear_up()
-        elif self._lock.has_note():
-            self._try_to_clear_up()
-
-    def _check(self, plan: Plan) -> bool:
-        """Raise `Raced` unless the plan holds. Tell whether its appends follow outside ones."""
-        with self._database.reading() as sql:
-            commits.admit(sql, plan)
-        changed = [e for e in plan.effects if not e.carried and not self._disk.holds(e.before)]
-        if not all(
-            plan.allow_outside_appends and e.added and os.path.isfile(e.before.path)
-            for e in changed
-        ):
-            raise Raced
-        if not all(map(self._disk.holds, plan.unchanged)):
-            raise Raced
-        for folder in plan.removed_folders:
-            # Folders go after the commit point, too late to refuse.
-            if not os.access(parent(folder), os.W_OK):
-                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        return bool(changed)
-
-    def _begin(
-        self, plan: Plan, effects: dict[str, Effect], checkpoint: Callable[[], None]
-    ) -> Intent:
-        steps = steps_for(plan)
-        made = list(
-            dict.fromkeys(folder for step in steps for folder in missing_folders(step.path))
-        )
-        self._write_note([step for step in steps if step.stages], reversed(made), displaced=False)
-        try:
-            for folder in made:
-                os.mkdir(folder)
-            for step in steps:
-                if step.stages:
-                    self._stage(step, effects[step.path])
-            # Of several steps one may reach the disk alone, and then the rest must be findable.
-            staged = [step.spare for step in steps if step.stages and len(steps) > 1]
-            same = [path for path, e in effects.items() if e.digest and e.digest == e.before.digest]
-            _sync([*map(parent, made + staged), *same])
-            checkpoint()
-            with self._database.writing() as sql:
-                prepared = commits.prepare(sql, plan)
-                reused = {None, *(e.text for e in plan.effects if isinstance(e.text, int))}
-                new_blobs = [e.blob or 0 for e in prepared.entries if e.blob not in reused]
-                for step in steps:
-                    if isinstance(step, Remove):
-                        row = (step.path, os.stat(step.path).st_mode & 0o777)
-                        sql.run("INSERT OR REPLACE INTO deleted_modes VALUES (?,?)", row)
-                new_drafts = [plan.merged_request.id] if plan.merged_request else []
-                intent = Intent(steps, prepared, made, plan.removed_folders, new_blobs, new_drafts)
-                intent.save(sql)
-        except BaseException as fault:
-            with suppress(GateError, OSError):
-                self.recover()
-            if isinstance(fault, (FileExistsError, FileNotFoundError)):
+                intent = self._begin(plan, at, ticket, checkpoint)
+            except (FileExistsError, FileNotFoundError):
                 raise Raced from None
-            raise
-        return intent
+            try:
+                return self.carry_out(intent, at, ticket)
+            except TakenBack as taken_back:
+                raise self._explain(taken_back.obstacle, intent, plan, at) from None
+            except Exception as fault:
+                raise _outcome_unknown(fault, plan) from fault
 
-    def _stage(self, step: Step, effect: Effect) -> None:
-        like, mode = effect.source or effect.before, None
-        if like.kind != "file" and effect.action in ("revert", "restore"):
-            with self._database.reading() as sql:
-                found = sql.rows("SELECT mode FROM deleted_modes WHERE path = ?", [step.path])
-            mode = found[0][0] if found else None
-        stage(step, effect.data or b"", like.path if like.kind == "file" else None, mode)
+    def carry_out(self, intent: Intent, at: Folders, ticket: Ticket) -> int:
+        """Do the steps that are left and record the commit, or raise `TakenBack`."""
+        obstacle = None
+        try:
+            _do_steps(intent, at)
+        except _OBSTACLES as error:
+            obstacle = error
+        return on_loop.run(lambda: self._conclude(intent, at, ticket, obstacle), on_loop=False)
 
-    def _change_files(
-        self, steps: list[Step], effects: dict[str, Effect], checked: dict[str, str | None]
-    ) -> dict[str, str | None]:
-        """Returns the stamps that spare the next append or page a hash of a large file."""
-        appends = [step for step in steps if isinstance(step, Append)]
-        swaps = steps[: len(steps) - len(appends)]
-        _do(swaps)
-        for step in swaps:
-            expected = effects[step.path].before.data if step.displaces else None
-            if expected is not None and not self._displaced.is_untouched(step.spare, expected):
-                raise Raced
-        _do(appends)
-        return {
-            step.path: self._disk.settled_stamp(step.after)
-            for step in appends
-            if step.before and stamp_of(step.before) == checked[step.path]
-            if step.after and BLOCK < step.after.st_size == effects[step.path].size
-        }
-
-    def _settle(self, intent: Intent, *, prefer_undo: bool) -> int | None:
-        """Finish a commit that was cut short and return it, or undo it."""
-        done: list[Step] = []
-        for index, step in enumerate(intent.steps):
-            # An append starts once all before it is done, so until then new bytes are another's.
-            if len(done) == index or not isinstance(step, Append):
-                step.mend()
-                done += [step] if step.is_done() else []
-        rest = [step for step in intent.steps if step not in done]
-        if done and not (prefer_undo and all(step.can_undo() for step in done)):
-            self._stage_again(intent, rest)
-            if all(step.can_do() for step in rest):
-                done += takewhile(lambda step: _succeeds(step, step.do), rest)
-            if len(done) == len(intent.steps):
-                _sync(path for step in done for path in step.to_sync())
-                return self._record(intent, {})
-        stuck = [s.path for s in reversed(done) if not (s.can_undo() and _succeeds(s, s.undo))]
-        _sync(path for step in done for path in step.to_sync())
-        self._write_note(intent.steps, reversed(intent.made), displaced=True)
-        with self._database.writing() as sql:
+    def give_up(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
+        """Drop an intent of which no step is done."""
+        for folder in reversed(intent.made):
+            with suppress(OSError):  # One that something outside has put a file in stays.
+                at(folder).remove_folder()
+        with self._database.writing(_RECORD_SECONDS) as sql:
             for blob in intent.blobs:
                 sql.run("DELETE FROM blobs WHERE id = ?", [blob])
             for draft in intent.drafts:
                 drafts.remove(sql, draft)
             intent.drop(sql)
-        if stuck and prefer_undo:
-            raise GateError("io_error", f"{stuck[0]} could not be put back")
-        return None
+        self.clear_up(intent.steps, at, ticket)
 
-    def _stage_again(self, intent: Intent, steps: list[Step]) -> None:
-        """Stage files from the history, where something such as `git clean` has taken them."""
-        lost = [step for step in steps if step.stages and not os.path.lexists(step.spare)]
-        for step in lost:
-            if (text := self._text_for(intent, step)) is not None:
-                # The intent on record must not know the name before it knows the inode.
-                step.spare = temporary_beside(step.path)
-                like = step.path if os.path.isfile(step.path) else None
-                _succeeds(step, partial(stage, step, text, like))
-        if lost:
-            _sync(parent(step.path) for step in lost)
-            with self._database.writing() as sql:
-                intent.drop(sql)
-                intent.save(sql)
+    def clear_up(self, steps: Sequence[Step], at: Folders, ticket: Ticket) -> None:
+        """Get rid of the spare files. After a fault, the ticket's next holder does."""
+        with suppress(GateError, *_OBSTACLES):
+            for step in steps:
+                if step.stages and not step.inode:
+                    at(step.spare).remove()
+                elif isinstance(step, Displacing):
+                    known = step.left_in_spare()
+                    self._displaced.retire(
+                        at, step.spare, step.path, known, step.carried, step.untouched
+                    )
+                elif step.stages and not step.done:
+                    self._displaced.retire(at, step.spare, step.path, Content(step.new, None))
+            ticket.is_clear = True
 
-    def _record(self, intent: Intent, stamps: dict[str, str | None]) -> int:
-        self._write_note(intent.steps, intent.emptied, displaced=True)
-        with self._database.writing() as sql:
-            intent.drop(sql)
-            return commits.record(sql, intent.prepared, stamps)
-
-    def _text_for(self, intent: Intent, step: Step) -> bytes | None:
-        entries = (e for e in intent.prepared.entries if e.path == step.path and e.digest)
-        with self._database.reading() as sql:
-            return self._texts.text_of(sql, next(entries, None))
-
-    def _write_note(
-        self, steps: Sequence[Step], folders: Iterable[str], *, displaced: bool
-    ) -> None:
-        """Say what to clear up. A file that may have been `displaced` is looked into first."""
-        files = [
-            (step.spare, step.path, [each.hex() for each in (step.old, step.new) if each])
-            for step in steps
-            if step.stages or step.displaces
-        ]
-        note = {"files": files, "folders": list(folders), "displaced": displaced}
-        self._lock.write_note(json.dumps(note).encode())
-
-    def _try_to_clear_up(self) -> None:
-        """On a fault the note stays for the lock's next holder; the outcome is decided already."""
-        with suppress(GateError, OSError):
-            try:
-                note: Any = json.loads(self._lock.read_note())
-            except ValueError:
-                note = {"files": (), "folders": ()}
-            for file, path, digests in note["files"]:
-                if note["displaced"]:
-                    self._displaced.retire(file, path, [bytes.fromhex(each) for each in digests])
-                else:
-                    with suppress(FileNotFoundError, NotADirectoryError):
-                        os.unlink(file)
-            for folder in note["folders"]:
-                # One that something outside has put a file in stays.
-                if os.path.isdir(folder) and not os.listdir(folder):
-                    os.rmdir(folder)
-                    platform.sync_path(parent(folder))
-            self._lock.write_note(b"")
-
-
-class _Undone(Exception):
-    """A commit failed, and was taken back in full."""
-
-
-def _do(steps: Sequence[Step]) -> None:
-    for step in steps:
-        step.do()
-    _sync(path for step in steps for path in step.to_sync())
-
-
-def _succeeds(step: Step, action: Callable[[], None]) -> bool:
-    """Try an action for recovery, which a lasting obstacle must not stop."""
-    try:
-        for path in filter(None, (step.path, step.spare)):
-            os.makedirs(parent(path), exist_ok=True)
-        action()
-    except OSError as error:
-        if error.errno in _PASSING:
+    def _begin(
+        self, plan: Plan, at: Folders, ticket: Ticket, checkpoint: Callable[[], None]
+    ) -> Intent:
+        effects = {effect.before.path: effect for effect in plan.effects if not effect.carried}
+        steps = preparation.steps_for(plan, effects, at)
+        preparation.check(plan, effects, steps, self._disk, at)
+        made = preparation.folders_to_make(steps, at)
+        preparation.name_spares(plan, steps, self._scratch, at)
+        try:
+            self._stage(steps, effects, at, ticket)
+            checkpoint()
+            return self._save(plan, steps, made, at, ticket)
+        except BaseException:
+            with suppress(OSError):
+                for step in steps:
+                    if step.stages:
+                        at(step.spare).remove()
+                # The intent may be there after all, and must then look abandoned.
+                with suppress(GateError), self._database.reading() as sql:
+                    owners = [each.scope.ticket for each in intents.pending(sql)]
+                    ticket.is_clear = ticket.name not in owners
             raise
+
+    def _stage(
+        self, steps: list[Step], effects: Mapping[str, Effect], at: Folders, ticket: Ticket
+    ) -> None:
+        staging = [step for step in steps if step.stages]
+        if staging:
+            ticket.write_note(codec.dumps(staging))
+        for step in staging:
+            effect = effects[step.path]
+            like, mode = effect.source or effect.before, None
+            if like.kind != "file" and effect.action in ("revert", "restore", "recover"):
+                with self._database.reading() as sql:
+                    found = sql.rows("SELECT mode FROM deleted_modes WHERE path = ?", [step.path])
+                mode = found[0][0] if found else None
+            like_file = at(like.path) if like.kind == "file" else None
+            preparation.stage(step, preparation.new_bytes(effect), at, like_file, mode)
+        ticket.write_note(codec.dumps(steps))
+        # Of several steps one may reach the disk alone, and then the rest must be findable.
+        at.sync(parent(step.spare) for step in staging if len(steps) > 1)
+        for path, effect in effects.items():
+            if effect.digest and effect.digest == effect.before.digest:
+                platform.sync_file(at(path))
+
+    def _save(
+        self, plan: Plan, steps: list[Step], made: list[str], at: Folders, ticket: Ticket
+    ) -> Intent:
+        once = [*plan.replays, *([plan.lands.id] if plan.lands else [])]
+        scope = Scope(plan.written_paths(), once, ticket.name)
+        wanted = Scope(scope.paths + [state.path for state in plan.unchanged], once)
+        rest, carried = self._split_large_move(plan)
+        packed = intents.pack(carried) if carried else None
+        devices = at.devices()
+        with self._database.writing(flush=False) as sql:
+            if intents.in_the_way(sql, wanted):
+                raise Reserved(wanted)
+            if not carried:
+                commits.admit(sql, plan)
+            intent = Intent(steps, commits.prepare(sql, rest), made, devices=list(devices))
+            reused = {None, *(e.text for e in rest.effects if isinstance(e.text, int))}
+            intent.blobs = [e.blob or 0 for e in intent.prepared.entries if e.blob not in reused]
+            intent.drafts = [plan.merged_request.id] if plan.merged_request else []
+            for step in steps:
+                if isinstance(step, Remove) and step.checked:
+                    row = (step.path, step.checked.st_mode & 0o777)
+                    sql.run("INSERT OR REPLACE INTO deleted_modes VALUES (?,?)", row)
+            intent.save(sql, scope, packed)
+        intent.carried = carried
+        try:
+            self._database.order_before(devices)
+            if carried:
+                # Its paths are reserved by now, so this long check needs no lock.
+                with self._database.reading() as sql:
+                    commits.admit(sql, plan)
+        except Exception:
+            on_loop.run(lambda: self.give_up(intent, at, ticket), on_loop=False)
+            raise
+        return intent
+
+    def _split_large_move(self, plan: Plan) -> tuple[Plan, list[Entry]]:
+        """Return the plan without the files of a large move, and the versions for those."""
+        carried = [effect for effect in plan.effects if effect.carried]
+        if len(carried) <= VERSIONS_PER_TURN:
+            return plan, []
+        with self._database.reading() as sql:  # They have no new text, so this writes nothing.
+            entries = commits.prepare(sql, Plan(plan.actor, carried, lands=plan.lands)).entries
+        return replace(plan, effects=[e for e in plan.effects if not e.carried]), entries
+
+    def _conclude(
+        self, intent: Intent, at: Folders, ticket: Ticket, obstacle: Exception | None
+    ) -> int:
+        if obstacle is not None:
+            if _take_back(intent, at):
+                with suppress(GateError, OSError):
+                    self.give_up(intent, at, ticket)
+                raise TakenBack(obstacle)
+            _do_steps(intent, at, past_outside_changes=True)
+        done = [step for step in intent.steps if step.done]
+        for step in done:
+            step.finish(at)
+        at.sync([*map(parent, intent.made), *(each for step in done for each in step.folders())])
+        platform.flush_drives(at.devices().values())
+        commit = self._record(intent)
+        self.clear_up(intent.steps, at, ticket)
+        return commit
+
+    def _record(self, intent: Intent) -> int:
+        if intent.carried:
+            self._record_large_move(intent)
+        stamps = {
+            step.path: self._disk.settled_stamp(step.after)
+            for step in intent.steps
+            if isinstance(step, Append) and step.checked and step.before and step.after
+            # The stamp spares the next append or page a hash of a large file.
+            if stamp_of(step.before) == stamp_of(step.checked)
+            if BLOCK < step.after.st_size == step.new_size
+        }
+        with self._database.writing(_RECORD_SECONDS, flush=False) as sql:
+            intent.drop(sql)
+            return commits.record(sql, intent.prepared, stamps, intent.commit)
+
+    def _record_large_move(self, intent: Intent) -> None:
+        resumed, event = bool(intent.commit), intent.prepared.event
+        if not resumed:
+            with self._database.writing(_RECORD_SECONDS, flush=False) as sql:
+                intent.commit = audit.add(sql, event)
+                intent.update(sql)
+        for turn in chunks(intent.carried, VERSIONS_PER_TURN):
+            entries = [entry._replace(commit=intent.commit, time=event.time) for entry in turn]
+            with self._database.writing(_RECORD_SECONDS, durable=False) as sql:
+                for entry in _unrecorded(sql, entries) if resumed else entries:
+                    versions.add(sql, entry)
+            time.sleep(_PAUSE_SECONDS)
+
+    def _explain(self, obstacle: Exception, intent: Intent, plan: Plan, at: Folders) -> Exception:
+        if isinstance(obstacle, OSError) and obstacle.errno == errno.EXDEV:
+            spared = (step for step in intent.steps if step.stages or step.displaces)
+            pairs = {(parent(s.spare), preparation.home_of(s, plan, at)) for s in spared}
+            if apart := [(place, folder) for place, folder in pairs if place != folder]:
+                for pair in apart:
+                    self._scratch.rule_out(*pair)
+                return Raced()
+        return Raced() if isinstance(obstacle, FileExistsError | FileNotFoundError) else obstacle
+
+
+def _do_steps(intent: Intent, at: Folders, *, past_outside_changes: bool = False) -> None:
+    """With `past_outside_changes`, such a change stays, as if it had come after the commit."""
+    passed = (Raced, FileExistsError, FileNotFoundError, NotADirectoryError, IsADirectoryError)
+    ignored = passed if past_outside_changes else ()
+    left = [step for step in intent.steps if not step.done]
+    for folder in intent.made if left else ():
+        with suppress(*ignored):
+            with suppress(FileExistsError):
+                at(folder).make_folder()
+            at.add(folder)
+    renamed = [each for step in intent.steps for each in step.folders()]
+    for step in left:
+        if renamed and isinstance(step, Append):
+            # Recovery believes an append only after the steps before it, so those go first.
+            at.sync([*map(parent, intent.made), *renamed])
+            platform.order_writes(at.devices().values())
+            renamed = []
+        with suppress(*ignored):
+            try:
+                step.do(at)
+            except (OSError, on_loop.WouldBlock) as error:
+                if not step.done and not isinstance(error, FileExistsError):
+                    step.inspect(at)
+                raise
+
+
+def _take_back(intent: Intent, at: Folders) -> bool:
+    """Undo the steps that have begun, and tell whether that left none."""
+    begun = [step for step in intent.steps if step.has_begun()]
+    if not all(step.can_undo(at) for step in begun):
         return False
+    for step in reversed(begun):
+        try:
+            step.undo(at)
+        except OSError:
+            step.inspect(at)
+            return False
+    at.sync(folder for step in begun for folder in step.folders())
     return True
 
 
-def _stamp(path: str) -> str | None:
-    try:
-        return stamp_of(os.lstat(path))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-def _sync(paths: Iterable[str]) -> None:
-    for path in dict.fromkeys(paths):
-        with suppress(FileNotFoundError):
-            platform.sync_path(path)
+def _unrecorded(sql: Sql, entries: list[Entry]) -> list[Entry]:
+    heads = versions.heads(sql, [entry.path for entry in entries])
+    return [e for e in entries if e.path not in heads or heads[e.path][0].number < e.number]
 
 
 def _outcome_unknown(fault: Exception, plan: Plan) -> GateError:
@@ -305,4 +320,5 @@ def _outcome_unknown(fault: Exception, plan: Plan) -> GateError:
         if plan.actor.key
         else "Read the file again to see; it is wholly old or wholly new."
     )
-    return GateError("outcome_unknown", f"A fault came after the commit point ({fault}). {how}")
+    cause = fault.strerror if isinstance(fault, OSError) else fault
+    return GateError("outcome_unknown", f"A fault came after the commit point ({cause}). {how}")

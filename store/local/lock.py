@@ -1,21 +1,17 @@
-"""These locks make a check and a write one step, across threads and processes.
+"""Holds the store's lock, which covers every write to its database, across threads and processes.
 
-The store's lock covers every write to its database. Folders are locked as well, since two stores do
-not share a lock file, and a lock file can be deleted.
-
-The lock file names its holder, and carries a note of what to clear up should the holder die.
+The lock file names its holder.
 """
 
 import os
 import threading
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from contextlib import contextmanager
 
 from ..base import on_loop
 from ..base.errors import GateError
 from ..base.limits import LOCK_SECONDS
-from ..base.paths import parent
 from . import platform
 
 _HOLDER_BYTES = 128
@@ -29,8 +25,6 @@ class Lock:
         # One descriptor does not exclude the threads that share it.
         self._mutex = threading.RLock()
         self._depth = 0
-        self._deadline = 0.0
-        self._folders: set[tuple[int, int]] = set()
         self._open()
 
     @contextmanager
@@ -46,40 +40,12 @@ class Lock:
         finally:
             self._release()
 
-    @contextmanager
-    def folders_of(self, paths: Iterable[str]) -> Generator[None]:
-        """With the store's lock held, lock the nearest existing folder above each path."""
-        taken: dict[int, tuple[int, int] | None] = {}
-        try:
-            # Every process takes them in the same order, so none waits in a circle.
-            for folder in sorted({_existing(each) for each in set(map(parent, paths))}):
-                fd = platform.open_folder_lock(folder)
-                taken[fd] = None
-                found = os.fstat(fd)
-                if (identity := (found.st_dev, found.st_ino)) in self._folders:
-                    continue
-                if not _wait_for(fd, self._deadline):
-                    owner = platform.lock_owner(fd)
-                    raise _busy(f"process {owner}" if owner else "another server", LOCK_SECONDS)
-                taken[fd] = identity
-                self._folders.add(identity)
-            yield
-        finally:
-            for fd, identity in taken.items():
-                if identity:
-                    self._folders.discard(identity)
-                    platform.unlock(fd)
-                os.close(fd)
+    def flush_drive(self) -> None:
+        """Wait until the store's drive has written all that was synced."""
+        platform.flush_drives([self._fd])
 
-    def has_note(self) -> bool:
-        return platform.read_at(self._fd, 1, _HOLDER_BYTES) == b"{"
-
-    def read_note(self) -> bytes:
-        size = os.fstat(self._fd).st_size
-        return platform.read_at(self._fd, size, _HOLDER_BYTES).partition(b"\n")[0]
-
-    def write_note(self, note: bytes) -> None:
-        platform.write_at(self._fd, note + b"\n", _HOLDER_BYTES)
+    def device(self) -> int:
+        return os.fstat(self._fd).st_dev
 
     def clock(self) -> int:
         """Return the file system's own time, to compare stamps with, or 0 if it is not known."""
@@ -102,14 +68,13 @@ class Lock:
         wait = on_loop.patience(seconds)
         deadline = time.monotonic() + wait
         if not self._mutex.acquire(timeout=wait):
-            raise _busy(self._named_holder(), seconds)
+            raise busy(self._named_holder(), seconds)
         if not self._depth:
             try:
                 self._take(deadline, seconds, pause)
             except BaseException:
                 self._mutex.release()
                 raise
-            self._deadline = deadline
         self._depth += 1
 
     def _release(self) -> None:
@@ -121,7 +86,7 @@ class Lock:
             self._mutex.release()
 
     def _take(self, deadline: float, seconds: float, pause: float) -> None:
-        while _wait_for(self._fd, deadline, pause):
+        while wait_for(self._fd, deadline, pause):
             try:
                 if os.stat(self._path).st_ino == self._inode:
                     if platform.read_at(self._fd, _HOLDER_BYTES, 0) != self._holder:
@@ -135,14 +100,14 @@ class Lock:
             # The file was deleted. Its descriptor stays open, as readers may be using it.
             platform.unlock(self._fd)
             self._open()
-        raise _busy(self._named_holder(), seconds)
+        raise busy(self._named_holder(), seconds)
 
     def _named_holder(self) -> str:
         name = platform.read_at(self._fd, _HOLDER_BYTES, 0).decode(errors="replace").strip("\0 ")
         return name or "another process"
 
 
-def _wait_for(fd: int, deadline: float, pause: float = _FIRST_PAUSE) -> bool:
+def wait_for(fd: int, deadline: float, pause: float = _FIRST_PAUSE) -> bool:
     """`flock` has no timeout, so poll it, soon at first and then at a steady pace."""
     while not platform.try_lock(fd):
         if time.monotonic() >= deadline:
@@ -152,13 +117,7 @@ def _wait_for(fd: int, deadline: float, pause: float = _FIRST_PAUSE) -> bool:
     return True
 
 
-def _existing(folder: str) -> str:
-    while not os.path.isdir(folder) and folder != parent(folder):
-        folder = parent(folder)
-    return folder
-
-
-def _busy(holder: str, seconds: float) -> Exception:
+def busy(holder: str, seconds: float) -> Exception:
     if on_loop.patience(seconds) < seconds:
         return on_loop.WouldBlock()
     return GateError(

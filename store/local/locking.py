@@ -1,6 +1,5 @@
-"""Scans and upkeep take these locks. Each first finishes what a crashed holder left behind."""
+"""Scans and upkeep take the store's lock through this."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -8,8 +7,4 @@ from typing import Protocol
 class Locks(Protocol):
     def locked(self, seconds: float = ..., *, give_way: bool = ...) -> AbstractContextManager[None]:
         """Hold the store's lock, under which the tables may be written."""
-        ...
-
-    def exclusive(self, paths: Sequence[str]) -> AbstractContextManager[None]:
-        """Hold the store's lock, and keep every commit off these paths."""
         ...

@@ -11,6 +11,9 @@ import signal
 import stat
 import sys
 import threading
+from collections.abc import Iterable
+
+from .spot import Spot, patiently
 
 NATIVE = True
 """Tests turn this off to run the portable forms."""
@@ -18,17 +21,21 @@ NATIVE = True
 REAL_PATH_SPELLS = sys.platform in ("darwin", "win32")
 """The system's own way to resolve a path gives each name as the disk spells it."""
 
+DRIVES_CACHE = sys.platform == "darwin"
+"""A sync only hands the bytes to the drive, which may lose them or write them out of order."""
+
+_F_FULLFSYNC, _F_BARRIERFSYNC = 51, 85
+_PASSED_ON = ("system.posix_acl_default", "security.selinux")
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK)
 BINARY: int = getattr(os, "O_BINARY", 0)
-# Never wait on a FIFO, or follow a link, that has taken a file's place since it was looked at.
-PLAIN_FILE: int = BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 if sys.platform == "win32":
     import hashlib
     import msvcrt
     import tempfile
 
-    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    from . import windows
+
     _LOCKED_BYTE = 1 << 30
 else:
     import fcntl
@@ -37,82 +44,92 @@ else:
     _libc = ctypes.CDLL(None, use_errno=True)
     _libc.realpath.restype = ctypes.c_void_p
     _PATH_MAX = 4096
+    _CURRENT_FOLDER = -2 if sys.platform == "darwin" else -100
 
 _seek_mutex = threading.Lock()
 
 
-def exchange(staged: str, target: str) -> None:
+def exchange(staged: Spot, target: Spot) -> None:
     """Put `staged` at `target`, and the file that was there at `staged`."""
     if _rename_natively(staged, target, swap=True):
         return
-    spare = staged + "~"
-    if sys.platform == "win32":
-        if not _kernel.ReplaceFileW(target, staged, spare, 0, None, None):
-            raise ctypes.WinError(ctypes.get_last_error())
-    else:
-        try:
-            os.link(target, spare)
-        except OSError as error:
-            if error.errno not in (*_UNSUPPORTED, errno.EPERM):
-                raise
-            os.rename(target, spare)
-        os.rename(staged, target)
-    os.rename(spare, staged)
+    spare = staged._replace(name=staged.name + "~")
+    try:
+        if sys.platform == "win32":
+            windows.replace_file(target.name, staged.name, spare.name)
+        else:
+            if not _try_link(target, spare):
+                target.rename(spare)
+            staged.rename(target)
+    except OSError:
+        mend_exchange(staged, target)
+        raise
+    patiently(lambda: spare.rename(staged))
 
 
-def mend_exchange(staged: str, target: str) -> None:
+def mend_exchange(staged: Spot, target: Spot) -> None:
     """Finish or undo a portable exchange that was cut short."""
-    spare = staged + "~"
-    if not os.path.lexists(spare):
+    spare = staged._replace(name=staged.name + "~")
+    if not spare.stat():
         return
-    if not os.path.lexists(staged):
-        os.rename(spare, staged)
-    elif os.path.lexists(target):
-        os.unlink(spare)
+    if not staged.stat():
+        spare.rename(staged)
+    elif target.stat():
+        spare.remove()
     else:
-        os.rename(spare, target)
+        spare.rename(target)
 
 
-def rename_no_replace(source: str, target: str) -> None:
+def rename_no_replace(source: Spot, target: Spot) -> None:
     """Rename a file or a folder, and raise `FileExistsError` rather than overwrite."""
     if _rename_natively(source, target, swap=False):
         return
     if sys.platform != "win32":
-        try:
-            os.link(source, target)
-        except OSError as error:
-            # Folders, and some file systems, cannot be linked.
-            if error.errno not in (*_UNSUPPORTED, errno.EPERM):
-                raise
-            if os.path.lexists(target):
-                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target) from None
-        else:
-            os.unlink(source)
+        if _try_link(source, target):
+            source.remove()
             return
-    os.rename(source, target)
+        if target.stat():
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target.name)
+    source.rename(target)
 
 
-def sync(fd: int) -> None:
-    if sys.platform == "darwin":
-        # There, fsync stops at the drive's cache.
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
-            return
-    os.fsync(fd)
-
-
-def sync_path(path: str) -> None:
-    """Make a file's bytes, or a folder's names, durable. Windows has no such call for folders."""
-    if sys.platform == "win32":
-        return
-    fd = os.open(path, os.O_RDONLY)
+def sync_folder(fd: int) -> None:
     try:
-        sync(fd)
+        os.fsync(fd)
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise
-    finally:
-        os.close(fd)
+
+
+def sync_file(file: Spot) -> None:
+    """Sync the bytes that some program has written. Windows needs the right to write for that."""
+    with file.opened(os.O_WRONLY | os.O_APPEND if sys.platform == "win32" else os.O_RDONLY) as fd:
+        os.fsync(fd)
+
+
+def order_writes(fds: Iterable[int]) -> None:
+    """Have the drives of these files write all that was synced so far before anything later."""
+    for fd in fds if DRIVES_CACHE else ():
+        if not tell_drive(fd, _F_BARRIERFSYNC):
+            tell_drive(fd, _F_FULLFSYNC)
+
+
+def flush_drives(fds: Iterable[int]) -> None:
+    """Wait until the drives of these files have written all that was synced. This is slow."""
+    for fd in fds if DRIVES_CACHE else ():
+        tell_drive(fd, _F_FULLFSYNC)
+
+
+def tell_drive(fd: int, command: int) -> bool:
+    """Return False where the file system does not know the command."""
+    try:
+        if sys.platform == "darwin":
+            fcntl.fcntl(fd, command)
+    except OSError as error:
+        if error.errno not in (*_UNSUPPORTED, errno.ENOTTY):
+            raise
+        return False
+    return True
 
 
 def open_folder_lock(folder: str) -> int:
@@ -129,7 +146,10 @@ def try_lock(fd: int) -> bool:
             _lock_byte(fd, msvcrt.LK_NBLCK)
         else:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
+    except OSError as error:
+        # Windows and Wine do not agree on the error for a lock that is held.
+        if sys.platform != "win32" and not isinstance(error, BlockingIOError | PermissionError):
+            raise
         return False
     return True
 
@@ -164,30 +184,41 @@ def has_writers(fd: int) -> bool:
     return False
 
 
-def copy_metadata(source: str, fd: int) -> None:
+def copy_metadata(source: Spot, fd: int) -> None:
     """Give an open file the mode of another and, where permitted, its owner and attributes."""
     if sys.platform == "win32":
         return  # ReplaceFileW carries them over.
-    old, new = os.stat(source), os.fstat(fd)
-    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
-        for owner in (old.st_uid, -1):
-            with contextlib.suppress(PermissionError):
-                os.fchown(fd, owner, old.st_gid)
-                break
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            for name in os.listxattr(source):
-                with contextlib.suppress(OSError):
-                    os.setxattr(fd, name, os.getxattr(source, name))
-    elif sys.platform == "darwin":
-        acl_and_attributes = 0b101
-        with open(source, "rb") as original:
-            _libc.fcopyfile(original.fileno(), fd, None, acl_and_attributes)
+    with source.opened() as original:
+        old, new = os.fstat(original), os.fstat(fd)
+        if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+            for owner in (old.st_uid, -1):
+                with contextlib.suppress(PermissionError):
+                    os.fchown(fd, owner, old.st_gid)
+                    break
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                for name in os.listxattr(original):
+                    with contextlib.suppress(OSError):
+                        os.setxattr(fd, name, os.getxattr(original, name))
+        elif sys.platform == "darwin":
+            acl_and_attributes = 0b101
+            _libc.fcopyfile(original, fd, None, acl_and_attributes)
+    set_mode(fd, stat.S_IMODE(old.st_mode))
+
+
+def set_mode(fd: int, mode: int) -> None:
     try:
-        os.fchmod(fd, stat.S_IMODE(old.st_mode))
+        if sys.platform != "win32":
+            os.fchmod(fd, mode)
     except OSError as error:
         if error.errno not in (*_UNSUPPORTED, errno.EPERM):
             raise
+
+
+def make_files_alike(one: str, other: str) -> bool:
+    """Tell whether two folders are known to give a new file the same group and access rights."""
+    passed_on = _passed_on(one)
+    return passed_on is not None and passed_on == _passed_on(other)
 
 
 def existing_real_path(path: str) -> str | None:
@@ -233,19 +264,52 @@ def allow_open_files(count: int) -> None:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
-def _rename_natively(source: str, target: str, *, swap: bool) -> bool:
+def _passed_on(folder: str) -> list[object] | None:
+    """Return what a new file inherits from a folder, or None if that cannot be compared."""
+    if sys.platform == "win32":
+        return None
+    found = os.stat(folder)
+    if sys.platform == "linux":
+        inherited: list[object] = [found.st_gid if found.st_mode & stat.S_ISGID else os.getegid()]
+        with contextlib.suppress(OSError):
+            names = sorted(set(os.listxattr(folder)).intersection(_PASSED_ON))
+            inherited += [os.getxattr(folder, name) for name in names]
+        return inherited
+    if sys.platform == "darwin":
+        extended = 0x100
+        _libc.acl_get_file.restype = ctypes.c_void_p
+        if acl := _libc.acl_get_file(os.fsencode(folder), extended):
+            _libc.acl_free(ctypes.c_void_p(acl))
+            return None
+    return [found.st_gid]
+
+
+def _try_link(source: Spot, target: Spot) -> bool:
+    """Folders, and the files of some file systems, cannot be linked."""
+    try:
+        source.link(target)
+    except OSError as error:
+        if error.errno not in (*_UNSUPPORTED, errno.EPERM):
+            raise
+        return False
+    return True
+
+
+def _rename_natively(source: Spot, target: Spot, *, swap: bool) -> bool:
     if sys.platform == "win32" or not NATIVE:
         return False
-    old, new = os.fsencode(source), os.fsencode(target)
+    old, new = (
+        (_CURRENT_FOLDER if each.folder is None else each.folder, os.fsencode(each.name))
+        for each in (source, target)
+    )
     if sys.platform == "darwin":
-        failed = _libc.renamex_np(old, new, 2 if swap else 4)
+        failed = _libc.renameatx_np(*old, *new, 2 if swap else 4)
     elif hasattr(_libc, "renameat2"):
-        here = -100
-        failed = _libc.renameat2(here, old, here, new, 2 if swap else 1)
+        failed = _libc.renameat2(*old, *new, 2 if swap else 1)
     else:
         return False
     if failed and (code := ctypes.get_errno()) not in _UNSUPPORTED:
-        raise OSError(code, os.strerror(code), target)
+        raise OSError(code, os.strerror(code), target.name)
     return not failed
 
 

@@ -14,7 +14,7 @@ from ..base.records import Entry, Packed, State
 from ..tables import versions
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
-from . import browse, coverage, disk, keeping, outside
+from . import browse, coverage, disk, folders, intent, keeping, outside
 from .database import Database
 from .disk import Disk
 from .locking import Locks
@@ -119,7 +119,7 @@ class ScanBatch:
     def record(self) -> None:
         batch, self._batch = self._batch, _Pending()
         if batch.states or batch.covered:
-            with self._locks.exclusive(batch.changes), self._database.writing() as sql:
+            with folders.locked(batch.changes), self._database.writing() as sql:
                 heads = outside.record(sql, self._still_so(sql, batch), batch.packed, self._commit)
                 for head in heads:
                     if head.blob and head.path in batch.unnamed:
@@ -177,12 +177,15 @@ class ScanBatch:
         return True
 
     def _still_so(self, sql: Sql, batch: _Pending) -> list[State]:
-        """Return the states that are still changed, now that no commit is under way."""
+        """Return the states that are still changed, and that no commit has reserved."""
+        reserved = [each.scope for each in intent.pending(sql)]
         heads = versions.heads(sql, [state.path for state, _ in batch.states])
         self._real.clear()
         states: list[State] = []
         for state, stamp in batch.states:
             path = state.path
+            if any(scope.first_of([path]) for scope in reserved):
+                continue
             head = heads[path][0] if path in heads else None
             if head != state.head or stamp_at(path) != stamp or not self._is_real(parent(path)):
                 state, _ = self._look(path, head)

@@ -1,22 +1,30 @@
-"""Turns a plan into changes to the disk.
+"""Defines the changes to the disk that a commit comes down to.
 
-Each step can tell from the disk alone whether it was done, so that another process can finish or
-undo it after a crash. None destroys anything: what a step displaces waits under a temporary name.
+No step destroys anything: what it displaces waits under a spare name. Each can tell from the disk
+alone whether it was done, so that another process can go on after a crash. A step raises `Raced`
+where something from outside is in its way.
 """
 
+import errno
 import os
+import stat
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import ClassVar
 
-from ..base.paths import is_secret, parent, temporary_beside
-from ..base.records import Effect, Plan
-from . import platform
-from .disk import digest_at, opened, read_all
+from ..base.errors import Raced
+from ..base.paths import join, parent
+from . import names, platform
+from .disk import Content, Mark, added_since, append_to, mark_of, read_all, stamp_of
+from .folders import Folders
+from .spot import Spot, patiently
 
 
 @dataclass(slots=True)
 class Step:
+    kind: str
+    """This is the key of its class in `KINDS`."""
     path: str
     spare: str = ""
     """This is the temporary name, or the source of a rename."""
@@ -26,258 +34,333 @@ class Step:
     inode: int = 0
     """This is the inode of the file that the step puts at `path`."""
     offset: int = 0
-    kind: str = ""
-    """This names the step in a stored intent."""
+    """An append starts here."""
+    old_size: int | None = None
+    new_size: int | None = None
+    marks: list[Mark] = field(default_factory=list[Mark])
+    """Its files are known by these, should their folder be renamed after a crash."""
+
+    done: bool = field(default=False, init=False)
+    checked: os.stat_result | None = field(default=None, init=False)
+    """The file at `path` had the old bytes when it was like this."""
 
     stages: ClassVar[bool] = False
     displaces: ClassVar[bool] = False
 
-    def __post_init__(self) -> None:
-        self.kind = self.kind or next(name for name, kind in KINDS.items() if kind is type(self))
-
-    def do(self) -> None:
+    def do(self, at: Folders) -> None:
         raise NotImplementedError
 
-    def undo(self) -> None:
+    def undo(self, at: Folders) -> None:
         raise NotImplementedError
 
-    def is_done(self) -> bool:
+    def can_undo(self, at: Folders) -> bool:
         raise NotImplementedError
 
-    def can_do(self) -> bool:
-        """Tell whether the way is free of changes from outside."""
-        return digest_at(self.path) == self.old if self.old else not os.path.lexists(self.path)
+    def inspect(self, at: Folders) -> None:
+        """Find out from the disk whether the step is done, after it may have been cut short."""
+        raise NotImplementedError
 
-    def can_undo(self) -> bool:
-        return digest_at(self.path) == self.new if self.new else not os.path.lexists(self.path)
+    def has_begun(self) -> bool:
+        return self.done
 
-    def mend(self) -> None:
-        """Leave the step either done or not, where it was cut short."""
+    def finish(self, at: Folders) -> None:
+        """Do what must wait until the commit can no longer be taken back."""
 
-    def to_sync(self) -> list[str]:
+    def folders(self) -> list[str]:
+        """Return the folders whose names it changes."""
         return [parent(self.path)]
 
+    def _is_as_checked(self, at: Folders) -> bool:
+        found = at(self.path).stat()
+        return bool(found and self.checked and stamp_of(found) == stamp_of(self.checked))
 
-class Replace(Step):
-    stages = displaces = True
 
-    def do(self) -> None:
-        platform.exchange(self.spare, self.path)
+class Displacing(Step):
+    """Takes a file off its path. Checking first would miss a save, so it looks at what came out."""
 
-    def undo(self) -> None:
-        platform.exchange(self.spare, self.path)
+    displaces = True
+    old_data: bytes | None = None
+    """Comparing with these bytes is quicker than hashing."""
+    untouched: Mark | None = None
+    """The displaced file had only the old bytes, and no writer, when it was like this."""
+    carried = 0
+    """This many bytes that were appended from outside are in both the old and the new file."""
 
-    def is_done(self) -> bool:
-        found = _inode(self.spare)
-        return digest_at(self.path) == self.new if found is None else found != self.inode
+    def left_in_spare(self) -> Content:
+        """Return what the spare file should start with."""
+        return self._old() if self.done or not self.stages else Content(self.new, self.new_size)
 
-    def can_do(self) -> bool:
-        return _inode(self.spare) == self.inode and Step.can_do(self)
+    def _old(self) -> Content:
+        return Content(self.old, self.old_size)
 
-    def can_undo(self) -> bool:
-        return os.path.lexists(self.spare) and Step.can_undo(self)
+    def _appended(self, file: Spot) -> bytes:
+        """Return the lines that were appended to the old file. Raise `Raced` for other changes."""
+        with file.opened() as fd:
+            writers, mark = platform.has_writers(fd), mark_of(os.fstat(fd))
+            added = added_since(fd, self._old(), self.old_data)
+            # Bytes that go on with the last line would be misplaced after another text.
+            last = platform.read_at(fd, 1, self.old_size - 1) if added and self.old_size else b"\n"
+        if added is None or last != b"\n":
+            raise Raced
+        self.untouched = None if writers or added else mark
+        return added
 
-    def mend(self) -> None:
-        platform.mend_exchange(self.spare, self.path)
+
+class Replace(Displacing):
+    """Swaps a staged file in. Lines that are appended to the old file meanwhile move to the new."""
+
+    stages = True
+
+    def do(self, at: Folders) -> None:
+        if not self._is_as_checked(at):
+            # Carrying over before the swap keeps the lines in their order.
+            self._carry_over(at(self.path), at(self.spare))
+        patiently(lambda: platform.exchange(at(self.spare), at(self.path)))
+        self.done, self.untouched = True, None
+        self._appended(at(self.spare))
+
+    def finish(self, at: Folders) -> None:
+        # Whatever fails here is taken up again when the displaced file is retired.
+        with suppress(Raced, OSError):
+            if not self.untouched:
+                self._carry_over(at(self.spare), at(self.path))
+        if self.carried:
+            with suppress(FileNotFoundError):
+                platform.sync_file(at(self.path))
+
+    def undo(self, at: Folders) -> None:
+        patiently(lambda: platform.exchange(at(self.spare), at(self.path)))
+        self.done, self.untouched = False, None
+
+    def can_undo(self, at: Folders) -> bool:
+        added = _added(at(self.path), Content(self.new, self.new_size))
+        is_ours = added == b"" or (added is not None and at(self.path).inode() == self.inode)
+        return is_ours and at(self.spare).stat() is not None
+
+    def inspect(self, at: Folders) -> None:
+        path, spare, new = at(self.path), at(self.spare), Content(self.new, self.new_size)
+        platform.mend_exchange(spare, path)
+        if inode := spare.inode():
+            self.done = inode != self.inode
+        else:
+            is_ours = path.inode() == self.inode and _added(path, self._old()) != b""
+            self.done = is_ours or _added(path, new) == b""
+        old_file, new_file = (spare, path) if self.done else (path, spare)
+        after_old, after_new = _added(old_file, self._old()) or b"", _added(new_file, new) or b""
+        shared = after_old if after_old in after_new else _common_lines(after_old, after_new)
+        self.carried = len(shared) if self.done or after_new.startswith(shared) else 0
+
+    def _carry_over(self, old_file: Spot, new_file: Spot) -> None:
+        if missing := self._appended(old_file)[self.carried :]:
+            append_to(new_file, missing)
+            self.carried += len(missing)
+
+
+class Remove(Displacing):
+    def do(self, at: Folders) -> None:
+        if not self._is_as_checked(at) and self._appended(at(self.path)):
+            raise Raced
+        patiently(lambda: at(self.path).rename(at(self.spare)))
+        self.done, self.untouched = True, None
+        if self._appended(at(self.spare)):
+            raise Raced
+
+    def undo(self, at: Folders) -> None:
+        patiently(lambda: platform.rename_no_replace(at(self.spare), at(self.path)))
+        self.done = False
+
+    def can_undo(self, at: Folders) -> bool:
+        return at(self.spare).stat() is not None and at(self.path).stat() is None
+
+    def inspect(self, at: Folders) -> None:
+        _drop_second_link(at(self.spare), at(self.path))
+        self.done = at(self.spare).stat() is not None or at(self.path).stat() is None
 
 
 class Rename(Step):
-    def do(self) -> None:
-        platform.rename_no_replace(self.spare, self.path)
+    def do(self, at: Folders) -> None:
+        patiently(lambda: platform.rename_no_replace(at(self.spare), at(self.path)))
+        self.done = True
 
-    def undo(self) -> None:
-        platform.rename_no_replace(self.path, self.spare)
+    def undo(self, at: Folders) -> None:
+        patiently(lambda: platform.rename_no_replace(at(self.path), at(self.spare)))
+        self.done = False
 
-    def is_done(self) -> bool:
-        return _inode(self.spare) != self.inode and os.path.lexists(self.path)
+    def can_undo(self, at: Folders) -> bool:
+        return at(self.path).stat() is not None and at(self.spare).stat() is None
 
-    def can_do(self) -> bool:
-        return _inode(self.spare) == self.inode and not os.path.lexists(self.path)
+    def inspect(self, at: Folders) -> None:
+        _drop_second_link(at(self.path), at(self.spare))
+        self.done = at(self.spare).inode() != self.inode and at(self.path).stat() is not None
 
-    def can_undo(self) -> bool:
-        return not os.path.lexists(self.spare)
-
-    def mend(self) -> None:
-        _drop_second_link(self.path, self.spare)
-
-    def to_sync(self) -> list[str]:
+    def folders(self) -> list[str]:
         return [parent(self.path), parent(self.spare)]
 
 
 class Create(Rename):
     stages = True
 
-    def can_undo(self) -> bool:
-        return digest_at(self.path) == self.new
+    def can_undo(self, at: Folders) -> bool:
+        return _added(at(self.path), Content(self.new, self.new_size)) == b""
+
+    def folders(self) -> list[str]:
+        return [parent(self.path)]
 
 
-class Remove(Step):
-    displaces = True
+class Respell(Step):
+    """Changes only the case of a name. Some systems take a plain rename for no change."""
 
-    def do(self) -> None:
-        os.rename(self.path, self.spare)
+    def do(self, at: Folders) -> None:
+        self._rename(at, self.spare, self.path)
+        self.done = True
 
-    def undo(self) -> None:
-        platform.rename_no_replace(self.spare, self.path)
+    def undo(self, at: Folders) -> None:
+        self._rename(at, self.path, self.spare)
+        self.done = False
 
-    def is_done(self) -> bool:
-        return os.path.lexists(self.spare) or not os.path.lexists(self.path)
+    def can_undo(self, at: Folders) -> bool:
+        return at(self.path).stat() is not None
 
-    def can_undo(self) -> bool:
-        return os.path.lexists(self.spare) and Step.can_undo(self)
+    def inspect(self, at: Folders) -> None:
+        if self._between(at).stat():
+            _drop_second_link(self._between(at), at(self.spare))
+            platform.rename_no_replace(self._between(at), at(self.spare))
+        path = at.where(self.path)
+        self.done = at(self.path).stat() is not None and names.spelling(path) == path
 
-    def mend(self) -> None:
-        _drop_second_link(self.spare, self.path)
+    def _rename(self, at: Folders, source: str, target: str) -> None:
+        patiently(lambda: at(source).rename(self._between(at)))
+        patiently(lambda: platform.rename_no_replace(self._between(at), at(target)))
+
+    def _between(self, at: Folders) -> Spot:
+        return at(join(parent(self.path), f".casgate-{self.inode % 2**64:016x}.tmp"))
 
 
 class MakeFolder(Step):
-    def do(self) -> None:
-        os.mkdir(self.path)
+    def do(self, at: Folders) -> None:
+        at(self.path).make_folder()
+        self.done = True
 
-    def undo(self) -> None:
-        os.rmdir(self.path)
+    def undo(self, at: Folders) -> None:
+        at(self.path).remove_folder()
+        self.done = False
 
-    def is_done(self) -> bool:
-        return os.path.isdir(self.path)
+    def can_undo(self, at: Folders) -> bool:
+        return True  # The system refuses to remove one that has been filled.
 
-    def can_undo(self) -> bool:
-        return not os.listdir(self.path)
+    def inspect(self, at: Folders) -> None:
+        self.done = at(self.path).is_folder()
+
+
+class RemoveFolder(Step):
+    def do(self, at: Folders) -> None:
+        self.checked = at(self.path).stat()
+        try:
+            patiently(at(self.path).remove_folder)
+        except OSError as error:
+            raise (Raced() if error.errno == errno.ENOTEMPTY else error) from None
+        self.done = True
+
+    def undo(self, at: Folders) -> None:
+        assert self.checked
+        at(self.path).make_folder(stat.S_IMODE(self.checked.st_mode))
+        at.add(self.path)
+        self.done = False
+
+    def can_undo(self, at: Folders) -> bool:
+        return self.checked is not None
+
+    def inspect(self, at: Folders) -> None:
+        self.done = not at(self.path).is_folder()
 
 
 class Append(Step):
     """Appends in place, so that it costs what it adds and open files stay valid."""
 
     added = b""
+    written = 0
     before: os.stat_result | None = None
     after: os.stat_result | None = None
 
-    def do(self) -> None:
-        with opened(self.path, os.O_WRONLY | os.O_APPEND) as fd:
-            self.before = os.fstat(fd)
-            platform.write_all(fd, self.added)
+    def do(self, at: Folders) -> None:
+        old = Content(self.old, self.offset)
+        if not self.added or not (
+            self._is_as_checked(at) or _added(at(self.path), old) is not None
+        ):
+            raise Raced
+        with at(self.path).opened(os.O_WRONLY | os.O_APPEND) as fd:
+            if not self.written:
+                self.before = os.fstat(fd)
+            platform.write_all(fd, self.added[self.written :])
+            self.done, self.written = True, len(self.added)
             self.after = os.fstat(fd)
 
-    def undo(self) -> None:
-        os.truncate(self.path, self.offset)
+    def finish(self, at: Folders) -> None:
+        with suppress(FileNotFoundError):
+            platform.sync_file(at(self.path))
 
-    def is_done(self) -> bool:
+    def undo(self, at: Folders) -> None:
+        assert self.before
+        with at(self.path).opened(os.O_WRONLY) as fd:
+            os.ftruncate(fd, self.before.st_size)
+            self.done, self.written = False, 0
+            os.fsync(fd)
+
+    def can_undo(self, at: Folders) -> bool:
+        # After a crash the bytes may be another program's, so then they are never cut.
+        return self.before is not None and self._tail(at) == self.added[: self.written]
+
+    def inspect(self, at: Folders) -> None:
+        if self.checked and not self.before:
+            return  # This process has not written yet.
         # Something outside may have appended just before, or since.
-        return bool(self.added) and self.added in self._tail()
+        tail = self._tail(at)
+        self.done = bool(self.added) and self.added in tail
+        self.written = len(self.added) if self.done else len(tail) * self.added.startswith(tail)
 
-    def can_do(self) -> bool:
-        return bool(self.added) and Step.can_do(self)
+    def has_begun(self) -> bool:
+        return self.written > 0
 
-    def can_undo(self) -> bool:
-        return self._tail() == self.added
+    def folders(self) -> list[str]:
+        return []
 
-    def mend(self) -> None:
-        tail = self._tail()
-        if not tail or tail == self.added or not self.added.startswith(tail):
-            return
-        if self.before:
-            self.undo()
-            return
-        # After a crash these bytes may be another program's, so they are added to and never cut.
-        with opened(self.path, os.O_WRONLY | os.O_APPEND) as fd:
-            platform.write_all(fd, self.added[len(tail) :])
-
-    def to_sync(self) -> list[str]:
-        return [self.path]
-
-    def _tail(self) -> bytes:
+    def _tail(self, at: Folders) -> bytes:
+        start = self.before.st_size if self.before else self.offset
         try:
-            with opened(self.path) as fd:
-                return read_all(fd, os.fstat(fd).st_size, self.offset)
+            with at(self.path).opened() as fd:
+                return read_all(fd, os.fstat(fd).st_size, start)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return b""
 
 
 KINDS: dict[str, type[Step]] = {
     "Replace": Replace,
+    "Remove": Remove,
     "Rename": Rename,
     "Create": Create,
-    "Remove": Remove,
+    "Respell": Respell,
     "MakeFolder": MakeFolder,
+    "RemoveFolder": RemoveFolder,
     "Append": Append,
 }
 
 
-def steps_for(plan: Plan) -> list[Step]:
-    """Appends come last: they alone cannot be undone without a race with outside writers."""
-    effects = {effect.before.path: effect for effect in plan.effects if not effect.carried}
-    renamed = {
-        effect.before.path: source.path
-        for effect in effects.values()
-        if (source := effect.source)
-        and effect.digest == source.digest
-        and effect.before.kind == "absent"
-        and effects[source.path].digest is None
-        and _device(source.path) == _device(effect.before.path)
-    }
-    pairs = [*plan.moved_folders, *((source, target) for target, source in renamed.items())]
-    steps: list[Step] = [Rename(to, source, inode=os.lstat(source).st_ino) for source, to in pairs]
-    settled = {*renamed, *renamed.values()}
-    steps += filter(None, (_step(each) for path, each in effects.items() if path not in settled))
-    filled = {folder for path in plan.written_paths() for folder in missing_folders(path)}
-    steps += [MakeFolder(folder) for folder in plan.made_folders if folder not in filled]
-    return sorted(steps, key=lambda step: isinstance(step, Append))
-
-
-def missing_folders(path: str) -> list[str]:
-    """Return the folders above a path that do not exist, outermost first."""
-    missing: list[str] = []
-    while not os.path.lexists(path := parent(path)) and path != parent(path):
-        missing.insert(0, path)
-    return missing
-
-
-def stage(step: Step, data: bytes, like: str | None, mode: int | None = None) -> None:
-    """Write the new bytes under the step's temporary name, on the target's file system.
-
-    They get the metadata of the file `like`, or else `mode`, or else those of any new file.
-    """
-    private = like or mode is not None or is_secret(step.path)
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | platform.BINARY
-    fd = os.open(step.spare, flags, 0o600 if private else 0o666)
-    try:
-        platform.write_all(fd, data)
-        if like:
-            platform.copy_metadata(like, fd)
-        elif mode is not None:
-            os.chmod(step.spare, mode)
-        platform.sync(fd)
-        step.inode = os.fstat(fd).st_ino
-    finally:
-        os.close(fd)
-
-
-def _step(effect: Effect) -> Step | None:
-    before = effect.before
-    old, new = before.digest or b"", effect.digest or b""
-    if old == new:
+def _added(file: Spot, content: Content) -> bytes | None:
+    """Return what a file has after that content, or None if it does not start with it."""
+    found = file.stat()
+    if not found or not stat.S_ISREG(found.st_mode):
         return None
-    if effect.added:
-        step = Append(before.path, old=old, new=new, offset=before.size)
-        step.added = effect.added
-        return step
-    kind = Replace if old and new else Create if new else Remove
-    return kind(before.path, temporary_beside(before.path), old, new)
+    with file.opened() as fd:
+        return added_since(fd, content)
 
 
-def _inode(path: str) -> int | None:
-    try:
-        return os.lstat(path).st_ino
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+def _common_lines(one: bytes, other: bytes) -> bytes:
+    pairs = zip(one.splitlines(keepends=True), other.splitlines(keepends=True), strict=False)
+    return b"".join(line for line, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
-def _device(path: str) -> int:
-    """Return the file system that a path is, or would be, on."""
-    return os.stat(parent([*missing_folders(path), path][0])).st_dev
-
-
-def _drop_second_link(kept: str, dropped: str) -> None:
+def _drop_second_link(kept: Spot, dropped: Spot) -> None:
     """A portable rename links and then unlinks, so for a moment the file has both names."""
-    with suppress(FileNotFoundError, NotADirectoryError):
-        if os.path.samestat(os.lstat(kept), os.lstat(dropped)):
-            os.unlink(dropped)
+    one, other = kept.stat(), dropped.stat()
+    if one and other and os.path.samestat(one, other):
+        dropped.remove()

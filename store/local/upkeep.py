@@ -3,7 +3,6 @@
 import glob
 import os
 import time
-from collections.abc import Collection
 from contextlib import suppress
 
 from ..base.errors import GateError
@@ -57,18 +56,6 @@ def rewrite(database: Database, locks: Locks) -> None:
             f"A program that keeps reading {database.path} holds the text in its "
             "write-ahead log. Stop that program, and run this again.",
         )
-
-
-def drop_displaced(database: Database, locks: Locks, paths: Collection[str]) -> None:
-    """Remove the replaced files that were kept because another program still has them open."""
-    shelf, wanted = database.path + ".displaced", set(paths)
-    with locks.locked(give_way=True), database.writing() as sql:
-        for file, path in sql.rows("SELECT file, path FROM displaced"):
-            if path in wanted:
-                for place in (file, os.path.join(shelf, os.path.basename(file))):
-                    with suppress(FileNotFoundError, NotADirectoryError):
-                        os.unlink(place)
-                sql.run("DELETE FROM displaced WHERE file = ?", [file])
 
 
 def damaged_stores(database: Database) -> list[str]:

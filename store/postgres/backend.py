@@ -79,7 +79,7 @@ class PostgresBackend:
         return nullcontext(self._database)
 
     @contextmanager
-    def transaction(self, *keys: str) -> Generator[Sql]:
+    def transaction(self, *keys: str, durable: bool = True) -> Generator[Sql]:
         with self._database.writing(locks.on_keys(keys), min(keys, default=None)) as sql:
             yield sql
         self._watcher.poke()
@@ -143,6 +143,10 @@ class PostgresBackend:
 
     def check(self) -> list[str]:
         return upkeep.check(self._database)
+
+    def pending_texts(self, sql: Sql) -> set[int]:
+        """A commit here stores its texts and its versions in one transaction."""
+        return set()
 
     def stored_bytes(self) -> int:
         return upkeep.stored_bytes(self._database)

@@ -4,12 +4,12 @@
 and then do the second, in another process if this one dies.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..base.errors import Raced
 from ..base.limits import DRAFT_SECONDS
-from ..base.records import Entry, Packed, Plan, Replay
+from ..base.records import Entry, Packed, Plan, Replay, State
 from . import audit, blobs, claims, drafts, leases, undone, versions
 from .audit import Event
 from .sql import Sql
@@ -32,10 +32,8 @@ def admit(sql: Sql, plan: Plan, *, has_leases: bool = True) -> None:
     A lease counts as a race too, since it ends within moments.
     """
     states = plan.states()
-    heads = versions.heads(sql, [state.path for state in states])
-    for state in states:
-        if (heads[state.path][0] if state.path in heads else None) != state.head:
-            raise Raced
+    if not heads_hold(sql, states):
+        raise Raced
     for source, _ in plan.moved_folders:
         known = {state.path for state in states}
         if any(e.digest and p not in known for p, (e, _) in versions.heads_in(sql, source).items()):
@@ -50,6 +48,12 @@ def admit(sql: Sql, plan: Plan, *, has_leases: bool = True) -> None:
         or (plan.lands and not drafts.is_open(sql, plan.lands.id))
     ):
         raise Raced
+
+
+def heads_hold(sql: Sql, states: Sequence[State]) -> bool:
+    """Tell whether each state's head is still its path's head."""
+    heads = versions.heads(sql, [state.path for state in states])
+    return all((heads[s.path][0] if s.path in heads else None) == s.head for s in states)
 
 
 def prepare(sql: Sql, plan: Plan) -> Prepared:
@@ -90,8 +94,9 @@ def prepare(sql: Sql, plan: Plan) -> Prepared:
     return Prepared(event, entries, plan.undoes, plan.replays, lands, plan.supersedes)
 
 
-def record(sql: Sql, prepared: Prepared, stamps: Mapping[str, str | None]) -> int:
-    commit, now = audit.add(sql, prepared.event), prepared.event.time
+def record(sql: Sql, prepared: Prepared, stamps: Mapping[str, str | None], commit: int = 0) -> int:
+    """Write a commit's rows. `commit` is its number, if its audit row is there already."""
+    commit, now = commit or audit.add(sql, prepared.event), prepared.event.time
     last = {entry.path: entry for entry in prepared.entries}
     for entry in prepared.entries:
         stamp, head = stamps.get(entry.path), entry is last[entry.path]

@@ -53,12 +53,14 @@ def sweep(turns: Turns) -> None:
 
 
 def _dead(turns: Turns) -> set[int]:
-    # A commit under way has stored its texts, but not yet its versions. In a turn there is none.
     with turns.turn() as sql:
         top = sql.rows("SELECT COALESCE(MAX(id), 0) FROM blobs")[0][0]
+        # These are heads to be, so their runs of appends are ended too.
+        pending = turns.backend.pending_texts(sql)
+        run_in(sql, "UPDATE blobs SET appends = 0 WHERE id IN", pending)
     with turns.backend.tables() as sql:
         dead = {blob for (blob,) in sql.rows("SELECT id FROM blobs WHERE id <= ?", [top])}
-        return dead.difference(blob for (blob,) in sql.rows("SELECT blob FROM versions"))
+        return dead.difference(pending, (blob for (blob,) in sql.rows("SELECT blob FROM versions")))
 
 
 def _run_meets(blob: int | None, links: Mapping[int, Link], dead: Collection[int]) -> bool:

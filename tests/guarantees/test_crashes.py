@@ -246,9 +246,8 @@ def test_a_create_never_replaces_a_file_that_appears_at_the_last_moment(
     local.write("source", "mine")
 
     def before(name, arguments):
-        if name == "rename_no_replace" and not os.path.exists(arguments[1]):
-            with open(arguments[1], "w") as rival:
-                rival.write("theirs")
+        if name == "rename_no_replace" and not (folder / arguments[1].name).exists():
+            (folder / arguments[1].name).write_text("theirs")
 
     with intercepted(before):
         assert local.write("a", "mine").error == "conflict"

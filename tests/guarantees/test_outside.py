@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from faults import intercepted
@@ -95,9 +96,7 @@ def test_a_racing_outside_writer_loses_no_bytes(serve, folder, way):
     assert not leftovers(folder)
 
 
-@pytest.mark.parametrize(
-    ("way", "native"), [("w", True), ("a", True), ("rename", True), ("w", False)]
-)
+@pytest.mark.parametrize(("way", "native"), [("w", True), ("rename", True), ("w", False)])
 def test_a_save_between_the_check_and_the_swap_stays_in_the_file(
     local, folder, monkeypatch, way, native
 ):
@@ -107,10 +106,7 @@ def test_a_save_between_the_check_and_the_swap_stays_in_the_file(
     def before(name, _):
         if name == "exchange" and not saved:
             saved.append(True)
-            with open(
-                folder / ("b" if way == "rename" else "a"), "a" if way == "a" else "w"
-            ) as file:
-                file.write("outside\n")
+            (folder / ("b" if way == "rename" else "a")).write_bytes(b"outside\n")
             if way == "rename":
                 os.replace(folder / "b", folder / "a")
 
@@ -121,28 +117,45 @@ def test_a_save_between_the_check_and_the_swap_stays_in_the_file(
 
 
 @pytest.mark.parametrize("native", [True, False])
-def test_lines_written_through_an_open_descriptor_reach_the_history(
-    local, folder, monkeypatch, native
-):
+def test_a_save_through_an_open_descriptor_reaches_the_history(local, folder, monkeypatch, native):
     monkeypatch.setattr(platform, "NATIVE", native)
     version = local.write("log", "start\n")["version"]
-    with open(folder / "log", "a") as logger:
+    with open(folder / "log", "r+") as editor:
         local.write("log", "agent\n", version)
-        logger.write("late\n")
+        editor.write("saved late\n")
     texts = every_text(local, "log")
-    assert texts[:2] == ["agent\n", "start\nlate\n"]
+    assert texts[:2] == ["agent\n", "saved late\n"]
     assert local.versions("log")[0]["undid"][0]["agent"] == "outside"
     assert not leftovers(folder.parent)
 
 
+@pytest.mark.posix
+@pytest.mark.parametrize("native", [True, False])
+def test_lines_appended_through_an_open_descriptor_reach_the_file(
+    local, folder, monkeypatch, native
+):
+    monkeypatch.setattr(platform, "NATIVE", native)
+    version = local.write("log", "start\n")["version"]
+    with open(folder / "log", "ab", buffering=0) as logger:
+        local.write("log", "agent\n", version)
+        for line in (b"late\n", b"later\n"):
+            logger.write(line)
+            while not (folder / "log").read_bytes().endswith(line):  # No call is needed.
+                time.sleep(0.01)
+    assert local.text_of("log") == "agent\nlate\nlater\n"
+    assert not leftovers(folder.parent)
+
+
+@pytest.mark.linux
 def test_displaced_bytes_outlive_the_server(serve, folder):
     first = serve()
     version = first.write("log", "start\n")["version"]
     with open(folder / "log", "a") as logger:
         first.write("log", "agent\n", version)
         first.process.kill()
+        first.process.wait()
         logger.write("late\n")
-    assert "start\nlate\n" in every_text(serve(), "log")
+    assert serve().text_of("log") == "agent\nlate\n"
 
 
 def test_an_append_keeps_the_file_that_others_have_open(local, folder):

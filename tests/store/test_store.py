@@ -1,6 +1,7 @@
 """The database: its format, its size, and what happens when it is lost."""
 
 import random
+import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -83,7 +84,7 @@ def test_running_servers_share_the_store_that_replaces_a_deleted_one(serve, stor
     version = first.write("a", "kept")["version"]
     second.read("a")
     for path in store.parent.iterdir():
-        path.unlink()
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
     assert second.write("a", "x", version).error == "invalid_version"
     assert second.write("a", "next", first.read("a")["version"])["number"] == 2
 

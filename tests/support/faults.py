@@ -17,7 +17,7 @@ from casgate.store.local import platform
 from casgate.store.local.database import Connection
 from casgate.store.workspace import Workspace
 
-CHANGING = ("write", "fsync", "rename", "link", "unlink", "mkdir", "rmdir", "fchmod", "truncate")
+CHANGING = ("write", "fsync", "rename", "link", "unlink", "mkdir", "rmdir", "fchmod", "ftruncate")
 KEY = "00000000-0000-4000-8000-000000000000"
 
 

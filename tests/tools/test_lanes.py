@@ -62,7 +62,7 @@ async def test_only_small_calls_that_need_not_wait_run_on_the_event_loop(connect
         assert not reply.is_error
         return threading.get_ident() in threads
 
-    with rival.backend.exclusive([]):
+    with rival.backend.locked():
         blocked = asyncio.create_task(ran_on_the_loop("waited\n"))
         await asyncio.sleep(0)
         assert not blocked.done()

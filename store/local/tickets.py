@@ -1,0 +1,108 @@
+"""Tells a commit that is under way from one whose server has died.
+
+Each commit holds a ticket, which is a locked file beside the store. The system frees the lock when
+the process ends. The file also carries a note of the temporary files to clear up in that case.
+"""
+
+import os
+import secrets
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+
+from ..base.paths import join
+from . import platform
+from .scratch import Scratch
+from .spot import Spot
+
+_ENDING = ".ticket"
+
+
+class Ticket:
+    def __init__(self, name: str, file: Spot) -> None:
+        self.name = name
+        self.is_clear = True
+        """Its note names nothing that is left to clear up."""
+        self._file = file
+        self._fd = file.open(os.O_RDWR | os.O_CREAT)
+
+    def try_lock(self) -> bool:
+        return platform.try_lock(self._fd) and self.exists()
+
+    def exists(self) -> bool:
+        return os.fstat(self._fd).st_nlink > 0
+
+    def write_note(self, note: str) -> None:
+        self.is_clear = False
+        platform.write_at(self._fd, note.encode() + b"\n", 0)
+
+    def read_note(self) -> str:
+        note = platform.read_at(self._fd, os.fstat(self._fd).st_size, 0)
+        return note.partition(b"\n")[0].decode(errors="replace")
+
+    def close(self) -> None:
+        """Let go of the ticket. Unless it is clear, its file stays for whoever takes it next."""
+        with suppress(OSError):
+            if self.is_clear:
+                self._file.remove()
+        with suppress(OSError):
+            os.close(self._fd)
+
+
+class Tickets:
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+        self._idle: list[Ticket] = []
+
+    @contextmanager
+    def issued(self) -> Generator[Ticket]:
+        """Hold a ticket for a new commit. One that ends clear stays locked, and is used again."""
+        ticket = self._idle_or_new()
+        try:
+            yield ticket
+        finally:
+            if ticket.is_clear:
+                self._idle.append(ticket)
+            else:
+                ticket.close()
+
+    @contextmanager
+    def seized(self, name: str) -> Generator[Ticket | None]:
+        """Hold the ticket of that name, or give None if somebody else does."""
+        ticket = self._try(name)
+        try:
+            yield ticket
+        finally:
+            if ticket:
+                ticket.close()
+
+    def names(self) -> list[str]:
+        with suppress(FileNotFoundError):
+            files = os.listdir(self._scratch.folder)
+            return [each.removesuffix(_ENDING) for each in files if each.endswith(_ENDING)]
+        return []
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _idle_or_new(self) -> Ticket:
+        with suppress(IndexError):
+            while not (idle := self._idle.pop()).exists():
+                idle.is_clear = False
+                idle.close()
+            return idle
+        while not (ticket := self._try(secrets.token_hex(8))):
+            pass
+        ticket.is_clear = True
+        return ticket
+
+    def _try(self, name: str) -> Ticket | None:
+        self._scratch.prepare()
+        ticket = Ticket(name, Spot(join(self._scratch.folder, name + _ENDING)))
+        ticket.is_clear = locked = False
+        try:
+            locked = ticket.try_lock()
+        finally:
+            if not locked:
+                ticket.close()
+        return ticket if locked else None
