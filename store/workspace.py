@@ -231,9 +231,11 @@ class Workspace:
         unnamed = author(name) == author(agent.name)
         return Memory(self._memories, key, name, unnamed=unnamed, remote=self._token is not None)
 
-    def notices(self, memory: Memory) -> list[str]:
+    def notices(self, memory: Memory, *, can_recover: bool = True) -> list[str]:
         """Say, once, what has happened to the files that an agent has seen or written."""
-        return look(self.access, lambda view: notices.collect(view, memory))
+        return look(
+            self.access, lambda view: notices.collect(view, memory, can_recover=can_recover)
+        )
 
     def commit(
         self,

@@ -126,7 +126,8 @@ class Toolbox:
                 made.append(self._run(tool, caller, arguments))
             if tool.effect == "reads" or made[0].is_error:
                 return made[0]
-            return _with_notices(made[0], caller, getattr(arguments, "agent", None))
+            agent = getattr(arguments, "agent", None)
+            return _with_notices(made[0], caller, agent, "revert_changes" in self.offered)
 
         lane = self._reads if tool.effect == "reads" else self._writes
         width = caller.workspace.parallel_calls
@@ -166,10 +167,10 @@ def _log_fault(error: Exception) -> None:
     _log.error("A call failed with %s:\n%s", type(error).__name__, frames)
 
 
-def _with_notices(reply: Reply, caller: Caller, agent: str | None) -> Reply:
+def _with_notices(reply: Reply, caller: Caller, agent: str | None, can_recover: bool) -> Reply:
     """Add what is due. The change has landed, so no fault here may turn its reply into an error."""
     try:
-        notices = caller.workspace.notices(caller.memory(agent))
+        notices = caller.workspace.notices(caller.memory(agent), can_recover=can_recover)
     except on_loop.WouldBlock:
         raise
     except Exception as error:

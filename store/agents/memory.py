@@ -230,7 +230,7 @@ class Memory:
         """Forget a sight from beyond the newest version, which is of a store since replaced."""
         sight = self.sight(state.path)
         if sight and state.head and sight.latest > state.number:
-            self._update(state.path, lambda *_: _BLANK, (), everyone=True)
+            self._update(state.path, lambda _slot, _old: _BLANK, (), everyone=True)
             return None
         return sight
 

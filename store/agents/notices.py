@@ -34,7 +34,7 @@ _LINE_CHARS = 600
 _AUTHORS_NAMED = 3
 
 
-def collect(view: View, memory: Memory) -> list[str]:
+def collect(view: View, memory: Memory, *, can_recover: bool) -> list[str]:
     """Return the notices that are due, and mark them as given."""
     changed: defaultdict[str, list[str]] = defaultdict(list)
     lost: defaultdict[str, list[str]] = defaultdict(list)
@@ -48,7 +48,7 @@ def collect(view: View, memory: Memory) -> list[str]:
                 with view.backend.tables() as sql:
                     past = versions.recent(sql, path, newest + 1, _VERSIONS_BACK)
                 news = [each for each in past if _is_news(each, record, memory)]
-                if culprit := news and _overwriter(view, record.own, past, news):
+                if culprit := _overwriter(view, record.own, past, news):
                     lost[_signed([culprit])].append(path)
                     update = update._replace(warned=True)
                 elif unseen := _unseen(view, memory, record, past[:1], news):
@@ -60,9 +60,11 @@ def collect(view: View, memory: Memory) -> list[str]:
         memory.amend(path, lambda now, r=record, u=update: _merged(now, r, u))
     if lost:
         first = json.dumps(view.access.show(next(iter(lost.values()))[0]), ensure_ascii=False)
+        call = f'revert_changes with {{"recover": true, "path": {first}}}'
+        advice = f"To bring it back and keep the rest, call {call}."
         notices.append(
-            f"Your work was overwritten in {_listed(view, lost)}. To bring it back and keep the "
-            f'rest, call revert_changes with {{"recover": true, "path": {first}}}.'
+            f"Your work was overwritten in {_listed(view, lost)}. "
+            + (advice if can_recover else "Read the file again, and redo your change.")
         )
     if changed:
         notices.append(f"Since you saw it: {_listed(view, changed)}.")

@@ -76,6 +76,15 @@ def test_an_agent_hears_that_its_work_was_overwritten_and_how_to_get_it_back(loc
     assert (folder / "plan.md").read_text() == PLAN.replace("[ ] Run", "[x] Run") + "- [ ] Submit\n"
 
 
+def test_a_notice_names_no_tool_that_is_not_offered(connect, folder):
+    core = connect([folder], core=True)
+    (folder / "plan.md").write_text(PLAN)
+    core.put("plan.md", PLAN + "- [ ] Submit\n")
+    (folder / "plan.md").write_text(PLAN)
+    [notice] = core.put("other", "x")["notices"]
+    assert "overwritten" in notice and "revert_changes" not in notice
+
+
 def test_a_busy_file_is_mentioned_once_and_many_files_make_one_short_line(pair):
     alice, bob = pair
     alice.put("journal", "start\n")
