@@ -59,10 +59,12 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
     for start in range(0, len(base), _CHUNK):
         counts.update(base[start : start + _CHUNK])
     unique = [at for at, line in enumerate(base) if counts[line] == 1 and not line.isspace()]
-    if not (prose or place.depth or texts[0][-1:] in "\r\n"):
-        # To git, adding a line after an unfinished one is an edit of that one.
-        last = len(base) - 1
-        edits = [e._replace(top=min(e.top, last)) if e.bottom > last else e for e in edits]
+    if not (prose or place.depth):
+        edits = _across_short_moves(base, edits)
+        if texts[0][-1:] not in "\r\n":
+            # To git, adding a line after an unfinished one is an edit of that one.
+            last = len(base) - 1
+            edits = [e._replace(top=min(e.top, last)) if e.bottom > last else e for e in edits]
     links = [
         *_collisions(edits, prose, state.budget),
         *_ambiguous_edits([-1, *unique, len(base)], edits),
@@ -140,6 +142,23 @@ def _cut(old: list[str], new: list[str], block: Block, budget: Budget) -> Iterat
             yield Block(i, a, j, c)
     if (a, c) != (b, d):
         yield Block(a, b, c, d)
+
+
+def _across_short_moves(base: list[str], edits: list[_Edit]) -> list[_Edit]:
+    """Let lines that moved a short way reach across those that they passed.
+
+    Another diff could as well find that the passed lines moved.
+    """
+    sources = {(e.side, line): e for e in edits for line in base[e.start : e.end] if line.strip()}
+    widened: list[_Edit] = []
+    for edit in edits:
+        top, bottom = edit.top, edit.bottom
+        for source in filter(None, (sources.get((edit.side, line)) for line in edit.lines)):
+            passed = max(source.start - edit.end, edit.start - source.end)
+            if passed <= 3 * (len(edit.lines) + source.end - source.start):
+                top, bottom = min(top, source.end), max(bottom, source.start)
+        widened.append(edit._replace(top=top, bottom=bottom))
+    return widened
 
 
 def _joins(first: _Edit, second: _Edit) -> bool:

@@ -113,7 +113,8 @@ class MergeState:
     def trial(self) -> "MergeState":
         """Return a state on the same budget, whose clashes are neither reported nor settled."""
         other = copy.copy(self)
-        other.clashes, other._names, other._resolve = [], Counter(), lambda _: None
+        other.clashes, other._names = [], Counter()
+        other._resolve = lambda _: None
         return other
 
     def line(self, offset: int) -> int:

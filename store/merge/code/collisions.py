@@ -191,7 +191,8 @@ class _Finder:
                 fresh = own - old - other
                 gains[side].update(dict.fromkeys(fresh - self.known if is_statement else fresh, at))
         for name in gains[1].keys() & gains[2].keys():
-            yield Collision(*sorted((gains[1][name], gains[2][name])))
+            places = gains[1][name], gains[2][name]
+            yield Collision(min(places), max(places))
 
     def _claims(self, version: int, index: int) -> set[str]:
         """Return what a unit may not share with a sibling that the other side adds."""
@@ -217,11 +218,12 @@ class _Finder:
         """Find names that one side removed, with all their uses, and the other uses anew."""
         for at in self.changed:
             entry = self.entries[at]
-            old = self.members[0][entry[0]] if entry[0] >= 0 else None
-            for side in SIDES if old and old.kind not in ("case", "test") else ():
+            if entry[0] < 0 or (old := self.members[0][entry[0]]).kind in ("case", "test"):
+                continue
+            scopes = [self.bodies, self.files] if old.free else [self.bodies]
+            for side in SIDES:
                 kept = self.members[side][entry[side]].defines if entry[side] >= 0 else ()
-                for name in sorted({*old.defines} - {*kept}) if old else ():
-                    scopes = [self.bodies] + [self.files] * old.free
+                for name in sorted({*old.defines} - {*kept}):
                     if any(_is_orphaned(name, side, texts, self.budget) for texts in scopes):
                         yield Collision(at, at, remark=f" ({name} is still used)")
 

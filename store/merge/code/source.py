@@ -21,7 +21,7 @@ _STEPS_PER_REPORT = 20  # the cost of the work between two of the parser's progr
 @cache
 def _grammar(name: str) -> tree_sitter.Language:
     module, _, function = name.partition(".")
-    return tree_sitter.Language(getattr(import_module(module), function)())
+    return tree_sitter.Language(cast(object, getattr(import_module(module), function)()))
 
 
 class Source:

@@ -167,7 +167,7 @@ class _File:
         pairs = list(zip(self.sources, versions, strict=True))
         found = [self._bodies(source, member, budget) for source, member in pairs]
         if not self._correspond(versions, found):
-            found = [[] for _ in found]
+            found = [list[Body]() for _ in found]
         edges = [
             [member.start, *self._header(source, member), *(n for b in own for n in b[-2:])]
             for (source, member), own in zip(pairs, found, strict=True)
