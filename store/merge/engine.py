@@ -66,7 +66,15 @@ def merge_with(
             Clash(c.name, _cr(c.base), _cr(c.current), _cr(c.yours), c.same) for c in result.clashes
         ]
         return replace(result, text=result.text and _cr(result.text), clashes=tuple(clashes))
-    state = MergeState(texts[0], ending or line_ending(texts[1]) or "\n", resolve)
+    ending = ending or line_ending(texts[1]) or "\n"
+    result = _merge_aligned(kind, texts, MergeState(texts[0], ending, resolve), undoing)
+    if kind.fallback and result.problem in ("too_costly", "too_deep"):
+        kind = kind._replace(split=kind.fallback)
+        return _merge_aligned(kind, texts, MergeState(texts[0], ending, resolve), undoing)
+    return result
+
+
+def _merge_aligned(kind: Format, texts: list[str], state: MergeState, undoing: bool) -> Merge:
     state.undoing, state.same_once = undoing, kind.same_once
     try:
         state.budget.spend(sum(map(len, texts)) / 200)

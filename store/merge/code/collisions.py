@@ -13,9 +13,11 @@ from .members import Member, bodies, members
 from .names import bound, follow
 from .table import Scope
 
+_COUNTED = ("field", "member")
 _LOOPS = ("for_", "enhanced_for_")
 _WORD = re.compile(r"[\w$]+")
 _NUMBER = re.compile(r"(?:=|^#define \w+)\s*(-?\d\w*(?: *<< *\d+)?)[;,]?$")
+_ROUTE = re.compile(r"""^[ \t]*((?:@|#?\[)[\w.:]+\(\s*["']/.*)""", re.MULTILINE)
 _VALUE = re.compile(r"""[=(]\s*(-?\d[\w <]*|"[^"]*"|'[^']*')""")
 
 
@@ -67,6 +69,7 @@ class _Finder:
         yield from self._still_used()
         yield from self._unbound()
         yield from self._used_too_early()
+        yield from self._bare_after_valued()
         yield from self._under_another_marker()
 
     def _at_one_place(self, above: int, below: int) -> Iterator[Collision]:
@@ -107,6 +110,9 @@ class _Finder:
     def _commute(self, own: dict[int, list[Entry]]) -> bool:
         """Tell whether two sides' additions mean the same in either order."""
         valued: list[set[bool]] = []
+        kinds = [{self.members[side][entry[side]].kind for entry in own[side]} for side in SIDES]
+        if any("macro" in one and "import" in other for one, other in (kinds, kinds[::-1])):
+            return False  # A macro may change what a header declares.
         for side in SIDES:
             added = [(self.members[side][entry[side]], side) for entry in own[side]]
             if not all(member.free for member, _ in added):
@@ -115,7 +121,7 @@ class _Finder:
             if any(m.kind != "import" and not self.known.isdisjoint(m.defines) for m in fresh):
                 return False  # An overload or a new value belongs next to the one before it.
             # A field without a default cannot follow one with, and an enum counts on from a value.
-            counted = (each for each in added if each[0].kind in ("field", "member"))
+            counted = (each for each in added if each[0].kind in _COUNTED)
             valued.append({"=" in self._code(*each) for each in counted})
         return not all(valued) or len(valued[0] | valued[1]) == 1
 
@@ -130,8 +136,8 @@ class _Finder:
 
     def _destinations(self, side: int, i: int) -> list[str]:
         """Return the text above each place, if a side moved a declaration into another body."""
-        member, text = self.members[0][i], self.changes.level.versions[0].texts[i]
-        if self.changes.scripts[side - 1].at[i] >= 0 or not member.free or "\n" not in text:
+        member = self.members[0][i]
+        if self.changes.scripts[side - 1].at[i] >= 0 or not member.free or member.kind == "import":
             return []
         self.budget.spend(30 + len(self.files[0]) / 500)
         opening = "".join(self._code(member, 0).split(maxsplit=12)[:12])
@@ -200,7 +206,11 @@ class _Finder:
             return set()
         member = self.members[version][index]
         claims = {*member.defines, "\1" + self.changes.names[version][index]}
-        if member.kind == "member" and (value := _VALUE.search(self._code(member, version))):
+        if member.kind == "function":
+            source = self.changes.level.sources[version]
+            head = source.between(member.code_start, min(member.end, member.code_start + 1000))
+            claims.update(map(plain, _ROUTE.findall(head)))
+        elif member.kind == "member" and (value := _VALUE.search(self._code(member, version))):
             claims.add(f"={value[1].strip()}")
         elif index and (number := self._number(version, index)):
             # Constants that count up are an enum in all but name.
@@ -209,7 +219,10 @@ class _Finder:
 
     def _number(self, version: int, index: int) -> str:
         member = self.members[version][index]
-        if member.kind not in ("variable", "field") or not "".join(member.defines).isupper():
+        if (
+            member.kind not in ("variable", "field", "macro")
+            or not "".join(member.defines).isupper()
+        ):
             return ""
         found = _NUMBER.search(self._code(member, version)[:300])
         return found[1] if found else ""
@@ -266,6 +279,24 @@ class _Finder:
                         later = defined.get(word, at)
                         if later > at and entries[later][side] < entries[at][side]:
                             yield Collision(at, later)
+
+    def _bare_after_valued(self) -> Iterator[Collision]:
+        """Find a field or a member without a value that follows one with, as on neither side."""
+
+        def has_value(entry: Entry, version: int) -> bool:
+            return "=" in self._code(self.members[version][entry[version]], version)
+
+        valued = None
+        for at, entry in enumerate(self.entries):
+            if self.changes.member(entry).kind not in _COUNTED or (entry[0] >= 0 > min(entry)):
+                continue
+            if has_value(entry, self.changes.version(entry)):
+                valued = at
+            elif valued is not None:
+                above = self.entries[valued]
+                sides = (n for n in SIDES if min(above[n], entry[n]) >= 0)
+                if not any(has_value(above, n) and not has_value(entry, n) for n in sides):
+                    yield Collision(valued, at)
 
     def _under_another_marker(self) -> Iterator[Collision]:
         """Find units that would end up on the other side of a line such as `private`."""

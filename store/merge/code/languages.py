@@ -27,7 +27,17 @@ def _python_assignment(node: "Node", text: Text) -> Name | None:
     updates = key in value and re.search(rf"(?<![\w.'\"]){re.escape(key)}\b(?!=[^=])", value)
     if updates or target.type in ("attribute", "subscript"):
         return Name("statement", key, (key,))
-    return by_rule(Rule("field" if follow(node, "type") else "variable", "left"), node, text)
+    kind = "field" if follow(node, "type") else "variable"
+    is_literal = value[:1].isdigit() or value[:1] in "'\""
+    return by_rule(
+        Rule("member" if is_literal and _in_enum(node, text) else kind, "left"), node, text
+    )
+
+
+def _in_enum(assignment: "Node", text: Text) -> bool:
+    block = assignment.parent and assignment.parent.parent
+    bases = follow(block.parent, "superclasses") if block and block.parent else []
+    return any(re.search(r"(Enum|Flag|Choices)\b", text(each)) for each in bases)
 
 
 def _python_import(node: "Node", text: Text) -> Name | None:
@@ -69,6 +79,7 @@ PYTHON = Language(
     },
     wrappers={"decorated_definition": "definition", "expression_statement": "assignment|ellipsis"},
     unbracketed={"block": "", "import_from_statement": "import"},
+    open_blocks=("if_statement", "try_statement", "with_statement"),
     indented=True,
     either_quote=True,
 )
@@ -104,6 +115,7 @@ def _script_export(node: "Node", text: Text) -> Name:
     return Name("export", key, tuple(f"export {name}" for name in names))
 
 
+_JSX_TAGS = ("jsx_opening_element", "jsx_self_closing_element")
 JAVASCRIPT = Language(
     "JavaScript",
     "tree_sitter_javascript.language",
@@ -116,6 +128,7 @@ JAVASCRIPT = Language(
         "variable_declarator > object_pattern": KEYS,
         "array": ITEMS,
         "formal_parameters": PARAMETERS,
+        **dict.fromkeys(_JSX_TAGS, PARAMETERS),
     },
     units={
         **dict.fromkeys(
@@ -148,6 +161,7 @@ JAVASCRIPT = Language(
             "arguments/string|arguments/template_string",
             "arguments/arrow_function|arguments/function_expression",
         ),
+        "jsx_attribute": Rule("parameter", "property_identifier"),
         "switch_case": Rule("case", "value"),
         "pair": PAIR,
         "pair_pattern": Rule("key", "value"),
@@ -173,6 +187,7 @@ JAVASCRIPT = Language(
         "ambient_declaration": "*",
         "expression_statement": "call_expression|assignment_expression|internal_module",
     },
+    unbracketed=dict.fromkeys(_JSX_TAGS, "<"),
     prefixes=("decorator",),
     optional=(";",),
     either_quote=True,
@@ -494,7 +509,7 @@ C = Language(
         ),
         "class_specifier": CLASS,
         "namespace_definition": MODULE,
-        **dict.fromkeys(["preproc_def", "preproc_function_def"], VARIABLE),
+        **dict.fromkeys(["preproc_def", "preproc_function_def"], Rule("macro")),
         "preproc_include": Rule("import", "path"),
         **dict.fromkeys(["access_specifier", "preproc_call"], marker),
         "enumerator": MEMBER,
@@ -506,6 +521,7 @@ C = Language(
     },
     wrappers={"template_declaration": "*"},
     unbracketed={"preproc_ifdef": "identifier", "preproc_if": "\n"},
+    open_blocks=("preproc_ifdef", "preproc_if"),
     ends=("#endif", "preproc_else", "preproc_elif", "preproc_elifdef"),
 )
 CPP = replace(C, name="C++", grammar="tree_sitter_cpp.language")

@@ -15,8 +15,10 @@ _OPENERS = ("{", "(", "[")
 _SPACE = b" \t\r\n\f\v"
 _ABOUT_THE_FILE = (b"#!", b"//!", b"/*!")
 _DEFINITIONS = {"function", "class", "type", "module", "impl", "test"}
+_VALUES = {"variable", "field", "member", "macro"}
+_LOCAL = ("key", "statement")
 _FREE = {
-    Scope.DECLARATIONS: {*_DEFINITIONS, "import", "export", "variable", "field", "member"},
+    Scope.DECLARATIONS: {*_DEFINITIONS, *_VALUES, "import", "export"},
     Scope.STATEMENTS: {*_DEFINITIONS, "import"},
     Scope.KEYS: {"key", "member", "function"},
     Scope.ITEMS: set[str](),
@@ -145,7 +147,7 @@ def members(source: Source, body: Body, budget: Budget) -> list[Member]:
     above: list[Member] = []  # comments and prefixes, which may belong to the next code
     for member, is_prefix in _rows(source, body):
         if member.nodes and not is_prefix:
-            _name(source, body, member)
+            _name(source, body, member, budget)
             keep = _detached(source, above, member, at_top=not (found or body.type))
             member.code_start = next((row.start for row in above if row.nodes), member.start)
             member.start = above[keep].start if keep < len(above) else member.start
@@ -193,11 +195,18 @@ def _rows(source: Source, body: Body) -> Iterator[tuple[Member, bool]]:
         yield member, bool(code) and not nodes
 
 
-def _name(source: Source, body: Body, member: Member) -> None:
+def _name(source: Source, body: Body, member: Member, budget: Budget) -> None:
     names = [name_of(node, source.language, source.text) for node in member.nodes]
     if body.scope is Scope.ITEMS:
         return
     member.defines = tuple(each for name in names if name for each in name.defines)
+    if body.scope is Scope.DECLARATIONS and member.nodes[0].type in source.language.open_blocks:
+        inside = (
+            m for own in bodies(source, member.nodes, budget) for m in members(source, own, budget)
+        )
+        member.defines = tuple(
+            {name: None for m in inside if m.kind not in _LOCAL for name in m.defines}
+        )
     if len(names) == 1 or (names[0] and names[0].kind == "marker"):
         member.name = names[0]
         member.free = member.kind in _FREE[body.scope]

@@ -93,7 +93,7 @@ class _CodeMerge(SequenceMerge):
 
     def _assemble(self, runs: list[tuple[Entry, Entry, str]]) -> str:
         if not runs:
-            return self._wrap("")
+            return self._wrap("\0").partition("\0")[2].replace(",", "")
         parts = [runs[0][2]]
         for (_, above, upper), (below, _, lower) in pairwise(runs):
             gap = self._fitted(above, self._gap(above, below), below)

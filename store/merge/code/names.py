@@ -34,6 +34,8 @@ def _children(node: "Node", step: str) -> "list[Node]":
 
 def bound(node: "Node", text: Text) -> list[str]:
     """Return the names in a declarator, a pattern or a list of imports."""
+    if node.type == "self" and node.parent and node.parent.parent:  # as in `use io::{self, Read}`
+        return [name for path in follow(node.parent.parent, "path") for name in bound(path, text)]
     if node.child_count and node.type != "qualified_identifier":
         for field in _NAME_FIELDS:
             if child := node.child_by_field_name(field):
@@ -52,11 +54,13 @@ def unwrapped(node: "Node", language: Language) -> "Node":
 
 def name_of(node: "Node", language: Language, text: Text) -> Name | None:
     """Return what the language's table calls a node, or None if it is a plain statement."""
-    node = unwrapped(node, language)
-    rule = language.units.get(node.type)
-    if not isinstance(rule, Rule):
-        return rule(node, text) if rule else None
-    return by_rule(rule, node, text)
+    inner = unwrapped(node, language)
+    if not (rule := language.units.get(inner.type)):
+        return None
+    name = by_rule(rule, inner, text) if isinstance(rule, Rule) else rule(inner, text)
+    if name and inner != node and any(child.type == "default" for child in node.children):
+        return name._replace(defines=(*name.defines, "export default"))
+    return name
 
 
 def by_rule(rule: Rule, node: "Node", text: Text) -> Name | None:

@@ -1,5 +1,7 @@
 """Parses source text, and finds where it fails to parse."""
 
+import re
+import time
 from functools import cache, cached_property
 from importlib import import_module
 from io import BytesIO
@@ -10,12 +12,26 @@ import tree_sitter
 from tree_sitter import Node, Tree
 
 from ...text.diff import changed_blocks
-from ..outcome import Budget
+from ..outcome import Budget, GiveUp
 from .python import python_error_line
 from .table import Language
 
 _CHUNK = 8192  # Other threads can run each time that the parser asks for a chunk.
 _STEPS_PER_REPORT = 20  # the cost of the work between two of the parser's progress reports
+# Recovery from errors can take quadratic time. It is cut short only in text that does not parse.
+_RECOVERY_SECONDS = 1
+_MAX_BRACKETS = 1000
+_MAX_INDENTS = 200
+_BRACKETS = bytes.maketrans(b"([{)]}", b"\1\1\1\xff\xff\xff")
+_NO_BRACKETS = bytes(set(range(256)) - set(b"([{)]}"))
+
+
+def _nests_too_deeply(data: bytes, language: Language) -> bool:
+    """Tell whether a text could overflow the parser's stack, which would end the process."""
+    steps = memoryview(data.translate(_BRACKETS, _NO_BRACKETS)).cast("b")
+    if max(accumulate(steps), default=0) > _MAX_BRACKETS:
+        return True
+    return language.indented and len(set(re.findall(rb"\n([ \t]{16,})", data))) > _MAX_INDENTS
 
 
 @cache
@@ -33,21 +49,23 @@ class Source:
         """Parse `text`, reusing the tree of `like` for the lines that the two share."""
         self.language, self.whole = language, text
         self.data = data = text.encode(errors="surrogatepass")
+        if _nests_too_deeply(data, language):
+            raise GiveUp("too_deep", "The file nests too deeply to be parsed.")
+        deadline = time.thread_time() + _RECOVERY_SECONDS
         parser: Any = tree_sitter.Parser(_grammar(language.grammar))
 
         def read(offset: int, _point: object) -> bytes:
             return data[offset : offset + _CHUNK]
 
-        def is_spent(_offset: int, _failed: bool) -> bool:
+        def is_spent(_offset: int, has_failed: bool) -> bool:
             budget.steps -= _STEPS_PER_REPORT
-            return budget.steps < 0
+            return budget.steps < 0 or (has_failed and time.thread_time() > deadline)
 
         old = (like._edited_into(data),) if like and not like.root.has_error else ()
         try:
             self._tree: Tree = parser.parse(read, *old, progress_callback=is_spent)
         except ValueError:
-            budget.spend(0)
-            raise
+            raise GiveUp("too_costly", "The file is too costly to parse.") from None
         self.root = self._tree.root_node
 
     def _edited_into(self, data: bytes) -> Tree:

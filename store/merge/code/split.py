@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 
 from ..lines import merge_lines
-from ..outcome import Budget, MergeState, Place
+from ..outcome import Budget, GiveUp, MergeState, Place
 from ..sequence import merge_by
 from ..units import HEAD, Parts, Split, Splitter, Units, Way, as_lines, dotted
 from .check import check
@@ -25,8 +25,11 @@ def split(language: Language, texts: Sequence[str], budget: Budget) -> Way:
     """Split the versions of a file. Unless they all parse, they are merged by lines."""
     if max(map(len, texts)) > LARGEST:
         return "lines"
-    first = Source(language, texts[0], budget)
-    sources = [first, *(Source(language, text, budget, like=first) for text in texts[1:])]
+    try:
+        first = Source(language, texts[0], budget)
+        sources = [first, *(Source(language, text, budget, like=first) for text in texts[1:])]
+    except GiveUp:
+        return "lines"
     if any(source.root.has_error for source in sources[1:]):
         return "lines"
     return _File(sources).split(texts, budget)

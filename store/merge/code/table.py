@@ -63,6 +63,7 @@ class Language:
     ends: tuple[str, ...] = ()  # the types of the children before which a scope's units end
     prefixes: tuple[str, ...] = ()  # the types that belong to the unit below them
     flattened: tuple[str, ...] = ()  # the types whose children count as their parent's
+    open_blocks: tuple[str, ...] = ()  # the types whose bodies define names in the outer scope
     indented: bool = False  # whether indentation has meaning
     optional: tuple[str, ...] = ()  # the tokens that a formatter may add or remove
     either_quote: bool = False  # whether single and double quotes mean the same

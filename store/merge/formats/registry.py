@@ -51,6 +51,8 @@ class Format(NamedTuple):
     """It takes the place of `duplicate_keys` if a side is not valid by that."""
     repeated_names: Callable[[str, Budget], Counter[str]] | None = None
     """It finds names whose repeats leave the file valid, so that a resolution may repeat them."""
+    fallback: Splitter | None = None
+    """It is tried, on a new budget, if `split` meets a limit."""
 
 
 def is_prose(path: str) -> bool:
@@ -66,7 +68,7 @@ def format_of(name: str) -> Format:
     if language := language_of(name):
         from ..code.split import split
 
-        return Format(language.name, partial(split, language), same_once=True)
+        return Format(language.name, partial(split, language), same_once=True, fallback=as_lines)
     match name.rpartition(".")[2].lower():
         case "json" | "jsonc" | "geojson" | "webmanifest" | "code-workspace":
             from .json import duplicate_keys, duplicate_keys_among_comments, split

@@ -37,6 +37,7 @@ MERGES = {
     "keys without a last comma": ("a.js", "x = {\n  a: 1«¦,\n  b: 2¦,\n  c: 3¦,\n  b: 2,\n  c: 3»\n};\n"),
     "commented keys": ("a.py", "x = {\n«¦    'b': 2,  # b\n¦    'c': 3,  # c\n¦    'b': 2,  # b\n    'c': 3,  # c\n»}\n"),
     "an empty object": ("a.ts", "const x = {«¦ a: 1 ¦ b: 2 ¦ a: 1, b: 2 »};\n"),
+    "an emptied class": ("a.js", "class A {\n«  f() {}\n¦¦  f() {}\n»«  g() {}\n¦  g() {}\n¦»}\n"),
     "an empty class": ("a.php", "<?php\nclass A {\n«¦  const B = 'b';\n¦  public $c;\n¦  const B = 'b';\n  public $c;\n»}\n"),
     "props": ("a.tsx", "function A() {\n  const { a«¦, b¦, c¦, b, c» } = use();\n  return <a />;\n}\n"),
     "use lists": ("a.rs", "use a::{b«¦, c¦, d¦, c, d»};\n"),
@@ -101,6 +102,15 @@ CLASHES = {
     "spaces in a string are no format": ("a.js", "f('a« ¦¦ »b', «1¦1¦2»);\n"),
     "a line break is no format": ("a.js", "function f() {\n  return« ¦\n  ¦ »g(«1¦1¦2»);\n}\n"),
     "a space in JSX is no format": ("a.jsx", "x = <p><a />«¦ ¦»<b c=\"«1¦1¦2»\" /></p>;\n"),
+    "one route twice": ("a.py", "«¦@app.get('/b')\ndef b(): ...\n¦@app.get('/b')\ndef c(): ...\n»x = 1\n"),
+    "a name in a block": ("a.py", "if a:\n    import b\n«¦    import c\n¦»x = 1\n«¦¦def c(): ...\n»"),
+    "a new default above a new field": ("a.py", "class A:\n    a: int«¦ = 0¦»\n«¦¦    b: int\n»"),
+    "one enum value twice": ("a.py", "class A(Enum):\n    a = 'a'\n«¦    b = 'x'\n¦    c = 'x'\n»"),
+    "two default exports": ("a.js", "a();\n«¦export default function b() {}\n¦export default class C {}\n»"),
+    "one attribute twice": ("a.tsx", "x = <A\n«¦  b={1}\n¦»  a\n  z\n«¦¦  b={2}\n»/>;\n"),
+    "a module as self": ("a.rs", "use z;\n«¦use a::io::{self, B};\n¦use c::io;\n»"),
+    "a macro and a header": ("a.c", "«¦#define _GNU_SOURCE\n¦#include <b.h>\n»#include <a.h>\n"),
+    "amid a new namespace": ("a.cpp", "«¦namespace n {\n¦»int a;\n«¦¦int m;\n»int b;\n«¦}\n¦»"),
     "unparsed": ("a.js", "a(\n«¦function f() {}\n¦function g() {}\n»"),
 }  # fmt: skip
 
@@ -142,6 +152,20 @@ def test_a_clash_is_named_by_its_address_and_settled_in_place():
     broken = merge("a.py", *texts, {clash.name: Resolution(text="        c(")})
     assert broken.problem == "invalid"
     assert "not be valid Python, at line 4" in broken.detail
+
+
+@pytest.mark.parametrize(
+    ("path", "rest"),
+    [
+        ("a.tsx", "{a:" * 100_000),
+        ("a.py", "".join(" " * n + "if a:\n" for n in range(700)) + " " * 700 + "'a'"),
+        ("a.js", "if (a) {\n" * 150 + "a(«0¦1¦0»);\nb();\nc(«0¦0¦1»);\n" + "}\n" * 150),
+    ],
+    ids=["brackets", "indentation", "blocks"],
+)
+def test_code_that_nests_too_deeply_is_merged_by_lines(path, rest):
+    *texts, expected = versions("a(«1¦2¦1»)\nb()\nc(«1¦1¦2»)\n" + rest)
+    assert merge(path, *texts).text == expected
 
 
 def test_taking_the_side_that_uses_a_name_keeps_it():
