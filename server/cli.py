@@ -22,6 +22,7 @@ COMMANDS = {
     "restore": "bring back an older version of a file",
     "revert": "undo a commit or an agent's changes, and keep later edits",
     "recover": "bring back work that a stale save overwrote, and keep the rest",
+    "resolve": "land a waiting draft, or drop it",
     "release": "free a claim",
     "commit": "make a git commit of one agent's work, or list uncommitted work",
     "conflicts": "list waiting drafts, live claims and work that was undone",

@@ -80,6 +80,7 @@ def _revert(given: Arguments, *, recover: bool) -> Revert:
 ACTIONS: dict[str, Callable[[Action], Json]] = {
     "undo": undo,
     "recover": recover,
+    "resolve": resolve,
     "restore": restore,
     "release": release,
     "git-commit": git_commit,

@@ -19,6 +19,7 @@ from ..base.records import Actor, Draft
 from ..base.requests import Batch, Committed, Copy, Request, Resolve, Revert
 from ..base.retry import retrying
 from ..base.signing import letters
+from ..history.drafts import Fate, fates
 from ..tables import audit, claims, codec, commits, drafts
 from ..view import View
 from . import preview, refusals, remembering, replay, wildcard
@@ -113,6 +114,8 @@ class Commit:
             return self._revert(view, request, started, lock_first)
         if isinstance(request, Copy):
             return self._copy(view, request, started)
+        if isinstance(request, Resolve) and request.discard:
+            return self._discard(view, request, started)
         stored, batch = None, request
         if isinstance(batch, Resolve):
             stored, batch = self._open_draft(view, batch)
@@ -159,6 +162,12 @@ class Commit:
         preview.add_diffs(staging, result.files, _REVERT_DIFF_CHARS)
         return self._apply(staging, result, None, started)
 
+    def _discard(self, view: GivenFiles, request: Resolve, started: float) -> Committed:
+        staging, result = Staging(view, self._actor), Committed([], nothing_landed=True)
+        staging.plan.lands, _ = self._open_draft(view, request)
+        self._draft_batch = None  # Its writer did not give it up, and may still send it again.
+        return result if self._preview else self._apply(staging, result, None, started)
+
     def _copy(self, view: GivenFiles, request: Copy, started: float) -> Committed:
         self._paths = request.paths()
         self._check_claims(view, self._paths, None)
@@ -189,7 +198,8 @@ class Commit:
         if plan.lands and plan.lands.key and self._draft_batch:
             fingerprint = codec.fingerprint(self._draft_batch, plan.lands.note)
             plan.replays[plan.lands.key] = replay.record(fingerprint, result)
-        result.commit = self._backend.apply(plan, self._checkpoint)
+        commit = self._backend.apply(plan, self._checkpoint)
+        result.commit = commit if paths else None
         for effect in plan.effects:
             if effect.digest and effect.data is not None and effect.text:
                 self._backend.blobs.remember(effect.digest, effect.data)
@@ -252,9 +262,9 @@ class Commit:
         with self._backend.tables() as sql:
             twin = commits.replayed(sql, draft.key) if draft.key else None
         if (landed := twin[0] if twin else draft.landed) is not None:
-            raise GateError(
-                "invalid_arguments", f"Draft {draft.id} has landed already, in commit {landed}."
-            )
+            dropped = fates(view, [draft.id]).get(draft.id) == Fate("dropped")
+            what = "was dropped" if dropped else f"has landed already, in commit {landed}"
+            raise GateError("invalid_arguments", f"Draft {draft.id} {what}.")
         self._draft_batch = batch
         self._draft, self._paths = draft.id, list({*self._paths, *draft.paths})
         # The files may have become links since, and this caller may reach less than the writer did.

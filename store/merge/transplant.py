@@ -45,7 +45,7 @@ def _line_by_line(texts: list[str]) -> str | None:
         done = last.old_end if last else 0
         if last and (start < done or last[:2] == (start, end)):
             return None
-        if last and start == done and side is new and _continues(last, old, added):
+        if last and start == done and _continues(last, old, added):
             return None
         lines += old[done:start] + added
         last = block
@@ -54,7 +54,7 @@ def _line_by_line(texts: list[str]) -> str | None:
 
 
 def _continues(lacking: Block, old: list[str], added: list[str]) -> bool:
-    """Tell whether added lines are indented under lines that the target does not have."""
+    """Tell whether added lines are indented under lines that the other side takes out."""
     a, b, c, d = lacking
     above, below = ([_indent(line) for line in part if line.strip()] for part in (old[a:b], added))
     return b - a > d - c and bool(above and below) and below[0] > min(above)

@@ -83,6 +83,7 @@ def prepare(sql: Sql, plan: Plan) -> Prepared:
     outcome, saved = (audit.MERGED, actor.sent) if plan.merged else (audit.WRITTEN, 0)
     if plan.lands:
         outcome, saved = audit.RESOLVED, max(0, plan.lands.size - actor.sent)
+        outcome, saved = (outcome, saved) if entries else (audit.DROPPED, 0)
         lands.append(plan.lands.id)
     if plan.merged_request:
         # Landed from the start: nobody was refused, so it must never be listed as waiting.

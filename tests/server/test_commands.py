@@ -15,10 +15,14 @@ from casgate.store.history import log as history
 from casgate.store.history.stats import statistics
 from casgate.store.tables import audit, tallies
 
-NAMES = "log show diff restore revert conflicts stats verify prune forget ui".split()  # noqa: SIM905
+NAMES = [
+    *("log", "show", "diff", "restore", "revert", "recover", "resolve", "release", "commit"),
+    *("conflicts", "stats", "verify", "prune", "forget", "ui"),
+]
 ON_A_STORE = [
     *("log", "show a 1", "diff", "restore a 1", "revert 1", "conflicts", "stats", "verify"),
     *("prune --yes", "forget a --yes", "token list", "token revoke ci"),
+    *("recover", "resolve d-aaaaaaaa", "release a", "commit"),
 ]
 PLAN = "".join(f"task {n}: open\n" for n in range(12))
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b1m\u202e"

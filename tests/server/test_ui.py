@@ -5,9 +5,13 @@ import subprocess
 from urllib.parse import urlsplit
 
 import pytest
+import repositories
 from harness import CASGATE
 
+from casgate.server.ui.actions import ACTIONS
 from casgate.store.tables import audit
+
+git = repositories.git
 
 PLAN = "".join(f"task {n}: open\n" for n in range(12))
 MARKUP = "<img src=x onerror=alert(1)><i>x"
@@ -106,7 +110,11 @@ def test_only_the_page_itself_gets_in_and_only_once_a_link(local, ui, folder):
         {"Origin": "null"},
     ):
         assert {ui.ask(undo, "POST", **foreign).status, ui.ask("/", **foreign).status} == {403}
-    assert ui.ask(undo).status == 405 and (folder / "a.txt").exists()
+    for action in ACTIONS:
+        assert ui.ask(f"/api/{action}?commit={commit}").status == 405
+        assert ui.ask(f"/api/{action}", "POST", "wrong").status == 401
+        assert ui.ask(f"/api/{action}", "POST", Origin="https://site.example").status == 403
+    assert (folder / "a.txt").exists()
     assert "default-src 'none'" in ui.ask("/").getheader("content-security-policy")
     ui.link = ui.next_link()
     assert ui.sign_in().status == 200
@@ -122,6 +130,14 @@ def test_the_page_reaches_only_its_folders(connect, tmp_path, ui):
     for path, status in {
         "history?path=../other/plan.md": 403,
         "diff?path=../other/plan.md&number=1": 403,
+        "text?path=../other/plan.md&number=1": 403,
+        "recover-preview?path=../other": 403,
+        "restore-preview?path=../other/plan.md&number=1": 403,
+        "release-preview?path=../other": 403,
+        "git-commit-preview?path=../other&by=quick": 403,
+        f"resolve-preview?draft={draft}&discard=yes": 404,
+        "undo-preview?by=quick": 404,
+        "undo-preview?commit=1&take=[1]": 400,
         "commit?commit=1": 404,
         "undo-preview?commit=1": 404,
         f"draft?draft={draft}": 404,
@@ -146,7 +162,7 @@ def test_the_timeline_joins_commits_and_conflicts_on_either_backend(gate, monkey
 
 def test_the_page_follows_agents_live_and_says_when_it_cannot(local, ui, page, folder):
     page.goto(ui.link)
-    page.get_by_text("Nothing yet.").wait_for()
+    page.get_by_text(f"casgate install claude-code {folder}").wait_for()
     assert "token" not in page.url
     refuse_a_write(local)
     local.ok("claim_files", paths=["tasks/3"], seconds=60, agent="worker")
@@ -156,7 +172,7 @@ def test_the_page_follows_agents_live_and_says_when_it_cannot(local, ui, page, f
     assert page.locator("#timeline .refused").count() == 1
     assert "plan.md" in page.inner_text("#hot") and page.locator("#chart .bar").count()
     page.reload()
-    page.locator("#drafts a").click()
+    page.locator("#drafts a.path").click()
     row = page.locator("dialog tr", has_text="task 9: mine").first
     assert row.locator(".code").all_inner_texts() == ["task 9: open", "task 9: mine"]
     page.keyboard.press("Escape")
@@ -206,12 +222,13 @@ def test_what_agents_send_stays_text_and_fits_a_narrow_window(local, ui, page):
         page.keyboard.press("Escape")
 
 
-def test_a_used_link_says_what_to_do(ui, page):
+def test_a_used_link_says_what_to_do(ui, page, store):
     ui.sign_in()
     page.goto(ui.link)
     assert "newest link" in page.get_by_role("alert").inner_text()
     page.goto(ui.next_link())
     page.get_by_text("Nothing yet.").wait_for()
+    assert not store.exists()
 
 
 def test_the_timeline_counts_all_files_of_a_commit_that_its_limit_cuts(gate):
@@ -220,3 +237,156 @@ def test_the_timeline_counts_all_files_of_a_commit_that_its_limit_cuts(gate):
     gate.put("last.md", "x")
     items = gate.workspace.history.timeline(5)["items"]
     assert [len(each["versions"]) + each["more"] for each in items] == [1, 12]
+
+
+@pytest.fixture
+def board(gate, start, page, folder, request, workspace_name):
+    """The page on the workspace of `gate`, on each backend in turn."""
+    where = [folder]
+    if gate.workspace.roots == ("/",):
+        where = ["--store", request.getfixturevalue("postgres").url, "--workspace", workspace_name]
+    page.set_viewport_size({"width": 1280, "height": 900})
+    page.goto(start(*where).link)
+    page.get_by_text("Nothing yet.").wait_for()
+    return Board(page, gate, None if where[1:] else folder)
+
+
+class Board:
+    def __init__(self, page, gate, folder):
+        self.page, self._gate, self._folder = page, gate, folder
+
+    def open(self, address):
+        self.page.evaluate("address => location.hash = address", address)
+
+    def press(self, *names):
+        for name in names:
+            self.page.locator("dialog").get_by_role("button", name=name, exact=True).first.click()
+
+    def close_after(self, text):
+        self.page.locator("#action").get_by_text(text).wait_for()
+        self.page.keyboard.press("Escape")
+
+    def held(self, name):
+        """Return a file's text, from the disk where there is one."""
+        if not self._folder:
+            return self._gate.call("read_file", path=name).get("content")
+        file = self._folder / name
+        return file.read_bytes().decode() if file.exists() else None
+
+
+def test_a_person_recovers_lands_discards_and_releases(gate, board):
+    page = board.page
+    gate.put("lost.md", PLAN)
+    gate.edit("lost.md", "1: open", "1: done", agent="ann")
+    gate.put("lost.md", PLAN.replace("9: open", "9: mine"), agent="careless")
+    page.locator("#undone").get_by_text("Recover…").click()
+    board.press("Bring it back")
+    board.close_after("Recovered, in")
+    assert board.held("lost.md") == PLAN.replace("9: open", "9: mine").replace(
+        " 1: open", " 1: done"
+    )
+    page.get_by_text("No work is missing.").wait_for()
+
+    version = gate.put("plan.md", PLAN)["version"]
+    gate.edit("plan.md", "task 1: open", "task 1: done", agent="quick")
+    for text in ("first", "second"):
+        gate.write("plan.md", PLAN.replace("task 1: open", f"task 1: {text}"), version, note=text)
+    page.locator("#drafts li", has_text="first").locator("a.path").click()
+    board.press("Land…")
+    page.get_by_label("Keep both").check()
+    board.press("Preview", "Land the draft")
+    page.locator("#sheet-content .tag", has_text="landed").wait_for()
+    board.close_after("Landed, in")
+    both = PLAN.replace("task 1: open", "task 1: done\ntask 1: first")
+    page.locator("#drafts li", has_text="second").locator("a.path").click()
+    board.press("Discard…", "Discard the draft")
+    page.get_by_text("dropped: nothing of it landed").wait_for()
+    board.close_after("The draft is dropped.")
+    assert board.held("plan.md") == both
+
+    gate.ok("claim_files", paths=["plan.md"], seconds=600, agent="stuck")
+    page.locator("#claims").get_by_text("Release…").click()
+    board.press("Release the claim")
+    board.close_after("Released.")
+    gate.ok("append_file", path="plan.md", content="free")
+
+
+def test_a_person_undoes_a_part_or_an_agent_and_restores(gate, board):
+    page = board.page
+    for name in ("a.md", "b.md", "limits.txt"):
+        gate.put(name, PLAN)
+    edits = [{"old_text": "task 1: open", "new_text": "task 1: wrong"}]
+    changes = [{"action": "edit", "path": name, "edits": edits} for name in ("a.md", "b.md")]
+    commit = gate.ok("commit_changes", changes=changes, agent="rogue")["commit"]
+    gate.ok("move_file", source="limits.txt", destination="conf/limits.txt", agent="rogue")
+    gate.put("junk.md", "junk\n", agent="rogue")
+    gate.edit("b.md", "wrong", "built on")
+    page.get_by_label("Show one agent's changes").select_option("rogue")
+    page.locator("#timeline a.agent", has_text="tester").first.wait_for(state="detached")
+    page.get_by_role("link", name=f"commit {commit}").click()
+    board.press("Undo this file…", "Undo it in this file")
+    board.close_after("Undone, in")
+    assert (board.held("a.md"), "built on" in board.held("b.md")) == (PLAN, True)
+
+    page.locator("#agents").get_by_text("rogue").click()
+    board.press("Undo all its work…")
+    page.get_by_label("Take the earlier text").check()
+    board.press("Preview")
+    page.locator("#action h3", has_text="delete junk.md").wait_for()
+    page.locator("#action h3", has_text="move from conf/limits.txt to limits.txt").wait_for()
+    board.press("Undo all by rogue")
+    board.close_after("Undone, in")
+    assert [board.held(each) for each in ("b.md", "limits.txt", "junk.md")] == [PLAN, PLAN, None]
+
+    page.keyboard.press("/")
+    page.keyboard.type("B.m\n")
+    third = page.locator("details", has=page.locator(".number", has_text="3"))
+    third.locator(".number").click()
+    third.get_by_role("button", name="Whole text").click()
+    assert third.locator("pre").text_content() == PLAN.replace("task 1: open", "task 1: built on")
+    third.get_by_role("button", name="Restore…").click()
+    page.get_by_role("button", name="Restore number 3").wait_for()
+    gate.put("b.md", "changed meanwhile\n")
+    page.locator("details .number", has_text="5").wait_for()
+    board.press("Restore number 3")
+    page.get_by_text("has changed since the preview").wait_for()
+    third.get_by_role("button", name="Restore…").click()
+    board.press("Restore number 3")
+    board.close_after("Restored, in")
+    assert board.held("b.md") == PLAN.replace("task 1: open", "task 1: built on")
+
+
+def test_long_lists_stay_live_and_in_their_place_and_work_goes_to_git(local, ui, page, git, folder):
+    git.save(plan_md=PLAN)
+    for n in range(12):
+        local.edit("plan.md", f"task {n}: open", f"task {n}: done", agent=f"a-long-agent-name-{n}")
+    for n in range(60):
+        local.ok("append_file", path="log/a.txt", content=f"{n}\n", agent="ann")
+    (folder / "plan.md").write_bytes(PLAN.encode() + b"more\n")
+    page.set_viewport_size({"width": 1280, "height": 900})
+    page.goto(ui.link)
+    page.get_by_role("button", name="Show older").click()
+    page.get_by_role("link", name="commit 1", exact=True).wait_for()
+    # However long the older rows take, a new commit does not wait for them.
+    page.route("**/api/timeline?*", lambda route: None)
+    commit = local.put("new.md", "new\n", agent="ann")["commit"]
+    page.get_by_role("link", name=f"commit {commit}").wait_for()
+    page.locator("#timeline").get_by_text("undid 10 changes").wait_for()
+    assert page.locator("#timeline li").count() == commit
+    board = Board(page, local, folder)
+    for address, inner in (("file=plan.md", "undid 10"), ("file=log", "log/a.txt")):
+        board.open(address)
+        page.locator("summary", has_text=inner).first.wait_for()
+        for part in ("html", "#timeline", "#sheet-body", "summary"):
+            assert page.locator(part).first.evaluate("node => node.scrollWidth <= node.clientWidth")
+    page.keyboard.press("Escape")
+
+    page.locator("#uncommitted li", has_text="ann").get_by_text("Commit…").click()
+    board.press("Commit to git…")
+    page.get_by_label("Commit message").fill("Keep a log")
+    board.press("Make the git commit")
+    board.close_after("Committed, in git commit")
+    assert git("show", "--format=%s", "--name-only").split("\n\n") == [
+        "Keep a log",
+        "log/a.txt\nnew.md\n",
+    ]

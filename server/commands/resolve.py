@@ -1,0 +1,43 @@
+"""`casgate resolve` lands a draft, or drops it."""
+
+import argparse
+
+from ...store.base.errors import GateError
+from ...store.base.requests import Resolve
+from ..frame import emit
+from .committing import add_change_options, add_clash_options, commit, resolutions_of
+from .common import add_common, opened
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("draft", nargs="?", metavar="DRAFT", help="from `casgate conflicts`")
+    add_clash_options(parser, yours="take the draft's text", current="keep the file's text")
+    parser.add_argument("--discard", action="store_true", help="drop the draft, and change no file")
+    add_change_options(parser)
+    add_common(
+        parser,
+        "resolve d-k3f9x2ab --dry-run",
+        "resolve d-k3f9x2ab --yours",
+        "resolve d-k3f9x2ab --discard",
+        more="The draft is merged into the files as they are now, under its writer's name. If it\n"
+        "clashes, nothing is written, and the clashes are shown.",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    resolutions, draft = resolutions_of(args, args.draft)
+    if not draft:
+        raise GateError("invalid_arguments", "Give a DRAFT from `casgate conflicts`.")
+    if args.discard and resolutions:
+        raise GateError("invalid_arguments", "--discard takes no side for a clash.")
+    with opened(args, None) as (workspace, _):
+        if workspace.history.draft_state(draft) == "settled" and not args.discard:
+            data = {"commit": None, "files": [], "nothing_landed": True, "dry_run": args.dry_run}
+            return emit(args, data, lambda: ["Nothing to land: the files have had its changes."])
+        return commit(
+            args,
+            workspace,
+            Resolve(draft, resolutions, discard=args.discard),
+            ("resolve", None),
+            nothing=f"The draft {'would be' if args.dry_run else 'is'} dropped. No file changes.",
+        )
