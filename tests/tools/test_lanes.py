@@ -57,7 +57,7 @@ async def test_only_small_calls_that_need_not_wait_run_on_the_event_loop(connect
 
     async def ran_on_the_loop(content):
         threads.clear()
-        with intercepted(lambda name, _: name == "fsync" and threads.add(threading.get_ident())):
+        with intercepted(lambda name, _: name == "insert" and threads.add(threading.get_ident())):
             reply = await toolbox.call("append_file", {"path": "a", "content": content}, caller)
         assert not reply.is_error
         return threading.get_ident() in threads
