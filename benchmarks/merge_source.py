@@ -18,19 +18,17 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from casgate.store.base.requests import Resolution
-from casgate.store.merge import merge, outline, syntax_error, undone
+from casgate.store.merge import merge, syntax_error
 
 from .harness import CACHE, scaled
 from .merge_quality import git_merge
 from .repositories import NAMES, Repository
-from .source_edits import LANGUAGES, File, trial
+from .source_edits import LANGUAGES, File, fault_in_fuzzing, trial
 
 ALIASES = {"mjs": "js", "cjs": "js", "cc": "cpp", "hpp": "cpp", "h": "cpp", "tcc": "cpp"}
 MINED = ("py", "js", "ts", "tsx", "go", "rs", "java", "php", "rb")
-LARGEST_EDITED = 16_000  # bytes, which keeps 10,000 trials within a minute or two
+LARGEST_EDITED = 8_000  # bytes, which keeps 10,000 trials within a minute or two
 LARGEST_MINED = 400_000
-SCRAPS = [*"\n\n\n,;\t \"'`[]{}():=#@\\é", "\r\n", "//", "/*", "*/", '"""', "<<A\n", "end\n", "?>"]
 
 
 def language(path):
@@ -162,62 +160,15 @@ def history(options):
         print(f"| {kind} |", " | ".join(str(count[column]) for column in columns), "|")
 
 
-def damaged(rng, text, marks):
-    """Return `text` with a few lines changed at random. Each new word is noted in `marks`."""
-    lines = text.splitlines(keepends=True)
-    for _ in range(rng.randint(1, 3)):
-        at = rng.randrange(len(lines))
-        marks.append(f"w{rng.randrange(10**9)}w")
-        match rng.randrange(6):
-            case 0:
-                lines.insert(at, re.sub(r"\b[a-z]\w{5,}", marks[-1], lines[at], count=1))
-            case 1:
-                lines[at] = ""
-            case 2:
-                lines.insert(rng.randrange(len(lines)), lines.pop(at))
-            case 3:
-                cut = rng.randrange(len(lines[at]) + 1)
-                lines[at] = lines[at][:cut] + rng.choice(SCRAPS) + lines[at][cut:]
-            case _:
-                lines[at] = re.sub(r"\b[a-z]\w{5,}", marks[-1], lines[at], count=1)
-    return "".join(lines)
-
-
-def fuzz_once(rng, path, base):
-    """Merge two damaged texts, and raise AssertionError if a change is lost or doubled."""
-    marks = []
-    current, yours = (damaged(rng, base, marks) for _ in range(2))
-    outline(path, current)
-    undone(path, base, current, yours)
-    result = merge(path, base, current, yours)
-    names = [clash.name for clash in result.clashes]
-    assert len(set(names)) == len(names), "two clashes share a name"
-    for take, side in (("current", current), ("yours", yours)):
-        text = merge(path, base, current, yours, dict.fromkeys(names, Resolution(take))).text
-        for mark in marks if text is not None else ():
-            wanted = side.count(mark) if names else (current + yours).count(mark)
-            assert not wanted or text.count(mark) == wanted, f"{mark} is lost or doubled"
-        if not names:
-            break
-    # Beside a change that has nothing to do with it, a side must come through as it is.
-    remark = "\n# The end.\n" if path.endswith((".py", ".rb")) else "\n// The end.\n"
-    if (text := merge(path, base, current, base + remark).text) is not None:
-        assert text.replace(remark.strip(), "").split() == current.split(), "a side was altered"
-    if result.text is not None and syntax_error(path, result.text):
-        assert syntax_error(path, current) or syntax_error(path, yours), "it no longer parses"
-
-
 def fuzz(options):
     print("| Language | Trials | Faults |\n|---|---|---|")
     for extension, texts in sources(options).items():
         texts, faults = sorted(texts, key=len)[: len(texts) // 2 + 1], 0
         for number in range(options.trials if texts else 0):
             rng = random.Random(f"{options.seed} {number}")
-            try:
-                fuzz_once(rng, f"a.{extension}", rng.choice(texts).decode())
-            except Exception as error:
+            if fault := fault_in_fuzzing(rng, f"a.{extension}", rng.choice(texts).decode()):
                 faults += 1
-                print(f"{extension}, trial {number}: {error!r}", file=sys.stderr)
+                print(f"{extension}, trial {number}: {fault}", file=sys.stderr)
         print(f"| {extension} | {options.trials * bool(texts)} | {faults} |", flush=True)
 
 
@@ -251,7 +202,7 @@ def main():
     runs = {run.__name__: run for run in (edits, history, fuzz, large)}
     parser.add_argument("run", nargs="?", choices=runs, help="default: all")
     parser.add_argument("--trials", type=int, default=scaled(10_000))
-    parser.add_argument("--git-trials", type=int, default=1_000)
+    parser.add_argument("--git-trials", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=LANGUAGES)
     parser.add_argument("--folders", nargs="+", type=Path, default=[], help="with C and C++ files")

@@ -1,12 +1,17 @@
 """Generates pairs of edits to the functions of a source file, with a known right merge.
 
+It also damages files at random, for fuzzing.
 Functions are found with the grammars alone, so the answers owe nothing to casgate's own units.
 """
 
+import re
 from importlib import import_module
 from typing import NamedTuple
 
 import tree_sitter
+
+from casgate.store.base.requests import Resolution
+from casgate.store.merge import merge, outline, syntax_error, undone
 
 # The grammar, the types of a function, a statement and a decorator, by extension.
 SCRIPT = ("function_declaration", "method_definition"), "{}();", "/** {} */"
@@ -26,6 +31,7 @@ LANGUAGES = {
 }
 WRAPPERS = ("decorated_definition", "export_statement", "template_declaration")
 ABOVE = ("comment", "attribute_item", "decorator")
+SCRAPS = [*"\n\n\n,;\t \"'`[]{}():=#@\\é", "\r\n", "//", "/*", "*/", '"""', "<<A\n", "end\n", "?>"]
 KINDS = ("add", "add", "insert", "rename", "decorate", "delete", "move", "replace")
 
 
@@ -191,3 +197,53 @@ def trial(rng, file, kinds=KINDS):
 
 def _lines(text):
     return [line for line in text.split("\n") if line.strip()]
+
+
+def damaged(rng, text, marks):
+    """Return `text` with a few lines changed at random. Each new word is noted in `marks`."""
+    lines = text.splitlines(keepends=True)
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(lines))
+        marks.append(f"w{rng.randrange(10**9)}w")
+        match rng.randrange(6):
+            case 0:
+                lines.insert(at, re.sub(r"\b[a-z]\w{5,}", marks[-1], lines[at], count=1))
+            case 1:
+                lines[at] = ""
+            case 2:
+                lines.insert(rng.randrange(len(lines)), lines.pop(at))
+            case 3:
+                cut = rng.randrange(len(lines[at]) + 1)
+                lines[at] = lines[at][:cut] + rng.choice(SCRAPS) + lines[at][cut:]
+            case _:
+                lines[at] = re.sub(r"\b[a-z]\w{5,}", marks[-1], lines[at], count=1)
+    return "".join(lines)
+
+
+def fault_in_fuzzing(rng, path, base):
+    """Merge two damaged texts, and say what went wrong, if anything did."""
+    marks = []
+    current, yours = (damaged(rng, base, marks) for _ in range(2))
+    outline(path, current)
+    undone(path, base, current, yours)
+    result = merge(path, base, current, yours)
+    names = [clash.name for clash in result.clashes]
+    if len(set(names)) != len(names):
+        return "two clashes share a name"
+    for take, side in (("current", current), ("yours", yours)):
+        text = merge(path, base, current, yours, dict.fromkeys(names, Resolution(take))).text
+        for mark in marks if text is not None else ():
+            wanted = side.count(mark) if names else (current + yours).count(mark)
+            if wanted and text.count(mark) != wanted:
+                return f"{mark} is lost or doubled"
+        if not names:
+            break
+    # Beside a change that has nothing to do with it, a side must come through as it is.
+    remark = "\n# The end.\n" if path.endswith((".py", ".rb")) else "\n// The end.\n"
+    text = merge(path, base, current, base + remark).text
+    if text is not None and text.replace(remark.strip(), "").split() != current.split():
+        return "a side was altered"
+    is_broken = result.text is not None and syntax_error(path, result.text)
+    if is_broken and not (syntax_error(path, current) or syntax_error(path, yours)):
+        return "it no longer parses"
+    return None

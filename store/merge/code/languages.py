@@ -461,7 +461,7 @@ RUBY = Language(
             [f"{owner} > body_statement" for owner in ("class", "module", "singleton_class")],
             DECLARATIONS,
         ),
-        "body_statement": STATEMENTS,
+        **dict.fromkeys(["body_statement", "then", "else"], STATEMENTS),
         "hash": KEYS,
         "array": ITEMS,
     },
@@ -475,7 +475,8 @@ RUBY = Language(
         "identifier": _ruby_word,
         "pair": _ruby_pair,
     },
-    unbracketed={"body_statement": ""},
+    unbracketed={"body_statement": "", "then": "", "else": "else"},
+    open_blocks=("if", "unless"),
     either_quote=True,
 )
 

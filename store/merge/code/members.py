@@ -7,7 +7,6 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from ..outcome import Budget
-from .names import name_of
 from .source import Source
 from .table import Name, Scope
 
@@ -196,9 +195,9 @@ def _rows(source: Source, body: Body) -> Iterator[tuple[Member, bool]]:
 
 
 def _name(source: Source, body: Body, member: Member, budget: Budget) -> None:
-    names = [name_of(node, source.language, source.text) for node in member.nodes]
     if body.scope is Scope.ITEMS:
         return
+    names = list(map(source.name, member.nodes))
     member.defines = tuple(each for name in names if name for each in name.defines)
     if body.scope is Scope.DECLARATIONS and member.nodes[0].type in source.language.open_blocks:
         inside = (

@@ -13,8 +13,9 @@ from tree_sitter import Node, Tree
 
 from ...text.diff import changed_blocks
 from ..outcome import Budget, GiveUp
+from .names import name_of
 from .python import python_error_line
-from .table import Language
+from .table import Language, Name
 
 _CHUNK = 8192  # Other threads can run each time that the parser asks for a chunk.
 _STEPS_PER_REPORT = 20  # the cost of the work between two of the parser's progress reports
@@ -48,6 +49,7 @@ class Source:
     ) -> None:
         """Parse `text`, reusing the tree of `like` for the lines that the two share."""
         self.language, self.whole = language, text
+        self._names: dict[bytes, Name | None] = like._names if like else {}
         self.data = data = text.encode(errors="surrogatepass")
         if _nests_too_deeply(data, language):
             raise GiveUp("too_deep", "The file nests too deeply to be parsed.")
@@ -86,6 +88,15 @@ class Source:
 
     def text(self, node: Node) -> str:
         return self.between(node.start_byte, node.end_byte)
+
+    def name(self, node: Node) -> Name | None:
+        """Name a node. The versions of a file share the names of their longer nodes."""
+        text = self.data[node.start_byte : node.end_byte]
+        if b"\n" not in text:  # What a short one is can depend on where it stands.
+            return name_of(node, self.language, self.text)
+        if text not in self._names:
+            self._names[text] = name_of(node, self.language, self.text)
+        return self._names[text]
 
     def indent(self, offset: int) -> str:
         """Return what stands before `offset` on its line."""

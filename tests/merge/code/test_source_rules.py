@@ -47,6 +47,7 @@ MERGES = {
     "test rows": ("a_test.go", 'package a\nvar t = []T{\n«¦\t{name: "a"},\n¦\t{name: "b"},\n¦\t{name: "a"},\n\t{name: "b"},\n»}\n'),
     "specs": ("a.rb", "describe A do\n  it 'a' do\n  end\n«¦  it 'b' do\n  end\n¦  it 'c' do\n  end\n¦  it 'b' do\n  end\n  it 'c' do\n  end\n»end\n"),
     "above a new private": ("a.rb", "class A\n«¦¦  def g; end\n»  def f; end\n«¦  private\n  def h; end\n¦»end\n"),
+    "under a condition": ("a.rb", "if a\n  def e; end\n«¦  def f; end\n¦  def g; end\n¦  def f; end\n  def g; end\n»else\n  b(«1¦2¦1»)\n  c(«1¦1¦2»)\nend\n"),
     "above the data": ("a.rb", "«¦def f; end\n¦def g; end\n¦def f; end\ndef g; end\n»z\n__END__\ndata\n"),
     "behind a guard": ("a.h", "#ifndef A\n#define A\n«¦int f();\n¦int g();\n¦int f();\nint g();\n»#endif\n"),
     "members": ("a.cpp", "class A {\npublic:\n«¦  void f();\n¦  void g();\n¦  void f();\n  void g();\n»};\n"),
