@@ -4,6 +4,7 @@ import json
 from typing import Any, NamedTuple, cast
 
 from ...store.base.errors import GateError
+from ...store.base.signing import NEW
 
 Json = dict[str, Any]
 
@@ -58,6 +59,8 @@ def explained(refusal: GateError) -> str:
         if each.get("diff") and refusal.code != "suspect_write"
     )
     step = _NEXT_STEPS.get(refusal.code, _READ_AGAIN)
+    if fields.get("current_version") == NEW:
+        step = "If the file should exist after all, write it again"
     if not (draft := fields.get("draft")):
         lines.append(f"{step}.")
     elif refusal.code == "suspect_write":

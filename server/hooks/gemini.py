@@ -82,10 +82,14 @@ class Gemini(Adapter):
             output = _BEFORE_OUTPUT.sub("", text, count=1)
             self.guard.after(agent, call, output=output, failed=failed, crowd=crowd)
         elif event["tool_name"] == "read_file" and text and not failed:
-            path = os.path.join(event["cwd"], object_in(event, "tool_input")["file_path"])
+            path = _path(event, "file_path")
             page = _PAGE.match(text)
             line, text = (int(page[1]), text[page.end() :]) if page else (1, text)
             self.guard.read(agent, path, text, line, crowd=crowd)
+
+
+def _path(event: Json, key: str) -> str:
+    return os.path.join(text_in(event, "cwd"), text_in(object_in(event, "tool_input"), key))
 
 
 def _call(event: Json, given: Json) -> Call | None:
@@ -94,9 +98,9 @@ def _call(event: Json, given: Json) -> Call | None:
         return None
     call = Call(sha256(json.dumps(given, sort_keys=True).encode()).hexdigest(), tool)
     if tool == "run_shell_command":
-        folder = os.path.join(event["cwd"], text_in(given, "dir_path"))
+        folder = _path(event, "dir_path")
         return call._replace(command=given["command"], folder=folder)
-    path = os.path.join(event["cwd"], given["file_path"])
+    path = _path(event, "file_path")
     if tool == "write_file" or not given["old_string"]:
         text = given["content" if tool == "write_file" else "new_string"]
         return call._replace(changes=(Change("write", path, content=text),))

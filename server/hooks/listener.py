@@ -66,7 +66,7 @@ class Listener:
 
 def _remove_dead_cards(folder: Path) -> None:
     for card in folder.glob(f"*{CARD}"):
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             address = os.fsdecode(card.read_bytes()).partition("\n")[0]
             if address and _is_dead(address):
                 _remove(card)
@@ -74,7 +74,7 @@ def _remove_dead_cards(folder: Path) -> None:
 
 def _is_dead(address: str) -> bool:
     try:
-        if address.isdecimal():
+        if sys.platform == "win32" or address.isdecimal():
             # Binding tells at once, whereas Windows takes two seconds to refuse a connection.
             socket.create_server(("127.0.0.1", int(address))).close()
             return True

@@ -48,10 +48,13 @@ def _overlap(here: str, root: str) -> bool:
 
 def _ask(card: list[str], payload: bytes) -> bytes:
     address, asked, answered = card[:3]
-    link = _socket.socket(_socket.AF_INET if address.isdecimal() else _socket.AF_UNIX)
+    if sys.platform == "win32" or address.isdecimal():
+        link, place = _socket.socket(_socket.AF_INET), ("127.0.0.1", int(address))
+    else:
+        link, place = _socket.socket(_socket.AF_UNIX), address
     try:
         link.settimeout(_SECONDS)
-        link.connect(("127.0.0.1", int(address)) if address.isdecimal() else address)
+        link.connect(place)
         link.sendall(asked.encode())
         # Another program may have taken over a dead server's port, and must get no file's text.
         if link.recv(len(answered)) != answered.encode():

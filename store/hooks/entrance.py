@@ -20,6 +20,10 @@ _KEY = "hooks ran: "
 _NOTE_EVERY_SECONDS = 60
 
 
+def _anything(_root: str, _name: str) -> bool:
+    return True
+
+
 class Hooks:
     def __init__(self, access: Access, memory_of: Callable[[Agent], Memory]) -> None:
         self._access = access
@@ -33,13 +37,13 @@ class Hooks:
         from .guard import Guard  # Most servers never get a hook.
 
         # A client asks its user before its own tools touch a protected file.
-        access = replace(self._access, unprotected=lambda _root, _name: True)
+        access = replace(self._access, unprotected=_anything)
         return Guard(access, self._memory_of)
 
     def note_run(self, client: str) -> None:
         if (now := time.time()) > self._noted.get(client, 0) + _NOTE_EVERY_SECONDS:
             self._noted[client] = now
-            with suppress(GateError), self._access.backend.transaction() as sql:
+            with suppress(GateError), self._access.backend.transaction(durable=False) as sql:
                 sql.run(
                     "INSERT INTO meta VALUES (?,?)"
                     " ON CONFLICT (key) DO UPDATE SET value = excluded.value",

@@ -1,6 +1,9 @@
 """Takes note of what a client's own tool has done, and says if that took back unseen work."""
 
 import json
+import re
+import time
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from ..agents.memory import Memory
@@ -9,14 +12,35 @@ from ..base.records import OUTSIDE, Entry
 from ..history.overwritten import LossFinder
 from ..tables import versions
 from ..view import View
+from .running import Running
 
+_QUICK_SECONDS = 2
+"""A person may well save a file while a script runs for longer than this."""
 _MOST_NEW_FILES = 100
 """Of the files that an agent had not seen, it remembers this many from one call."""
 _MOST_COMPARED = 100
 _MOST_NAMED = 5
+_WORD = re.compile(rb"""\w+|[^\s"',;()\\]""")
 
 
-def remember(view: View, memory: Memory, made: Sequence[Entry], whole: Collection[str]) -> None:
+def take_note(
+    view: View, memory: Memory, running: Running, made: list[Entry], on_time: bool, crowd: bool
+) -> None:
+    """`made` has the call's versions, and `on_time` says that it ended within its lease."""
+    whole = running.whole_texts()
+    checked = {path: number for path, number in running.checked.items() if path in whole}
+    if notice := _taken_back(view, memory, made) or _replaced_late(view, made, checked):
+        memory.tell(notice)
+    own = [entry for entry in made if entry.agent != OUTSIDE and not crowd]
+    # A person may have saved a file meanwhile, and the agent has not seen that.
+    if not on_time:
+        own = [each for each in own if each.path in whole or _as_planned(view, running, each)]
+    if running.runs_scripts and time.time() > running.started + _QUICK_SECONDS:
+        own = [each for each in own if _is_expected(view, memory, running, each)]
+    _remember(view, memory, own, whole)
+
+
+def _remember(view: View, memory: Memory, made: Sequence[Entry], whole: Collection[str]) -> None:
     """Note the agent's own changes. It knows all of the `whole` files, and of those it created."""
     new_files = 0
     for entry in made:
@@ -28,8 +52,8 @@ def remember(view: View, memory: Memory, made: Sequence[Entry], whole: Collectio
             memory.wrote(entry.path, entry.number, entry.digest, digest, whole=known)
 
 
-def taken_back(view: View, memory: Memory, made: Sequence[Entry]) -> str | None:
-    """Say which changes that the agent had not seen are gone. Call this before `remember`."""
+def _taken_back(view: View, memory: Memory, made: Sequence[Entry]) -> str | None:
+    """Say which changes that the agent had not seen are gone."""
     finder, lost, shared = LossFinder(view), dict[str, list[str]](), False
     for entry in [each for each in made if each.number > 2][:_MOST_COMPARED]:
         sight = memory.sight(entry.path)
@@ -53,7 +77,7 @@ def taken_back(view: View, memory: Memory, made: Sequence[Entry]) -> str | None:
     )
 
 
-def replaced_late(view: View, made: Sequence[Entry], checked: Mapping[str, int]) -> str | None:
+def _replaced_late(view: View, made: Sequence[Entry], checked: Mapping[str, int]) -> str | None:
     """Say if a whole write replaced a version that came after its check, as during a prompt."""
     for entry in made:
         before = _before(view, entry) if entry.path in checked else None
@@ -67,6 +91,27 @@ def replaced_late(view: View, made: Sequence[Entry], checked: Mapping[str, int])
                 "put back what is missing."
             )
     return None
+
+
+def _is_expected(view: View, memory: Memory, running: Running, entry: Entry) -> bool:
+    """Say whether a slow script's change may count as known, though it could be a person's."""
+    named = entry.path in running.names or entry.path in running.files
+    return named or not memory.sight(entry.path) or _changes_layout_only(view, entry)
+
+
+def _as_planned(view: View, running: Running, entry: Entry) -> bool:
+    if (planned := running.planned.get(entry.path)) is None:
+        return True
+    before = running.checked.get(entry.path, 0) < entry.number - 1  # That change is on record.
+    return before or planned.split() == (view.text_of(entry) or b"").split()
+
+
+def _changes_layout_only(view: View, entry: Entry) -> bool:
+    """Say whether a version has the same words as the one before, as after a formatter."""
+    old, new = (view.text_of(each) for each in (_before(view, entry), entry))
+    if old is None or new is None:
+        return False
+    return Counter(_WORD.findall(old)) == Counter(_WORD.findall(new))
 
 
 def _before(view: View, entry: Entry) -> Entry | None:

@@ -163,8 +163,10 @@ class Rules:
         if state.kind == "absent":
             is_news = self._is_stale(state) and self._notes.offers.get(state.path) != NEW
             return self._version_seen(state, WHOLE) if is_news else NEW
+        if _loses_nothing(state, text):
+            memory.saw(state.path, state.number, state.digest)
         knows_all = memory.knows_all(view, state)
-        if (knows_all and memory.is_current(view, state)) or _loses_nothing(state, text):
+        if knows_all and memory.is_current(view, state):
             self._notes.offers.pop(state.path, None)
             return view.version(state, WHOLE)
         offer = self._notes.offers.get(state.path) if text is not None else None

@@ -36,6 +36,7 @@ _GIT_LOOKS = {"status", "diff", "log", "show", "blame", "grep", "ls-files", "rev
 _WRAPPERS = {"sudo", "env", "time", "command", "nice", "nohup", "exec", "timeout"}
 _WRAPPER_WORD = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
 _IN_PLACE = re.compile(r"-[nErsuzp]*i.*|--in-place.*")
+_DEVICE = re.compile(r"/dev/(fd/)?[^/]+")
 _OVERWRITING, _APPENDING = (">", ">|", "&>"), (">>", "&>>")
 _UNKNOWN = "\0"
 """This stands in a word for a part whose value is only known when the command runs."""
@@ -54,6 +55,8 @@ class Command:
     programs: list[str] = field(default_factory=list[str])
     open_ended: bool = False
     """It may change other files too."""
+    runs_scripts: bool = False
+    """It runs a program, other than git, whose effect on files its name does not tell."""
 
 
 def read_command(text: str, folder: str) -> Command:
@@ -204,8 +207,9 @@ class _Reader:
             folder = self._folder
             self.script(operands[0].encode())
             self._folder = folder
-        else:
-            self.command.open_ended |= _may_write(program, arguments)
+        elif _may_write(program, arguments):
+            self.command.open_ended = True
+            self.command.runs_scripts |= program != "git"
 
     def _copy(self, options: list[str], operands: list[str], *, moves: bool) -> None:
         if _has(options, "t"):
@@ -239,7 +243,7 @@ class _Reader:
 
     def _targets(self, words: list[str]) -> list[str]:
         """Return the files that the words name. A folder or an unknown name could be any."""
-        paths = [path for path in map(self._path, words) if not path.startswith("/dev/")]
+        paths = [path for path in map(self._path, words) if not _DEVICE.fullmatch(path)]
         files = [path for path in paths if _UNKNOWN not in path and not os.path.isdir(path)]
         self.command.open_ended |= len(files) < len(paths) or len(files) > _MOST_NAMES
         return files[:_MOST_NAMES]

@@ -5,7 +5,7 @@ import os
 import signal
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from operator import attrgetter
 from pathlib import Path
 
@@ -51,10 +51,13 @@ def server_of(agent):
     """Find the casgate server among the descendants of the client that this test started."""
     pending = [str(agent.process.pid)]
     for pid in pending:
-        if b"casgate\0serve" in Path(f"/proc/{pid}/cmdline").read_bytes():
-            return int(pid)
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            pending += (task / "children").read_text().split()
+        # Short-lived processes and threads end while this looks at them.
+        with suppress(OSError):
+            if b"casgate\0serve" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                return int(pid)
+            for task in Path(f"/proc/{pid}/task").iterdir():
+                with suppress(OSError):
+                    pending += (task / "children").read_text().split()
     raise LookupError("The client has no server.")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 from hook_clients import ClaudeCode, Codex, Gemini
@@ -152,3 +153,15 @@ def test_a_persons_save_is_not_the_work_of_an_idle_command(codex, place, tools, 
     path.write_text(BY_A)
     step.finish()
     assert codex.write("f", BY_B).refusal and tools.versions(path)[0]["agent"] == "outside"
+
+
+def test_a_save_during_a_slow_script_is_not_taken_as_seen(codex, place):
+    for name in ("saved", "formatted"):
+        (place / name).write_text(OLD)
+        codex.read(name)
+    step = codex.running("sh -e /dev/null").ask()
+    (place / "saved").write_text(BY_A)
+    (place / "formatted").write_text(OLD.replace(" ", "  "))
+    time.sleep(2.1)
+    step.finish()
+    assert codex.write("saved", BY_B).refusal and not codex.write("formatted", BY_B).refusal

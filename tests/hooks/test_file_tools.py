@@ -88,6 +88,23 @@ def test_a_whole_write_needs_all_of_the_file_to_have_been_read(start, kind, file
     assert not agent.write("f", "new\n").refusal
 
 
+def test_a_text_that_was_refused_as_unread_lands_after_a_read(codex, file):
+    assert codex.write("f", "all new\n").refusal
+    codex.read("f")
+    assert not codex.write("f", "all new\n").refusal
+
+
+def test_writing_what_is_there_counts_as_knowing_it(codex, file):
+    assert not codex.write("f", OLD).refusal and not codex.write("f", BY_B).refusal
+
+
+def test_a_refused_text_is_still_stale_after_a_read(behind):
+    b = behind(Codex)
+    assert b.write("f", BY_B).refusal
+    b.read("f")
+    assert "stale_content" in b.write("f", BY_B).refusal
+
+
 def test_a_read_counts_for_the_version_that_it_showed(start, codex, file):
     b = start(ClaudeCode)
     codex.read("f")
@@ -172,6 +189,14 @@ def test_deletes_and_moves_cannot_drop_unseen_work(behind, place, file, tools):
     assert not move.run().refusal
     tools.ok("revert_changes", commit=tools.versions(place)[0]["commit"])
     assert file.read_text() == BY_A and not (place / "h").exists()
+
+
+def test_a_file_in_a_new_folder_is_created_once(claude, codex, place, tools):
+    step = claude.writing(place / "new/deep/f", "by a\n").ask()
+    (place / "new/deep").mkdir(parents=True)
+    step.finish()
+    assert [each["action"] for each in tools.versions(place / "new/deep/f")] == ["create"]
+    assert "+by a" in codex.write("new/deep/f", "by b\n").refusal
 
 
 def test_a_deleted_file_comes_back_only_once_its_writer_knows(claude, codex, file):

@@ -1,0 +1,41 @@
+"""Guards agents against each other where their client does not tell them apart.
+
+They share one memory, so one member's read may pass for another's. A rewrite must therefore keep
+everything that has been done to a file since any of them first met it.
+"""
+
+from collections.abc import Iterable
+
+from ..agents.memory import Memory
+from ..commit.refusals import Refusal
+from ..merge import undone
+from ..text.encoding import as_text
+from ..view import View
+from .running import Running
+
+
+class Crowd:
+    def __init__(self) -> None:
+        self._first_seen: dict[str, int] = {}
+
+    def note_sights(self, memory: Memory, paths: Iterable[str]) -> None:
+        for path in paths:
+            if sight := memory.sight(path):
+                self._first_seen.setdefault(path, sight.number)
+
+    def check(self, view: View, running: Running) -> None:
+        """Raise a `Refusal` if the call would undo what another member may have done."""
+        texts = running.whole_texts()
+        for path in running.checked:
+            state = view.state(path)
+            first = self._first_seen.setdefault(path, state.number)
+            if path not in texts or first == state.number:
+                continue
+            old, now = (as_text(view.bytes_at(state, n)) or "" for n in (first, state.number))
+            name, text = view.access.show(path), texts[path]
+            if lost := undone(path.rpartition("/")[2], old, now, text) if text else ["any of them"]:
+                raise Refusal(
+                    "stale_content",
+                    f"This would undo changes to {name} that another subagent may have made: "
+                    f"{'; '.join(lost[:3])}. If you mean that, edit the passage.",
+                )

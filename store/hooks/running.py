@@ -1,0 +1,96 @@
+"""Holds what is known of a call between its two hooks, starting with the files that it concerns."""
+
+import secrets
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ..access import Access
+from ..base.errors import GateError
+from ..base.limits import MAX_CHANGES
+from ..base.names import Agent
+from ..base.paths import overlap
+from ..base.requests import Change
+from ..tables.leases import Kind
+from .calls import Call
+from .shell import read_command
+
+_MOST_PROGRAMS = 4
+
+
+@dataclass(slots=True, eq=False)
+class Running:
+    """Its paths are real ones, and all of them are served."""
+
+    call: Call
+    agent: str
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    started: float = field(default_factory=time.time)
+    note: str | None = None
+    overwrites: dict[str, str | None] = field(default_factory=dict[str, str | None])
+    files: dict[str, Kind] = field(default_factory=dict[str, Kind])
+    """It changes these files, each under this kind of lease."""
+    names: dict[str, object] = field(default_factory=dict[str, object])
+    """A command names these files, which had this size and time before it."""
+    folders: tuple[str, ...] = ()
+    """A command may change any file in these."""
+    runs_scripts: bool = False
+    position: str | None = None
+    """The history had reached this when the call was let through."""
+    checked: dict[str, int] = field(default_factory=dict[str, int])
+    planned: dict[str, bytes] = field(default_factory=dict[str, bytes])
+    leased: bool = False
+
+    def whole_texts(self) -> dict[str, str | None]:
+        """Map each file that the call replaces whole to its new text, where that is known."""
+        writes = {each.path: each.content for each in self.call.changes if each.action == "write"}
+        return writes | self.overwrites
+
+
+def describe(access: Access, agent: Agent, call: Call) -> Running:
+    if call.command is not None:
+        return _describe_command(access, agent, call, call.command)
+    changes: list[Change] = []
+    files: dict[str, Kind] = {}
+    for change in call.changes[:MAX_CHANGES]:
+        ends = [change.path, *filter(None, [change.destination])]
+        if len(real := served(access, ends)) == len(ends):
+            destination = real[1] if change.destination else None
+            changes.append(change._replace(path=real[0], destination=destination))
+        files |= dict.fromkeys(real, "edit" if change.action == "edit" else "write")
+    cell = None
+    for path in served(access, [call.cell.path] if call.cell else []):
+        cell, files[path] = call.cell and call.cell._replace(path=path), "edit"
+    return Running(call._replace(changes=tuple(changes), cell=cell), agent.name, files=files)
+
+
+def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Running:
+    command, running = read_command(text, call.folder), Running(call, agent.name)
+    for name, content in command.overwrites.items():
+        running.overwrites |= dict.fromkeys(served(access, [name]), content)
+    running.files = dict.fromkeys([*running.overwrites, *served(access, command.changes)], "write")
+    names = served(access, command.names)
+    running.names = dict(zip(names, access.backend.details(names), strict=True))
+    folder = access.backend.real_path(call.folder)
+    nearby = bool(names) or any(overlap(folder, root) for root in access.roots)
+    running.folders = access.roots if command.open_ended and nearby else ()
+    running.runs_scripts = command.runs_scripts
+    # The command itself may hold a password, so the history gets only the programs' names.
+    programs = [each for each in dict.fromkeys(command.programs) if each.isprintable()]
+    running.note = f"shell: {', '.join(each[:30] for each in programs[:_MOST_PROGRAMS])}"
+    return running
+
+
+def served(access: Access, names: Iterable[str]) -> list[str]:
+    paths: list[str] = []
+    for name in names:
+        with suppress(GateError):
+            paths.append(access.resolve(name))
+    return [path for path in paths if "/.git/" not in path]
+
+
+def small(access: Access, paths: list[str], most: int) -> list[str]:
+    """Leave out the files that have more than `most` bytes."""
+    sizes = zip(paths, access.backend.details(paths), strict=True)
+    return [path for path, details in sizes if not details or details[0] <= most]
