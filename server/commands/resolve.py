@@ -3,7 +3,8 @@
 import argparse
 
 from ...store.base.errors import GateError
-from ...store.base.requests import Resolve
+from ...store.base.requests import Committed, Resolve
+from ...store.workspace import commit_fields
 from ..frame import emit
 from .committing import add_change_options, add_clash_options, commit, resolutions_of
 from .common import add_common, opened
@@ -32,7 +33,8 @@ def run(args: argparse.Namespace) -> int:
         raise GateError("invalid_arguments", "--discard takes no side for a clash.")
     with opened(args, None) as (workspace, _):
         if workspace.history.draft_state(draft) == "settled" and not args.discard:
-            data = {"commit": None, "files": [], "nothing_landed": True, "dry_run": args.dry_run}
+            data = commit_fields(Committed([], nothing_landed=True), workspace.show)
+            data["dry_run"] = args.dry_run
             return emit(args, data, lambda: ["Nothing to land: the files have had its changes."])
         return commit(
             args,

@@ -32,6 +32,8 @@ def find_overwrites(access: Access, request: Revert) -> list[Overwrite]:
     # Whoever names one file wants its work back in it, even if git has a copy.
     one_file = bool(request.path) and access.allows(places[0]) and _is_file(view, places[0])
     found = find_missing(view, places, even_in_git=one_file)
+    # One file without a text to bring back must not stop the recovery of all the others.
+    found = [each for each in found if one_file or each.replaced.blob or not each.replaced.digest]
     # A recovery closes the matter for a file, so the filters pick whole files.
     paths = {each.head.path for each in found if _is_wanted(view, each, request)}
     paths = set(sorted(paths)[:MAX_CHANGES])

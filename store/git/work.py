@@ -124,7 +124,7 @@ class Work:
         action = "delete" if share is None else "create" if file.committed is None else "change"
         fields: Json = {
             "path": show(file.path),
-            "action": action if file.is_known else "change",
+            "action": action,
             "shared_with": [name for name in file.shares if name != agent],
             "separable": not isinstance(share, Entangled),
         }

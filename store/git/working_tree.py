@@ -12,6 +12,7 @@ from ..base.names import author
 from ..base.paths import join, within
 from ..base.records import OUTSIDE, SEEN, Entry, State
 from ..tables import versions
+from ..tables.sql import rows_in
 from ..view import View
 from .shares import Share, split
 from .steps import lineage, uncommitted
@@ -24,21 +25,16 @@ class ChangedFile(NamedTuple):
     mover: str | None
     committed: bytes | None
     shares: dict[str, Share]
-    is_known: bool = True
-    """Otherwise only git knows how it has changed, and it is not read."""
 
 
 def changed_files(view: View, repository: Repository, commit: str, place: str) -> list[ChangedFile]:
     """Compare the files at or below a place with a commit, whatever is staged."""
     words = ("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
     rows = repository.run(*words, "--ignore-submodules=all").split(b"\0")
-    dirty = {join(repository.top, os.fsdecode(row[3:])) for row in rows if row}
+    dirty = {join(repository.top, os.fsdecode(row[3:])): row[:2] for row in rows if row}
     paths = sorted(each for each in dirty if within(each, place) and view.access.allows(each))
-    with view.backend.tables() as sql:
-        known = versions.heads(sql, paths)
-    tree = _Tree(view, repository, commit, dirty)
-    # A file that the history has never seen is not read, since that would store its text.
-    files = [tree.compare(path) if path in known else _unknown(path) for path in paths]
+    known, tree = _changed_by_agents(view, paths), _Tree(view, repository, commit, dirty)
+    files = [tree.compare(path) if path in known else tree.unread(path) for path in paths]
     left = {each.source for each in files if each.source != each.path}
     return [
         each
@@ -51,9 +47,10 @@ def whole_history(view: View, place: str) -> Iterator[ChangedFile]:
     """Compare each file with the oldest text of it that is known, for where there is no git."""
     with view.backend.tables() as sql:
         heads = versions.heads(sql, [place]) | versions.heads_in(sql, place)
-    for path, (head, _) in sorted(heads.items()):
+    for path in sorted(_changed_by_agents(view, list(heads))):
+        head = heads[path][0]
         departed = head.other and not head.digest
-        if head.action != SEEN and not departed and view.access.allows(path):
+        if not departed and view.access.allows(path):
             entries = lineage(view, head)
             first = entries[-1]
             found = first.action == SEEN or first.number > 1
@@ -67,12 +64,19 @@ class _Tree(NamedTuple):
     view: View
     repository: Repository
     commit: str
-    dirty: set[str]
+    dirty: dict[str, bytes]
+    """This holds the two letters that `git status` gives each path."""
+
+    def unread(self, path: str) -> ChangedFile:
+        """Describe a change from outside. Empty texts stand in for the ones that are not read."""
+        status = self.dirty[path]
+        committed = None if status == b"??" or b"A" in status else b""
+        return ChangedFile(path, path, None, committed, {OUTSIDE: None if b"D" in status else b""})
 
     def compare(self, path: str) -> ChangedFile:
         state = _current(self.view, path)
         if not state.head:
-            return _unknown(path)
+            return self.unread(path)
         entries = lineage(self.view, state.head)
         # A name that the file has left is still dirty while its move is not committed.
         names = [each.path for each in entries if each.path != path and each.path in self.dirty]
@@ -123,5 +127,8 @@ def _with_shares(
     return ChangedFile(state.path, source, mover, committed, shares)
 
 
-def _unknown(path: str) -> ChangedFile:
-    return ChangedFile(path, path, None, None, {OUTSIDE: b""}, is_known=False)
+def _changed_by_agents(view: View, paths: list[str]) -> set[str]:
+    """Only these paths are read, since a look stores the text of a file that nobody has named."""
+    query = "SELECT DISTINCT path FROM versions WHERE agent != ? AND path IN"
+    with view.backend.tables() as sql:
+        return {path for (path,) in rows_in(sql, query, paths, [OUTSIDE])}

@@ -220,6 +220,17 @@ def test_a_commit_is_refused_where_it_would_do_harm(local, here, git, folder):
     assert git("rev-list", "--count", "HEAD") == "1\n"
 
 
+@pytest.mark.posix
+def test_listing_the_work_stores_no_private_file(local, here, git, folder):
+    git.save(a_cfg=LINES)
+    local.versions()
+    (folder / "diary.txt").touch(mode=0o600)
+    (folder / "diary.txt").write_bytes(b"private\n")
+    local.versions()
+    assert work(here) == {"outside": ["diary.txt"]}
+    assert "diff" not in local.versions(diff=True)[0]
+
+
 def test_without_git_an_agents_diff_is_all_that_stands_of_its_work(gate, cli):
     gate.put("a.cfg", LINES, agent="planner")
     assert "+line 3" in cli("diff", "--by", "planner").out

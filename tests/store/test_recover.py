@@ -112,6 +112,14 @@ def test_a_deleted_file_comes_back_but_a_renamed_one_does_not(local, folder, her
     assert not (folder / "old.md").exists()
 
 
+def test_a_file_without_a_kept_text_does_not_stop_the_others(local, folder):
+    for name in (".env", "plan.md"):
+        local.put(name, "A=1\n")
+        (folder / name).unlink()
+    assert local.ok("revert_changes", recover=True)["path"] == "plan.md"
+    assert "not kept" in local.call("revert_changes", recover=True, path=".env").text
+
+
 def test_what_was_taken_out_on_purpose_or_done_again_is_no_loss(gate, cli):
     gate.put("plan.md", PLAN)
     gate.ok("revert_changes", commit=finish(gate, 1))
