@@ -140,6 +140,10 @@ class Backend(Protocol):
         """Give freed space back. With `erase`, leave no trace of removed text, however slowly."""
         ...
 
+    def is_nearly_full(self) -> bool:
+        """Tell whether the store's disk has room only for small transactions."""
+        ...
+
     def drop_displaced(self, paths: Collection[str]) -> None:
         """Remove the replaced copies of these files that were kept for a slow outside writer."""
         ...

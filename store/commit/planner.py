@@ -26,8 +26,9 @@ from .unit_edits import check_units, span_after
 
 
 def files_named_by(batch: Batch) -> tuple[list[str], list[str]]:
-    """Return a batch's paths, and those of them that are only appended to and need not be read."""
-    read = {p for c in batch.changes if c.action != "append" for p in (c.path, c.destination)}
+    """Return a batch's paths, and those of them whose bytes planning does not need."""
+    read = {c.path for c in batch.changes if c.action not in ("append", "move", "delete")}
+    read |= {change.destination for change in batch.changes}
     read |= {each.path for each in batch.depends_on}
     paths = batch.paths()
     return paths, [path for path in paths if path not in read]

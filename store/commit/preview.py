@@ -40,7 +40,12 @@ def add_diffs(staging: Staging, files: list[Written], max_chars: int) -> None:
     """Give each file the diff of its planned change, until `max_chars` are used up."""
     for written in files:
         file = staging.files.get(written.path)
-        if file and max_chars > _LEAST_DIFF_CHARS and not is_secret(written.path):
+        if (
+            file
+            and not file.is_unread()
+            and max_chars > _LEAST_DIFF_CHARS
+            and not is_secret(written.path)
+        ):
             old, new = as_text(file.state.read(0, file.state.size)), as_text(file.read() or b"")
             if old is not None and new is not None and not is_secret(written.path, old, new):
                 share = max_chars // 2 if len(files) > 1 else max_chars

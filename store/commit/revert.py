@@ -68,7 +68,11 @@ def describe_revert(staging: Staging, files: list[Written]) -> None:
     """Say in the results which files an undo deletes, and where git has committed the work."""
     git = GitSearch(staging.view)
     for written in files:
-        if (staged := staging.files.get(written.path)) and staged.actions:
+        if (
+            (staged := staging.files.get(written.path))
+            and staged.actions
+            and not staged.is_unread()
+        ):
             before, now = staged.read(), staged.state
             if written.action != RECOVER and now.kind == "file":
                 after = now.read(0, now.size)
@@ -160,7 +164,9 @@ class _Reverter:
         entries = self._by_arrival(self._rename_back(entries, folders))
         runs = _runs([entry for entry in entries if entry.number])
         ends = {entry.id: self._follow(entry) for entry in entries if entry.id in runs}
-        self._ask_for([path for path, removal in ends.values() if not removal])
+        only_moving = all(entry.action == "move" for entry in entries)
+        there = [path for path, removal in ends.values() if not removal]
+        self._ask_for(there, only_moving=only_moving)
         for _, commit in groupby(entries, lambda entry: entry.commit):
             # A folder's own row takes along what its files' rows have not.
             for entry in sorted(commit, key=lambda entry: not entry.number):
@@ -213,11 +219,11 @@ class _Reverter:
         with self._view.backend.tables() as sql:
             return versions.follow(sql, entry.path, entry.number)
 
-    def _ask_for(self, paths: Sequence[str]) -> None:
+    def _ask_for(self, paths: Sequence[str], *, only_moving: bool) -> None:
         allowed = list(dict.fromkeys(filter(self._view.access.allows, paths)))
         if len(allowed) > MAX_CHANGES:
             raise _too_many()
-        self._view.load(allowed)
+        self._view.load(allowed, set(allowed) if only_moving else ())
 
     def _undo_run(self, newest: Entry, oldest: Entry, path: str, removal: Entry | None) -> None:
         for end in filter(None, (newest.path, newest.other)):
@@ -250,7 +256,7 @@ class _Reverter:
 
     def _undo_folder_move(self, old: str, new: str) -> None:
         paths = [path for path, child in self._view.walk(new) if child.kind == "file"]
-        self._ask_for(paths)
+        self._ask_for(paths, only_moving=True)
         for path in filter(self._view.access.allows, paths):
             self._file(path)
         for file in self._files.values():

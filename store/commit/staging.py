@@ -54,6 +54,10 @@ class StagedFile:
         data = self.read() or b""
         return data[:3], data[-length:]
 
+    def is_unread(self) -> bool:
+        """Tell whether the file keeps its bytes, which are too many to have been loaded."""
+        return self.exists and self.data is None and not self.added and self.state.data is None
+
     def is_secret(self) -> bool:
         if self.data is not None:
             return is_secret(self.path, self.data)
@@ -174,7 +178,8 @@ class Staging:
                 "its own.",
             )
         files = {path for path, child in inner if child.kind == "file"}
-        self.view.load(sorted(files | {destination + path[len(source) :] for path in files}))
+        ends = files | {destination + path[len(source) :] for path in files}
+        self.view.load(sorted(ends), files)
         for path in sorted(files | {each for each in self.files if within(each, source)}):
             if self.file(path).exists:
                 self.move(self.file(path), destination + path[len(source) :])
@@ -216,8 +221,9 @@ class Staging:
     def pack(self) -> None:
         """Compress the new texts for the history, now, since no lock is held yet."""
         for effect in self.plan.effects:
-            if effect.added:
-                self.view.backend.keep_text(effect.before)  # Undoing the append needs it.
+            old = effect.source or effect.before
+            if effect.digest != old.digest and (effect.digest or not effect.other):
+                self.view.backend.keep_text(old)  # It may have come lazily, and an undo needs it.
         with self.view.backend.tables() as sql:
             for effect in self.plan.effects:
                 if effect.carried or not effect.digest:
@@ -226,10 +232,11 @@ class Staging:
                     continue
                 old = effect.source or effect.before
                 blob = old.head.blob if old.head else None
-                text: int | Packed | None = None
-                if blob and effect.digest == old.digest:
-                    text = blob
-                elif blob and effect.added:
+                text: Packed | None = None
+                if effect.digest == old.digest and (blob or effect.source):
+                    effect.text = blob  # A move adds no text to the history.
+                    continue
+                if blob and effect.added:
                     text = blobs.pack_append(sql, blob, effect.added)
                 if text is None:
                     data = effect.data
@@ -253,6 +260,8 @@ class Staging:
             effect.size, effect.added = before.size + len(staged.added), staged.added
             last_block = before.read(before.size - before.size % BLOCK, before.size % BLOCK)
             effect.digest = extend_digest(before.digest or b"", last_block, staged.added)
+        elif source and staged.data is None and not staged.added:
+            effect.size, effect.digest = source.size, source.digest
         else:
             effect.data = staged.read() or b""
             effect.size = len(effect.data)

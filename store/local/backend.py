@@ -19,7 +19,19 @@ from ..base.retry import retrying
 from ..tables import blobs, commits, versions
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
-from . import browse, disk, folders, intent, names, outside, platform, protected, respelling, upkeep
+from . import (
+    browse,
+    disk,
+    folders,
+    intent,
+    names,
+    outside,
+    platform,
+    protected,
+    respelling,
+    space,
+    upkeep,
+)
 from .database import Database, DiskFault, StoreReplaced
 from .disk import Disk
 from .displaced import Displaced
@@ -54,10 +66,22 @@ class LocalBackend:
         self.notices: list[str] = []
         self._served: list[str] = []
         default_folder = names.real_path(os.path.dirname(os.path.expanduser(DEFAULT_STORE)))
-        own = ("/", "-wal/", "-shm/", "-journal/", ".lock/", ".work/", ".displaced/", ".damaged-")
+        own = (
+            "/",
+            "-wal/",
+            "-shm/",
+            "-journal/",
+            ".lock/",
+            ".reserve/",
+            ".work/",
+            ".displaced/",
+            ".damaged-",
+        )
         self.private = (default_folder + "/", *(path + ending for ending in own))
         platform.allow_open_files(8 * MAX_CHANGES)
         with _Explained(path):
+            # Only a command gives the reserve up, since a server would just fill its room.
+            self._spent_reserve = not repair and space.spend_reserve_if_full(path)
             self._lock = Lock(path + ".lock", holder)
             self.database = Database(path, self._lock, self.notices, repair=repair)
             self._disk = Disk(self._lock.clock, self.blobs.recall)
@@ -72,6 +96,9 @@ class LocalBackend:
                 self._tidy(everything=True)
                 with suppress(OSError):
                     self._displaced.drop_orphans()
+            if repair:
+                space.keep_reserve(path)
+                self.database.size.check()
 
     @property
     def secret(self) -> bytes:
@@ -234,10 +261,14 @@ class LocalBackend:
         return intent.texts(sql)
 
     def stored_bytes(self) -> int:
-        return upkeep.stored_bytes(self.database)
+        return space.stored_bytes(self.database.path)
 
     def reclaim(self, *, erase: bool = False) -> None:
         (upkeep.rewrite if erase else upkeep.reclaim)(self.database, self)
+
+    def is_nearly_full(self) -> bool:
+        with _Explained(self.database.path):
+            return space.is_nearly_full(self.database.path)
 
     def drop_displaced(self, paths: Collection[str]) -> None:
         with _Explained(self.database.path):
@@ -257,6 +288,8 @@ class LocalBackend:
         self._scanner.close()
         self._tickets.close()
         self.database.close()
+        if self._spent_reserve:
+            space.keep_reserve(self.database.path, leaving=0)
         self._lock.close()
 
     def _tidy(self, *, everything: bool = False) -> None:

@@ -13,9 +13,10 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from ..base.errors import GateError, Raced
+from ..base.large_store import SizeWatch
 from ..base.limits import LOCK_SECONDS
 from ..tables import schema
-from . import disk, platform
+from . import disk, platform, space
 from .lock import Lock
 from .spot import is_in_use, patiently
 
@@ -51,6 +52,7 @@ _PRAGMAS = (
     "synchronous = FULL",
     "checkpoint_fullfsync = ON",
     "wal_autocheckpoint = 400",
+    "secure_delete = FAST",  # Zeroing freed pages would need as much room in the log.
     "journal_size_limit = 2000000",
 )
 
@@ -67,16 +69,24 @@ class Connection:
             path, timeout=2, isolation_level=None, check_same_thread=False, cached_statements=256
         )
         self.inode = os.stat(path).st_ino
+        self.added = 0
+        """The open transaction has been given this many bytes to store."""
         self.syncs = True
 
     def rows(self, query: str, params: Sequence[Any] = ()) -> list[Any]:
         return self.raw.execute(query, params).fetchall()
 
     def run(self, query: str, params: Sequence[Any] = ()) -> int:
-        return self.raw.execute(query, params).rowcount
+        return self._change(query, params).rowcount
 
     def insert(self, query: str, params: Sequence[Any]) -> int:
-        return self.raw.execute(query, params).lastrowid or 0
+        return self._change(query, params).lastrowid or 0
+
+    def _change(self, query: str, params: Sequence[Any]) -> sqlite3.Cursor:
+        for param in params:
+            if type(param) is bytes:
+                self.added += len(param)
+        return self.raw.execute(query, params)
 
     def now(self) -> float:
         return time.time()
@@ -94,6 +104,7 @@ class Database:
         self._lock = lock
         self._notices = notices
         self._repair = repair
+        self.size = SizeWatch(lambda: space.stored_bytes(path), notices)
         self._idle: list[Connection] = []
         self._secrets: dict[int, bytes] = {}
 
@@ -132,8 +143,12 @@ class Database:
             if sql.syncs != durable:
                 sql.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 sql.syncs = durable
+            sql.added = 0
             with _transaction(sql):
                 yield sql
+                if not space.has_room_to_commit(self.path, sql.added):
+                    raise DiskFault("io_error", f"The store {self.path} failed: the disk is full.")
+            self.size.note_write(sql.added)
         if durable and flush:
             self._lock.flush_drive()
 

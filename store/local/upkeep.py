@@ -1,13 +1,15 @@
 """Checks and shrinks a store, in the ways that are particular to SQLite and the disk."""
 
 import glob
-import os
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from ..base.errors import GateError
-from .database import Database
+from . import space
+from .database import Database, DiskFault
 from .locking import Locks
+from .scrub import scrub
 
 _REWRITTEN_AT_MOST = 64 * 1024 * 1024
 """A larger store would hold the lock for too long, and only gives up its wholly free pages."""
@@ -16,40 +18,41 @@ _PAUSE_SECONDS = 0.005
 _READERS_SECONDS = 10
 
 
+class _Pages(NamedTuple):
+    used_bytes: int
+    free: int
+    size: int
+
+
 def check(database: Database) -> list[str]:
     with database.reading() as sql:
         found = [line for (line,) in sql.rows("PRAGMA integrity_check(20)")]
     return [] if found == ["ok"] else [f"SQLite reports: {line}" for line in found]
 
 
-def stored_bytes(database: Database) -> int:
-    size = 0
-    for ending in ("", "-wal"):
-        with suppress(FileNotFoundError):
-            size += os.stat(database.path + ending).st_size
-    return size
-
-
 def reclaim(database: Database, locks: Locks) -> None:
-    with database.reading() as sql:
-        pages, free, page_size = sql.rows(
-            "SELECT page_count, freelist_count, page_size"
-            " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-        )[0]
-    if (pages - free) * page_size <= _REWRITTEN_AT_MOST:
-        _vacuum(database, locks)
-    else:
-        for _ in range(0, free, _PAGES_PER_TURN):
-            with locks.locked(), database.reading() as connection:
-                # `execute` would take one step, which frees one page.
-                connection.raw.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_TURN})")
-            time.sleep(_PAUSE_SECONDS)
+    if space.is_nearly_full(database.path):
+        _empty_wal(database, locks, 1)
+    used = _pages(database).used_bytes
+    if used > _REWRITTEN_AT_MOST or not _vacuum(database, locks):
+        _give_up_free_pages(database, locks)
     _empty_wal(database, locks, 1)
 
 
 def rewrite(database: Database, locks: Locks) -> None:
-    """Leave no trace of deleted rows. They linger in half-used pages too, so all are made anew."""
-    _vacuum(database, locks)
+    """Leave no trace of deleted rows, which linger in half-used pages too."""
+    if not _vacuum(database, locks):
+        _give_up_free_pages(database, locks)
+        with locks.locked():
+            _give_up_free_pages(database, locks)  # Others may have written meanwhile.
+            _erase_wal(database, locks)
+            with database.reading() as sql:
+                roots = sql.rows("SELECT rootpage FROM sqlite_master WHERE rootpage > 0")
+            scrub(database.path, [1, *(root for (root,) in roots)], _pages(database).size)
+    _erase_wal(database, locks)
+
+
+def _erase_wal(database: Database, locks: Locks) -> None:
     if not _empty_wal(database, locks, _READERS_SECONDS):
         raise GateError(
             "busy",
@@ -63,9 +66,35 @@ def damaged_stores(database: Database) -> list[str]:
     return sorted(glob.glob(glob.escape(database.path) + ".damaged-*"))
 
 
-def _vacuum(database: Database, locks: Locks) -> None:
-    with locks.locked(), database.reading() as sql:
-        sql.run("VACUUM")
+def _pages(database: Database) -> _Pages:
+    with database.reading() as sql:
+        query = (
+            "SELECT (page_count - freelist_count) * page_size, freelist_count, page_size"
+            " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )
+        return _Pages(*sql.rows(query)[0])
+
+
+def _vacuum(database: Database, locks: Locks) -> bool:
+    """Write the whole store anew, unless there is no room for its two temporary copies."""
+    if space.free_bytes(database.path) > 2 * _pages(database).used_bytes + space.RESERVE_BYTES:
+        with suppress(DiskFault), locks.locked(), database.reading() as sql:
+            sql.run("VACUUM")
+            return True
+    return False
+
+
+def _give_up_free_pages(database: Database, locks: Locks) -> None:
+    """Shorten the file, in steps that the log has room for. Each makes room for a larger one."""
+    pages = _pages(database)
+    left = pages.free
+    while left > 0:
+        _empty_wal(database, locks, 0)
+        step = min(_PAGES_PER_TURN, max(16, space.free_bytes(database.path) // pages.size // 8))
+        with locks.locked(), database.reading() as connection:
+            # `execute` would take one step, which frees one page.
+            connection.raw.executescript(f"PRAGMA incremental_vacuum({step})")
+        left -= step
 
 
 def _empty_wal(database: Database, locks: Locks, seconds: float) -> bool:

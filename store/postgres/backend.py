@@ -11,6 +11,7 @@ from contextlib import (
 
 from ..backend import Wake
 from ..base.errors import GateError, Raced
+from ..base.large_store import SizeWatch
 from ..base.records import Child, Packed, Plan, State
 from ..tables import claims, commits
 from ..tables.blobs import Blobs
@@ -38,6 +39,8 @@ class PostgresBackend:
         self.notices: list[str] = []
         self._files = Files(self._database, self.blobs)
         self._watcher = Watcher(self._database)
+        self._size = SizeWatch(self._size_if_known, self.notices)
+        self._size.check()
 
     @property
     def secret(self) -> bytes:
@@ -129,11 +132,15 @@ class PostgresBackend:
                 )
                 raise
         self._files.remember(plan)
+        self._size.note_write(plan.actor.sent)
         self._watcher.poke()
         return commit
 
     def reclaim(self, *, erase: bool = False) -> None:
         upkeep.reclaim(self._database)
+
+    def is_nearly_full(self) -> bool:
+        return False
 
     def drop_displaced(self, paths: Collection[str]) -> None:
         """No other program can hold these files open, so there are no such copies."""
@@ -153,6 +160,11 @@ class PostgresBackend:
 
     def close(self) -> None:
         self._database.close()
+
+    def _size_if_known(self) -> int:
+        with suppress(GateError):  # A commit that has landed must not fail over this.
+            return self.stored_bytes()
+        return 0
 
     def _has_landed(self, commit: int, time: float) -> bool:
         """Only a yes is certain, since the COMMIT may still be on its way."""

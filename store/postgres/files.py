@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from zstandard import ZstdError
@@ -22,7 +22,7 @@ from ..tables.sql import Sql, marks
 from .queries import array
 from .tree import ROOT
 
-_LARGE_BYTES_KEPT = 160 * 1024 * 1024
+_LARGE_BYTES_KEPT = 72 * 1024 * 1024
 _LONGEST_TAIL = 4 * BLOCK
 _FILES_PER_QUERY = 200
 
@@ -77,8 +77,7 @@ class Files:
             if state.size <= BLOCK:
                 state.data = self._load(state.head)
             elif state.path in lazy:
-                text = cache(partial(self._large_text, state.head))
-                state.fetch = lambda start, length, text=text: text().read(start, length)
+                state.fetch = partial(self._read_large, state.head)
             else:
                 state.data = self._large_text(state.head).read(0, state.size)
         return {state.path: state for state in states}
@@ -200,11 +199,16 @@ class Files:
             "io_error", f"The stored text of {head.path} is damaged. `casgate verify` says more."
         )
 
+    def _read_large(self, head: Entry, start: int, length: int) -> bytes:
+        return self._large_text(head).read(start, length)
+
     def _large_text(self, head: Entry) -> _Text:
         text = self._large.get(head.path)
         if text and text.digest != head.digest:
             text = self._caught_up(text, head)
-        text = text or _Text(head.digest or b"", self._load(head))
+        if not text:
+            self._make_room(head.size)
+            text = _Text(head.digest or b"", self._load(head))
         self._keep(head.path, text)
         return text
 
@@ -225,7 +229,11 @@ class Files:
         with self._mutex:
             self._large[path] = text
             self._large.move_to_end(path)
-            while sum(each.size for each in self._large.values()) > _LARGE_BYTES_KEPT:
+        self._make_room(0)
+
+    def _make_room(self, size: int) -> None:
+        with self._mutex:
+            while size + sum(each.size for each in self._large.values()) > _LARGE_BYTES_KEPT:
                 self._large.popitem(last=False)
 
 

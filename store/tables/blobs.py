@@ -16,6 +16,7 @@ from .sql import Sql
 
 MAX_DEPTH = 500
 _MAX_WORK = 1 << 30
+_LARGE_DELTA = 128 * 1024
 _APPEND_FAN = 32
 _CACHE_BYTES = 24 * 1024 * 1024
 _CACHE_TEXTS = 1024
@@ -80,14 +81,10 @@ class Blobs:
             if (known := self.recall(link.digest)) is not None:
                 break
             links.append(link)
-        text = bytearray(known or b"")
         try:
-            for link in reversed(links):
-                middle = slice(link.keep_start, len(text) - link.keep_end)
-                text[middle] = decompress(link.data, bytes(text[middle]))
+            data = _unpack(links, known or b"")
         except ZstdError:
             return None
-        data = bytes(text)
         # A wrong dictionary decodes to garbage without an error.
         if digest_of(data) != digest:
             return None
@@ -105,6 +102,11 @@ def pack(sql: Sql, new: bytes, base: int | None = None, old: bytes | None = None
             work += len(old) + len(new) - 2 * (start + end) + len(new) // 16 + 2048
             if depth < MAX_DEPTH and work <= min(128 * len(new), _MAX_WORK):
                 middle = compress(new[start : len(new) - end], old[start : len(old) - end])
+                # A delta that saves little would only keep its base from being pruned.
+                if len(middle) > max(_LARGE_DELTA, len(new) // 4):
+                    whole = compress(new)
+                    if len(whole) < len(middle) * 1.1:
+                        return Packed(None, 0, 0, whole)
                 return Packed(base, start, end, middle, depth + 1, work)
     return Packed(None, 0, 0, compress(new))
 
@@ -137,6 +139,18 @@ def save(sql: Sql, digest: bytes, size: int, packed: Packed) -> int:
         " VALUES (?,?,?,?,?,?,?,?,?)",
         (digest, size, *packed),
     )
+
+
+def _unpack(links: list[_Link], base: bytes) -> bytes:
+    """Apply the links, last first, letting go of each, since a text may be large."""
+    if len(links) == 1 and not base:
+        return decompress(links.pop().data)
+    text = bytearray(base)
+    while links:
+        link = links.pop()
+        middle = slice(link.keep_start, len(text) - link.keep_end)
+        text[middle] = decompress(link.data, bytes(text[middle]))
+    return bytes(text)
 
 
 def _chain(sql: Sql, blob: int | None) -> Iterator[_Link]:

@@ -15,6 +15,7 @@ from ..tables.sql import Sql
 T = TypeVar("T")
 ROWS_PER_TURN = 500
 PATHS_PER_TURN = 50
+_SMALLER_WHEN_CRAMPED = 25
 PAUSE_SECONDS = 0.005
 """This is longer than a waiter's pause between tries for the lock."""
 
@@ -28,9 +29,12 @@ class Turns:
     def __init__(self, backend: Backend, progress: Progress) -> None:
         self.backend = backend
         self.progress = progress
+        self.cramped = backend.is_nearly_full()
+        """The disk has room only for small turns, so each gives back what it has freed."""
         self._token = secrets.token_hex(8)
 
     def __enter__(self) -> Self:
+        self._make_room()
         with self.backend.transaction("maintenance") as sql:
             sql.run("DELETE FROM meta WHERE key = 'upkeep'")
             sql.run("INSERT INTO meta VALUES ('upkeep', ?)", [self._token])
@@ -50,13 +54,22 @@ class Turns:
                     "busy", "Another prune or forget has started. Run this again after it."
                 )
             yield sql
+        self._make_room()
         time.sleep(PAUSE_SECONDS)
+
+    def most(self, usual: int) -> int:
+        """Return how many rows or bytes a turn may take."""
+        return max(1, usual // _SMALLER_WHEN_CRAMPED) if self.cramped else usual
 
     def batches(
         self, stage: str, items: Sequence[T], size: int = ROWS_PER_TURN
     ) -> Iterator[Sequence[T]]:
         """Yield the items in chunks, and report progress after each."""
         done = 0
-        for chunk in chunks(items, size):
+        for chunk in chunks(items, self.most(size)):
             yield chunk
             self.progress(stage, done := done + len(chunk), len(items))
+
+    def _make_room(self) -> None:
+        if self.cramped and self.backend.is_nearly_full():
+            self.backend.reclaim()

@@ -1,6 +1,7 @@
 """Drops the oldest versions. Each path keeps its head, so no number is ever used again."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from ..base.signing import number_in
 from ..tables import codec, drafts, versions
 from ..tables.sql import Sql, inside, run_in
 from .batches import PATHS_PER_TURN, Turns
-from .sweep import sweep
+from .sweep import NoRoom, sweep
 
 _ROW_BYTES = 150
 """A version and its blob take roughly this much, besides the text and twice the path."""
@@ -106,7 +107,8 @@ def apply(backend: Backend, pruning: Pruning, progress: Progress = silent) -> in
                 ids = [old.id for old in batch if needed.allows_dropping(old)]
                 dropped += run_in(sql, "DELETE FROM versions WHERE id IN", ids)
         _drop_expired(turns)
-        sweep(turns)
+        with suppress(NoRoom):  # Such texts take little room, and a later run drops them.
+            sweep(turns)
     backend.reclaim()
     return dropped
 

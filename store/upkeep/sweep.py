@@ -5,11 +5,13 @@ delta is built on its head's blob too, except that a run of appends reaches back
 Such runs are ended first. From then on nothing new can lead to the dead blobs.
 """
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..base.chunks import chunks_by_size
 from ..base.digest import digest_of
+from ..base.errors import GateError
 from ..base.records import Packed
 from ..tables import blobs
 from ..tables.sql import Sql, rows_in, run_in
@@ -34,22 +36,55 @@ def links_of(sql: Sql) -> dict[int, Link]:
     return {row[0]: Link(*row[1:]) for row in rows}
 
 
-def by_weight(ids: Sequence[int], links: Mapping[int, Link]) -> Iterator[Sequence[int]]:
+def by_weight(
+    ids: Sequence[int], links: Mapping[int, Link], most: int = ROWS_PER_TURN
+) -> Iterator[Sequence[int]]:
     """Split blobs into batches that are bounded in bytes too."""
-    return chunks_by_size(ids, ROWS_PER_TURN, lambda blob: links[blob].stored, _BYTES_PER_TURN)
+    return chunks_by_size(ids, most, lambda blob: links[blob].stored, _BYTES_PER_TURN)
+
+
+class NoRoom(GateError):
+    def __init__(self) -> None:
+        super().__init__(
+            "io_error",
+            "The disk has no room to store a text anew that is built on a removed one. Free twice "
+            "the size of your largest file, and run this again.",
+        )
 
 
 def sweep(turns: Turns) -> None:
+    bases_before = math.inf
     while dead := _dead(turns):
         with turns.backend.tables() as sql:
             heads = sql.rows(_APPENDED)
             links = links_of(sql)
         if exposed := [path for path, _, blob in heads if _run_meets(blob, links, dead)]:
             _end_runs(turns, exposed)
-        else:
+            continue
+        # Those that nothing builds on go first, since re-packing needs room.
+        bases = _bases_of_live(links, dead)
+        _delete(turns, links, dead - bases)
+        try:
             _repack(turns, links, dead)
-            _delete(turns, links, dead)
-            return
+        except GateError as error:
+            if error.code != "io_error" or turns.backend.holds_files:
+                raise
+            if turns.cramped and len(bases) >= bases_before:
+                raise NoRoom from None
+            turns.cramped, bases_before = True, len(bases)
+            turns.backend.reclaim()
+            continue
+        _delete(turns, links, bases)
+        return
+
+
+def _bases_of_live(links: Mapping[int, Link], dead: Collection[int]) -> set[int]:
+    """Return the dead blobs that a live one is built on, directly or not."""
+    bases: set[int] = set()
+    for blob, link in reversed(list(links.items())):
+        if link.base is not None and link.base in dead and (blob not in dead or blob in bases):
+            bases.add(link.base)
+    return bases
 
 
 def _dead(turns: Turns) -> set[int]:
@@ -98,7 +133,11 @@ def _repack(turns: Turns, links: Mapping[int, Link], dead: Collection[int]) -> N
                 base = last if roots.get(last) == roots[blob] else None
                 packs.append((blob, blobs.pack(sql, text, base, old)))
                 last, old, weight = blob, text, weight + len(packs[-1][1].data)
-        if weight >= _BYTES_PER_TURN or len(packs) == ROWS_PER_TURN or done == len(orphans):
+        if (
+            weight >= turns.most(_BYTES_PER_TURN)
+            or len(packs) == turns.most(ROWS_PER_TURN)
+            or done == len(orphans)
+        ):
             with turns.turn() as sql:
                 for each, packed in packs:
                     sql.run(
@@ -118,7 +157,9 @@ def _delete(turns: Turns, links: Mapping[int, Link], dead: set[int]) -> None:
             blobs.save(sql, digest_of(b""), 0, blobs.pack(sql, b""))
     done = 0
     # Newest first, so that no delta is ever left without its base.
-    for batch in by_weight(sorted(dead.intersection(links), reverse=True), links):
+    for batch in by_weight(
+        sorted(dead.intersection(links), reverse=True), links, turns.most(ROWS_PER_TURN)
+    ):
         with turns.turn() as sql:
             run_in(sql, "DELETE FROM blobs WHERE id IN", batch)
             run_in(sql, "DELETE FROM scanned_texts WHERE blob IN", batch)
