@@ -7,14 +7,15 @@ where no other alignment of the lines would put them elsewhere. Only prose is tr
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
-from ..text.diff import Block, changed_blocks, count_breaks, split_lines
+from ..text.diff import Block, changed_blocks, count_breaks, split_lines, trim
 from .likeness import pairs_in_order
 from .outcome import Budget, MergeState, Place, prefer_changed
 
 _CHUNK = 50_000  # lines counted in one call, which holds the GIL
+_COPIES = 20  # places in an addition that are tried as the start of a copy
 
 
 class _Edit(NamedTuple):
@@ -127,7 +128,18 @@ def _slides(old: list[str], new: list[str], blocks: list[Block]) -> Iterator[tup
                 rises = (n for n in range(above) if lines[start - n - 1] != lines[end - n - 1])
                 falls = (n for n in range(below) if lines[start + n] != lines[end + n])
                 up, down = max(up, next(rises, above)), max(down, next(falls, below))
+        if 0 < b - a < d - c:
+            # The lines beside a block may also be the ones that it has a copy of.
+            up = max(up, _copied(old[a - min(above, d - c) : a][::-1], new[c:d][::-1]))
+            down = max(down, _copied(old[b : b + min(below, d - c)], new[c:d]))
         yield a - up, b + down
+
+
+def _copied(lines: list[str], added: list[str]) -> int:
+    """Count how many of `lines`, from the first on, stand together in `added`."""
+    starts = (at for at, line in enumerate(added) if [line] == lines[:1])
+    runs = (trim(lines, added[at : at + len(lines)]).old_start for at in islice(starts, _COPIES))
+    return max(runs, default=0)
 
 
 def _cut(old: list[str], new: list[str], block: Block, budget: Budget) -> Iterator[Block]:

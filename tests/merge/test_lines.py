@@ -37,6 +37,11 @@ def test_an_edit_does_not_land_on_a_look_alike_that_could_slide(path):
     assert merge(path, base, current, base.replace("@a", "@admin\n@a")).text is None
 
 
+def test_an_edit_does_not_choose_between_a_renamed_record_and_its_copy():
+    base, current = "[a]\nx\ny\nz\n", "[b]\nx\ny\nz\n[c]\nx\ny\nz\n"
+    assert merge("a.kt", base, current, base.replace("z", "Z")).text is None
+
+
 def test_unknown_text_merges_only_as_git_does(tmp_path):
     rng, merged = random.Random(1), 0
 

@@ -64,6 +64,7 @@ class _Finder:
         for above, below in pairwise([-1, *stays, len(self.entries)]):
             if below > above + 1:
                 yield from self._at_one_place(above, below)
+        yield from self._nearly_emptied()
         yield from self._unsure_statements()
         yield from self._defined_twice()
         yield from self._still_used()
@@ -87,14 +88,18 @@ class _Finder:
         shared = [e for e in here if e[0] < 0 <= min(e[1:]) and not changes.member(e).free]
         clashes = (
             bool(added[1] and added[2] and not self._commute(own))
+            or (
+                below < len(entries)
+                and all(self._took_top(n, entries[below], own[n]) for n in SIDES)
+            )
             or any(one[2] > other[2] for one, other in pairwise(shared))
             or any(self._is_replaced(i, added) for i in gone[1] & gone[2])
         )
         for side in SIDES:
             statements = any(not member.free for member in added[side])
             for i in gone[3 - side] - gone[side] if added[side] else ():
-                is_statement = not self.members[0][i].free
-                clashes |= (statements and is_statement) or bool(self._destinations(3 - side, i))
+                may_govern = statements and self.members[0][i].kind != "import"
+                clashes |= may_govern or bool(self._destinations(3 - side, i))
             for at in (above, below) if statements else ():
                 if 0 <= at < len(entries) and self._reaches(3 - side, entries[at], at == above):
                     yield Collision(min(at, above + 1), max(at, below - 1))
@@ -102,6 +107,12 @@ class _Finder:
             yield Collision(above + 1, below - 1, remark=" (moved elsewhere)")
         elif clashes:
             yield Collision(above + 1, below - 1)
+
+    def _took_top(self, side: int, below: Entry, added: list[Entry]) -> bool:
+        """Tell whether a side put its addition between a unit and that unit's comment."""
+        tops = [text.partition("\n")[0] for text in self.changes.texts(below)]
+        taken = (self.changes.texts(entry)[side].partition("\n")[0] for entry in added)
+        return tops[side] != tops[0] and tops[0] in taken
 
     def _left(self, side: int, i: int) -> bool:
         script = self.changes.scripts[side - 1]
@@ -156,6 +167,12 @@ class _Finder:
         was, now = self._code(old, 0).split("\n"), self._code(new, side).split("\n")
         edge = -1 if downwards else 0
         return len(was) != len(now) and plain(was[edge]) != plain(now[edge])
+
+    def _nearly_emptied(self) -> Iterator[Collision]:
+        """Find a list that both shortened to one item or none, as `(a)` is no longer a tuple."""
+        left = sum(entry[0] < 0 or min(entry) >= 0 for entry in self.entries)
+        if self.changes.level.scope.has_commas and left < min(2, *map(len, self.members[1:])):
+            yield Collision(0, len(self.entries) - 1)
 
     def _unsure_statements(self) -> Iterator[Collision]:
         """Leave to the line merge the statements that both changed, if they cannot be followed."""

@@ -1,7 +1,7 @@
 """Merges the units of one body of code: the sequence merge, with the rules that code adds."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 from ..lines import merge_lines
@@ -110,10 +110,20 @@ class _CodeMerge(SequenceMerge):
             for units, m, n in zip(self.versions, above, below, strict=True)
         )
 
+    @cached_property
+    def _wrapped_gap(self) -> str:
+        """Return the gap between items, if a side gave each item of a one-line list a line."""
+        old, *sides = (units.gaps[:-1] for units in self.versions)
+        wrapped = [gaps[0] for gaps in sides if gaps and all("\n" in gap for gap in gaps)]
+        is_new = self.level.scope.has_commas and wrapped and "\n" not in "".join(old)
+        return "," + wrapped[0] if is_new else ""
+
     def _fitted(self, above: Entry, gap: str, below: Entry | None) -> str:
         """Give a gap the comma or the line ending that the unit above it needs."""
         version = self.changes.version(above)
         upper = self.level.members[version][above[version]]
+        if below and "\n" not in gap:
+            gap = self._wrapped_gap or gap
         if upper.ends_in_comment and (not upper.nodes or "\n" not in gap):
             own = self.versions[version].gaps[above[version] + 1]
             gap = own if own.count("\n") > gap.count("\n") else gap

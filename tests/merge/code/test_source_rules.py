@@ -38,6 +38,7 @@ MERGES = {
     "commented keys": ("a.py", "x = {\n«¦    'b': 2,  # b\n¦    'c': 3,  # c\n¦    'b': 2,  # b\n    'c': 3,  # c\n»}\n"),
     "an empty object": ("a.ts", "const x = {«¦ a: 1 ¦ b: 2 ¦ a: 1, b: 2 »};\n"),
     "an emptied class": ("a.js", "class A {\n«  f() {}\n¦¦  f() {}\n»«  g() {}\n¦  g() {}\n¦»}\n"),
+    "a list that one side wrapped": ("a.py", "from a import «b¦(\n    b,\n    c,\n)¦b, d¦(\n    b,\n    c,\n    d,\n)»\n"),
     "an empty class": ("a.php", "<?php\nclass A {\n«¦  const B = 'b';\n¦  public $c;\n¦  const B = 'b';\n  public $c;\n»}\n"),
     "props": ("a.tsx", "function A() {\n  const { a«¦, b¦, c¦, b, c» } = use();\n  return <a />;\n}\n"),
     "use lists": ("a.rs", "use a::{b«¦, c¦, d¦, c, d»};\n"),
@@ -112,6 +113,9 @@ CLASHES = {
     "a module as self": ("a.rs", "use z;\n«¦use a::io::{self, B};\n¦use c::io;\n»"),
     "a macro and a header": ("a.c", "«¦#define _GNU_SOURCE\n¦#include <b.h>\n»#include <a.h>\n"),
     "amid a new namespace": ("a.cpp", "«¦namespace n {\n¦»int a;\n«¦¦int m;\n»int b;\n«¦}\n¦»"),
+    "a tuple left with one item": ("a.py", '__all__ = ("a"«, "b"¦¦, "b"»«, "c"¦, "c"¦»)\n'),
+    "a signature without its method": ("a.rb", "«¦sig { void }\n¦»«def a; end\n¦def a; end\n¦»def b; end\n"),
+    "one comment for two": ("a.py", "# Terms.\n«¦def b(): ...\n¦def c(): ...\n»def a(): ...\n"),
     "unparsed": ("a.js", "a(\n«¦function f() {}\n¦function g() {}\n»"),
 }  # fmt: skip
 
