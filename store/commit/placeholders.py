@@ -93,8 +93,9 @@ def _lines_implied(line: str, python: bool) -> int:
     if len(line) > _MAX_LINE_CHARS:
         return 0
     line = line.strip().replace("\\n", "").lower()
+    code = ""
     if comment := _OPENER.search(line):
-        line = line[comment.start() :]
+        code, line = line[: comment.start()].strip(), line[comment.start() :]
     set_apart = bool(comment or _WRAPPED.fullmatch(line))
     text = line.strip(_EDGES)
     dotted = bool(_ELLIPSIS.search(text))
@@ -114,6 +115,8 @@ def _lines_implied(line: str, python: bool) -> int:
         return 1
     if dotted and _HINT.search(phrase) and (text[0] in ".…⋯" or len(words) <= 6):
         return 1
+    if len(_WORD.findall(code)) > 1 and not code.endswith(("{", ":", "pass", "...")):
+        return 0  # A vaguer comment after a statement is about that statement.
     if _REMARK.fullmatch(phrase) and (comment or line[0] not in "\"'"):
         return 1 if len(words) > 1 or comment else 2
     return 3 if len(_ELLIPSIS.findall(text)) == 2 else 0

@@ -81,9 +81,12 @@ def still_broken(path: str, old: str, new: str) -> str | None:
 
 def replaced(text: str, parts: list[tuple[Doubt, str]]) -> str:
     """Put other texts in the places of some doubtful parts."""
-    for doubt, other in sorted(parts, key=lambda part: (-part[0].start, -part[0].end)):
-        text = text[: doubt.start] + other + text[doubt.end :]
-    return text
+    pieces: list[str] = []
+    done = 0
+    for doubt, other in sorted(parts, key=lambda part: (part[0].start, part[0].end)):
+        pieces += text[done : doubt.start], other
+        done = doubt.end
+    return "".join([*pieces, text[done:]])
 
 
 def _placeholders(path: str, old: str, new: str) -> list[Doubt]:
@@ -94,9 +97,10 @@ def _placeholders(path: str, old: str, new: str) -> list[Doubt]:
     removed, added = split_lines(old[a:b]), split_lines(new[c:d])
     python = path.lower().endswith((".py", ".pyi", ".pyw", ".ipynb"))
     found: list[Doubt] = []
+    above = count_breaks(new, c)
     offsets = list(accumulate(map(len, added), initial=c))
     for part in dropped_parts(removed, added, python=python):
-        line = count_breaks(new, c) + part.new_start + 1
+        line = above + part.new_start + 1
         count = part.old_end - part.old_start
         reason = f"Line {line} looks like a placeholder, and would replace {count} lines."
         span = offsets[part.new_start], offsets[part.new_end]

@@ -697,3 +697,23 @@ def test_the_short_example_conflicts_and_recovers():
     script = REPOSITORY / "examples" / "read_conflict_retry.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert done.stdout == "Refused: tester wrote first.\n- plan\n- test\n- ship\n"
+
+
+def test_units_holds_and_a_recomputed_text(folder):
+    with Client(InProcess(folder)) as files, Client(InProcess(folder), agent="other") as other:
+        start = files.write("a.json", '{"a": 1, "b": 2}', "new")
+        with pytest.raises(errors.SuspectWrite) as held:
+            files.write("a.json", '{"a": 1,', start.version)
+        assert held.value.draft and held.value.clashes
+        assert [each.unit for each in files.outline("a.json").outline] == ["a", "b"]
+        files.edit(
+            "a.json", [{"unit": "b", "new_text": "3"}], files.read_unit("a.json", "b").version
+        )
+
+        def reset(text):
+            if "4" not in text:
+                other.edit("a.json", {"3": "4"})
+            return "{}"
+
+        assert len(files.update("a.json", reset).attempts) == 2
+        assert files.read("a.json").content == "{}"

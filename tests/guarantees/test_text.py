@@ -6,6 +6,7 @@ import os
 import unicodedata
 
 import pytest
+from harness import REPOSITORY
 
 
 def rewrite(gate, name, change, **arguments):
@@ -101,7 +102,7 @@ def test_any_bytes_pass_as_base64(gate):
 
 
 def test_an_image_comes_as_an_image_block(serve, folder):
-    data = b"\x89PNG\r\n\x1a\n" + bytes(40)
+    data = (REPOSITORY / "docs" / "ui.png").read_bytes()
     (folder / "a.png").write_bytes(data)
     block = serve().read("a.png").blocks[1]
     assert (block["mimeType"], base64.b64decode(block["data"])) == ("image/png", data)

@@ -80,6 +80,7 @@ def test_a_placeholder_is_doubted_only_where_text_is_dropped(line):
         'print("Loading the remaining files...")\n',
         "options = [\n    ...rest,\n]\n",
         "unchanged = same(rest)\n",
+        "limit = 3  # the other option\n",
     ],
 )
 def test_a_plain_deletion_is_not_doubted(ending):
