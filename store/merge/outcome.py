@@ -94,6 +94,10 @@ def _trimmed(text: str) -> str:
     return re.sub(r"(?<![ \t])[ \t]++(?=[\r\n]|$)", "", text)
 
 
+def _unsettled(_clash: Clash) -> Resolution | None:
+    return None
+
+
 class MergeState:
     """Names the clashes of one merge, and settles those that have a resolution."""
 
@@ -114,7 +118,7 @@ class MergeState:
         """Return a state on the same budget, whose clashes are neither reported nor settled."""
         other = copy.copy(self)
         other.clashes, other._names = [], Counter()
-        other._resolve = lambda _: None
+        other._resolve = _unsettled
         return other
 
     def line(self, offset: int) -> int:
