@@ -148,7 +148,7 @@ def _is_missing(view: View, before: Entry | None, after: Entry, now: Entry) -> b
     ):
         return False
     base, changed, later = (as_text(data) or "" for data in (old, new, current))
-    return bool(undone(now.path.rpartition("/")[2], base, changed, later))
+    return bool(undone(now.path, base, changed, later))
 
 
 def _touched(data: bytes, start: int, end: int) -> set[bytes]:

@@ -74,4 +74,4 @@ def holds(
     old, new, text = (as_text(each, encoding) for each in (before or b"", after, data))
     if old is None or new is None or text is None:
         return False
-    return has_change(path.rpartition("/")[2], old, new, text)
+    return has_change(path, old, new, text)

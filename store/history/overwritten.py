@@ -143,7 +143,7 @@ class LossFinder:
             return 0
         if later.digest == old:
             return 1 << 30
-        name = later.path.rpartition("/")[2]
+        name = later.path
 
         def compare() -> int:
             self._budget -= step.after.size + later.size

@@ -9,7 +9,7 @@ from ..outcome import Budget
 from ..units import GUESS, HEAD, Parts, Split, Splitter, Way, is_guess
 from .records import NO_FIELDS, STATE, Record, id_rank, record_keys, records_of, unless_displaced
 
-_SETTING = re.compile(r"(-{0,2}[\w.-]+)=(?!=)")
+_SETTING = re.compile(r"(-{0,2}[\w.-]+)(?:=(?!=)|: )")
 _REQUIREMENT = re.compile(r"([\w.-]+)(?:\[[\w,. -]*\])? *(?:[=!~]=|[<>;(]|@ |$)")
 _TAGGED = re.compile(r"(@?[\w./:-]+)[@:](?:[v^~]?\d[\w.+-]*|latest)")
 _MOUNT = re.compile(r"[^:\s]+:(/(?!/)[^:\s]*)(?::\w+)?")

@@ -13,6 +13,7 @@ _MARKS = re.compile(rf"{BULLET}\s*(?:\[.\] +)?")
 _FIELD = re.compile(FIELD)
 _TITLE_ID = re.compile(
     rf"[*_`\[~]*((?:{CODE}|{DOTTED})(?![.-]?\w)|\d{{1,3}}(?=[.)] )"
+    rf"|(?i:task|step|phase|stage|milestone|sprint|issue|ticket|adr|rfc) #?\d+(?:\.\d+)*+(?![\w-])"
     rf"|[A-Za-z]+ #?\d+(?:\.\d+)*(?=[*_]*(?:[:.]? [-–—]|[:.] |$)))"
 )
 _LAST_ID = re.compile(rf"[(\[](?=[A-Z])({CODE})[)\]]$")
@@ -24,7 +25,7 @@ _REMARKS = re.compile(
 
 DEFINITION = re.compile(
     rf"\n[ \t]*+(?:(\[[^\]\n]{{1,200}}\]):"
-    rf"|(?:#++ |\| *+|{BULLET}[ \t]*+(?:\[.\] ++)?|(?=\*\*))[*_`\[]*+(?:Task )?"
+    rf"|(?:#++ |\| *+|{BULLET}[ \t]*+(?:\[.\] ++)?)?[*_`\[]*+(?:Task )?"
     rf"((?=[A-Z]){CODE}|{DOTTED})(?![.-]?\w))"
 )
 """This matches a footnote or a link's label as group 1, or a line's leading id as group 2."""

@@ -25,7 +25,9 @@ _SETTINGS = re.compile(
 )
 _XML = (
     "xml",
+    "svg",
     "xsd",
+    "plist",
     "xaml",
     "resx",
     "xlf",
@@ -70,7 +72,9 @@ def format_of(name: str) -> Format:
 
         return Format(language.name, partial(split, language), same_once=True, fallback=as_lines)
     match name.rpartition(".")[2].lower():
-        case "json" | "jsonc" | "geojson" | "webmanifest" | "code-workspace":
+        case (
+            "json" | "jsonc" | "geojson" | "webmanifest" | "code-workspace" | "eslintrc" | "babelrc"
+        ):
             from .json import duplicate_keys, duplicate_keys_among_comments, split
 
             return Format(
@@ -115,6 +119,10 @@ def format_of(name: str) -> Format:
             from . import rows
 
             return Format("CSV", rows.split, rows.duplicate_keys)
+        case "conf":  # Its syntax is not known, but no key = value line may come to stand twice.
+            from .settings import DIALECTS, repeated_keys
+
+            return Format("text", as_lines, repeated_names=partial(repeated_keys, DIALECTS["INI"]))
         case extension if extension in _XML:
             from . import xml
 

@@ -11,6 +11,7 @@ from ..units import GUESS, Parts, Split, Units, Way, as_whole
 from .records import CODE, DOTTED, STATE, id_rank, is_code, is_time, key_prefix, unless_displaced
 
 _LEADING_ID = re.compile(rf"[*_`\[]*({CODE}|{DOTTED})(?![.-]?\w)[*_`\]]*(?:[:.]? |$)")
+_TOP = "\2header "  # This starts the key of each row above the data.
 _Judge = Callable[[int, int, int], bool]
 
 
@@ -62,7 +63,7 @@ class Table:
             return whole
         columns, keys = self._keys()
         versions = [
-            units._replace(keys=[*(f"[top {n + 1}]" for n in range(first)), *own])
+            units._replace(keys=[*(f"{_TOP}{n + 1}" for n in range(first)), *own])
             for units, first, own in zip(self._versions, self._firsts, keys, strict=True)
         ]
         judge = unless_displaced(versions, partial(self._record, without=columns), self._budget)
@@ -271,5 +272,5 @@ def _id_in(cell: str) -> str:
 
 
 def _label(path: str, key: str) -> str:
-    name = "header" if key.startswith("[top ") else f"row {key[:40]}"
+    name = key[1:].removesuffix(" 1") if key.startswith(_TOP) else f"row {key[:40]}"
     return f"{path} > {name}" if path else name

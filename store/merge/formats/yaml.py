@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 import yaml
 
 from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp, prefer_changed
-from ..units import HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut, dotted
+from ..units import GUESS, HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut, dotted
 from . import brackets
 from .containers import as_list, as_mapping, as_records, from_opening, with_keys
 
@@ -20,6 +20,7 @@ _LINE = re.compile(r"^( *+)([^\r\n]+)", re.MULTILINE)
 _KEY = re.compile(r"""("[^"]*"|'[^']*'|[^\s"'\[{#|>?-][^#]*?|-\S[^#]*?) *+:(?:\s+|$)""")
 _ITEM = re.compile(r"-(?: +|$)")
 _OPENS_BLOCK = re.compile(r"(?:[&!]\S* *)*(?:#.*)?")
+_EMPTY = re.compile(r"(?<=:) ++(?:\[\]|\{\})\Z")
 _MARKER = re.compile(r"^(?:---|\.\.\.|%)", re.MULTILINE)
 _BETWEEN = re.compile(r"((?:\A|(?<![\r\n]))[\r\n]*+^---[ \t]*(?:[\r\n]++|\Z))", re.MULTILINE)
 _NAMING = ("namespace", "name")
@@ -76,7 +77,8 @@ def split(texts: Sequence[str], budget: Budget) -> Way:
     if any(kinds[0]):
         return with_keys(documents, kinds)
     fields = [[_top_fields(text) for text in units.texts] for units in versions]
-    return as_records(documents, fields, budget) or documents
+    firsts = [[next((f"{GUESS}[{key}]" for key in top), None) for top in own] for own in fields]
+    return as_records(documents, fields, budget) or with_keys(documents, firsts)
 
 
 def _documents(text: str) -> Units:
@@ -113,6 +115,14 @@ def _split_block(texts: Sequence[str], budget: Budget, nested: bool = False) -> 
     inner = partial(_split_block, nested=True)
     budget.spend(sum(1.5 * text.count("\n") + len(text) / 50 for text in texts))
     versions = [list(_lines(text)) for text in texts]
+    empty = _EMPTY.search(texts[0]) if nested and len(versions[0]) == 1 else None
+    if (
+        empty
+        and texts[1:]
+        and all(len(own) > 1 and _has_children(own[0].text) for own in versions[1:])
+    ):
+        # Both sides turned `key: []` into a block, which is no change that can clash.
+        return Parts([[texts[0][: empty.start()]], *([text] for text in texts[1:])], [inner])
     if nested and not all(lines and _has_children(lines[0].text) for lines in versions if lines):
         return brackets.split(_FLOW, texts, budget)
     if nested and not all(versions):

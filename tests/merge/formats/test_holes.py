@@ -119,7 +119,9 @@ MERGES = [
     ("a.toml", "deps = []\n", 'deps = ["a"]\n', 'deps = ["b"]\n', 'deps = ["a", "b"]\n'),
     ("a.yaml", "on: [a] # c\n", "on: [a, b] # c\n", "on: [a, 'c'] # c\n", "on: [a, b, 'c'] # c\n"),
     ("a.yaml", "env:\n", "env:\n- A=1\n", "env:\n- B=1\n", "env:\n- A=1\n- B=1\n"),
+    ("a.yaml", "t: []\n", "t:\n- id: 1\n", "t:\n- id: 2\n", "t:\n- id: 1\n- id: 2\n"),
     # Documents and front matter
+    ("a.yaml", *(f"a: {a}\nz: {z}\n---\nb: 1\n" for a, z in ("00", "10", "01", "11"))),
     (
         "a.yaml",
         "---\n" + POD.format("a", 1),
@@ -253,6 +255,10 @@ CLASHES = [
     ("a.xml", '<r\n a="1"\n b="1"/>', '<r t="1"\n a="1"\n b="1"/>', '<r\n a="1"\n b="1" t="2"/>'),
     ("a.xml", "<r><a/><b/></r>", '<r><a><c id="x"/></a><b/></r>', '<r><a/><b><d id="x"/></b></r>'),
     # Ids and names
+    ("a.md", "1.1 a\n", "1.1 a\n1.2 b\n", "1.1 a\n1.2 c\n"),
+    ("a.md", "## A\n", "## A\n## Step 2 Build\n", "## A\n## Step 2 Ship\n"),
+    ("a.conf", "a=1\nb=1\n", "t=1\na=1\nb=1\n", "a=1\nb=1\nt=2\n"),
+    ("a.json", '["a"]', '["a", "Accept: x"]', '["a", "Accept: y"]'),
     (
         "a.json",
         '{"a": [], "b": []}',
