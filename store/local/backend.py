@@ -49,6 +49,7 @@ if TYPE_CHECKING:
 
     from .watch import Watcher
 
+_BUSY_SECONDS = 1
 DEFAULT_STORE = "~/.casgate/versions.db"
 _LEFTOVERS = "SELECT NULL, NULL FROM intents UNION ALL SELECT file, size FROM displaced"
 
@@ -327,6 +328,7 @@ class LocalBackend:
         with self.database.reading() as sql:
             heads = versions.heads(sql, paths)
         states: dict[str, State] = {}
+        room = MAX_FILE_BYTES
         for path in paths:
             head, stamp = heads.get(path, (None, None))
             before = earlier.get(path)
@@ -347,7 +349,11 @@ class LocalBackend:
             if state.digest and state.data is not None and not state.is_secret():
                 self.blobs.remember(state.digest, state.data)
             if path in lazy and len(paths) > 1 and state.size > MAX_UNREAD_BYTES:
-                disk.let_go_of_data(state)
+                # A file that is still being written would have changed before it was read again.
+                if state.data is not None and state.size <= room and _is_busy(path):
+                    room -= state.size
+                else:
+                    disk.let_go_of_data(state)
             states[path] = state
         return states
 
@@ -392,6 +398,10 @@ class LocalBackend:
         with self.database.reading() as sql:
             ours = [each.scope for each in intent.pending(sql) if each.scope.first_of(paths)]
         return any(error.code == "busy" or len(scope.paths) > 1 for scope in ours)
+
+
+def _is_busy(path: str) -> bool:
+    return any(each and time.time() - each[1] < _BUSY_SECONDS for each in browse.details([path]))
 
 
 def _unrecorded(states: dict[str, State]) -> dict[str, State]:

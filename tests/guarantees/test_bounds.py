@@ -14,6 +14,7 @@ from harness import REPOSITORY
 
 from casgate.store.base import large_store
 from casgate.store.local.scrub import scrub
+from casgate.store.read import many
 
 FILES, SIZE = 10, 9 << 20
 
@@ -33,6 +34,7 @@ def test_many_large_files_are_read_moved_and_deleted_in_the_memory_of_a_few(loca
     names = [f"{n}.log" for n in range(FILES)]
     for name in names:
         (folder / name).write_bytes(f"{name} {'x' * 57}\n".encode() * (SIZE // 64))
+        os.utime(folder / name, (1, 1))
     moved, moving = commit(*({"action": "move", "path": n, "destination": f"a/{n}"} for n in names))
     with local.workspace.backend.tables() as sql:
         assert sql.rows("SELECT COUNT(*) FROM blobs") == [(0,)]
@@ -45,6 +47,24 @@ def test_many_large_files_are_read_moved_and_deleted_in_the_memory_of_a_few(loca
     _, deleting = commit(*deletes)
     peaks = {"move": moving, "undo": undoing, "read": reading, "delete": deleting}
     assert {job: peak // SIZE for job, peak in peaks.items() if peak > 5 * SIZE} == {}
+
+
+def test_a_large_log_that_keeps_growing_is_read_beside_other_files(local, folder, monkeypatch):
+    (folder / "log").write_bytes(b"a line\n" * 300_000)
+    (folder / "other").write_bytes(b"text")
+    read = many.read
+
+    def append_and_read(*arguments):
+        with open(folder / "log", "ab") as log:
+            log.write(b"more\n")
+        return read(*arguments)
+
+    monkeypatch.setattr(many, "read", append_and_read)
+    monkeypatch.setattr("casgate.store.local.backend._BUSY_SECONDS", 3600)
+    monkeypatch.setattr("casgate.store.local.disk.Disk._is_past", lambda *_: True)
+    assert all(
+        "content" in each for each in local.ok("read_files", paths=["log", "other"])["files"]
+    )
 
 
 def test_a_large_store_is_reported_once_and_nothing_is_dropped(join, monkeypatch):

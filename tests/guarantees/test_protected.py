@@ -67,6 +67,7 @@ def test_no_move_delete_undo_or_draft_gets_round_it(join):
     assert gate.text_of(path) == "2\n"
 
 
+@pytest.mark.posix
 def test_a_link_protects_its_target(local, folder, home):
     (folder / "shared").mkdir()
     (folder / ".vscode").mkdir()
@@ -89,6 +90,7 @@ def test_a_link_protects_its_target(local, folder, home):
     assert local.write("shared/commands/a.md", "x").error is None
 
 
+@pytest.mark.posix
 def test_gits_hooks_are_protected_wherever_they_are(local, folder):
     git(folder, "init")
     assert local.write("githooks/README.md", "x").error is None
@@ -111,6 +113,7 @@ def test_gits_hooks_are_protected_wherever_they_are(local, folder):
         assert local.write(name, "x").error is None
 
 
+@pytest.mark.posix
 def test_writable_allows_just_what_it_names(serve, folder):
     git(folder, "init")
     (folder / ".envrc").symlink_to("direnv")

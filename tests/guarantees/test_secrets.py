@@ -86,6 +86,7 @@ def test_a_private_key_is_guarded_but_in_no_history_diff_or_draft(gate):
     assert gate.workspace.upkeep.verify(lambda *_: None).problems == []
 
 
+@pytest.mark.posix
 def test_a_scan_keeps_only_the_hash_of_what_may_be_private(local, folder, home, store):
     git(folder, "init")
     plant(home, {".config/git/ignore": "by-default\n", "mine": "by-setting\n"})
@@ -108,6 +109,7 @@ def test_a_scan_keeps_only_the_hash_of_what_may_be_private(local, folder, home, 
     assert kept(store) == {("plain", 1), ("plain", 2)}
 
 
+@pytest.mark.posix
 def test_an_earlier_scan_does_not_count_as_naming_a_file(local, folder, store):
     local.versions()
     names = ("ignored", "private", "large")
@@ -164,7 +166,8 @@ def test_scans_and_searches_do_not_download_cloud_placeholders(local, folder, mo
     opened = []
     system = SimpleNamespace(**vars(os))
     system.lstat = lambda p: SimpleNamespace(**mark) if p.endswith("/away") else os.lstat(p)
-    system.open = lambda path, flags: opened.append(os.path.basename(path)) or os.open(path, flags)
+    spot = browse.Spot
+    monkeypatch.setattr(browse, "Spot", lambda p: opened.append(os.path.basename(p)) or spot(p))
     monkeypatch.setattr(browse, "os", system)
     monkeypatch.setattr(browse, "_HAS_PLACEHOLDERS", True)
     assert "partial" not in local.ok("list_versions")

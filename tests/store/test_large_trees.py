@@ -4,14 +4,13 @@ import asyncio
 import os
 import random
 import shutil
-import sys
 from contextlib import suppress
 
 import pytest
 
 from casgate.store.local import browse, scan, scanner
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+pytestmark = pytest.mark.linux
 
 
 @pytest.fixture(autouse=True)
