@@ -7,6 +7,7 @@ from casgate.store.base.records import Actor
 from casgate.store.base.requests import Batch, Change, Revert
 from casgate.store.history.log import Query
 from casgate.store.local import database
+from casgate.store.tables import tallies
 from casgate.store.upkeep import forget, prune, verify
 from casgate.store.workspace import Workspace
 
@@ -21,6 +22,7 @@ def test_large_folders_work_within_the_limit(tmp_path, monkeypatch):
         self.raw.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
 
     monkeypatch.setattr(database.Connection, "__init__", limited)
+    monkeypatch.setattr(tallies, "BATCH", 32)
     root = tmp_path / "project"
     (root / "a").mkdir(parents=True)
     for index in range(FILES):
@@ -31,7 +33,7 @@ def test_large_folders_work_within_the_limit(tmp_path, monkeypatch):
         moved = workspace.commit(Batch((Change("move", "a", destination="b"),)), actor)
         workspace.commit(Revert(moved.commit), actor)
         assert len(list((root / "a").iterdir())) == FILES
-        for index in range(300):  # The statistics are summed, with a row for each path.
+        for index in range(32):  # The statistics are summed, with a row for each path.
             workspace.commit(Batch((Change("append", f"a/{index}.md", content="x"),)), actor)
         assert forget.apply(backend, str(root / "a")).versions
         assert prune.apply(backend, prune.plan(backend, prune.Rules(None, 0))) > FILES
