@@ -61,6 +61,8 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
     needs_read = error.code in ("partial_read", "invalid_version") or error.reason == "no_version"
     if needs_read and called != "wait_for_change":
         advice = "Call read_file, follow `cursor` to the end, and "
+        if error.code == "partial_read" and called == "edit_file":
+            advice = "Call read_file with that `unit`, and "
         if not draft:
             return advice + "use the version that it gives."
         advice += f"call resolve_conflict with draft {draft} and that version in `seen`."
@@ -161,7 +163,7 @@ def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, rese
 def _details(fields: dict[str, Any]) -> str:
     parts: list[str] = []
     for each in fields.get("files") or [fields]:
-        if each.get("current_version"):
+        if each.get("current_version") and "moved_to" not in each:
             parts.append(
                 f"{one_line(each['path'])[-150:]} is now at version {each['current_version']}.\n"
             )

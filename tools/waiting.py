@@ -1,5 +1,8 @@
 """Defines wait_for_change."""
 
+from collections.abc import Mapping
+from typing import ClassVar
+
 from pydantic import Field
 
 from ..store.workspace import ChangeWaiter, Sighting
@@ -15,6 +18,8 @@ _DEFAULT_SECONDS = 25
 
 
 class WaitForChange(Arguments):
+    meaningful: ClassVar[Mapping[str, object]] = {"timeout": 0, "since": 0}
+
     path: Short = Field(description="File or folder")
     since: Version | None = Field(
         None, description='A version, a list_versions cursor, or "new": until it exists'

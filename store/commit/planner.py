@@ -94,10 +94,11 @@ class Planner:
         view.load([target for each in stale if (target := view.moved_to(*each))])
 
     def _write(self, change: Change, index: int) -> None:
-        view, staged = self._view, self.staging.file(change.path)
-        state, name = staged.state, view.access.show(change.path)
+        view, named = self._view, change.path
         if forgotten := change.expected_version == "":
-            change = self._without_version(change, staged, index)
+            change = self._changes[index] = self._without_version(change)
+        staged = self.staging.file(change.path)
+        state, name = staged.state, view.access.show(change.path)
         receipt = view.receipt(state, change.expected_version or "")
         fresh = receipt is not None and self._is_current(receipt, staged)
         base = staged.read() if fresh or not receipt else receipts.base_of(view, state, receipt)
@@ -135,22 +136,24 @@ class Planner:
             stale.rebased = stale.base is not None
             stale.repeated = stale.repeated or self._was_shown(anchor, state)
             old = old if stale.base is None else stale.base
-        if forgotten and staged in self._stale and self._stale[staged].code != "conflict":
-            self._stale[staged].reported_as = "invalid_arguments"
+        if forgotten and (stale := self._stale.get(staged)) and stale.code != "conflict":
+            moved = f'{view.access.show(named)} was moved there; "new" makes that path anew.'
+            stale.reported_as, stale.reason = "invalid_arguments", moved * (named != change.path)
         self._note_typed(staged, change, old)
         staged.put(data)
         staged.known = WHOLE
         staged.actions.append("write")
 
-    def _without_version(self, change: Change, staged: StagedFile, index: int) -> Change:
-        """Let a write that has no version create a file, and nothing more."""
-        view, state = self._view, staged.state
-        if staged.exists:
-            version = versions_given.last_seen(view, state, self._memory)
-        else:
-            version = (not staged.actions and versions_given.before_move(view, state)) or NEW
-        change = self._changes[index] = change._replace(expected_version=version)
-        return change
+    def _without_version(self, change: Change) -> Change:
+        """Let a write that has no version create a file, unless its file has just moved away."""
+        view, staged = self._view, self.staging.file(change.path)
+        state = staged.state
+        if not (staged.exists or staged.actions) and versions_given.before_move(view, state):
+            target = view.moved_to(state.path, state.number - 1)
+            if target and not is_secret(target) and self.staging.file(target).exists:
+                return change._replace(path=target)
+        version = versions_given.last_seen(view, state, self._memory) if staged.exists else NEW
+        return change._replace(expected_version=version)
 
     def _note_typed(self, staged: StagedFile, change: Change, old: bytes) -> None:
         """Keep what a text started from, to look for accidents once all its changes are made."""

@@ -185,7 +185,8 @@ def _cause(view: View, stale: Stale, agents: list[str]) -> str:
     name, receipt = view.access.show(stale.state.path), stale.receipt
     who = ", ".join(agents[:3]) + (" and others" if len(agents) > 3 else "") or "another writer"
     if stale.code == "invalid_arguments":
-        return f"`expected_version` is missing, and this change to {name} needs it."
+        cause = f"`expected_version` is missing, and this change to {name} needs it."
+        return f"{cause} {stale.reason}".rstrip()
     if stale.code == "invalid_version":
         return (
             f"That is not a version of {name}. A version looks like v7-k3f9x2ab and comes from "

@@ -75,6 +75,15 @@ def test_an_append_is_told_where_its_file_went(gate):
     gate.ok("append_file", path="log", content="anew\n", expected_version="new")
 
 
+def test_a_write_without_a_version_does_not_make_a_moved_file_again(local):
+    local.write("a", "one\n")
+    local.ok("move_file", source="a", destination="b", agent="other")
+    told = local.write("a", "two\n", None)
+    assert told.error == "invalid_arguments" and "a was moved there" in told.text
+    local.ok("resolve_conflict", draft=told["draft"], seen=local.read("b")["version"])
+    assert local.text_of("b") == "two\n" and local.call("read_file", path="a").error
+
+
 def test_a_diff_that_was_just_shown_is_not_repeated(local):
     mine, refused = lose_a_race(local)
     assert "+theirs" in refused.text

@@ -5,7 +5,9 @@ import zlib
 
 import pytest
 
+from casgate.tools.arguments import parse
 from casgate.tools.toolbox import Toolbox
+from casgate.tools.waiting import WaitForChange
 
 LINES = "".join(f"line {n}\n" for n in range(12))
 SCHEMAS = {each["name"]: each["inputSchema"] for each in Toolbox().definitions}
@@ -59,6 +61,8 @@ def test_every_tool_works_with_all_its_arguments_filled_in(local, empty):
 def test_zero_keeps_the_meaning_that_it_has(local):
     assert not local.write("a", "x", 0).error
     assert local.call("append_file", path="a", content="y", expected_version=0).error == "conflict"
+    wait = parse(WaitForChange, {"path": "a", "timeout": 0, "since": 0})
+    assert (wait.timeout, wait.since) == (0, "0")
 
 
 @pytest.mark.parametrize(
