@@ -181,7 +181,8 @@ class LossFinder:
             order = "ORDER BY v.number DESC LIMIT ?"
             found = versions.select(sql, f"{later} {order}", [path, number, _VERSIONS_ON])
             if not save.digest and (last := versions.previous(sql, save)):
-                moved = "v.id > ? AND v.id < ? AND v.digest = ? AND v.path != ? LIMIT 1"
+                moved = "v.id > ? AND v.id < ? AND v.digest = ? AND v.path != ?"
+                moved += " AND v.action IN ('create', 'seen') LIMIT 1"
                 near = [max(last.id, save.id - _MOVE_REACH), save.id + _MOVE_REACH]
                 if versions.select(sql, moved, [*near, last.digest, path]):
                     return []  # Something outside moved the file, which shows as two changes.
