@@ -91,3 +91,24 @@ def test_both_are_told_how_to_bring_back_what_a_script_overwrote(lab, place, pai
     # Codex runs no tool that writes unless somebody approves.
     (b if a.client is CODEX else a).casgate("revert_changes", recover=True, path=str(file))
     assert cases.BY_A in file.read_text() and cases.BY_B in file.read_text()
+
+
+def test_a_cell_that_another_has_changed_is_kept(lab, place):
+    a, b, file = lab.start(CLAUDE_CODE), lab.start(CLAUDE_CODE), place / "n.ipynb"
+    blank = {"cell_type": "markdown", "metadata": {}, "source": ["old\n", "text"]}
+    cells = [blank | {"id": name} for name in ("one", "two")]
+    file.write_text(
+        json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
+    )
+
+    def replace(agent, cell, text):
+        given = {"notebook_path": str(file), "cell_id": cell, "new_source": text}
+        return agent.call(("NotebookEdit", given))
+
+    a.read(file)
+    b.read(file)
+    assert "casgate:" not in replace(a, "one", "from a")
+    assert "+" in replace(b, "one", "from b").partition("casgate: conflict")[2]
+    assert "from a" in file.read_text()
+    b.read(file)
+    assert "casgate:" not in replace(b, "one", "from b") and "from b" in file.read_text()

@@ -5,6 +5,7 @@ import subprocess
 import time
 
 import pytest
+from harness import CASGATE
 from hook_clients import ClaudeCode, Codex, Gemini
 
 from casgate.store.hooks.shell import read_command
@@ -111,6 +112,7 @@ def test_git_gives_an_earlier_text_only_if_it_is_the_right_one(serve, folder):
 
     assert server.read("clean", at=1)["content"].strip() == "committed"
     assert "not kept" in server.call("read_file", path="dirty", at=1).text
+    assert subprocess.run([*CASGATE, "verify"], cwd=folder, capture_output=True).returncode == 0
 
 
 def test_a_script_that_takes_back_unseen_work_tells_both(claude, codex, stale, place, tools):
