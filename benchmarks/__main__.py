@@ -18,6 +18,7 @@ SUITES = {
     "merge_undo": "how often one side of a merge can be undone",
     "edit_check": "how often edits without a version are refused rightly, and wrongly",
     "merge_source": "the same for source code: generated edits, real merges, fuzzing and size",
+    "repairs": "how often recover and commit --by give the right text",
     "browsing": "listing and searching 50,000 files",
     "waiting": "how soon a waiter wakes",
     "reports": "log, stats and the web page on a million audit rows",

@@ -9,8 +9,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from starlette.datastructures import QueryParams
+
 from casgate.server import cli
-from casgate.server.ui.answers import overview
+from casgate.server.ui.answers import overview, scan
+from casgate.server.ui.query import Arguments
 from casgate.store.base.digest import digest_of
 from casgate.store.base.records import Draft, Entry
 from casgate.store.base.requests import Batch, Change
@@ -85,7 +88,8 @@ def _process(name: str, folder: Path) -> None:
 def _first_view(folder: Path) -> None:
     workspace = Workspace.open([str(folder)], str(harness.store_of(folder.parent)))
     with contextlib.closing(workspace):
-        assert len(overview(workspace, 50, None)["timeline"]["items"]) == 50
+        scan(workspace, nothing := Arguments(QueryParams()))
+        assert len(overview(workspace, nothing)["timeline"]["items"]) == 50
 
 
 def _fill(top: Path, rows: int) -> None:

@@ -138,7 +138,7 @@ def routes(place: Place) -> Generator[dict[str, Call]]:
 def run_every_command(place: Place, spare: Path) -> Iterator[tuple[str, float]]:
     commands = [
         *("log", "show notes.md 9", "diff notes.md", "restore notes.md 9", "revert 1", "conflicts"),
-        *("stats", "verify", "token list"),
+        *("recover", "stats", "verify", "token list"),
         *([f"export {spare}/out --to-store {spare}/out.db"] if place.workspace else []),
         *([f"import {spare}/out --from-store {spare}/out.db"] if place.workspace else []),
         *("forget notes.md --yes", "prune --older-than 1s --yes"),

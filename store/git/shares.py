@@ -84,7 +84,7 @@ def _lacks(path: str, committed: bytes | None, share: bytes | None, now: bytes |
     if share is None or now is None or committed is None:
         return (share is None) != (now is None)
     before, after, later = (data.decode(errors="replace") for data in (committed, share, now))
-    return bool(undone(path.rpartition("/")[2], before, after, later))
+    return bool(undone(path, before, after, later))
 
 
 def _is_gone(

@@ -3,9 +3,11 @@
 from ..base.requests import Resolution
 from ..text.diff import Block, changed_blocks, line_ending, split_lines
 from ..text.encoding import as_text, form_of
-from .engine import align_endings, merge
+from .engine import align_endings
 from .outcome import prefer_changed
+from .outline import syntax_error
 from .presence import is_done
+from .undo import undo
 
 
 def transplant_bytes(path: str, before: bytes, after: bytes, target: bytes) -> bytes | None:
@@ -14,20 +16,23 @@ def transplant_bytes(path: str, before: bytes, after: bytes, target: bytes) -> b
     for encoding in (None, "latin-1"):
         old, new, text = (as_text(data, encoding) for data in (before, after, target))
         if old is not None and new is not None and text is not None and "\0" not in old + new:
-            result = transplant(path.rpartition("/")[2], old, new, text)
+            result = transplant(path, old, new, text)
             start = prefer_changed(before[:3], target[:3], after[:3])
             return None if result is None else form_of(start, encoding).encode(result)
     return None
 
 
 def transplant(name: str, before: str, after: str, target: str) -> str | None:
-    result = merge(name, before, target, after)
+    result = undo(name, after, before, target)
     if result.clashes and all(map(is_done, result.clashes)):
         kept = {clash.name: Resolution("current") for clash in result.clashes}
-        result = merge(name, before, target, after, kept)
+        result = undo(name, after, before, target, kept)
     if result.text is not None or result.problem == "invalid":
         return result.text
-    return _line_by_line(align_endings([before, after, target])[0])
+    text = _line_by_line(align_endings([before, after, target])[0])
+    if text and syntax_error(name, text) and not syntax_error(name, after):
+        return None
+    return text
 
 
 def _line_by_line(texts: list[str]) -> str | None:

@@ -240,9 +240,9 @@ def test_the_timeline_counts_all_files_of_a_commit_that_its_limit_cuts(gate):
 
 
 @pytest.fixture
-def board(gate, start, page, folder, request, workspace_name):
-    """The page on the workspace of `gate`, on each backend in turn."""
-    where = [folder]
+def board(join, start, page, folder, request, workspace_name):
+    """The page and the tools on one workspace, on each backend in turn."""
+    gate, where = join(), [folder]
     if gate.workspace.roots == ("/",):
         where = ["--store", request.getfixturevalue("postgres").url, "--workspace", workspace_name]
     page.set_viewport_size({"width": 1280, "height": 900})
@@ -253,7 +253,7 @@ def board(gate, start, page, folder, request, workspace_name):
 
 class Board:
     def __init__(self, page, gate, folder):
-        self.page, self._gate, self._folder = page, gate, folder
+        self.page, self.gate, self._folder = page, gate, folder
 
     def open(self, address):
         self.page.evaluate("address => location.hash = address", address)
@@ -269,13 +269,13 @@ class Board:
     def held(self, name):
         """Return a file's text, from the disk where there is one."""
         if not self._folder:
-            return self._gate.call("read_file", path=name).get("content")
+            return self.gate.call("read_file", path=name).get("content")
         file = self._folder / name
         return file.read_bytes().decode() if file.exists() else None
 
 
-def test_a_person_recovers_lands_discards_and_releases(gate, board):
-    page = board.page
+def test_a_person_recovers_lands_discards_and_releases(board):
+    page, gate = board.page, board.gate
     gate.put("lost.md", PLAN)
     gate.edit("lost.md", "1: open", "1: done", agent="ann")
     gate.put("lost.md", PLAN.replace("9: open", "9: mine"), agent="careless")
@@ -311,8 +311,8 @@ def test_a_person_recovers_lands_discards_and_releases(gate, board):
     gate.ok("append_file", path="plan.md", content="free")
 
 
-def test_a_person_undoes_a_part_or_an_agent_and_restores(gate, board):
-    page = board.page
+def test_a_person_undoes_a_part_or_an_agent_and_restores(board):
+    page, gate = board.page, board.gate
     for name in ("a.md", "b.md", "limits.txt"):
         gate.put(name, PLAN)
     edits = [{"old_text": "task 1: open", "new_text": "task 1: wrong"}]

@@ -77,10 +77,11 @@ function commit(item) {
 }
 
 function conflict(item) {
+  const refusal = tag(REFUSALS[item.outcome] ?? item.outcome, "warn");
   const fate = item.landed ? `settled in ${item.landed}` : (FATES[item.state] ?? "see the draft");
   return h(
     "li.refused",
-    h("p.who", agent(item.agent), tag(REFUSALS[item.outcome] ?? item.outcome, "warn"), h("span.note"), time(item.time)),
+    h("p.who", agent(item.agent), refusal, h("span.note"), time(item.time)),
     h(
       "div.split",
       h("p.what", h("span.verb", "refused"), fileLink(item.path)),

@@ -58,8 +58,9 @@ function commitSheet(commit) {
     const all = undo(loose ? { commit, path: "." } : { commit }, `Undo commit ${commit}`);
     const about = h("p.about", agent(data.agent), time(data.time), h("span", data.note));
     const lost = data.undid.length > 0;
+    const recovery = lost && offer("Recover", recover({ commit }), ".primary");
     return [
-      split(about, lost && offer("Recover", recover({ commit }), ".primary"), offer(loose ? "Undo all files" : "Undo", all)),
+      split(about, recovery, offer(loose ? "Undo all files" : "Undo", all)),
       lost && h("p.notice.warn", `This overwrote work by ${authorsOf(data.undid)}, which is still missing.`),
       data.folders.map(folder),
       data.files.map(file),
@@ -161,9 +162,10 @@ function draftSheet(draft) {
     const fate = [tag(...STATES[data.state]), data.commit && commitLink(data.commit)];
     const about = h("p.about", agent(data.agent), time(data.time), fate, h("span", data.note));
     const waits = data.state === "waiting";
+    const held = waits && data.error === "suspect_write";
     return [
       split(about, waits && [offer("Discard", discard), offer("Land", land, ".primary")]),
-      waits && data.error === "suspect_write" && h("p.notice.warn", "It was held because it looks like an accident."),
+      held && h("p.notice.warn", "It was held because it looks like an accident."),
       data.changes.map((each) => change(each, data.agent)),
     ];
   };
@@ -182,13 +184,14 @@ function agentSheet(name) {
     };
     const file = (each) => {
       const others = each.shared_with.join(", ");
-      const shared = each.separable ? h("span.muted", `also by ${others}`) : tag(`entangled with ${others}`, "warn");
+      const shared = each.separable ? tag(`also by ${others}`) : tag(`builds on ${others}`, "warn");
       return h("li.what", heading(each), others && shared);
     };
     const title = [`Not committed: ${counted(count, "file")}`, folder !== "." && h("span.path", folder)];
+    const rest = count > listed.length && h("li.muted", `and ${count - listed.length} more`);
     return panel(
       [title, name !== "outside" && offer("Commit to git", commit, ".small.primary")],
-      h("ul.text", listed.map(file), count > listed.length && h("li.muted", `and ${count - listed.length} more`)),
+      h("ul.text", listed.map(file), rest),
     );
   };
   const render = ({ figures, uncommitted, timeline }) => [
@@ -233,5 +236,8 @@ export const SHEETS = {
     ...(path ? fileSheet(path, tools) : { title: "Undone work" }),
     action: recover({ path }),
   }),
-  release: (path, { address }) => ({ title: `Claim on ${path}`, action: release(path, address.get("by") ?? "") }),
+  release: (path, { address }) => ({
+    title: `Claim on ${path}`,
+    action: release(path, address.get("by") ?? ""),
+  }),
 };
