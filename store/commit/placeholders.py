@@ -144,14 +144,15 @@ def _split(old: list[str], new: list[str], region: Block, marks: Container[str])
     names = [_name(line) for line in old[a:b]] if any(x in marks for x in new[c:d]) else []
     counts = Counter(names)
     places = {name: at for at, name in enumerate(names, a) if name and counts[name] == 1}
-    marked, cut = False, None
+    marked = False
+    cut: tuple[int, int] | None = None
     for at in range(c, d) if places else ():
         if new[at] in marks:
             if cut:
                 yield Block(a, cut[0], c, cut[1])
                 a, c = cut
             marked, cut = True, None
-        elif marked and not cut and (place := places.get(_name(new[at]) or "", a)) > a:
+        elif marked and not cut and (place := places.get(_name(new[at]) or "", 0)) > a:
             cut = place, at
     yield Block(a, b, c, d)
 
