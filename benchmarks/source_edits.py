@@ -120,7 +120,7 @@ class File:
             # A new function is a copy of an old one under another name, so the two look alike.
             row, column = other.name
             copy = self.text(other, {row: _with(self.lines[row], column, mark)}, {})
-            return Edit(kind, target, {}, {}, target, copy)
+            return Edit(kind, target, {}, {}, target, copy.replace(b"export default ", b"export "))
         if kind == "insert" and target.statements:
             row = rng.choice(target.statements)
             return Edit(kind, target, {}, {row: self._line(row, self.statement, mark)})

@@ -10,7 +10,7 @@ from ..sequence import Entry
 from .changes import SIDES, Changes
 from .formatting import plain
 from .members import Member, bodies, members
-from .names import bound, follow
+from .names import bound, follow, unwrapped
 from .table import Scope
 
 _COUNTED = ("field", "member")
@@ -225,8 +225,9 @@ class _Finder:
         claims = {*member.defines, "\1" + self.changes.names[version][index]}
         if member.kind == "function":
             source = self.changes.level.sources[version]
-            head = source.between(member.code_start, min(member.end, member.code_start + 1000))
-            claims.update(map(plain, _ROUTE.findall(head)))
+            names = follow(unwrapped(member.nodes[0], source.language), "name")
+            above = source.between(member.code_start, names[0].start_byte) if names else ""
+            claims.update(plain(url) for url in _ROUTE.findall(above) if url not in self.bodies[0])
         elif member.kind == "member" and (value := _VALUE.search(self._code(member, version))):
             claims.add(f"={value[1].strip()}")
         elif index and (number := self._number(version, index)):

@@ -23,6 +23,7 @@ MERGES = {
     "__all__": ("a.py", '__all__ = ["a"«¦, "b"¦, "c"¦, "b", "c"»]\n'),
     "fields": ("a.py", "class A:\n    a: int\n«¦    b: int = 1\n¦    c: int = 2\n¦    b: int = 1\n    c: int = 2\n»"),
     "pass": ("a.py", "class A:\n    «pass¦def f(s): ...¦def g(s): ...¦def f(s): ...\n    def g(s): ...»\n"),
+    "routes inside two tests": ("a.py", "«¦def a():\n    @get('/')\n    def f(): ...\n¦»x = 1\n«¦¦def b():\n    @get('/')\n    def f(): ...\n»"),
     "nested routes": ("a.py", "def make():\n    app = A()\n«¦    def f(): ...\n¦    def g(): ...\n¦    def f(): ...\n    def g(): ...\n»    return app\n"),
     "doc and signature": ("a.js", "/** «Old¦New¦Old». */\nfunction f(«¦¦a») {\n}\n"),
     "decorator and signature": ("a.py", "«¦@cache\n¦»def f(«¦¦a»):\n    pass\n"),
