@@ -10,11 +10,12 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .access import Access
-from .base.errors import GateError
+from .base.errors import GateError, Raced
 from .base.limits import MAX_AGENT_CHARS, MAX_CHANGES
 from .base.names import covers
 from .base.paths import fold, parent, upwards, within
@@ -132,6 +133,14 @@ class ClaimRequest:
 
     def attempt(self) -> Grant | None:
         """Take the claim if its turn has come, or else keep a place while the wait lasts."""
+        grant = self._attempt()
+        if grant and not self._backend.holds_files:
+            # A commit that was let in just before must land before the holder reads the files.
+            with suppress(GateError, Raced), self._backend.exclusive(self._paths):
+                pass
+        return grant
+
+    def _attempt(self) -> Grant | None:
         with self._backend.tables() as sql:
             table = _Table(sql)
         self._holder = self._holder or self._name(table)

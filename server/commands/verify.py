@@ -15,7 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_common(
         parser,
         "verify",
-        more="It checks the whole store, repairs nothing, and is safe while servers run.",
+        more="It checks the whole store, and is safe while servers run. It repairs nothing, but\n"
+        "like a server it finishes commits that were cut short, and it names any that are stuck.",
     )
 
 

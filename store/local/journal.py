@@ -28,7 +28,7 @@ from ..tables.sql import Sql
 from . import intent as intents
 from . import platform, preparation
 from .database import Database
-from .disk import Content, Disk, stamp_of
+from .disk import Content, Disk, explain, stamp_of
 from .displaced import Displaced
 from .folders import Folders
 from .intent import VERSIONS_PER_TURN, Intent, Scope
@@ -265,7 +265,11 @@ class Journal:
                 for pair in apart:
                     self._scratch.rule_out(*pair)
                 return Raced()
-        return Raced() if isinstance(obstacle, FileExistsError | FileNotFoundError) else obstacle
+        if isinstance(obstacle, FileExistsError | FileNotFoundError):
+            return Raced()
+        # An error of the system names the file only as it is called in its open folder.
+        paths: list[str] = getattr(obstacle, "__notes__", [])
+        return explain(obstacle, paths[-1]) if paths and isinstance(obstacle, OSError) else obstacle
 
 
 def _do_steps(intent: Intent, at: Folders, *, past_outside_changes: bool = False) -> None:
@@ -289,6 +293,8 @@ def _do_steps(intent: Intent, at: Folders, *, past_outside_changes: bool = False
             try:
                 step.do(at)
             except (OSError, on_loop.WouldBlock) as error:
+                if isinstance(error, OSError):
+                    error.add_note(step.path)
                 if not step.done and not isinstance(error, FileExistsError):
                     step.inspect(at)
                 raise

@@ -106,5 +106,7 @@ def _join(sql: Sql, path: str, others: list[str]) -> None:
 
 def _was_renamed(sql: Sql, path: str) -> bool:
     """Say whether casgate itself changed the name's case, which the history has as a move."""
-    head, _ = versions.heads(sql, [path]).get(path, (None, None))
+    # A folder has rows, but no head.
+    newest = versions.select(sql, "v.path = ? ORDER BY v.id DESC LIMIT 1", [path])
+    head = next(iter(newest), None)
     return bool(head and not head.digest and head.other and fold(head.other) == fold(path))

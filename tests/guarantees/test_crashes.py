@@ -2,12 +2,15 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sqlite3
+import subprocess
 from contextlib import closing
 from itertools import count
 
 import pytest
+import repositories
 from changes import held
 from faults import KEY, commit_with_fault, fail, faulty, intercepted
 from harness import Died, leftovers
@@ -18,14 +21,24 @@ from casgate.store.base.requests import Batch, Change
 from casgate.store.local import platform
 from casgate.store.read.file import Selection
 
+git = repositories.git
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["faults", "pytest"])
+PROCESSES.set_forkserver_preload(["pytest", "casgate.store.workspace"])
 
 OLD = {"a": "old a\n", "b": "old b\n", "c": "old c\n", "log": "one\n", "in/d": "old d\n"}
 SCENARIOS = {
     "replace": (lambda v: [Change("write", "a", v["a"], "new a\n")], {"a": "new a\n"}),
     "create": (lambda v: [Change("write", "x/y/n", "new", "n\n")], {"x/y/n": "n\n"}),
     "append": (lambda v: [Change("append", "log", content="two\n")], {"log": "one\ntwo\n"}),
+    "folders": (
+        lambda v: [
+            Change("delete", "in/d", v["in/d"]),
+            Change("delete", "in"),
+            Change("mkdir", "empty"),
+            Change("write", "x/n", "new", "n\n"),
+        ],
+        {"in/d": None, "x/n": "n\n"},
+    ),
     "several": (
         lambda v: [
             Change("write", "a", v["a"], "new a\n"),
@@ -78,6 +91,8 @@ def forget_key(store):
     [
         *((each, fault, True) for each in SCENARIOS for fault in ("kill", "error")),
         ("several", "kill", False),
+        ("folders", "kill", True),
+        ("folders", "error", True),
         ("replace", "error", False),
         ("several", "failing disk", True),
     ],
@@ -122,6 +137,50 @@ def test_recovery_never_overwrites_a_later_outside_edit(connect, folder, store, 
         assert gate.text_of(place / edited) == "from outside\n" == (place / edited).read_text()
         assert not leftovers(place), step
         forget_key(store)
+
+
+def append_lines(place, git):
+    subprocess.run("echo shell >> a; echo shell >> log", shell=True, cwd=place, check=True)
+    return place
+
+
+def rename_the_folder(place, git):
+    subprocess.run(["mv", place, f"{place}-moved"], check=True)
+    return place.with_name(place.name + "-moved")
+
+
+def add_and_clean(place, git):
+    git("add", "-A")
+    assert ".casgate" not in git("ls-files")
+    git("clean", "-fdxq")
+    return place
+
+
+@pytest.mark.parametrize("meddle", [append_lines, rename_the_folder, add_and_clean])
+def test_a_shell_between_a_kill_and_recovery_leaves_all_or_nothing(
+    connect, folder, store, git, meddle
+):
+    gate, outcomes = connect([folder]), set()
+    for step in count(1):
+        place = folder / str(step)
+        request, new = prepare(gate, place, "several")
+        if run(place, store, request, "kill", step) is None:
+            break
+        now = meddle(place, git)
+        gate.versions()
+        found = on_disk(now)
+        if meddle is append_lines:
+            assert [found[name].count("shell\n") for name in ("a", "log")] == [1, 1], step
+            found = {name: text.replace("shell\n", "") for name, text in found.items()}
+            # The kill may have cut the append in two, and the shell's line then parts it.
+            if found["log"] == "one\ntwtwo\n":
+                found["log"] = new["log"]
+        assert found in (OLD, new) and place.exists() == (now == place), step
+        assert not leftovers(folder.parent), step
+        outcomes.add(found == new)
+        forget_key(store)
+        shutil.rmtree(now)
+    assert outcomes == {False, True}
 
 
 def test_a_server_killed_between_two_renames_is_recovered_by_the_next(serve, folder):

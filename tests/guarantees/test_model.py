@@ -1,17 +1,20 @@
-"""The server against a dictionary, with outside edits and restarts."""
+"""The server against a dictionary, with outside edits, a shell, git and restarts."""
 
 import itertools
+import subprocess
 
-from hypothesis import HealthCheck, settings
+import repositories
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+git = repositories.git
 NAMES = st.sampled_from(["a", "b", "in/c"])
 TEXTS = st.text("xyé \n", max_size=8)
 PICKS = st.integers(0, 100)
 
 
-def test_the_server_behaves_like_a_dictionary_of_numbered_texts(serve, folder):
+def test_the_server_behaves_like_a_dictionary_of_numbered_texts(serve, folder, git):
     places, restarts = itertools.count(), itertools.count()
     servers = [serve(), serve()]
 
@@ -19,7 +22,7 @@ def test_the_server_behaves_like_a_dictionary_of_numbered_texts(serve, folder):
         def __init__(self):
             super().__init__()
             self.place = folder / str(next(places))
-            self.disk, self.history, self.held = {}, {}, {}
+            self.disk, self.history, self.held, self.staged = {}, {}, {}, {}
 
         def path(self, name):
             return str(self.place / name)
@@ -58,6 +61,8 @@ def test_the_server_behaves_like_a_dictionary_of_numbered_texts(serve, folder):
         @rule(name=NAMES, text=TEXTS, pick=PICKS)
         def write(self, name, text, pick):
             version, current = self.pick(name, pick)
+            # A text that was refused before would be taken for the same write, sent again.
+            text += str(next(places))
             result = servers[0].write(self.path(name), text, version)
             if current:
                 self.landed(name, text, result)
@@ -98,6 +103,37 @@ def test_the_server_behaves_like_a_dictionary_of_numbered_texts(serve, folder):
                 path.write_text(text)
                 self.disk[name] = text
 
+        @rule(name=NAMES)
+        def append_from_a_shell(self, name):
+            if name in self.disk:
+                subprocess.run(f"echo line >> {name}", shell=True, cwd=self.place, check=True)
+                self.disk[name] += "line\n"
+
+        @rule()
+        def rename_the_folder_away_or_back(self):
+            here, away = self.place / "in", self.place / "away"
+            for source, target in ((away, here), (here, away)):
+                if source.exists() and not target.exists():
+                    subprocess.run(["mv", source, target], check=True)
+                    if f"{source.name}/c" in self.disk:
+                        self.disk[f"{target.name}/c"] = self.disk.pop(f"{source.name}/c")
+                    return
+
+        @rule()
+        def git_add(self):
+            if self.disk or self.staged:
+                git("add", "-A", self.place.name)
+                self.staged = dict(self.disk)
+                assert git("ls-files", self.place.name).split() == sorted(
+                    f"{self.place.name}/{name}" for name in self.disk
+                )
+
+        @rule()
+        def git_restore(self):
+            if self.staged:
+                git("restore", self.place.name)
+                self.disk |= self.staged
+
         @rule()
         def switch_or_restart(self):
             # Starting a process is slow, so most turns go to the other one that is running.
@@ -117,6 +153,7 @@ def test_the_server_behaves_like_a_dictionary_of_numbered_texts(serve, folder):
         deadline=None,
         derandomize=True,
         database=None,
+        phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(Files, settings=quick)
