@@ -75,11 +75,7 @@ class Recovery:
         for name in self._tickets.names():
             with suppress(OSError), self._tickets.seized(name) as ticket:
                 if ticket and all(each.scope.ticket != name for each in self._pending()):
-                    try:
-                        noted = intents.with_classes(codec.loads(list[Step], ticket.read_note()))
-                    except ValueError:
-                        noted = []
-                    at, steps = Folders(), [s for s in noted if s.stages or s.displaces]
+                    at, steps = Folders(), [s for s in _noted(ticket) if s.stages or s.displaces]
                     left = [step for step in steps if at(step.spare).stat()]
                     for step in left:
                         if step.inode and step.displaces:
@@ -182,6 +178,13 @@ class Recovery:
             "goes on by itself once that is put right. Other files are not affected.",
             pending.scope.once,
         )
+
+
+def _noted(ticket: Ticket) -> list[Step]:
+    for note in ticket.read_notes():
+        with suppress(ValueError):
+            return intents.with_classes(codec.loads(list[Step], note))
+    return []
 
 
 def _was_changed(step: Step, at: Folders) -> bool:

@@ -23,6 +23,7 @@ class Ticket:
         self.is_clear = True
         """Its note names nothing that is left to clear up."""
         self._file = file
+        self._end = 0
         self._fd = file.open(os.O_RDWR | os.O_CREAT)
 
     def try_lock(self) -> bool:
@@ -32,12 +33,16 @@ class Ticket:
         return os.fstat(self._fd).st_nlink > 0
 
     def write_note(self, note: str) -> None:
-        self.is_clear = False
-        platform.write_at(self._fd, note.encode() + b"\n", 0)
+        """Add a note. It follows the commit's earlier ones, in case it is cut short."""
+        start, self.is_clear = 0 if self.is_clear else self._end, False
+        line = note.encode() + b"\n"
+        platform.write_at(self._fd, line + b"\n", start)
+        self._end = start + len(line)
 
-    def read_note(self) -> str:
-        note = platform.read_at(self._fd, os.fstat(self._fd).st_size, 0)
-        return note.partition(b"\n")[0].decode(errors="replace")
+    def read_notes(self) -> list[str]:
+        """Return the notes of the ticket's last commit, the latest first."""
+        notes = platform.read_at(self._fd, os.fstat(self._fd).st_size, 0).partition(b"\n\n")[0]
+        return notes.decode(errors="replace").split("\n")[::-1]
 
     def close(self) -> None:
         """Let go of the ticket. Unless it is clear, its file stays for whoever takes it next."""

@@ -47,7 +47,7 @@ class Turns:
 
     @contextmanager
     def turn(self) -> Generator[Sql]:
-        """Open a transaction during which no commit is under way or left unfinished."""
+        """Open a transaction. Commits may be under way, with texts but no versions yet."""
         with self.backend.transaction("maintenance") as sql:
             if not sql.rows("SELECT 1 FROM meta WHERE key = 'upkeep' AND value = ?", [self._token]):
                 raise GateError(

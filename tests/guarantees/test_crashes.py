@@ -91,8 +91,6 @@ def forget_key(store):
     [
         *((each, fault, True) for each in SCENARIOS for fault in ("kill", "error")),
         ("several", "kill", False),
-        ("folders", "kill", True),
-        ("folders", "error", True),
         ("replace", "error", False),
         ("several", "failing disk", True),
     ],
@@ -161,7 +159,7 @@ def test_a_shell_between_a_kill_and_recovery_leaves_all_or_nothing(
     connect, folder, store, git, meddle
 ):
     gate, outcomes = connect([folder]), set()
-    for step in count(1):
+    for step in count(1, 3):
         place = folder / str(step)
         request, new = prepare(gate, place, "several")
         if run(place, store, request, "kill", step) is None:

@@ -29,10 +29,13 @@ def test_the_server_behaves_like_a_dictionary_of_numbered_texts(serve, folder, g
 
         def observe(self, name):
             """What any call does first: an unseen change becomes a version."""
-            history = self.history.setdefault(name, [])
-            if self.disk.get(name) != (history[-1] if history else None):
-                history.append(self.disk.get(name))
-            return history
+            for each in {*self.history, name}:
+                history = self.history.setdefault(each, [])
+                if self.disk.get(each) != (history[-1] if history else None):
+                    history.append(self.disk.get(each))
+                    if each != name:  # The call's notices might look at it, or might not.
+                        servers[0].call("read_file", path=self.path(each))
+            return self.history[name]
 
         def pick(self, name, pick):
             """A version that was given out, and whether it is current."""
