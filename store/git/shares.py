@@ -27,28 +27,27 @@ def split(
         agent: _replay(view, path, committed, [step for step in work.steps if step.agent == agent])
         for agent in agents
     }
-    # Steps that only took work out or brought it back hold nothing of their own.
-    echoes = {
+    # An undo that cannot be replayed only took work out, so it has nothing of its own.
+    empty = {
         agent
         for agent in agents
-        if (work.restored and agent == OUTSIDE)
-        or (
-            own[agent] is ENTANGLED
-            and all(step.after.action == "revert" for step in work.steps if step.agent == agent)
-        )
+        if own[agent] is ENTANGLED
+        and all(step.after.action == "revert" for step in work.steps if step.agent == agent)
     }
     gone = {agent for agent in agents if _is_gone(view, path, committed, own[agent], now, work)}
+    if work.restored and OUTSIDE in own:
+        own[OUTSIDE] = ENTANGLED  # Its steps hold others' work too, which they brought back.
+        gone.discard(OUTSIDE)
     shares: dict[str, Share] = {}
-    for agent in agents:
-        share = committed if agent in gone else own[agent]
-        if agent not in gone and (
-            isinstance(share, Entangled) or agent in echoes or _lacks(path, committed, share, now)
-        ):
+    for agent in (each for each in agents if each not in gone):
+        share = own[agent]
+        if isinstance(share, Entangled) or _lacks(path, committed, share, now):
+            # Then the share is what is left of the file without everyone else's.
             rest: Share = now
             for other in agents:
-                if other != agent and other not in echoes | gone:
+                if other != agent and other not in empty | gone:
                     rest = _carry(path, own[other], committed, rest)
-            share = share if rest is ENTANGLED and agent not in echoes else rest
+            share = share if rest is ENTANGLED else rest
         if share != committed:
             shares[agent] = share
     return shares

@@ -158,6 +158,22 @@ def test_work_that_was_in_a_stash_is_still_its_agents(local, here, git, pull):
     assert git("show", "HEAD:a.cfg") == changed(9, *[25] * pull)
 
 
+def test_a_stash_between_edits_of_one_line_changes_nothing(local, here, git):
+    git.save(a_cfg=LINES)
+    change(local, 3, "ann"), change(local, 9, "bob")
+    local.edit("a.cfg", "LINE 3", "Line 3", agent="ann")
+    git("stash"), local.read("a.cfg"), git("stash", "pop")
+    commit(here, "ann")
+    assert git("show", "HEAD:a.cfg") == LINES.replace("line 3\n", "Line 3\n")
+
+
+def test_a_line_that_a_save_replaced_unseen_is_not_committed(local, here, git, folder):
+    git.save(a_cfg=LINES)
+    local.ok("append_file", path="a.cfg", content="added by an agent\n", agent="ann")
+    (folder / "a.cfg").write_bytes(LINES.encode() + b"typed in the editor\n")
+    assert work(here) == {"outside": ["a.cfg"]}
+
+
 @pytest.mark.parametrize("first", ["ann", "bob"])
 def test_a_move_is_its_movers(local, here, git, first):
     git.save(a_cfg=LINES)

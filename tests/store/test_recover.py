@@ -81,6 +81,15 @@ def test_a_line_that_both_changed_is_a_clash_and_is_asked_once(gate, cli, take, 
     assert (gate.text_of("plan.md"), undone(cli)) == (plan(t1=left, t9="done"), [])
 
 
+def test_deciding_against_all_of_the_lost_work_closes_the_matter(local, here, folder):
+    local.put("a.rules", PLAN)
+    finish(local, 1, path="a.rules")
+    (folder / "a.rules").write_bytes(plan(t2="mine").encode())
+    assert here("recover").code == 3
+    here.ok("recover", "--current")
+    assert (local.text_of("a.rules"), undone(here)) == (plan(t2="mine"), [])
+
+
 def test_work_that_a_script_filtered_out_comes_back(local, folder):
     local.put("plan.md", PLAN)
     finish(local, 1), finish(local, 9, "bob"), finish(local, 20, "bob")
@@ -182,7 +191,9 @@ def test_an_aborted_rebase_is_no_loss(local, here, git, resolved):
     git.save(plan_md=plan(t1="ours"))
     local.read("plan.md")
     git("rebase", "other", check=False)
-    local.put("plan.md", plan(t1="both") if resolved else local.text_of("plan.md") + "x\n")
+    finish(local, 30)
+    if resolved:
+        local.put("plan.md", plan(t1="both", t30="done"))
     git("rebase", "--abort")
     assert undone(here) == []
     assert local.ok("revert_changes", recover=True, path="plan.md")["nothing_landed"]
