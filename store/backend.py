@@ -99,6 +99,10 @@ class Backend(Protocol):
         """
         ...
 
+    def private_among(self, paths: Iterable[str], served: Callable[[str], bool]) -> set[str]:
+        """Return the files whose text must not be stored unless somebody names them."""
+        ...
+
     def keep_text(self, state: State) -> None:
         """Give the history the text of a lazy state's version, unless it is a secret."""
         ...

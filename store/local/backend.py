@@ -24,6 +24,7 @@ from . import (
     disk,
     folders,
     intent,
+    keeping,
     names,
     outside,
     platform,
@@ -222,6 +223,11 @@ class LocalBackend:
                 if not reading or isinstance(error, Raced) or self._is_in_flux(paths, error):
                     raise
                 return _unrecorded(self._look(paths, lazy, states))
+
+    def private_among(self, paths: Iterable[str], served: Callable[[str], bool]) -> set[str]:
+        ignores = keeping.GitIgnores(served)
+        with _Explained("One of the files"):
+            return {path for path in paths if keeping.is_private(path) or ignores.hide(path)}
 
     def keep_text(self, state: State) -> None:
         head = state.head

@@ -92,6 +92,9 @@ class PostgresBackend:
     ) -> dict[str, State]:
         return self._files.snapshot(paths, lazy)
 
+    def private_among(self, paths: Iterable[str], served: Callable[[str], bool]) -> set[str]:
+        return set()
+
     def keep_text(self, state: State) -> None:
         """Every file here came through a commit, which has kept its text."""
 

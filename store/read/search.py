@@ -101,7 +101,10 @@ class _Search:
         for folder in walk.unreadable:
             self._skip(folder, "unreadable")
         found.ignored = walk.ignored
-        for batch in chunks(self._digests, _VERSIONS_PER_BATCH):
+        # Giving a file a version stores its text, and a search names no file.
+        private = self._access.backend.private_among(self._digests, self._access.serves)
+        ordinary = [path for path in self._digests if path not in private]
+        for batch in chunks(ordinary, _VERSIONS_PER_BATCH):
             # The matches are worth having even if the store is busy, or a file cannot be opened.
             with suppress(GateError):
                 found.versions |= look(self._access, partial(self._versions, batch))

@@ -129,6 +129,16 @@ def test_a_folder_that_is_ignored_and_listed_by_name_gives_no_text(local, folder
     assert kept(store) == set()
 
 
+@pytest.mark.posix
+def test_a_search_stores_no_text_of_a_private_or_ignored_file(local, folder, store):
+    plant(folder, {".gitignore": "build/\n"})
+    plant(folder, dict.fromkeys(["plain", "private", "build/a"], "hunter2\n"))
+    (folder / "private").chmod(0o600)
+    assert "private" in local.ok("search_files", pattern="hunter2").text
+    assert "build/a" in local.ok("search_files", pattern="hunter2", path="build").text
+    assert kept(store) <= {("plain", 1)}
+
+
 def test_a_file_that_was_read_keeps_its_history_whatever_it_is_like(local, folder):
     files = {"ignored": "one\n", "private": "one\n", "large": LARGE}
     plant(folder, files | {".gitignore": "ignored\n"})

@@ -232,10 +232,9 @@ def test_a_commit_is_looked_for_without_scanning_the_folder(local, settled, monk
         "casgate.store.waiting.list_history",
         lambda view, path, query: looks.append(query) or list_history(view, path, query),
     )
-    local.put("elsewhere", "x")
-    until(lambda: any(not query.scan for query in looks))
     local.put("d/a", "two\n")
     assert result()["paths"] == ["d/a"]
+    assert looks and not any(query.scan for query in looks)
 
 
 @pytest.mark.parametrize("quick_scans", [0, 1], ids=["the first scan", "a later scan"])
