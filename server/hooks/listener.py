@@ -37,7 +37,9 @@ class Listener:
         else:
             self._socket = socket.create_server(("127.0.0.1", 0))
             address = str(self._socket.getsockname()[1])
-        lines = (address, self._asked, self._answered, owner or str(os.getppid()), *roots)
+        # On Windows a relay is not told its parent, and goes by the folders alone.
+        parent = "" if sys.platform == "win32" else str(os.getppid())
+        lines = (address, self._asked, self._answered, owner or parent, *roots)
         with open(self._card, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as card:
             card.write(os.fsencode("\n".join(lines)))
         threading.Thread(target=self._accept, name="casgate relay", daemon=True).start()
