@@ -1,3 +1,3 @@
 """The number of this release. The build reads it from here."""
 
-RELEASE = "0.1.0"
+RELEASE = "0.2.0"
