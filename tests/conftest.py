@@ -1,6 +1,8 @@
 import os
 import sys
 import uuid
+from functools import partialmethod
+from pathlib import Path
 
 import apfs
 import pytest
@@ -42,6 +44,14 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_make_collect_report():
     return _no_skips((yield))
+
+
+@pytest.fixture(autouse=sys.platform == "win32")
+def _same_bytes_on_windows(monkeypatch):
+    """Tests mean UTF-8 and the line endings that they wrote, which are not Windows' defaults."""
+    write, read = Path.write_text, Path.read_text
+    monkeypatch.setattr(Path, "write_text", partialmethod(write, encoding="utf-8", newline=""))
+    monkeypatch.setattr(Path, "read_text", partialmethod(read, encoding="utf-8"))
 
 
 @pytest.fixture(autouse=True)

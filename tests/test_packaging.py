@@ -18,6 +18,7 @@ def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_the_demo(tmp_path, source):
     copy = shutil.copytree(REPOSITORY, tmp_path / "copy", ignore=NOT_SHIPPED)

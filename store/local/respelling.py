@@ -39,7 +39,8 @@ def find(sql: Sql, paths: Iterable[str]) -> Respellings:
     for folder, wanted in files.items():
         below, bounds = inside("path", folder)
         query = f"SELECT path FROM heads WHERE {below} AND instr(substr(path, ?), '/') = 0"
-        for (path,) in sql.rows(query, [*bounds, len(join(folder, "")) + 1]):
+        siblings: list[tuple[str]] = sql.rows(query, [*bounds, len(join(folder, "")) + 1])
+        for (path,) in siblings:
             found[path] = wanted.get(fold(path), path)
     return {old: new for old, new in found.items() if old != new and not _was_renamed(sql, old)}
 

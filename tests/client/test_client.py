@@ -566,6 +566,7 @@ class TestConnection:
             with pytest.raises(kind, match=reason), Client(transport):
                 pass
 
+    @pytest.mark.linux
     @pytest.mark.skipif(sys.platform != "linux", reason="finds the server through /proc")
     def test_a_stdio_server_that_dies_is_started_again(self, folder):
         def kill_the_server(text):

@@ -28,6 +28,7 @@ def assert_out_of_reach(gate, name):
         assert refused.error == "not_allowed", refused.text
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     "name",
     [
@@ -58,6 +59,7 @@ def test_a_store_inside_a_served_folder_is_out_of_reach(connect, folder, ending)
     assert gate.call("move_file", source="in", destination="out").error == "not_allowed"
 
 
+@pytest.mark.posix
 def test_what_is_excluded_is_out_of_reach_by_link_history_draft_and_move(connect, folder):
     everything = connect([folder])
     version = everything.write("in/hidden/a", "private text\n")["version"]
@@ -93,6 +95,7 @@ def test_a_shared_store_shows_each_server_only_its_folders(connect, folder, beyo
     assert both.read(beyond / "private")["path"] == str(beyond / "private")
 
 
+@pytest.mark.posix
 def test_git_read_only_files_and_links_themselves_are_not_changed(local, folder):
     (folder / ".git").mkdir()
     (folder / ".git" / "config").write_text("x")
@@ -107,6 +110,7 @@ def test_git_read_only_files_and_links_themselves_are_not_changed(local, folder)
     assert local.call("delete_file", path="link", expected_version=version).error == "not_allowed"
 
 
+@pytest.mark.posix
 def test_a_pipe_is_refused_at_once(local, folder):
     os.mkfifo(folder / "pipe")
     local.write("a", "x")
@@ -144,6 +148,7 @@ def test_a_secret_is_guarded_but_its_text_is_never_kept(gate, name):
     assert not any(b"TOKEN" in zstandard.decompress(data) for (data,) in kept)
 
 
+@pytest.mark.posix
 def test_a_secret_behind_a_link_keeps_no_text(local, folder):
     (folder / "prod.cfg").write_text("TOKEN=old\n")
     os.symlink("prod.cfg", folder / ".env")

@@ -54,6 +54,7 @@ def in_use(times):
     return intercepted(before)
 
 
+@pytest.mark.posix
 def test_a_file_in_use_is_waited_for_and_then_refused_with_a_draft(local, folder, monkeypatch):
     for name in "ab":
         local.put(name, "one\n")

@@ -96,6 +96,7 @@ def test_a_racing_outside_writer_loses_no_bytes(serve, folder, way):
     assert not leftovers(folder)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("way", "native"), [("w", True), ("rename", True), ("w", False)])
 def test_a_save_between_the_check_and_the_swap_stays_in_the_file(
     local, folder, monkeypatch, way, native
@@ -166,6 +167,7 @@ def test_an_append_keeps_the_file_that_others_have_open(local, folder):
     assert local.text_of("log") == "one\ntwo\nthree\n"
 
 
+@pytest.mark.posix
 def test_an_append_lands_although_something_outside_never_stops_appending(local, folder):
     local.write("log", "start\n")
 
@@ -189,6 +191,7 @@ def test_a_stale_editors_save_is_flagged_as_undoing(local, folder):
     assert not any("undid" in each for each in older)
 
 
+@pytest.mark.posix
 def test_an_outside_edit_that_races_an_append_is_seen(local, folder):
     (folder / "log").write_text("a line of the log\n" * 100_000)
     version = local.read("log", head=1)["version"]

@@ -39,6 +39,7 @@ def test_five_processes_lose_none_of_their_500_writes(serve, folder):
     assert servers[0].read("shared")["number"] == 501
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("native", "count"), [(True, 100), (False, 20)])
 def test_nested_folders_and_different_stores_lose_none(serve, folder, tmp_path, native, count):
     inner = folder / "a" / "b"

@@ -139,6 +139,7 @@ def test_a_search_stores_no_text_of_a_private_or_ignored_file(local, folder, sto
     assert kept(store) <= {("plain", 1)}
 
 
+@pytest.mark.posix
 def test_a_file_that_was_read_keeps_its_history_whatever_it_is_like(local, folder):
     files = {"ignored": "one\n", "private": "one\n", "large": LARGE}
     plant(folder, files | {".gitignore": "ignored\n"})

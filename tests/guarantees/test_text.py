@@ -108,6 +108,7 @@ def test_an_image_comes_as_an_image_block(serve, folder):
     assert (block["mimeType"], base64.b64decode(block["data"])) == ("image/png", data)
 
 
+@pytest.mark.linux
 def test_a_script_keeps_its_mode_owner_and_attributes(local, folder):
     script = folder / "run.sh"
     script.write_text("echo 1\n")
@@ -136,6 +137,7 @@ def test_a_script_keeps_its_mode_owner_and_attributes(local, folder):
     assert attributes is None or os.listxattr(folder / "moved.sh") == attributes
 
 
+@pytest.mark.posix
 def test_a_write_through_a_link_keeps_it_and_shares_the_version(local, folder):
     (folder / "AGENTS.md").write_text("one")
     (folder / "CLAUDE.md").symlink_to("AGENTS.md")

@@ -101,6 +101,7 @@ def test_the_relay_finds_the_server_of_its_folder(home, folder, tmp_path):
     assert list((home / ".casgate/relay").iterdir()) == []
 
 
+@pytest.mark.posix
 def test_each_end_of_the_relay_proves_that_it_can_read_the_card(home, folder):
     heard = []
     with closing(Listener([str(folder)], lambda payload: heard.append(payload) or b"answer")):

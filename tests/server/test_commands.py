@@ -315,6 +315,7 @@ def test_no_command_replaces_a_damaged_store(here, store):
     assert store.read_bytes() == damaged and not list(store.parent.glob("*.damaged-*"))
 
 
+@pytest.mark.posix
 def test_nothing_from_agents_acts_on_a_terminal(local, here):
     name = f"a{ESCAPES}\n.txt"
     version = local.put(name, ESCAPES + "\n", note=ESCAPES)["version"]
@@ -340,12 +341,14 @@ def test_nothing_from_agents_acts_on_a_terminal(local, here):
     assert not set(shown) & set("\x1b\x07\x9b\u202e\r")
 
 
+@pytest.mark.posix
 def test_diffs_are_coloured_on_a_terminal_unless_no_color_is_set(local, here):
     local.put("a.txt", "one\n")
     assert "\x1b[32m+one\x1b[0m" in on_terminal("diff")
     assert "\x1b" not in on_terminal("diff", NO_COLOR="1")
 
 
+@pytest.mark.posix
 def test_forget_asks_on_a_terminal(local, here):
     local.put("a.txt", "one\n")
     local.put("a.txt", "two\n")

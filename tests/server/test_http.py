@@ -95,6 +95,7 @@ async def test_a_file_of_the_largest_size_passes_both_ways_with_the_official_cli
     assert same
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_answers_past_the_clients_cap_on_events_arrive(server, files, mode):
     (files / f"{mode}.big").write_text(text := "0123456789abcde\n" * (2 * MB // 16))
@@ -147,6 +148,7 @@ def test_a_refusal_comes_before_any_of_the_body(server, token, length, status):
     assert server.status("/mcp", b"", token, content_length=str(length)) == status
 
 
+@pytest.mark.linux
 @on_linux
 @pytest.mark.parametrize(("token", "status"), [(TOKEN, 413), ("wrong", 401)])
 def test_a_chunked_body_that_is_refused_is_never_held_in_memory(server, token, status):
@@ -257,6 +259,7 @@ def test_a_waiter_that_hangs_up_leaves_the_queue(server, era):
     assert outcome(patient).error is None
 
 
+@pytest.mark.linux
 @on_linux
 def test_workers_add_up_their_metrics_and_end_with_their_supervisor(folder, store, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(folder.parent))
@@ -321,6 +324,7 @@ sys.exit(main())
 """
 
 
+@pytest.mark.posix
 def test_a_shutdown_finishes_commits_and_ends_idle_waits(tmp_path, folder, store):
     os.mkfifo(tmp_path / "signal")
     command = [sys.executable, "-c", HELD_COMMITS]

@@ -250,6 +250,7 @@ def test_each_change_keeps_its_own_backup(install):
     assert [Path(r["backup"]).read_bytes() for r in (first, second)] == [b"{}", between]
 
 
+@pytest.mark.posix
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX modes and links")
 def test_a_linked_file_keeps_its_link_and_its_mode(home, install):
     real = home / "dotfiles" / "mcp.json"
@@ -290,6 +291,7 @@ def test_a_file_that_cannot_be_edited_is_left_alone(refusal, client, content, ca
     assert list(config.parent.iterdir()) == [config]
 
 
+@pytest.mark.posix
 def test_a_read_only_file_is_left_alone(refusal):
     config = saved("cursor", "{}")
     config.chmod(0o444)

@@ -113,6 +113,7 @@ def test_bytes_that_are_not_utf8_are_refused_and_never_stored(serve, folder):
     assert not list(folder.iterdir()) and not server.write("a", "fine").error
 
 
+@pytest.mark.linux
 def test_a_file_name_that_is_not_utf8_does_not_kill_the_server(serve, folder):
     odd = os.fsdecode(b"caf\xe9")
     (folder / odd).write_text("x")

@@ -78,6 +78,7 @@ async def test_what_is_not_text_comes_as_a_blob(gate):
     assert (found.blob, found.mime_type) == (blob, "image/png")
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("mode", "not_found"), [(ERAS[0], -32002), (ERAS[1], -32602)])
 async def test_a_refused_read_names_its_cause(local, folder, store, mode, not_found):
     (folder / "large").write_bytes(b"x" * (MAX_RESOURCE_BYTES + 1))

@@ -225,6 +225,7 @@ def test_a_postgres_prefix_starts_at_the_root(command, postgres, workspace_name)
     assert command("create", "a", "--prefix", "docs", *store)["prefixes"] == ["/docs"]
 
 
+@pytest.mark.posix
 def test_a_link_in_the_place_of_a_prefix_does_not_widen_it(folder, store):
     with closing(Workspace.open([str(folder)], str(store))) as workspace:
         token, _ = workspace.tokens.create("a", prefixes=[str(folder / "docs")])

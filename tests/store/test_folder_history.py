@@ -144,6 +144,7 @@ def test_folders_that_move_go_and_come_back_are_followed(local, folder):
     assert looker.changes() == [("create", "old/a")]
 
 
+@pytest.mark.linux
 def test_what_cannot_be_guarded_fails_nothing(local, folder, monkeypatch):
     plant(folder, "becomes-pipe", "grows", "locked", os.fsdecode(b"caf\xe9"))
     os.mkfifo(folder / "pipe")
@@ -162,6 +163,7 @@ def test_what_cannot_be_guarded_fails_nothing(local, folder, monkeypatch):
     assert looker.changes() == []
 
 
+@pytest.mark.posix
 def test_a_link_in_a_folders_place_brings_no_text_in(local, folder, tmp_path, store):
     plant(folder, "sub/a")
     plant(tmp_path, "beyond/a", "beyond/b", text="secret\n")

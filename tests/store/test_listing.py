@@ -173,6 +173,7 @@ def test_a_repository_above_counts_and_one_below_starts_afresh(connect, folder):
     assert "a.log" in paths(connect([folder / "part"]))
 
 
+@pytest.mark.posix
 def test_nothing_out_of_reach_shows(connect, folder, tmp_path):
     plant(tmp_path, ["beyond/secret"])
     plant(folder, ["a", "private/x", "sub/y.key", ".git/HEAD", ".casgate-0123456789abcdef.tmp"])
@@ -193,6 +194,7 @@ def test_nothing_out_of_reach_shows(connect, folder, tmp_path):
     assert not [p for p in paths(connect([folder], folder / "store.db")) if "store.db" in p]
 
 
+@pytest.mark.linux
 def test_odd_names_pipes_and_times_do_no_harm(serve, folder):
     plant(folder, ["two\nlines", os.fsdecode(b"caf\xe9"), "old", "~x", "a&b=c +%41"])
     os.mkfifo(folder / "pipe")

@@ -83,6 +83,7 @@ def test_a_sign_that_composes_to_a_letter_is_found(gate):
     assert found(gate, "300 \u212a") == found(gate, "300 K") == [("a", 1, "300 \u212a")]
 
 
+@pytest.mark.linux
 def test_what_was_skipped_is_reported(serve, folder):
     (folder / "binary").write_bytes(b"word\0")
     (folder / "latin").write_bytes(b"word caf\xe9")
@@ -129,6 +130,7 @@ def test_ignored_files_are_searched_only_on_request(gate):
     assert found(gate, "word", ignored=True) == [("b", 1, "word"), ("build/a", 1, "word")]
 
 
+@pytest.mark.posix
 def test_nothing_out_of_reach_is_searched(connect, folder, tmp_path, portal):
     for name in ("beyond/a", "work/mine/a", "work/theirs/a", "work/mine/a.key", "work/.git/a"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -145,6 +147,7 @@ def test_nothing_out_of_reach_is_searched(connect, folder, tmp_path, portal):
     assert gate.call("search_files", pattern="word", path="mine/link").error == "not_allowed"
 
 
+@pytest.mark.posix
 def test_a_folder_swapped_for_a_link_leaks_nothing(local, folder, tmp_path, monkeypatch):
     for place, text in ((folder / "sub", "plain"), (tmp_path / "beyond", "secret")):
         place.mkdir()

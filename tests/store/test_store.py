@@ -31,6 +31,7 @@ def random_lines(count):
     return [f"{rng.getrandbits(128):032x}\n" for _ in range(count)]
 
 
+@pytest.mark.posix
 def test_the_default_store_is_private_and_in_the_home_folder(folder, tmp_path, monkeypatch):
     monkeypatch.delenv("CASGATE_STORE")
     monkeypatch.setenv("HOME", str(tmp_path))

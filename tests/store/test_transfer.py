@@ -70,6 +70,7 @@ def work_in(gate):
     gate.put(".env", "KEY=2\n")
 
 
+@pytest.mark.posix
 def test_a_folder_goes_in_and_out_with_its_whole_history(run, local, replica, connect, folder, out):
     work_in(local)
     (folder / "bytes.bin").write_bytes(bytes(range(256)) * 2000)
@@ -141,6 +142,7 @@ def test_import_overwrites_nothing_that_changed_in_the_database(run, replica, fo
     assert remote.text_of("taken") == "theirs\n" and remote.workspace.backend.check() == []
 
 
+@pytest.mark.posix
 def test_import_says_what_it_skips(run, local, replica, folder, tmp_path):
     (tmp_path / "private").write_text("private")
     (folder / "link").symlink_to(tmp_path / "private")
@@ -190,6 +192,7 @@ def test_text_from_outside_the_imported_folder_stays_behind(run, local, replica,
         assert sql.rows("SELECT count(*) FROM blobs") == [(2,)]
 
 
+@pytest.mark.posix
 def test_export_writes_through_no_link(run, replica, out, tmp_path):
     replica().put("dir/file", "x")
     replica().put("alias", "x")

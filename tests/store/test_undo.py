@@ -80,6 +80,7 @@ def test_the_newest_commit_can_always_be_undone(gate, changes):
     assert (held(gate, "a"), held(gate, "b")) == ("A\n", "B\n"), result.text
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("mode", [0o755, 0o600])
 def test_undoing_a_delete_brings_the_mode_back(local, folder, mode):
     (folder / "run.sh").write_text("echo\n")

@@ -305,6 +305,7 @@ def test_closing_lets_a_scan_under_way_finish(folder, store, monkeypatch):
     assert scan.done() and scan.result()
 
 
+@pytest.mark.posix
 def test_links_are_not_followed_out_of_a_watched_folder(folder, tmp_path):
     (tmp_path / "beyond/deep").mkdir(parents=True)
     (folder / "link").symlink_to(tmp_path / "beyond")

@@ -19,7 +19,9 @@ _GUARD = 'read _; kill -s QUIT "$(head -n 1 "$1/data/postmaster.pid")"; sleep 2;
 
 @cache
 def programs():
-    """The folder that holds `initdb`, or None."""
+    """The folder that holds `initdb`, or None. This class starts servers in POSIX's way only."""
+    if os.name != "posix":
+        return None
     found = [shutil.which("initdb"), *sorted(glob("/usr/lib/postgresql/*/bin/initdb"))[::-1]]
     return next((Path(each).resolve().parent for each in found if each), None)
 
