@@ -21,6 +21,7 @@ SUITES = {
     "repairs": "how often recover and commit --by give the right text",
     "browsing": "listing and searching 50,000 files",
     "waiting": "how soon a waiter wakes",
+    "neighbours": "whether the move of 120,000 files holds up another project",
     "reports": "log, stats and the web page on a million audit rows",
     "http_load": "200 clients over HTTP, on SQLite and PostgreSQL",
     "agents": "what real coding agents lose, and what hooks cost them; run it through .ci/agents",

@@ -312,6 +312,7 @@ def _take_back(intent: Intent, at: Folders) -> bool:
             step.inspect(at)
             return False
     at.sync(folder for step in begun for folder in step.folders())
+    platform.order_writes(at.devices().values())
     return True
 
 

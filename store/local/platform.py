@@ -148,7 +148,7 @@ def try_lock(fd: int) -> bool:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
         # Windows and Wine do not agree on the error for a lock that is held.
-        if sys.platform != "win32" and not isinstance(error, BlockingIOError | PermissionError):
+        if sys.platform != "win32" and error.errno not in (errno.EAGAIN, errno.EACCES):
             raise
         return False
     return True

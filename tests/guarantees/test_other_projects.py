@@ -14,7 +14,7 @@ import pytest
 from changes import commit, edit, write
 from commands_harness import Commands
 from faults import KEY, faulty, intercepted
-from harness import Died, leftovers
+from harness import CASGATE, Died, leftovers
 
 from casgate.store.local import journal, lock
 from casgate.store.tables import versions
@@ -66,6 +66,24 @@ def test_a_stuck_commit_blocks_only_its_own_paths(healthy, local, killed, folder
         Commands().ok("prune", folder.parent, "--older-than", "0s", "--yes")
     assert commit(local, *CHANGES, idempotency_key=KEY, agent="doomed")["replayed"]
     assert texts(folder) == ["new\n"] * 3 and Commands()("verify").code == 0
+
+
+@pytest.mark.linux
+def test_a_project_that_cannot_be_read_after_a_kill_stops_no_other(serve, killed, folder, tmp_path):
+    # The superuser reads everything, unless it gives up that right.
+    ordinary = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    if ordinary and (not shutil.which("setpriv") or subprocess.call([*ordinary, "true"])):
+        pytest.skip("needs setpriv, or a user other than root")
+    (tmp_path / "healthy").mkdir()
+    folder.chmod(0)
+    try:
+        server = serve(folders=[tmp_path / "healthy", folder], command=[*ordinary, *CASGATE])
+        assert not server.write("a", "fine\n").error
+        verified = subprocess.run([*ordinary, *CASGATE, "verify"], capture_output=True, text=True)
+        assert verified.returncode == 1 and "commit by doomed" in verified.stdout
+    finally:
+        folder.chmod(0o755)
+    assert server.text_of(folder / "a") == "new\n" and texts(folder) == ["new\n"] * 3
 
 
 def test_recovery_does_not_bring_back_a_deleted_project(healthy, killed, folder):
