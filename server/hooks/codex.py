@@ -32,5 +32,6 @@ def _call(event: Json) -> Call | None:
         return None
     text, folder = text_in(object_in(event, "tool_input"), "command"), event["cwd"]
     if call.tool == "Bash":
-        return call._replace(command=text, folder=folder)
+        # The event leaves out the call's `workdir`.
+        return call._replace(command=text, folder=folder, may_start_elsewhere=True)
     return call._replace(changes=tuple(changes_in(text, folder)))

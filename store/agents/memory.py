@@ -130,6 +130,14 @@ class Memory:
             path, lambda r: r._replace(sight=r.sight and r.sight._replace(whole=False, pages=()))
         )
 
+    def presume(self, path: str, number: int) -> None:
+        """Note that a version which counts as the agent's own may be a person's."""
+
+        def mark(sight: Sight) -> Sight:
+            return sight._replace(presumed=(*sight.presumed, number)[-_OWN_VERSIONS:])
+
+        self.amend(path, lambda r: r._replace(sight=r.sight and mark(r.sight)))
+
     def saw_part(
         self, path: str, number: int, digest: bytes | None, passages: Iterable[Lines]
     ) -> None:

@@ -6,6 +6,7 @@ when somebody asks.
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from ..base.limits import MAX_MERGE_BYTES
@@ -45,7 +46,9 @@ class Sight(NamedTuple):
     steps: tuple[Step, ...] = ()
     """These came later, and have yet to be applied."""
     pages: tuple[Step, ...] = ()
-    """Unless it is `whole`, these are the passages that the agent was shown."""
+    """These are the passages that the agent was shown, apart from those of a text it knew."""
+    presumed: tuple[int, ...] = ()
+    """These versions came while its scripts ran, and count as its own. A person may be behind."""
 
     def is_exactly(self, digest: bytes | None) -> bool:
         return self.text is None and not self.steps and self.digest == digest
@@ -62,8 +65,8 @@ class Sight(NamedTuple):
 def after_page(sight: Sight | None, digest: bytes | None, page: Step) -> Sight | None:
     if sight is None:
         return Sight(page.number, digest, False, pages=(page,))
-    pages = () if sight.whole else (*sight.pages, page)[-_MOST_PAGES:]
-    sight = sight._replace(read=True, pages=pages)
+    is_known = sight.whole and sight.is_exactly(digest)
+    sight = sight._replace(read=True, pages=() if is_known else (*sight.pages, page)[-_MOST_PAGES:])
     if sight.is_exactly(digest):
         return sight._replace(number=max(sight.number, page.number))
     return sight.then(page) if page.passages and page.number >= sight.latest else sight
@@ -92,7 +95,12 @@ def settle(view: View, state: State, sight: Sight) -> tuple[Sight, bytes | None]
         earlier = b"" if passages else view.bytes_at(state, number - 1)
         if text is None or later is None or earlier is None:
             return sight, None
-        text = _with_passages(text, later, passages) if passages else _with(text, earlier, later)
+        if passages:
+            # A change may lie across the border between two pages.
+            others = [each for page in sight.pages if page.number == number for each in page[1]]
+            text = _with_passages(text, later, [*passages, *others])
+        else:
+            text = _with(text, earlier, later)
         sight = sight._replace(text=text, upto=number, steps=())
         if text == later and (entry := view.entry(state, number)):
             sight = sight._replace(number=number, digest=entry.digest, text=None)
@@ -146,11 +154,25 @@ def _with_passages(believed: bytes, actual: bytes, passages: Sequence[Lines]) ->
     done = 0
     for a, b, c, d in changed_blocks(old, new):
         seen = [new[at] for at in range(c, d) if at in shown]
-        # A removal shows only in the lines beside it.
-        all_seen = len(seen) == d - c if c < d else bool(shown & {c - 1, c}) or not new
-        result += old[done:a] + seen + ([] if all_seen else old[a:b])
+        needed = _around(new, c, d) if b - a > d - c else range(c, d)
+        # Nobody can tell whether blank lines at the edge of a page were shown.
+        needed = [at for at in needed if new[at].strip()] or _around(new, c, d)
+        if all(at in shown or not new[at].strip() for at in needed):
+            result += old[done:a] + new[c:d]
+        else:
+            result += old[done:a] + seen + old[a:b]
         done = b
     return _joined(result + old[done:])
+
+
+def _around(lines: list[str], start: int, end: int) -> Sequence[int]:
+    """Add the nearest line with text on each side, since only the two together show a removal.
+
+    At either end of the file it takes two on the one side, which a search's match does not give.
+    """
+    above = list(islice((at for at in range(start - 1, -1, -1) if lines[at].strip()), 2))
+    below = list(islice((at for at in range(end, len(lines)) if lines[at].strip()), 2))
+    return [*above[: 1 if below else 2], *range(start, end), *below[: 1 if above else 2]]
 
 
 def _lines(data: bytes) -> list[str]:

@@ -25,3 +25,5 @@ class Call(NamedTuple):
     command: str | None = None
     folder: str = ""
     """The command starts in this folder."""
+    may_start_elsewhere: bool = False
+    """The model may have chosen another folder, which its client does not tell."""

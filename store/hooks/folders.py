@@ -27,12 +27,16 @@ class Folders:
 
     def record_changes(self, memory: Memory) -> None:
         """Make versions of all changes, or of those to the agent's files until the scan is done."""
-        known = self._known.wait(self._wait_seconds)
-        self._wait_seconds = 0
-        if not (known and self._scan()):
+        if not (self.are_known() and self._scan()):
             for path in memory.recent(MAX_FILES_WATCHED):
                 with suppress(GateError):
                     look(self._access, lambda view, path=path: view.state(path, lazy=True))
+
+    def are_known(self) -> bool:
+        """Say whether the first scan is done. The first caller waits a little for it."""
+        known = self._known.wait(self._wait_seconds)
+        self._wait_seconds = 0
+        return known
 
     def close(self) -> None:
         self._closed = True

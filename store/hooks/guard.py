@@ -15,7 +15,7 @@ from ..base.records import OUTSIDE, Actor, Entry
 from ..commit.refusals import Refusal
 from ..tables import versions
 from ..view import View, look
-from . import from_git, leasing, outcome, shown
+from . import elsewhere, from_git, leasing, outcome, prompts, shown
 from .calls import Call
 from .crowd import Crowd
 from .folders import Folders
@@ -58,6 +58,10 @@ class Guard:
         running = describe(self._access, agent, call)
         if running.folders:
             self._folders.record_changes(memory)
+        if call.may_start_elsewhere:
+            elsewhere.add_overwrites(self._access, memory, running)
+            if running.missing and not running.names and self._folders.are_known():
+                elsewhere.add_names(self._access, running)
         if running.files or running.folders:
             try:
                 self._check_and_lease(running, memory, known, crowd)
@@ -68,8 +72,10 @@ class Guard:
 
     def prompted(self, agent: Agent) -> None:
         """Give up the agent's leases, since a person may take any time to answer."""
-        for running in list(self._known(agent).running.values()):
+        calls = self._known(agent).running
+        for key, running in list(calls.items()):
             leasing.release(self._backend, running)
+            prompts.watch(self._access, running, lambda k=key, r=running: calls.get(k) is r)
 
     def after(
         self,
@@ -86,9 +92,8 @@ class Guard:
         if (running := known.running.pop(call.id, None)) is None:
             if call.command is not None:
                 return
-            running = describe(
-                self._access, agent, call
-            )  # Another hook may have rewritten the call.
+            # Another hook may have rewritten the call.
+            running = describe(self._access, agent, call)
         made: list[Entry] = []
         on_time = running.leased and time.time() < running.started + leasing.LEASE_SECONDS
         try:
@@ -141,8 +146,10 @@ class Guard:
 
     def close(self) -> None:
         for known in list(self._agents.values()):
-            for running in list(known.running.values()):
-                leasing.release(self._backend, running)
+            while known.running:
+                leasing.release(self._backend, running := known.running.popitem()[1])
+                if running.watcher:
+                    running.watcher.join()
         self._folders.close()
 
     def _known(self, agent: Agent) -> _Known:
@@ -194,6 +201,8 @@ class Guard:
                 rules.add(change)
         for path in running.overwrites.keys() & running.checked.keys():
             rules.add_overwrite(path, running.overwrites[path])
+        for path in running.may_overwrite:
+            rules.add_possible_overwrite(path)
         if call.cell and call.cell.path in running.checked:
             rules.add_cell(call.cell)
         texts = [(c.content, *(text for e in c.edits for text in e[:2])) for c in call.changes]

@@ -1,9 +1,6 @@
 """Takes note of what a client's own tool has done, and says if that took back unseen work."""
 
 import json
-import re
-import time
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from ..agents.memory import Memory
@@ -11,16 +8,15 @@ from ..base.names import author
 from ..base.records import OUTSIDE, Entry
 from ..history.overwritten import LossFinder
 from ..tables import versions
+from ..text.encoding import as_text
 from ..view import View
+from . import presumed
 from .running import Running
 
-_QUICK_SECONDS = 2
-"""A person may well save a file while a script runs for longer than this."""
 _MOST_NEW_FILES = 100
 """Of the files that an agent had not seen, it remembers this many from one call."""
 _MOST_COMPARED = 100
 _MOST_NAMED = 5
-_WORD = re.compile(rb"""\w+|[^\s"',;()\\]""")
 
 
 def take_note(
@@ -29,15 +25,33 @@ def take_note(
     """`made` has the call's versions, and `on_time` says that it ended within its lease."""
     whole = running.whole_texts()
     checked = {path: number for path, number in running.checked.items() if path in whole}
-    if notice := _taken_back(view, memory, made) or _replaced_late(view, made, checked):
+    notice = _taken_back(view, memory, made) or _replaced_late(view, made, checked)
+    if notice := notice or _undid_presumed(view, memory, running):
         memory.tell(notice)
     own = [entry for entry in made if entry.agent != OUTSIDE and not crowd]
     # A person may have saved a file meanwhile, and the agent has not seen that.
     if not on_time:
         own = [each for each in own if each.path in whole or _as_planned(view, running, each)]
-    if running.runs_scripts and time.time() > running.started + _QUICK_SECONDS:
-        own = [each for each in own if _is_expected(view, memory, running, each)]
+    verdicts = {each: presumed.judge(view, memory, running, each) for each in own}
+    moved = _moved_unseen(view, memory, running, made)
+    own = [each for each in own if verdicts[each] != "unseen" and each.path not in moved]
     _remember(view, memory, own, whole)
+    for entry in own:
+        if verdicts[entry] == "presumed":
+            memory.presume(entry.path, entry.number)
+
+
+def _moved_unseen(view: View, memory: Memory, running: Running, made: list[Entry]) -> set[str]:
+    """Find the new names of files with unseen changes, since a move does not show those."""
+    targets: set[str] = set()
+    for entry in made:
+        before = not entry.digest and memory.sight(entry.path) and _before(view, entry)
+        if before and memory.text(view, view.state(entry.path)) != view.text_of(before):
+            targets.update(each.path for each in made if each.digest == before.digest)
+            targets.update(
+                each.destination or "" for each in running.call.changes if each.path == entry.path
+            )
+    return targets
 
 
 def _remember(view: View, memory: Memory, made: Sequence[Entry], whole: Collection[str]) -> None:
@@ -93,10 +107,20 @@ def _replaced_late(view: View, made: Sequence[Entry], checked: Mapping[str, int]
     return None
 
 
-def _is_expected(view: View, memory: Memory, running: Running, entry: Entry) -> bool:
-    """Say whether a slow script's change may count as known, though it could be a person's."""
-    named = entry.path in running.names or entry.path in running.files
-    return named or not memory.sight(entry.path) or _changes_layout_only(view, entry)
+def _undid_presumed(view: View, memory: Memory, running: Running) -> str | None:
+    """Say if a command whose text was not known beforehand undid what may be a person's save."""
+    for path, text in running.overwrites.items():
+        sight = memory.sight(path)
+        if text is None and path in running.checked and sight and sight.presumed:
+            state = view.state(path)
+            if base := presumed.last_before_undone(view, memory, state, as_text(state.data) or ""):
+                name = _quoted(view.access.show(path))
+                return (
+                    f"That undid a change to {name} which was made while your script ran, perhaps "
+                    f'by a person. To see it, call read_file with {{"path": {name}, "at": '
+                    f"{base.number + 1}}}."
+                )
+    return None
 
 
 def _as_planned(view: View, running: Running, entry: Entry) -> bool:
@@ -104,14 +128,6 @@ def _as_planned(view: View, running: Running, entry: Entry) -> bool:
         return True
     before = running.checked.get(entry.path, 0) < entry.number - 1  # That change is on record.
     return before or planned.split() == (view.text_of(entry) or b"").split()
-
-
-def _changes_layout_only(view: View, entry: Entry) -> bool:
-    """Say whether a version has the same words as the one before, as after a formatter."""
-    old, new = (view.text_of(each) for each in (_before(view, entry), entry))
-    if old is None or new is None:
-        return False
-    return Counter(_WORD.findall(old)) == Counter(_WORD.findall(new))
 
 
 def _before(view: View, entry: Entry) -> Entry | None:

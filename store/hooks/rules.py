@@ -25,7 +25,7 @@ from ..text.edits import NoMatch
 from ..text.encoding import BASE64, as_text
 from ..text.endings import to_lf
 from ..view import View
-from . import notebook
+from . import notebook, presumed
 from .calls import CellEdit
 
 _VERSIONS_BACK = 10
@@ -78,6 +78,11 @@ class Rules:
         elif version:
             self._changes.append(Change("write", path, version))
             self._keep_draft = False
+
+    def add_possible_overwrite(self, path: str) -> None:
+        """Add a file that a command overwrites if it starts in that file's folder."""
+        if self._is_stale(self._view.state(path, lazy=True)):
+            self.add_overwrite(path, None)
 
     def add_cell(self, edit: CellEdit) -> None:
         """Add a cell's edit. If the cell has changed unseen, that is a stale write of the file."""
@@ -166,10 +171,13 @@ class Rules:
         if _loses_nothing(state, text):
             memory.saw(state.path, state.number, state.digest)
         knows_all = memory.knows_all(view, state)
+        offer = self._notes.offers.get(state.path) if text is not None else None
         if knows_all and memory.is_current(view, state):
+            if base := text is not None and presumed.last_before_undone(view, memory, state, text):
+                stale = WHOLE._replace(number=base.number)
+                return offer or view.signer.version(state.path, base.digest, stale)
             self._notes.offers.pop(state.path, None)
             return view.version(state, WHOLE)
-        offer = self._notes.offers.get(state.path) if text is not None else None
         if offer or not memory.sight(state.path):
             return offer or NEW
         return self._version_seen(state, WHOLE if knows_all else PARTIAL)
@@ -178,8 +186,9 @@ class Rules:
         """Return None where a command or a delete needs no knowledge of what it replaces."""
         if state.kind != "file":
             return None
-        refused = state.path in self._notes.offers
-        if not (refused or self._is_stale(state) or self._has_work_of_others(state)):
+        sight = self._memory.sight(state.path)
+        doubtful = state.path in self._notes.offers or (text and sight and sight.presumed)
+        if not (doubtful or self._is_stale(state) or self._has_work_of_others(state)):
             return None
         version = self._version_for_rewrite(state, text)
         return None if version == self._view.version(state, WHOLE) else version

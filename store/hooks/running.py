@@ -1,6 +1,7 @@
 """Holds what is known of a call between its two hooks, starting with the files that it concerns."""
 
 import secrets
+import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -35,12 +36,18 @@ class Running:
     """A command names these files, which had this size and time before it."""
     folders: tuple[str, ...] = ()
     """A command may change any file in these."""
+    missing: list[str] = field(default_factory=list[str])
+    """A command names these relative paths, which lead to no file from its folder."""
+    may_overwrite: list[str] = field(default_factory=list[str])
+    """A command overwrites one of these files instead, if it starts in another folder."""
+    programs: list[str] = field(default_factory=list[str])
     runs_scripts: bool = False
     position: str | None = None
     """The history had reached this when the call was let through."""
     checked: dict[str, int] = field(default_factory=dict[str, int])
     planned: dict[str, bytes] = field(default_factory=dict[str, bytes])
     leased: bool = False
+    watcher: threading.Thread | None = None
 
     def whole_texts(self) -> dict[str, str | None]:
         """Map each file that the call replaces whole to its new text, where that is known."""
@@ -74,8 +81,10 @@ def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Ru
     running.names = dict(zip(names, access.backend.details(names), strict=True))
     folder = access.backend.real_path(call.folder)
     nearby = bool(names) or any(overlap(folder, root) for root in access.roots)
-    running.folders = access.roots if command.open_ended and nearby else ()
-    running.runs_scripts = command.runs_scripts
+    open_ended = command.open_ended or (call.may_start_elsewhere and bool(running.files))
+    running.folders = access.roots if open_ended and nearby else ()
+    running.runs_scripts, running.programs = command.runs_scripts, command.programs
+    running.missing = command.missing
     # The command itself may hold a password, so the history gets only the programs' names.
     programs = [each for each in dict.fromkeys(command.programs) if each.isprintable()]
     running.note = f"shell: {', '.join(each[:30] for each in programs[:_MOST_PROGRAMS])}"

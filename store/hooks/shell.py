@@ -33,6 +33,9 @@ _WRITES_WITH = {
     "awk": re.compile(r"-[if].*|.*(\bprintf?\b[^;}]*[>|]|system).*", re.DOTALL),
 }
 _GIT_LOOKS = {"status", "diff", "log", "show", "blame", "grep", "ls-files", "rev-parse", "add"}
+_GIT_SURPRISES = {"pull", "merge", "rebase", "cherry-pick", "am", "commit", "push"}
+"""These bring in others' changes, or run the repository's own scripts."""
+_FILE_NAME = re.compile(r"\w[\w@+./-]*[./][\w@+-]*[^\W\d][\w@+-]*")
 _WRAPPERS = {"sudo", "env", "time", "command", "nice", "nohup", "exec", "timeout"}
 _WRAPPER_WORD = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
 _IN_PLACE = re.compile(r"-[nErsuzp]*i.*|--in-place.*")
@@ -52,11 +55,13 @@ class Command:
     """These are edited in place, appended to, moved away or removed."""
     names: list[str] = field(default_factory=list[str])
     """These files exist, and are named anywhere in the command."""
+    missing: list[str] = field(default_factory=list[str])
+    """These relative paths look like those of files, but lead to nothing."""
     programs: list[str] = field(default_factory=list[str])
     open_ended: bool = False
     """It may change other files too."""
     runs_scripts: bool = False
-    """It runs a program, other than git, whose effect on files its name does not tell."""
+    """It runs a program whose effect on files its name does not tell, or takes in others' work."""
 
 
 def read_command(text: str, folder: str) -> Command:
@@ -209,7 +214,7 @@ class _Reader:
             self._folder = folder
         elif _may_write(program, arguments):
             self.command.open_ended = True
-            self.command.runs_scripts |= program != "git"
+            self.command.runs_scripts |= program != "git" or bool(_GIT_SURPRISES & {*operands})
 
     def _copy(self, options: list[str], operands: list[str], *, moves: bool) -> None:
         if _has(options, "t"):
@@ -249,8 +254,11 @@ class _Reader:
         return files[:_MOST_NAMES]
 
     def _name(self, words: list[str]) -> None:
-        short = (word for word in words[:_MOST_NAMES] if len(word) < _MOST_WORD_CHARS)
-        self.command.names += filter(os.path.isfile, map(self._path, short))
+        for word in (word for word in words[:_MOST_NAMES] if len(word) < _MOST_WORD_CHARS):
+            if os.path.isfile(path := self._path(word)):
+                self.command.names.append(path)
+            elif len(word) < _MOST_NAMES and _FILE_NAME.fullmatch(word) and not os.path.isdir(path):
+                self.command.missing.append(word)
 
     def _path(self, word: str) -> str:
         path = os.path.join(self._folder, word)

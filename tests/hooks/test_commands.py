@@ -167,3 +167,81 @@ def test_a_save_during_a_slow_script_is_not_taken_as_seen(codex, place):
     time.sleep(2.1)
     step.finish()
     assert codex.write("saved", BY_B).refusal and not codex.write("formatted", BY_B).refusal
+
+
+@pytest.mark.parametrize("command", ["sh -e /dev/null", "git pull --nothing"])
+def test_a_save_during_a_quick_script_is_not_undone_by_a_whole_write(codex, place, tools, command):
+    (path := place / "f").write_text(OLD)
+    codex.read("f")
+    step = codex.running(command).ask()
+    path.write_text(BY_A)
+    step.finish()
+    refusal = codex.write("f", BY_B).refusal
+    assert "+row 2 by a" in refusal and codex.write("f", BY_B).refusal
+    assert not codex.write("f", BY_A.replace("9 old", "9 by b")).refusal
+
+
+def test_a_scripts_change_is_in_the_way_of_nothing_that_keeps_it(codex, place):
+    (place / "f").write_text(OLD)
+    (place / "old").write_text(OLD)
+    (place / "job").write_text("echo more >> f\n")
+    codex.read("f")
+    codex.shell("sh job")
+    assert not codex.edit("f", "more", "most").refusal
+    assert not codex.write("f", OLD + "most\n").refusal
+    codex.shell("sh job")
+    codex.read("f")
+    assert not codex.write("f", OLD).refusal
+    codex.shell("sh job")
+    assert "perhaps by a person" in codex.shell("cp old f").told
+
+
+@pytest.mark.parametrize("gone", [0, 5, 11])
+def test_a_search_does_not_show_a_removal_and_pages_do(codex, claude, place, gone):
+    (place / "f").write_text(OLD)
+    for agent in (codex, claude):
+        agent.read("f")
+    (place / "f").write_text(OLD.replace(f"row {gone} old\n", ""))
+    codex.shell(f"grep 'row {abs(gone - 1)} ' f")
+    assert codex.write("f", BY_B).refusal
+    claude.read("f", 1, 5)
+    claude.read("f", 6, 12)
+    assert not claude.write("f", BY_B).refusal
+
+
+def test_pages_show_a_change_whose_blank_line_ends_one_of_them(claude, place):
+    (place / "f").write_text("a\nb\nc\nd\n")
+    claude.read("f")
+    (place / "f").write_text("a\nB\n\nC\nd\n")
+    claude.read("f", 1, 3)
+    claude.read("f", 4, 5)
+    assert not claude.write("f", "new\n").refusal
+
+
+@pytest.mark.parametrize("by_patch", [False, True])
+def test_a_move_does_not_show_a_files_unseen_changes(codex, stale, place, by_patch):
+    if by_patch:
+        body = "*** Update File: f\n*** Move to: g\n"
+        codex.patching(body, lambda: str(stale.rename(place / "g"))).run()
+    else:
+        codex.shell("mv f g")
+    assert codex.write("g", BY_B).refusal
+    codex.read("g")
+    codex.shell("mv g h")
+    assert not codex.write("h", "new\n").refusal
+
+
+def test_codex_is_followed_into_a_folder_that_its_events_leave_out(claude, codex, place, tools):
+    def in_sub(command):
+        step = codex.running(command)
+        step.action = lambda: codex.output_of(f"cd sub; {command}")
+        return step.run()
+
+    (place / "sub").mkdir()
+    claude.write("sub/far.txt", OLD)
+    in_sub("cat far.txt")
+    claude.edit("sub/far.txt", "row 2 old", "row 2 by a")
+    assert "+row 2 by a" in in_sub("echo new > far.txt").refusal
+    in_sub("cat far.txt")
+    assert not in_sub("echo new > far.txt").refusal
+    assert tools.versions(place / "sub/far.txt")[0]["agent"].startswith("codex")

@@ -2,7 +2,10 @@
 
 import json
 import re
+import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from hook_clients import ClaudeCode, Codex, Gemini, Step, marked
@@ -300,3 +303,21 @@ def test_a_secret_is_guarded_and_neither_shown_nor_kept(claude, place):
 def test_a_protected_file_is_left_to_the_clients_own_prompt(claude, codex):
     assert not claude.write(".mcp.json", "{}\n").refusal
     assert "exists already" in codex.write(".mcp.json", "[]\n").refusal
+
+
+@each_client
+def test_a_save_that_nobody_reads_during_a_prompt_is_recovered(start, kind, file, tools):
+    agent = start(kind)
+    agent.read("f")
+    waiting = agent.writing(file, BY_B).ask()
+    agent.open_prompt(waiting)
+    file.write_text(BY_A)
+    # Any of casgate's tools would record the save by looking.
+    with closing(sqlite3.connect(tools.env["CASGATE_STORE"])) as store:
+        deadline, query = time.time() + 20, "SELECT 1 FROM versions WHERE path = ? AND number = 2"
+        while not store.execute(query, [str(file)]).fetchall() and time.time() < deadline:
+            time.sleep(0.01)
+    call = json.loads(re.search(r'\{"recover".*?\}', waiting.finish().told)[0])
+    assert tools.versions(file)[0]["agent"].startswith(kind.client_name)
+    tools.ok("revert_changes", **call)
+    assert file.read_text() == BOTH

@@ -1,0 +1,65 @@
+"""Decides how far an agent knows the changes that were made while its script ran.
+
+Nothing tells a script's change from a person's save at the same time. So such a change is presumed
+to be the script's, and is in nobody's way, except that a whole write may not undo it unseen.
+"""
+
+import re
+import time
+from collections import Counter
+from typing import Literal
+
+from ..agents.memory import Memory
+from ..base.limits import MAX_MERGE_BYTES
+from ..base.records import Entry, State
+from ..merge import undone
+from ..tables import versions
+from ..text.encoding import as_text
+from ..view import View
+from .running import Running
+
+_QUICK_SECONDS = 2
+"""A person may well save a file while a script runs for longer than this."""
+_VERSIONS_BACK = 10
+_WORD = re.compile(rb"""\w+|[^\s"',;()\\]""")
+
+
+def judge(
+    view: View, memory: Memory, running: Running, entry: Entry
+) -> Literal["known", "presumed", "unseen"]:
+    if not (running.runs_scripts and memory.sight(entry.path)) or entry.path in running.files:
+        return "known"
+    quick, named = time.time() < running.started + _QUICK_SECONDS, _is_named(running, entry.path)
+    if quick and named:
+        return "known"
+    with view.backend.tables() as sql:
+        past = versions.recent(sql, entry.path, entry.number, _VERSIONS_BACK)
+    restored = "git" in running.programs and any(each.digest == entry.digest for each in past)
+    if restored or (past and _has_same_words(view, past[0], entry)):
+        return "known"
+    return "presumed" if quick or named else "unseen"
+
+
+def last_before_undone(view: View, memory: Memory, state: State, text: str) -> Entry | None:
+    """If `text` undoes a presumed change, return the version before that change."""
+    sight = memory.sight(state.path)
+    for number in sight.presumed if sight and state.size <= MAX_MERGE_BYTES else ():
+        old, new = (as_text(view.bytes_at(state, each)) for each in (number - 1, number))
+        if old is not None and new is not None and undone(state.path, old, new, text):
+            return view.entry(state, number - 1)
+    return None
+
+
+def _is_named(running: Running, path: str) -> bool:
+    """A script that the command spells out may name the file too."""
+    name = re.escape(path.rpartition("/")[2])
+    quoted = re.search(rf"""["'/]{name}["']""", running.call.command or "")
+    return path in running.names or quoted is not None
+
+
+def _has_same_words(view: View, before: Entry, after: Entry) -> bool:
+    """Say whether only the layout has changed, as after a formatter."""
+    old, new = view.text_of(before), view.text_of(after)
+    if old is None or new is None:
+        return False
+    return Counter(_WORD.findall(old)) == Counter(_WORD.findall(new))
