@@ -1,7 +1,8 @@
 """Builds the MCP server on the SDK's low-level class, for any transport."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import anyio.to_thread
@@ -11,8 +12,9 @@ from mcp.server import Server, ServerRequestContext
 from ..store.base.release import RELEASE
 from ..store.workspace import Workspace
 from ..tools.clients import Results, client_named
-from ..tools.tool import Caller, Reply
-from ..tools.toolbox import Toolbox
+from ..tools.tool import Caller
+from ..tools.toolbox import Toolbox, finish
+from .direct import NAME, Direct, tool_result
 from .hooks.endpoint import TOOL as HOOK_TOOL
 from .hooks.endpoint import Endpoint
 from .naming import Namer
@@ -40,6 +42,7 @@ def build_server(
     agent: str | None = None,
     identify: Identify | None = None,
     results: Results | None = None,
+    direct: Direct | None = None,
 ) -> Server[Any]:
     namer = Namer(agent)
     # Hooks speak of the files on their own machine, so they are not offered over HTTP.
@@ -53,10 +56,10 @@ def build_server(
             if hooks:
                 hooks.close()
 
-    def caller_of(context: Context) -> Caller:
+    def caller_of(context: Context, meta: Mapping[str, Any]) -> Caller:
         reach, token = identify(context) if identify else (workspace, None)
         client = context.session.client_params
-        who = namer.of_call(client.client_info.name if client else "", context.meta or {})
+        who = namer.of_call(client.client_info.name if client else "", meta)
         if client:
             known = client_named(client.client_info.name, client.client_info.title, results)
         else:
@@ -72,20 +75,24 @@ def build_server(
         return types.ListToolsResult.model_validate({"tools": toolbox.definitions})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
+        started = direct and direct.accepted(context, params, partial(caller_of, context))
         if hooks and params.name == HOOK_TOOL:
             event, meta = params.arguments or {}, dict(context.meta or {})
             text = await anyio.to_thread.run_sync(hooks.answer, event.get("casgate"), event, meta)
             return {"content": [{"type": "text", "text": text}], "resultType": "complete"}
-        caller = caller_of(context)
-        reply = await toolbox.call(params.name, params.arguments or {}, caller)
-        return tool_result(reply, caller.client.results)
+        if started:
+            caller, call = started
+        else:
+            caller = caller_of(context, context.meta or {})
+            call = toolbox.start(params.name, params.arguments or {}, caller)
+        return tool_result(await finish(call), caller.client.results)
 
     def reach_of(context: Context) -> Workspace:
         return identify(context)[0] if identify else workspace
 
     resources, subscriptions = Resources(reach_of), Subscriptions(reach_of)
     server = _Server(
-        "casgate",
+        NAME,
         version=RELEASE,
         instructions=toolbox.instructions(workspace.roots),
         lifespan=lifespan,
@@ -100,15 +107,6 @@ def build_server(
     )
     server.middleware.clear()  # The SDK's tracing, which every call would pay for.
     return server
-
-
-def tool_result(reply: Reply, results: Results = "both") -> dict[str, Any]:
-    """Return a reply as it goes on the wire, since the SDK would only dump a model to this."""
-    content = [] if results == "structured" else [{"type": "text", "text": reply.text}]
-    if reply.image:
-        content.append({"type": "image", "mimeType": reply.image[0], "data": reply.image[1]})
-    result = {"content": content, "isError": reply.is_error, "resultType": "complete"}
-    return result if results == "text" else result | {"structuredContent": reply.data}
 
 
 def _user_agent(context: Context) -> str:

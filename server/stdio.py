@@ -12,6 +12,7 @@ import sys
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self, cast
 
 import anyio
@@ -20,6 +21,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
+from .direct import Direct
 from .framing import Splitter, as_line
 from .tuning import tune_process
 
@@ -28,7 +30,7 @@ _UNREAD_SECONDS = 2
 """A reply waits this long to be read by a client that has hung up."""
 
 
-async def serve_stdio(server: Server[Any]) -> None:
+async def serve_stdio(server: Server[Any], direct: Direct | None = None) -> None:
     tune_process()
     # Whatever else prints must miss the wire.
     wire = os.dup(1)
@@ -43,6 +45,7 @@ async def serve_stdio(server: Server[Any]) -> None:
             unused,
         ):
             lines.reply = output.send
+            lines.answer = direct and partial(output.answer, direct)
             await server.run(incoming, output, options)
         return
     lines = _Lines(0, on_thread=True)
@@ -54,6 +57,8 @@ async def serve_stdio(server: Server[Any]) -> None:
 
 class _Lines:
     reply: Callable[[SessionMessage], Awaitable[None]]
+    answer: Callable[[bytearray], Awaitable[bool]] | None = None
+    """This tells whether it has answered a line, which the SDK then never sees."""
 
     def __init__(self, fd: int, *, on_thread: bool = False) -> None:
         """Only a pipe can be read on the event loop, and not on Windows."""
@@ -75,10 +80,13 @@ class _Lines:
         self._last.clear()  # The SDK has parsed it, but would hold on to it all through the call.
         while self._lines or not self.closed:
             if self._lines:
-                if isinstance(line := self._lines.popleft(), bytearray):
+                if not isinstance(line := self._lines.popleft(), bytearray):
+                    await self.reply(line)
+                elif not (self.answer and await self.answer(line)):
                     self._last = line
                     return as_line(line)
-                await self.reply(line)
+                elif self._lines:
+                    await asyncio.sleep(0)  # A long run of calls must not starve the waits.
             elif self._on_thread:
                 stdin = cast(io.BufferedReader, sys.stdin.buffer)
                 self._take(await anyio.to_thread.run_sync(stdin.read1, _CHUNK))
@@ -117,10 +125,18 @@ class _Output:
     async def send(self, item: SessionMessage, /) -> None:
         message = item.message
         data = message.__pydantic_serializer__.to_json(message, by_alias=True, exclude_unset=True)
-        await self._put(*([data + b"\n"] if len(data) < _CHUNK // 16 else [data, b"\n"]))
+        await self._put_line(data)
+
+    async def answer(self, direct: Direct, line: bytearray) -> bool:
+        if data := direct.answer(line):
+            await self._put_line(data)
+        return bool(data)
 
     async def write(self, text: str) -> None:
         await self._put(text.encode())
+
+    async def _put_line(self, data: bytes) -> None:
+        await self._put(*([data + b"\n"] if len(data) < _CHUNK // 16 else [data, b"\n"]))
 
     async def _put(self, *pieces: bytes) -> None:
         async with self._turn:

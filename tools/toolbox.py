@@ -4,9 +4,10 @@ import inspect
 import logging
 import math
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from traceback import clear_frames, format_tb
 from typing import Any, cast
 
@@ -38,6 +39,9 @@ _READ_THREADS, _WRITE_THREADS = 16, 64
 _SLOW_DISK_SECONDS, _BACK_OFF_SECONDS = 0.05, 5
 """A call that held up the event loop that long sends the next ones to threads for a while."""
 _log = logging.getLogger("casgate")
+
+Started = Reply | Callable[[], Awaitable[Reply]]
+"""This is a call's reply, or the way to go on with a call that has to wait."""
 
 
 class Toolbox:
@@ -99,6 +103,10 @@ class Toolbox:
 
     async def call(self, name: str, arguments: dict[str, Any], caller: Caller) -> Reply:
         """Every refusal and fault comes back as a reply. A cancelled write is whole or absent."""
+        return await finish(self.start(name, arguments, caller))
+
+    def start(self, name: str, arguments: dict[str, Any], caller: Caller) -> Started:
+        """Take a call as far as it can go without waiting."""
         tool = self._known.get(name)
         try:
             if tool is None:
@@ -107,17 +115,24 @@ class Toolbox:
                     f"There is no tool {name[:60]!r}. The tools are: {', '.join(self.offered)}.",
                 )
             parsed = parse(tool.arguments, arguments)
-            if inspect.iscoroutinefunction(tool.run):
-                reply = cast(Reply, await tool.run(caller, parsed))
+            if not tool.one_file and inspect.iscoroutinefunction(tool.run):
+                call = cast(Started, partial(tool.run, caller, parsed))
             else:
-                reply = await self._run_blocking(tool, caller, parsed)
+                call = self._start_blocking(tool, caller, parsed)
+        except Exception as error:
+            call = self._refuse(error, tool)
+        if isinstance(call, Reply):
+            return _with_warning(call, caller)
+        return partial(self._wait_for, call, tool, caller)
+
+    async def _wait_for(self, call: Started, tool: Tool | None, caller: Caller) -> Reply:
+        try:
+            reply = await finish(call)
         except Exception as error:
             reply = self._refuse(error, tool)
-        if warnings := caller.workspace.warnings:
-            return _with_warning(reply, warnings.pop(0))
-        return reply
+        return _with_warning(reply, caller)
 
-    async def _run_blocking(self, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
+    def _start_blocking(self, tool: Tool, caller: Caller, arguments: Arguments) -> Started:
         # If only the notices are too much for the event loop, the change must not be made again.
         made: list[Reply] = []
 
@@ -138,7 +153,7 @@ class Toolbox:
                 if time.monotonic() - started > _SLOW_DISK_SECONDS:
                     self._on_the_loop_from = started + _BACK_OFF_SECONDS
                 return reply
-        return await lane.run(work, width)
+        return partial(lane.run, work, width)
 
     def _run(self, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
         try:
@@ -159,6 +174,10 @@ class Toolbox:
                 "its state.",
             )
         return error_reply(error, tool, self.offered)
+
+
+async def finish(call: Started) -> Reply:
+    return call if isinstance(call, Reply) else await call()
 
 
 def _log_fault(error: Exception) -> None:
@@ -183,8 +202,11 @@ def _with_notices(reply: Reply, caller: Caller, agent: str | None, can_recover: 
     return replace(reply, data=reply.data | {"notices": notices}, text=text)
 
 
-def _with_warning(reply: Reply, notice: str) -> Reply:
-    """Put it on the header's line, since all that follows may be a file's text."""
+def _with_warning(reply: Reply, caller: Caller) -> Reply:
+    """Put a warning on the header's line, since all that follows may be a file's text."""
+    if not (warnings := caller.workspace.warnings):
+        return reply
+    notice = warnings.pop(0)
     header, newline, rest = reply.text.partition("\n")
     text = f"{header} | {notice}{newline}{rest}"
     return replace(reply, data=reply.data | {"notice": notice}, text=text)

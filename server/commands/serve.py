@@ -115,12 +115,15 @@ def run(args: argparse.Namespace) -> int:
 
         from ...tools.toolbox import Toolbox
         from ..app import build_server
+        from ..direct import Direct
         from ..stdio import serve_stdio
 
         gc.freeze()
         gc.enable()
         toolbox = Toolbox(core=args.tools == "core", read_only=args.read_only, own_loop=True)
-        anyio.run(serve_stdio, build_server(workspace, toolbox, args.agent, results=args.results))
+        direct = Direct(toolbox)
+        server = build_server(workspace, toolbox, args.agent, results=args.results, direct=direct)
+        anyio.run(serve_stdio, server, direct)
     return 0
 
 

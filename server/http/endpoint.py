@@ -18,7 +18,8 @@ from ...store.workspace import Token, Workspace
 from ...tools.clients import Results
 from ...tools.errors import error_reply
 from ...tools.toolbox import Toolbox
-from ..app import Context, build_server, tool_result
+from ..app import Context, build_server
+from ..direct import tool_result
 from .bodies import MAX_BODY_BYTES
 from .waits import Waits
 
