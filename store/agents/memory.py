@@ -157,17 +157,19 @@ class Memory:
         before: bytes | None,
         *,
         whole: bool = False,
+        blind: bool = False,
     ) -> None:
         """Note the agent's own change to bytes with the digest `before`.
 
-        With `whole` it knows all of the result, as it does after a removal.
+        With `whole` it knows all of the result, as it does after a removal. A `blind` change,
+        such as a formatter's, shows it nothing of the lines that it has touched.
         """
 
         def change(slot: str, old: Record) -> Record:
             if whole or not digest:
                 sight = Sight(number, digest, True, bool(old.sight and old.sight.read))
             else:
-                sight = after_change(old.sight, number, digest, before)
+                sight = after_change(old.sight, Step(number, blind=blind), digest, before)
             own = (*old.own, number)[-_OWN_VERSIONS:] if slot != _READER else ()
             behind = old.told < number - 1 and bool(old.own or old.sight)
             warned = old.warned and not (sight and sight.is_exactly(digest))

@@ -26,6 +26,8 @@ class Step(NamedTuple):
 
     number: int
     passages: tuple[Lines, ...] = ()
+    blind: bool = False
+    """A command made the version, so the agent need not have seen the lines that it changed."""
 
 
 class Sight(NamedTuple):
@@ -54,6 +56,11 @@ class Sight(NamedTuple):
         return self.text is None and not self.steps and self.digest == digest
 
     @property
+    def has_no_text(self) -> bool:
+        """Say whether the agent knows of the file, but none of its text counts as read."""
+        return not (self.whole or self.pages)
+
+    @property
     def latest(self) -> int:
         return self.steps[-1].number if self.steps else max(self.number, self.upto)
 
@@ -73,11 +80,11 @@ def after_page(sight: Sight | None, digest: bytes | None, page: Step) -> Sight |
 
 
 def after_change(
-    sight: Sight | None, number: int, digest: bytes | None, before: bytes | None
+    sight: Sight | None, step: Step, digest: bytes | None, before: bytes | None
 ) -> Sight | None:
     if sight and sight.is_exactly(before):
-        return sight._replace(number=number, digest=digest)
-    return sight and sight.then(Step(number))
+        return sight._replace(number=step.number, digest=digest)
+    return sight and sight.then(step)
 
 
 def settle(view: View, state: State, sight: Sight) -> tuple[Sight, bytes | None]:
@@ -90,7 +97,7 @@ def settle(view: View, state: State, sight: Sight) -> tuple[Sight, bytes | None]
         # The numbers start again if the store is replaced.
         same = (entry and entry.digest) == sight.digest
         text = view.bytes_at(state, sight.number) if same else None
-    for number, passages in sight.steps:
+    for number, passages, blind in sight.steps:
         later = view.bytes_at(state, number)
         earlier = b"" if passages else view.bytes_at(state, number - 1)
         if text is None or later is None or earlier is None:
@@ -100,7 +107,7 @@ def settle(view: View, state: State, sight: Sight) -> tuple[Sight, bytes | None]
             others = [each for page in sight.pages if page.number == number for each in page[1]]
             text = _with_passages(text, later, [*passages, *others])
         else:
-            text = _with(text, earlier, later)
+            text = _with(text, earlier, later, blind)
         sight = sight._replace(text=text, upto=number, steps=())
         if text == later and (entry := view.entry(state, number)):
             sight = sight._replace(number=number, digest=entry.digest, text=None)
@@ -111,7 +118,7 @@ def has_seen_all(view: View, state: State, sight: Sight, text: bytes) -> bool:
     """Say whether the pages add up to all of `text`, apart from what the agent has added."""
     unseen = set(text.splitlines())
     lines: list[bytes] = []
-    for index, (number, passages) in enumerate(sight.pages):
+    for index, (number, passages, _) in enumerate(sight.pages):
         if not index or number != sight.pages[index - 1].number:
             if (data := view.bytes_at(state, number)) is None:
                 return False
@@ -123,21 +130,20 @@ def has_seen_all(view: View, state: State, sight: Sight, text: bytes) -> bool:
     return bool(sight.pages) and not any(line.strip() for line in unseen)
 
 
-def _with(believed: bytes, before: bytes, after: bytes) -> bytes:
-    """Carry the change from `before` to `after` over to `believed`. It wins where they meet."""
+def _with(believed: bytes, before: bytes, after: bytes, blind: bool) -> bytes:
+    """Carry the change from `before` to `after` over to `believed`.
+
+    Where it meets lines that the agent has not seen, it wins, unless it was made `blind`.
+    """
     if believed == before:
         return after
     old, own, known = map(_lines, (before, after, believed))
     made = [(a, b, own[c:d]) for a, b, c, d in changed_blocks(old, own)]
-    edits = list(made)
-    ahead = iter(made)
-    nearest = next(ahead, None)
-    for a, b, c, d in changed_blocks(old, known):
-        while nearest and nearest[1] <= a:
-            nearest = next(ahead, None)
-        # An insertion replaces nothing, so it says nothing of the lines around it.
-        if not nearest or nearest[0] >= b or nearest[0] == nearest[1] or a == b:
-            edits.append((a, b, known[c:d]))
+    unseen = [(a, b, known[c:d]) for a, b, c, d in changed_blocks(old, known)]
+    winners, others = (unseen, made) if blind else (made, unseen)
+    replaced = {at for a, b, _ in winners for at in range(a, b)}
+    # An insertion replaces nothing, so it says nothing of the lines around it.
+    edits = winners + [each for each in others if replaced.isdisjoint(range(*each[:2]))]
     result: list[str] = []
     done = 0
     for start, end, lines in sorted(edits, key=lambda edit: edit[:2]):

@@ -2,8 +2,11 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from ..agents.memory import Memory
+from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import OUTSIDE, Entry
 from ..history.overwritten import LossFinder
@@ -25,36 +28,68 @@ def take_note(
     """`made` has the call's versions, and `on_time` says that it ended within its lease."""
     whole = running.whole_texts()
     checked = {path: number for path, number in running.checked.items() if path in whole}
-    notice = _taken_back(view, memory, made) or _replaced_late(view, made, checked)
-    if notice := notice or _undid_presumed(view, memory, running):
+    removed = _removed_unseen(view, memory, made)
+    moved = {path: gone for gone in removed for path in _new_names(gone, running, made)}
+    if notice := (
+        _taken_back(view, memory, made)
+        or _replaced_late(view, made, checked)
+        or _undid_presumed(view, memory, running)
+        or _lost_with_file(view, memory, [each for each in removed if each not in moved.values()])
+    ):
         memory.tell(notice)
     own = [entry for entry in made if entry.agent != OUTSIDE and not crowd]
     # A person may have saved a file meanwhile, and the agent has not seen that.
     if not on_time:
         own = [each for each in own if each.path in whole or _as_planned(view, running, each)]
     verdicts = {each: presumed.judge(view, memory, running, each) for each in own}
-    moved = _moved_unseen(view, memory, running, made)
-    own = [each for each in own if verdicts[each] != "unseen" and each.path not in moved]
-    _remember(view, memory, own, whole)
+    own = [each for each in own if verdicts[each] != "unseen"]
+    _remember(view, memory, own, whole, blind=running.call.command is not None)
     for entry in own:
-        if verdicts[entry] == "presumed":
+        if entry.path in moved:
+            memory.saw_less(entry.path)  # A move shows nothing of what the agent has missed.
+        elif verdicts[entry] == "presumed":
             memory.presume(entry.path, entry.number)
 
 
-def _moved_unseen(view: View, memory: Memory, running: Running, made: list[Entry]) -> set[str]:
-    """Find the new names of files with unseen changes, since a move does not show those."""
-    targets: set[str] = set()
+class _Removal(NamedTuple):
+    entry: Entry
+    before: Entry
+
+
+def _removed_unseen(view: View, memory: Memory, made: Sequence[Entry]) -> list[_Removal]:
+    """List the removals of files that were no longer as the agent had seen them."""
+    found: list[_Removal] = []
     for entry in made:
-        before = not entry.digest and memory.sight(entry.path) and _before(view, entry)
-        if before and memory.text(view, view.state(entry.path)) != view.text_of(before):
-            targets.update(each.path for each in made if each.digest == before.digest)
-            targets.update(
-                each.destination or "" for each in running.call.changes if each.path == entry.path
+        sight = None if entry.digest else memory.sight(entry.path)
+        if sight and (before := _before(view, entry)):
+            current = sight.is_exactly(before.digest)
+            with suppress(GateError):  # A link may have taken the file's place.
+                believed = None if current else memory.text(view, view.state(entry.path))
+                current |= believed is not None and believed == view.text_of(before)
+            if sight.has_no_text or not current:
+                found.append(_Removal(entry, before))
+    return found
+
+
+def _new_names(gone: _Removal, running: Running, made: Sequence[Entry]) -> list[str]:
+    moves = [each.destination for each in running.call.changes if each.path == gone.entry.path]
+    return [each.path for each in made if each.digest == gone.before.digest or each.path in moves]
+
+
+def _lost_with_file(view: View, memory: Memory, removed: Sequence[_Removal]) -> str | None:
+    for entry, before in removed:
+        if (sight := memory.sight(entry.path)) and not sight.is_exactly(before.digest):
+            name = _quoted(view.access.show(entry.path))
+            return (
+                f"That removed {name}, with changes that you had not seen. To bring it back, call "
+                f'revert_changes with {{"commit": {entry.commit}, "path": {name}}}.'
             )
-    return targets
+    return None
 
 
-def _remember(view: View, memory: Memory, made: Sequence[Entry], whole: Collection[str]) -> None:
+def _remember(
+    view: View, memory: Memory, made: Sequence[Entry], whole: Collection[str], *, blind: bool
+) -> None:
     """Note the agent's own changes. It knows all of the `whole` files, and of those it created."""
     new_files = 0
     for entry in made:
@@ -63,7 +98,7 @@ def _remember(view: View, memory: Memory, made: Sequence[Entry], whole: Collecti
             before = _before(view, entry)
             digest = before and before.digest
             known = entry.path in whole or not digest
-            memory.wrote(entry.path, entry.number, entry.digest, digest, whole=known)
+            memory.wrote(entry.path, entry.number, entry.digest, digest, whole=known, blind=blind)
 
 
 def _taken_back(view: View, memory: Memory, made: Sequence[Entry]) -> str | None:

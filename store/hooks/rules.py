@@ -29,6 +29,7 @@ from . import notebook, presumed
 from .calls import CellEdit
 
 _VERSIONS_BACK = 10
+_BLANK_BYTES = 16
 
 
 @dataclass(slots=True)
@@ -187,7 +188,8 @@ class Rules:
         if state.kind != "file":
             return None
         sight = self._memory.sight(state.path)
-        doubtful = state.path in self._notes.offers or (text and sight and sight.presumed)
+        doubtful = sight and (sight.has_no_text or (text and sight.presumed))
+        doubtful = doubtful or state.path in self._notes.offers
         if not (doubtful or self._is_stale(state) or self._has_work_of_others(state)):
             return None
         version = self._version_for_rewrite(state, text)
@@ -222,8 +224,8 @@ def _applies(change: Change, data: bytes | None) -> bool:
 
 
 def _loses_nothing(state: State, text: str | None) -> bool:
-    """Say whether the file has always been empty, or holds just this text."""
-    if not state.size:
+    """Say whether the file has always been blank, or holds just this text."""
+    if state.size <= _BLANK_BYTES and not state.read(0, state.size).strip():
         return state.number <= 1
     if text is None or state.size > 4 * len(text) + 4:
         return False

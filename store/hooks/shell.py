@@ -29,6 +29,7 @@ _WRITES_NOTHING = re.compile(
 )
 _WRITES_WITH = {
     "find": re.compile(r"-(delete|exec|ok|fprint|fls).*"),
+    "sed": re.compile(r"(.*[^\w ])?[\dgpI ]*[wW] .*", re.DOTALL),
     "sort": re.compile(r"-\w*o.*|--output.*"),
     "awk": re.compile(r"-[if].*|.*(\bprintf?\b[^;}]*[>|]|system).*", re.DOTALL),
 }
@@ -146,6 +147,8 @@ class _Reader:
         if body.type == "command":
             self._visit_all([each for each in body.named_children if each not in redirects])
             name, arguments = (body.children_by_field_name(each) for each in ("name", "argument"))
+            # It also takes the words after a redirect's file for more of its files.
+            arguments += (w for r in redirects for w in r.children_by_field_name("destination")[1:])
             words = self._words([*name, *arguments])
             given = self._heredoc(heredocs[0]) if heredocs else None
             self._run(words, given)
@@ -176,7 +179,7 @@ class _Reader:
         self._name(words)
         if operator in _APPENDING:
             self._change(words)
-        elif operator in _OVERWRITING:
+        elif operator in _OVERWRITING or (operator == ">&" and "".join(words).strip("-0123456789")):
             for path in self._targets(words):
                 self._overwrite(path, None if node.child_by_field_name("descriptor") else content)
                 self._made_from[path] = sources
@@ -304,7 +307,7 @@ def _has(options: list[str], letter: str, long: str = "") -> bool:
 
 def _may_write(program: str, arguments: list[str]) -> bool:
     if program == "git":
-        return not arguments or arguments[0] not in _GIT_LOOKS
+        return not arguments or arguments[0] not in _GIT_LOOKS or "--output" in "".join(arguments)
     if program in _WRITES_WITH:
         return any(map(_WRITES_WITH[program].fullmatch, arguments))
-    return program != "sed" and not _WRITES_NOTHING.fullmatch(program)
+    return not _WRITES_NOTHING.fullmatch(program)

@@ -45,12 +45,16 @@ def after_cells(view: View, memory: Memory, path: str, cells: list[str]) -> None
 def after_command(view: View, memory: Memory, paths: Sequence[str], output: str) -> None:
     """Look for the files' lines in a command's output, whichever program printed them."""
     plain = _lines(output)
+    printed = "\n".join(plain)
     forms = (plain, [_MARKS.sub("", line, count=1) for line in plain])
     for path, data in view.backend.peek(paths):
         lines = _lines_of(data if isinstance(data, bytes) else None)
         known = set(lines)
         matching = ([line for line in form if line in known] for form in forms)
         shown = max(matching, key=lambda form: sum(map(bool, form)))
+        # A file with no final line break runs into the next one that is printed.
+        if len(paths) > 1 and len(lines) > 1 and "\n".join(lines) in printed:
+            shown = lines
         if any(shown) and (state := view.state(path)).head and state.data == data:
             _remember(memory, state.head, lines, _passages(lines, shown))
 

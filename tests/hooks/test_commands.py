@@ -1,6 +1,8 @@
 """The rules for shell commands, through real servers."""
 
+import json
 import os
+import re
 import subprocess
 import time
 
@@ -35,6 +37,10 @@ def stale(claude, codex, place):
         ("(cd d; ls) && make 2>&1 | sudo tee f >/dev/null", {"f": None}, "", True),
         ('n=f; bash -lc "echo > $n"', {"f": None}, "", False),
         ("cp -f f d; mv f 'g h'", {"d/f": None, "g h": None}, "f", False),
+        ("tee >/dev/null f; cp 2>&1 f g; ls >& h", {"f": None, "g": None, "h": None}, "", False),
+        ("sed -n '1,5p;/new /p' f", {}, "", False),
+        ("sed -n '/a/w g' f", {}, "", True),
+        ("git diff --output=g", {}, "", True),
         ("cp -n g f; tee -a g", {}, "f g", False),
         ("jq . f > t && mv t f", {"t": None}, "f", False),
         ("sed -i.bak s/a/b/ f", {}, "f", False),
@@ -225,7 +231,9 @@ def test_a_move_does_not_show_a_files_unseen_changes(codex, stale, place, by_pat
         codex.patching(body, lambda: str(stale.rename(place / "g"))).run()
     else:
         codex.shell("mv f g")
-    assert codex.write("g", BY_B).refusal
+    codex.shell("mv g f; mv f i")
+    codex.shell("mv i g")
+    assert codex.shell("cp old g").refusal and codex.write("g", BY_B).refusal
     codex.read("g")
     codex.shell("mv g h")
     assert not codex.write("h", "new\n").refusal
@@ -245,3 +253,22 @@ def test_codex_is_followed_into_a_folder_that_its_events_leave_out(claude, codex
     in_sub("cat far.txt")
     assert not in_sub("echo new > far.txt").refusal
     assert tools.versions(place / "sub/far.txt")[0]["agent"].startswith("codex")
+
+
+def test_a_command_that_touches_unseen_lines_does_not_show_them(codex, stale):
+    codex.shell("sed -i s/row/ROW/ f")
+    assert "2 by a" in codex.write("f", BY_B.replace("row", "ROW")).refusal
+
+
+def test_removing_a_stale_file_names_the_call_that_brings_it_back(codex, stale, tools):
+    told = codex.shell("rm f").told
+    tools.ok("revert_changes", **json.loads(re.search(r'\{"commit".*?\}', told)[0]))
+    assert stale.read_text() == BY_A
+
+
+def test_files_that_run_into_each_other_or_are_blank_count_as_read(codex, place):
+    files = {"f": "one\ntwo", "g": "three\nfour\n", "blank": "\n"}
+    for name, text in files.items():
+        (place / name).write_text(text)
+    codex.shell("cat f g blank")
+    assert not any(codex.write(name, "new\n").refusal for name in files)
