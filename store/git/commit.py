@@ -44,6 +44,9 @@ def check_idle(repository: Repository) -> None:
             raise GateError(
                 "conflict", f"git is in the middle of a {job}. Finish or abort it first."
             )
+    # A stash that was popped can leave these, and a commit would mark them as resolved.
+    if repository.run("ls-files", "--unmerged"):
+        raise GateError("conflict", "git has files with conflicts. Resolve and add them first.")
 
 
 def make_commit(
@@ -68,9 +71,10 @@ def make_commit(
         commit = head_of(repository)
         repository.run("read-tree", "--reset", commit, env=env)
         new = _read_index(repository, env)
-        _advance_index(repository, scratch, old, new, parent)
-    by_hooks = ", ".join(sorted(_differing(planned, new)))
-    return commit, [f"A git hook changed what was committed of: {by_hooks}"] if by_hooks else []
+        warnings = _advance_index(repository, scratch, old, new, parent)
+    if by_hooks := ", ".join(sorted(_differing(planned, new))):
+        warnings.insert(0, f"A git hook changed what was committed of: {by_hooks}")
+    return commit, warnings
 
 
 def _items(
@@ -88,21 +92,47 @@ def _items(
 
 def _advance_index(
     repository: Repository, scratch: str, old: _Index, new: _Index, like: str
-) -> None:
-    """Give the user's index what was committed, so that it does not seem to take that back."""
+) -> list[str]:
+    """Give the user's index what was committed, or their next commit would take that back.
+
+    Return a warning for each staged text that had to make way.
+    """
     env = {"GIT_INDEX_FILE": _copy_of_index(repository, scratch, "user")}
     staged, updates = _read_index(repository, env), dict[str, _Item | None]()
-    for name in _differing(old, new):
+    warnings: list[str] = []
+    for name in sorted(_differing(old, new)):
         before, after, theirs = old.get(name), new.get(name), staged.get(name)
         if theirs == before:
             updates[name] = after
-        elif before and after and theirs and theirs != after:
-            texts = (repository.run("cat-file", "blob", i.blob) for i in (before, after, theirs))
-            if (both := transplant_bytes(name, *texts)) is not None:
-                updates[name] = _Item(theirs.mode, _store(repository, both, "--no-filters"))
+        elif not theirs or theirs == after:
+            continue
+        elif before and after and (both := _combined(repository, name, before, after, theirs)):
+            updates[name] = both
+        elif theirs.blob != _blob_in_folder(repository, name):
+            updates[name] = after
+            if repository.ask("cat-file", "blob", theirs.blob):  # `git add -N` stages no text.
+                warnings.append(
+                    f"An earlier text of {name} was staged, and is not any more. To see it, run "
+                    f"`git show {theirs.blob}`."
+                )
     _update_index(repository, env, updates, like)
     if os.path.exists(env["GIT_INDEX_FILE"]):
         os.replace(env["GIT_INDEX_FILE"], join(repository.git_dir, "index"))
+    return warnings
+
+
+def _combined(
+    repository: Repository, name: str, before: _Item, after: _Item, staged: _Item
+) -> _Item | None:
+    """Make the committed change in the staged text, unless the two clash."""
+    texts = (repository.run("cat-file", "blob", each.blob) for each in (before, after, staged))
+    both = transplant_bytes(name, *texts)
+    return None if both is None else _Item(staged.mode, _store(repository, both, "--no-filters"))
+
+
+def _blob_in_folder(repository: Repository, name: str) -> str:
+    """Return the id that a file would get if it were staged now, or nothing if it has gone."""
+    return (repository.ask("hash-object", "--", name) or b"").decode().strip()
 
 
 @contextmanager

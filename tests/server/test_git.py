@@ -323,3 +323,35 @@ def test_an_agent_is_told_once_that_the_branch_has_changed(local, git):
     (notice,) = local.ok("append_file", path="log", content="x")["notices"]
     assert 'from "main" to "feature"' in notice
     assert "notices" not in local.ok("append_file", path="log", content="x")
+
+
+@pytest.mark.parametrize("add", [("add",), ("add", "-N")], ids=["staged", "intended"])
+def test_the_index_does_not_take_a_commit_back(local, here, git, folder, add):
+    git.save(a_cfg=LINES)
+    local.put("new.txt", "first\n", agent="ann"), change(local, 3, "ann")
+    git(*add, "new.txt", "a.cfg")
+    local.edit("new.txt", "first", "second", agent="ann")
+    local.edit("a.cfg", "LINE 3", "third", agent="ann")
+    warnings = commit(here, "ann")["warnings"]
+    assert git("status", "--porcelain") == ""
+    if add == ("add",):
+        assert git("cat-file", "blob", warnings[-1].split()[-1].strip("`.")) == "first\n"
+
+
+def test_a_new_file_stays_staged_with_others_later_work(local, here, git):
+    local.put("a.cfg", LINES, agent="ann"), change(local, 3, "bob")
+    git("add", "a.cfg")
+    assert commit(here, "ann")["warnings"] == []
+    assert (git("show", "HEAD:a.cfg"), git("show", ":a.cfg")) == (LINES, changed(3))
+
+
+def test_a_commit_is_refused_while_the_index_has_conflicts(local, here, git, folder):
+    git.save(a_cfg=LINES)
+    (folder / "a.cfg").write_bytes(changed(3).encode())
+    git("stash")
+    git.save(a_cfg=LINES.replace("line 3\n", "other\n"))
+    git("stash", "pop", check=False)
+    change(local, 20, "ann")
+    unmerged = git("ls-files", "--unmerged")
+    assert here("commit", "--by", "ann", "-m", "x").code == 3
+    assert unmerged and git("ls-files", "--unmerged") == unmerged
