@@ -122,6 +122,13 @@ class Backend(Protocol):
         """Keep other writers off the paths, so that this thread's next plan is not raced."""
         ...
 
+    def is_changing(self, sql: Sql, paths: Sequence[str]) -> bool:
+        """Tell whether a commit that the tables do not show yet is under way on the paths.
+
+        `exclusive` does not rule that out, since a folder further up can still be moved.
+        """
+        ...
+
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
         """Apply all of a plan durably and return its commit, or apply none of it.
 

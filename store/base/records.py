@@ -171,6 +171,8 @@ class Plan:
     unchanged: list[State] = field(default_factory=list[State])
     """These files were only read."""
     made_folders: list[str] = field(default_factory=list[str])
+    made_from: dict[str, str] = field(default_factory=dict[str, str])
+    """Each of these made folders takes the place of another, whose files move one by one."""
     moved_folders: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
     removed_folders: list[str] = field(default_factory=list[str])
     """The deepest come first."""

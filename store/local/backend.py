@@ -123,9 +123,11 @@ class LocalBackend:
         with self.tables() as sql:
             if not respelling.find(sql, paths):
                 return False
-        with self.exclusive(paths), self.transaction() as sql:
-            respelling.apply(sql, respelling.find(sql, paths))
-        return True
+        while True:
+            with self.exclusive(paths), self.transaction() as sql:
+                if not self.is_changing(sql, paths):
+                    respelling.apply(sql, respelling.find(sql, paths))
+                    return True
 
     def root_at(self, folder: str) -> str:
         """Return a served folder's real path. The first time, its history is brought there."""
@@ -194,6 +196,9 @@ class LocalBackend:
                         return
                 # Recovery may need these folders, and others too.
                 self._recovery.wait_for(wanted)
+
+    def is_changing(self, sql: Sql, paths: Sequence[str]) -> bool:
+        return intent.in_the_way(sql, Scope(list(paths))) is not None
 
     def locked(
         self, seconds: float = LOCK_SECONDS, *, give_way: bool = False
@@ -271,7 +276,8 @@ class LocalBackend:
         return space.stored_bytes(self.database.path)
 
     def reclaim(self, *, erase: bool = False) -> None:
-        (upkeep.rewrite if erase else upkeep.reclaim)(self.database, self)
+        with _Explained(self.database.path):
+            (upkeep.rewrite if erase else upkeep.reclaim)(self.database, self)
 
     def is_nearly_full(self) -> bool:
         with _Explained(self.database.path):
@@ -389,10 +395,7 @@ class LocalBackend:
                         if state.path not in packed or not same:
                             packed[state.path] = pack(sql, state)
                 with self.database.writing() as sql:
-                    # The move of a folder further up needs none of the locks that are held here.
-                    if intent.in_the_way(sql, Scope(list(states))) or not commits.heads_hold(
-                        sql, changed
-                    ):
+                    if self.is_changing(sql, list(states)) or not commits.heads_hold(sql, changed):
                         raise Raced
                     heads = outside.record(sql, changed, packed)
                 for state, head in zip(changed, heads, strict=True):

@@ -6,7 +6,7 @@ Its row also reserves its paths. Until the row goes, nothing else gives them a v
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ..base.chunks import chunks
 from ..base.paths import upwards
@@ -17,6 +17,7 @@ from ..tables.deltas import compress, decompress
 from ..tables.sql import Sql
 from .steps import KINDS, Step
 
+T = TypeVar("T")
 VERSIONS_PER_TURN = 2000
 """A move with more versions than this writes them in turns, so that others get the lock too."""
 
@@ -43,6 +44,12 @@ class Scope:
         return set(self.paths), {folder for path in self.paths for folder in upwards(path)}
 
 
+class _Text(NamedTuple):
+    """Loads one field of an `Entry`, which is much quicker than all of them."""
+
+    blob: int | None
+
+
 class Pending(NamedTuple):
     id: int
     scope: Scope
@@ -61,6 +68,8 @@ class Intent:
     """These rows, and `blobs`, are dropped if it is taken back."""
     devices: list[int] = field(default_factory=list[int])
     """Its folders are on these file systems."""
+    modes: dict[str, int] = field(default_factory=dict[str, int])
+    """These new folders get the modes of the ones that they stand for."""
 
     id: int = field(default=0, init=False)
     carried: Sequence[Entry] = field(default=(), init=False)
@@ -104,7 +113,7 @@ def load(sql: Sql, row: int, *, whole: bool = False) -> Intent | None:
         intent.id, intent.commit = row, commit or 0
         intent.steps = with_classes(intent.steps)
         intent.steps += (KINDS["RemoveFolder"]("RemoveFolder", each) for each in intent.emptied)
-        intent.emptied, intent.carried = [], list(_unpack(carried)) if carried else ()
+        intent.emptied, intent.carried = [], list(_unpack(carried, Entry)) if carried else ()
         return intent
     return None
 
@@ -112,7 +121,10 @@ def load(sql: Sql, row: int, *, whole: bool = False) -> Intent | None:
 def texts(sql: Sql) -> set[int]:
     """Return the blobs that pending commits refer to, which may have no version yet."""
     intents = filter(None, (load(sql, row) for row, _ in pending(sql)))
-    return {entry.blob for each in intents for entry in each.prepared.entries if entry.blob}
+    blobs = {entry.blob for each in intents for entry in each.prepared.entries}
+    for (carried,) in sql.rows("SELECT carried FROM intents WHERE carried IS NOT NULL"):
+        blobs.update(entry.blob for entry in _unpack(carried, _Text))
+    return set(filter(None, blobs))
 
 
 def with_classes(steps: list[Step]) -> list[Step]:
@@ -125,9 +137,9 @@ def pack(entries: Sequence[Entry]) -> bytes:
     return compress(b"\n".join(codec.dumps(e).encode() for e in chunks(entries, VERSIONS_PER_TURN)))
 
 
-def _unpack(packed: bytes) -> Iterator[Entry]:
+def _unpack(packed: bytes, kind: type[T]) -> Iterator[T]:
     for line in decompress(packed).split(b"\n"):
-        yield from codec.loads(list[Entry], line.decode())
+        yield from codec.loads(list[kind], line.decode())
 
 
 def _scope_in_format_1(sql: Sql, row: int) -> Scope:

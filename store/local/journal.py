@@ -175,13 +175,17 @@ class Journal:
         wanted = Scope(scope.paths + [state.path for state in plan.unchanged], once)
         rest, carried = self._split_large_move(plan)
         packed = intents.pack(carried) if carried else None
-        devices = at.devices()
+        devices, modes = at.devices(), preparation.folder_modes(plan, at)
         with self._database.writing(flush=False) as sql:
             if intents.in_the_way(sql, wanted):
                 raise Reserved(wanted)
+            # Moving a folder further up needs none of our locks, and a new file has no head yet.
+            if not at.are_in_place():
+                raise Raced
             if not carried:
                 commits.admit(sql, plan)
             intent = Intent(steps, commits.prepare(sql, rest), made, devices=list(devices))
+            intent.modes = modes
             reused = {None, *(e.text for e in rest.effects if isinstance(e.text, int))}
             intent.blobs = [e.blob or 0 for e in intent.prepared.entries if e.blob not in reused]
             intent.drafts = [plan.merged_request.id] if plan.merged_request else []
@@ -223,6 +227,9 @@ class Journal:
         done = [step for step in intent.steps if step.done]
         for step in done:
             step.finish(at)
+        for folder, mode in intent.modes.items():
+            with suppress(OSError), at(folder).opened() as fd:
+                platform.set_mode(fd, mode)
         at.sync([*map(parent, intent.made), *(each for step in done for each in step.folders())])
         platform.flush_drives(at.devices().values())
         commit = self._record(intent)
@@ -280,7 +287,7 @@ def _do_steps(intent: Intent, at: Folders, *, past_outside_changes: bool = False
     for folder in intent.made if left else ():
         with suppress(*ignored):
             with suppress(FileExistsError):
-                at(folder).make_folder()
+                at(folder).make_folder(intent.modes.get(folder, 0o777) & 0o777 | 0o700)
             at.add(folder)
     renamed = [each for step in intent.steps for each in step.folders()]
     for step in left:

@@ -25,6 +25,7 @@ DRIVES_CACHE = sys.platform == "darwin"
 """A sync only hands the bytes to the drive, which may lose them or write them out of order."""
 
 _F_FULLFSYNC, _F_BARRIERFSYNC = 51, 85
+_ACL = "system.posix_acl_access"
 _PASSED_ON = ("system.posix_acl_default", "security.selinux")
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK)
 BINARY: int = getattr(os, "O_BINARY", 0)
@@ -196,6 +197,8 @@ def copy_metadata(source: Spot, fd: int) -> None:
                     os.fchown(fd, owner, old.st_gid)
                     break
         if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                os.removexattr(fd, _ACL)  # Its folder may have given it one.
             with contextlib.suppress(OSError):
                 for name in os.listxattr(original):
                     with contextlib.suppress(OSError):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Mapping
 
 from ..base.errors import Raced
@@ -64,6 +65,11 @@ def folders_to_make(steps: list[Step], at: Folders) -> list[str]:
         if at(folder).stat():
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
     return missing
+
+
+def folder_modes(plan: Plan, at: Folders) -> dict[str, int]:
+    found = {folder: at(source).stat() for folder, source in plan.made_from.items()}
+    return {folder: stat.S_IMODE(each.st_mode) for folder, each in found.items() if each}
 
 
 def name_spares(plan: Plan, steps: list[Step], scratch: Scratch, at: Folders) -> None:

@@ -1,6 +1,7 @@
 """Checks and shrinks a store, in the ways that are particular to SQLite and the disk."""
 
 import glob
+import os
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -41,15 +42,26 @@ def reclaim(database: Database, locks: Locks) -> None:
 
 def rewrite(database: Database, locks: Locks) -> None:
     """Leave no trace of deleted rows, which linger in half-used pages too."""
-    if not _vacuum(database, locks):
-        _give_up_free_pages(database, locks)
-        with locks.locked():
-            _give_up_free_pages(database, locks)  # Others may have written meanwhile.
-            _erase_wal(database, locks)
-            with database.reading() as sql:
-                roots = sql.rows("SELECT rootpage FROM sqlite_master WHERE rootpage > 0")
-            scrub(database.path, [1, *(root for (root,) in roots)], _pages(database).size)
-    _erase_wal(database, locks)
+    if _vacuum(database, locks):
+        _erase_wal(database, locks)
+        return
+    _give_up_free_pages(database, locks)
+    with locks.locked():
+        _give_up_free_pages(database, locks)  # Others may have written meanwhile.
+        _erase_wal(database, locks)
+        _scrub(database)
+        # This also makes readers drop their cached pages, which they might write back later.
+        _erase_wal(database, locks)
+
+
+def _scrub(database: Database) -> None:
+    """With SQLite's own write lock and an empty log, no program can change the file meanwhile."""
+    with database.writing() as sql:
+        if os.path.getsize(database.path + "-wal"):
+            raise GateError("busy", f"Another program is writing {database.path}. Run this again.")
+        roots = sql.rows("SELECT rootpage FROM sqlite_master WHERE rootpage > 0")
+        page_size = sql.rows("PRAGMA page_size")[0][0]
+        scrub(database.path, [1, *(root for (root,) in roots)], page_size)
 
 
 def _erase_wal(database: Database, locks: Locks) -> None:

@@ -109,6 +109,10 @@ class PostgresBackend:
         with _raced_if_retryable(), self._database.holding(wanted, min(paths, default=None)):
             yield
 
+    def is_changing(self, sql: Sql, paths: Sequence[str]) -> bool:
+        """A commit here is one transaction."""
+        return False
+
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
         written = plan.written_paths()
         commit, time = 0, 0.0

@@ -92,7 +92,7 @@ def _dead(turns: Turns) -> set[int]:
         top = sql.rows("SELECT COALESCE(MAX(id), 0) FROM blobs")[0][0]
         # These are heads to be, so their runs of appends are ended too.
         pending = turns.backend.pending_texts(sql)
-        run_in(sql, "UPDATE blobs SET appends = 0 WHERE id IN", pending)
+        run_in(sql, "UPDATE blobs SET appends = 0 WHERE appends > 0 AND id IN", pending)
     with turns.backend.tables() as sql:
         dead = {blob for (blob,) in sql.rows("SELECT id FROM blobs WHERE id <= ?", [top])}
         return dead.difference(pending, (blob for (blob,) in sql.rows("SELECT blob FROM versions")))

@@ -154,7 +154,7 @@ def test_a_folder_that_is_renamed_at_any_moment_has_all_of_a_commit_or_none(serv
     assert not counts["wrong"]
 
 
-@pytest.mark.parametrize("moment", [("fsync", 1), ("exchange", 2), ("rename_no_replace", 1)])
+@pytest.mark.parametrize("moment", [("exchange", 1), ("exchange", 2), ("rename_no_replace", 1)])
 def test_a_commit_follows_its_project_through_a_rename(local, folder, moment):
     for name in ("a", "sub/b"):
         local.put(name, "old\n")
@@ -163,6 +163,13 @@ def test_a_commit_follows_its_project_through_a_rename(local, folder, moment):
         assert not commit(local, *changes).error
     assert texts(folder.with_name("moved"), "a", "sub/b", "x/y/c") == ["new\n"] * 3
     assert not folder.exists() and not leftovers(folder.parent)
+
+
+def test_a_project_that_is_renamed_before_the_commit_point_stays_as_it_is(local, folder):
+    local.put("a", "old\n")
+    with shell_at("fsync", 1, "mv work moved", folder.parent):
+        assert commit(local, edit("a", "old", "new"), write("b", "new\n")).error == "not_found"
+    assert texts(folder.with_name("moved"), "a") == ["old\n"] and not leftovers(folder.parent)
 
 
 def test_a_served_folder_is_never_made_again(local, folder):
