@@ -220,12 +220,16 @@ class ToolMethods:
         dry_run: bool = False,
         seen: Sequence[str] = (),
         max_chars: int | None = None,
+        path: StrPath | None = None,
         **signature: Unpack[Signature],
     ) -> Committed:
-        """Land the `draft` of a refused change. Each of its clashes needs a resolution."""
+        """Land the `draft` of a refused change. Each of its clashes needs a resolution.
+
+        A text that was sent to a folder needs the `path` of a file.
+        """
         if draft is None:
             raise InvalidArguments("No draft was kept of that change. Read again, and redo it.")
-        what = {"draft": draft, "resolutions": list(resolutions), "seen": seen}
+        what = {"draft": draft, "resolutions": list(resolutions), "seen": seen, "path": path}
         how = {"dry_run": dry_run, "max_chars": max_chars}
         return await self._commit("resolve_conflict", what | how, signature)
 

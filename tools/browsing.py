@@ -1,9 +1,10 @@
 """Defines list_files and search_files."""
 
 import re
+from collections.abc import Mapping
 from itertools import groupby
 from time import time as now
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -31,6 +32,14 @@ class ListFiles(Arguments):
     cursor: Cursor | None = None
     ignored: bool = Field(False, description="Include what .gitignore hides")
 
+    other_names: ClassVar[Mapping[str, str]] = {"pattern": "glob"}
+
+    @classmethod
+    def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(given.get("recursive"), bool) and not given.pop("recursive"):
+            given.setdefault("depth", 1)
+        return given
+
 
 class SearchFiles(Arguments):
     pattern: Short = Field(
@@ -43,6 +52,8 @@ class SearchFiles(Arguments):
     cursor: Cursor | None = None
     ignored: bool = Field(False, description="Include what .gitignore hides")
     encoding: Short | None = None
+
+    other_names: ClassVar[Mapping[str, str]] = {"query": "pattern", "include": "glob"}
 
 
 def list_files(caller: Caller, args: ListFiles) -> Reply:

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from ..store.base.requests import Action, Change, Edit, Newline
+from ..store.base.signing import NEW
 from .arguments import ASKED, OTHER_NAMES, Arguments, Count, Listed, Number, Short, Version
 
 _TAKES: dict[Action, tuple[set[str], set[str]]] = {
@@ -145,6 +146,8 @@ class ChangeItem(WithContent):
 
     @classmethod
     def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("action") == "create":
+            given = {"expected_version": NEW} | given | {"action": "write"}
         if given.get("content") == "" and given.get("action") not in ("write", "append"):
             del given["content"]
         if given.get("action") == "mkdir" and given.get("expected_version") == 0:
@@ -187,6 +190,8 @@ class ResolutionItem(Arguments):
     def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
         if "take" in given and given.get("text") == "":
             del given["text"]
+        if (take := given.get("take")) in ("mine", "theirs"):
+            given["take"] = "yours" if take == "mine" else "current"
         return given
 
     @model_validator(mode="after")
@@ -204,6 +209,7 @@ class ResolveConflict(Signed):
         [], description="Versions from complete reads, if the error asks for one"
     )
     max_chars: Count | None = None
+    path: Short | None = Field(None, description="If the error asks for one")
 
     other_names: ClassVar[Mapping[str, str]] = {"expected_version": "seen", "version": "seen"}
 

@@ -1,7 +1,8 @@
 """Defines claim_files."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
@@ -25,6 +26,8 @@ class ClaimFiles(Arguments):
     agent: Short | None = Field(None, description="Your name, or `holder` to renew, add or release")
     note: Short | None = None
     wait: float = Field(0, ge=0, le=MAX_WAIT_SECONDS, description="Seconds to queue for your turn")
+
+    other_names: ClassVar[Mapping[str, str]] = {"path": "paths"}
 
 
 async def claim_files(caller: Caller, args: ClaimFiles) -> Reply:

@@ -65,10 +65,15 @@ def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
             advice = "Call read_file with that `unit`, and "
         if not draft:
             return advice + "use the version that it gives."
+        if called == "write_file_if_version":
+            advice += "if your text is meant as the whole file, "
         advice += f"call resolve_conflict with draft {draft} and that version in `seen`."
         if error.code == "partial_read" and called == "write_file_if_version":
             return advice + " To change only a part, use edit_file instead."
         return advice
+    if error.reason == "no_name":
+        land = f"Call resolve_conflict with draft {draft} and the file's whole `path`."
+        return land if draft else "Add the file's name to it."
     if error.reason == "own_claim":
         land = f"Call resolve_conflict with draft {draft} and that `agent`. " if draft else ""
         return land + "If it is another's, " + _wait_for_claim(offered).lower() + "."

@@ -1,6 +1,7 @@
 """Defines read_file and read_files."""
 
-from typing import Annotated, Any, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -35,6 +36,15 @@ class ReadFile(Arguments):
     encoding: Short | None = Field(None, description="Default utf-8; base64 for bytes")
     outline: bool = Field(False, description="List units: functions, sections, keys, cells")
     unit: Short | None = Field(None, description="Read just one, such as Cart.total")
+
+    other_names: ClassVar[Mapping[str, str]] = {"start_line": "offset"}
+
+    @classmethod
+    def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
+        first, last = given.get("offset", 1), given.get("end_line")
+        if type(first) is int and type(last) is int and last >= first and "limit" not in given:
+            given["limit"] = given.pop("end_line") - first + 1
+        return given
 
     @model_validator(mode="after")
     def _one_way_to_select(self) -> Self:

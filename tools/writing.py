@@ -56,7 +56,7 @@ def commit_changes(caller: Caller, args: CommitChanges) -> Reply:
 
 
 def resolve_conflict(caller: Caller, args: ResolveConflict) -> Reply:
-    request = Resolve(args.draft, _resolutions(args), tuple(args.seen))
+    request = Resolve(args.draft, _resolutions(args), tuple(args.seen), path=args.path)
     preview = max(args.max_chars or PAGE_CHARS * 8 // 10, 2000) if args.dry_run else None
     return _commit(caller, "resolve_conflict", args, request, preview)
 
@@ -108,7 +108,7 @@ def _commit(
     data |= present(
         replayed=result.replayed, nothing_landed=result.nothing_landed, dry_run=bool(preview)
     )
-    text = _text(result, files, bool(preview)) + (
+    text = _text(request, result, files, bool(preview)) + (
         f"\nAnd {more} more: see list_versions." if more else ""
     )
     if len(files) > _FILES_IN_FULL:
@@ -142,14 +142,17 @@ def _size(request: Request) -> int:
     )
 
 
-def _text(result: Committed, files: list[dict[str, Any]], dry_run: bool) -> str:
+def _text(request: Request, result: Committed, files: list[dict[str, Any]], dry_run: bool) -> str:
     lines: list[str] = []
     if dry_run:
         lines.append("Dry run: nothing was written.")
     if result.replayed:
         lines.append("Replayed: this call had landed already, and changed nothing now.")
     if result.nothing_landed:
-        lines.append("Nothing of it lands: the files stay as they are.")
+        what = "Nothing of it lands"
+        if isinstance(request, Revert) and request.recover and not files:
+            what = "No overwritten work was found (to undo a change, give its `commit` alone)"
+        lines.append(f"{what}: the files stay as they are.")
     for each in files:
         parts = [
             f"{one_line(each['path'])} {'would be ' if dry_run else ''}{_VERBS[each['action']]}"

@@ -1,6 +1,7 @@
 """`casgate resolve` lands a draft, or drops it."""
 
 import argparse
+import os
 
 from ...store.base.errors import GateError
 from ...store.base.requests import Committed, Resolve
@@ -14,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("draft", nargs="?", metavar="DRAFT", help="from `casgate conflicts`")
     add_clash_options(parser, yours="take the draft's text", current="keep the file's text")
     parser.add_argument("--discard", action="store_true", help="drop the draft, and change no file")
+    parser.add_argument("--path", metavar="FILE", help="for a text that was sent to a folder")
     add_change_options(parser)
     add_common(
         parser,
@@ -39,7 +41,12 @@ def run(args: argparse.Namespace) -> int:
         return commit(
             args,
             workspace,
-            Resolve(draft, resolutions, discard=args.discard),
+            Resolve(
+                draft,
+                resolutions,
+                discard=args.discard,
+                path=args.path and os.path.abspath(args.path),
+            ),
             ("resolve", None),
             nothing=f"The draft {'would be' if args.dry_run else 'is'} dropped. No file changes.",
         )

@@ -20,7 +20,7 @@ Code = Literal[
     "invalid_arguments",
     "io_error",
 ]
-Reason = Literal["missing", "removed", "no_version", "own_claim", "no_unit", "in_use"]
+Reason = Literal["missing", "removed", "no_version", "own_claim", "no_unit", "no_name", "in_use"]
 """It tells apart the causes of one code that call for different advice."""
 
 

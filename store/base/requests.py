@@ -45,7 +45,7 @@ class Change(NamedTuple):
     encoding: str | None = None
     newline: Newline | None = None
     into: bool = False
-    """The destination ended in a slash, so a file keeps its name inside it."""
+    """The last path ended in a slash. A moved file keeps its name, and a text needs one."""
     recomputed: bool = False
     """A program made the text from the version given, even if it equals a refused one."""
 
@@ -64,6 +64,8 @@ class Batch(NamedTuple):
     depends_on: tuple[Dependency, ...] = ()
     shown: Mapping[str, int] = {}
     """A draft's refusal showed the others' changes to these paths, up to these numbers."""
+    started: Mapping[str, int] = {}
+    """A draft's whole writes that had no good version were most likely made from these numbers."""
 
     def paths(self) -> list[str]:
         named = [path for c in self.changes for path in (c.path, c.destination) if path]
@@ -79,6 +81,8 @@ class Resolve(NamedTuple):
     """Versions from whole reads of the current files stand for having seen their clashes."""
     discard: bool = False
     """Drop the draft instead, and change no file."""
+    path: str | None = None
+    """A text that was sent to a folder goes to this file."""
 
 
 class Revert(NamedTuple):

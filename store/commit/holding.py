@@ -6,6 +6,7 @@ from ..base.errors import GateError
 from ..base.paths import is_secret
 from ..base.requests import Resolution
 from ..merge import Clash
+from ..text.binary import is_binary
 from ..text.encoding import as_text, form_of
 from ..text.endings import conform, ending_near
 from .clashes import Dispute, Resolutions, unworkable
@@ -38,6 +39,8 @@ def hold(staged: StagedFile, typed: Typed, resolutions: Resolutions, prefix: str
     if is_secret(staged.path, old, new):
         return Hold(reason, [])
     text = as_text(new, typed.encoding) or ""
+    if found[0].kind == "binary" and is_binary(new):
+        text = f"({len(new):,} bytes, with your text among them)"
     disputes = [_dispute(staged.path, each, text, len(old)) for each in found]
     # The writer had a version or a match for all that the text replaces, so nothing is unseen.
     chosen = [resolutions.take(each, prefix, seen=True) for each in disputes]

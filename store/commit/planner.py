@@ -53,6 +53,7 @@ class Planner:
         self._view = view
         self._batch = batch
         self._changes = list(batch.changes)
+        self._started: dict[str, int] = {}
         self._landing = landing
         self._memory = None if landing else memory
         self._stale, self._typed = self._settler.stale, self._settler.typed
@@ -71,7 +72,8 @@ class Planner:
             self._ask_for_moved_files()
         for index, change in enumerate(self._batch.changes):
             if self._landing and self._landing.seen:
-                change = versions_given.with_seen(self._view, change, self._landing)
+                started = self._batch.started.get(change.path)
+                change = versions_given.with_seen(self._view, change, self._landing, started)
             if change.action == "write":
                 self._write(change, index)
             elif change.action == "append":
@@ -85,7 +87,8 @@ class Planner:
     def kept(self) -> Batch:
         """Return the request for a draft, each write with the version it really started from."""
         shown = {each.state.path: each.state.number for each in self.refused if each.shown}
-        return self._batch._replace(changes=tuple(self._changes), shown=shown)
+        changes = tuple(self._changes)
+        return self._batch._replace(changes=changes, shown=shown, started=self._started)
 
     def _ask_for_moved_files(self) -> None:
         view = self._view
@@ -109,9 +112,10 @@ class Planner:
             anchor = receipt.anchor if receipt.scope == "conflict" else None
             verdict = receipts.judge(view, state, receipt, data, change.encoding)
         elif (
-            fresh
+            receipt
+            and fresh
             and not (self._landing or staged.actions)
-            and (earlier := refused_before(view, state, change, self._agent))
+            and (earlier := refused_before(view, state, change, receipt, self._agent))
         ):
             anchor, verdict = earlier[0], receipts.Verdict(earlier[1], receipts.REFUSED_TEXT)
         if verdict:
@@ -119,6 +123,10 @@ class Planner:
             version = versions_given.signed(view, state, receipt)
             self._changes[index] = change._replace(expected_version=version)
             self.staging.plan.supersedes += [anchor] if anchor else []
+        if state.kind == "file" and (receipt is None or receipt.scope == "partial"):
+            version = change.expected_version or ""
+            start = versions_given.likely_start(state, version, receipt, self._memory)
+            self._started[state.path] = start
         if receipt is None:
             self._flag(staged, change, "invalid_version", None)
         elif receipt.scope == "partial" and not (fresh and not staged.exists):
@@ -248,7 +256,7 @@ class Planner:
             stale.reported_as = "not_found"
         start, end = staged.ends(content.APPEND_CONTEXT)
         added = content.appended(change, start, end, view.access.show(staged.path))
-        if change.encoding == BASE64 or may_doubt_append(staged.path, change, added):
+        if change.encoding == BASE64 or may_doubt_append(staged.path, change, start, added):
             self._note_typed(
                 staged, change, b"" if change.encoding == BASE64 else staged.read() or b""
             )
@@ -275,7 +283,10 @@ class Planner:
         if not staged.exists and (not stale or not staged.state.head):
             raise self._view.missing(staged.state)
         if change.expected_version is None:
-            raise GateError("invalid_arguments", "Deleting a file needs its `expected_version`.")
+            raise GateError(
+                "invalid_arguments",
+                "Deleting a file needs its `expected_version`. read_file with head=1 gives one.",
+            )
         if stale:
             stale.rebased = stale.base is not None
         self._typed.pop(staged, None)

@@ -17,7 +17,7 @@ from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View
 from . import clashes
-from .stale import Stale
+from .stale import WHOLE_FILE, Stale
 
 _FILES_DETAILED = 8
 _CHARS_PER_FILE = 300
@@ -111,6 +111,8 @@ def stale_files(
             fields["more_clashes"] = len(disputes) - len(shown)
         if several:
             fields["files"] = files
+        elif fields["diff"] and _shows_new_rival(first, shown):
+            fields["diff_shown"] = True
         if code == "conflict" and not landing and _is_hot(view, first.state.path):
             fields["hot"] = True
     if several:
@@ -122,6 +124,13 @@ def stale_files(
     refusal = Refusal(code, message, reason=reason, **fields)
     refusal.path = first.state.path
     return refusal
+
+
+def _shows_new_rival(stale: Stale, shown: list[dict[str, Any]]) -> bool:
+    """Say whether a clash has all of a file that the writer did not know of, as its diff does."""
+    if stale.base or not shown or shown[0]["clash"].partition("#")[0] != WHOLE_FILE:
+        return False
+    return shown[0]["current"] == as_text(stale.current, stale.encoding)
 
 
 def _few_of_each_kind(shown: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -208,4 +217,4 @@ def _cause(view: View, stale: Stale, agents: list[str]) -> str:
 def _is_hot(view: View, path: str) -> bool:
     with view.backend.tables() as sql:
         since = sql.now() - _HOT_SECONDS
-        return drafts.count_since(sql, path, since, _HOT_CONFLICTS) >= _HOT_CONFLICTS
+        return drafts.conflicts_since(sql, path, since, _HOT_CONFLICTS) >= _HOT_CONFLICTS

@@ -16,7 +16,7 @@ _DRAFTS_OPENED = 2
 
 
 def refused_before(
-    view: View, state: State, change: Change, agent: str
+    view: View, state: State, change: Change, receipt: Receipt, agent: str
 ) -> tuple[str, Receipt] | None:
     """Return the writer's draft with this text, and the receipt that the text started from.
 
@@ -29,16 +29,22 @@ def refused_before(
     least = len(change.content) - change.content.count("\r") if waiting else 0
     own = [each for each in waiting if author(each.agent) == author(agent) and each.size >= least]
     for draft in own[:_DRAFTS_OPENED]:
-        if start := _start_of(view, state, change, draft):
+        if start := _start_of(view, state, change, receipt, draft):
             return (draft.id, start) if _wipes(view, state, change, start, agent) else None
     return None
 
 
-def _start_of(view: View, state: State, change: Change, draft: Draft) -> Receipt | None:
-    found = view.draft(draft.id)
-    for earlier in found[1].changes if found else ():
+def _start_of(
+    view: View, state: State, change: Change, now: Receipt, draft: Draft
+) -> Receipt | None:
+    if not (found := view.draft(draft.id)):
+        return None
+    for earlier in found[1].changes:
         same_place = earlier.action == "write" and earlier.path == state.path
         if same_place and is_same_text(earlier.content, change.content):
+            if number := found[1].started.get(state.path):
+                # That text had no good version, and only a whole read makes up for that.
+                return Receipt(number, "whole") if now.scope == "whole" else None
             start = view.receipt(state, earlier.expected_version or "")
             return start if start and start.scope in ("whole", "own") else None
     return None

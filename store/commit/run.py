@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..access import Access
@@ -16,7 +17,7 @@ from ..base.limits import LOCK_SECONDS
 from ..base.names import author
 from ..base.paths import is_secret
 from ..base.records import Actor, Draft
-from ..base.requests import Batch, Committed, Copy, Request, Resolve, Revert
+from ..base.requests import Batch, Change, Committed, Copy, Request, Resolve, Revert
 from ..base.retry import retrying
 from ..base.signing import letters
 from ..history.drafts import Fate, fates
@@ -119,11 +120,12 @@ class Commit:
         stored, batch = None, request
         if isinstance(batch, Resolve):
             stored, batch = self._open_draft(view, batch)
+        self._check_named(batch, stored)
         if not self._preview:
             self._check_claims(view, Batch(batch.changes).paths(), batch)
         view.give(*files_named_by(batch))
         landing = request if isinstance(request, Resolve) else None
-        planner = view.plan(lambda: self._plan(view, batch, landing))
+        planner = view.plan(partial(self._plan, view, batch, landing))
         if planner.refused or planner.outdated:
             return self._refuse(view, planner, batch, stored)
         staging, batch = planner.staging, planner.kept()
@@ -267,8 +269,25 @@ class Commit:
             raise GateError("invalid_arguments", f"Draft {draft.id} {what}.")
         self._draft_batch = batch
         self._draft, self._paths = draft.id, list({*self._paths, *draft.paths})
+        if request.path and _sent_to_folders(batch):
+            batch = _with_file_named(batch, request.path)
+        elif request.path and self._access.resolve(request.path) not in draft.paths:
+            raise GateError("invalid_arguments", "This draft names its files. Send no `path`.")
         # The files may have become links since, and this caller may reach less than the writer did.
         return draft, with_real_paths(self._access, batch, reading=bool(self._preview))
+
+    def _check_named(self, batch: Batch, stored: Draft | None) -> None:
+        """Refuse a text that was sent to a folder, and keep it until it is given a file's name."""
+        if not (unnamed := _sent_to_folders(batch)):
+            return
+        message = f"{self._access.show(unnamed[0].path)[-200:]}/ names a folder."
+        refusal = Refusal("invalid_arguments", message, reason="no_name")
+        refusal.path = unnamed[0].path
+        if not stored and len(unnamed) == 1 and self._can_keep(batch):
+            refusal.draft = self._as_draft(batch, refusal.code, refusal.path)
+        if stored or refusal.draft:
+            refusal.fields["draft"] = self._draft
+        raise refusal
 
     def _check_claims(self, view: View, paths: list[str], batch: Batch | None) -> None:
         with self._backend.tables() as sql:
@@ -347,6 +366,17 @@ def _finish(view: GivenFiles, staging: Staging, *, drop_unchanged: bool) -> Comm
     view.give(list(staging.files))
     files = staging.finish(drop_unchanged=drop_unchanged)
     return Committed(files, nothing_landed=not staging.plan.written_paths())
+
+
+def _sent_to_folders(batch: Batch) -> list[Change]:
+    return [change for change in batch.changes if change.into and change.action != "move"]
+
+
+def _with_file_named(batch: Batch, path: str) -> Batch:
+    """Name the file for a text that was sent to a folder."""
+    unnamed = _sent_to_folders(batch)
+    changes = (c._replace(path=path, into=False) if c in unnamed else c for c in batch.changes)
+    return batch._replace(changes=tuple(changes))
 
 
 def _with_drafts_note(actor: Actor, draft: Draft, request: Resolve) -> Actor:

@@ -11,6 +11,7 @@ from ..base.requests import Written
 from ..base.secret_files import HEADER_BYTES
 from ..base.signing import PARTIAL, WHOLE, Receipt
 from ..tables import blobs, versions
+from ..text.binary import SAMPLE_BYTES
 from ..view import View
 
 _NOTABLE_BYTES = 2000
@@ -47,12 +48,12 @@ class StagedFile:
         return self.state.read(0, self.state.size) + self.added
 
     def ends(self, length: int) -> tuple[bytes, bytes]:
-        """Return the first three bytes and the last `length`, without reading those between."""
+        """Return the first bytes and the last `length`, without reading those between."""
         if self.exists and self.data is None and self.state.size > length:
             last = self.state.read(self.state.size - length, length) + self.added
-            return self.state.read(0, 3), last[-length:]
+            return self.state.read(0, SAMPLE_BYTES), last[-length:]
         data = self.read() or b""
-        return data[:3], data[-length:]
+        return data[:SAMPLE_BYTES], data[-length:]
 
     def is_unread(self) -> bool:
         """Tell whether the file keeps its bytes, which are too many to have been loaded."""

@@ -142,6 +142,9 @@ class Reconciler:
             if stale.disputes:
                 return True
             result = merge(self._path, base, current, yours, chosen)
+            if result.text is None and any(each.text for each in chosen.values()):
+                hint = "`text` replaces all that the clash shows, with its indentation."
+                raise unworkable(f"{hint} {result.detail}")
         if result.text is None:
             raise unworkable(result.detail)
         staged.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))

@@ -36,7 +36,8 @@ def doubts(path: str, old: bytes, new: bytes, encoding: str | None = None) -> li
     if encoding == BASE64 or old == new or not old or old.isspace():
         return []
     codec = form_of(old[:3], encoding).codec
-    if is_binary(old, codec) and not is_binary(new, codec):
+    # Some encodings decode any bytes, so that an edit or an append leaves a binary file binary.
+    if is_binary(old, codec) and (codec != "utf-8" or not is_binary(new, codec)):
         return [Doubt("binary", "It is a binary file, which text would destroy.")]
     if max(len(old), len(new)) > MAX_MERGE_BYTES:
         return []
@@ -65,8 +66,11 @@ def broken_line(path: str, old: bytes, new: bytes, encoding: str | None = None) 
     return line if before is not None and not syntax_error(path, before) else None
 
 
-def may_doubt_append(path: str, change: Change, added: bytes) -> bool:
+def may_doubt_append(path: str, change: Change, start: bytes, added: bytes) -> bool:
     """Tell whether `doubts` is worth the reading of a file that only has bytes added."""
+    codec = form_of(start, change.encoding).codec
+    if codec != "utf-8" and is_binary(start, codec):
+        return True
     syntaxes = syntaxes_of(path)
     if syntaxes == (JSON_LINES,) and not change.inline:
         return JSON_LINES.fault(as_text(added, change.encoding) or "") is not None

@@ -86,11 +86,8 @@ def _change(access: Access, change: Change, reading: bool) -> Change:
         change = change._replace(expected_version=NEW)  # There is no unconditional write.
     if change.expected_version is None and any(map(_needs_version, change.edits)):
         change = change._replace(expected_version="")
-    if change.action in ("write", "append", "restore") and _names_folder(change.path):
-        raise GateError(
-            "invalid_arguments", f"{change.path[-200:]} names a folder. Add the file's name to it."
-        )
-    if change.destination and _names_folder(change.destination):
+    puts_bytes = change.action in ("write", "append", "restore")
+    if _names_folder(change.path if puts_bytes else change.destination or ""):
         change = change._replace(into=True)
     if change.action in ("move", "delete") and not reading:
         destination = change.destination and access.resolve_itself(change.destination)

@@ -1,5 +1,6 @@
 """Finds the version that a change should be planned from, where the one it carries is not it."""
 
+import re
 from collections.abc import Mapping
 
 from ..agents.memory import Memory
@@ -8,6 +9,8 @@ from ..base.requests import Change, Resolution, Resolve
 from ..base.signing import NEW, Receipt
 from ..view import View
 from .stale import WHOLE_FILE
+
+_NUMBER = re.compile(r"v?([1-9][0-9]{0,14})(?:-|$)")
 
 
 def signed(view: View, state: State, receipt: Receipt) -> str:
@@ -22,6 +25,19 @@ def last_seen(view: View, state: State, memory: Memory | None) -> str:
     return signed(view, state, Receipt(sight.number, "partial")) if sight and sight.number else ""
 
 
+def likely_start(state: State, version: str, read: Receipt | None, memory: Memory | None) -> int:
+    """Return the number that a text was made from, when its version does not vouch for one.
+
+    The version of an edit or a search can be newer than what its holder has seen. A start that is
+    too late would drop others' changes, and one that is too early costs at most a clash.
+    """
+    sight = memory and memory.sight(state.path)
+    known = [each.number for each in (read, sight) if each and each.number]
+    if not known and (named := _NUMBER.match(version)):
+        known = [int(named[1])]
+    return min([state.number, *known])
+
+
 def before_move(view: View, state: State) -> str | None:
     """Return the last version of a file that has lately been moved away from its path."""
     head = state.head
@@ -32,7 +48,7 @@ def before_move(view: View, state: State) -> str | None:
     return signed(view, state, Receipt(head.number - 1, "partial")) if lately else None
 
 
-def with_seen(view: View, change: Change, landing: Resolve) -> Change:
+def with_seen(view: View, change: Change, landing: Resolve, started: int | None) -> Change:
     """Let a read made since stand in for a draft's missing, invalid or partial version."""
     if change.expected_version in (None, NEW) or _settles_whole_file(landing.resolutions):
         return change
@@ -47,7 +63,7 @@ def with_seen(view: View, change: Change, landing: Resolve) -> Change:
             continue
         if read.scope == "whole":
             # The text still started from its own version, so what came later is merged in.
-            start = Receipt((own or read).number, "whole")
+            start = Receipt(min(started or (own or read).number, read.number), "whole")
             return change._replace(expected_version=signed(view, state, start))
         if not writes:
             return change._replace(expected_version=version)

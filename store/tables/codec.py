@@ -84,7 +84,7 @@ def fingerprint(request: Request, note: str | None) -> bytes:
     """Return a hash of all that a request asks for, which is kept with its idempotency key."""
     outline, texts = _without_texts(request) if isinstance(request, Batch) else (request, [])
     if isinstance(outline, Batch):
-        outline = outline._replace(shown={})  # A draft adds this to what was asked.
+        outline = outline._replace(shown={}, started={})  # A draft adds these to what was asked.
     head = {_REQUEST_NAMES[type(request)]: outline, "note": note, "sizes": list(map(len, texts))}
     digest = sha256(dumps(head).encode())
     for text in texts:

@@ -95,8 +95,11 @@ def waiting_on_moved_files(sql: Sql, limit: int) -> list[Draft]:
     return [draft for draft in found if left.intersection(draft.paths)]
 
 
-def count_since(sql: Sql, path: str, time: float, most: int) -> int:
-    query = "SELECT 1 FROM draft_paths WHERE path = ? AND time > ? LIMIT ?"
+def conflicts_since(sql: Sql, path: str, time: float, most: int) -> int:
+    query = (
+        "SELECT 1 FROM draft_paths p JOIN drafts d ON d.id = p.draft "
+        "WHERE p.path = ? AND p.time > ? AND d.error = 'conflict' LIMIT ?"
+    )
     return len(sql.rows(query, [path, time, most]))
 
 

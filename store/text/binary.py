@@ -2,7 +2,7 @@
 
 import codecs
 
-_SAMPLE_BYTES = 8000
+SAMPLE_BYTES = 8000
 _SIGNATURES = (
     b"%PDF-",
     b"PK\x03\x04",  # Office documents, like many other formats, are ZIP archives.
@@ -18,10 +18,10 @@ def is_binary(data: bytes, codec: str = "utf-8") -> bool:
     """Judge a file by its first bytes. In UTF-16, and now and then in UTF-8, text has NULs too."""
     if data.startswith(_SIGNATURES):
         return True
-    nuls = data.count(b"\0", 0, _SAMPLE_BYTES)
+    nuls = data.count(b"\0", 0, SAMPLE_BYTES)
     if not nuls or codec.startswith("utf-16"):
         return False
-    sample = data[:_SAMPLE_BYTES]
+    sample = data[:SAMPLE_BYTES]
     if _is_unmarked_utf16(sample):
         return False
     try:

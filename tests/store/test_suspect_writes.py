@@ -83,6 +83,21 @@ def test_text_over_a_document_is_held(local, folder, encoding):
     assert not settle(local, held, take="yours").error and local.text_of("a.docx") == "Dear all"
 
 
+@pytest.mark.parametrize("size", [20, 5000])
+@pytest.mark.parametrize(
+    ("tool", "change"),
+    [("append_file", {"content": "Dear"}), ("edit_file", {"old_text": "end", "new_text": "Dear"})],
+)
+def test_text_inside_a_document_is_held(local, folder, tool, change, size):
+    document = b"PK\x03\x04\x14\0\x08\xe9word/document.xml" * size + b" end"
+    (folder / "a.docx").write_bytes(document)
+    held = local.call(tool, path="a.docx", encoding="windows-1252", **change)
+    assert held.error == "suspect_write" and "document.xml" not in held.text
+    assert (folder / "a.docx").read_bytes() == document
+    assert not settle(local, held, take="yours").error
+    assert (folder / "a.docx").read_bytes().endswith(b"Dear")
+
+
 def test_base64_is_never_held_and_a_secret_is_held_without_a_draft(local):
     old, new = "A=1\nB=hunter2\nC=3\n", "A=2\n# ... rest unchanged\n"
     version = local.write(".env", old)["version"]

@@ -96,7 +96,97 @@ def test_a_draft_without_a_good_version_lands_with_one_read_and_one_call(gate, s
     assert gate.call("resolve_conflict", draft=refused["draft"], seen=partial).error == "conflict"
     gate.ok("append_file", path="a", content="theirs\n", agent="other")
     gate.ok("resolve_conflict", draft=refused["draft"], seen=gate.read("a")["version"])
-    assert gate.text_of("a") == mine + "theirs\n" * (slip != "invalid")
+    assert gate.text_of("a") == mine + "theirs\n"
+
+
+@pytest.mark.parametrize("then", ["lands", "resends"])
+@pytest.mark.parametrize("slip", ["missing", "invalid", "of an edit", "of a search"])
+def test_a_late_read_does_not_let_a_text_wipe_what_it_never_saw(connect, folder, slip, then):
+    ann, bob = connect([folder]), connect([folder])
+    ann.write("a", LINES, agent="ann")
+    bob.ok("append_file", path="a", content="theirs\n", agent="bob")
+    version = {"missing": None, "invalid": "v2-abcdefgh"}.get(slip)
+    mine = LINES.replace("line 1\n", "mine\n")
+    if slip == "of an edit":
+        version = ann.edit("a", "line 5", "five", agent="ann")["version"]
+        mine = mine.replace("line 5", "five")
+    elif slip == "of a search":
+        version = ann.ok("search_files", pattern="line 5")["matches"][0]["version"]
+    refused = ann.write("a", mine, version, agent="ann")
+    seen = ann.read("a")["version"]
+    if then == "resends":
+        refused, seen = ann.write("a", mine, seen, agent="ann"), []
+        assert refused.error == "stale_content"
+    result = ann.call("resolve_conflict", draft=refused["draft"], seen=seen, agent="ann")
+    if slip == "of an edit":  # Its own edit is later than the base, so both sides have it.
+        assert [each["same"] for each in result["clashes"]] == [True]
+        ann.ok("resolve_conflict", draft=refused["draft"], seen=seen, take="yours", agent="ann")
+    assert ann.text_of("a") == mine + "theirs\n"
+
+
+def test_a_server_that_remembers_nothing_goes_by_the_number_in_a_wrong_version(connect, folder):
+    one, other = connect([folder]), connect([folder])
+    one.write("a", LINES)
+    one.ok("append_file", path="a", content="theirs\n", agent="bob")
+    signature = {"idempotency_key": "0123456789abcdef0123"}
+    draft = other.write("a", "mine\n" + LINES, "v1", **signature)["draft"]
+    other.ok("resolve_conflict", draft=draft, seen=other.read("a")["version"])
+    assert other.text_of("a") == "mine\n" + LINES + "theirs\n"
+    assert other.write("a", "mine\n" + LINES, "v1", **signature)["replayed"]
+
+
+@pytest.mark.parametrize("tool", ["write_file_if_version", "append_file"])
+@pytest.mark.parametrize("name", ["notes/", "old/", "."])
+def test_a_text_sent_to_a_folder_lands_once_it_has_a_name(gate, tool, name):
+    gate.write("old/a", "x")
+    refused = gate.call(tool, path=name, content="text")
+    draft = refused["draft"]
+    assert f"draft {draft}" in refused.text and "`path`" in refused.text
+    assert draft in gate.ok("list_versions").text
+    assert gate.call("resolve_conflict", draft=draft)["draft"] == draft
+    assert gate.call("resolve_conflict", draft=draft, path="other/").error == "invalid_arguments"
+    assert gate.call("resolve_conflict", draft=draft, path="../b").error == "not_allowed"
+    gate.ok("resolve_conflict", draft=draft, path="notes/b")
+    assert gate.text_of("notes/b") == "text"
+
+
+def test_a_draft_neither_overwrites_a_file_that_it_is_given_nor_leaves_its_own(local):
+    local.write("a", "kept")
+    unnamed, named = (local.write(path, "text")["draft"] for path in ("notes/", "a"))
+    assert local.call("resolve_conflict", draft=unnamed, path="a").error == "conflict"
+    assert local.call("resolve_conflict", draft=named, path="b").error == "invalid_arguments"
+    assert local.text_of("a") == "kept"
+
+
+def test_other_tools_ways_to_find_and_read_are_accepted(local):
+    local.ok("commit_changes", changes=[{"action": "create", "path": "d/a.py", "content": LINES}])
+    assert local.read("d/a.py", start_line=2, end_line=3)["content"] == "line 1\nline 2\n"
+    assert local.ok("search_files", query="line 3", include="*.py")["matches"]
+    assert len(local.ok("list_files", pattern="*.py", recursive=True)["entries"]) == 1
+    assert [each["path"] for each in local.ok("list_files", recursive=False)["entries"]] == ["d"]
+    assert local.ok("claim_files", path="b", seconds=1)["paths"] == ["b"]
+
+
+@pytest.mark.parametrize(("take", "expected"), [("mine", "second\n"), ("theirs", "first\n")])
+def test_a_file_that_exists_already_is_shown_once(local, take, expected):
+    local.write("a", "first\n")
+    refused = local.write("a", "second\n")
+    assert refused.text.count("first") == 1
+    local.ok("resolve_conflict", draft=refused["draft"], take=take)
+    assert local.text_of("a") == expected
+
+
+def test_slips_do_not_make_a_file_hot(gate):
+    version = gate.write("a", "1")["version"]
+    for _ in range(3):
+        gate.write("a", "x", "made up")
+    gate.edit("a", "1", "2")
+    assert "Many are writing" not in gate.write("a", "3", version).text
+
+
+def test_a_recovery_that_finds_nothing_says_so(local):
+    local.write("a", "1")
+    assert "No overwritten work" in local.ok("revert_changes", recover=True).text
 
 
 def test_a_forgotten_version_creates_a_file_and_keeps_an_edit(local):
