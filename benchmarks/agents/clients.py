@@ -68,8 +68,8 @@ class Codex:
     def patch(self, body):
         return self._script("apply_patch", f"*** Begin Patch\n{body}*** End Patch\n")
 
-    def shell(self, command):
-        settings = {"login": False, "yield_time_ms": 30_000}
+    def shell(self, command, **more):
+        settings = {"login": False, "yield_time_ms": 30_000, **more}
         return self._script("exec_command", {"cmd": command, **settings})
 
     def casgate(self, tool, **arguments):

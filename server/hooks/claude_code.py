@@ -68,7 +68,8 @@ def _call(event: Json, folder: str) -> Call | None:
     call = Call(text_in(event, "tool_use_id"), tool)
     path = os.path.join(folder, text_in(given, "file_path") or text_in(given, "notebook_path"))
     if tool in ("Bash", "PowerShell"):
-        return call._replace(command=given["command"], folder=folder)
+        later = given.get("run_in_background") is True
+        return call._replace(command=given["command"], folder=folder, in_background=later)
     if tool == "NotebookEdit":
         what = (text_in(given, key) for key in ("cell_id", "edit_mode", "new_source"))
         return call._replace(cell=CellEdit(path, *what))

@@ -98,8 +98,8 @@ def _call(event: Json, given: Json) -> Call | None:
         return None
     call = Call(sha256(json.dumps(given, sort_keys=True).encode()).hexdigest(), tool)
     if tool == "run_shell_command":
-        folder = _path(event, "dir_path")
-        return call._replace(command=given["command"], folder=folder)
+        folder, later = _path(event, "dir_path"), given.get("is_background") is True
+        return call._replace(command=given["command"], folder=folder, in_background=later)
     path = _path(event, "file_path")
     if tool == "write_file" or not given["old_string"]:
         text = given["content" if tool == "write_file" else "new_string"]

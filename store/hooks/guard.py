@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..access import Access
-from ..agents.memory import Memory
+from ..agents.memory import Memory, Record
 from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.names import Agent, author
@@ -34,6 +34,7 @@ class _Known:
     notes: Notes = field(default_factory=Notes)
     running: dict[str, Running] = field(default_factory=dict[str, Running])
     crowd: Crowd = field(default_factory=Crowd)
+    logs: set[str] = field(default_factory=set[str])
 
 
 class Guard:
@@ -62,11 +63,17 @@ class Guard:
             elsewhere.add_overwrites(self._access, memory, running)
             if running.missing and not running.names and self._folders.are_known():
                 elsewhere.add_names(self._access, running)
+        old_logs = known.logs & running.overwrites.keys()
+        for path in old_logs:
+            # What its own program has printed meanwhile is nobody's work.
+            memory.amend(path, lambda _: Record())
         if running.files or running.folders:
             try:
                 self._check_and_lease(running, memory, known, crowd)
             except Refusal as refusal:
                 return refusal
+        known.logs = (known.logs - running.files.keys()) | running.logs
+        running.logs |= old_logs
         known.running[call.id] = running
         return None
 
@@ -101,7 +108,7 @@ class Guard:
                 made = self._record(running, memory, on_time, seconds)
         finally:
             leasing.release(self._backend, running)
-        if made:
+        if made := [each for each in made if each.path not in running.logs]:
             from_git.fill_in(self._backend, made)
             look(
                 self._access, lambda v: outcome.take_note(v, memory, running, made, on_time, crowd)

@@ -40,6 +40,8 @@ class Running:
     """A command names these relative paths, which lead to no file from its folder."""
     may_overwrite: list[str] = field(default_factory=list[str])
     """A command overwrites one of these files instead, if it starts in another folder."""
+    logs: set[str] = field(default_factory=set[str])
+    """A program in the background prints to these files, so they go on changing afterwards."""
     programs: list[str] = field(default_factory=list[str])
     runs_scripts: bool = False
     position: str | None = None
@@ -85,6 +87,9 @@ def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Ru
     running.folders = access.roots if open_ended and nearby else ()
     running.runs_scripts, running.programs = command.runs_scripts, command.programs
     running.missing = command.missing
+    if command.runs_scripts and (command.in_background or call.in_background):
+        printed_to = (name for name in command.outputs if command.overwrites[name] is None)
+        running.logs = set(served(access, printed_to))
     # The command itself may hold a password, so the history gets only the programs' names.
     programs = [each for each in dict.fromkeys(command.programs) if each.isprintable()]
     running.note = f"shell: {', '.join(each[:30] for each in programs[:_MOST_PROGRAMS])}"

@@ -58,6 +58,9 @@ class Command:
     """These files exist, and are named anywhere in the command."""
     missing: list[str] = field(default_factory=list[str])
     """These relative paths look like those of files, but lead to nothing."""
+    outputs: set[str] = field(default_factory=set[str])
+    """These overwritten files take what a program prints."""
+    in_background: bool = False
     programs: list[str] = field(default_factory=list[str])
     open_ended: bool = False
     """It may change other files too."""
@@ -108,6 +111,7 @@ class _Reader:
         self._visit(root)
 
     def _visit(self, node: "Node") -> None:
+        self.command.in_background |= any(child.type == "&" for child in node.children)
         if node.type in ("command", "redirected_statement"):
             self._statement(node)
         elif node.type == "variable_assignment":
@@ -183,6 +187,7 @@ class _Reader:
             for path in self._targets(words):
                 self._overwrite(path, None if node.child_by_field_name("descriptor") else content)
                 self._made_from[path] = sources
+                self.command.outputs.add(path)
 
     def _run(self, words: list[str], given: str | None) -> None:
         while words and os.path.basename(words[0]) in _WRAPPERS:
@@ -203,6 +208,7 @@ class _Reader:
         elif program == "tee":
             for path in self._targets(operands):
                 self._overwrite(path, given)
+                self.command.outputs.add(path)
         elif program in ("cp", "mv"):
             self._copy(options, operands, moves=program == "mv")
         elif program in ("rm", "touch"):

@@ -112,3 +112,12 @@ def test_a_cell_that_another_has_changed_is_kept(lab, place):
     assert "from a" in file.read_text()
     b.read(file)
     assert "casgate:" not in replace(b, "one", "from b") and "from b" in file.read_text()
+
+
+def test_a_command_of_codex_in_another_workdir(lab, place):
+    (file := place / "far.txt").write_text(cases.OLD)
+    agent = lab.start(CODEX)
+    agent.shell("cat far.txt", workdir=str(place))
+    file.write_text(cases.BY_A)
+    assert "casgate: conflict" in agent.shell("echo new > far.txt", workdir=str(place))
+    assert file.read_text() == cases.BY_A

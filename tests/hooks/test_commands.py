@@ -272,3 +272,14 @@ def test_files_that_run_into_each_other_or_are_blank_count_as_read(codex, place)
         (place / name).write_text(text)
     codex.shell("cat f g blank")
     assert not any(codex.write(name, "new\n").refusal for name in files)
+
+
+@pytest.mark.parametrize("ending", ["&", ""])
+def test_a_background_programs_log_may_be_started_afresh(codex, place, ending):
+    start = f"sh -c 'expr 1' > server.log 2>&1 {ending}\nwait"
+    codex.shell(start)
+    codex.shell("cat server.log")
+    with open(place / "server.log", "a") as log:
+        log.write("a request\n")
+    again = codex.shell(start)
+    assert bool(again.refusal) == (not ending) and again.told == ""
