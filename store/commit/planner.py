@@ -64,7 +64,7 @@ class Planner:
         return self._settler.outdated
 
     @property
-    def anchored(self) -> bool:
+    def anchored(self) -> set[str]:
         return self._settler.anchored
 
     def run(self) -> None:

@@ -133,7 +133,9 @@ class Commit:
         if stored and isinstance(request, Resolve):
             staging.plan.actor = _with_drafts_note(self._actor, stored, request)
         if planner.anchored:
-            staging.plan.merged_request = self._as_draft(batch, audit.MERGED)
+            # No version refers to the other changes, and one of them may be a secret's.
+            merged = tuple(change for change in batch.changes if change.path in planner.anchored)
+            staging.plan.merged_request = self._as_draft(Batch(merged), audit.MERGED)
         self._planned = batch
         # An outside append comes after a rewrite, but before an append, which a version forbids.
         staging.plan.allow_outside_appends = lock_first and not any(

@@ -21,8 +21,8 @@ class Settler:
         self.refused: list[Stale] = []
         self.outdated = False
         """A resolution was for a clash that has changed since."""
-        self.anchored = False
-        """A version in the result refers to the draft."""
+        self.anchored: set[str] = set()
+        """The versions that these paths get refer to the draft."""
         self.resolutions = Resolutions(staging.view.signer, landing.resolutions if landing else {})
         self._staging = staging
         self._view = staging.view
@@ -111,7 +111,8 @@ class Settler:
             diff = show_diff(old, new, 2 * DIFF_CHARS // len(self.stale))
             staged.diff = diff.text
             if rewrote and stale.rebased and diff.complete:
-                staged.known, self.anchored = Receipt(0, "merged", self._draft), True
+                staged.known = Receipt(0, "merged", self._draft)
+                self.anchored.add(staged.path)
 
     def _reconciler(self, stale: Stale) -> Reconciler:
         view = self._view

@@ -8,9 +8,11 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+from changes import commit, write
 
 from casgate.store.base.paths import is_secret
 from casgate.store.local import browse
+from casgate.store.tables import codec
 
 LINES = [base64.b64encode(bytes([n]) * 48).decode() for n in (11, 22, 33)]
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n-----END OPENSSH PRIVATE KEY-----\n".format(
@@ -184,3 +186,14 @@ def test_scans_and_searches_do_not_download_cloud_placeholders(local, folder, mo
     assert "partial" not in local.ok("list_versions")
     assert "in the cloud" in local.ok("search_files", pattern="text").text
     assert set(opened) == {"here"}
+
+
+def test_a_secret_that_lands_beside_a_merge_is_in_no_draft(gate):
+    first = gate.put("a.txt", "one\n\ntwo\n\nthree\n")["version"]
+    gate.edit("a.txt", "one", "ONE")
+    merging = write("a.txt", "one\n\ntwo\n\nTHREE\n", first, merge=True)
+    merged = commit(gate, merging, write(".env", "hunter2\n"))["files"][0]
+    with gate.workspace.backend.tables() as sql:
+        drafts = [codec.unpack_batch(body) for (body,) in sql.rows("SELECT body FROM drafts")]
+    assert merged["merged"] and "THREE" in str(drafts) and "hunter2" not in str(drafts)
+    assert not gate.write("a.txt", "ONE\n\nTWO\n\nTHREE\n", merged["version"]).error
