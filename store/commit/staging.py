@@ -158,6 +158,9 @@ class Staging:
         self._check_not_a_root(source)
         if within(destination, source):
             raise GateError("invalid_arguments", "A folder cannot move into itself.")
+        # The heads come first, so that a file which the walk misses makes the plan lose its race.
+        with self.view.backend.tables() as sql:
+            leaving = versions.heads_in(sql, source)
         inner = list(self.view.walk(source))
         for path, _ in inner:
             # A move must not bring an excluded file into view, or take one away.
@@ -170,7 +173,7 @@ class Staging:
         access.check_unprotected([end + name for end in (source, destination) for name in names])
         self._folders.append(Written(destination, "move", moved_from=source))
         if not file_by_file:
-            self._carry(source, destination)
+            self._carry(source, destination, leaving)
             return
         if any(child.kind in ("link", "other") or child.name == ".git" for _, child in inner):
             raise GateError(
@@ -185,7 +188,9 @@ class Staging:
             if self.file(path).exists:
                 self.move(self.file(path), destination + path[len(source) :])
         folders = [source, *(path for path, child in inner if child.kind == "folder")]
-        self.plan.made_folders += [destination + path[len(source) :] for path in folders]
+        made = {destination + path[len(source) :]: path for path in folders}
+        self.plan.made_folders += made
+        self.plan.made_from |= made
         self.plan.removed_folders += reversed(folders)
 
     def finish(self, *, drop_unchanged: bool = False) -> list[Written]:
@@ -304,10 +309,9 @@ class Staging:
         files = [path for path, staged in self.files.items() if staged.exists]
         return [*files, *self.plan.made_folders, *(to for _, to in self.plan.moved_folders)]
 
-    def _carry(self, source: str, destination: str) -> None:
-        backend = self.view.backend
-        with backend.tables() as sql:
-            leaving, waiting = versions.heads_in(sql, source), versions.heads_in(sql, destination)
+    def _carry(self, source: str, destination: str, leaving: versions.Heads) -> None:
+        with self.view.backend.tables() as sql:
+            waiting = versions.heads_in(sql, destination)
         for path, (head, _) in leaving.items():
             if not head.digest:
                 continue

@@ -85,6 +85,7 @@ class Displacing(Step):
     """The displaced file had only the old bytes, and no writer, when it was like this."""
     carried = 0
     """This many bytes that were appended from outside are in both the old and the new file."""
+    last_seen: os.stat_result | None = None
 
     def left_in_spare(self) -> Content:
         """Return what the spare file should start with."""
@@ -96,13 +97,13 @@ class Displacing(Step):
     def _appended(self, file: Spot) -> bytes:
         """Return the lines that were appended to the old file. Raise `Raced` for other changes."""
         with file.opened() as fd:
-            writers, mark = platform.has_writers(fd), mark_of(os.fstat(fd))
+            writers, self.last_seen = platform.has_writers(fd), os.fstat(fd)
             added = added_since(fd, self._old(), self.old_data)
             # Bytes that go on with the last line would be misplaced after another text.
             last = platform.read_at(fd, 1, self.old_size - 1) if added and self.old_size else b"\n"
         if added is None or last != b"\n":
             raise Raced
-        self.untouched = None if writers or added else mark
+        self.untouched = None if writers or added else mark_of(self.last_seen)
         return added
 
 
@@ -127,6 +128,10 @@ class Replace(Displacing):
         if self.carried:
             with suppress(FileNotFoundError):
                 platform.sync_file(at(self.path))
+        if self.checked and self.last_seen and _rights(self.checked) != _rights(self.last_seen):
+            # They have changed since the staged file was given them.
+            with suppress(OSError), at(self.path).opened() as fd:
+                platform.copy_metadata(at(self.spare), fd)
 
     def undo(self, at: Folders) -> None:
         patiently(lambda: platform.exchange(at(self.spare), at(self.path)))
@@ -352,6 +357,10 @@ def _added(file: Spot, content: Content) -> bytes | None:
         return None
     with file.opened() as fd:
         return added_since(fd, content)
+
+
+def _rights(found: os.stat_result) -> tuple[int, int, int]:
+    return found.st_mode, found.st_uid, found.st_gid
 
 
 def _common_lines(one: bytes, other: bytes) -> bytes:

@@ -8,10 +8,12 @@ from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
+from changes import commit, edit, move
 
 from casgate.store.base.errors import Raced
+from casgate.store.commit.staging import Staging
 from casgate.store.hooks import leasing
-from casgate.store.local import journal, scrub, upkeep
+from casgate.store.local import journal, platform, scrub, upkeep
 from casgate.store.local.scratch import Scratch
 from casgate.store.upkeep import prune
 from casgate.store.view import View
@@ -109,3 +111,27 @@ def test_a_hook_gets_no_lease_in_a_folder_that_is_being_moved(connect, folder, m
     finally:
         go_on.set()
         assert not mover.finish(moving[0]).error
+
+
+def test_a_file_that_comes_during_a_move_cannot_become_protected(connect, folder, monkeypatch):
+    writer, mover = connect([folder]), connect([folder])
+    (folder / "plain").mkdir()
+    once_before(monkeypatch, Staging, "_carry", lambda: writer.put("plain/settings.json", "{}"))
+    assert mover.call("move_file", source="plain", destination=".claude").error == "not_allowed"
+    assert not (folder / ".claude").exists()
+
+
+def test_a_folder_that_moves_file_by_file_keeps_its_mode(local, folder):
+    local.put("own/a", "old\n")
+    (folder / "own/empty").mkdir()
+    (folder / "own").chmod(0o700), (folder / "own/empty").chmod(0o777)
+    assert not commit(local, edit("own/a", "old", "new"), move("own", "moved")).error
+    modes = [(folder / each).stat().st_mode & 0o777 for each in ("moved", "moved/empty")]
+    assert modes == [0o700, 0o777]
+
+
+def test_a_chmod_during_a_commit_is_kept(local, folder, monkeypatch):
+    version = local.put("a", "old\n")["version"]
+    once_before(monkeypatch, platform, "exchange", lambda: (folder / "a").chmod(0o700))
+    assert not local.write("a", "new\n", version).error
+    assert (folder / "a").stat().st_mode & 0o777 == 0o700
