@@ -1,10 +1,12 @@
 """Runs one merge: aligns the line endings, merges the texts, and checks the result."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ..base.requests import Resolution
 from ..text.diff import line_ending
+from .entries import added_twice
 from .formats.registry import Format, format_of
 from .lines import merge_lines
 from .outcome import (
@@ -131,14 +133,17 @@ def align_endings(texts: list[str]) -> tuple[list[str], str]:
 
 def _check_names(kind: Format, text: str, sides: list[str], state: MergeState) -> None:
     """Raise GiveUp if each side added one name in a place of its own, so that no clash shows it."""
-    find = kind.repeated_names
-    if not find or text in sides or not (repeated := find(text, state.budget)):
+    if text in sides:
         return
-    for name in repeated - (find(sides[0], state.budget) | find(sides[1], state.budget)):
-        word = name.rpartition(" > ")[2].lower()
-        if not any(
-            word in each.current.lower() and word in each.yours.lower() for each in state.clashes
-        ):
+    names: list[str] = []
+    if (find := kind.repeated_names) and (repeated := find(text, state.budget)):
+        names += repeated - (find(sides[0], state.budget) | find(sides[1], state.budget))
+    if kind.entries:
+        names += sorted(added_twice(kind.entries, text, sides, state.budget))
+    for name in names:
+        words = re.findall(r"\w+", name.rpartition(" > ")[2].lower())
+        shown = ([each.current.lower(), each.yours.lower()] for each in state.clashes)
+        if not any(all(word in side for word in words for side in both) for both in shown):
             raise GiveUp("invalid", f"The merged text would define '{name[:100]}' twice.")
 
 

@@ -16,6 +16,11 @@ from .table import Scope
 _COUNTED = ("field", "member")
 _LOOPS = ("for_", "enhanced_for_")
 _WORD = re.compile(r"[\w$]+")
+_NOT_CODE = re.compile(
+    r'''(?:#(?= )|//)[^\n]*|/\*.*?(?:\*/|\Z)|""".*?"""|"[^"{\n]*"|\B'[^'{\n]*'\B''', re.DOTALL
+)
+_OWN_FIELD = re.compile(r"((?:self\.|this\.|\$this->|@)\w+)(?:: [^=\n]+)? *=(?!=)")
+_DERIVED = re.compile(r"#\[derive\(([^)]*)")
 _NUMBER = re.compile(r"(?:=|^#define \w+)\s*(-?\d\w*(?: *<< *\d+)?)[;,]?$")
 _ROUTE = re.compile(r"""^[ \t]*((?:@|#?\[)[\w.:]+\(\s*["']/.*)""", re.MULTILINE)
 _VALUE = re.compile(r"""[=(]\s*(-?\d[\w <]*|"[^"]*"|'[^']*')""")
@@ -228,6 +233,10 @@ class _Finder:
             names = follow(unwrapped(member.nodes[0], source.language), "name")
             above = source.between(member.code_start, names[0].start_byte) if names else ""
             claims.update(plain(url) for url in _ROUTE.findall(above) if url not in self.bodies[0])
+        elif member.kind == "type" and member.name:
+            derived = _DERIVED.findall(self.changes.level.span(version, index).text)
+            traits = _WORD.findall(" ".join(derived))
+            claims.update(f"impl {trait} for {member.name.key}" for trait in traits)
         elif member.kind == "member" and (value := _VALUE.search(self._code(member, version))):
             claims.add(f"={value[1].strip()}")
         elif index and (number := self._number(version, index)):
@@ -254,7 +263,11 @@ class _Finder:
             scopes = [self.bodies, self.files] if old.free else [self.bodies]
             for side in SIDES:
                 kept = self.members[side][entry[side]].defines if entry[side] >= 0 else ()
-                for name in sorted({*old.defines} - {*kept}):
+                names = {*old.defines} - {*kept}
+                if old.kind == "function":  # It may be the one that sets its object's fields.
+                    was, now = (self.changes.texts(entry)[n] for n in (0, side))
+                    names |= {*_OWN_FIELD.findall(was)} - {*_OWN_FIELD.findall(now)}
+                for name in sorted(names):
                     if any(_is_orphaned(name, side, texts, self.budget) for texts in scopes):
                         yield Collision(at, at, remark=f" ({name} is still used)")
 
@@ -345,7 +358,13 @@ def _is_orphaned(name: str, side: int, texts: Sequence[str], budget: Budget) -> 
     budget.spend(20 + sum(map(len, texts)) / 1000)
     if texts[3 - side].count(word) <= texts[0].count(word):
         return False
-    budget.spend(sum(map(len, texts)) / 100)
-    pattern = re.compile(rf"{re.escape(word)}(?<![\w$]{re.escape(word)})(?![\w$])")
-    counts = [len(pattern.findall(text)) for text in texts]
-    return not counts[side] and counts[3 - side] > counts[0]
+    budget.spend(sum(map(len, texts)) / 30)
+    code = [_NOT_CODE.sub(" ", text) for text in texts]
+    anywhere = rf"{re.escape(word)}(?<![\w$]{re.escape(word)})(?![\w$])"
+    # The same word may live on in a comment or a string, or as another thing's member or keyword.
+    bare = rf"{anywhere}(?<!\.{re.escape(word)})(?!=[^=])"
+    for pattern, versions in ((anywhere, texts), (anywhere, code), (bare, code)):
+        counts = [len(re.findall(pattern, text)) for text in versions]
+        if not counts[side] and counts[3 - side] > counts[0]:
+            return True
+    return False

@@ -213,10 +213,18 @@ def _go_import(node: "Node", text: Text) -> Name:
 
 
 def _go_declaration(node: "Node", text: Text) -> Name | None:
-    """A group in parentheses goes by its first name."""
+    """A group in parentheses goes by its first name. A struct's fields and methods share names."""
     kind = "type" if node.type == "type_declaration" else "variable"
     name = by_rule(Rule(kind, "var_spec_list/*/name|*/name"), node, text)
-    return name and name._replace(key=name.key.partition(",")[0])
+    if not name:
+        return None
+    fields = (
+        f"{text(follow(spec, 'name')[0])}.{text(field)}"
+        for spec in follow(node, "type_spec")
+        for field in follow(spec, "struct_type/field_declaration_list/field_declaration/name")
+        if text(field) != "_"
+    )
+    return name._replace(key=name.key.partition(",")[0], defines=(*name.defines, *fields))
 
 
 GO = Language(
@@ -281,7 +289,9 @@ def _rust_impl(node: "Node", text: Text) -> Name:
     target = text(follow(node, "type")[0])
     label = target.partition("<")[0]
     if traits := follow(node, "trait"):
-        return Name("impl", key := f"impl {text(traits[0])} for {target}", (key,), label)
+        trait = text(traits[0])
+        short = re.sub(r"\w+::", "", trait)  # `fmt::Display` may also be written `Display`.
+        return Name("impl", f"impl {trait} for {target}", (f"impl {short} for {target}",), label)
     names = (f"{target}::{text(each)}" for each in follow(node, "body/*/name"))
     return Name("impl", f"impl {target}", tuple(names), label)
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..code.languages import language_of
+from ..entries import Namer, in_code, in_prose, in_protobuf
 from ..outcome import Budget
 from ..units import Splitter, as_lines, as_prose
 from .records import repeated_ids
@@ -15,6 +16,7 @@ _PROSE = re.compile(
     r".*\.(txt|text|log|log\.\d+)"
     r"|readme|notes|todo|changelog|changes|history|news|authors|contributors|log"
 )
+_LOG = re.compile(r"\blog(\.\d+|\.txt)?$", re.IGNORECASE)
 _READ_BY_PROGRAMS = re.compile(
     r"requirements|constraints|/(cmakelists|cmakecache|robots|conanfile|meson_options)\.txt$"
 )
@@ -55,6 +57,8 @@ class Format(NamedTuple):
     """It finds names whose repeats leave the file valid, so that a resolution may repeat them."""
     fallback: Splitter | None = None
     """It is tried, on a new budget, if `split` meets a limit."""
+    entries: Namer | None = None
+    """It names what a line sets, where the units do not reach every line."""
 
 
 def is_prose(path: str) -> bool:
@@ -70,7 +74,8 @@ def format_of(name: str) -> Format:
     if language := language_of(name):
         from ..code.split import split
 
-        return Format(language.name, partial(split, language), same_once=True, fallback=as_lines)
+        by_units = partial(split, language)
+        return Format(language.name, by_units, same_once=True, fallback=as_lines, entries=in_code)
     match name.rpartition(".")[2].lower():
         case (
             "json" | "jsonc" | "geojson" | "webmanifest" | "code-workspace" | "eslintrc" | "babelrc"
@@ -127,8 +132,12 @@ def format_of(name: str) -> Format:
             from . import xml
 
             return Format("XML", xml.split, xml.duplicate_keys)
+        case "proto":
+            return Format("text", as_lines, entries=in_protobuf)
+        case _ if is_prose(name):  # A log may well mention one id twice.
+            return Format("text", as_prose, entries=None if _LOG.search(name) else in_prose)
         case _:
-            return _settings(name) or Format("text", as_prose if is_prose(name) else as_lines)
+            return _settings(name) or Format("text", as_lines, entries=in_code)
 
 
 def _settings(path: str) -> Format | None:
