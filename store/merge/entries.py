@@ -17,51 +17,88 @@ Namer = Callable[[str], list[str]]
 
 _LONGEST = 200  # Only this much of a line is read.
 _STRING = r'"[^"\w]*+[^"]++"|"/"'
-_MODIFIERS = r"(?:(?:export|ENV|ARG|async|pub|public|private|static|local|const|let|var|val) +)*+"
-_ENTRY = re.compile(
-    "|".join(
-        [
-            r'(?:\} *)?((?:except|rescue|catch|elif|elsif|else ?if|when|case)\b.+?|default|if __name__.*?)'
-            r" *(?::|\{|->.*)?$",
-            rf"{_MODIFIERS}(?:def|class|function|func?|fn|sub|message|enum|struct|type) +([\w.$-]++)",
-            r"(?!(?:if|for|while|switch|return|else|do)\b)(?:\w[\w*]* +\**)*+([\w-]++) ?\([^()]*\) *\{",
-            rf"{_MODIFIERS}(?!(?:try|else|finally|public|private|protected|_)\b)"
-            rf"((?:[.$]|--)?\w[\w.-]*+|{_STRING})\?? *(?:=(?![=~])|[:?]=|:(?![:/]))",
-            rf"([@<]?[\w.$:>-]++[ (]++(?:\w+ ?= ?)?(?:{_STRING}|:\w+))",
-            rf"(\| *{_STRING}|\{{ *\"?(?:id|key|name|path)\"?: *(?:{_STRING}|\d+))",
-            r"(@[\w.]++(?:\([^\d)][^)]*)?)",
-            r"([\w.-]+/\S+) v\d",
-        ]
-    )
+_SETS = r"(?:=(?![=~])|[:?]=|:(?= |$))"
+_MODIFIER = r"export|ENV|ARG|async|pub|public|private|override|static|local|const|let|var|val"
+_MODIFIERS = rf"(?:(?:{_MODIFIER}) +)*+"
+_BRANCHES = r"except|rescue|catch|elif|elsif|else ?if|when|case"
+_NO_NAME = (
+    r"(?!(?:if|for|while|switch|return|do|try|else|finally|public|private|protected|_"
+    r"|\.PHONY|(?i:note|todo|example|warning)(?=: \w+[ .]))\b)"
 )
+# Each form has one group, which is the entry.
+_CODE_FORMS = {
+    "branch": rf"(?:\}} *)?((?:{_BRANCHES})\b.+?|default|if __name__.*?) *(?::|\{{|->.*)?$",
+    "definition": rf"{_MODIFIERS}(?:def|class|function|func?|fn|sub) +([\w.$-]++)",
+    "function": rf"{_NO_NAME}(?:\w[\w*]* +\**)*+([\w-]++) ?\([^()]*\) *\{{",
+    "key": rf"{_MODIFIERS}{_NO_NAME}((?:[.$]|--)?\w[\w.-]*+|{_STRING})\?? *{_SETS}",
+    "element": rf"(<[\w.]++ (?:id|key|name|path)=(?:{_STRING}))",
+    "call": rf"([@$]?\w[\w.:>-]*+[ (]++(?:\w+ ?= ?)?(?:{_STRING}|:\w+))",
+    "item": rf'(\| *(?:{_STRING})|\{{ *"?(?:id|key|name|path)"?: *(?:{_STRING}|\d+))',
+    "decorator": r"(@[\w.]++(?:\([^\d)][^)]*)?)(?:\)+|\(\d*\)?)?$",
+}
+_TEXT_FORMS = {
+    "block": rf"{_NO_NAME}(?!\w+ *\{{)((?:(?!: )[^(){{}}=])++)\{{$",
+    "import": r"(import \w+) from ",
+    "Go module": r"([\w.-]+/\S+) v\d",
+    "Gradle dependency": r'(\w+[ (]"[\w.-]+:[\w.-]+):',
+    "CMake target": r"add_(?:executable|library|custom_target)\(([\w-]+)",
+    "LaTeX command": r"\\(?:newcommand|label)\{([^}]+)",
+    "reStructuredText label": r"\.\. _([^:]+):",
+    "property list key": r"<key>([^<]+)",
+}
+_CODE = re.compile("|".join(_CODE_FORMS.values()))
+_TEXT = re.compile("|".join(_TEXT_FORMS.values()))
+_SCHEMA = re.compile(
+    r"(?i:create (?:unique )?(?:table|index|view) (?:if not exists )?|model |enum )([\w.]+)"
+    r"|([a-z]\w*) +[A-Z]"
+)
+_PROTOBUF = re.compile(r"(\w+) *(= *\d+)")
 _GO_TAG = re.compile(r'(?<=`)\w+:"\w+(?=[",])')
 _DERIVE = re.compile(r"#\[derive\((.*)\)\]")
-_SPELLING = re.compile(r'(?<=\()(?:value|path) ?= ?|["\s]')
-_BRANCH = re.compile(r"(?:\} *)?(?:except|rescue|catch|elif|elsif|else|when|case|default)\b")
-_OPENS_BRANCHES = re.compile(r"(?:if|try|begin|switch|select|match)\b|case [^:]*$|.*= *(?:case|if) ")
+_SPELLING = re.compile(r'(?<=\()(?:value|path) ?= ?|"')
+_BRANCH = re.compile(rf"(?:\}} *)?(?:{_BRANCHES}|default)\b")
+_OPENS_BRANCHES = re.compile(r"(?:if|try|begin|switch|select|match)\b|case [^:]*$|.*= *case ")
 _SECTION = re.compile(r"\[.*\]$|FROM |---|#\s*(?:if|el|endif)|(?:ifn?eq|ifn?def|else|endif)\b")
+_FIELD = re.compile(r"[\w-]+ ?[:=] ")
+_FIRST_WORD = re.compile(r"[^\W\d]*")
 _ITEM = re.compile(rf"(?:[-*+] +)?(?:\[.\] +)?(?:(\d{{1,3}})[.)] |((?=[A-Z]){CODE}|{DOTTED}): )")
 
 
+def _by_form(forms: re.Pattern[str], line: str) -> list[str]:
+    found = forms.match(line.replace("'", '"'))
+    return [" ".join(_SPELLING.sub("", found[found.lastindex or 0]).split())] if found else []
+
+
 def in_code(line: str) -> list[str]:
-    """Name the entries of a line of code or of settings, in any language."""
-    line = line.replace("'", '"')
+    """Name the entries of a line of code, in any language."""
     if derived := _DERIVE.match(line):
         return [f"derive({name.strip()})" for name in derived[1].split(",")]
-    found = _ENTRY.match(line)
-    names = [_SPELLING.sub("", found[found.lastindex or 0])] if found else []
-    return names + _GO_TAG.findall(line)
+    return _by_form(_CODE, line) + _GO_TAG.findall(line)
+
+
+def in_text(line: str) -> list[str]:
+    """Name the entries of a line whose syntax is not known."""
+    return _by_form(_TEXT, line) or in_code(line)
+
+
+def in_schema(line: str) -> list[str]:
+    """Name the table or the column that a line defines."""
+    return _by_form(_SCHEMA, line)
 
 
 def in_protobuf(line: str) -> list[str]:
     """Name the entries of a line, where a field has a name and a number."""
-    field = re.search(r"(\w+) *= *(\d+)", line)
-    return [field[1], f"= {field[2]}"] if field else in_code(line)
+    return list(field.groups()) if (field := _PROTOBUF.search(line)) else in_text(line)
+
+
+def in_notebook(line: str) -> list[str]:
+    """Name the function or class that a line of a cell's source defines."""
+    return re.findall(r'^"(?:async )?(?:def|class) (\w+)', line)
 
 
 def in_prose(line: str) -> list[str]:
     """Name a line by its number or its id."""
-    return [found[1] or found[2]] if (found := _ITEM.match(line)) else []
+    return _by_form(_ITEM, line)
 
 
 def added_twice(name: Namer, text: str, sides: Sequence[str], budget: Budget) -> set[str]:
@@ -83,9 +120,10 @@ def _repeats(name: Namer, wanted: set[str], text: str, budget: Budget) -> Iterat
     """Yield a block's opening line and an entry, each time that the block repeats that entry."""
     budget.spend(3 * text.count("\n"))
     blocks: list[tuple[int, str, dict[str, set[str]]]] = []
-    above = ""
+    above, record, apart = "", "", True
     for whole in text.splitlines():
         if not (line := whole.strip()[:_LONGEST]):
+            apart = True
             continue
         indent = len(whole) - len(whole.lstrip())
         while blocks and blocks[-1][0] > indent:
@@ -94,14 +132,21 @@ def _repeats(name: Namer, wanted: set[str], text: str, budget: Budget) -> Iterat
             blocks.append((indent, above, {}))
         _, opening, seen = blocks[-1]
         # Branches belong to their statement, and decorators to their declaration.
-        kind = "decorator" if line.startswith(("@", "#[")) else "other"
+        kind = "decorator" if line.startswith(("@", "#[")) and line[-1] != "{" else "other"
         if kind == "other" and line[0] not in ")]/#":
             seen.pop("decorator", None)
         if _OPENS_BRANCHES.match(line):
             seen.pop("branch", None)
         elif _BRANCH.match(line):
             kind = "branch"
+        elif not indent and _FIELD.match(line):
+            kind = "field"
+        if apart and not indent:
+            # Paragraphs that start alike are records, each with fields of its own.
+            previous, record = record, next(_FIRST_WORD.finditer(line))[0]
+            if record and record == previous:
+                seen.pop("field", None)
         entries = wanted.intersection(name(line))
         yield from ((opening, entry) for entry in entries & seen.setdefault(kind, set()))
         seen[kind] |= entries
-        above = line
+        above, apart = line, False

@@ -12,6 +12,7 @@ from .level import Level
 from .members import Member
 
 SIDES = (1, 2)
+_PURPOSE = re.compile(r"(?:im|ex)port (type)\b|impl\b[^{]*?(\w+)(?:<[^{]*>)? for ")
 _WORD_OR_NOT = re.compile(r"(\w+)")
 
 
@@ -77,6 +78,8 @@ class Changes:
         """Tell whether a side's unit is surely the base's, and not one that looks like it."""
         i, j = entry[0], entry[side]
         script, old, new = self.scripts[side - 1], self.level.versions[0], self.level.versions[side]
+        if self._purpose(0, i) != self._purpose(side, j):
+            return False
         rivals = [k for k in self._rewritten[side] if k != j]
         self.budget.spend(5 * len(rivals))
         if i not in script.replaced:
@@ -92,6 +95,14 @@ class Changes:
         opening = _first_line(old.texts[i])
         is_kept = opening == _first_line(new.texts[j]) and not self.level.members[0][i].name
         return is_kept and opening not in map(_first_line, others)
+
+    def _purpose(self, version: int, index: int) -> str:
+        """Return what limits a unit's members: the trait of an `impl`, or `type` in an import."""
+        member = self.level.members[version][index]
+        if member.kind not in ("impl", "import", "export"):
+            return ""
+        found = _PURPOSE.match(self.level.sources[version].text(member.nodes[0]))
+        return found[1] or found[2] if found else ""
 
     def _without_name(self, version: int, index: int) -> str:
         name = self.level.members[version][index].name

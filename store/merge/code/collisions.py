@@ -1,28 +1,28 @@
 """Finds the changes to different units that must not be merged one by one."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..outcome import Budget
 from ..sequence import Entry
 from .changes import SIDES, Changes
 from .formatting import plain
 from .members import Member, bodies, members
 from .names import bound, follow, unwrapped
+from .routes import overlap, routes
 from .table import Scope
+from .uses import is_orphaned, lost_members
 
 _COUNTED = ("field", "member")
 _LOOPS = ("for_", "enhanced_for_")
 _WORD = re.compile(r"[\w$]+")
-_NOT_CODE = re.compile(
-    r'''(?:#(?= )|//)[^\n]*|/\*.*?(?:\*/|\Z)|""".*?"""|"[^"{\n]*"|\B'[^'{\n]*'\B''', re.DOTALL
-)
-_OWN_FIELD = re.compile(r"((?:self\.|this\.|\$this->|@)\w+)(?:: [^=\n]+)? *=(?!=)")
+_TOKEN = re.compile(r"\w+|[-+*/%!]")
 _DERIVED = re.compile(r"#\[derive\(([^)]*)")
 _NUMBER = re.compile(r"(?:=|^#define \w+)\s*(-?\d\w*(?: *<< *\d+)?)[;,]?$")
-_ROUTE = re.compile(r"""^[ \t]*((?:@|#?\[)[\w.:]+\(\s*["']/.*)""", re.MULTILINE)
+_LAST_NUMBER = re.compile(r"(0x[\da-fA-F]+|\d+)(?: *<< *(\d\d?))?\W*$")
 _VALUE = re.compile(r"""[=(]\s*(-?\d[\w <]*|"[^"]*"|'[^']*')""")
 
 
@@ -70,6 +70,8 @@ class _Finder:
             if below > above + 1:
                 yield from self._at_one_place(above, below)
         yield from self._nearly_emptied()
+        yield from self._reshaped()
+        yield from self._fixed_twice()
         yield from self._unsure_statements()
         yield from self._defined_twice()
         yield from self._still_used()
@@ -129,6 +131,13 @@ class _Finder:
         kinds = [{self.members[side][entry[side]].kind for entry in own[side]} for side in SIDES]
         if any("macro" in one and "import" in other for one, other in (kinds, kinds[::-1])):
             return False  # A macro may change what a header declares.
+        first, second = (
+            {route for entry in own[n] for route in self._routes(self.members[n][entry[n]], n)}
+            for n in SIDES
+        )
+        self.budget.spend(len(first) * len(second))
+        if overlap(first, second):
+            return False
         for side in SIDES:
             added = [(self.members[side][entry[side]], side) for entry in own[side]]
             if not all(member.free for member, _ in added):
@@ -178,6 +187,41 @@ class _Finder:
         left = sum(entry[0] < 0 or min(entry) >= 0 for entry in self.entries)
         if self.changes.level.scope.has_commas and left < min(2, *map(len, self.members[1:])):
             yield Collision(0, len(self.entries) - 1)
+
+    def _reshaped(self) -> Iterator[Collision]:
+        """Find an item that one side added to a list whose items the other all gave a new form."""
+
+        def form(entry: Entry, version: int) -> list[str]:
+            nodes = self.members[version][entry[version]].nodes
+            return [child.type for node in nodes for child in node.named_children]
+
+        old = [entry for entry in self.entries if min(entry) >= 0]
+        if not self.changes.level.scope.has_commas or len(old) < 2:
+            return
+        for side in SIDES:
+            added = [at for at in self.changed if self.entries[at][0] < 0 <= self.entries[at][side]]
+            others = (at for at in added if self.entries[at][3 - side] < 0)
+            if added and all(form(entry, 0) != form(entry, 3 - side) for entry in old):
+                yield from (Collision(at, at, remark=" (the others changed form)") for at in others)
+
+    def _fixed_twice(self) -> Iterator[Collision]:
+        """Find one edit that a side made to a value, and the other to its use just below."""
+
+        def gained(entry: Entry, side: int) -> Counter[str]:
+            old, new = (Counter(_TOKEN.findall(self.changes.texts(entry)[n])) for n in (0, side))
+            return new - old
+
+        for at, following in pairwise(self.changed):
+            upper, lower = self.entries[at], self.entries[following]
+            if following > at + 1 or min(*upper, *lower) < 0 or self.changes.member(lower).free:
+                continue
+            uses = _WORD.findall(self.changes.texts(lower)[0][:300])
+            if {*uses}.isdisjoint(self.members[0][upper[0]].defines):
+                continue
+            for side in SIDES:
+                edit = gained(upper, side)
+                if edit and edit == gained(lower, 3 - side) and not gained(upper, 3 - side):
+                    yield Collision(at, following)
 
     def _unsure_statements(self) -> Iterator[Collision]:
         """Leave to the line merge the statements that both changed, if they cannot be followed."""
@@ -229,10 +273,8 @@ class _Finder:
         member = self.members[version][index]
         claims = {*member.defines, "\1" + self.changes.names[version][index]}
         if member.kind == "function":
-            source = self.changes.level.sources[version]
-            names = follow(unwrapped(member.nodes[0], source.language), "name")
-            above = source.between(member.code_start, names[0].start_byte) if names else ""
-            claims.update(plain(url) for url in _ROUTE.findall(above) if url not in self.bodies[0])
+            claims.update(f"{name.lower()}()" for name in member.defines)  # PHP ignores case.
+            claims |= self._routes(member, version) - self._old_routes
         elif member.kind == "type" and member.name:
             derived = _DERIVED.findall(self.changes.level.span(version, index).text)
             traits = _WORD.findall(" ".join(derived))
@@ -242,7 +284,36 @@ class _Finder:
         elif index and (number := self._number(version, index)):
             # Constants that count up are an enum in all but name.
             claims.update([f"={number}"] * (self._number(version, index - 1) not in ("", number)))
+        if (number := self._next_in_series(version, index)) is not None:
+            claims.add(f"={number}")
         return claims
+
+    def _next_in_series(self, version: int, index: int) -> int | None:
+        """Return the number that ends a unit, if it counts on from those above it."""
+        own = self.members[version]
+        if own[index].kind not in ("key", "member", "variable", "field", "macro"):
+            return None
+        # An enum's members and constants are a series sooner than other values are.
+        is_enum = own[index].kind == "member" or "".join(own[index].defines).isupper()
+        run = own[max(index - (1 if is_enum else 2), 0) : index + 1]
+        numbers = [_last_number(self._code(each, version)) for each in run if each.nodes]
+        if len(numbers) < 3 - is_enum:
+            return None
+        steps = pairwise(numbers)
+        counts_on = all(a is not None and b in (a + 1, 2 * a or 1) for a, b in steps)
+        return numbers[-1] if counts_on else None
+
+    def _routes(self, member: Member, version: int) -> set[str]:
+        if member.kind != "function":
+            return set()
+        source = self.changes.level.sources[version]
+        names = follow(unwrapped(member.nodes[0], source.language), "name")
+        return routes(source.between(member.code_start, names[0].start_byte) if names else "")
+
+    @cached_property
+    def _old_routes(self) -> set[str]:
+        self.budget.spend(len(self.bodies[0]) / 200)
+        return routes(self.bodies[0])
 
     def _number(self, version: int, index: int) -> str:
         member = self.members[version][index]
@@ -263,12 +334,10 @@ class _Finder:
             scopes = [self.bodies, self.files] if old.free else [self.bodies]
             for side in SIDES:
                 kept = self.members[side][entry[side]].defines if entry[side] >= 0 else ()
-                names = {*old.defines} - {*kept}
-                if old.kind == "function":  # It may be the one that sets its object's fields.
-                    was, now = (self.changes.texts(entry)[n] for n in (0, side))
-                    names |= {*_OWN_FIELD.findall(was)} - {*_OWN_FIELD.findall(now)}
-                for name in sorted(names):
-                    if any(_is_orphaned(name, side, texts, self.budget) for texts in scopes):
+                edited = self.changes.texts(entry)[side]
+                lost = lost_members(self.changes.level.sources[0], old, edited, self.budget)
+                for name in sorted({*old.defines} - {*kept} | lost):
+                    if any(is_orphaned(name, side, texts, self.budget) for texts in scopes):
                         yield Collision(at, at, remark=f" ({name} is still used)")
 
     def _unbound(self) -> Iterator[Collision]:
@@ -286,7 +355,7 @@ class _Finder:
                 own = follow(node, "left|pattern|name") if node.type.startswith(_LOOPS) else ()
                 names += (name for each in own for name in bound(each, source.text))
             for name in names:
-                if any(_is_orphaned(name, side, texts, self.budget) for side in SIDES):
+                if any(is_orphaned(name, side, texts, self.budget) for side in SIDES):
                     yield Collision(at, at, remark=f" ({name} is still used)")
 
     def _used_too_early(self) -> Iterator[Collision]:
@@ -345,26 +414,15 @@ class _Finder:
                 yield Collision(at if marker is None else marker, at)
 
 
+def _last_number(code: str) -> int | None:
+    """Return the value of the number that a short unit ends in, however it is spelled."""
+    if len(code) > 200 or not (found := _LAST_NUMBER.search(code)):
+        return None
+    return int(found[1], 16 if "x" in found[1] else 10) << int(found[2] or 0)
+
+
 def _sections(members: list[Member]) -> Iterator[str]:
     section = ""
     for member in members:
         section = member.name.key if member.name and member.kind == "marker" else section
         yield section
-
-
-def _is_orphaned(name: str, side: int, texts: Sequence[str], budget: Budget) -> bool:
-    """Tell whether a side's text no longer has a name that the other side's has more often."""
-    word = re.split(r"::|\.(?=[A-Z])", name)[-1]
-    budget.spend(20 + sum(map(len, texts)) / 1000)
-    if texts[3 - side].count(word) <= texts[0].count(word):
-        return False
-    budget.spend(sum(map(len, texts)) / 30)
-    code = [_NOT_CODE.sub(" ", text) for text in texts]
-    anywhere = rf"{re.escape(word)}(?<![\w$]{re.escape(word)})(?![\w$])"
-    # The same word may live on in a comment or a string, or as another thing's member or keyword.
-    bare = rf"{anywhere}(?<!\.{re.escape(word)})(?!=[^=])"
-    for pattern, versions in ((anywhere, texts), (anywhere, code), (bare, code)):
-        counts = [len(re.findall(pattern, text)) for text in versions]
-        if not counts[side] and counts[3 - side] > counts[0]:
-            return True
-    return False

@@ -207,7 +207,8 @@ def _go_method(node: "Node", text: Text) -> Name:
 def _go_import(node: "Node", text: Text) -> Name:
     specs = follow(node, "import_spec|import_spec_list/import_spec|")
     paths = [" ".join(map(text, follow(spec, "name") + follow(spec, "path"))) for spec in specs]
-    names = (path.split()[0].strip('"').rpartition("/")[2] for path in paths if path)
+    packages = (re.sub(r"/v\d+$", "", path.split()[0].strip('"')) for path in paths if path)
+    names = (package.rpartition("/")[2] for package in packages)
     key = "import" if follow(node, "import_spec_list") else paths[0]
     return Name("import", key, tuple(name for name in names if name not in "_."))
 
@@ -292,7 +293,7 @@ def _rust_impl(node: "Node", text: Text) -> Name:
         trait = text(traits[0])
         short = re.sub(r"\w+::", "", trait)  # `fmt::Display` may also be written `Display`.
         return Name("impl", f"impl {trait} for {target}", (f"impl {short} for {target}",), label)
-    names = (f"{target}::{text(each)}" for each in follow(node, "body/*/name"))
+    names = (f"{label}::{text(each)}" for each in follow(node, "body/*/name"))
     return Name("impl", f"impl {target}", tuple(names), label)
 
 

@@ -58,8 +58,10 @@ def name_of(node: "Node", language: Language, text: Text) -> Name | None:
     if not (rule := language.units.get(inner.type)):
         return None
     name = by_rule(rule, inner, text) if isinstance(rule, Rule) else rule(inner, text)
-    if name and inner != node and any(child.type == "default" for child in node.children):
-        return name._replace(defines=(*name.defines, "export default"))
+    if name and inner != node and node.type == "export_statement":
+        is_default = any(child.type == "default" for child in node.children)
+        exported = ("default",) if is_default else name.defines
+        return name._replace(defines=(*name.defines, *(f"export {each}" for each in exported)))
     return name
 
 

@@ -13,6 +13,7 @@ _SETTING = re.compile(r"(-{0,2}[\w.-]+)(?:=(?!=)|: )")
 _REQUIREMENT = re.compile(r"([\w.-]+)(?:\[[\w,. -]*\])? *(?:[=!~]=|[<>;(]|@ |$)")
 _TAGGED = re.compile(r"(@?[\w./:-]+)[@:](?:[v^~]?\d[\w.+-]*|latest)")
 _MOUNT = re.compile(r"[^:\s]+:(/(?!/)[^:\s]*)(?::\w+)?")
+_PORT = re.compile(r"([\d.:]+):\d+/tcp")
 _SETS = re.compile(r"(dependencies|deps|requires|requirements)$", re.IGNORECASE)
 _COMMANDS = re.compile(r"(args|argv|arguments|command|cmd|entrypoint)$", re.IGNORECASE)
 _PLURAL = re.compile(r"([^isu]s|^env|^environment)$", re.IGNORECASE)
@@ -26,7 +27,8 @@ def entry_name(entry: str) -> str:
     """Return what `PORT=80`, `httpx>=0.27`, `react@18` or a mount sets, or else the whole entry."""
     if len(entry) > 500:
         return entry
-    if found := _SETTING.match(entry) or _TAGGED.fullmatch(entry) or _MOUNT.fullmatch(entry):
+    whole = (pattern.fullmatch(entry) for pattern in (_TAGGED, _MOUNT, _PORT))
+    if found := _SETTING.match(entry) or next(filter(None, whole), None):
         return found[1]
     if (found := _REQUIREMENT.match(entry)) and found[1] != entry:
         return package_name(found[1])

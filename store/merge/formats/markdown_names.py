@@ -25,7 +25,7 @@ _REMARKS = re.compile(
 
 DEFINITION = re.compile(
     rf"\n[ \t]*+(?:(\[[^\]\n]{{1,200}}\]):"
-    rf"|(?:#++ |\| *+|{BULLET}[ \t]*+(?:\[.\] ++)?)?[*_`\[]*+(?:Task )?"
+    rf"|(?:#++ |\| *+|{BULLET}[ \t]*+(?:\[.\] ++)?)?[*_`\[]*+(?:Task |v)?"
     rf"((?=[A-Z]){CODE}|{DOTTED})(?![.-]?\w))"
 )
 """This matches a footnote or a link's label as group 1, or a line's leading id as group 2."""
@@ -43,8 +43,17 @@ def title_keys(versions: list[list[str]], prefix: str) -> list[list[str]]:
     shared: set[str | None] = {None}
     for titles in versions:
         shared.update(key for key, n in Counter(map(known.get, titles)).items() if n > 1)
+    # New titles that differ only in case or in marks are one title.
+    old, spellings = set(versions[0]), dict[str, str]()
+    spelled = {
+        title: spellings.setdefault(title.casefold().strip("*_`.:! "), title)
+        for titles in versions[1:]
+        for title in titles
+        if title not in old
+    }
     keys = {
-        title: key if key and key not in shared else prefix + title for title, key in known.items()
+        title: key if key and key not in shared else prefix + spelled.get(title, title)
+        for title, key in known.items()
     }
     return [[keys[title] for title in titles] for titles in versions]
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..code.languages import language_of
-from ..entries import Namer, in_code, in_prose, in_protobuf
+from ..entries import Namer, in_code, in_notebook, in_prose, in_protobuf, in_schema, in_text
 from ..outcome import Budget
 from ..units import Splitter, as_lines, as_prose
 from .records import repeated_ids
@@ -94,7 +94,7 @@ def format_of(name: str) -> Format:
             from .json import duplicate_keys
             from .notebook import split
 
-            return Format("JSON", split, duplicate_keys, True)
+            return Format("JSON", split, duplicate_keys, True, entries=in_notebook)
         case "jsonl" | "ndjson":
             from .json import duplicate_record_keys, split_records
 
@@ -127,17 +127,21 @@ def format_of(name: str) -> Format:
         case "conf":  # Its syntax is not known, but no key = value line may come to stand twice.
             from .settings import DIALECTS, repeated_keys
 
-            return Format("text", as_lines, repeated_names=partial(repeated_keys, DIALECTS["INI"]))
+            keys = partial(repeated_keys, DIALECTS["INI"])
+            return Format("text", as_lines, repeated_names=keys, entries=in_text)
         case extension if extension in _XML:
             from . import xml
 
-            return Format("XML", xml.split, xml.duplicate_keys)
+            entries = in_text if extension == "plist" else None
+            return Format("XML", xml.split, xml.duplicate_keys, entries=entries)
+        case "sql" | "prisma":
+            return Format("text", as_lines, entries=in_schema)
         case "proto":
             return Format("text", as_lines, entries=in_protobuf)
         case _ if is_prose(name):  # A log may well mention one id twice.
             return Format("text", as_prose, entries=None if _LOG.search(name) else in_prose)
         case _:
-            return _settings(name) or Format("text", as_lines, entries=in_code)
+            return _settings(name) or Format("text", as_lines, entries=in_text)
 
 
 def _settings(path: str) -> Format | None:

@@ -268,7 +268,8 @@ def _id_in(cell: str) -> str:
     """Return `T3` for `T3: Write docs`, and any other cell as it is."""
     if " " not in cell and cell[0] not in "*_`[":
         return cell
-    return found[1] if (found := _LEADING_ID.match(cell)) else cell
+    number = cell.strip("*_`")
+    return found[1] if (found := _LEADING_ID.match(cell)) else number if number.isdigit() else cell
 
 
 def _label(path: str, key: str) -> str:
