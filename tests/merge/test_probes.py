@@ -10,8 +10,14 @@ import pytest
 
 from casgate.store.merge import merge
 
-LINES = Path(__file__).with_name("probes.jsonl").read_bytes().splitlines()
-PROBES = [json.loads(line) for line in LINES]
+
+def load(name):
+    return [json.loads(line) for line in Path(__file__).with_name(name).read_bytes().splitlines()]
+
+
+PROBES = load("probes.jsonl")
+# These once merged wrongly, or are good merges that the rules against those could refuse.
+MORE_PROBES = load("more_probes.jsonl")
 
 
 def merged(probe):
@@ -21,6 +27,11 @@ def merged(probe):
 @pytest.mark.parametrize("probe", PROBES, ids=lambda probe: probe["name"])
 def test_no_probe_merges_wrongly(probe):
     assert merged(probe) in (probe["right"], None)
+
+
+@pytest.mark.parametrize("probe", MORE_PROBES, ids=lambda probe: probe["name"])
+def test_rival_changes_clash_and_their_look_alikes_merge(probe):
+    assert merged(probe) == probe["right"]
 
 
 def test_most_probes_with_a_right_text_merge():
