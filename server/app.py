@@ -82,10 +82,10 @@ def build_server(
             return {"content": [{"type": "text", "text": text}], "resultType": "complete"}
         if started:
             caller, call = started
-        else:
-            caller = caller_of(context, context.meta or {})
-            call = toolbox.start(params.name, params.arguments or {}, caller)
-        return tool_result(await finish(call), caller.client.results)
+            return tool_result(await finish(call), caller.client.results)
+        caller = caller_of(context, context.meta or {})
+        reply = await toolbox.call(params.name, params.arguments or {}, caller)
+        return tool_result(reply, caller.client.results)
 
     def reach_of(context: Context) -> Workspace:
         return identify(context)[0] if identify else workspace
