@@ -1,5 +1,6 @@
 """Lists the tools on offer, and calls any of them in the same way."""
 
+import asyncio
 import inspect
 import logging
 import math
@@ -17,6 +18,7 @@ from . import browsing, claims, history, reading, waiting, writing
 from .arguments import Arguments, parse, schema_of
 from .errors import error_reply, name_look_alike
 from .lanes import Lane
+from .pacing import Pacer
 from .tool import Caller, Reply, Tool
 
 CORE = (reading.READ_FILE, writing.WRITE_FILE, history.LIST_VERSIONS)
@@ -36,8 +38,9 @@ ALL = (
 )
 
 _READ_THREADS, _WRITE_THREADS = 16, 64
-_SLOW_DISK_SECONDS, _BACK_OFF_SECONDS = 0.05, 5
+_SLOW_DISK_SECONDS, _BACK_OFF_SECONDS = 0.2, 5
 """A call that held up the event loop that long sends the next ones to threads for a while."""
+_KEY_CHARS = 500
 _log = logging.getLogger("casgate")
 
 Started = Reply | Callable[[], Awaitable[Reply]]
@@ -58,6 +61,7 @@ class Toolbox:
         }
         # Apart, so that writers who wait for a lock stop no reader.
         self._reads, self._writes = Lane(_READ_THREADS), Lane(_WRITE_THREADS)
+        self._pacer = Pacer()
 
     @cached_property
     def definitions(self) -> list[dict[str, Any]]:
@@ -108,6 +112,7 @@ class Toolbox:
     def start(self, name: str, arguments: dict[str, Any], caller: Caller) -> Started:
         """Take a call as far as it can go without waiting."""
         tool = self._known.get(name)
+        racer = (caller.token, caller.conversation, str(arguments.get("path"))[:_KEY_CHARS])
         try:
             if tool is None:
                 raise GateError(
@@ -117,20 +122,25 @@ class Toolbox:
             parsed = parse(tool.arguments, arguments)
             if not tool.one_file and inspect.iscoroutinefunction(tool.run):
                 call = cast(Started, partial(tool.run, caller, parsed))
+            elif tool is reading.READ_FILE and (pause := self._pacer.pause_before_read(racer)):
+                call = partial(_after, pause, partial(self._start_blocking, tool, caller, parsed))
             else:
                 call = self._start_blocking(tool, caller, parsed)
         except Exception as error:
             call = self._refuse(error, tool)
-        if isinstance(call, Reply):
-            return _with_warning(call, caller)
-        return partial(self._wait_for, call, tool, caller)
 
-    async def _wait_for(self, call: Started, tool: Tool | None, caller: Caller) -> Reply:
-        try:
-            reply = await finish(call)
-        except Exception as error:
-            reply = self._refuse(error, tool)
-        return _with_warning(reply, caller)
+        def end(reply: Reply) -> Reply:
+            if tool is writing.WRITE_FILE:
+                self._pacer.note_write(racer, lost=reply.data.get("error") == "conflict")
+            return _with_warning(reply, caller)
+
+        async def go_on() -> Reply:
+            try:
+                return end(await finish(call))
+            except Exception as error:
+                return end(self._refuse(error, tool))
+
+        return end(call) if isinstance(call, Reply) else go_on
 
     def _start_blocking(self, tool: Tool, caller: Caller, arguments: Arguments) -> Started:
         # If only the notices are too much for the event loop, the change must not be made again.
@@ -178,6 +188,11 @@ class Toolbox:
 
 async def finish(call: Started) -> Reply:
     return call if isinstance(call, Reply) else await call()
+
+
+async def _after(seconds: float, start: Callable[[], Started]) -> Reply:
+    await asyncio.sleep(seconds)
+    return await finish(start())
 
 
 def _log_fault(error: Exception) -> None:

@@ -1,0 +1,34 @@
+"""A program that reads again straight after a conflict is made to wait a little."""
+
+from casgate.tools import pacing
+from casgate.tools.pacing import Pacer
+
+
+def test_pauses_grow_to_a_limit_and_end_with_a_win(monkeypatch):
+    monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 1000)
+    monkeypatch.setattr(pacing.random, "uniform", max)
+    pacer, pauses = Pacer(), []
+    for lost in (True, True, True, True, False, True):
+        pacer.note_write("ann", lost=lost)
+        assert not pacer.pause_before_read("bob")
+        pauses.append(pacer.pause_before_read("ann"))
+        assert not pacer.pause_before_read("ann")
+    assert pauses == [0.016, 0.032, 0.064, 0.064, 0, 0.016]
+
+
+def test_a_reader_that_took_its_time_does_not_wait(monkeypatch):
+    monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 0)
+    pacer = Pacer()
+    pacer.note_write("ann", lost=True)
+    assert not pacer.pause_before_read("ann")
+
+
+def test_the_read_after_a_conflict_waits_and_then_answers(local, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 1000)
+    monkeypatch.setattr(pacing.random, "uniform", lambda *ends: pauses.append(ends) or 0.001)
+    stale = local.write("a", "one\n")["version"]
+    local.write("a", "two\n", stale)
+    assert local.text_of("a") == "two\n" and not pauses
+    assert local.write("a", "three\n", stale).error == "conflict"
+    assert local.text_of("a") == "two\n" and len(pauses) == 1
