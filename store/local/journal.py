@@ -8,7 +8,7 @@
 
 Only 2 and 5 take the store's lock. An intent is dropped in just two cases: all of it is recorded,
 or none of it is on the disk. Otherwise it stays for recovery, which goes on at 3. So 5 can be done
-again, and need not be durable before the commit is acknowledged.
+again, and the usual commit does not wait for its sync: the next commit's intent brings that.
 """
 
 import errno
@@ -33,7 +33,7 @@ from .displaced import Displaced
 from .folders import Folders
 from .intent import VERSIONS_PER_TURN, Intent, Scope
 from .scratch import Scratch
-from .steps import Append, Displacing, Remove, Step
+from .steps import Append, Displacing, Remove, Replace, Step
 from .tickets import Ticket, Tickets
 
 _OBSTACLES = (Raced, OSError, on_loop.WouldBlock)
@@ -122,6 +122,18 @@ class Journal:
                     self._displaced.retire(at, step.spare, step.path, Content(step.new, None))
             ticket.is_clear = True
 
+    def may_answer_early(self, intent: Intent) -> bool:
+        """Tell whether recovery could record this commit as it was, whatever happened since.
+
+        It must be the oldest under way, to get the same number. And it must be one swap, staged
+        where nothing else removes files, so that a missing spare proves the swap.
+        """
+        return (
+            intent.id == len(intent.steps) == 1
+            and isinstance(intent.steps[0], Replace)
+            and parent(intent.steps[0].spare) == self._scratch.folder
+        )
+
     def _begin(
         self, plan: Plan, at: Folders, ticket: Ticket, checkpoint: Callable[[], None]
     ) -> Intent:
@@ -135,14 +147,15 @@ class Journal:
             checkpoint()
             return self._save(plan, steps, made, at, ticket)
         except BaseException:
-            with suppress(OSError):
-                for step in steps:
-                    if step.stages:
-                        at(step.spare).remove()
-                # The intent may be there after all, and must then look abandoned.
-                with suppress(GateError), self._database.reading() as sql:
+            # The intent may be there after all, and must then look abandoned, with its spares.
+            with suppress(OSError, GateError):
+                with self._database.reading() as sql:
                     owners = [each.scope.ticket for each in intents.pending(sql)]
-                    ticket.is_clear = ticket.name not in owners
+                if ticket.name not in owners:
+                    for step in steps:
+                        if step.stages:
+                            at(step.spare).remove()
+                    ticket.is_clear = True
             raise
 
     def _stage(
@@ -247,7 +260,11 @@ class Journal:
             if stamp_of(step.before) == stamp_of(step.checked)
             if BLOCK < step.after.st_size == step.new_size
         }
-        with self._database.writing(_RECORD_SECONDS, flush=False) as sql:
+        # Lines that were carried over from outside must not be carried again.
+        early = self.may_answer_early(intent) and all(
+            isinstance(step, Replace) and step.done and step.untouched for step in intent.steps
+        )
+        with self._database.writing(_RECORD_SECONDS, durable=not early, flush=False) as sql:
             intent.drop(sql)
             return commits.record(sql, intent.prepared, stamps, intent.commit)
 

@@ -129,6 +129,10 @@ class Recovery:
             if earlier_are_done or not isinstance(step, Append):
                 step.inspect(at)
             earlier_are_done = earlier_are_done and (step.done or _was_changed(step, at))
+        if earlier_are_done and self._journal.may_answer_early(intent):
+            # A power cut took its record, and something outside has replaced the file since.
+            (swap,) = intent.steps
+            swap.done = swap.done or not at(swap.spare).stat()
 
     def _stage_again(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
         """Stage files from the history, where something such as `git clean -x` has taken them."""

@@ -208,16 +208,53 @@ def test_the_text_is_synced_then_the_intent_then_the_name_then_the_version(local
         elif name in ("run", "insert"):
             query = arguments[1]
             if query == "COMMIT":
-                assert arguments[0].rows("PRAGMA synchronous") == [(2,)]
-            known = ("COMMIT", "INSERT INTO intents", "INSERT INTO versions")
+                synced = arguments[0].rows("PRAGMA synchronous") == [(2,)]
+                events.append("COMMIT" if synced else "COMMIT without a sync")
+            known = ("INSERT INTO intents", "INSERT INTO versions")
             events.extend(each for each in known if query.startswith(each))
 
     with intercepted(before):
         assert not local.write("a", "new", version).error
     assert events == [
         *("sync file", "INSERT INTO intents", "COMMIT"),
-        *("exchange", "sync folder", "INSERT INTO versions", "COMMIT", "unlink"),
+        *("exchange", "sync folder", "INSERT INTO versions", "COMMIT without a sync", "unlink"),
     ]
+    events.clear()
+    with intercepted(before):
+        assert not local.write("b", "new").error
+    assert events.count("COMMIT") == 2
+
+
+def save_by_rename(file):
+    file.with_name("saved").write_text("old\n")
+    file.with_name("saved").replace(file)
+
+
+@pytest.mark.parametrize(
+    "afterwards",
+    [os.stat, os.unlink, save_by_rename, lambda file: file.write_text("old\n")],
+    ids=["nothing", "deleted", "saved by rename", "saved in place"],
+)
+def test_a_power_cut_after_the_answer_loses_no_version(connect, folder, store, afterwards):
+    gate, synced = connect([folder]), sqlite3.connect(":memory:")
+    version = gate.write("a", "old\n")["version"]
+
+    def before(name, _):
+        if name == "exchange":  # The intent's is the store's last sync.
+            with closing(sqlite3.connect(store)) as database:
+                database.backup(synced)
+
+    with intercepted(before):
+        written = gate.write("a", "new\n", version)
+    gate.workspace.backend._tickets.close()
+    with closing(synced), closing(sqlite3.connect(store)) as database:
+        synced.backup(database)
+    afterwards(folder / "a")
+    left = on_disk(folder)
+    (kept,) = (each for each in gate.versions("a") if each["number"] == 2)
+    assert (kept["agent"], kept["commit"]) == ("tester", written["commit"])
+    assert gate.ok("read_file", path="a", at=2)["content"] == "new\n"
+    assert on_disk(folder) == left
 
 
 def test_a_suspended_lock_holder_gives_others_busy_and_stops_no_reader(serve, tmp_path):
