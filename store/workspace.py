@@ -21,7 +21,6 @@ from .base.records import Actor
 from .base.requests import Committed, Request
 from .base.results import commit_fields
 from .claims import MAX_CLAIM_SECONDS, Claims, Grant, Release
-from .commit.run import Commit
 from .commit.validate import check_agent
 from .history.log import History, Query, draft_fields, version_fields
 from .history.reports import Reports
@@ -251,6 +250,8 @@ class Workspace:
         `checkpoint` is called just before the commit point, and what it raises cancels the commit.
         Edits without a version are checked against `memory`, and it takes note of the outcome.
         """
+        from .commit.run import Commit  # A server starts sooner without it.
+
         return Commit(self.access, request, actor, preview_chars, checkpoint, memory).run()
 
     def read(self, name: str, selection: Selection) -> Reading:

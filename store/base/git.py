@@ -96,6 +96,8 @@ def repository_of(path: str) -> Repository | None:
     """Find the working tree that a path is in, without running git. The path need not exist."""
     for top in upwards(path):
         git_dir = join(top, ".git")
+        if not os.access(git_dir, os.F_OK):  # Unlike `stat`, this says no without an exception.
+            continue
         if os.path.isfile(git_dir):
             git_dir = _resolved(top, _first_line(git_dir).removeprefix("gitdir: "))
         # Some sandboxes leave an empty `.git` folder behind.

@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 NEW = "new"
@@ -53,13 +54,20 @@ PARTIAL = Receipt(0, "partial")
 WHOLE = Receipt(0, "whole")
 
 
+@lru_cache(8)
+def _keyed(secret: bytes) -> hmac.HMAC:
+    """Setting a key up takes several times as long as signing with it."""
+    return hmac.new(secret, digestmod="sha256")
+
+
 class Signer:
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
 
     def tag(self, *parts: object, length: int = 8) -> str:
-        message = "\0".join(map(str, parts)).encode()
-        return letters(hmac.digest(self._secret, message, "sha256"), length)
+        mac = _keyed(self._secret).copy()
+        mac.update("\0".join(map(str, parts)).encode())
+        return letters(mac.digest(), length)
 
     def version(self, path: str, digest: bytes | None, receipt: Receipt) -> str:
         if not receipt.number:

@@ -9,7 +9,7 @@ from ..base.requests import Change
 from ..merge import syntax_error
 from ..merge.code.languages import language_of
 from ..text.binary import is_binary
-from ..text.diff import Block, changed_blocks, changed_lines, count_breaks, split_lines
+from ..text.diff import Block, changed_blocks, changed_lines, count_breaks, split_lines, trim
 from ..text.encoding import BASE64, as_text, form_of
 from .placeholders import dropped_parts
 from .validity import JSON_LINES, Fault, Syntax, syntaxes_of
@@ -41,8 +41,12 @@ def doubts(path: str, old: bytes, new: bytes, encoding: str | None = None) -> li
         return [Doubt("binary", "It is a binary file, which text would destroy.")]
     if max(len(old), len(new)) > MAX_MERGE_BYTES:
         return []
-    # Only what differs is compared line by line, so the whole texts may be large on the loop.
-    before, after = on_loop.run(lambda: [as_text(x, encoding) for x in (old, new)], on_loop=False)
+    if codec == "utf-8" and not syntaxes_of(path):
+        # Most changes are plain from their own lines, which spares decoding a large file twice.
+        before, after = _texts(_around_changes(old, new), encoding)
+        if before is None or after is None or not _placeholders(path, before, after):
+            return []
+    before, after = _texts((old, new), encoding)
     if before is None or after is None:
         return []
     found = _placeholders(path, before, after)
@@ -91,6 +95,20 @@ def replaced(text: str, parts: list[tuple[Doubt, str]]) -> str:
         pieces += text[done : doubt.start], other
         done = doubt.end
     return "".join([*pieces, text[done:]])
+
+
+def _around_changes(old: bytes, new: bytes) -> tuple[bytes, bytes]:
+    """Return both sides from the line before the first change to the line after the last."""
+    a, b, _, d = trim(old, new)
+    start = old.rfind(b"\n", 0, max(old.rfind(b"\n", 0, a), 0)) + 1
+    end = old.find(b"\n", b) + 1 or len(old)
+    end = old.find(b"\n", end) + 1 or len(old)
+    return old[start:end], new[start : d + end - b]
+
+
+def _texts(sides: tuple[bytes, bytes], encoding: str | None) -> list[str | None]:
+    # Only what differs is compared line by line, so the whole texts may be large on the loop.
+    return on_loop.run(lambda: [as_text(side, encoding) for side in sides], on_loop=False)
 
 
 def _placeholders(path: str, old: str, new: str) -> list[Doubt]:

@@ -46,8 +46,10 @@ class Folders:
 
     def where(self, path: str) -> str:
         """Return the path at which a file was when the locks were taken."""
-        moved = (new + path[len(old) :] for old, new in self._renamed.items() if within(path, old))
-        return next(moved, path)
+        for old, new in self._renamed.items():
+            if within(path, old):
+                return new + path[len(old) :]
+        return path
 
     def above(self, path: str) -> str:
         """Return the nearest open folder above a path."""

@@ -4,8 +4,8 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable, Generator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -23,6 +23,16 @@ _ACCESS_DENIED = 5
 _PLAIN_FILE: int = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
+class _Descriptor(int):
+    """Closes itself at the end of a `with` block."""
+
+    def __enter__(self) -> int:
+        return int(self)
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self)
+
+
 class Spot(NamedTuple):
     """Names a file relative to the descriptor of a folder, or by its whole path."""
 
@@ -35,13 +45,8 @@ class Spot(NamedTuple):
             return patiently(attempt) if patient else attempt()
         return os.open(self.name, flags | _PLAIN_FILE, mode, dir_fd=self.folder)
 
-    @contextmanager
-    def opened(self, flags: int = os.O_RDONLY, mode: int = 0o600) -> Generator[int]:
-        fd = self.open(flags, mode)
-        try:
-            yield fd
-        finally:
-            os.close(fd)
+    def opened(self, flags: int = os.O_RDONLY, mode: int = 0o600) -> _Descriptor:
+        return _Descriptor(self.open(flags, mode))
 
     def stat(self) -> os.stat_result | None:
         """Return None only where nothing is there. A folder that cannot be read raises."""

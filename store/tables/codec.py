@@ -26,11 +26,12 @@ _REQUEST_NAMES: dict[type, str] = {
 }
 _SCALARS = frozenset((str, int, float, bool, NoneType))
 _REQUIRED = object()
+_JSON = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False)
 
 
 def dumps(value: object) -> str:
     """Return a named tuple or a dataclass as JSON, which is the same for equal values."""
-    return json.dumps(_encode(value), separators=(",", ":"), sort_keys=True)
+    return _JSON.encode(_encode(value))
 
 
 def loads(kind: type[T], text: str) -> T:
@@ -112,8 +113,13 @@ def _encode(value: Any) -> Any:
     if kind in _SCALARS:
         return value
     if defaults := _defaults(kind):
-        fields = ((name, getattr(value, name)) for name in defaults)
-        return {name: _encode(item) for name, item in fields if item != defaults[name]}
+        return {
+            name: item if type(item) in _SCALARS else _encode(item)
+            for name, default in defaults.items()
+            if (item := getattr(value, name)) != default
+        }
+    if kind is list:
+        return list(map(_encode, value))
     if kind is bytes:
         return value.hex()
     if issubclass(kind, Mapping):
