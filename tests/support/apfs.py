@@ -33,15 +33,16 @@ def _stored(top, path, folder_fd=None):
         found, start, text = top + "/", "", text[len(top) + 1 :]
     else:
         return path
-    for name in text.split("/"):
+    names = iter(text.split("/"))
+    for name in names:
         try:
             _lstat(start + found + name)
         except (OSError, ValueError):
             try:
-                alike = (each for each in _listdir(start + found) if _key(each) == _key(name))
-                name = next(alike, name)
-            except (OSError, ValueError):
-                pass
+                name = next(each for each in _listdir(start + found) if _key(each) == _key(name))
+            except (OSError, ValueError, StopIteration):
+                found += "/".join([name, *names]) + "/"
+                break
         found += name + "/"
     return os.fsencode(found[:-1]) if isinstance(path, bytes) else found[:-1]
 
