@@ -14,6 +14,8 @@ _QUERY_SECONDS = 30
 _MESSAGE_CHARS = 4000
 # A hook that git starts inherits these, and they would point every call at git's own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# Clearing up after a commit on a separate index would drop the texts that only the user's has.
+_SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 
 
 class Repository(NamedTuple):
@@ -56,7 +58,7 @@ class Repository(NamedTuple):
         ours |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", **(env or {})}
         try:
             done = subprocess.run(
-                [program, "-c", "core.fsmonitor=false", *words],
+                [program, *_SETTINGS, *words],
                 cwd=self.top,
                 env=ours,
                 input=stdin,

@@ -355,3 +355,16 @@ def test_a_commit_is_refused_while_the_index_has_conflicts(local, here, git, fol
     unmerged = git("ls-files", "--unmerged")
     assert here("commit", "--by", "ann", "-m", "x").code == 3
     assert unmerged and git("ls-files", "--unmerged") == unmerged
+
+
+def test_gits_own_clearing_up_does_not_drop_what_is_staged(local, here, git, folder):
+    for text in ("first\n", LINES):
+        git.save(a_cfg=text), git("repack", "-q")
+    (folder / "staged.txt").write_bytes(b"only in the index\n")
+    git("add", "staged.txt")
+    settings = {"autoPackLimit": "1", "autoDetach": "false", "pruneExpire": "now"}
+    for name, value in settings.items():
+        git("config", f"gc.{name}", value)
+    change(local, 3, "ann")
+    commit(here, "ann")
+    assert git("show", ":staged.txt") == "only in the index\n"
