@@ -183,7 +183,8 @@ def _joins(first: _Edit, second: _Edit) -> bool:
     if ({*map(str.strip, first.lines)} & {*map(str.strip, second.lines)}) - {""}:
         return False
     upper, lower = ("".join(edit.lines) for edit in sorted((first, second)))
-    continues = upper[0] in "\r\n" and lower[0] not in "\r\n"
+    quotes = upper.splitlines()[-1].startswith(">") and lower[0] != ">"  # A quote would take it in.
+    continues = (upper[0] in "\r\n" or quotes) and lower[0] not in "\r\n"
     return not continues and _indent(lower) <= _indent(upper)
 
 

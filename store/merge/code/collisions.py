@@ -10,14 +10,12 @@ from typing import NamedTuple
 from ..sequence import Entry
 from .changes import SIDES, Changes
 from .formatting import plain
-from .members import Member, bodies, members
-from .names import bound, follow, unwrapped
+from .members import Member
+from .names import follow, unwrapped
 from .routes import overlap, routes
-from .table import Scope
-from .uses import is_orphaned, lost_members
+from .uses import bound_in_header, is_orphaned, is_used_anew, lost_members
 
 _COUNTED = ("field", "member")
-_LOOPS = ("for_", "enhanced_for_")
 _WORD = re.compile(r"[\w$]+")
 _TOKEN = re.compile(r"\w+|[-+*/%!]")
 _DERIVED = re.compile(r"#\[derive\(([^)]*)")
@@ -337,24 +335,26 @@ class _Finder:
                 edited = self.changes.texts(entry)[side]
                 lost = lost_members(self.changes.level.sources[0], old, edited, self.budget)
                 for name in sorted({*old.defines} - {*kept} | lost):
-                    if any(is_orphaned(name, side, texts, self.budget) for texts in scopes):
+                    used = any(is_orphaned(name, side, own, self.budget) for own in scopes)
+                    if old.kind == "import" and name not in self._defined[side]:
+                        # The side's own uses prove nothing, since it may now import it further in.
+                        used = used or is_used_anew(name, 3 - side, self.bodies, self.budget)
+                    if used:
                         yield Collision(at, at, remark=f" ({name} is still used)")
 
+    @cached_property
+    def _defined(self) -> list[set[str]]:
+        return [{name for member in own for name in member.defines} for own in self.members]
+
     def _unbound(self) -> Iterator[Collision]:
-        """Find parameters and loop variables that one side removed, and the other uses anew."""
+        """Find parameters and the like that one side removed, and the other uses anew."""
         source = self.changes.level.sources[0]
         for at in self.changed:
             texts = self.changes.texts(self.entries[at])
             if len({"", *texts}) < 4:
                 continue
-            nodes, names = self.members[0][self.entries[at][0]].nodes, list[str]()
-            for body in bodies(source, nodes, self.budget):
-                own = members(source, body, self.budget) if body.scope is Scope.PARAMETERS else ()
-                names += (name for member in own for name in member.defines)
-            for node in nodes:
-                own = follow(node, "left|pattern|name") if node.type.startswith(_LOOPS) else ()
-                names += (name for each in own for name in bound(each, source.text))
-            for name in names:
+            old = self.members[0][self.entries[at][0]]
+            for name in sorted(bound_in_header(source, old, texts, self.budget)):
                 if any(is_orphaned(name, side, texts, self.budget) for side in SIDES):
                     yield Collision(at, at, remark=f" ({name} is still used)")
 

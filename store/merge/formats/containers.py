@@ -15,10 +15,11 @@ _TAGGED = re.compile(r"(@?[\w./:-]+)[@:](?:[v^~]?\d[\w.+-]*|latest)")
 _MOUNT = re.compile(r"[^:\s]+:(/(?!/)[^:\s]*)(?::\w+)?")
 _PORT = re.compile(r"([\d.:]+):\d+/tcp")
 _SETS = re.compile(r"(dependencies|deps|requires|requirements)$", re.IGNORECASE)
-_COMMANDS = re.compile(r"(args|argv|arguments|command|cmd|entrypoint)$", re.IGNORECASE)
+_COMMANDS = re.compile(r"(args|argv|arguments|commands?|cmds?|entrypoint|(?<![a-z])script)$", re.I)
 _PLURAL = re.compile(r"([^isu]s|^env|^environment)$", re.IGNORECASE)
 _SETTINGS = re.compile(r"(options|settings|defaults|preferences)$", re.IGNORECASE)
 _RECORD_FIELDS = frozenset(("type", "kind", "title", "url", "command", "$ref"))
+_HOLDERS = re.compile(r"owner|assignee|lock|claim(ed.by)?", re.IGNORECASE)
 _SEVERITIES = ("off", "warn", "error")  # A linter's rule has one, and then its own arguments.
 _SIBLINGS = 20
 
@@ -143,6 +144,8 @@ def as_mapping(split: Split, name: str, budget: Budget) -> Split:
         siblings = [text for text in split.versions[0].texts[:_SIBLINGS] if text not in texts]
         return all(fields.isdisjoint(members(text) or ()) for text in siblings)
 
+    if _HOLDERS.fullmatch(name) and len(split.versions) > 1 and not split.versions[0].texts:
+        return replace(split, only_appends=True, appends=False)  # Two claims are rivals.
     return replace(split, joins=joins, same_once=name.lower().endswith("dependencies"))
 
 
