@@ -1,0 +1,50 @@
+"""Describes the units of C#."""
+
+from ..names import marker
+from ..table import Language, Rule
+from .common import (
+    CLASS,
+    DECLARATIONS,
+    FUNCTION,
+    KEYS,
+    MEMBER,
+    MODULE,
+    PARAMETER,
+    PARAMETERS,
+    STATEMENTS,
+    TYPE,
+    VARIABLE,
+)
+
+C_SHARP = Language(
+    "C#",
+    "tree_sitter_c_sharp.language",
+    scopes={
+        **dict.fromkeys(["compilation_unit", "declaration_list"], DECLARATIONS),
+        **dict.fromkeys(["block", "switch_body"], STATEMENTS),
+        "enum_member_declaration_list": KEYS,
+        "parameter_list": PARAMETERS,
+    },
+    units={
+        **dict.fromkeys(
+            ["method_declaration", "constructor_declaration", "local_function_statement"], FUNCTION
+        ),
+        **dict.fromkeys(["class_declaration", "record_declaration", "struct_declaration"], CLASS),
+        **dict.fromkeys(
+            ["interface_declaration", "enum_declaration", "delegate_declaration"], TYPE
+        ),
+        "namespace_declaration": MODULE,
+        **dict.fromkeys(["property_declaration", "event_declaration"], VARIABLE),
+        **dict.fromkeys(
+            ["field_declaration", "event_field_declaration", "local_declaration_statement"],
+            Rule("variable", "variable_declaration/variable_declarator"),
+        ),
+        "using_directive": Rule("import", "name", ""),
+        **dict.fromkeys(
+            ["file_scoped_namespace_declaration", "preproc_pragma", "preproc_nullable"], marker
+        ),
+        "enum_member_declaration": MEMBER,
+        "switch_section": Rule("case", "constant_pattern"),
+        "parameter": PARAMETER,
+    },
+)

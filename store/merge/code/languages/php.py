@@ -1,0 +1,66 @@
+"""Describes the units of PHP."""
+
+import re
+from typing import TYPE_CHECKING
+
+from ..names import by_rule, follow, marker
+from ..table import Language, Name, Rule, Text
+from .common import (
+    CLASS,
+    DECLARATIONS,
+    FUNCTION,
+    KEYS,
+    MEMBER,
+    MODULE,
+    PARAMETERS,
+    STATEMENTS,
+    TYPE,
+)
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+
+def _php_item(node: "Node", text: Text) -> Name | None:
+    is_pair = any(child.type == "=>" for child in node.children)
+    key = text(node.children[0]).strip("'\"")
+    return Name("key", key, (key,)) if is_pair else None
+
+
+def _php_use(node: "Node", text: Text) -> Name:
+    clauses = follow(node, "namespace_use_clause|body/namespace_use_clause")
+    names = (re.split(r"[\\\s]", text(clause))[-1] for clause in clauses)
+    return Name("import", text(node), tuple(names))
+
+
+def _php_namespace(node: "Node", text: Text) -> Name | None:
+    return by_rule(MODULE, node, text) if follow(node, "body") else marker(node, text)
+
+
+PHP = Language(
+    "PHP",
+    "tree_sitter_php.language_php",
+    scopes={
+        **dict.fromkeys(["program", "declaration_list", "enum_declaration_list"], DECLARATIONS),
+        "namespace_definition > compound_statement": DECLARATIONS,
+        **dict.fromkeys(["compound_statement", "switch_block"], STATEMENTS),
+        "array_creation_expression": KEYS,
+        "formal_parameters": PARAMETERS,
+    },
+    units={
+        **dict.fromkeys(["function_definition", "method_declaration"], FUNCTION),
+        "class_declaration": CLASS,
+        **dict.fromkeys(["interface_declaration", "trait_declaration", "enum_declaration"], TYPE),
+        "namespace_definition": _php_namespace,
+        "namespace_use_declaration": _php_use,
+        "use_declaration": Rule("variable", "name|qualified_name"),
+        "const_declaration": Rule("variable", "const_element/name"),
+        "property_declaration": Rule("variable", "property_element/name"),
+        "assignment_expression": Rule("statement", "left/variable_name|left", "left"),
+        "enum_case": MEMBER,
+        "case_statement": Rule("case", "value"),
+        "array_element_initializer": _php_item,
+        **dict.fromkeys(["simple_parameter", "property_promotion_parameter"], Rule("parameter")),
+    },
+    wrappers={"expression_statement": "assignment_expression"},
+)

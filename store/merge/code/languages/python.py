@@ -1,0 +1,86 @@
+"""Describes the units of Python."""
+
+import re
+from typing import TYPE_CHECKING
+
+from ..names import by_rule, follow
+from ..table import Language, Name, Rule, Text
+from .common import (
+    CLASS,
+    DECLARATIONS,
+    FUNCTION,
+    ITEMS,
+    KEYS,
+    PAIR,
+    PARAMETER,
+    PARAMETERS,
+    STATEMENTS,
+    WORD,
+)
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+
+def _python_assignment(node: "Node", text: Text) -> Name | None:
+    target = follow(node, "left")[0]
+    key, value = text(target).replace("'", '"'), "".join(map(text, follow(node, "right")))
+    updates = key in value and re.search(rf"(?<![\w.'\"]){re.escape(key)}\b(?!=[^=])", value)
+    if updates or target.type in ("attribute", "subscript"):
+        return Name("statement", key, (key,))
+    kind = "field" if follow(node, "type") else "variable"
+    is_literal = value[:1].isdigit() or value[:1] in "'\""
+    return by_rule(
+        Rule("member" if is_literal and _in_enum(node, text) else kind, "left"), node, text
+    )
+
+
+def _in_enum(assignment: "Node", text: Text) -> bool:
+    block = assignment.parent and assignment.parent.parent
+    bases = follow(block.parent, "superclasses") if block and block.parent else []
+    return any(re.search(r"(Enum|Flag|Choices)\b", text(each)) for each in bases)
+
+
+def _python_import(node: "Node", text: Text) -> Name | None:
+    """What a `*` imports depends on the order, so that import is a plain statement."""
+    rule = Rule("import", "name", "module_name")
+    return None if follow(node, "wildcard_import") else by_rule(rule, node, text)
+
+
+PYTHON = Language(
+    "Python",
+    "tree_sitter_python.language",
+    scopes={
+        "module": DECLARATIONS,
+        "class_definition > block": DECLARATIONS,
+        "block": STATEMENTS,
+        "import_from_statement": KEYS,
+        "dictionary": KEYS,
+        "set": KEYS,
+        "__all__ > list": KEYS,
+        "__all__ > tuple": KEYS,
+        "list": ITEMS,
+        "tuple": ITEMS,
+        "parameters": PARAMETERS,
+    },
+    units={
+        "function_definition": FUNCTION,
+        "class_definition": CLASS,
+        "type_alias_statement": Rule("type", "left"),
+        "assignment": _python_assignment,
+        "import_statement": Rule("import", "name", ""),
+        "import_from_statement": _python_import,
+        "pass_statement": Rule("placeholder", ""),
+        "ellipsis": Rule("placeholder", ""),
+        "case_clause": Rule("case", "case_pattern"),
+        "pair": PAIR,
+        **dict.fromkeys(["dotted_name", "aliased_import", "identifier", "string"], WORD),
+        **dict.fromkeys(["default_parameter", "typed_default_parameter"], PARAMETER),
+        "typed_parameter": Rule("parameter", "identifier"),
+    },
+    wrappers={"decorated_definition": "definition", "expression_statement": "assignment|ellipsis"},
+    unbracketed={"block": "", "import_from_statement": "import"},
+    open_blocks=("if_statement", "try_statement", "with_statement"),
+    indented=True,
+    either_quote=True,
+)

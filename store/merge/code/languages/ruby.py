@@ -1,0 +1,67 @@
+"""Describes the units of Ruby."""
+
+from typing import TYPE_CHECKING
+
+from ..names import by_rule, follow, marker, test_call
+from ..table import Language, Name, Rule, Text
+from .common import CLASS, DECLARATIONS, FUNCTION, ITEMS, KEYS, MODULE, STATEMENTS
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+
+_ruby_test = test_call(
+    r"(describe|context|it|specify|test|should|scenario|feature)$", "method", "arguments/*", "block"
+)
+
+
+def _ruby_call(node: "Node", text: Text) -> Name | None:
+    method = "".join(map(text, follow(node, "method")))
+    words = [text(each).strip(":'\"") for each in follow(node, "arguments/*")]
+    if method in ("require", "require_relative"):
+        return Name("import", f"{method} {' '.join(words)}", ())
+    if method in ("attr_reader", "attr_writer", "attr_accessor", "let", "let!") and words:
+        return Name("variable", words[0], tuple(words))
+    if inner := follow(node, "arguments/method"):  # as in `private def helper`
+        return by_rule(FUNCTION, inner[0], text)
+    return _ruby_test(node, text)
+
+
+def _ruby_word(node: "Node", text: Text) -> Name | None:
+    if text(node) in ("private", "protected", "public", "module_function"):
+        return marker(node, text)
+    return None
+
+
+def _ruby_pair(node: "Node", text: Text) -> Name:
+    key = text(follow(node, "key")[0]).strip(":'\"")
+    return Name("key", key, (key,))
+
+
+RUBY = Language(
+    "Ruby",
+    "tree_sitter_ruby.language",
+    scopes={
+        "program": DECLARATIONS,
+        **dict.fromkeys(
+            [f"{owner} > body_statement" for owner in ("class", "module", "singleton_class")],
+            DECLARATIONS,
+        ),
+        **dict.fromkeys(["body_statement", "then", "else"], STATEMENTS),
+        "hash": KEYS,
+        "array": ITEMS,
+    },
+    units={
+        **dict.fromkeys(["method", "singleton_method", "alias"], FUNCTION),
+        "class": CLASS,
+        "module": MODULE,
+        "singleton_class": Rule("class", "value"),
+        "assignment": Rule("variable", "left"),
+        "call": _ruby_call,
+        "identifier": _ruby_word,
+        "pair": _ruby_pair,
+    },
+    unbracketed={"body_statement": "", "then": "", "else": "else"},
+    open_blocks=("if", "unless"),
+    either_quote=True,
+)
