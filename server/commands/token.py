@@ -4,10 +4,10 @@ import argparse
 import os
 import sys
 from contextlib import closing
-from datetime import UTC, datetime
 from typing import Any
 
 from ...store.base.errors import GateError
+from ...store.base.times import iso_time
 from ...store.workspace import Token, Workspace, is_postgres, store_named
 from ..frame import emit
 from .common import add_json_option, add_store_options, open_workspace
@@ -90,8 +90,8 @@ def _fields(token: Token) -> dict[str, Any]:
         "name": token.name,
         "access": "read" if token.read_only else "write",
         "prefixes": token.prefixes,
-        "created": _time(token.created),
-        "revoked": token.revoked and _time(token.revoked),
+        "created": iso_time(token.created),
+        "revoked": token.revoked and iso_time(token.revoked),
     }
 
 
@@ -101,7 +101,3 @@ def _line(token: Token) -> str:
     state = "revoked" if token.revoked else "created"
     reach = ", ".join(paths) or "all served paths"
     return f"{token.name} | {fields['access']} | {reach} | {state} {fields[state]}"
-
-
-def _time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -144,11 +144,6 @@ class Memory:
         page = Step(number, tuple(passages))
         self._read(path, number, lambda old: after_page(old, digest, page))
 
-    def saw_text(self, path: str, number: int, digest: bytes | None, text: bytes) -> None:
-        """Note that the agent read a text that is no version's, some time after that version."""
-        sight = Sight(number, digest, True, text=text) if len(text) <= _LARGEST_TEXT else None
-        self._read(path, number, lambda _: sight)
-
     def wrote(
         self,
         path: str,

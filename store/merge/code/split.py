@@ -9,7 +9,7 @@ from itertools import pairwise
 from ..lines import merge_lines
 from ..outcome import Budget, GiveUp, MergeState, Place
 from ..sequence import merge_by
-from ..units import HEAD, Parts, Split, Splitter, Units, Way, as_lines, dotted
+from ..units import HEAD, Parts, Split, Splitter, Units, Way, as_lines, dotted, strip_blank_lines
 from .check import check
 from .formatting import Span, merge_around_format, plain
 from .languages import LARGEST
@@ -95,7 +95,7 @@ class _File:
             inner,
             lambda path, key: dotted(path, labels.get(key, key)),
             glue="," + (first_gap if "\n" in first_gap else " ") if scope.has_commas else "\n",
-            tidy=_tidy_item if scope.has_commas else _tidy_lines,
+            tidy=_tidy_item if scope.has_commas else strip_blank_lines,
             renames=True,
             merger=merge_level,
             sources=self.sources,
@@ -227,7 +227,3 @@ def _cut(source: Source, body: Body, units: list[Member]) -> tuple[list[str], li
 
 def _tidy_item(text: str, _like: str) -> str:
     return text.strip().rstrip(",")
-
-
-def _tidy_lines(text: str, _like: str) -> str:
-    return text.strip("\r\n") if text.strip() else ""
