@@ -5,7 +5,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 from unicodedata import normalize
@@ -47,6 +47,10 @@ class Access:
         excluded = _matcher(backend, excludes, "--exclude") if excludes else None
         unprotected = _matcher(backend, writable, "--writable") if writable else None
         return cls(backend, tuple(roots), read_only, excluded, unprotected=unprotected)
+
+    def without_protection(self) -> Self:
+        """Return the same reach, in which protected files may be changed too."""
+        return replace(self, unprotected=lambda _root, _name: True)
 
     def resolve(self, name: str, *, write: bool = False, above: bool = False) -> str:
         """Return a name's real path. With `above`, a folder on the way to a prefix will do."""

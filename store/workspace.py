@@ -168,7 +168,7 @@ class Workspace:
             folders, store_named(store), name, "a casgate command", create=create, repair=False
         )
         # A person runs these, so protected files are theirs to restore or to copy.
-        return cls(replace(Access.of(backend, roots, False, ()), unprotected=lambda *_: True))
+        return cls(Access.of(backend, roots, False, ()).without_protection())
 
     def for_token(self, token: Token) -> Self:
         """Return what a token reaches. It shares this one's backend, so it is never closed."""

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,10 +19,6 @@ _KEY = "hooks ran: "
 _NOTE_EVERY_SECONDS = 60
 
 
-def _anything(_root: str, _name: str) -> bool:
-    return True
-
-
 class Hooks:
     def __init__(self, access: Access, memory_of: Callable[[Agent], Memory]) -> None:
         self._access = access
@@ -37,8 +32,7 @@ class Hooks:
         from .guard import Guard  # Most servers never get a hook.
 
         # A client asks its user before its own tools touch a protected file.
-        access = replace(self._access, unprotected=_anything)
-        return Guard(access, self._memory_of)
+        return Guard(self._access.without_protection(), self._memory_of)
 
     def note_run(self, client: str) -> None:
         if (now := time.time()) > self._noted.get(client, 0) + _NOTE_EVERY_SECONDS:
