@@ -4,12 +4,12 @@ import json
 import os
 import signal
 import sqlite3
-import time
 from contextlib import closing, suppress
 from operator import attrgetter
 from pathlib import Path
 
 import pytest
+from polling import until
 
 from benchmarks.agents import cases
 from benchmarks.agents.clients import CLAUDE_CODE, CLIENTS, GEMINI
@@ -22,13 +22,6 @@ each_client = pytest.mark.parametrize("client", CLIENTS, ids=attrgetter("name"))
 def lab():
     with Lab() as own:
         yield own
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def leases(lab):
@@ -71,7 +64,7 @@ def test_an_open_prompt_holds_no_lease_and_nothing_is_lost_unnoticed(lab):
     other.read(file)
 
     asking.role.send(CLAUDE_CODE.write(file, cases.STALE))
-    until(lambda: (lab.root / "paused").exists() and not leases(lab))
+    until(lambda: (lab.root / "paused").exists() and not leases(lab), 120)
     assert file.read_text() == cases.OLD
     other.edit(file, "setting_2 = old", cases.BY_A)
     assert cases.BY_A in file.read_text()
@@ -97,7 +90,7 @@ def test_a_client_that_is_killed_with_a_lease_stalls_nobody_for_long(lab, client
     doomed.read(file)
     (lab.root / "go").unlink()
     doomed.role.send(client.edit(file, "setting_9 = old", cases.BY_B))
-    until(lambda: leases(lab))
+    until(lambda: leases(lab), 120)
     os.kill(server_of(doomed), signal.SIGKILL)
     doomed.stop()
     (lab.root / "go").touch()

@@ -1,8 +1,7 @@
 """An agent cannot change its own guard or the user's start-up files, by any route."""
 
-import subprocess
-
 import pytest
+from repositories import git_in
 
 from casgate.server.cli import main
 
@@ -23,10 +22,6 @@ settings.json docs/mcp.json .bashrc.md .gitignore
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     return tmp_path
-
-
-def git(folder, *words):
-    subprocess.run(["git", "-C", folder, *words], check=True, capture_output=True)
 
 
 def is_refused(result):
@@ -92,19 +87,19 @@ def test_a_link_protects_its_target(local, folder, home):
 
 @pytest.mark.posix
 def test_gits_hooks_are_protected_wherever_they_are(local, folder):
-    git(folder, "init")
+    git_in(folder, "init")
     assert local.write("githooks/README.md", "x").error is None
-    git(folder, "config", "core.hooksPath", "githooks")
-    git(folder, "config", "include.path", "../shared.conf")
+    git_in(folder, "config", "core.hooksPath", "githooks")
+    git_in(folder, "config", "include.path", "../shared.conf")
     (folder / "githooks/pre-push").symlink_to("../scripts/check.sh")
     for name in ("linked", "apart", "flat"):
         (folder / name).mkdir()
-    git(folder / "linked", "init")
+    git_in(folder / "linked", "init")
     (folder / "linked/.git").rename(folder / "one")
     (folder / "linked/.git").symlink_to("../one")
-    git(folder / "apart", "init", "--separate-git-dir", folder / "two")
-    git(folder / "flat", "init")
-    git(folder / "flat", "config", "core.hooksPath", ".")
+    git_in(folder / "apart", "init", "--separate-git-dir", folder / "two")
+    git_in(folder / "flat", "init")
+    git_in(folder / "flat", "config", "core.hooksPath", ".")
     names = """githooks/pre-commit scripts/check.sh shared.conf linked/.git/hooks/pre-commit
         one/hooks/pre-commit one/config two/hooks/pre-commit flat/pre-commit"""
     assert [n for n in names.split() if local.write(n, "x").error != "not_allowed"] == []
@@ -115,7 +110,7 @@ def test_gits_hooks_are_protected_wherever_they_are(local, folder):
 
 @pytest.mark.posix
 def test_writable_allows_just_what_it_names(serve, folder):
-    git(folder, "init")
+    git_in(folder, "init")
     (folder / ".envrc").symlink_to("direnv")
     server = serve("--writable", ".mcp.json", "--writable", ".envrc", "--writable", ".git/")
     assert server.write(".mcp.json", "{}").error is server.write(".envrc", "x").error is None

@@ -3,12 +3,13 @@
 import base64
 import os
 import sqlite3
-import subprocess
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from changes import commit, write
+from repositories import git_in
+from trees import plant
 
 from casgate.store.base.paths import is_secret
 from casgate.store.local import browse
@@ -28,16 +29,6 @@ def home(tmp_path, monkeypatch):
     for name in ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"):
         monkeypatch.delenv(name, raising=False)
     return path
-
-
-def plant(folder, files):
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
-
-
-def git(folder, *words):
-    subprocess.run(["git", "-C", folder, *words], check=True, capture_output=True)
 
 
 def kept(store):
@@ -90,10 +81,10 @@ def test_a_private_key_is_guarded_but_in_no_history_diff_or_draft(gate):
 
 @pytest.mark.posix
 def test_a_scan_keeps_only_the_hash_of_what_may_be_private(local, folder, home, store):
-    git(folder, "init")
+    git_in(folder, "init")
     plant(home, {".config/git/ignore": "by-default\n", "mine": "by-setting\n"})
     plant(home, {".gitconfig": "[include]\npath = more\n"})
-    git(folder, "config", "--file", home / "more", "core.excludesFile", "~/mine")
+    git_in(folder, "config", "--file", home / "more", "core.excludesFile", "~/mine")
     plant(folder, {".git/info/exclude": "by-info\nin-folder/\n"})
     local.versions()
     names = ["plain", ".npmrc", "by-default", "by-setting", "by-info", "in-folder/inner", "private"]

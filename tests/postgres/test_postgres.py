@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 from harness import CASGATE
+from polling import until
 from postgres import PASSWORD, Postgres, free_port, programs
 
 from casgate.store.base.digest import BLOCK
@@ -31,13 +32,6 @@ def admin(postgres, workspace_name):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr("casgate.store.postgres.database.LOCK_SECONDS", 0.3)
-
-
-def until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def waiters(admin):
@@ -65,7 +59,7 @@ def paused(gate, *changes, depends_on=(), key=None):
         request, actor = Batch(changes, depends_on), Actor("paused", key=key)
         done = pool.submit(gate.workspace.commit, request, actor, checkpoint=checkpoint)
         try:
-            until(lambda: reached.is_set() or (done.done() and done.result()))
+            until(lambda: reached.is_set() or (done.done() and done.result()), 20)
             yield
         finally:
             go.set()
@@ -168,7 +162,7 @@ def test_a_race_for_names_ends_as_if_one_had_come_first(race, replica, admin):
     one.ok("commit_changes", changes=[{"action": "mkdir", "path": "dir"}])
     with paused(one, first):
         call = other.start("commit_changes", changes=[as_arguments(second)])
-        until(lambda: waiters(admin))
+        until(lambda: waiters(admin), 20)
     assert other.finish(call).error == error
     assert names(one) == left and one.workspace.backend.check() == []
 
@@ -207,7 +201,7 @@ def test_two_commits_cannot_each_rely_on_what_the_other_creates(inside, replica,
     with paused(one, create("a" + inside), depends_on=(Dependency("b", "new"),)):
         changes, read = [as_arguments(create("b" + inside))], [{"path": "a", "version": "new"}]
         call = other.start("commit_changes", changes=changes, depends_on=read)
-        until(lambda: waiters(admin))
+        until(lambda: waiters(admin), 20)
     assert other.finish(call).error and "b" not in names(one)
 
 
@@ -215,7 +209,7 @@ def test_one_key_is_used_once_even_for_different_files(replica, admin):
     one, other, key = replica(), replica(), "one-key-for-two-files"
     with paused(one, create("a"), key=key):
         call = other.start("append_file", path="b", content="x", idempotency_key=key)
-        until(lambda: waiters(admin))
+        until(lambda: waiters(admin), 20)
     assert other.finish(call).error == "invalid_arguments" and names(one) == {"a"}
 
 
@@ -225,7 +219,7 @@ def test_a_commit_of_many_files_takes_few_locks_and_still_guards_each(replica, a
         assert admin.execute("SELECT count(*) FROM pg_locks").fetchone()[0] < 100
         other.put("elsewhere", "x")
         call = other.start("write_file_if_version", path="big/0/7", content="", expected_version=0)
-        until(lambda: waiters(admin))
+        until(lambda: waiters(admin), 20)
     assert other.finish(call).error == "conflict"
 
 
@@ -235,7 +229,7 @@ def test_maintenance_keeps_all_commits_out_but_no_read(replica, admin):
     backend = one.workspace.backend
     with backend.exclusive(["/old"]), backend.transaction("maintenance"):
         calls = [other.start("append_file", path=f"f{n}", content="x") for n in range(15)]
-        until(lambda: waiters(admin) >= 9)
+        until(lambda: waiters(admin) >= 9, 20)
         assert other.text_of("old") == "x" and names(other) == {"old"}
     assert [other.finish(call).error for call in calls] == [None] * 15
 
@@ -291,7 +285,7 @@ def test_a_cursor_never_misses_a_version_that_commits_late(replica):
 def test_waits_wake_across_replicas_and_lost_connections(replica, admin):
     one, other = replica(holder="the waiter"), replica()
     call = one.start("wait_for_change", path="news", since="new", timeout=30)
-    until(lambda: one.workspace.backend._watcher._polling)
+    until(lambda: one.workspace.backend._watcher._polling, 20)
     admin.execute(
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
         " WHERE application_name LIKE 'the waiter%'"

@@ -17,18 +17,12 @@ from typing import NamedTuple
 
 import pytest
 from harness import CASGATE, Calls, result_of
+from polling import until
 from postgres import PASSWORD, Postgres, free_port
 
 TOKEN = "a-token-for-this-test-alone-0123456789"
 COUNTERS = ("counters/a", "counters/b", "counters/c")
 NO_ANSWER = ("busy", "io_error", "outcome_unknown")
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture
@@ -143,7 +137,7 @@ def test_nothing_is_lost_or_doubled_while_replicas_die_and_postgres_restarts(
     with open(tmp_path / "log", "wb") as log, ThreadPoolExecutor(30) as pool:
         replicas = [Replica(own_postgres.url, log) for _ in range(3)]
         try:
-            until(lambda: all(replica.is_healthy() for replica in replicas))
+            until(lambda: all(replica.is_healthy() for replica in replicas), 60)
             for path in COUNTERS:
                 replicas[0].put(path, "1")
             clients = [Client(seed, replicas, seen) for seed in range(30)]
@@ -151,17 +145,17 @@ def test_nothing_is_lost_or_doubled_while_replicas_die_and_postgres_restarts(
 
             def let_work_go_on():
                 goal = len(seen) + 120
-                until(lambda: len(seen) > goal or any(e.done() and e.result() for e in running))
+                until(lambda: len(seen) > goal or any(e.done() and e.result() for e in running), 60)
 
             for victim, crash in ((replicas[0], True), (replicas[1], False)):
                 let_work_go_on()
                 victim.kill()
                 victim.start()
                 let_work_go_on()
-                until(victim.is_healthy)  # One that starts with no database exits.
+                until(victim.is_healthy, 60)  # One that starts with no database exits.
                 own_postgres.stop(crash=crash)
                 own_postgres.start()
-                until(victim.is_healthy)
+                until(victim.is_healthy, 60)
             let_work_go_on()
             stop.set()
             for each in running:

@@ -1,10 +1,10 @@
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confined import confined
 from harness import InProcess
+from polling import until
 
 from casgate.store.claims import ClaimRequest
 from casgate.store.tables import claims
@@ -32,13 +32,6 @@ def rows(tools):
 
 def waiting(tools):
     return list(dict.fromkeys(r.holder.partition("#")[0] for r in rows(tools) if not r.granted))
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def queue(tools, observer, agent, *paths, seconds=60):

@@ -5,6 +5,7 @@ import threading
 from contextlib import closing, contextmanager
 
 import pytest
+from trees import plant_text
 
 from casgate.store.base.errors import GateError
 from casgate.store.base.limits import MAX_FILE_BYTES
@@ -29,12 +30,6 @@ class Looker:
         return sorted((each["action"], each["path"]) for each in self.versions(limit=1000))
 
 
-def plant(folder, *names, text="text\n"):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-
-
 def count(store, rows):
     with closing(sqlite3.connect(store)) as database:
         return database.execute(f"SELECT COUNT(*) FROM {rows}").fetchone()[0]
@@ -47,12 +42,12 @@ def settled(monkeypatch):
 
 
 def test_one_call_tells_what_changed_in_files_that_nobody_read(serve, folder):
-    plant(folder, "changed", "gone", "touched", "sub/same-size")
+    plant_text(folder, "changed", "gone", "touched", "sub/same-size")
     looker = Looker(serve())
     assert looker.first == []
-    plant(folder, "changed", "new", "fresh/deep/new", text="other text\n")
+    plant_text(folder, "changed", "new", "fresh/deep/new", text="other text\n")
     before = (folder / "sub/same-size").stat()
-    plant(folder, "sub/same-size", text="TEXT\n")
+    plant_text(folder, "sub/same-size", text="TEXT\n")
     os.utime(folder / "sub/same-size", ns=(before.st_atime_ns, before.st_mtime_ns))
     (folder / "gone").unlink()
     (folder / "touched").touch()
@@ -71,7 +66,7 @@ def test_one_call_tells_what_changed_in_files_that_nobody_read(serve, folder):
 
 
 def test_a_first_scan_keeps_no_text_and_a_read_fills_it_in(local, folder, store):
-    plant(folder, "a", "b")
+    plant_text(folder, "a", "b")
     looker = Looker(local)
     assert (count(store, "versions"), count(store, "blobs")) == (2, 0)
     read = local.read("a")
@@ -83,57 +78,57 @@ def test_a_first_scan_keeps_no_text_and_a_read_fills_it_in(local, folder, store)
 
 def test_a_new_file_has_a_diff_unless_it_is_secret(local, folder, store):
     looker = Looker(local)
-    plant(folder, "new", ".env")
+    plant_text(folder, "new", ".env")
     diffs = {each["path"]: each.get("diff") for each in looker.versions(diff=True)}
     assert "+text" in diffs["new"] and diffs[".env"] is None
     assert count(store, "blobs") == 1
 
 
 def test_a_new_file_is_a_create_although_a_read_gets_to_it_first(local, folder):
-    plant(folder, "old", "build/old", "old.log")
-    plant(folder, ".gitignore", text="build/\n*.log\n")
+    plant_text(folder, "old", "build/old", "old.log")
+    plant_text(folder, ".gitignore", text="build/\n*.log\n")
     looker = Looker(local)
-    plant(folder, "sub/new")
+    plant_text(folder, "sub/new")
     for name in ("old", "sub/new", "build/old", "old.log"):
         local.read(name)
     assert looker.changes() == [("create", "sub/new")]
 
 
 def test_ignored_files_count_only_once_they_have_a_history(local, folder):
-    plant(folder, ".gitignore", text="build/\n")
-    plant(folder, "build/read", "build/unread", ".git/HEAD")
+    plant_text(folder, ".gitignore", text="build/\n")
+    plant_text(folder, "build/read", "build/unread", ".git/HEAD")
     looker = Looker(local)
     local.read("build/read")
-    plant(folder, "build/read", "build/unread", "build/new", ".git/HEAD", text="changed\n")
+    plant_text(folder, "build/read", "build/unread", "build/new", ".git/HEAD", text="changed\n")
     assert looker.changes() == [("write", "build/read")]
 
 
 def test_a_file_that_comes_into_view_is_not_new(connect, folder):
-    plant(folder, "build/a", "a.log", "private/a", "sub/a.key")
-    plant(folder, ".gitignore", text="build/\n*.log\n")
+    plant_text(folder, "build/a", "a.log", "private/a", "sub/a.key")
+    plant_text(folder, ".gitignore", text="build/\n*.log\n")
     Looker(connect([folder], excludes=["private/", "*.key"]))
     (folder / ".gitignore").unlink()
     looker = Looker(connect([folder]))
     assert looker.first == [("delete", ".gitignore")]
-    plant(folder, "build/b", "private/b")
+    plant_text(folder, "build/b", "private/b")
     assert looker.changes() == [("create", "build/b"), ("create", "private/b")]
 
 
 def test_a_scan_covers_its_own_folder_and_those_below(local, folder):
-    plant(folder, "one/deep/a", "two/a")
+    plant_text(folder, "one/deep/a", "two/a")
     Looker(local, "one")
-    plant(folder, "one/deep/b", "two/b")
+    plant_text(folder, "one/deep/b", "two/b")
     assert Looker(local, "one/deep").first == [("create", "one/deep/b")]
-    plant(folder, "one/c")
+    plant_text(folder, "one/c")
     assert Looker(local).first == [("create", "one/c"), ("create", "one/deep/b")]
 
 
 def test_folders_that_move_go_and_come_back_are_followed(local, folder):
-    plant(folder, "old/a", "file")
+    plant_text(folder, "old/a", "file")
     looker = Looker(local)
     (folder / "old").rename(folder / "new")
     (folder / "file").unlink()
-    plant(folder, "file/inside")
+    plant_text(folder, "file/inside")
     assert looker.changes() == [
         ("create", "file/inside"),
         ("create", "new/a"),
@@ -146,7 +141,7 @@ def test_folders_that_move_go_and_come_back_are_followed(local, folder):
 
 @pytest.mark.linux
 def test_what_cannot_be_guarded_fails_nothing(local, folder, monkeypatch):
-    plant(folder, "becomes-pipe", "grows", "locked", os.fsdecode(b"caf\xe9"))
+    plant_text(folder, "becomes-pipe", "grows", "locked", os.fsdecode(b"caf\xe9"))
     os.mkfifo(folder / "pipe")
     (folder / "loop").symlink_to("loop")
     with open(folder / "huge", "wb") as file:
@@ -165,8 +160,8 @@ def test_what_cannot_be_guarded_fails_nothing(local, folder, monkeypatch):
 
 @pytest.mark.posix
 def test_a_link_in_a_folders_place_brings_no_text_in(local, folder, tmp_path, store):
-    plant(folder, "sub/a")
-    plant(tmp_path, "beyond/a", "beyond/b", text="secret\n")
+    plant_text(folder, "sub/a")
+    plant_text(tmp_path, "beyond/a", "beyond/b", text="secret\n")
     looker = Looker(local)
     shutil.rmtree(folder / "sub")
     (folder / "sub").symlink_to(tmp_path / "beyond")
@@ -185,8 +180,8 @@ def test_a_store_in_the_folder_is_left_out(connect, folder):
 def test_a_scan_of_unchanged_files_reads_none_and_takes_no_lock(
     local, folder, settled, monkeypatch
 ):
-    plant(folder, "a", "touched", "gone", "sub/b", "a.log")
-    plant(folder, ".gitignore", text="*.log")
+    plant_text(folder, "a", "touched", "gone", "sub/b", "a.log")
+    plant_text(folder, ".gitignore", text="*.log")
     local.put("written", "text")
     looker = Looker(local)
     (folder / "gone").unlink()
@@ -200,16 +195,16 @@ def test_a_scan_of_unchanged_files_reads_none_and_takes_no_lock(
 
 def test_a_young_files_stamp_is_not_trusted(local, folder, store, monkeypatch):
     monkeypatch.setattr("casgate.store.local.disk.time.time_ns", lambda: 0)
-    plant(folder, "a")
+    plant_text(folder, "a")
     Looker(local)
     assert count(store, "heads WHERE stamp IS NULL") == 1
 
 
 @pytest.mark.parametrize("fault", [GateError("busy", "Busy."), DiskFault("io_error", "Full.")])
 def test_changes_that_cannot_be_recorded_now_come_next_time(local, folder, fault, monkeypatch):
-    plant(folder, "a")
+    plant_text(folder, "a")
     looker = Looker(local)
-    plant(folder, "a", "b", text="changed\n")
+    plant_text(folder, "a", "b", text="changed\n")
     transaction = local.workspace.backend.database.writing
 
     @contextmanager
@@ -226,9 +221,9 @@ def test_changes_that_cannot_be_recorded_now_come_next_time(local, folder, fault
 
 def test_a_write_during_a_scan_is_not_taken_for_an_outside_one(connect, folder, monkeypatch):
     gate, other = connect([folder]), connect([folder], agent="other")
-    plant(folder, "a")
+    plant_text(folder, "a")
     looker = Looker(gate)
-    plant(folder, "a", "b", text="outside\n")
+    plant_text(folder, "a", "b", text="outside\n")
     record = scan_batch.ScanBatch.record
 
     def write_then_record(self):
@@ -248,20 +243,20 @@ def test_a_write_during_a_scan_is_not_taken_for_an_outside_one(connect, folder, 
 
 def test_scans_that_race_record_each_change_once(connect, folder, monkeypatch):
     gates = [connect([folder]) for _ in range(3)]
-    plant(folder, "old")
+    plant_text(folder, "old")
     barrier, record = threading.Barrier(len(gates), timeout=30), scan_batch.ScanBatch.record
     monkeypatch.setattr(scan_batch.ScanBatch, "record", lambda self: (barrier.wait(), record(self)))
     for expected in ([], ["new"]):
         calls = [gate.start("list_versions") for gate in gates]
         for gate, call in zip(gates, calls, strict=True):
             assert [each["path"] for each in gate.finish(call)["versions"]] == expected
-        plant(folder, "new")
+        plant_text(folder, "new")
 
 
 def test_many_changes_are_one_commit(local, folder, monkeypatch):
     monkeypatch.setattr(scan_batch, "_FILES_PER_BATCH", 30)
     Looker(local)
-    plant(folder, *(f"many/{number}" for number in range(90)))
+    plant_text(folder, *(f"many/{number}" for number in range(90)))
     assert [each["commit"] for each in local.versions(limit=100)] == [1] * 90
     assert "Pass `path`" in local.call("revert_changes", commit=1).text
     local.ok("revert_changes", commit=1, path="many/7")
@@ -273,7 +268,7 @@ def test_a_first_scan_that_runs_out_of_time_goes_on(
     local, folder, store, settled, monkeypatch, steps
 ):
     names = [f"{a}{b}{c}" for a in ("", "a/", "b/") for b in ("", "c/") for c in "123"]
-    plant(folder, *names)
+    plant_text(folder, *names)
 
     def check_time(self):
         self.steps = getattr(self, "steps", 0) + 1
@@ -287,7 +282,7 @@ def test_a_first_scan_that_runs_out_of_time_goes_on(
         local.read("b/c/3")
         assert looker.first == [] and not any(looker.changes() for _ in names)
     assert count(store, "heads") == len(names) and not looker.partial
-    plant(folder, "b/c/4")
+    plant_text(folder, "b/c/4")
     assert looker.changes() == [("create", "b/c/4")]
 
 
@@ -295,8 +290,8 @@ def test_a_huge_tree_is_taken_on_up_to_a_limit_and_the_rest_by_name(
     local, folder, store, monkeypatch
 ):
     monkeypatch.setattr(scan, "MOST_FILES", 4)
-    plant(folder, "a", "b", "deep/c", "deep/d", "deep/er/e", "deep/er/f")
+    plant_text(folder, "a", "b", "deep/c", "deep/d", "deep/er/e", "deep/er/f")
     assert Looker(local).changes() == [] and count(store, "heads") == 4
     looker = Looker(local, "deep/er")
-    plant(folder, "deep/er/g")
+    plant_text(folder, "deep/er/g")
     assert looker.first == [] and looker.changes() == [("create", "deep/er/g")]

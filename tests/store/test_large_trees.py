@@ -7,6 +7,7 @@ import shutil
 from contextlib import suppress
 
 import pytest
+from trees import plant_text
 
 from casgate.store.local import browse, scan, scanner
 
@@ -16,12 +17,6 @@ pytestmark = pytest.mark.linux
 @pytest.fixture(autouse=True)
 def _every_tree_is_large(monkeypatch):
     monkeypatch.setattr(scanner, "FOLLOWED_FROM", 0)
-
-
-def plant(folder, *names, text="text\n"):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
 
 
 def refresh(gate):
@@ -40,15 +35,15 @@ def disturb(chance, folder, gates):
 
     file, inner = name(chance.choice(["x", "y", "z.log"])), name(chance.choice(["a", "b", "out"]))
     actions = [
-        *[lambda: plant(folder, file, text=str(chance.random()))] * 4,
+        *[lambda: plant_text(folder, file, text=str(chance.random()))] * 4,
         lambda: (folder / file).unlink(),
         lambda: (folder / file).rename(folder / name("y")),
         lambda: (folder / inner).rename(folder / name(chance.choice(["a", "out"]))),
         lambda: shutil.rmtree(folder / inner),
         lambda: (folder / inner).symlink_to(folder / "b"),
         lambda: (folder / inner).unlink(),
-        lambda: plant(folder, inner),
-        lambda: plant(folder, name(".gitignore"), text=chance.choice(["out/", "*.log", ""])),
+        lambda: plant_text(folder, inner),
+        lambda: plant_text(folder, name(".gitignore"), text=chance.choice(["out/", "*.log", ""])),
         lambda: [gate.call("read_file", path=file) for gate in gates],
     ]
     with suppress(OSError):
@@ -69,19 +64,19 @@ def test_following_changes_gives_the_history_that_full_scans_give(connect, folde
 
 
 def test_a_scan_looks_only_at_what_has_changed(local, folder, monkeypatch):
-    plant(folder, *(f"{n}/{m}" for n in range(5) for m in range(5)))
+    plant_text(folder, *(f"{n}/{m}" for n in range(5) for m in range(5)))
     assert refresh(local) and refresh(local)
     looked = []
     monkeypatch.setattr(scan, "stamp_at", lambda path: looked.append(path) or "")
     monkeypatch.setattr(browse, "children", looked.append)
-    plant(folder, "3/3", text="changed")
+    plant_text(folder, "3/3", text="changed")
     assert [each["path"] for each in local.versions()] == ["3/3"]
     assert looked == [str(folder / "3/3")]
 
 
 def test_a_first_scan_goes_on_where_it_stopped(local, folder, monkeypatch):
     names = [f"{a}/{b}/{c}" for a in "ab" for b in "ab" for c in "123"]
-    plant(folder, *names)
+    plant_text(folder, *names)
 
     def check_time(self):
         self.steps = getattr(self, "steps", 0) + 1
@@ -95,17 +90,17 @@ def test_a_first_scan_goes_on_where_it_stopped(local, folder, monkeypatch):
 
 
 def test_nothing_is_missed_when_the_kernel_drops_events_or_the_folder_is_replaced(local, folder):
-    plant(folder, "a", "b")
+    plant_text(folder, "a", "b")
     assert refresh(local) and refresh(local)
     with open("/proc/sys/fs/inotify/max_queued_events") as limit:
         for index in range(min(int(limit.read()), 100_000) + 1):
             os.utime(folder / "ab"[index % 2])
-    plant(folder, "late")
+    plant_text(folder, "late")
     assert local.versions()[0]["path"] == "late"
     refresh(local)
     folder.rename(folder.with_name("old"))
     shutil.copytree(folder.with_name("old"), folder)
-    plant(folder, "fresh")
+    plant_text(folder, "fresh")
     assert local.versions()[0]["path"] == "fresh"
 
 

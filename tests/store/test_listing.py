@@ -9,16 +9,11 @@ import time
 import pytest
 from confined import confined
 from harness import InProcess
+from trees import plant
 
 from casgate.store.local import browse
 from casgate.store.read import listing
 from casgate.tools.toolbox import Toolbox
-
-
-def plant(folder, files):
-    for name, content in (files if isinstance(files, dict) else dict.fromkeys(files, "")).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
 def paths(gate, kind=None, **arguments):

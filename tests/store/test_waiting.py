@@ -3,12 +3,12 @@ import os
 import shutil
 import sqlite3
 import threading
-import time
 
 import pytest
 import watchfiles
 from confined import confined
 from harness import InProcess
+from polling import until
 
 from casgate.store.base.errors import GateError
 from casgate.store.history.log import list_history
@@ -17,13 +17,6 @@ from casgate.store.workspace import Workspace
 from casgate.tools import claims, waiting, waits
 from casgate.tools.tool import Caller
 from casgate.tools.toolbox import Toolbox
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def watching():

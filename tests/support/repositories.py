@@ -1,4 +1,4 @@
-"""Real git repositories, which no setting of the machine reaches."""
+"""Runs the real git on real repositories."""
 
 import os
 import shutil
@@ -24,8 +24,13 @@ class Git:
         self("commit", "-qm", "save")
 
 
+def git_in(folder, *words):
+    Git(folder)(*words)
+
+
 @pytest.fixture
 def git(folder, tmp_path, monkeypatch):
+    """Make the folder a repository, which no setting of the machine reaches."""
     if not shutil.which("git"):
         pytest.skip("needs git on the PATH")
     for name in [each for each in os.environ if each.startswith("GIT_")]:
