@@ -1,4 +1,4 @@
-"""The types that the client's modules share, and the dictionaries that its methods take."""
+"""Defines the types that the client's modules share, and the dictionaries that its methods take."""
 
 import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence

@@ -1,8 +1,8 @@
-"""The seam between the rules and where files live.
+"""Defines what the rules need of a backend, which is where files and their history live.
 
-A backend never sees version strings, encodings or merges. Its tables are those of `ledger`, which
-holds the SQL for every backend. Paths are absolute, with `/` between their parts. All methods
-block, may be called from several threads at once, and report faults as `GateError`.
+A backend never sees version strings, encodings or merges. The package `tables` holds the SQL for
+every backend. Paths are absolute, with `/` between their parts. All methods block, may be called
+from several threads at once, and report faults as `GateError`.
 """
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
@@ -17,28 +17,28 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 Wake = Callable[[], Awaitable[bool | None]]
-"""Returns once something may have changed since it last returned, which may be a false alarm.
+"""It returns once something may have changed since it last returned, which may be a false alarm.
 
-True where the change may be from outside.
+It returns True where the change may be from outside.
 """
 
 
 class Backend(Protocol):
     blobs: Blobs
     holds_files: bool
-    """Whether the tables hold the files too, so that a head's text is the only copy."""
+    """If true, the tables hold the files too, so that a head's text is the only copy."""
     parallel_calls: int
-    """How many short calls are worth running at once: one, unless they wait for a network."""
+    """This many short calls are worth running at once: one, unless they wait for a network."""
     notices: list[str]
-    """Things that a user must hear once, such as a damaged store being set aside."""
+    """A user must hear each of these once, such as that a damaged store was set aside."""
     private: tuple[str, ...]
-    """Starts of paths that are the store's own, which nobody may reach."""
+    """Paths that start with one of these are the store's own, and nobody may reach them."""
 
     @property
     def secret(self) -> bytes: ...
 
     def real_path(self, path: str) -> str:
-        """The one name of what `path` leads to, whether or not that exists."""
+        """Return the one name of what `path` leads to, whether or not that exists."""
         ...
 
     def spelling(self, path: str) -> str:
@@ -62,15 +62,15 @@ class Backend(Protocol):
         ...
 
     def children(self, folder: str) -> list[Child]:
-        """What is directly in a folder, in no order."""
+        """List what is directly in a folder, in no order."""
         ...
 
     def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
-        """Each path's size and time of last change, or None where it has gone."""
+        """Return each path's size and time of last change, or None where it has gone."""
         ...
 
     def peek(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
-        """Each file's bytes, or why it was skipped, in order. This stores nothing."""
+        """Yield each file's bytes, or why it was skipped, in order. This stores nothing."""
         ...
 
     def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
@@ -79,7 +79,7 @@ class Backend(Protocol):
         ...
 
     def tables(self) -> AbstractContextManager[Sql]:
-        """For queries. Waits for no writer."""
+        """Open the tables for queries, without waiting for any writer."""
         ...
 
     def transaction(self, *keys: str, durable: bool = True) -> AbstractContextManager[Sql]:
@@ -92,7 +92,7 @@ class Backend(Protocol):
     def snapshot(
         self, paths: Sequence[str], *, lazy: Collection[str] = (), reading: bool = False
     ) -> dict[str, State]:
-        """The paths at one moment, with any change from outside made a version first.
+        """Look at the paths at one moment, and first make a version of any change from outside.
 
         The `lazy` ones may come without `data`, and the history may have only their hash.
         When only `reading`, a version that cannot be recorded now is given anyway, with id 0.
@@ -110,12 +110,12 @@ class Backend(Protocol):
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool | None:
         """Make versions of the changes from outside to the `wanted` paths in a folder.
 
-        False where it could not look at them all this time.
+        Return False if it could not look at them all this time.
         """
         ...
 
     def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool] | None":
-        """The same without blocking, or None where nothing can change files from outside."""
+        """Start a `refresh`, or return None where nothing can change files from outside."""
         ...
 
     def exclusive(self, paths: Sequence[str]) -> AbstractContextManager[None]:

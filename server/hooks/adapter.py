@@ -1,4 +1,4 @@
-"""The part of an adapter that is the same for every client."""
+"""Holds the part of an adapter that is the same for every client."""
 
 from ...store.base.names import Agent
 from ...store.workspace import Workspace

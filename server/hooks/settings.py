@@ -1,4 +1,4 @@
-"""The entries that put casgate's hooks in each client's settings."""
+"""Builds the entries that put casgate's hooks in each client's settings."""
 
 import re
 import shlex

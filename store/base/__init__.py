@@ -1,1 +1,1 @@
-"""The values and small helpers that the whole store shares. They import nothing above them."""
+"""Holds the values and functions that the whole store shares, and imports nothing above it."""

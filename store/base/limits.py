@@ -1,4 +1,4 @@
-"""The limits that the docs state."""
+"""Defines the limits that the docs state."""
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_IMAGE_BYTES = 5 * 1024 * 1024

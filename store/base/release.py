@@ -1,3 +1,3 @@
-"""The number of this release. The build reads it from here."""
+"""Holds the number of this release. The build reads it from here."""
 
 RELEASE = "0.2.0"

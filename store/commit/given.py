@@ -1,4 +1,4 @@
-"""The view that planning works from, which holds only the files that it has been given.
+"""Defines the view that planning works from, which holds only the files that it has been given.
 
 Loading a file may take the store's lock, in order to record a change from outside. So planning
 never loads one. When it finds that it needs more files, such as the place that a file has moved

@@ -1,4 +1,4 @@
-"""The backend that keeps files and history alike in PostgreSQL, for any number of replicas."""
+"""This backend keeps files and history alike in PostgreSQL, for any number of replicas."""
 
 from ..backend import Backend
 from ..base.errors import GateError

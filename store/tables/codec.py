@@ -1,4 +1,4 @@
-"""The one way in which values are stored: as JSON with named fields.
+"""Encodes every stored value in one way: as JSON with named fields.
 
 A field that has its default is left out. So adding a field with a default changes no fingerprint,
 and older rows still load. A stored field's name and default are part of the format.

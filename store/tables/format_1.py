@@ -1,4 +1,4 @@
-"""What casgate 0.1 stored, where fields went by their position. Nothing here may change."""
+"""Describes what casgate 0.1 stored, with fields by their position. Nothing here may change."""
 
 from hashlib import sha256
 from typing import Any

@@ -1,4 +1,4 @@
-"""The paths that agents' own tools are working on at this moment.
+"""Keeps the paths that agents' own tools are working on at this moment.
 
 A lease keeps other writers off a file from a hook's check until the client has written. The rows
 also tell whoever first notices a change on the disk which agent made it.
