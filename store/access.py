@@ -50,7 +50,7 @@ class Access:
 
     def without_protection(self) -> Self:
         """Return the same reach, in which protected files may be changed too."""
-        return replace(self, unprotected=lambda _root, _name: True)
+        return replace(self, unprotected=_anything)
 
     def resolve(self, name: str, *, write: bool = False, above: bool = False) -> str:
         """Return a name's real path. With `above`, a folder on the way to a prefix will do."""
@@ -184,6 +184,10 @@ class Access:
 @cache
 def _folded(paths: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(map(fold, paths))
+
+
+def _anything(_root: str, _name: str) -> bool:
+    return True
 
 
 def _matcher(backend: Backend, patterns: Sequence[str], option: str) -> _Matcher:
