@@ -8,6 +8,7 @@ from ...store.base.signing import NEW
 
 Json = dict[str, Any]
 
+_READ = "Read the file, then redo your change"
 _READ_AGAIN = "Read the file again, then redo your change"
 _NEXT_STEPS = {
     "partial_read": "Read all of the file first, or edit just a passage",
@@ -58,7 +59,7 @@ def explained(refusal: GateError) -> str:
         for each in files
         if each.get("diff") and refusal.code != "suspect_write"
     )
-    step = _NEXT_STEPS.get(refusal.code, _READ_AGAIN)
+    step = _NEXT_STEPS.get(refusal.code, _READ_AGAIN if fields.get("diff") else _READ)
     if fields.get("current_version") == NEW:
         step = "If the file should exist after all, write it again"
     if not (draft := fields.get("draft")):

@@ -113,6 +113,10 @@ class Memory:
         """Note that the agent knows all changes up to a version, and if `whole`, its text."""
         self._read(path, number, lambda _: Sight(number, digest, whole))
 
+    def knows(self, path: str, number: int, digest: bytes | None) -> None:
+        """Note that the agent knows a version's text, although it was not shown it."""
+        self._read(path, number, lambda old: Sight(number, digest, True, bool(old and old.read)))
+
     def saw_changes(self, path: str, number: int, digest: bytes | None) -> None:
         """Note that the agent was shown a diff up to a version, if it had seen the file at all."""
 
@@ -175,6 +179,10 @@ class Memory:
     def sight(self, path: str) -> Sight | None:
         """Return what the agent knows of a file, or None if it has not seen it."""
         return self.record(path).sight
+
+    def has_read(self, path: str) -> bool:
+        """Say whether the agent was shown any of a file, and has not just written it."""
+        return bool((sight := self.sight(path)) and sight.read)
 
     def text(self, view: View, state: State) -> bytes | None:
         """Return the bytes that the agent believes a file to have, or None if that is unknown."""

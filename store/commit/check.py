@@ -4,7 +4,9 @@ from ..access import Access
 from ..agents.memory import Memory
 from ..base.errors import GateError
 from ..base.records import Actor
-from ..base.requests import Batch, Committed
+from ..base.requests import Batch, Committed, Resolve
+from ..view import View
+from .planner import Planner
 from .refusals import Refusal
 from .run import Commit
 from .staging import Staging
@@ -20,6 +22,18 @@ class Check(Commit):
         self._keep_draft = keep_draft
         self.planned: dict[str, bytes] = {}
         """After `run`, this has the bytes that each written or edited file would get."""
+
+    def _plan(self, view: View, batch: Batch, landing: Resolve | None) -> Planner:
+        """Keep a file's text out of the refusal, unless the client has let its agent read it."""
+        planner = super()._plan(view, batch, landing)
+        for stale in planner.refused:
+            paths = (stale.state.path, stale.moved_to or stale.state.path)
+            has_read = self._memory and all(map(self._memory.has_read, paths))
+            if not has_read and stale.code in ("conflict", "stale_content"):
+                stale.base_source, stale.reason, stale.disputes = None, "", []
+                if stale.code == "stale_content":
+                    stale.reason = "you have not read the file"
+        return planner
 
     def _apply(
         self, staging: Staging, result: Committed, batch: Batch | None, started: float

@@ -1,5 +1,6 @@
 """Merges a change that was made from an older version into the file, or finds its clashes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -19,6 +20,9 @@ from .staging import StagedFile
 
 WHOLE_FILE = "file"
 
+Bytes = bytes | Callable[[], bytes | None] | None
+"""A function loads the bytes at each use, so that many files need not be in memory at once."""
+
 
 @dataclass(slots=True)
 class Stale:
@@ -28,9 +32,8 @@ class Stale:
     state: State
     """This is the file that the version was given for."""
     receipt: Receipt | None
-    base: bytes | None
-    """The caller started from these bytes. None means that they are not known."""
-    current: bytes | None
+    base_source: Bytes
+    current_source: Bytes
     encoding: str | None = None
     reason: str = ""
     rebased: bool = False
@@ -56,6 +59,15 @@ class Stale:
     shown: bool = False
     """The refusal shows all that has changed since `base`."""
     disputes: list[Dispute] = field(default_factory=list[Dispute])
+
+    @property
+    def base(self) -> bytes | None:
+        """The caller started from these bytes. None means that they are not known."""
+        return self.base_source() if callable(self.base_source) else self.base_source
+
+    @property
+    def current(self) -> bytes | None:
+        return self.current_source() if callable(self.current_source) else self.current_source
 
 
 class Reconciler:

@@ -23,7 +23,7 @@ class Crowd:
             if sight := memory.sight(path):
                 self._first_seen.setdefault(path, sight.number)
 
-    def check(self, view: View, running: Running) -> None:
+    def check(self, view: View, memory: Memory, running: Running) -> None:
         """Raise a `Refusal` if the call would undo what another member may have done."""
         texts = running.whole_texts()
         for path in running.checked:
@@ -34,8 +34,9 @@ class Crowd:
             old, now = (as_text(view.bytes_at(state, n)) or "" for n in (first, state.number))
             name, text = view.access.show(path), texts[path]
             if lost := undone(path.rpartition("/")[2], old, now, text) if text else ["any of them"]:
+                which = f": {'; '.join(lost[:3])}" if memory.has_read(path) else ""
                 raise Refusal(
                     "stale_content",
-                    f"This would undo changes to {name} that another subagent may have made: "
-                    f"{'; '.join(lost[:3])}. If you mean that, edit the passage.",
+                    f"This would undo changes to {name} that another subagent may have made"
+                    f"{which}. If you mean that, edit the passage.",
                 )

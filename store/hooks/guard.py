@@ -190,7 +190,7 @@ class Guard:
                     view = View(self._access)
                     self._check(view, running, memory, known)
                     if crowd:
-                        known.crowd.check(view, running)
+                        known.crowd.check(view, memory, running)
                     leasing.take(view, running)
                     return
             if time.monotonic() > deadline:

@@ -170,7 +170,7 @@ class Rules:
             is_news = self._is_stale(state) and self._notes.offers.get(state.path) != NEW
             return self._version_seen(state, WHOLE) if is_news else NEW
         if _loses_nothing(state, text):
-            memory.saw(state.path, state.number, state.digest)
+            memory.knows(state.path, state.number, state.digest)
         knows_all = memory.knows_all(view, state)
         offer = self._notes.offers.get(state.path) if text is not None else None
         if knows_all and memory.is_current(view, state):

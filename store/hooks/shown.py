@@ -45,16 +45,20 @@ def after_cells(view: View, memory: Memory, path: str, cells: list[str]) -> None
 def after_command(view: View, memory: Memory, paths: Sequence[str], output: str) -> None:
     """Look for the files' lines in a command's output, whichever program printed them."""
     plain = _lines(output)
-    printed = "\n".join(plain)
-    forms = (plain, [_MARKS.sub("", line, count=1) for line in plain])
-    for path, data in view.backend.peek(paths):
+    forms = ["\n".join(plain), "\n".join(_MARKS.sub("", line, count=1) for line in plain)]
+    printed_whole = set[str]()
+    # A file that was printed whole accounts for its lines, which then show nothing of another.
+    # The larger files come first, since one may hold all of a smaller one.
+    details = dict(zip(paths, view.backend.details(paths), strict=True))
+    for path, data in view.backend.peek(sorted(paths, key=lambda p: -(details[p] or (0,))[0])):
         lines = _lines_of(data if isinstance(data, bytes) else None)
-        known = set(lines)
-        matching = ([line for line in form if line in known] for form in forms)
-        shown = max(matching, key=lambda form: sum(map(bool, form)))
+        text, known = "\n".join(lines), set(lines)
         # A file with no final line break runs into the next one that is printed.
-        if len(paths) > 1 and len(lines) > 1 and "\n".join(lines) in printed:
-            shown = lines
+        if len(paths) > 1 and len(lines) > 1 and any(text in form for form in forms):
+            forms = [form.replace(text, "\n", 1) for form in forms]
+            printed_whole.add(text)
+        matching = ([line for line in form.split("\n") if line in known] for form in forms)
+        shown = lines if text in printed_whole else max(matching, key=lambda f: sum(map(bool, f)))
         if any(shown) and (state := view.state(path)).head and state.data == data:
             _remember(memory, state.head, lines, _passages(lines, shown))
 

@@ -76,6 +76,19 @@ def test_output_that_is_not_the_file_counts_as_no_read(codex, stale):
         assert codex.shell("cp old f").refusal
 
 
+@pytest.mark.parametrize("gone", [0, 5, 11])
+def test_a_printed_copy_does_not_show_a_removal_from_the_file(codex, place, gone):
+    for name in ("f", "old"):
+        (place / name).write_text(OLD)
+    codex.read("f")
+    (place / "f").write_text(OLD.replace(f"row {gone} old\n", ""))
+    for command in ("cat old; wc f", "wc f; nl old"):
+        codex.shell(command)
+        assert codex.shell("cp old f").refusal
+    codex.shell("cat f old")
+    assert not codex.shell("cp old f").refusal
+
+
 def test_an_unread_file_may_be_overwritten_unless_it_is_another_agents(claude, codex, place):
     (place / "log").write_text("from last week\n")
     assert not codex.shell("echo 1 > log").refusal and not codex.shell("echo 2 > log").refusal

@@ -199,7 +199,23 @@ def test_a_file_in_a_new_folder_is_created_once(claude, codex, place, tools):
     (place / "new/deep").mkdir(parents=True)
     step.finish()
     assert [each["action"] for each in tools.versions(place / "new/deep/f")] == ["create"]
-    assert "+by a" in codex.write("new/deep/f", "by b\n").refusal
+    assert "exists already" in codex.write("new/deep/f", "by b\n").refusal
+
+
+@pytest.mark.parametrize("own", [None, "", "mine\n"], ids=["unseen", "blank", "only written"])
+def test_a_refusal_shows_nothing_of_a_file_that_was_never_read(claude, codex, place, tools, own):
+    if own == "":
+        (place / "f").touch()
+    if own is not None:
+        assert not codex.write("f", own or "mine\n").refusal
+        claude.read("f")
+    assert not claude.write("f", "private\n").refusal
+    steps = [codex.write("f", "new\n"), codex.write("f", "newer\n"), codex.shell("echo x > f")]
+    steps.append(codex.patching("*** Delete File: f\n").ask())
+    assert all("private" not in s.refusal and "Read the file, then" in s.refusal for s in steps)
+    assert "new" in tools.call("resolve_conflict", draft=draft_in(steps[0].refusal)).text
+    codex.read("f")
+    assert not codex.write("f", "private\nnew\n").refusal
 
 
 def test_a_deleted_file_comes_back_only_once_its_writer_knows(claude, codex, file):
