@@ -1,5 +1,7 @@
 """Decides a batch of changes from the files given. It changes nothing, and takes no lock."""
 
+from functools import partial
+
 from .. import receipts
 from ..agents.edit_check import edits_unseen_lines
 from ..agents.memory import Memory
@@ -353,15 +355,24 @@ class Planner:
     ) -> Stale:
         state = state or staged.state
         earlier = self._stale.get(staged)
-        base = receipt and receipts.base_of(self._view, state, receipt)
-        current = earlier.current if earlier else staged.read()
+        # One request may move or delete many large files, and sends none of their bytes.
+        lazy = change.action in ("move", "delete", "append")
+        base = partial(receipts.base_of, self._view, state, receipt) if receipt else None
+        if base and not lazy:
+            base = base()
+        if earlier:
+            current = earlier.current_source
+        elif lazy and staged.is_unread():
+            current = partial(staged.state.read, 0, staged.state.size)
+        else:
+            current = staged.read()
         stale = self._stale[staged] = Stale(code, state, receipt, base, current, change.encoding)
         stale.moved_to = staged.path if state is not staged.state else None
         stale.may_merge = change.merge and not stale.moved_to and (not earlier or earlier.may_merge)
         stale.single = not staged.actions and not stale.moved_to
         stale.repeated = self._was_shown(self._landing and self._landing.draft, state)
         stale.earlier = earlier.earlier if earlier else len(staged.actions)
-        if receipt and receipt.number and staged.exists and base != current:
+        if receipt and receipt.number and staged.exists and stale.base != stale.current:
             stale.replaced = self._view.whereabouts(state.path, receipt.number) != staged.state.path
             stale.reason = "The file that you read is gone, and this is another." * stale.replaced
         return stale

@@ -49,6 +49,20 @@ def test_many_large_files_are_read_moved_and_deleted_in_the_memory_of_a_few(loca
     assert {job: peak // SIZE for job, peak in peaks.items() if peak > 5 * SIZE} == {}
 
 
+@pytest.mark.parametrize("action", ["move", "delete"])
+def test_many_large_files_are_found_stale_in_the_memory_of_a_few(local, folder, action):
+    changes = []
+    for n in range(FILES):
+        version = local.put(name := f"{n}.bin", "old\n")["version"]
+        (folder / name).write_bytes(bytes([n, 0]) * (SIZE // 2))
+        os.utime(folder / name, (1, 1))
+        where = {"destination": f"a/{name}"} if action == "move" else {}
+        changes.append({"action": action, "path": name, "expected_version": version} | where)
+    refused, peak = peak_of(lambda: local.call("commit_changes", changes=changes))
+    assert refused.error == "conflict" and len(refused["stale"]) == FILES
+    assert peak < 5 * SIZE
+
+
 def test_a_large_log_that_keeps_growing_is_read_beside_other_files(local, folder, monkeypatch):
     (folder / "log").write_bytes(b"a line\n" * 300_000)
     (folder / "other").write_bytes(b"text")
