@@ -14,6 +14,8 @@ from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from ..base.parse_trial import parses_in_time
+
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
@@ -106,6 +108,9 @@ class _Reader:
     def script(self, source: bytes) -> None:
         from tree_sitter import Parser
 
+        if not parses_in_time("tree_sitter_bash.language", source):
+            self.command.open_ended = self.command.runs_scripts = True
+            return
         root = Parser(_bash()).parse(source).root_node
         self.command.open_ended |= root.has_error
         self._visit(root)

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from typing import NamedTuple
 
+from ..base import on_loop
 from .code.languages import LARGEST, language_of
 from .code.python import python_error_line
 from .outcome import Budget, GiveUp
@@ -30,6 +31,7 @@ def outline(path: str, text: str) -> list[Unit]:
     from .code.declarations import declarations
     from .code.source import Source
 
+    on_loop.check_diff_size(8 * len(text))
     budget = Budget()
     try:
         source = Source(language, _with_line_feeds(text), budget)

@@ -11,6 +11,7 @@ from typing import Any, cast
 import tree_sitter
 from tree_sitter import Node, Tree
 
+from ...base.parse_trial import parses_in_time
 from ...text.diff import changed_blocks
 from ..outcome import Budget, GiveUp
 from .names import name_of
@@ -53,6 +54,8 @@ class Source:
         self.data = data = text.encode(errors="surrogatepass")
         if _nests_too_deeply(data, language):
             raise GiveUp("too_deep", "The file nests too deeply to be parsed.")
+        if not parses_in_time(language.grammar, data):
+            raise GiveUp("too_costly", "The file is too costly to parse.")
         deadline = time.thread_time() + _RECOVERY_SECONDS
         parser: Any = tree_sitter.Parser(_grammar(language.grammar))
 
