@@ -39,11 +39,11 @@ def error_reply(error: GateError, tool: Tool | None, offered: Collection[str]) -
 
 def name_look_alike(error: GateError, caller: Caller) -> None:
     """Add to the error for a missing path what was most likely meant. This may list folders."""
-    if (
-        error.reason == "missing"
-        and error.path
-        and (name := caller.workspace.look_alike(error.path))
-    ):
+    if error.reason != "missing" or not error.path:
+        return
+    if any(sign in caller.show(error.path) for sign in "*?{"):
+        error.message += " A path is no pattern: find the files with list_files and `glob`."
+    elif name := caller.workspace.look_alike(error.path):
         error.message += f" Did you mean {name}?"
         error.fields["look_alike"] = name
 

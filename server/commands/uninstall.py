@@ -41,7 +41,7 @@ def _uninstall(client: str, config: str | None, name: str | None) -> dict[str, A
     # The hooks go even if their server's entry was deleted by hand.
     for each in dict.fromkeys([*removed, name or "casgate"]):
         place.set_hooks(each, wanted=False)
-    backups = place.save()
+    backups = place.save(drop_empty_hooks=True)
     return {
         "client": client,
         "removed": removed,

@@ -90,13 +90,19 @@ class ConfigFile:
         if self.changed and self._before and not self.path.stat().st_mode & stat.S_IWUSR:
             raise self.fault("it is read-only")
 
-    def save(self) -> Path | None:
-        """Write the file if it has changed, and return the backup of what it held."""
+    def save(self, *, drop_empty: bool = False) -> Path | None:
+        """Write the file if it has changed, and return the backup of what it held.
+
+        With `drop_empty`, a file in which nothing is left is removed, unless it is a link.
+        """
         if not self.changed:
             return None
         self.check_writable()
         with self._explained():
-            return _replace(self.path, self._before, (self._mark + self.text).encode())
+            backup = _replace(self.path, self._before, (self._mark + self.text).encode())
+            if drop_empty and self.text.strip() == "{}" and not self.path.is_symlink():
+                self.path.unlink()
+            return backup
 
     def fault(self, cause: str) -> GateError:
         advice = "`casgate install --print` shows the entry, to add by hand."

@@ -86,12 +86,16 @@ class Installation:
                 file.append(("hooks", event), group)
         return new
 
-    def save(self) -> dict[Path, str | None]:
+    def save(self, *, drop_empty_hooks: bool = False) -> dict[Path, str | None]:
         """Write the files that have changed, and return each with its backup."""
         changed = [file for file in self.files() if file.changed]
         for file in changed:
             file.check_writable()
-        return {file.path: (backup := file.save()) and str(backup) for file in changed}
+        backups = {
+            file.path: file.save(drop_empty=drop_empty_hooks and file is not self._servers)
+            for file in changed
+        }
+        return {path: backup and str(backup) for path, backup in backups.items()}
 
     def _hooks_file(self) -> ConfigFile | None:
         if (path := self.hooks_config) and path not in self._files:

@@ -84,6 +84,13 @@ def test_hooks_join_the_users_own_and_uninstall_gives_the_file_back(home, comman
     assert toml.read_bytes() == styled(CODEX).encode()
 
 
+def test_uninstall_leaves_no_empty_hooks_file(home, command):
+    command("install", "codex")
+    assert (home / HOOK_FILES["codex"]).exists()
+    command("uninstall", "codex")
+    assert not (home / HOOK_FILES["codex"]).exists()
+
+
 @pytest.mark.parametrize("option", ["--no-hooks", "--read-only"])
 def test_hooks_can_be_left_out_and_taken_out(home, command, option):
     file = home / HOOK_FILES["claude-code"]

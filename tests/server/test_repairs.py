@@ -139,3 +139,10 @@ def test_an_undo_names_the_real_cause_when_no_text_was_kept(gate, cli):
     gate.put(".env", "A=1\n")
     refused = cli("revert", gate.put(".env", "A=2\n")["commit"])
     assert "not kept" in refused.err and "Later changes" not in refused.err
+
+
+def test_resolve_asks_for_the_name_of_a_text_that_was_sent_to_a_folder(local, here):
+    draft = local.write("notes/", "text")["draft"]
+    assert "--path FILE" in here("resolve", draft).err
+    assert here("resolve", draft, "--path", "notes/a").code == 0
+    assert local.text_of("notes/a") == "text"

@@ -209,6 +209,12 @@ def test_a_path_that_ends_in_a_slash_never_becomes_a_file(gate):
     assert [each["path"] for each in gate.ok("list_files")["entries"]] == ["old", "old/memo.md"]
 
 
+def test_a_glob_in_place_of_a_path_is_sent_to_list_files(local):
+    local.write("a.py", "x")
+    assert "list_files and `glob`" in local.ok("read_files", paths=["*.py"]).text
+    assert "glob" not in local.ok("read_files", paths=["[id].py"]).text
+
+
 def test_a_file_uri_is_its_path(local, folder):
     assert local.write((folder / "a b#1.txt").as_uri(), "x")["path"] == "a b#1.txt"
     assert local.write((folder.parent / "beyond").as_uri(), "x").error == "not_allowed"
