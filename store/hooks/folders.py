@@ -23,7 +23,17 @@ class Folders:
         self._wait_seconds = _FIRST_SCAN_WAIT_SECONDS
         self._closed = False
         self._thread = threading.Thread(target=self._first_scan, name="casgate scan", daemon=True)
-        self._thread.start()
+        self._starting = threading.Lock()
+
+    def start(self) -> None:
+        """Start the first scan, unless that has been done.
+
+        This is for hooks that come before a change. After one that has no lease yet, the scan
+        would record it as from outside.
+        """
+        with self._starting:
+            if self._thread.ident is None:
+                self._thread.start()
 
     def record_changes(self, memory: Memory) -> None:
         """Make versions of all changes, or of those to the agent's files until the scan is done."""
@@ -34,13 +44,15 @@ class Folders:
 
     def are_known(self) -> bool:
         """Say whether the first scan is done. The first caller waits a little for it."""
+        self.start()
         known = self._known.wait(self._wait_seconds)
         self._wait_seconds = 0
         return known
 
     def close(self) -> None:
         self._closed = True
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def _first_scan(self) -> None:
         for _ in range(_FIRST_SCAN_ROUNDS):

@@ -53,6 +53,7 @@ class Guard:
 
     def before(self, agent: Agent, call: Call, *, crowd: bool = False) -> Refusal | None:
         """Return the call's refusal, or else lease its files."""
+        self._folders.start()
         known, memory = self._known(agent), self._memory_of(agent)
         if not crowd:
             self._drop_earlier(known)
@@ -122,6 +123,7 @@ class Guard:
         self, agent: Agent, name: str, shown_as: str | list[str], line: int, *, crowd: bool = False
     ) -> None:
         """Note that an agent was shown a file's text from a line on, or a notebook's cells."""
+        self._folders.start()
         memory = self._memory_of(agent)
         for path in small(self._access, served(self._access, [name]), shown.MOST_BYTES):
             if isinstance(shown_as, str):

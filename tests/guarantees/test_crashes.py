@@ -21,6 +21,9 @@ from casgate.store.base.requests import Batch, Change
 from casgate.store.local import platform
 from casgate.store.read.file import Selection
 
+if os.name != "posix":
+    pytest.skip("it needs fork and signals", allow_module_level=True)
+
 git = repositories.git
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["pytest", "casgate.store.workspace"])

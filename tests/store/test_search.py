@@ -111,10 +111,10 @@ def test_many_binary_files_do_not_hide_an_unreadable_one(local, folder, monkeypa
         (folder / str(name)).write_bytes(b"\0")
     opener = os.open
 
-    def refusing(path, *rest):
+    def refusing(path, *rest, **options):
         if path.endswith("locked"):
             raise PermissionError(13, "Permission denied")
-        return opener(path, *rest)
+        return opener(path, *rest, **options)
 
     monkeypatch.setattr(os, "open", refusing)
     result = local.ok("search_files", pattern="x")
