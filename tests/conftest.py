@@ -1,3 +1,4 @@
+import compileall
 import os
 import sys
 import uuid
@@ -17,6 +18,10 @@ _RUNS_HERE = {"linux": sys.platform == "linux", "posix": os.name == "posix"}
 
 
 def pytest_configure(config):
+    # With PYTHONDONTWRITEBYTECODE, each of some thousand processes would compile casgate anew.
+    if sys.dont_write_bytecode and not hasattr(config, "workerinput"):
+        for source in ("client", "server", "store", "tools", "tests/support"):
+            compileall.compile_dir(config.rootpath / source, quiet=2)
     for system in _RUNS_HERE:
         config.addinivalue_line("markers", f"{system}: skipped on other systems")
 
