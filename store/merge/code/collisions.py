@@ -134,7 +134,7 @@ class _Finder:
             for n in SIDES
         )
         self.budget.spend(len(first) * len(second))
-        if overlap(first, second):
+        if overlap(first - self._old_routes, second - self._old_routes):
             return False
         for side in SIDES:
             added = [(self.members[side][entry[side]], side) for entry in own[side]]

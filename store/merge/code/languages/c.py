@@ -1,10 +1,25 @@
 """Describes the units of C and C++."""
 
+import re
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from ..names import marker
-from ..table import Language, Rule
+from ..names import by_rule, follow, marker
+from ..table import Language, Name, Rule, Text
 from .common import CLASS, DECLARATIONS, ITEMS, KEYS, MEMBER, MODULE, PARAMETERS, STATEMENTS, TYPE
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+
+def _type(node: "Node", text: Text) -> Name | None:
+    """The members of a plain enum are names of the scope around it."""
+    name = by_rule(Rule("type", "declarator|name"), node, text)
+    if not name or re.match(r"enum\s+(class|struct)\b", text(node)):
+        return name
+    own = follow(node, "body/enumerator/name|type/body/enumerator/name")
+    return name._replace(defines=(*name.defines, *map(text, own)))
+
 
 C = Language(
     "C",
@@ -30,10 +45,8 @@ C = Language(
     units={
         "function_definition": Rule("function", "declarator"),
         **dict.fromkeys(["declaration", "field_declaration"], Rule("variable", "declarator|type")),
-        "type_definition": Rule("type", "declarator"),
-        **dict.fromkeys(
-            ["struct_specifier", "union_specifier", "enum_specifier", "alias_declaration"], TYPE
-        ),
+        **dict.fromkeys(["type_definition", "enum_specifier"], _type),
+        **dict.fromkeys(["struct_specifier", "union_specifier", "alias_declaration"], TYPE),
         "class_specifier": CLASS,
         "namespace_definition": MODULE,
         **dict.fromkeys(["preproc_def", "preproc_function_def"], Rule("macro")),
