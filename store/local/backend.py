@@ -2,21 +2,18 @@
 
 import os
 import secrets
-import time
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..backend import Wake
-from ..base.digest import BLOCK
 from ..base.errors import GateError, Raced
-from ..base.limits import LOCK_SECONDS, MAX_CHANGES, MAX_FILE_BYTES, MAX_UNREAD_BYTES
-from ..base.paths import fold, within
-from ..base.records import Child, Packed, Plan, State
+from ..base.limits import LOCK_SECONDS, MAX_CHANGES
+from ..base.paths import within
+from ..base.records import Child, Plan, State
 from ..base.retry import retrying
-from ..tables import blobs, commits, versions
+from ..tables import blobs
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
 from . import (
@@ -40,9 +37,9 @@ from .intent import Scope
 from .journal import Journal, Reserved
 from .lock import Lock
 from .recovery import Recovery
-from .scan_batch import stamp_at
 from .scanner import Scanner
 from .scratch import Scratch
+from .snapshots import Snapshots, unrecorded
 from .tickets import Tickets
 
 if TYPE_CHECKING:
@@ -50,7 +47,6 @@ if TYPE_CHECKING:
 
     from .watch import Watcher
 
-_BUSY_SECONDS = 1
 DEFAULT_STORE = "~/.casgate/versions.db"
 _LEFTOVERS = "SELECT NULL, NULL FROM intents UNION ALL SELECT file, size FROM displaced"
 
@@ -92,6 +88,7 @@ class LocalBackend:
             self._displaced = Displaced(self.database, scratch, tickets, self.blobs)
             self._journal = Journal(self.database, self._disk, self._displaced, scratch, tickets)
             self._recovery = Recovery(self.database, self._journal, tickets, self.blobs)
+            self._snapshots = Snapshots(self.database, self._disk, self)
             self._scanner = Scanner(self.database, self, self.blobs)
             self._stand_in_secret = secrets.token_bytes(32)
             with suppress(DiskFault, StoreReplaced):
@@ -211,23 +208,27 @@ class LocalBackend:
         with _Explained(paths[0] if len(paths) == 1 else "One of the files"):
             try:
                 self._tidy()
-                states = self._look(paths, lazy, {})
+                states = self._snapshots.look(paths, lazy, {})
                 self._check_served(path for path, s in states.items() if s.kind == "absent")
                 unknown = [p for p, s in states.items() if not s.head and s.kind != "folder"]
                 if unknown and self.join_spellings(unknown):
-                    states = self._look(paths, lazy, {})
+                    states = self._snapshots.look(paths, lazy, {})
             except DiskFault:
                 if not reading:
                     raise
-                return _unrecorded({path: self._disk.look(path, None, None) for path in paths})
+                return unrecorded({path: self._disk.look(path, None, None) for path in paths})
             if not any(outside.needs_record(state, path in lazy) for path, state in states.items()):
                 return states
             try:
-                return self._observe(states, lazy)
+                return self._snapshots.observe(states, lazy)
             except GateError as error:
-                if not reading or isinstance(error, Raced) or self._is_in_flux(paths, error):
+                if (
+                    not reading
+                    or isinstance(error, Raced)
+                    or self._snapshots.is_in_flux(paths, error)
+                ):
                     raise
-                return _unrecorded(self._look(paths, lazy, states))
+                return unrecorded(self._snapshots.look(paths, lazy, states))
 
     def private_among(self, paths: Iterable[str], served: Callable[[str], bool]) -> set[str]:
         ignores = keeping.GitIgnores(served)
@@ -332,93 +333,6 @@ class LocalBackend:
                         f"The served folder {root} has gone: it was moved, renamed or deleted. Put "
                         "it back, or start the server on its new path.",
                     )
-
-    def _look(
-        self, paths: Sequence[str], lazy: Collection[str], earlier: dict[str, State]
-    ) -> dict[str, State]:
-        # The heads are of one moment. If the files match them, so are the files, with no lock.
-        with self.database.reading() as sql:
-            heads = versions.heads(sql, paths)
-        states: dict[str, State] = {}
-        room = MAX_FILE_BYTES
-        for path in paths:
-            head, stamp = heads.get(path, (None, None))
-            before = earlier.get(path)
-            is_large = bool(
-                before and path in lazy and MAX_UNREAD_BYTES < before.size <= MAX_FILE_BYTES
-            )
-            if before and is_large and before.stamp and before.stamp == stamp_at(path):
-                state = replace(before, head=head)
-            else:
-                # A small file is read if the history still lacks its text.
-                spare = bool(path in lazy and head and (head.blob or head.size > MAX_UNREAD_BYTES))
-                state = self._disk.look(path, head, stamp, lazy=spare, earlier=before)
-            if state.kind != "absent" and (real := names.real_path(path)) != path:
-                # A folder on the way may have been swapped for a link since the path was resolved.
-                if fold(real) != fold(path):
-                    raise Raced
-                state = State(path, "absent", head)
-            if state.digest and state.data is not None and not state.is_secret():
-                self.blobs.remember(state.digest, state.data)
-            if path in lazy and len(paths) > 1 and state.size > MAX_UNREAD_BYTES:
-                # A file that is still being written would have changed before it was read again.
-                if state.data is not None and state.size <= room and _is_busy(path):
-                    room -= state.size
-                else:
-                    disk.let_go_of_data(state)
-            states[path] = state
-        return states
-
-    def _observe(self, early: dict[str, State], lazy: Collection[str]) -> dict[str, State]:
-        def pack(sql: Sql, state: State) -> Packed | None:
-            wanted = outside.keeps_text(state, state.path in lazy)
-            return outside.pack(sql, self.blobs, state) if wanted else None
-
-        packed: dict[str, Packed | None] = {}
-        for path, state in early.items():
-            if state.size <= BLOCK or not outside.needs_record(state, path in lazy):
-                continue
-            if len(early) > 1 and state.data is None and outside.keeps_text(state, path in lazy):
-                self._observe({path: state}, lazy)  # So only one large text is in memory.
-            else:
-                # Large files are compressed before the lock is taken, so as to hold nobody up.
-                with self.database.reading() as sql:
-                    packed[path] = pack(sql, state)
-        with self.exclusive(list(early)):
-            states = self._look(list(early), lazy, early)
-            changed = [s for path, s in states.items() if outside.needs_record(s, path in lazy)]
-            if changed:
-                with self.database.reading() as sql:
-                    for state in changed:
-                        was = early[state.path]
-                        same = (was.head, was.digest) == (state.head, state.digest)
-                        if state.path not in packed or not same:
-                            packed[state.path] = pack(sql, state)
-                with self.database.writing() as sql:
-                    if self.is_changing(sql, list(states)) or not commits.heads_hold(sql, changed):
-                        raise Raced
-                    heads = outside.record(sql, changed, packed)
-                for state, head in zip(changed, heads, strict=True):
-                    state.head = head
-        return states
-
-    def _is_in_flux(self, paths: Sequence[str], error: GateError) -> bool:
-        """Tell whether an unfinished commit might show half of itself, or yet be undone."""
-        with self.database.reading() as sql:
-            ours = [each.scope for each in intent.pending(sql) if each.scope.first_of(paths)]
-        return any(error.code == "busy" or len(scope.paths) > 1 for scope in ours)
-
-
-def _is_busy(path: str) -> bool:
-    return any(each and time.time() - each[1] < _BUSY_SECONDS for each in browse.details([path]))
-
-
-def _unrecorded(states: dict[str, State]) -> dict[str, State]:
-    """Give the states the versions that they will get, so that reads go on meanwhile."""
-    for state in states.values():
-        if outside.has_changed(state):
-            state.head = outside.next_entry(state, time.time())
-    return states
 
 
 class _Explained:

@@ -74,7 +74,7 @@ def test_a_large_log_that_keeps_growing_is_read_beside_other_files(local, folder
         return read(*arguments)
 
     monkeypatch.setattr(many, "read", append_and_read)
-    monkeypatch.setattr("casgate.store.local.backend._BUSY_SECONDS", 3600)
+    monkeypatch.setattr("casgate.store.local.snapshots._BUSY_SECONDS", 3600)
     monkeypatch.setattr("casgate.store.local.disk.Disk._is_past", lambda *_: True)
     assert all(
         "content" in each for each in local.ok("read_files", paths=["log", "other"])["files"]
