@@ -10,7 +10,9 @@ import time
 from collections.abc import Hashable
 
 _AT_ONCE_SECONDS = 0.1
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.016, 0.064
+_FIRST_PAUSE_IN_WRITES = 8
+"""It is measured in the time that the lost write took, so it suits a slow or busy machine too."""
+_LONGEST_PAUSE = 0.2
 _MOST_REMEMBERED = 1000
 
 
@@ -19,11 +21,12 @@ class Pacer:
         self._losers: dict[Hashable, tuple[float, float]] = {}
         """Each has a pause, which applies to a read that comes before the given time."""
 
-    def note_write(self, writer: Hashable, *, lost: bool) -> None:
-        pause, _ = self._losers.pop(writer, (_FIRST_PAUSE / 2, 0))
+    def note_write(self, writer: Hashable, seconds: float, *, lost: bool) -> None:
+        pause, _ = self._losers.pop(writer, (0, 0))
         if lost:
             until = time.monotonic() + _AT_ONCE_SECONDS
-            self._losers[writer] = min(2 * pause, _LONGEST_PAUSE), until
+            pause = max(2 * pause, _FIRST_PAUSE_IN_WRITES * seconds)
+            self._losers[writer] = min(pause, _LONGEST_PAUSE), until
         if len(self._losers) > _MOST_REMEMBERED:
             del self._losers[next(iter(self._losers))]
 

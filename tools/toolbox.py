@@ -111,7 +111,7 @@ class Toolbox:
 
     def start(self, name: str, arguments: dict[str, Any], caller: Caller) -> Started:
         """Take a call as far as it can go without waiting."""
-        tool = self._known.get(name)
+        tool, started = self._known.get(name), time.perf_counter()
         racer = (caller.token, caller.conversation, str(arguments.get("path"))[:_KEY_CHARS])
         try:
             if tool is None:
@@ -131,7 +131,8 @@ class Toolbox:
 
         def end(reply: Reply) -> Reply:
             if tool is writing.WRITE_FILE:
-                self._pacer.note_write(racer, lost=reply.data.get("error") == "conflict")
+                lost = reply.data.get("error") == "conflict"
+                self._pacer.note_write(racer, time.perf_counter() - started, lost=lost)
             return _with_warning(reply, caller)
 
         async def go_on() -> Reply:

@@ -9,17 +9,17 @@ def test_pauses_grow_to_a_limit_and_end_with_a_win(monkeypatch):
     monkeypatch.setattr(pacing.random, "uniform", max)
     pacer, pauses = Pacer(), []
     for lost in (True, True, True, True, False, True):
-        pacer.note_write("ann", lost=lost)
+        pacer.note_write("ann", 0.004, lost=lost)
         assert not pacer.pause_before_read("bob")
         pauses.append(pacer.pause_before_read("ann"))
         assert not pacer.pause_before_read("ann")
-    assert pauses == [0.016, 0.032, 0.064, 0.064, 0, 0.016]
+    assert pauses == [0.032, 0.064, 0.128, 0.2, 0, 0.032]
 
 
 def test_a_reader_that_took_its_time_does_not_wait(monkeypatch):
     monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 0)
     pacer = Pacer()
-    pacer.note_write("ann", lost=True)
+    pacer.note_write("ann", 0.004, lost=True)
     assert not pacer.pause_before_read("ann")
 
 
