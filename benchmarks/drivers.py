@@ -53,6 +53,15 @@ class Casgate(Editor):
         server.call("edit_file", path=file.name, edits=[{"old_text": old, "new_text": new}]).ok()
 
 
+class OneForm(Casgate):
+    """Sends a result once, as casgate does for the clients that it knows."""
+
+    name = "casgate, one result form"
+
+    def start(self, folder: Path) -> Wire:
+        return Wire([*serve_command(folder, store_of(folder)), "--results", "structured"])
+
+
 class Filesystem(Editor):
     name = "filesystem"
 

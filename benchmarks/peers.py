@@ -1,17 +1,33 @@
 """casgate beside other MCP file servers, all through one bare client."""
 
+import compileall
 import contextlib
 import itertools
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from casgate import server as server_package
+from casgate import store, tools
 from casgate.server.demo.wire import Wire
 
-from .drivers import DRIVERS, BareSdk, Casgate, Coherence, Driver, Editor, Filesystem, TextEditor
+from .drivers import (
+    DRIVERS,
+    BareSdk,
+    Casgate,
+    Coherence,
+    Driver,
+    Editor,
+    Filesystem,
+    OneForm,
+    TextEditor,
+)
 from .environments import Unavailable
 from .harness import (
     KB,
@@ -116,6 +132,16 @@ def race(driver: Driver) -> Race:
         return Race(len(acknowledged), len(acknowledged) - landed, landed / elapsed)
 
 
+@contextlib.contextmanager
+def busy_cores() -> Generator[None]:
+    """Runs one endless loop for each core. Each ends with this process at the latest."""
+    spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(100_000))"
+    with contextlib.ExitStack() as stack:
+        for _ in range(os.cpu_count() or 1):
+            stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", spin])).kill)
+        yield
+
+
 def start_up(drivers: Sequence[Driver]) -> tuple[Figures, Figures]:
     """Median seconds to the first tool list, and bytes held then. Each store already exists."""
     samples: dict[str, list[tuple[float, float]]] = {driver.name: [] for driver in drivers}
@@ -136,6 +162,10 @@ def start_up(drivers: Sequence[Driver]) -> tuple[Figures, Figures]:
     return times, sizes
 
 
+def seconds_per_write(races: Mapping[str, Race]) -> Figures:
+    return {name: 1 / r.landed_per_second for name, r in races.items() if r.landed_per_second}
+
+
 def available() -> Iterator[Driver]:
     for kind in DRIVERS:
         try:
@@ -146,12 +176,18 @@ def available() -> Iterator[Driver]:
 
 def main() -> None:
     drivers = list(available())
-    with seated(drivers) as seats:
+    # pip compiles what it installs, as it has the SDK, but a clone may have no bytecode.
+    for folder in (*server_package.__path__, *store.__path__, *tools.__path__):
+        compileall.compile_dir(folder, quiet=1)
+    with seated([*drivers, OneForm()]) as all_seats:
+        seats = all_seats[:-1]
         small = in_turns({s.driver.name: read_and_write(s, 4 * KB) for s in seats}, turns=60)
-        large = in_turns({s.driver.name: read_and_write(s, MB) for s in seats}, turns=20)
+        large = in_turns({s.driver.name: read_and_write(s, MB) for s in all_seats}, turns=20)
         editors = [(s, s.driver) for s in seats if isinstance(s.driver, Editor)]
         edits = in_turns({editor.name: edit_a_line(s, editor) for s, editor in editors}, turns=20)
     races = {driver.name: race(driver) for driver in drivers}
+    with busy_cores():
+        busy = {d.name: race(d) for d in drivers if isinstance(d, Casgate | Coherence)}
     starts, idle = start_up(drivers)
 
     def row(title: str, figures: Mapping[str, object], show: Callable[..., str]) -> list[str]:
@@ -163,21 +199,25 @@ def main() -> None:
         [
             row("Read plus whole write, 4 KB", small, ms),
             row("Read plus whole write, 1 MB", large, ms),
+            row("The same in one result form", {Casgate.name: large[OneForm.name]}, ms),
             row("One edit, 1 MB", edits, ms),
             row("5 processes on one file: lost", races, lambda r: f"{r.lost} of {r.acknowledged}"),
             row("The same: landed per second", races, lambda r: f"{r.landed_per_second:.0f}"),
+            row("The same with busy cores", busy, lambda r: f"{r.landed_per_second:.0f}"),
             row("Start-up to the first tool list", starts, ms),
             row("Idle memory", idle, lambda size: f"{size / MB:.0f} MB"),
         ],
     )
 
     ours, floor = Casgate.name, BareSdk.name
-    per_write = {name: 1 / r.landed_per_second for name, r in races.items() if r.landed_per_second}
+    one_form, lost = large | {ours: large[OneForm.name]}, races[ours].lost + busy[ours].lost
+    peers = [peer for peer in (Filesystem, TextEditor, Coherence) if peer.name in large]
     speed_targets = [
         ("4 KB", small, Coherence, 3),
         ("4 KB", small, TextEditor, 1.25),
-        *(("1 MB", large, peer, 2) for peer in (Filesystem, TextEditor, Coherence)),
-        ("5 processes", per_write, Coherence, 8),
+        *(("1 MB in one form", one_form, peer, 2) for peer in peers),
+        ("5 processes", seconds_per_write(races), Coherence, 12),
+        ("5 processes, busy cores", seconds_per_write(busy), Coherence, 8),
         ("Edit", edits, Filesystem, 2),
     ]
     table(
@@ -189,7 +229,16 @@ def main() -> None:
                 for what, times, peer, goal in speed_targets
                 if peer.name in times
             ),
-            ("5 processes: writes lost", races[ours].lost, 0, verdict(not races[ours].lost)),
+            *(
+                (
+                    f"1 MB in both forms: speed over {name}",
+                    f"{large[name] / large[ours]:.2f}×",
+                    "",
+                    "",
+                )
+                for name in (peer.name for peer in peers)
+            ),
+            ("5 processes: writes lost", lost, 0, verdict(not lost)),
             ("Start-up over the bare SDK", *at_most(starts[ours] / starts[floor], 1.15)),
             ("Idle memory over the bare SDK", *at_most(idle[ours] / idle[floor], 1.3)),
         ],

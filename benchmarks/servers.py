@@ -35,7 +35,7 @@ def http_server(command: Sequence[str], store: str) -> Generator[tuple[int, int]
 @contextlib.contextmanager
 def postgres() -> Generator[str | None]:
     """The URL of a durable throwaway database, if one can be started."""
-    module = runpy.run_path(str(_REPOSITORY / "tests" / "postgres.py"))  # It is in no package.
+    module = runpy.run_path(str(_REPOSITORY / "tests/support/postgres.py"))  # It is in no package.
     if not module["programs"]():
         print(f"\nPostgreSQL is left out: that {module['MISSING']}.")
         yield None

@@ -1,4 +1,4 @@
-"""Every tool by every route, and every command, on both backends and at two sizes."""
+"""Every tool, hook, page request and command, on both backends and at two sizes."""
 
 import asyncio
 import contextlib
@@ -11,14 +11,21 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from starlette.datastructures import QueryParams
+
 from casgate.client import Client, Error, InProcess
 from casgate.server.demo.wire import Wire
+from casgate.server.ui.actions import ACTIONS, Action
+from casgate.server.ui.answers import QUESTIONS
+from casgate.server.ui.query import Arguments
+from casgate.store.base.records import Actor
 from casgate.store.workspace import Workspace
 
-from .harness import WHOLE, scaled, scratch, store_of, table
+from .harness import WHOLE, scaled, scratch, seconds, store_of, table
 from .http_client import MODERN, Connection
 from .servers import CASGATE, SERVE_HTTP, http_server, postgres
 
@@ -27,6 +34,7 @@ RECORDS, FILES, VERSIONS = 150, 200, 50
 
 Call = Callable[..., dict[str, Any]]
 Times = dict[str, list[float]]
+Figures = defaultdict[str, dict[str, dict[int, float]]]
 
 
 class Place(NamedTuple):
@@ -54,6 +62,10 @@ def text_of(records: list[dict[str, Any]]) -> str:
     return json.dumps({"tasks": records}, indent=2, ensure_ascii=False).replace("\n", "\r\n")
 
 
+def source(count: int) -> str:
+    return "".join(f"def job{n}(size):\n    return size * {n}\n\n\n" for n in range(count))
+
+
 def write(path: str, content: str, version: str = "new") -> dict[str, str]:
     return {"action": "write", "path": path, "content": content, "expected_version": version}
 
@@ -64,7 +76,7 @@ def fill(call: Call, scale: int) -> None:
         changes = [
             write(path, f"# {path}\n" + "value = 1\n" * 150) for path in paths[start : start + 500]
         ]
-        call("commit_changes", changes=changes)
+        call("commit_changes", changes=changes, agent="builder")
     for number in range(VERSIONS * scale):
         call(
             "append_file", path="notes.md", content=f"- note {number}\n", agent=f"agent{number % 3}"
@@ -89,6 +101,16 @@ def use_every_tool(call: Call, scale: int, name: str, times: Times) -> None:
     edited = timed("edit_file", path=path, edits=[{"old_text": '"new"', "new_text": '"newer"'}])
     timed("wait_for_change", path=path, since=held)
     timed("revert_changes", commit=edited["commit"])
+    timed("read_file, outline", "read_file", path=path, outline=True)
+    address = "tasks[id=T3].status"
+    shown = timed("read_file, unit", "read_file", path=path, unit=address)["version"]
+    edits = [{"unit": address, "new_text": '"status": "doing"'}]
+    timed("edit_file, unit", "edit_file", path=path, edits=edits, expected_version=shown)
+    code, base = source(RECORDS * scale), {"path": f"{name}.py", "expected_version": "new"}
+    base["expected_version"] = call("write_file_if_version", **base, content=code)["version"]
+    first, last = (f"{code}def {each}():\n    pass\n" for each in ("first", "last"))
+    timed("a write of source code", "write_file_if_version", **base, content=first)
+    timed("a merge of source code", "write_file_if_version", **base, content=last, merge=True)
     timed("append_file", path="notes.md", content="- one more\n")
     timed("list_versions", path="src")
     timed("list_versions, diffs", "list_versions", path=path, diff=True)
@@ -135,10 +157,87 @@ def routes(place: Place) -> Generator[dict[str, Call]]:
         runner.run(connection.__aexit__())
 
 
-def run_every_command(place: Place, spare: Path) -> Iterator[tuple[str, float]]:
+def use_every_hook(call: Call, file: Path, scale: int, times: Times) -> None:
+    """Sends Claude Code's events. The other clients' differ only in their adapters."""
+
+    def hook(label: str, event: str, tool: str, given: object, response: object = "") -> None:
+        fields = {"hook_event_name": event, "tool_name": tool, "tool_use_id": f"{file} {tool}"}
+        fields |= {"tool_input": json.dumps(given), "tool_response": json.dumps(response)}
+        fields |= {"casgate": "claude-code", "session_id": "benchmark", "cwd": str(file.parent)}
+        times[label].append(seconds(lambda: call("hook", **fields)))
+
+    file.write_bytes((text := source(RECORDS * scale)).encode())
+    path = {"file_path": str(file)}
+    page = {"file": {"filePath": str(file), "content": text, "startLine": 1}}
+    hook("hook after a read", "PostToolUse", "Read", path, page)
+    edit = path | {"old_string": "job7(", "new_string": "task7("}
+    for what, tool, given, result in (
+        ("an edit", "Edit", edit, text.replace("job7(", "task7(")),
+        ("a write", "Write", path | {"content": text}, text),
+        ("a command", "Bash", {"command": "make format"}, text.rstrip()),
+    ):
+        hook(f"hook before {what}", "PreToolUse", tool, given)
+        file.write_bytes(result.encode())
+        hook(f"hook after {what}", "PostToolUse", tool, given, {})
+    hook("hook after a turn's calls", "PostToolBatch", "", {})
+    # A hook that fails says nothing, so only the history shows that these did their work.
+    versions = call("list_versions", path=file.name)["versions"]
+    assert sum(each["agent"].startswith("claude-code") for each in versions) == 3, versions
+
+
+def leave_work(call: Call, place: Place) -> str:
+    """Leaves a claim, a draft and, in a folder, work that a stale save overwrote."""
+    call("claim_files", paths=["claimed.md"], seconds=600)
+    old = "".join(f"- item {n}\n" for n in range(RECORDS))
+    base = {"path": "list.md", "expected_version": "new"}
+    base["expected_version"] = call("write_file_if_version", **base, content=old)["version"]
+    call("write_file_if_version", **base, content=f"- first\n{old}", agent="agent0")
+    draft = call("write_file_if_version", **base, content=f"{old}- last\n")["draft"]
+    for folder in place.folders:
+        Path(folder, "list.md").write_bytes(old.replace("item 9\n", "nine\n").encode())
+    return draft
+
+
+def use_the_page(place: Place, draft: str) -> Iterator[tuple[str, float]]:
+    """Asks each question and previews each action, in this process."""
+    given = {"path": "notes.md", "number": "9", "commit": "1", "name": "agent0", "text": "unit7"}
+    actions = {
+        "undo": {"commit": "1"},
+        "resolve": {"draft": draft},
+        "restore": given,
+        "release": {"path": "claimed.md"},
+    }
+    if place.folders:
+        actions |= {"recover": {"path": "list.md"}, "git-commit": {"path": ".", "by": "builder"}}
+    with contextlib.closing(
+        Workspace.open_for_command(place.folders, place.store, name=place.workspace)
+    ) as opened:
+        asked = Arguments(QueryParams(given | {"draft": draft}))
+        work = {name: partial(ask, opened, asked) for name, ask in QUESTIONS.items()}
+        for name, values in actions.items():
+            action = Action(opened, Arguments(QueryParams(values)), Actor("person"), dry_run=True)
+            work[f"{name}, preview"] = partial(ACTIONS[name], action)
+        for name, each in work.items():
+            yield name, statistics.median(seconds(each) for _ in range(3))
+
+
+def start_repository(folder: Path) -> None:
+    for words in (
+        "init -q",
+        "config user.name Benchmark",
+        "config user.email benchmark@example.com",
+        "config commit.gpgsign false",
+        "commit -q --allow-empty -m Start",
+    ):
+        subprocess.run(["git", *words.split()], cwd=folder, check=True)
+
+
+def run_every_command(place: Place, spare: Path, draft: str) -> Iterator[tuple[str, float]]:
     commands = [
+        *(["commit --by builder -m Work"] if place.folders else []),
         *("log", "show notes.md 9", "diff notes.md", "restore notes.md 9", "revert 1", "conflicts"),
-        *("recover", "stats", "verify", "token list"),
+        "recover list.md" if place.folders else "recover",
+        *(f"resolve {draft}", "release claimed.md", "stats", "verify", "token list"),
         *([f"export {spare}/out --to-store {spare}/out.db"] if place.workspace else []),
         *([f"import {spare}/out --from-store {spare}/out.db"] if place.workspace else []),
         *("forget notes.md --yes", "prune --older-than 1s --yes"),
@@ -158,26 +257,37 @@ def run_every_command(place: Place, spare: Path) -> Iterator[tuple[str, float]]:
 
 
 def main() -> None:
-    tools: dict[str, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
-    commands: dict[str, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
+    tools, page, commands = (Figures(lambda: defaultdict(dict)) for _ in range(3))
     with postgres() as url:
         for backend, scale in itertools.product(("SQLite", "PostgreSQL")[: 1 + bool(url)], SCALES):
             with scratch() as folder:
                 place = Place([str(folder)], str(store_of(folder)), None)
                 if url and backend == "PostgreSQL":
                     place = Place([], url, f"scale{scale}")
+                else:
+                    start_repository(folder)
                 with routes(place) as calls:
                     fill(calls["stdio"], scale)
                     times: dict[str, Times] = defaultdict(lambda: defaultdict(list))
                     for turn, route in itertools.product(range(1 + scaled(10)), calls):
                         use_every_tool(calls[route], scale, f"{route}{turn}", times[route])
-                for route, label in itertools.product(times, times["stdio"]):
-                    median = statistics.median(times[route][label][1:])
-                    tools[label][f"{backend}, {route}"][scale] = median
-                for command, elapsed in run_every_command(place, folder.parent):
+                        if route == "stdio" and place.folders:
+                            file = folder / f"hooked{turn}.py"
+                            use_every_hook(calls[route], file, scale, times[route])
+                    draft = leave_work(calls["stdio"], place)
+                for route, by_label in times.items():
+                    for label, samples in by_label.items():
+                        tools[label][f"{backend}, {route}"][scale] = statistics.median(samples[1:])
+                for request, elapsed in use_the_page(place, draft):
+                    page[request][backend][scale] = elapsed
+                for command, elapsed in run_every_command(place, folder.parent, draft):
                     commands[command][backend][scale] = elapsed
     size = f"a plan of {RECORDS} records, {FILES} files and {VERSIONS} notes"
-    for title, figures in (("Tools, medians", tools), ("Commands, as whole processes", commands)):
+    for title, figures in (
+        ("Tools and hooks, medians", tools),
+        ("The page, medians", page),
+        ("Commands, as whole processes", commands),
+    ):
         columns = list(dict.fromkeys(column for row in figures.values() for column in row))
         table(
             f"{title}. Milliseconds with {size}, then with ten times each.",
@@ -186,5 +296,5 @@ def main() -> None:
         )
 
 
-def _cell(seconds: dict[int, float]) -> str:
-    return " / ".join(f"{each * 1000:,.{each < 0.01:d}f}" for each in seconds.values())
+def _cell(by_scale: dict[int, float]) -> str:
+    return " / ".join(f"{each * 1000:,.{each < 0.01:d}f}" for each in by_scale.values())
