@@ -9,9 +9,10 @@ from ..outcome import MergeState, Place, prefer_changed
 from ..sequence import Entry, SequenceMerge
 from ..units import Split, identities
 from .changes import Changes
-from .collisions import Collision, collisions
+from .collisions import collisions
 from .formatting import merge_around_format, plain, same_code
 from .level import Level
+from .merged import Collision
 
 
 def merge_level(texts: Sequence[str], level: Split, place: Place, state: MergeState) -> str:

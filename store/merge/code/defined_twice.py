@@ -1,0 +1,81 @@
+"""Finds the names, values and routes that both sides brought in, each with a unit of its own."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from .merged import WORD, Collision, Merged
+
+_DERIVED = re.compile(r"#\[derive\(([^)]*)")
+_NUMBER = re.compile(r"(?:=|^#define \w+)\s*(-?\d\w*(?: *<< *\d+)?)[;,]?$")
+_LAST_NUMBER = re.compile(r"(0x[\da-fA-F]+|\d+)(?: *<< *(\d\d?))?\W*$")
+_VALUE = re.compile(r"""[=(]\s*(-?\d[\w <]*|"[^"]*"|'[^']*')""")
+
+
+def defined_twice(merged: Merged) -> Iterator[Collision]:
+    """Find names, values and statements that each side brought in with a different unit."""
+    gains: dict[int, dict[str, int]] = {1: {}, 2: {}}
+    for at in merged.changed:
+        entry = merged.entries[at]
+        old, *new = (_claims(merged, version, n) for version, n in enumerate(entry))
+        for side, own, other in ((1, *new), (2, *new[::-1])):
+            is_statement = entry[side] >= 0 and not merged.members[side][entry[side]].free
+            fresh = own - old - other
+            gains[side].update(dict.fromkeys(fresh - merged.known if is_statement else fresh, at))
+    for name in gains[1].keys() & gains[2].keys():
+        places = gains[1][name], gains[2][name]
+        yield Collision(min(places), max(places))
+
+
+def _claims(merged: Merged, version: int, index: int) -> set[str]:
+    """Return what a unit may not share with a sibling that the other side adds."""
+    if index < 0:
+        return set()
+    member = merged.members[version][index]
+    claims = {*member.defines, "\1" + merged.changes.names[version][index]}
+    if member.kind == "function":
+        claims.update(f"{name.lower()}()" for name in member.defines)  # PHP ignores case.
+        claims |= merged.routes(member, version) - merged.old_routes
+    elif member.kind == "type" and member.name:
+        derived = _DERIVED.findall(merged.changes.level.span(version, index).text)
+        traits = WORD.findall(" ".join(derived))
+        claims.update(f"impl {trait} for {member.name.key}" for trait in traits)
+    elif member.kind == "member" and (value := _VALUE.search(merged.code(member, version))):
+        claims.add(f"={value[1].strip()}")
+    elif index and (number := _number(merged, version, index)):
+        # Constants that count up are an enum in all but name.
+        claims.update([f"={number}"] * (_number(merged, version, index - 1) not in ("", number)))
+    if (number := _next_in_series(merged, version, index)) is not None:
+        claims.add(f"={number}")
+    return claims
+
+
+def _next_in_series(merged: Merged, version: int, index: int) -> int | None:
+    """Return the number that ends a unit, if it counts on from those above it."""
+    own = merged.members[version]
+    if own[index].kind not in ("key", "member", "variable", "field", "macro"):
+        return None
+    # An enum's members and constants are a series sooner than other values are.
+    is_enum = own[index].kind == "member" or "".join(own[index].defines).isupper()
+    run = own[max(index - (1 if is_enum else 2), 0) : index + 1]
+    numbers = [_last_number(merged.code(each, version)) for each in run if each.nodes]
+    if len(numbers) < 3 - is_enum:
+        return None
+    steps = pairwise(numbers)
+    counts_on = all(a is not None and b in (a + 1, 2 * a or 1) for a, b in steps)
+    return numbers[-1] if counts_on else None
+
+
+def _number(merged: Merged, version: int, index: int) -> str:
+    member = merged.members[version][index]
+    if member.kind not in ("variable", "field", "macro") or not "".join(member.defines).isupper():
+        return ""
+    found = _NUMBER.search(merged.code(member, version)[:300])
+    return found[1] if found else ""
+
+
+def _last_number(code: str) -> int | None:
+    """Return the value of the number that a short unit ends in, however it is spelled."""
+    if len(code) > 200 or not (found := _LAST_NUMBER.search(code)):
+        return None
+    return int(found[1], 16 if "x" in found[1] else 10) << int(found[2] or 0)

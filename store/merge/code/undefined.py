@@ -1,0 +1,63 @@
+"""Finds the uses of names that a merge would leave without a definition above them."""
+
+from collections.abc import Iterator
+
+from .changes import SIDES
+from .merged import WORD, Collision, Merged
+from .uses import bound_in_header, is_orphaned, is_used_anew, lost_members
+
+
+def still_used(merged: Merged) -> Iterator[Collision]:
+    """Find names that one side removed, with all their uses, and the other uses anew."""
+    for at in merged.changed:
+        entry = merged.entries[at]
+        if entry[0] < 0 or (old := merged.members[0][entry[0]]).kind in ("case", "test"):
+            continue
+        scopes = [merged.bodies, merged.files] if old.free else [merged.bodies]
+        for side in SIDES:
+            kept = merged.members[side][entry[side]].defines if entry[side] >= 0 else ()
+            edited = merged.changes.texts(entry)[side]
+            lost = lost_members(merged.changes.level.sources[0], old, edited, merged.budget)
+            for name in sorted({*old.defines} - {*kept} | lost):
+                used = any(is_orphaned(name, side, own, merged.budget) for own in scopes)
+                if old.kind == "import" and name not in merged.defined[side]:
+                    # The side's own uses prove nothing, since it may now import it further in.
+                    used = used or is_used_anew(name, 3 - side, merged.bodies, merged.budget)
+                if used:
+                    yield Collision(at, at, remark=f" ({name} is still used)")
+
+
+def unbound(merged: Merged) -> Iterator[Collision]:
+    """Find parameters and the like that one side removed, and the other uses anew."""
+    source = merged.changes.level.sources[0]
+    for at in merged.changed:
+        texts = merged.changes.texts(merged.entries[at])
+        if len({"", *texts}) < 4:
+            continue
+        old = merged.members[0][merged.entries[at][0]]
+        for name in sorted(bound_in_header(source, old, texts, merged.budget)):
+            if any(is_orphaned(name, side, texts, merged.budget) for side in SIDES):
+                yield Collision(at, at, remark=f" ({name} is still used)")
+
+
+def used_too_early(merged: Merged) -> Iterator[Collision]:
+    """Find new uses of a name that the other side's order would put above its definition."""
+    changes, entries = merged.changes, merged.entries
+    if not any(script.moved for script in changes.scripts) and not any(
+        entries[at][0] < 0 <= min(entries[at][1:]) for at in merged.changed
+    ):
+        return
+    for side in SIDES:
+        defined = {
+            name: at
+            for at, entry in enumerate(entries)
+            if entry[side] >= 0
+            for name in merged.members[side][entry[side]].defines
+        }
+        for at in merged.changed:
+            texts = changes.texts(entries[at])
+            if texts[side] not in (texts[0], texts[3 - side]):
+                for word in {*WORD.findall(texts[side])} - {*WORD.findall(texts[0])}:
+                    later = defined.get(word, at)
+                    if later > at and entries[later][side] < entries[at][side]:
+                        yield Collision(at, later)
