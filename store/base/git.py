@@ -1,5 +1,6 @@
 """Finds git repositories, and runs the `git` program in them."""
 
+import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from .paths import join, upwards
 
 _QUERY_SECONDS = 30
 _MESSAGE_CHARS = 4000
+_FEW_FILES = 3
 # A hook that git starts inherits these, and they would point every call at git's own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 # Clearing up after a commit on a separate index would drop the texts that only the user's has.
@@ -89,9 +91,45 @@ class Repository(NamedTuple):
         rows = (found.get(each, b"").partition(b" ") for each in revisions)
         return [name.decode() if kind == b"blob" else None for kind, _, name in rows]
 
+    def blobs_at(self, commit: str, paths: Sequence[str]) -> dict[str, str | None]:
+        ids = self.blob_ids([f"{commit}:{self.name_of(each)}" for each in paths]) if paths else []
+        return dict(zip(paths, ids, strict=True))
+
     def checked_out(self, blob: str, path: str) -> bytes | None:
         """Return a blob, or a name such as `HEAD:a.txt`, as git would write it to the path."""
         return self.ask("cat-file", "--filters", f"--path={self.name_of(path)}", blob)
+
+    def plain_texts(self, blobs: Mapping[str, str]) -> dict[str, bytes]:
+        """Do what `checked_out` does for many paths at once, for those that git would not convert.
+
+        It leaves out the others, since git gives wrong sizes for a batch of converted texts.
+        """
+        if len(blobs) <= _FEW_FILES or not (paths := self._unconverted(list(blobs))):
+            return {}
+        asked = "".join(f"{blobs[path]}\n" for path in paths).encode()
+        answer = io.BytesIO(self.ask("cat-file", "--batch", stdin=asked) or b"")
+        texts: dict[str, bytes] = {}
+        for path in paths:
+            if len(header := answer.readline().split()) == 3:
+                texts[path] = answer.read(int(header[2]))
+                answer.read(1)
+        return texts
+
+    def _unconverted(self, paths: list[str]) -> list[str]:
+        settings = self.ask("config", "--get-regexp", r"^core\.(autocrlf|eol)$") or b""
+        values = {line.partition(b" ")[2] for line in settings.splitlines()}
+        if sys.platform == "win32" or not values <= {b"false", b"input", b"lf", b"native"}:
+            return []
+        names = os.fsencode("".join(f"{self.name_of(path)}\0" for path in paths))
+        attributes = ("filter", "ident", "working-tree-encoding", "eol")
+        rows = (self.ask("check-attr", "-z", "--stdin", *attributes, stdin=names) or b"").split(
+            b"\0"
+        )
+        said: dict[str, set[bytes]] = {}
+        for name, value in zip(rows[::3], rows[2::3], strict=False):
+            said.setdefault(os.fsdecode(name), set()).add(value)
+        harmless = {b"unspecified", b"unset", b"lf"}
+        return [path for path in paths if said.get(self.name_of(path), {b""}) <= harmless]
 
 
 def repository_of(path: str) -> Repository | None:

@@ -67,6 +67,11 @@ def plan_revert(
 def describe_revert(staging: Staging, files: list[Written]) -> None:
     """Say in the results which files an undo deletes, and where git has committed the work."""
     git = GitSearch(staging.view)
+    git.load_committed(
+        path
+        for path, staged in staging.files.items()
+        if staged.actions and not staged.is_unread() and staged.state.kind == "file"
+    )
     for written in files:
         if (
             (staged := staging.files.get(written.path))

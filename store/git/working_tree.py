@@ -33,7 +33,10 @@ def changed_files(view: View, repository: Repository, commit: str, place: str) -
     rows = repository.run(*words, "--ignore-submodules=all").split(b"\0")
     dirty = {join(repository.top, os.fsdecode(row[3:])): row[:2] for row in rows if row}
     paths = sorted(each for each in dirty if within(each, place) and view.access.allows(each))
-    known, tree = _changed_by_agents(view, paths), _Tree(view, repository, commit, dirty)
+    known = _changed_by_agents(view, paths)
+    blobs = repository.blobs_at(commit, list(known))
+    texts = repository.plain_texts({path: blob for path, blob in blobs.items() if blob})
+    tree = _Tree(view, repository, commit, dirty, blobs, texts)
     files = [tree.compare(path) if path in known else tree.unread(path) for path in paths]
     left = {each.source for each in files if each.source != each.path}
     return [
@@ -66,6 +69,9 @@ class _Tree(NamedTuple):
     commit: str
     dirty: dict[str, bytes]
     """This holds the two letters that `git status` gives each path."""
+    blobs: dict[str, str | None]
+    texts: dict[str, bytes]
+    """These were fetched together, since starting git for each file would take far longer."""
 
     def unread(self, path: str) -> ChangedFile:
         """Describe a change from outside. Empty texts stand in for the ones that are not read."""
@@ -81,17 +87,17 @@ class _Tree(NamedTuple):
         # A name that the file has left is still dirty while its move is not committed.
         names = [each.path for each in entries if each.path != path and each.path in self.dirty]
         names = list(dict.fromkeys(filter(self.view.access.allows, [*names, path])))
-        blobs = self.repository.blob_ids(
-            [f"{self.commit}:{self.repository.name_of(each)}" for each in names]
-        )
-        source, blob = next(((n, b) for n, b in zip(names, blobs, strict=True) if b), (path, None))
+        unknown = [each for each in names if each not in self.blobs]
+        self.blobs.update(self.repository.blobs_at(self.commit, unknown))
+        source, blob = next(((n, self.blobs[n]) for n in names if self.blobs[n]), (path, None))
         committed = self._text(blob, source, entries, state) if blob else None
         return _with_shares(self.view, state, entries, source, committed)
 
     def _text(self, blob: str, path: str, entries: list[Entry], state: State) -> bytes:
         """Return a blob with the line endings that the folder has, if git would drop those."""
         name = f"--path={self.repository.name_of(path)}"
-        data = self.repository.run("cat-file", "--filters", name, blob)
+        if (data := self.texts.get(path)) is None:
+            data = self.repository.run("cat-file", "--filters", name, blob)
         if b"\r" not in data and digest_of(data) not in {each.digest for each in entries}:
             converted = data.replace(b"\n", b"\r\n")
             if b"\r\n" in state.read(0, state.size):

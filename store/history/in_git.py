@@ -1,6 +1,6 @@
 """Tells whether git holds a change, in a commit or in a stash."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..base.git import Repository, repository_of
 from ..merge.presence import has_change
@@ -19,6 +19,7 @@ class GitSearch:
     def __init__(self, view: View) -> None:
         self._local = not view.backend.holds_files
         self._commits: dict[Repository, tuple[str, ...]] = {}
+        self._at_head: dict[str, bytes | None] = {}
 
     def commits(self, path: str) -> tuple[str, ...]:
         """Return the stashes and the latest commits. One that only the reflog has is not safe."""
@@ -41,10 +42,25 @@ class GitSearch:
                 if (data := repository.checked_out(blob, path)) is not None:
                     yield data
 
+    def load_committed(self, paths: Iterable[str]) -> None:
+        """Prepare `has_committed` for many files, so that it need not start git for each."""
+        grouped: dict[Repository, list[str]] = {}
+        for path in paths:
+            if repository := self._repository(path):
+                grouped.setdefault(repository, []).append(path)
+        for repository, own in grouped.items():
+            if len(own) > 1:
+                blobs = repository.blobs_at("HEAD", own)
+                self._at_head |= {path: None for path, blob in blobs.items() if not blob}
+                self._at_head |= repository.plain_texts({p: b for p, b in blobs.items() if b})
+
     def has_committed(self, path: str, before: bytes | None, after: bytes) -> bool:
         """Tell whether the commit that is checked out has any of a change."""
         repository = self._repository(path) if before != after else None
-        data = repository and repository.checked_out(f"HEAD:{repository.name_of(path)}", path)
+        if repository and path in self._at_head:
+            data = self._at_head.pop(path)
+        else:
+            data = repository and repository.checked_out(f"HEAD:{repository.name_of(path)}", path)
         if data is None or before is None:
             return data is not None
         return any(holds(path, before, each, data) for each in _parts(before, after))
