@@ -356,6 +356,22 @@ def test_a_person_undoes_a_part_or_an_agent_and_restores(board):
     assert board.held("b.md") == PLAN.replace("task 1: open", "task 1: built on")
 
 
+def test_closing_a_sheet_does_not_take_the_keyboard_back_later(local, ui, page):
+    commit = local.put("a.txt", "one\n")["commit"]
+    page.goto(ui.link)
+    page.get_by_role("link", name=f"commit {commit}").click()
+    page.locator("dialog[open]").wait_for()
+    focused = page.evaluate(
+        """() => new Promise((done) => {
+          const sheet = document.getElementById("sheet");
+          sheet.addEventListener("close", () => done(document.activeElement.name));
+          document.getElementById("close").click();
+          document.querySelector("#find input").focus();
+        })"""
+    )
+    assert focused == "path"
+
+
 def test_long_lists_stay_live_and_in_their_place_and_work_goes_to_git(local, ui, page, git, folder):
     git.save(plan_md=PLAN)
     for n in range(12):

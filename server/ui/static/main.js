@@ -152,7 +152,7 @@ function navigate() {
   }
   following?.stop();
   dismiss();
-  if (!Object.hasOwn(SHEETS, kind)) return sheet.close();
+  if (!Object.hasOwn(SHEETS, kind)) return closeSheet();
   const { title, ask, render, action } = SHEETS[kind](name, { address, refresh: () => following.run() });
   fill(byId("sheet-title"), title);
   fill(byId("sheet-content"), ask && empty("Loading…"));
@@ -164,16 +164,20 @@ function navigate() {
   if (action) propose(action);
 }
 
-byId("board").addEventListener("click", ({ target }) => (opener = target.closest("a")));
-sheet.addEventListener("close", () => {
-  if (sheet.open) return;
+/** The dialog's own `close` event comes a frame late, when the user may be typing elsewhere. */
+function closeSheet() {
+  if (!sheet.open) return;
+  sheet.close();
   following?.stop();
   if (location.hash) history.pushState(null, "", "/");
   if (opener) focusLike(opener, byId("board"));
   opener = null;
-});
-sheet.addEventListener("mousedown", ({ target }) => target === sheet && sheet.close());
-byId("close").addEventListener("click", () => sheet.close());
+}
+
+byId("board").addEventListener("click", ({ target }) => (opener = target.closest("a")));
+sheet.addEventListener("cancel", closeSheet);
+sheet.addEventListener("mousedown", ({ target }) => target === sheet && closeSheet());
+byId("close").addEventListener("click", closeSheet);
 byId("periods").addEventListener("click", ({ target }) => target.value && change({ by: target.value }));
 byId("filter").addEventListener("change", ({ target }) => {
   sections.older?.stop();
