@@ -2,7 +2,6 @@ import compileall
 import os
 import sys
 import uuid
-from functools import partialmethod
 from pathlib import Path
 
 import apfs
@@ -55,8 +54,15 @@ def pytest_make_collect_report():
 def _same_bytes_on_windows(monkeypatch):
     """Tests mean UTF-8 and the line endings that they wrote, which are not Windows' defaults."""
     write, read = Path.write_text, Path.read_text
-    monkeypatch.setattr(Path, "write_text", partialmethod(write, encoding="utf-8", newline=""))
-    monkeypatch.setattr(Path, "read_text", partialmethod(read, encoding="utf-8"))
+
+    def write_text(path, text, encoding="utf-8", errors=None, newline=""):
+        return write(path, text, encoding, errors, newline)
+
+    def read_text(path, encoding="utf-8", errors=None):
+        return read(path, encoding, errors)
+
+    monkeypatch.setattr(Path, "write_text", write_text)
+    monkeypatch.setattr(Path, "read_text", read_text)
 
 
 @pytest.fixture(autouse=True)
