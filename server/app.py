@@ -1,5 +1,6 @@
 """Builds the MCP server on the SDK's low-level class, for any transport."""
 
+import math
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
@@ -17,6 +18,7 @@ from ..tools.toolbox import Toolbox, finish
 from .direct import NAME, Direct, tool_result
 from .hooks.endpoint import TOOL as HOOK_TOOL
 from .hooks.endpoint import Endpoint
+from .http.wire import ARRIVED
 from .naming import Namer
 from .resources import Resources
 from .subscriptions import Subscriptions
@@ -65,7 +67,8 @@ def build_server(
         else:
             known = client_named(_user_agent(context), None, results)
         progress = context.session.report_progress
-        return Caller(reach, who.name, token, progress, who.conversation, known)
+        arrived = getattr(context.request, "scope", {}).get(ARRIVED, math.inf)
+        return Caller(reach, who.name, token, progress, who.conversation, known, arrived)
 
     async def list_tools(
         context: Context, _: types.PaginatedRequestParams | None

@@ -3,6 +3,7 @@
 Code outside the store imports from this module and from `base`, and from nothing else in it.
 """
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -230,10 +231,16 @@ class Workspace:
         unnamed = author(name) == author(agent.name)
         return Memory(self._memories, key, name, unnamed=unnamed, remote=self._token is not None)
 
-    def notices(self, memory: Memory, *, can_recover: bool = True) -> list[str]:
-        """Say, once, what has happened to the files that an agent has seen or written."""
+    def notices(
+        self, memory: Memory, *, can_recover: bool = True, asked: float = math.inf
+    ) -> list[str]:
+        """Say, once, what has happened to the files that an agent has seen or written.
+
+        Changes after `asked`, on the monotonic clock, may be left for the next call.
+        """
         return look(
-            self.access, lambda view: notices.collect(view, memory, can_recover=can_recover)
+            self.access,
+            lambda view: notices.collect(view, memory, can_recover=can_recover, asked=asked),
         )
 
     def commit(

@@ -1,5 +1,6 @@
 """Defines what a tool is, what it is called with, and what it answers."""
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -26,6 +27,8 @@ class Caller:
     conversation: str = ""
     """This tells apart the callers that share a server."""
     client: Client = field(default_factory=Client)
+    arrived: float = math.inf
+    """The call had come in by this time on the monotonic clock, where the transport tells."""
 
     def name(self, agent: str | None) -> str:
         if self.token is None:

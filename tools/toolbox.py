@@ -205,7 +205,8 @@ def _log_fault(error: Exception) -> None:
 def _with_notices(reply: Reply, caller: Caller, agent: str | None, can_recover: bool) -> Reply:
     """Add what is due. The change has landed, so no fault here may turn its reply into an error."""
     try:
-        notices = caller.workspace.notices(caller.memory(agent), can_recover=can_recover)
+        memory = caller.memory(agent)
+        notices = caller.workspace.notices(memory, can_recover=can_recover, asked=caller.arrived)
     except on_loop.WouldBlock:
         raise
     except Exception as error:

@@ -1,6 +1,11 @@
-"""Gives uvicorn's fast HTTP parser the bound on headers that only its slow one has."""
+"""Adds two things to uvicorn's fast HTTP parser: a bound on headers, and a request's time."""
+
+import time
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from .wire import ARRIVED
 
 _MAX_HEAD_BYTES = 64 * 1024
 
@@ -17,6 +22,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._pending = 0
+        cast(dict[str, Any], self.scope)[ARRIVED] = time.monotonic()
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:

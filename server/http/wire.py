@@ -7,6 +7,8 @@ from starlette.types import Send
 
 Headers = Sequence[tuple[bytes, bytes]]
 JSON = b"application/json"
+ARRIVED = "casgate.arrived"
+"""Under this key, a request's scope has the time at which its headers were in."""
 _INVALID_REQUEST = -32600
 
 

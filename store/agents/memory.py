@@ -55,6 +55,8 @@ class _Conversation:
     size: int = 0
     queued: deque[str] = field(default_factory=lambda: deque(maxlen=_MOST_QUEUED))
     facts: dict[str, str] = field(default_factory=dict[str, str])
+    look: tuple[str, float] = ("", 0.0)
+    """The last look at all its files was for this name, and began at this time."""
 
 
 class Memories:
@@ -220,6 +222,14 @@ class Memory:
         with self._memories.mutex:
             queued = self._memories.conversation(self._key).queued
             return [queued.popleft() for _ in range(len(queued))]
+
+    def note_look(self, began: float) -> None:
+        """Note that notices have dealt with all that happened before a time."""
+        self._memories.conversation(self._key).look = self._slot, began
+
+    def has_looked_since(self, moment: float) -> bool:
+        slot, began = self._memories.conversation(self._key).look
+        return slot == self._slot and began > moment
 
     @property
     def facts(self) -> dict[str, str]:

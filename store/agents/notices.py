@@ -34,12 +34,14 @@ _LINE_CHARS = 600
 _AUTHORS_NAMED = 3
 
 
-def collect(view: View, memory: Memory, *, can_recover: bool) -> list[str]:
-    """Return the notices that are due, and mark them as given."""
+def collect(view: View, memory: Memory, *, can_recover: bool, asked: float) -> list[str]:
+    """Return the notices that were due at the time `asked`, and mark them as given."""
+    # Many clients may share one memory. A look at its files serves all that were waiting for it.
+    started, looks = time.monotonic(), not memory.has_looked_since(asked)
     changed: defaultdict[str, list[str]] = defaultdict(list)
     lost: defaultdict[str, list[str]] = defaultdict(list)
     updates: list[tuple[str, Record, Record]] = []
-    for path, record, mark in _suspects(view, memory):
+    for path, record, mark in _suspects(view, memory, looks):
         # A file that has become unreadable must not cost the notices about the others.
         with suppress(GateError):
             newest = record.written or view.state(path, lazy=True).number
@@ -58,6 +60,8 @@ def collect(view: View, memory: Memory, *, can_recover: bool) -> list[str]:
     notices = [notice for source in SOURCES for notice in source(view, memory)]
     for path, record, update in updates:
         memory.amend(path, lambda now, r=record, u=update: _merged(now, r, u))
+    if looks:
+        memory.note_look(started)
     if lost:
         first = json.dumps(view.access.show(next(iter(lost.values()))[0]), ensure_ascii=False)
         call = f'revert_changes with {{"recover": true, "path": {first}}}'
@@ -71,15 +75,17 @@ def collect(view: View, memory: Memory, *, can_recover: bool) -> list[str]:
     return memory.take_queued() + notices
 
 
-def _suspects(view: View, memory: Memory) -> list[tuple[str, Record, tuple[int, float] | None]]:
-    """List the files that may have changed, with their marks. The rest cost one `stat` each."""
+def _suspects(
+    view: View, memory: Memory, looks: bool
+) -> list[tuple[str, Record, tuple[int, float] | None]]:
+    """List the files that may have changed, with their marks. A look costs a `stat` for each."""
     records = memory.recent(MAX_FILES_WATCHED)
     found: list[tuple[str, Record, tuple[int, float] | None]] = []
     others: list[str] = []
     for path, record in records.items():
         if record.written:
             found.append((path, record, None))
-        elif record.sight or record.own:
+        elif looks and (record.sight or record.own):
             others.append(path)
     settled = time.time() - _SETTLED_SECONDS
     for path, details in zip(others, view.backend.details(others) if others else (), strict=True):

@@ -84,6 +84,18 @@ async def test_the_official_client_writes_reads_and_hears_of_progress(server, mo
     assert read.structured_content["content"].startswith("héllo 🙂\n")
 
 
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+async def test_the_very_next_change_tells_of_an_outside_edit(server, files, mode):
+    name, append = f"noticed-{mode}.txt", {"path": "journal.txt", "content": "x\n"}
+    (files / name).write_text("old\n")
+    async with official(server, mode) as client:
+        await client.call_tool("read_file", {"path": name})
+        await client.call_tool("append_file", append)
+        (files / name).write_text("old\nnew\n")
+        result = await client.call_tool("append_file", append)
+    assert name in result.structured_content["notices"][0]
+
+
 async def test_a_file_of_the_largest_size_passes_both_ways_with_the_official_client(server, files):
     text = ('ü"' * 21 + "\n") * (MAX_FILE_BYTES // 64)
     async with official(server) as client:

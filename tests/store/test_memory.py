@@ -1,5 +1,7 @@
 """Notices, and the check of edits without a version. Both rest on what an agent was shown."""
 
+import time
+
 import pytest
 from confined import confined
 from harness import InProcess
@@ -62,6 +64,16 @@ def test_an_edit_from_outside_is_noticed_and_a_touch_is_not(local, folder):
     assert notices(local) == []
     (folder / "a").write_text("two\n")
     assert notices(local) == ["Since you saw it: a changed by outside."]
+
+
+def test_calls_that_waited_together_share_one_look_at_the_files(local, folder):
+    workspace, agent = local.workspace, Agent("tester", "")
+    local.put("spec.md", "old\n")
+    memory, waiting_since = workspace.memory(agent), time.monotonic() - 1
+    assert workspace.notices(memory) == []
+    (folder / "spec.md").write_text("old\nnew\n")
+    assert workspace.notices(memory, asked=waiting_since) == []
+    assert "spec.md" in workspace.notices(memory, asked=time.monotonic())[0]
 
 
 def test_an_agent_hears_that_its_work_was_overwritten_and_how_to_get_it_back(local, folder):
