@@ -175,7 +175,8 @@ def test_names_that_the_database_cannot_tell_apart_or_hold_are_reported(run, rep
         (folder / unicodedata.normalize(form, "café")).write_text(form)
     (folder / "back\\slash").write_text("x")
     report = run("import", folder, status=1)
-    assert report["copied"] == 1 and len(report["skipped"]) == 2
+    # A Mac's disk takes both spellings for one file.
+    assert report["copied"] == 1 and len(report["skipped"]) == len(list(folder.iterdir())) - 1
     assert replica().text_of("café") in ("NFC", "NFD")
 
 
