@@ -43,7 +43,9 @@ const folder = `${scratch}/files`;
 mkdirSync(folder);
 writeFileSync(`${folder}/note.txt`, "Some text.\n");
 writeFileSync(`${folder}/123.json`, '{"id": "123"}\n');
-writeFileSync(`${folder}/image.png`, Buffer.from("89504e470d0a1a0a0000000d49484452", "hex"));
+// casgate shows only a whole picture. This one has one pixel.
+const pixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
+writeFileSync(`${folder}/image.png`, Buffer.from(pixel, "base64"));
 
 const call = (name, given) => ({ name, arguments: given });
 const COUNTERPARTS = {
