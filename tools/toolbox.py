@@ -112,7 +112,7 @@ class Toolbox:
     def start(self, name: str, arguments: dict[str, Any], caller: Caller) -> Started:
         """Take a call as far as it can go without waiting."""
         tool, started = self._known.get(name), time.perf_counter()
-        racer = (caller.token, caller.conversation, str(arguments.get("path"))[:_KEY_CHARS])
+        racer = (caller.token, caller.conversation), str(arguments.get("path"))[:_KEY_CHARS]
         try:
             if tool is None:
                 raise GateError(
@@ -122,7 +122,7 @@ class Toolbox:
             parsed = parse(tool.arguments, arguments)
             if not tool.one_file and inspect.iscoroutinefunction(tool.run):
                 call = cast(Started, partial(tool.run, caller, parsed))
-            elif tool is reading.READ_FILE and (pause := self._pacer.pause_before_read(racer)):
+            elif tool is reading.READ_FILE and (pause := self._pacer.pause_before_read(*racer)):
                 call = partial(_after, pause, partial(self._start_blocking, tool, caller, parsed))
             else:
                 call = self._start_blocking(tool, caller, parsed)
@@ -130,9 +130,9 @@ class Toolbox:
             call = self._refuse(error, tool)
 
         def end(reply: Reply) -> Reply:
-            if tool is writing.WRITE_FILE:
-                lost = reply.data.get("error") == "conflict"
-                self._pacer.note_write(racer, time.perf_counter() - started, lost=lost)
+            if tool and tool.effect != "reads":
+                lost = tool is writing.WRITE_FILE and reply.data.get("error") == "conflict"
+                self._pacer.note_change(*racer, time.perf_counter() - started, lost=lost)
             return _with_warning(reply, caller)
 
         async def go_on() -> Reply:

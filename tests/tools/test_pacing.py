@@ -9,18 +9,18 @@ def test_pauses_grow_to_a_limit_and_end_with_a_win(monkeypatch):
     monkeypatch.setattr(pacing.random, "uniform", max)
     pacer, pauses = Pacer(), []
     for lost in (True, True, True, True, False, True):
-        pacer.note_write("ann", 0.004, lost=lost)
-        assert not pacer.pause_before_read("bob")
-        pauses.append(pacer.pause_before_read("ann"))
-        assert not pacer.pause_before_read("ann")
+        pacer.note_change("ann", "a", 0.004, lost=lost)
+        assert not pacer.pause_before_read("bob", "a") + pacer.pause_before_read("ann", "b")
+        pauses.append(pacer.pause_before_read("ann", "a"))
+        assert not pacer.pause_before_read("ann", "a")
     assert pauses == [0.032, 0.064, 0.128, 0.2, 0, 0.032]
 
 
 def test_a_reader_that_took_its_time_does_not_wait(monkeypatch):
     monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 0)
     pacer = Pacer()
-    pacer.note_write("ann", 0.004, lost=True)
-    assert not pacer.pause_before_read("ann")
+    pacer.note_change("ann", "a", 0.004, lost=True)
+    assert not pacer.pause_before_read("ann", "a")
 
 
 def test_the_read_after_a_conflict_waits_and_then_answers(local, monkeypatch):
@@ -32,3 +32,6 @@ def test_the_read_after_a_conflict_waits_and_then_answers(local, monkeypatch):
     assert local.text_of("a") == "two\n" and not pauses
     assert local.write("a", "three\n", stale).error == "conflict"
     assert local.text_of("a") == "two\n" and len(pauses) == 1
+    draft = local.write("a", "four\n", stale)["draft"]
+    local.ok("resolve_conflict", draft=draft, resolutions=[{"clash": "*", "take": "yours"}])
+    assert local.text_of("a") == "four\n" and len(pauses) == 1
