@@ -115,6 +115,20 @@ class Repository(NamedTuple):
                 answer.read(1)
         return texts
 
+    def store_plain_texts(self, texts: Mapping[str, bytes], scratch: str) -> dict[str, str]:
+        """Store many paths' texts at once, and return their ids, if git would not convert them."""
+        paths = [path for path, text in texts.items() if b"\r" not in text]
+        if len(paths) <= _FEW_FILES or "\n" in scratch or not (paths := self._unconverted(paths)):
+            return {}
+        files = [os.path.join(scratch, str(number)) for number in range(len(paths))]
+        for path, file in zip(paths, files, strict=True):
+            with open(file, "wb") as copy:
+                copy.write(texts[path])
+        names = os.fsencode("".join(f"{file}\n" for file in files))
+        words = ("hash-object", "-w", "--no-filters", "--stdin-paths")
+        ids = self.run(*words, stdin=names, seconds=None).decode().split()
+        return dict(zip(paths, ids, strict=True))
+
     def _unconverted(self, paths: list[str]) -> list[str]:
         settings = self.ask("config", "--get-regexp", r"^core\.(autocrlf|eol)$") or b""
         values = {line.partition(b" ")[2] for line in settings.splitlines()}

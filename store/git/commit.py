@@ -59,7 +59,7 @@ def make_commit(
         env = {"GIT_INDEX_FILE": _copy_of_index(repository, scratch, "commit")}
         repository.run("read-tree", "--reset", parent, env=env)
         old = _read_index(repository, env)
-        wanted = _items(repository, old, changes)
+        wanted = _items(repository, scratch, old, changes)
         _update_index(repository, env, wanted, parent)
         planned = _read_index(repository, env)
         repository.run(
@@ -78,15 +78,18 @@ def make_commit(
 
 
 def _items(
-    repository: Repository, old: _Index, changes: Sequence[FileChange]
+    repository: Repository, scratch: str, old: _Index, changes: Sequence[FileChange]
 ) -> dict[str, _Item | None]:
+    texts = {change.path: change.new for change in changes if change.new is not None}
+    blobs = repository.store_plain_texts(texts, scratch)
     items: dict[str, _Item | None] = {repository.name_of(c.old_path): None for c in changes}
     for change in changes:
         if change.new is not None:
             name, earlier = repository.name_of(change.path), repository.name_of(change.old_path)
             executable = os.name == "posix" and os.access(change.path, os.X_OK)
             mode = old[earlier].mode if earlier in old else "100755" if executable else "100644"
-            items[name] = _Item(mode, _store(repository, change.new, f"--path={name}"))
+            blob = blobs.get(change.path) or _store(repository, change.new, f"--path={name}")
+            items[name] = _Item(mode, blob)
     return items
 
 

@@ -1,5 +1,8 @@
 """Splits the difference between git's text of a file and the folder's among the agents."""
 
+import re
+from itertools import pairwise
+
 from ..base.records import OUTSIDE
 from ..merge import undone
 from ..merge.transplant import transplant_bytes
@@ -15,6 +18,10 @@ ENTANGLED = Entangled()
 Share = bytes | None | Entangled
 """This is git's text with one agent's changes alone. None means that the file goes."""
 
+_LOGS = (".md", ".txt", ".log", ".jsonl", ".ndjson", ".csv", ".tsv")
+_DEPENDENT_LINE = re.compile(rb"^(?:[ \t#`~<|=]|--)", re.MULTILINE)
+"""Such a line may belong to the one above it, or have those below it belong to it."""
+
 
 def split(
     view: View, path: str, committed: bytes | None, now: bytes | None, work: Uncommitted
@@ -23,7 +30,7 @@ def split(
     agents = list(dict.fromkeys(step.agent for step in work.steps))
     if len(agents) < 2:
         return dict.fromkeys(agents or [OUTSIDE], now) if now != committed else {}
-    own = {
+    own = _entries(view, path, committed, now, work.steps) or {
         agent: _replay(view, path, committed, [step for step in work.steps if step.agent == agent])
         for agent in agents
     }
@@ -51,6 +58,28 @@ def split(
         if share != committed:
             shares[agent] = share
     return shares
+
+
+def _entries(
+    view: View, path: str, committed: bytes | None, now: bytes | None, steps: list[Step]
+) -> dict[str, Share] | None:
+    """Give each agent its own lines of a log that has only grown, with no merge for each step."""
+    sizes = [len(committed or b""), *(step.after.size for step in steps)]
+    if not now or not path.lower().endswith(_LOGS) or sizes != sorted(sizes):
+        return None
+    if _DEPENDENT_LINE.search(now, sizes[committed is None]) or sizes[-1] != len(now):
+        return None
+    pieces: dict[str, list[bytes]] = {}
+    for step, (start, end) in zip(steps, pairwise(sizes), strict=True):
+        grew = view.text_of(step.after) == now[:end] and now.startswith(b"\n", end - 1)
+        if not grew or (step.before.size if step.before else 0) != start:
+            return None
+        pieces.setdefault(step.agent, []).append(now[start:end])
+    if committed is None:  # The file is its first writer's, and the others' lines need it.
+        return dict.fromkeys(pieces, ENTANGLED) | {steps[0].agent: b"".join(pieces[steps[0].agent])}
+    if not (now.startswith(committed) and committed[-1:] in b"\n"):
+        return None
+    return {agent: committed + b"".join(own) for agent, own in pieces.items()}
 
 
 def _replay(view: View, path: str, committed: bytes | None, steps: list[Step]) -> Share:

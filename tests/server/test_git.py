@@ -9,6 +9,7 @@ import commands_harness
 import pytest
 import repositories
 
+from casgate.store.git import shares
 from casgate.store.text.patch import make_patch
 
 cli, here, git = commands_harness.cli, commands_harness.here, repositories.git
@@ -127,6 +128,22 @@ def test_the_later_of_two_additions_at_one_place_goes_alone_if_it_can(
         assert json.loads(committed) == {"a": 1, "bob": 3}
     else:
         assert committed == (texts[3] or texts[0])
+
+
+@pytest.mark.parametrize("start", ["# Notes\n", None])
+def test_a_shared_log_is_split_with_no_merge_for_each_entry(local, here, git, monkeypatch, start):
+    git.save(**{"notes.md" if start else "other": start or "x\n"})
+    merges, merge = [], shares.transplant_bytes
+    monkeypatch.setattr(shares, "transplant_bytes", lambda *a: merges.append(a) or merge(*a))
+    for n in range(30):
+        local.ok("append_file", path="notes.md", content=f"- {n}\n", agent=("ann", "bob")[n % 2])
+    commit(here, "ann")
+    assert git("show", "HEAD:notes.md") == (start or "") + "".join(
+        f"- {n}\n" for n in range(0, 30, 2)
+    )
+    assert len(merges) <= 2
+    commit(here, "bob")
+    assert not git("status", "--porcelain")
 
 
 def test_work_that_has_left_the_folder_is_not_committed(local, here, git, folder):

@@ -1,4 +1,4 @@
-"""Texts that are fetched from git together are those that it gives one by one."""
+"""Texts that are fetched or stored together come out as they do one by one."""
 
 import subprocess
 import sys
@@ -34,4 +34,8 @@ def test_only_texts_that_git_would_not_convert_come_in_one_batch(
         path: repository.checked_out(blob, path)
         for path, blob in blobs.items()
         if path.rpartition("/")[2] not in left_out
+    }
+    texts = {str(tmp_path / name): text for name, text in (TEXTS | {"crlf": b"a\r\n"}).items()}
+    assert repository.store_plain_texts(texts, repository.git_dir) == {
+        path: blob for path, blob in blobs.items() if path.rpartition("/")[2] not in left_out
     }
