@@ -7,8 +7,6 @@ Its syntax differs from RE2's in small ways, which `translate` evens out.
 import re
 from collections.abc import Callable
 
-from pydantic_core import SchemaError, SchemaValidator, core_schema
-
 Test = Callable[[str | bytes], bool]
 """Tells whether a text, or its UTF-8, holds a match."""
 
@@ -46,6 +44,9 @@ _DIFFERENT = {
 
 def compile_test(source: str) -> Test:
     """Compile a translated pattern. Raises `ValueError`, with the cause in a few words."""
+    # Most commands match no pattern, and start sooner without this.
+    from pydantic_core import SchemaError, SchemaValidator, core_schema
+
     schema = core_schema.str_schema(pattern=source, regex_engine="rust-regex")
     try:
         return SchemaValidator(schema, {"cache_strings": False}).isinstance_python

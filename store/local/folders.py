@@ -54,8 +54,8 @@ class Folders:
     def above(self, path: str) -> str:
         """Return the nearest open folder above a path."""
         folder = parent(path)
-        while folder not in self._open and folder != parent(folder):
-            folder = parent(folder)
+        while folder not in self._open and (higher := parent(folder)) != folder:
+            folder = higher
         return folder
 
     def missing(self, path: str) -> list[str]:
