@@ -42,7 +42,8 @@ class Rules(NamedTuple):
 
     def inside(self, files: Files, folder: str, has: Callable[[str], bool]) -> "Rules":
         """Return the rules one level down. `has` tells whether that folder holds a name."""
-        rules = Rules() if has(GIT) else self  # Another repository starts afresh.
+        # Another repository starts afresh.
+        rules = Rules() if has(GIT) and _is_repository(files, folder) else self
         for _, data in files.peek([join(folder, GITIGNORE)]) if has(GITIGNORE) else ():
             if isinstance(data, bytes):
                 rules = rules.adding(folder, data)
@@ -64,11 +65,18 @@ def rules_above(files: Files, folder: str, served: Callable[[str], bool]) -> Rul
     there = {path for path, found in zip(marks, files.details(marks), strict=True) if found}
     rules, counts = Rules(), False
     for above, below in pairwise(way):
-        if counts := counts or join(above, GIT) in there or served(above):
+        is_top = join(above, GIT) in there and _is_repository(files, above)
+        if counts := counts or is_top or served(above):
             rules = rules.inside(files, above, lambda name, at=above: join(at, name) in there)
             if rules.hide(below + "/"):
                 rules = Rules()
     return rules
+
+
+def _is_repository(files: Files, folder: str) -> bool:
+    """Some sandboxes leave an empty `.git` folder behind, which git does not count either."""
+    marks = join(folder, GIT), join(folder, f"{GIT}/HEAD")
+    return any(isinstance(data, bytes) for _, data in files.peek(marks))
 
 
 @lru_cache(256)

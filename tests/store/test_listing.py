@@ -164,7 +164,10 @@ def test_a_repository_above_counts_and_one_below_starts_afresh(connect, folder):
     plant(folder, [".git/HEAD", "part/a.log", "part/a.txt", "part/lib/.git", "part/lib/b.log"])
     plant(folder, {".gitignore": "*.log"})
     assert paths(connect([folder / "part"]), "file") == ["a.txt", "lib/b.log"]
-    shutil.rmtree(folder / ".git")
+    (folder / "part/lib/.git").unlink()
+    (folder / "part/lib/.git").mkdir()  # Codex's sandbox leaves such an empty folder.
+    assert paths(connect([folder / "part"]), "file") == ["a.txt"]
+    (folder / ".git/HEAD").unlink()
     assert "a.log" in paths(connect([folder / "part"]))
 
 
