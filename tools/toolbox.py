@@ -14,6 +14,7 @@ from typing import Any, cast
 
 from ..store.base import on_loop
 from ..store.base.errors import GateError
+from ..store.base.records import OUTSIDE
 from . import browsing, claims, history, reading, waiting, writing
 from .arguments import Arguments, parse, schema_of
 from .errors import error_reply, name_look_alike
@@ -131,7 +132,7 @@ class Toolbox:
 
         def end(reply: Reply) -> Reply:
             if tool and tool.effect != "reads":
-                lost = tool is writing.WRITE_FILE and reply.data.get("error") == "conflict"
+                lost = tool is writing.WRITE_FILE and _lost_to_an_agent(reply)
                 self._pacer.note_change(*racer, time.perf_counter() - started, lost=lost)
             return _with_warning(reply, caller)
 
@@ -194,6 +195,11 @@ async def finish(call: Started) -> Reply:
 async def _after(seconds: float, start: Callable[[], Started]) -> Reply:
     await asyncio.sleep(seconds)
     return await finish(start())
+
+
+def _lost_to_an_agent(reply: Reply) -> bool:
+    """A pause would be of no use to a writer from outside."""
+    return reply.data.get("error") == "conflict" and reply.data.get("changed_by") != OUTSIDE
 
 
 def _log_fault(error: Exception) -> None:

@@ -23,7 +23,7 @@ def test_a_reader_that_took_its_time_does_not_wait(monkeypatch):
     assert not pacer.pause_before_read("ann", "a")
 
 
-def test_the_read_after_a_conflict_waits_and_then_answers(local, monkeypatch):
+def test_the_read_after_a_conflict_waits_and_then_answers(local, folder, monkeypatch):
     pauses = []
     monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 1000)
     monkeypatch.setattr(pacing.random, "uniform", lambda *ends: pauses.append(ends) or 0.001)
@@ -35,3 +35,7 @@ def test_the_read_after_a_conflict_waits_and_then_answers(local, monkeypatch):
     draft = local.write("a", "four\n", stale)["draft"]
     local.ok("resolve_conflict", draft=draft, resolutions=[{"clash": "*", "take": "yours"}])
     assert local.text_of("a") == "four\n" and len(pauses) == 1
+    stale = local.read("a")["version"]
+    (folder / "a").write_text("from outside\n")
+    assert local.write("a", "five\n", stale).error == "conflict"
+    assert local.text_of("a") == "from outside\n" and len(pauses) == 1
