@@ -50,6 +50,8 @@ class Codex:
 
     def command(self, sandbox="workspace-write", options=()):
         program = _installed("@openai/codex-*/vendor/*/bin/codex")
+        # Its sandbox would leave an empty `.git` in the machine's own /tmp.
+        options = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true", *options]
         # Nobody is there to review the hooks.
         return [program, "exec", "--sandbox", sandbox, "--dangerously-bypass-hook-trust", *options]
 
