@@ -173,7 +173,7 @@ def fuzz(options):
 
 
 def large(options):
-    print("| Language | Lines | Merged | Median CPU ms |\n|---|---|---|---|")
+    print("| Language | Lines | Merged | Median ms |\n|---|---|---|---|")
     for extension, texts in sources(options).items():
         rng, files = random.Random(options.seed), [File(extension, data) for data in texts]
         files = [file for file in files if file.groups]
@@ -190,9 +190,9 @@ def large(options):
         file.groups, seconds, merged = [max(file.groups, key=len)], [], 0
         for _ in range(21):
             *versions, _ = trial(rng, file, ["add", "insert"])
-            start = time.process_time()
+            start = time.perf_counter()
             merged += merge(f"a.{extension}", *versions).text is not None
-            seconds.append(time.process_time() - start)
+            seconds.append(time.perf_counter() - start)
         median = statistics.median(seconds) * 1000
         print(f"| {extension} | {len(file.lines)} | {merged} of 21 | {median:.0f} |", flush=True)
 
