@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..base.requests import Resolution
 from ..text.diff import line_ending
+from .counts import raised_twice
 from .entries import added_twice
 from .formats.registry import Format, format_of
 from .lines import merge_lines
@@ -20,6 +21,7 @@ from .outcome import (
     one_after_other,
     prefer_changed,
 )
+from .references import orphans
 from .sequence import merge_text
 
 
@@ -96,6 +98,9 @@ def _merge_aligned(kind: Format, texts: list[str], state: MergeState, undoing: b
             _check(kind, text, texts[1:], state)
         if not state.unresolved:
             _check_names(kind, text, texts[1:], state)
+            _check_references(kind, text, texts, state)
+        if kind.same_once and not (state.clashes or text in texts):
+            _check_counts(texts, state)
     except RecursionError:
         return Merge(None, problem="too_deep", detail=TOO_DEEP)
     except GiveUp as reason:
@@ -141,10 +146,28 @@ def _check_names(kind: Format, text: str, sides: list[str], state: MergeState) -
     if kind.entries:
         names += sorted(added_twice(kind.entries, text, sides, state.budget))
     for name in names:
-        words = re.findall(r"\w+", name.rpartition(" > ")[2].lower())
-        shown = ([each.current.lower(), each.yours.lower()] for each in state.clashes)
-        if not any(all(word in side for word in words for side in both) for both in shown):
+        own = name.rpartition(" > ")[2]
+        if not any(_shows(each.current, own) and _shows(each.yours, own) for each in state.clashes):
             raise GiveUp("invalid", f"The merged text would define '{name[:100]}' twice.")
+
+
+def _check_references(kind: Format, text: str, texts: list[str], state: MergeState) -> None:
+    """Raise GiveUp if one side refers anew to what the other removed, and no clash shows it."""
+    if not kind.links or text in texts:
+        return
+    for name in sorted(orphans(kind.links, text, texts, state.budget)):
+        if not any(_shows(each.base, name) for each in state.clashes):
+            detail = f"The merged text would refer to '{name[:100]}', which it no longer defines."
+            raise GiveUp("invalid", detail)
+
+
+def _check_counts(texts: list[str], state: MergeState) -> None:
+    if line := raised_twice(texts, state.budget):
+        raise GiveUp("invalid", f"Both sides raised a count, which would rise only once: {line}")
+
+
+def _shows(text: str, name: str) -> bool:
+    return all(word in text.lower() for word in re.findall(r"\w+", name.lower()))
 
 
 def _check(kind: Format, text: str, sides: list[str], state: MergeState) -> None:

@@ -1,14 +1,15 @@
 """Finds one entry that each side added to a block in a place of its own, where no clash shows it.
 
-An entry is what a line starts by naming: a key, a branch, a definition or a call's subject. A block
-is the lines of one indentation below another line. So no parser is needed, and a wrong guess can
-only refuse a merge.
+An entry is what a line starts by naming: a key, a branch, a definition or a call's subject. A line
+that both sides added is an entry too. A block is the lines of one indentation below another line.
+So no parser is needed, and a wrong guess can only refuse a merge.
 """
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from ..text.diff import changed_blocks
 from .formats.records import CODE, DOTTED
 from .outcome import Budget
 
@@ -33,6 +34,7 @@ _CODE_FORMS = {
     "key": rf"{_MODIFIERS}{_NO_NAME}((?:[.$]|--)?\w[\w.-]*+|{_STRING})\?? *{_SETS}",
     "element": rf"(<[\w.]++ (?:id|key|name|path)=(?:{_STRING}))",
     "call": rf"([@$]?\w[\w.:>-]*+[ (]++(?:\w+ ?= ?)?(?:{_STRING}|:\w+))",
+    "setter": r'(\.\w++)\([^"=>|\d]*+\d[^"=>|]*$',
     "item": rf'(\| *(?:{_STRING})|\{{ *"?(?:id|key|name|path)"?: *(?:{_STRING}|\d+))',
     "decorator": r"(@[\w.]++(?:\([^\d)][^)]*)?)(?:\)+|\(\d*\)?)?$",
 }
@@ -54,11 +56,15 @@ _SCHEMA = re.compile(
 )
 _PROTOBUF = re.compile(r"(\w+) *(= *\d+)")
 _GO_TAG = re.compile(r'(?<=`)\w+:"\w+(?=[",])')
+_OPTION = re.compile(r"""(?:add_argument|[oO]ption)\((?:.-\w.?, .?|.)(--[\w-]+)""")
 _DERIVE = re.compile(r"#\[derive\((.*)\)\]")
 _SPELLING = re.compile(r'(?<=\()(?:value|path) ?= ?|"')
 _BRANCH = re.compile(rf"(?:\}} *)?(?:{_BRANCHES}|default)\b")
 _OPENS_BRANCHES = re.compile(r"(?:if|try|begin|switch|select|match)\b|case [^:]*$|.*= *case ")
 _SECTION = re.compile(r"\[.*\]$|FROM |---|#\s*(?:if|el|endif)|(?:ifn?eq|ifn?def|else|endif)\b")
+_NAME = re.compile(r"\W*+(?!(?i:true|false|null|nullptr|nil|none|undefined)$)[^\W\d_]")
+_LISTED = re.compile(r"[\w.@/=+-]++ ?\\")
+_WRAPPED = re.compile(r"""\(\r?\n[ \t]*+(?=["'])""")
 _FIELD = re.compile(r"[\w-]+ ?[:=] ")
 _FIRST_WORD = re.compile(r"[^\W\d]*")
 _ITEM = re.compile(rf"(?:[-*+] +)?(?:\[.\] +)?(?:(\d{{1,3}})[.)] |((?=[A-Z]){CODE}|{DOTTED}): )")
@@ -73,7 +79,7 @@ def in_code(line: str) -> list[str]:
     """Name the entries of a line of code, in any language."""
     if derived := _DERIVE.match(line):
         return [f"derive({name.strip()})" for name in derived[1].split(",")]
-    return _by_form(_CODE, line) + _GO_TAG.findall(line)
+    return _by_form(_CODE, line) + _GO_TAG.findall(line) + _OPTION.findall(line)
 
 
 def in_text(line: str) -> list[str]:
@@ -104,19 +110,54 @@ def in_prose(line: str) -> list[str]:
 def added_twice(name: Namer, text: str, sides: Sequence[str], budget: Budget) -> set[str]:
     """Return the entries that a block of the merged `text` repeats, and that no side repeats."""
     budget.spend(len(text) / 200)
+    # A call is named by its first string, even if that has a line of its own.
+    text, *sides = (_WRAPPED.sub("(", each) for each in (text, *sides))
     merged = Counter(text.splitlines())
     added = [merged - Counter(side.splitlines()) for side in sides]
     budget.spend(3 * sum(map(len, added)))
-    first, second = ({n for line in own for n in name(line.strip()[:_LONGEST])} for own in added)
-    if not (shared := first & second):
+    lines = [{line.strip()[:_LONGEST] for line in own} for own in added]
+    first, second = ({entry for line in own for entry in name(line)} for own in lines)
+    same = set(map(_bare, lines[0])) & set(map(_bare, lines[1]))
+    listed = {_bare(line) for own in lines for line in own if _LISTED.fullmatch(line)}
+    copies = _copies(same, text, sides, budget) | same & listed
+    if not (shared := first & second | copies):
         return shared
-    repeated = set(_repeats(name, shared, text, budget))
+
+    def entries(line: str) -> set[str]:
+        return shared.intersection([*name(line), _bare(line)])
+
+    repeated = set(_repeats(entries, text, budget))
     for side in sides if repeated else ():
-        repeated -= set(_repeats(name, shared, side, budget))
+        repeated -= set(_repeats(entries, side, budget))
     return {entry for _, entry in repeated}
 
 
-def _repeats(name: Namer, wanted: set[str], text: str, budget: Budget) -> Iterator[tuple[str, str]]:
+def has_name(item: str) -> bool:
+    """Tell whether an item is more than signs, a number or a word such as `null`."""
+    return _NAME.match(item) is not None
+
+
+def _bare(line: str) -> str:
+    """Return a line without what its place in a list adds to it."""
+    return line.strip()[:_LONGEST].rstrip(",;\\ ").replace("'", '"')
+
+
+def _copies(shared: set[str], text: str, sides: Sequence[str], budget: Budget) -> set[str]:
+    """Return the lines of each addition that has nothing but `shared` lines.
+
+    Two additions that differ may well have a line such as `done` in common.
+    """
+    if not any(map(has_name, shared)):
+        return set()
+    budget.spend(4 * text.count("\n"))
+    merged, *others = (list(map(_bare, each.splitlines())) for each in (text, *sides))
+    runs = ({*merged[c:d]} - {""} for own in others for _, _, c, d in changed_blocks(own, merged))
+    return {line for run in runs if run <= shared for line in run if has_name(line)}
+
+
+def _repeats(
+    name: Callable[[str], set[str]], text: str, budget: Budget
+) -> Iterator[tuple[str, str]]:
     """Yield a block's opening line and an entry, each time that the block repeats that entry."""
     budget.spend(3 * text.count("\n"))
     blocks: list[tuple[int, str, dict[str, set[str]]]] = []
@@ -146,7 +187,7 @@ def _repeats(name: Namer, wanted: set[str], text: str, budget: Budget) -> Iterat
             previous, record = record, next(_FIRST_WORD.finditer(line))[0]
             if record and record == previous:
                 seen.pop("field", None)
-        entries = wanted.intersection(name(line))
+        entries = name(line)
         yield from ((opening, entry) for entry in entries & seen.setdefault(kind, set()))
         seen[kind] |= entries
         above, apart = line, False

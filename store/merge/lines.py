@@ -4,6 +4,7 @@ Nothing is known of the text's syntax, so edits merge only where git would merge
 where no other alignment of the lines would put them elsewhere. Only prose is treated more boldly.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from .outcome import Budget, MergeState, Place, prefer_changed
 
 _CHUNK = 50_000  # lines counted in one call, which holds the GIL
 _COPIES = 20  # places in an addition that are tried as the start of a copy
+_OPENS_PART = re.compile(r"\A[\r\n]|^\w(?:[\w ]{0,30}:|.*\n[-=]{3,})\r?$", re.MULTILINE)
 
 
 class _Edit(NamedTuple):
@@ -176,7 +178,8 @@ def _across_short_moves(base: list[str], edits: list[_Edit]) -> list[_Edit]:
 def _joins(first: _Edit, second: _Edit) -> bool:
     """Tell whether both add prose at one place, with no line in common, and can stand in order.
 
-    An addition that is indented further, or lacks the other's blank line, continues the text above.
+    An addition continues the text above if it is indented further, or if only the other one opens
+    a new part, as with a blank line or a heading.
     """
     if not first.start == first.end == second.start == second.end or first.lines == second.lines:
         return False
@@ -184,7 +187,7 @@ def _joins(first: _Edit, second: _Edit) -> bool:
         return False
     upper, lower = ("".join(edit.lines) for edit in sorted((first, second)))
     quotes = upper.splitlines()[-1].startswith(">") and lower[0] != ">"  # A quote would take it in.
-    continues = (upper[0] in "\r\n" or quotes) and lower[0] not in "\r\n"
+    continues = (quotes or _OPENS_PART.search(upper)) and not _OPENS_PART.match(lower)
     return not continues and _indent(lower) <= _indent(upper)
 
 

@@ -10,7 +10,7 @@ from ..text.diff import trim
 from .lines import merge_lines
 from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, MergeState, Place, prefer_changed, with_ending
 from .script import EditScript
-from .units import GUESS, HEAD, Parts, Split, Splitter, Way, identities
+from .units import GUESS, HEAD, Parts, Split, Splitter, Way, identities, respelled
 
 Entry = tuple[int, int, int]  # a unit's index in base, current and yours, or -1 where absent
 
@@ -88,6 +88,8 @@ class SequenceMerge:
             return self._merge_ends()
         if self._renames_collide():
             return self._merge_ends()
+        if self._parts_a_lead() or self._misses_a_group():
+            return self._clash_between_ends()
         self._settle_order()
         kept: list[tuple[Entry, Entry, str]] = []
         for first, last in self._runs():
@@ -120,6 +122,31 @@ class SequenceMerge:
             for script, names in zip(self.scripts, self.names[1:], strict=True)
         )
         return any(yours.get(name, i) != i for name, i in current.items())
+
+    def _parts_a_lead(self) -> bool:
+        """Tell whether two additions at one place would part a unit from what it introduces."""
+        current, yours = (script.placed for script in self.scripts)
+        for slot in current.keys() & yours.keys():
+            above = self.base.texts[max(slot // 2 - 1, 0) : slot // 2]
+            last = self.versions[1].texts[current[slot][-1]]
+            if self.split.leads and any(map(self.split.leads, [*above, last])):
+                return True
+        return False
+
+    def _misses_a_group(self) -> bool:
+        """Tell whether a side added a unit beside some that the other gathered into a new one."""
+        for own, other in (self.scripts, self.scripts[::-1]):
+            beside = {i for slot in own.placed for i in (slot // 2 - 1, slot // 2)}
+            if not any(0 <= i < len(other.at) and other.at[i] < 0 for i in beside):
+                continue
+            gone = {i: without_spaces(self.base.texts[i]) for i in other.touched if other.at[i] < 0}
+            for j in other.added().values():
+                group = without_spaces(other.units.texts[j])
+                self.state.budget.spend(len(gone) * (0.1 + len(group) / 2000))
+                inside = {i for i, text in gone.items() if text in group}
+                if len(inside) > 1 and inside & beside:
+                    return True
+        return False
 
     def _settle_order(self) -> None:
         """Report moves that cross each other as one clash, and drop the losing side's."""
@@ -192,12 +219,13 @@ class SequenceMerge:
         """Map current's index to yours, for units that both added under one name or new key."""
         current, yours = (script.added() for script in self.scripts)
         twins = {j: yours.pop(name) for name, j in current.items() if name in yours}
-        known = {None, *self.base.keys}
-        keys = {self.versions[2].keys[j]: j for j in yours.values()}
-        for j in current.values():
-            if j not in twins and (key := self.versions[1].keys[j]) in keys and key not in known:
-                twins[j] = keys.pop(key)
-        return twins
+        known = set(self.base.keys)
+        spelled = respelled if self.split.any_spelling else str
+        first, second = (
+            {spelled(key): j for j in own.values() if (key := units.keys[j]) and key not in known}
+            for own, units in zip((current, yours), self.versions[1:], strict=True)
+        )
+        return {j: second[key] for key, j in first.items() if key in second} | twins
 
     def _key(self, entry: Entry) -> str | None:
         places = zip(self.versions, entry, strict=True)
@@ -241,8 +269,9 @@ class SequenceMerge:
             return all(self._keeps_record(side, entry) for side in (1, 2))
         # To undo the making of a collection is to take out what it was made with.
         present = texts[:2] if self.state.undoing and texts[0] else texts[1:]
-        key, joins = self._key(entry), self.split.joins
-        return bool(joins and key and all(present) and joins(key, present))
+        keys = {units.keys[n] for units, n in zip(self.versions, entry, strict=True) if n >= 0}
+        key, joins = keys.pop(), self.split.joins
+        return bool(joins and key and not keys and all(present) and joins(key, present))
 
     def _keeps_record(self, side: int, entry: Entry) -> bool:
         judge = self.split.same_record
@@ -307,6 +336,13 @@ class SequenceMerge:
             if added[0].isdisjoint(added[1]):
                 ours, theirs = self.versions[1:]
                 return self._wrap(ours.join(0, len(current)) + glue + theirs.join(size, len(yours)))
+        return self._clash_between_ends()
+
+    def _clash_between_ends(self) -> str:
+        """Report all from the first changed unit to the last as one clash."""
+        self.state.unchecked = True
+        base, current, yours = (units.texts for units in self.versions)
+        size, glue = len(base), self._gap((-1, -1, -1), (-1, -1, -1))
         start = min(trim(base, texts).old_start for texts in (current, yours))
         ends = (trim(base[start:], texts[start:]).old_end for texts in (current, yours))
         tail = size - start - max(ends)

@@ -14,6 +14,8 @@ GUESS = "\0"  # starts a key that is part of the content, so that an edit may ch
 
 ID_WORD = re.compile(r"\b(?:[A-Za-z]{1,12}[-_]?|#)\d+\b")
 
+_SPELLING = re.compile(r"(?<=[^\W\d_])[-_.](?=[^\W\d_])|`|\*\*(?=\w)|(?<=\w)\*\*|(?<=/\{)\w+")
+
 
 class Units(NamedTuple):
     """Holds a text as `gaps[0] + texts[0] + gaps[1] + ... + gaps[-1]`. Gaps hold only layout."""
@@ -48,7 +50,9 @@ class Split:
     appends: bool = True  # whether both sides may append to units that cannot be told apart
     prose: bool = False  # whether those lines are merged as prose
     same_once: bool = False  # whether the same change on both sides counts once
+    any_spelling: bool = False  # whether two new keys are one if only their spelling differs
     plain: Callable[[str], str] | None = None  # a unit without its layout, in which a side yields
+    leads: Callable[[str], bool] | None = None  # whether a unit introduces the one below it
     joins: Callable[[str, Sequence[str]], bool] | None = None
     """Given a key and the two texts added under it, this tells whether their contents may merge."""
     same_record: Callable[[int, int, int], bool | None] | None = None
@@ -108,6 +112,11 @@ def as_whole(_texts: Sequence[str], _budget: Budget) -> Literal["whole"]:
 def dotted(path: str, key: str) -> str:
     """`tasks` and `status` give `tasks.status`; `tasks` and `[id=T3]` give `tasks[id=T3]`."""
     return f"{path}.{key}" if path and not key.startswith("[") else path + key
+
+
+def respelled(key: str) -> str:
+    """Spell `pool-size`, `**pool_size**` and `poolSize` alike, and `/{id}` and `/{key}` too."""
+    return _SPELLING.sub("", key).lower()
 
 
 def is_guess(key: str | None) -> bool:

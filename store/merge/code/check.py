@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Container
 
 from ..outcome import Budget, GiveUp
+from .items import repeated_items
 from .members import bodies, file_body, members
 from .source import Source
 
@@ -49,7 +50,7 @@ def check(
 
 
 class _Survey:
-    """Notes where the units of a file start, and the names that a scope defines twice."""
+    """Notes where the units of a file start, and the names that a scope or a list has twice."""
 
     def __init__(self, source: Source, skip: Container[str], budget: Budget) -> None:
         self.starts: set[int] = set()
@@ -64,5 +65,7 @@ class _Survey:
                 if (text := source.between(member.start, member.end)) in skip:
                     self.skipped.add(text)
                 else:
-                    pending += bodies(source, member.nodes, budget)
+                    inner = list(bodies(source, member.nodes, budget))
+                    self.repeated.update(repeated_items(source, member.nodes, inner, budget))
+                    pending += inner
             self.repeated.update(name for name, count in names.items() if count > 1)

@@ -15,6 +15,7 @@ from .routes import overlap
 from .undefined import still_used, unbound, used_too_early
 
 _COUNTED = ("field", "member")
+_LAST = re.compile(r"(?:^|_|[a-z](?=[A-Z]))(?i:count|last|max|end|sentinel)$|^(?:NUM_|num[A-Z])")
 _TOKEN = re.compile(r"\w+|[-+*/%!]")
 
 
@@ -115,6 +116,8 @@ def _commute(merged: Merged, own: dict[int, list[Entry]]) -> bool:
         added = [(merged.members[side][entry[side]], side) for entry in own[side]]
         if not all(member.free for member, _ in added):
             return False
+        if any(m.kind == "member" and any(map(_LAST.search, m.defines)) for m, _ in added):
+            return False  # An enum's member that counts the others must stay last.
         fresh = (merged.members[side][entry[side]] for entry in own[side] if entry[0] < 0)
         if any(m.kind != "import" and not merged.known.isdisjoint(m.defines) for m in fresh):
             return False  # An overload or a new value belongs next to the one before it.

@@ -69,6 +69,8 @@ def as_list(
     kinds = {kind for own in values for kind in map(type, own)}
     if kinds == {str}:
         return _as_strings(split, name, cast(Sequence[Sequence[str]], values), budget)
+    if kinds == {dict} and _add_one_subject(values, budget):
+        return replace(split, only_appends=True, appends=False)
     if kinds == {dict} and (keyed := as_records(split, values, budget)):
         return keyed
     # Two values for one empty list are rivals, but two first entries of a log are not.
@@ -77,6 +79,16 @@ def as_list(
         alike = len(kinds) == 1 or kinds == {int, float}
         return replace(split, only_appends=True, appends=appends and alike)
     return with_keys(split, [list(map(_loose_key, own)) for own in values])
+
+
+def _add_one_subject(values: Sequence[Sequence[object]], budget: Budget) -> bool:
+    """Tell whether both sides gave a list of steps one action, whatever each of them named it."""
+    budget.spend(sum(map(len, values)) / 10)
+    base, *sides = (
+        {str(record["uses"]).partition("@")[0] for record in records_of(own) if "uses" in record}
+        for own in values
+    )
+    return len(sides) == 2 and bool(sides[0] & sides[1] - base)
 
 
 def as_records(split: Split, values: Sequence[Sequence[object]], budget: Budget) -> Split | None:
@@ -146,7 +158,8 @@ def as_mapping(split: Split, name: str, budget: Budget) -> Split:
 
     if _HOLDERS.fullmatch(name) and len(split.versions) > 1 and not split.versions[0].texts:
         return replace(split, only_appends=True, appends=False)  # Two claims are rivals.
-    return replace(split, joins=joins, same_once=name.lower().endswith("dependencies"))
+    same_once = name.lower().endswith("dependencies")
+    return replace(split, joins=joins, same_once=same_once, any_spelling=True)
 
 
 def _members(way: Way, budget: Budget) -> set[str] | None:

@@ -94,7 +94,9 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
     found = [[h for h in _headings(text, budget) if h[0] > above] for text in texts]
     for level in sorted({heading[0] for headings in found for heading in headings}):
         chosen = [[h for h in headings if h[0] == level] for headings in found]
-        if level == 1 and all(len(headings) <= 1 for headings in chosen):
+        if level == 1 and all(
+            own in ([], every[:1]) for own, every in zip(chosen, found, strict=True)
+        ):
             continue  # This is the document's title, which is no record.
         titles = [[title for _, _, title in headings] for headings in chosen]
         versions = [
@@ -161,7 +163,12 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     ]
     if _add_one_field(versions):
         return "whole"
-    return Split(versions, _split_items, _label, "\n\n", same_record=_judge(versions, titles))
+    judge = _judge(versions, titles)
+    return Split(versions, _split_items, _label, "\n\n", same_record=judge, leads=_leads)
+
+
+def _leads(passage: str) -> bool:
+    return passage.rstrip("*_ ").endswith(":")
 
 
 def _opening(line: str) -> str:

@@ -11,6 +11,7 @@ SHORT_FIELD = re.compile(rf"({FIELD})(?: +\S+){{1,3}}")
 
 _MARKS = re.compile(rf"{BULLET}\s*(?:\[.\] +)?")
 _FIELD = re.compile(FIELD)
+_TERM = re.compile(r"[*_]{0,2}(`[^`]++`)[*_]{0,2}(?::| [-–—] )")
 _TITLE_ID = re.compile(
     rf"[*_`\[~]*((?:{CODE}|{DOTTED})(?![.-]?\w)|\d{{1,3}}(?=[.)] )"
     rf"|(?i:task|step|phase|stage|milestone|sprint|issue|ticket|adr|rfc) #?\d+(?:\.\d+)*+(?![\w-])"
@@ -88,4 +89,9 @@ def item_titles(versions: list[list[str]]) -> list[list[str]]:
     for own in titles[1:]:
         counts = Counter(fields[title] for title in own if title in names)
         names = {t: n for t, n in names.items() if counts[n] < 2 or SHORT_FIELD.fullmatch(t)}
+    if titles[0] and all(map(_TERM.match, titles[0])):
+        # In a list that explains terms, an item is named by its term.
+        terms = [{t: found[1] for t in own if (found := _TERM.match(t))} for own in titles]
+        if all(len({*own.values()}) == len(own) for own in terms):
+            names |= {t: term for own in terms for t, term in own.items()}
     return [[names.get(title, title) for title in own] for own in titles]

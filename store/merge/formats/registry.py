@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from ..code.languages import language_of
 from ..entries import Namer, in_code, in_notebook, in_prose, in_protobuf, in_schema, in_text
 from ..outcome import Budget
+from ..references import IN_DATA, IN_MARKDOWN, IN_NOTEBOOK, IN_TABLE, IN_TEXT, IN_XML, Link
 from ..units import Splitter, as_lines, as_prose
 from .records import repeated_ids
 
@@ -25,21 +26,8 @@ _SETTINGS = re.compile(
     r"|(?P<properties>\.(?:properties|env|npmrc)$)"
     r"|(?P<requirements>(?:requirements|constraints)(?:[^/]*|/[^/]+)\.(?:txt|in)$)"
 )
-_XML = (
-    "xml",
-    "svg",
-    "xsd",
-    "plist",
-    "xaml",
-    "resx",
-    "xlf",
-    "xliff",
-    "csproj",
-    "fsproj",
-    "vbproj",
-    "props",
-    "targets",
-)
+_MSBUILD = ("csproj", "fsproj", "vbproj", "props", "targets")
+_XML = ("xml", "svg", "xsd", "plist", "xaml", "resx", "xlf", "xliff", *_MSBUILD)
 
 
 class Format(NamedTuple):
@@ -59,6 +47,8 @@ class Format(NamedTuple):
     """It is tried, on a new budget, if `split` meets a limit."""
     entries: Namer | None = None
     """It names what a line sets, where the units do not reach every line."""
+    links: Sequence[Link] = ()
+    """They show how a text defines names and refers to them."""
 
 
 def is_prose(path: str) -> bool:
@@ -80,36 +70,53 @@ def format_of(name: str) -> Format:
         case (
             "json" | "jsonc" | "geojson" | "webmanifest" | "code-workspace" | "eslintrc" | "babelrc"
         ):
-            from .json import duplicate_keys, duplicate_keys_among_comments, split
+            from .json import (
+                duplicate_keys,
+                duplicate_keys_among_comments,
+                repeated_packages,
+                split,
+            )
 
+            is_manifest = name.rpartition("/")[2] in ("package.json", "composer.json")
             return Format(
                 "JSON",
                 split,
                 duplicate_keys,
                 True,
                 lenient=duplicate_keys_among_comments,
-                repeated_names=repeated_ids,
+                repeated_names=repeated_packages if is_manifest else repeated_ids,
+                links=IN_DATA,
             )
         case "ipynb":
             from .json import duplicate_keys
             from .notebook import split
 
-            return Format("JSON", split, duplicate_keys, True, entries=in_notebook)
+            return Format(
+                "JSON", split, duplicate_keys, True, entries=in_notebook, links=IN_NOTEBOOK
+            )
         case "jsonl" | "ndjson":
             from .json import duplicate_record_keys, split_records
 
-            return Format("JSON Lines", split_records, duplicate_record_keys, True)
+            return Format("JSON Lines", split_records, duplicate_record_keys, True, links=IN_DATA)
         case "yaml" | "yml":
             from . import yaml as yaml_units
 
             return Format(
-                "YAML", yaml_units.split, yaml_units.duplicate_keys, repeated_names=repeated_ids
+                "YAML",
+                yaml_units.split,
+                yaml_units.duplicate_keys,
+                repeated_names=repeated_ids,
+                links=IN_DATA,
             )
         case "toml":
             from . import toml as toml_units
 
             return Format(
-                "TOML", toml_units.split, toml_units.duplicate_keys, repeated_names=repeated_ids
+                "TOML",
+                toml_units.split,
+                toml_units.duplicate_keys,
+                repeated_names=repeated_ids,
+                links=IN_DATA,
             )
         case "md" | "markdown" | "mdx" | "mdc":
             from . import markdown
@@ -119,11 +126,12 @@ def format_of(name: str) -> Format:
                 markdown.split,
                 markdown.duplicate_keys,
                 repeated_names=markdown.repeated_ids,
+                links=IN_MARKDOWN,
             )
         case "csv" | "tsv" | "psv":
             from . import rows
 
-            return Format("CSV", rows.split, rows.duplicate_keys)
+            return Format("CSV", rows.split, rows.duplicate_keys, links=IN_TABLE)
         case "conf":  # Its syntax is not known, but no key = value line may come to stand twice.
             from .settings import DIALECTS, repeated_keys
 
@@ -133,15 +141,23 @@ def format_of(name: str) -> Format:
             from . import xml
 
             entries = in_text if extension == "plist" else None
-            return Format("XML", xml.split, xml.duplicate_keys, entries=entries)
+            groups = xml.repeated_in_groups if extension in _MSBUILD else None
+            return Format(
+                "XML",
+                xml.split,
+                xml.duplicate_keys,
+                repeated_names=groups,
+                entries=entries,
+                links=IN_XML,
+            )
         case "sql" | "prisma":
             return Format("text", as_lines, entries=in_schema)
         case "proto":
-            return Format("text", as_lines, entries=in_protobuf)
+            return Format("text", as_lines, entries=in_protobuf, links=IN_TEXT)
         case _ if is_prose(name):  # A log may well mention one id twice.
             return Format("text", as_prose, entries=None if _LOG.search(name) else in_prose)
         case _:
-            return _settings(name) or Format("text", as_lines, entries=in_text)
+            return _settings(name) or Format("text", as_lines, entries=in_text, links=IN_TEXT)
 
 
 def _settings(path: str) -> Format | None:
@@ -152,4 +168,4 @@ def _settings(path: str) -> Format | None:
 
     dialect = settings.DIALECTS[found.lastgroup]
     split, check = partial(settings.split, dialect), partial(settings.repeated_keys, dialect)
-    return Format(found.lastgroup, split, repeated_names=check)
+    return Format(found.lastgroup, split, repeated_names=check, links=IN_DATA)

@@ -93,7 +93,7 @@ def _split_keys(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
     if any(entry.name is None for entries in found for entry in entries):
         return "lines"
     keys = _cut(texts, found, _split_value if dialect.sections else as_lines)
-    return replace(keys, head=as_lines, same_once=dialect.same_once)
+    return replace(keys, head=as_lines, same_once=dialect.same_once, any_spelling=True)
 
 
 def _split_value(texts: Sequence[str], budget: Budget) -> Way:

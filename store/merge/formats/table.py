@@ -81,6 +81,7 @@ class Table:
             prose=not columns,
             plain=self._plain,
             same_record=same_record,
+            any_spelling=True,
         )
 
     def _read_row(self, row: str) -> list[str]:
