@@ -32,7 +32,7 @@ _CODE_FORMS = {
     "definition": rf"{_MODIFIERS}(?:def|class|function|func?|fn|sub) +([\w.$-]++)",
     "function": rf"{_NO_NAME}(?:\w[\w*]* +\**)*+([\w-]++) ?\([^()]*\) *\{{",
     "key": rf"{_MODIFIERS}{_NO_NAME}((?:[.$]|--)?\w[\w.-]*+|{_STRING})\?? *{_SETS}",
-    "element": rf"(<[\w.]++ (?:id|key|name|path)=(?:{_STRING}))",
+    "element": rf"<[\w.]++ (?:.* )??((?:id|key|name|path)=(?:{_STRING}))",
     "call": rf"([@$]?\w[\w.:>-]*+[ (]++(?:\w+ ?= ?)?(?:{_STRING}|:\w+))",
     "setter": r'(\.\w++)\([^"=>|\d]*+\d[^"=>|]*$',
     "item": rf'(\| *(?:{_STRING})|\{{ *"?(?:id|key|name|path)"?: *(?:{_STRING}|\d+))',
@@ -52,18 +52,20 @@ _CODE = re.compile("|".join(_CODE_FORMS.values()))
 _TEXT = re.compile("|".join(_TEXT_FORMS.values()))
 _SCHEMA = re.compile(
     r"(?i:create (?:unique )?(?:table|index|view) (?:if not exists )?|model |enum )([\w.]+)"
+    r"|(?i:alter table )([\w.]+ (?i:add (?:column )?(?!constraint|foreign|index))\w+)"
     r"|([a-z]\w*) +[A-Z]"
 )
 _PROTOBUF = re.compile(r"(\w+) *(= *\d+)")
 _GO_TAG = re.compile(r'(?<=`)\w+:"\w+(?=[",])')
 _OPTION = re.compile(r"""(?:add_argument|[oO]ption)\((?:.-\w.?, .?|.)(--[\w-]+)""")
+_LISTING_BRANCH = re.compile(r"""(when|except|rescue) \(?([\w.:,"' ]+?)\)?(?: as \w+)?:?$""")
 _DERIVE = re.compile(r"#\[derive\((.*)\)\]")
 _SPELLING = re.compile(r'(?<=\()(?:value|path) ?= ?|"')
 _BRANCH = re.compile(rf"(?:\}} *)?(?:{_BRANCHES}|default)\b")
 _OPENS_BRANCHES = re.compile(r"(?:if|try|begin|switch|select|match)\b|case [^:]*$|.*= *case ")
 _SECTION = re.compile(r"\[.*\]$|FROM |---|#\s*(?:if|el|endif)|(?:ifn?eq|ifn?def|else|endif)\b")
 _NAME = re.compile(r"\W*+(?!(?i:true|false|null|nullptr|nil|none|undefined)$)[^\W\d_]")
-_LISTED = re.compile(r"[\w.@/=+-]++ ?\\")
+_LISTED = re.compile(r"[^\W\d][\w.@/=+-]*+(?: ?\\|,)")
 _WRAPPED = re.compile(r"""\(\r?\n[ \t]*+(?=["'])""")
 _FIELD = re.compile(r"[\w-]+ ?[:=] ")
 _FIRST_WORD = re.compile(r"[^\W\d]*")
@@ -79,6 +81,8 @@ def in_code(line: str) -> list[str]:
     """Name the entries of a line of code, in any language."""
     if derived := _DERIVE.match(line):
         return [f"derive({name.strip()})" for name in derived[1].split(",")]
+    if listing := _LISTING_BRANCH.match(line):
+        return [f"{listing[1]} {value.strip()}" for value in listing[2].split(",")]
     return _by_form(_CODE, line) + _GO_TAG.findall(line) + _OPTION.findall(line)
 
 
@@ -98,8 +102,13 @@ def in_protobuf(line: str) -> list[str]:
 
 
 def in_notebook(line: str) -> list[str]:
-    """Name the function or class that a line of a cell's source defines."""
-    return re.findall(r'^"(?:async )?(?:def|class) (\w+)', line)
+    """Name the function, class or module that a line of a cell's source defines."""
+    return re.findall(r'^"(?:async )?(?:def|class|import) ([\w.]+)', line)
+
+
+def in_scripts(_line: str) -> list[str]:
+    """Name nothing, so that only a line that both sides added to a script is an entry."""
+    return []
 
 
 def in_prose(line: str) -> list[str]:
@@ -119,7 +128,7 @@ def added_twice(name: Namer, text: str, sides: Sequence[str], budget: Budget) ->
     first, second = ({entry for line in own for entry in name(line)} for own in lines)
     same = set(map(_bare, lines[0])) & set(map(_bare, lines[1]))
     listed = {_bare(line) for own in lines for line in own if _LISTED.fullmatch(line)}
-    copies = _copies(same, text, sides, budget) | same & listed
+    copies = _copies(same, text, sides, budget) | set(filter(has_name, same & listed))
     if not (shared := first & second | copies):
         return shared
 

@@ -17,7 +17,7 @@ from .outcome import Budget, MergeState, Place, prefer_changed
 
 _CHUNK = 50_000  # lines counted in one call, which holds the GIL
 _COPIES = 20  # places in an addition that are tried as the start of a copy
-_OPENS_PART = re.compile(r"\A[\r\n]|^\w(?:[\w ]{0,30}:|.*\n[-=]{3,})\r?$", re.MULTILINE)
+_OPENS_PART = re.compile(r"\A[\r\n]|^\w.*(?::\r?\n *[-*+] |\n[-=]{3,}+\r?$)", re.MULTILINE)
 
 
 class _Edit(NamedTuple):

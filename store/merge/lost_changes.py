@@ -14,8 +14,17 @@ from .kept import Wording, is_field
 from .likeness import best_pairs, likeness, pairs_in_order
 from .lines import budgeted_lines
 from .outcome import Budget, Clash, GiveUp
-from .sequence import without_spaces
-from .units import GUESS, HEAD, ID_WORD, Parts, Split, Splitter, identities, is_guess
+from .units import (
+    GUESS,
+    HEAD,
+    ID_WORD,
+    Parts,
+    Split,
+    Splitter,
+    identities,
+    is_guess,
+    without_spaces,
+)
 
 _REPORTED = 10
 _EDITED = 0.7  # the least likeness of added text to a further edit of it

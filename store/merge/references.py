@@ -13,60 +13,76 @@ from .outcome import Budget
 
 
 class Link(NamedTuple):
-    """Pairs the form of a definition with that of its uses. A form's last group is the name."""
+    """Pairs the form of a definition with that of its uses. A form's last group holds the names."""
 
     definition: str
     use: str
-    spelled: Callable[[str], str] = str
-    """It gives a definition and its uses the same spelling."""
+    names: Callable[[str], list[str]] = re.compile(r"[^\s,]+").findall
+    """It lists a group's names, so that a definition and its uses are spelled alike."""
 
 
-def _anchor(heading: str) -> str:
-    return re.sub(r"[^\w -]", "", heading.strip().lower()).replace(" ", "-")
+def _label(text: str) -> list[str]:
+    return [text.lower()]
 
 
-_NAME = r"([^\W\d][\w-]*+)"
-_DOTTED = r"([^\W\d][\w.-]*+)"
-_KEY = rf"""(?:^[ \t]*+|")(?:export )?{_DOTTED}"?[ \t]*+[:=]"""
-_ID = rf"""\b(?:id|name|key|Name|Key)["']?[ \t]*+[:=][ \t]*+["']?{_NAME}(?![ .]\w)"""
-_COLLECTION = rf"""(?:^[ \t]*+|"){_NAME}"?:[ \t]*+(?:\{{|\r?$)|^\[(?:[\w-]++\.)*+{_NAME}\]"""
+def _anchor(heading: str) -> list[str]:
+    return [re.sub(r"[^\w -]", "", heading.strip().lower()).replace(" ", "-")]
+
+
+# The bounds keep a search from taking quadratic time.
+_NAME = r"([^\W\d][\w-]{0,80}+)"
+_DOTTED = r"([^\W\d][\w.-]{0,80}+)"
+_INDENT = r"^[ \t]*+"
+_IS = rf"""["']?[ \t]*+[:=][ \t\[]*+["']?{_NAME}(?![ .]\w)"""
+_KEY = rf'(?:{_INDENT}|")(?:export )?{_DOTTED}"?[ \t]*+[:=]'
+_ID = rf"\b(?:id|name|[kK]ey|Name){_IS}"
+_COLLECTION = rf'(?:{_INDENT}|"){_NAME}"?:[ \t]*+(?:\{{|\r?$)|^\[(?:[\w-]++\.)*+{_NAME}\]'
 # A value, an item or the end of a pointer is a name alone, and no word of a sentence.
 _VALUE = rf"""(?:[:=,\[-][ \t]*+["']?|#(?:/[\w$/]*/)?){_NAME}(?=["':]|[ \t]*+(?:[,\]}})\r]|$))"""
 _EXPANDED = (
     r"(?:\$[({]?|\{\{ *+|%\(|\b(?:npm|pnpm|yarn|bun) run |\bdep:)"
-    rf"(?:(?:env|inputs|matrix|needs|steps|vars)\.)?{_DOTTED}"
+    rf"(?:(?:env|inputs|matrix|needs|steps|vars)\.{_NAME}|{_DOTTED})"
 )
-_WORD = rf"(?<![\w-]){_NAME}"
 
-IN_DATA = (Link(f"{_ID}|{_COLLECTION}", _VALUE), Link(f"{_KEY}|{_ID}", _EXPANDED))
-IN_XML = (Link(_ID, rf'[#"/ ]{_NAME}[")}}]'), Link(rf"<{_DOTTED}[ >]|{_ID}", _EXPANDED))
+IN_DATA = (
+    Link(rf"\bid{_IS}|{_COLLECTION}", _VALUE),
+    Link(_ID, rf"(?:Name|[rR]ef|needs|depends_?[oO]n|after|parent){_IS}"),
+    Link(f"{_KEY}|{_ID}", _EXPANDED),
+)
+IN_XML = (
+    Link(_ID, rf'(?:[#"]|Resource |@\w++/){_NAME}[")}}]'),
+    Link(rf"<{_DOTTED}[ >]|{_ID}", _EXPANDED),
+)
 IN_TABLE = (Link(rf'^"?({CODE})\b', rf"\b({CODE})\b"),)
 IN_MARKDOWN = (
-    Link(r"^ *+\[([^\]\n]{1,200})\]:", r"\[([^\[\]\n]{1,200})\](?![(:])", str.lower),
+    Link(r"^ *+\[([^\]\n]{1,200})\]:", r"\[([^\[\]\n]{1,200})\](?![(:])", _label),
     Link(r"^#++ ([^\n]*)", r"\]\(#([^)\n]{1,200})\)", _anchor),
     Link(
-        rf"^[-*+#|\d. \t]*+(?:\[.\] )?[*_`]*+({CODE})\b",
-        rf"(?i:depends|needs|requires|blocked|after|see)\b[^\n.]{{1,20}}?\b({CODE})\b",
+        rf"^[-*+#|\d. \t]*+(?:\[.\] )?[*_`~\[]*+({CODE})\b",
+        rf"(?i:depends|needs|requires|blocked|after|see)\b[^\n.]{{1,20}}?\b((?:{CODE}\b,? ?)++)",
     ),
 )
 IN_NOTEBOOK = (
     Link(
-        r'(?:^[ \t]*+"|\\n)(?: *+(?:def|class|for) (\w++)| *+(\w++) *= '
-        r"|(?:from \S++ )?import (?:\S++ as )?(\w++))",
-        r"(?:(?<![\w.'\\])(?<!\\\")|(?<=\\n))(\w++)(?!=[^=]| [A-Za-z]{4})",
+        rf'(?:{_INDENT}"|\\n) *+(?:(?:def|class|for) (\w++)|((?:\w++, )*+\w++) *= '
+        r"|(?:from \S++ )?import (?:\S++ as )?((?:\w++, )*+\w++))",
+        # An attribute, a keyword, a string and a word of a sentence are no uses.
+        r"(?:(?<![\w.'\\])(?<!\\\")(?<![A-Za-z]{3} )|(?<=\\n))(\w++)(?!=[^=]| [A-Za-z]{4})",
     ),
 )
-IN_TEXT = (
-    Link(rf"^[ \t]*+(?:(?:export|local|ARG|ENV) )?{_NAME}[ \t]*+[:?]?=", _EXPANDED),
-    Link(r"(?<![\w-])(--[\w-]++):", r"var\((--[\w-]++)"),
-    Link(r"^[ \t]*+([$@][\w-]++):", r"([$@][\w-]++)"),
-    Link(r"\\label\{([^}\n]++)|^\.\. _([^:\n]++):", r"ref(?:\{|:`)([^}`\n]++)"),
-    Link(
-        r"^[ \t]*+(?:\w++ ){0,2}?(?:def|class|function|func?|message|enum|type|model|variable)"
-        rf' "?{_NAME}|^{_NAME}(?:\(\)|:(?=\r?\n\t| .*\n\t))|^FROM \S++ AS {_NAME}',
-        _WORD,
+_IN_TEXT = {
+    "variable": Link(rf"{_INDENT}(?:(?:export|local|ARG|ENV) )?{_NAME}[ \t]*+[:?]?=", _EXPANDED),
+    "CSS variable": Link(r"(?<![\w-])(--[\w-]++):", r"var\((--[\w-]++)"),
+    "label": Link(r"\\label\{([^}\n]++)|^\.\. _([^:\n]++):", r"ref(?:\{|:`)([^}`\n]++)", _label),
+    "make target": Link(rf"^{_NAME}:(?=(?: .*)?\r?\n\t)", r"^[\w-]++: ([\w -]++)\r?$"),
+    "build stage": Link(rf"^FROM \S++ AS {_NAME}", rf"(?:^FROM |--from=){_NAME}"),
+    "function or type": Link(
+        rf"{_INDENT}(?:\w++ ){{0,2}}?(?:def|class|function|func?|message|enum|type|variable)"
+        rf' "?{_NAME}|^{_NAME}\(\)',
+        rf"(?:{_INDENT}|\$\(|\bvar\.){_NAME}|(?<![\w-])(?=[A-Z]|[\w-]++\(){_NAME}",
     ),
-)
+}
+IN_TEXT = tuple(_IN_TEXT.values())
 
 
 def orphans(links: Sequence[Link], text: str, texts: Sequence[str], budget: Budget) -> set[str]:
@@ -81,7 +97,7 @@ def orphans(links: Sequence[Link], text: str, texts: Sequence[str], budget: Budg
     def names(link: Link, form: str, within: str) -> set[str]:
         budget.spend(len(within) / 100)
         found = re.finditer(form, within, re.MULTILINE)
-        return {link.spelled(each[each.lastindex or 0]) for each in found}
+        return {name for each in found for name in link.names(each[each.lastindex or 0])}
 
     lost: set[str] = set()
     for link in links if removed else ():

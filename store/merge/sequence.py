@@ -7,10 +7,11 @@ from itertools import accumulate, pairwise
 from operator import add
 
 from ..text.diff import trim
+from .entangled import are_entangled
 from .lines import merge_lines
 from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, MergeState, Place, prefer_changed, with_ending
 from .script import EditScript
-from .units import GUESS, HEAD, Parts, Split, Splitter, Way, identities, respelled
+from .units import GUESS, HEAD, Parts, Split, Splitter, Way, identities, respelled, without_spaces
 
 Entry = tuple[int, int, int]  # a unit's index in base, current and yours, or -1 where absent
 
@@ -58,11 +59,6 @@ def _merge_parts(parts: Parts, place: Place, state: MergeState) -> str:
     return parts.join(merged)
 
 
-def without_spaces(text: str) -> str:
-    """Return `text` without any white space."""
-    return "".join(text.split())
-
-
 class SequenceMerge:
     """Merges one level of units, and looks inside those that both sides changed."""
 
@@ -88,7 +84,7 @@ class SequenceMerge:
             return self._merge_ends()
         if self._renames_collide():
             return self._merge_ends()
-        if self._parts_a_lead() or self._misses_a_group():
+        if are_entangled(self.split, self.scripts, self.state.budget):
             return self._clash_between_ends()
         self._settle_order()
         kept: list[tuple[Entry, Entry, str]] = []
@@ -122,31 +118,6 @@ class SequenceMerge:
             for script, names in zip(self.scripts, self.names[1:], strict=True)
         )
         return any(yours.get(name, i) != i for name, i in current.items())
-
-    def _parts_a_lead(self) -> bool:
-        """Tell whether two additions at one place would part a unit from what it introduces."""
-        current, yours = (script.placed for script in self.scripts)
-        for slot in current.keys() & yours.keys():
-            above = self.base.texts[max(slot // 2 - 1, 0) : slot // 2]
-            last = self.versions[1].texts[current[slot][-1]]
-            if self.split.leads and any(map(self.split.leads, [*above, last])):
-                return True
-        return False
-
-    def _misses_a_group(self) -> bool:
-        """Tell whether a side added a unit beside some that the other gathered into a new one."""
-        for own, other in (self.scripts, self.scripts[::-1]):
-            beside = {i for slot in own.placed for i in (slot // 2 - 1, slot // 2)}
-            if not any(0 <= i < len(other.at) and other.at[i] < 0 for i in beside):
-                continue
-            gone = {i: without_spaces(self.base.texts[i]) for i in other.touched if other.at[i] < 0}
-            for j in other.added().values():
-                group = without_spaces(other.units.texts[j])
-                self.state.budget.spend(len(gone) * (0.1 + len(group) / 2000))
-                inside = {i for i, text in gone.items() if text in group}
-                if len(inside) > 1 and inside & beside:
-                    return True
-        return False
 
     def _settle_order(self) -> None:
         """Report moves that cross each other as one clash, and drop the losing side's."""

@@ -14,7 +14,11 @@ GUESS = "\0"  # starts a key that is part of the content, so that an edit may ch
 
 ID_WORD = re.compile(r"\b(?:[A-Za-z]{1,12}[-_]?|#)\d+\b")
 
-_SPELLING = re.compile(r"(?<=[^\W\d_])[-_.](?=[^\W\d_])|`|\*\*(?=\w)|(?<=\w)\*\*|(?<=/\{)\w+")
+_SPELLING = re.compile(
+    r"(?<=[^\W\d_])[-_.](?=[^\W\d_])"  # a joint between two words
+    r"|`|\*\*(?=\w)|(?<=\w)\*\*"  # Markdown's marks
+    r"|(?<![\w.])\./|(?<=/\{)\w+"  # a path's start, and the name of its parameter
+)
 
 
 class Units(NamedTuple):
@@ -52,7 +56,8 @@ class Split:
     same_once: bool = False  # whether the same change on both sides counts once
     any_spelling: bool = False  # whether two new keys are one if only their spelling differs
     plain: Callable[[str], str] | None = None  # a unit without its layout, in which a side yields
-    leads: Callable[[str], bool] | None = None  # whether a unit introduces the one below it
+    parts_pair: Callable[[str, list[str], list[str]], bool] | None = None
+    """Given a unit and two additions below it, this tells whether they cannot stand in order."""
     joins: Callable[[str, Sequence[str]], bool] | None = None
     """Given a key and the two texts added under it, this tells whether their contents may merge."""
     same_record: Callable[[int, int, int], bool | None] | None = None
@@ -112,6 +117,11 @@ def as_whole(_texts: Sequence[str], _budget: Budget) -> Literal["whole"]:
 def dotted(path: str, key: str) -> str:
     """`tasks` and `status` give `tasks.status`; `tasks` and `[id=T3]` give `tasks[id=T3]`."""
     return f"{path}.{key}" if path and not key.startswith("[") else path + key
+
+
+def without_spaces(text: str) -> str:
+    """Return `text` without any white space."""
+    return "".join(text.split())
 
 
 def respelled(key: str) -> str:

@@ -1,10 +1,13 @@
 """Finds the uses of names that a merge would leave without a definition above them."""
 
+import re
 from collections.abc import Iterator
 
 from .changes import SIDES
 from .merged import WORD, Collision, Merged
 from .uses import bound_in_header, is_orphaned, is_used_anew, lost_members
+
+_FOR_TYPES = re.compile(r"if (?:\w+\.)?TYPE_CHECKING:|import type ")
 
 
 def still_used(merged: Merged) -> Iterator[Collision]:
@@ -23,8 +26,19 @@ def still_used(merged: Merged) -> Iterator[Collision]:
                 if old.kind == "import" and name not in merged.defined[side]:
                     # The side's own uses prove nothing, since it may now import it further in.
                     used = used or is_used_anew(name, 3 - side, merged.bodies, merged.budget)
+                elif old.kind == "import":
+                    used = used or _is_called_without_import(merged, side, name)
                 if used:
                     yield Collision(at, at, remark=f" ({name} is still used)")
+
+
+def _is_called_without_import(merged: Merged, side: int, name: str) -> bool:
+    """Tell whether a side keeps an import for a type checker alone, and the other calls it anew."""
+    calls = [body.count(f"{name}(") for body in merged.bodies]
+    owners = (member for member in merged.members[side] if name in member.defines)
+    return calls[3 - side] > calls[0] and all(
+        _FOR_TYPES.match(merged.code(member, side)) for member in owners
+    )
 
 
 def unbound(merged: Merged) -> Iterator[Collision]:

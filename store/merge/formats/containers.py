@@ -7,7 +7,15 @@ from typing import cast
 
 from ..outcome import Budget
 from ..units import GUESS, HEAD, Parts, Split, Splitter, Way, is_guess
-from .records import NO_FIELDS, STATE, Record, id_rank, record_keys, records_of, unless_displaced
+from .records import (
+    NO_FIELDS,
+    STATE,
+    Record,
+    id_rank,
+    record_keys,
+    records_of,
+    unless_displaced,
+)
 
 _SETTING = re.compile(r"(-{0,2}[\w.-]+)(?:=(?!=)|: )")
 _REQUIREMENT = re.compile(r"([\w.-]+)(?:\[[\w,. -]*\])? *(?:[=!~]=|[<>;(]|@ |$)")
@@ -69,7 +77,7 @@ def as_list(
     kinds = {kind for own in values for kind in map(type, own)}
     if kinds == {str}:
         return _as_strings(split, name, cast(Sequence[Sequence[str]], values), budget)
-    if kinds == {dict} and _add_one_subject(values, budget):
+    if kinds == {dict} and _add_one_step(values, budget):
         return replace(split, only_appends=True, appends=False)
     if kinds == {dict} and (keyed := as_records(split, values, budget)):
         return keyed
@@ -81,13 +89,11 @@ def as_list(
     return with_keys(split, [list(map(_loose_key, own)) for own in values])
 
 
-def _add_one_subject(values: Sequence[Sequence[object]], budget: Budget) -> bool:
+def _add_one_step(values: Sequence[Sequence[object]], budget: Budget) -> bool:
     """Tell whether both sides gave a list of steps one action, whatever each of them named it."""
     budget.spend(sum(map(len, values)) / 10)
-    base, *sides = (
-        {str(record["uses"]).partition("@")[0] for record in records_of(own) if "uses" in record}
-        for own in values
-    )
+    actions = ((step.get("uses") or step.get("run") for step in records_of(own)) for own in values)
+    base, *sides = ({a.partition("@v")[0] for a in own if isinstance(a, str)} for own in actions)
     return len(sides) == 2 and bool(sides[0] & sides[1] - base)
 
 
@@ -104,7 +110,7 @@ def as_records(split: Split, values: Sequence[Sequence[object]], budget: Budget)
         return {name: value for name, value in fields.items() if name != field}
 
     same_record = unless_displaced(split.versions, record, budget)
-    return replace(with_keys(split, keys), same_record=same_record)
+    return replace(with_keys(split, keys), same_record=same_record, any_spelling=True)
 
 
 def _loose_key(value: object) -> str | None:
@@ -130,7 +136,7 @@ def _as_strings(split: Split, name: str, values: Sequence[Sequence[str]], budget
     elif base[0] in _SEVERITIES if base else any(e == n for e, n in names.items()):
         return replace(split, only_appends=True, appends=False)
     keys = [[f"{GUESS}[{names[entry]}]" for entry in own] for own in values]
-    return replace(with_keys(split, keys), same_once=is_set(name), appends=False)
+    return replace(with_keys(split, keys), same_once=is_set(name), appends=False, any_spelling=True)
 
 
 def as_mapping(split: Split, name: str, budget: Budget) -> Split:

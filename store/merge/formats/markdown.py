@@ -33,6 +33,8 @@ _HEADING = re.compile(
 _OPENING = r"\A\n(?!#+\s|<h\d|---|\+\+\+|[^\n]*\n[-=]{3,}+[ \r]*(?![^\n]))"
 _PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{BULLET})(?=(\S[^\n]*))")
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{BULLET}|{FIELD}))([^\n]*)")
+_BULLET = re.compile(BULLET)
+_LABEL = re.compile(r"\*\*[^*\n]++\*\*")
 _NUMBER = re.compile(r"\d+")
 _NOT_PROSE = re.compile(
     r"^(?:[ \t]*+(?:```|~~~|<|\$\$|\|)|import |export )|^\r?\n(?:    |\t)", re.M
@@ -164,11 +166,14 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     if _add_one_field(versions):
         return "whole"
     judge = _judge(versions, titles)
-    return Split(versions, _split_items, _label, "\n\n", same_record=judge, leads=_leads)
+    return Split(versions, _split_items, _label, "\n\n", same_record=judge, parts_pair=_parts_pair)
 
 
-def _leads(passage: str) -> bool:
-    return passage.rstrip("*_ ").endswith(":")
+def _parts_pair(above: str, first: list[str], second: list[str]) -> bool:
+    """Tell whether joining two additions would put a passage below another lead than its own."""
+    leads = any(passage.rstrip("*_ ").endswith(":") for passage in (above, first[-1]))
+    labelled = any(map(_LABEL.fullmatch, first)) and not second[0].startswith(("**", "#"))
+    return leads or labelled or bool(above and second[0].startswith(("```", "~~~", "|")))
 
 
 def _opening(line: str) -> str:
@@ -230,7 +235,7 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
     indent = indents.pop()
     found = [[item for item in items if item.indent == indent] for items in found]
     lines = [[item.line for item in items] for items in found]
-    if _both_renumber(lines):
+    if _both_renumber(lines) or _keeps_old_bullets(lines):
         return "lines"
     titles = item_titles(lines)
     versions = [
@@ -260,6 +265,15 @@ def _both_renumber(versions: list[list[str]]) -> bool:
     )
     counts_up = any(len(set(own)) > 1 for own in sides) or not base
     return counts_up and bool(sides) and all(own != base for own in sides)
+
+
+def _keeps_old_bullets(versions: list[list[str]]) -> bool:
+    """Tell whether a side gave a list other bullets, and the other added an old one."""
+    base, *sides = (
+        Counter(found[0][-2] for line in own if (found := _BULLET.match(line))) for own in versions
+    )
+    pairs = zip(sides, sides[::-1], strict=True)
+    return any(own and not own & base and (other - base) & base for own, other in pairs)
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:

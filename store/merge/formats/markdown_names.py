@@ -11,7 +11,8 @@ SHORT_FIELD = re.compile(rf"({FIELD})(?: +\S+){{1,3}}")
 
 _MARKS = re.compile(rf"{BULLET}\s*(?:\[.\] +)?")
 _FIELD = re.compile(FIELD)
-_TERM = re.compile(r"[*_]{0,2}(`[^`]++`)[*_]{0,2}(?::| [-–—] )")
+_MARKED = re.compile(r"^(?:[*_`.:!\[ ]|[^\w\0-\x7f])++(?=\w)")  # emphasis, a bracket or an emoji
+_TERM = re.compile(r"[*_]{0,2}(`[^`]++`)[*_]{0,2}(?::| [-–—] )|\[[^\]]++\](\([^)]++\))")
 _TITLE_ID = re.compile(
     rf"[*_`\[~]*((?:{CODE}|{DOTTED})(?![.-]?\w)|\d{{1,3}}(?=[.)] )"
     rf"|(?i:task|step|phase|stage|milestone|sprint|issue|ticket|adr|rfc) #?\d+(?:\.\d+)*+(?![\w-])"
@@ -25,11 +26,11 @@ _REMARKS = re.compile(
 )
 
 DEFINITION = re.compile(
-    rf"\n[ \t]*+(?:(\[[^\]\n]{{1,200}}\]):"
+    rf"\n[ \t]*+(?:(\[[^\]\n]{{1,200}}\](?=:)|import \w++(?= from ))"
     rf"|(?:#++ |\| *+|{BULLET}[ \t]*+(?:\[.\] ++)?)?[*_`\[]*+(?:Task |v)?"
     rf"((?=[A-Z]){CODE}|{DOTTED})(?![.-]?\w))"
 )
-"""This matches a footnote or a link's label as group 1, or a line's leading id as group 2."""
+"""This matches a footnote, a link's label or an import as group 1, or a leading id as group 2."""
 
 
 def id_of(title: str) -> str | None:
@@ -47,7 +48,7 @@ def title_keys(versions: list[list[str]], prefix: str) -> list[list[str]]:
     # New titles that differ only in case or in marks are one title.
     old, spellings = set(versions[0]), dict[str, str]()
     spelled = {
-        title: spellings.setdefault(title.casefold().strip("*_`.:! "), title)
+        title: spellings.setdefault(_MARKED.sub("", title.casefold()).rstrip("*_`.:!?] "), title)
         for titles in versions[1:]
         for title in titles
         if title not in old
@@ -90,8 +91,10 @@ def item_titles(versions: list[list[str]]) -> list[list[str]]:
         counts = Counter(fields[title] for title in own if title in names)
         names = {t: n for t, n in names.items() if counts[n] < 2 or SHORT_FIELD.fullmatch(t)}
     if titles[0] and all(map(_TERM.match, titles[0])):
-        # In a list that explains terms, an item is named by its term.
-        terms = [{t: found[1] for t in own if (found := _TERM.match(t))} for own in titles]
+        # In a list of terms or of links, an item is named by its term or its target.
+        terms = [
+            {t: found[1] or found[2] for t in own if (found := _TERM.match(t))} for own in titles
+        ]
         if all(len({*own.values()}) == len(own) for own in terms):
             names |= {t: term for own in terms for t, term in own.items()}
     return [[names.get(title, title) for title in own] for own in titles]

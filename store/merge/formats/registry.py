@@ -7,7 +7,16 @@ from functools import partial
 from typing import NamedTuple
 
 from ..code.languages import language_of
-from ..entries import Namer, in_code, in_notebook, in_prose, in_protobuf, in_schema, in_text
+from ..entries import (
+    Namer,
+    in_code,
+    in_notebook,
+    in_prose,
+    in_protobuf,
+    in_schema,
+    in_scripts,
+    in_text,
+)
 from ..outcome import Budget
 from ..references import IN_DATA, IN_MARKDOWN, IN_NOTEBOOK, IN_TABLE, IN_TEXT, IN_XML, Link
 from ..units import Splitter, as_lines, as_prose
@@ -105,6 +114,7 @@ def format_of(name: str) -> Format:
                 "YAML",
                 yaml_units.split,
                 yaml_units.duplicate_keys,
+                entries=in_scripts,
                 repeated_names=repeated_ids,
                 links=IN_DATA,
             )

@@ -112,7 +112,7 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
         return "whole"  # Two lists of values for one empty element are rivals.
     versions = [_by_first_attribute(units, repeated, budget) for units in versions]
     glue = next((units.gaps[0] for units in versions if units.texts), "")
-    return Split(versions, _split_element, _label, glue, _stripped)
+    return Split(versions, _split_element, _label, glue, _stripped, any_spelling=True)
 
 
 def _by_first_attribute(units: Units, repeated: set[str | None], budget: Budget) -> Units:
@@ -164,8 +164,14 @@ def repeated_in_groups(text: str, budget: Budget) -> Counter[str]:
     def condition(element: _Element) -> str:
         return dict(_ATTRIBUTE.findall(element.start["attributes"])).get("Condition", "")
 
+    def name(group: _Element, child: _Element) -> str:
+        own = _key(child, budget)
+        if own == child.start["tag"]:
+            own += child.start["attributes"]
+        return f"{condition(group)}{condition(child)} > {own.lower()}".removeprefix(" > ")
+
     return repeats(
-        f"{condition(group)}{condition(child)} > {_key(child, budget).lower()}".removeprefix(" > ")
+        name(group, child)
         for project in (_elements(text, budget) if len(text) <= _LARGEST else ())
         for group in _elements(project.content, budget)
         if group.start["tag"].endswith("Group")

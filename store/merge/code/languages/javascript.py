@@ -25,6 +25,8 @@ from .common import (
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+_FIELD_PARAMETER = re.compile(r"\b(?:(?:private|protected|public|readonly) +)+([\w$]+)")
+
 
 def _script_assignment(node: "Node", text: Text) -> Name:
     target, is_function = text(follow(node, "left")[0]), "function" in follow(node, "right")[0].type
@@ -40,6 +42,15 @@ def _script_variable(node: "Node", text: Text) -> Name | None:
     value = "".join(map(text, follow(node, "variable_declarator/value")))
     key = "{} = " + value.replace("'", '"')
     return name._replace(key=key, label=name.key) if name and is_pattern else name
+
+
+def _script_method(node: "Node", text: Text) -> Name | None:
+    """A constructor's parameter with a modifier such as `private` is a field too."""
+    name = by_rule(FUNCTION, node, text)
+    if not name or name.key != "constructor":
+        return name
+    fields = (_FIELD_PARAMETER.search(text(each)) for each in follow(node, "parameters/*"))
+    return name._replace(defines=(*name.defines, *(found[1] for found in fields if found)))
 
 
 def _script_import(node: "Node", text: Text) -> Name | None:
@@ -77,7 +88,6 @@ JAVASCRIPT = Language(
                 "function_declaration",
                 "generator_function_declaration",
                 "function_signature",
-                "method_definition",
                 "method_signature",
                 "abstract_method_signature",
             ],
@@ -93,6 +103,7 @@ JAVASCRIPT = Language(
             ["field_definition", "public_field_definition", "property_signature"],
             Rule("variable", "name|property"),
         ),
+        "method_definition": _script_method,
         "assignment_expression": _script_assignment,
         "import_statement": _script_import,
         "export_statement": _script_export,

@@ -27,6 +27,13 @@ def _php_item(node: "Node", text: Text) -> Name | None:
     return Name("key", key, (key,)) if is_pair else None
 
 
+def _php_method(node: "Node", text: Text) -> Name | None:
+    """A constructor's promoted parameters are properties too."""
+    name = by_rule(FUNCTION, node, text)
+    promoted = follow(node, "parameters/property_promotion_parameter/name")
+    return name and name._replace(defines=(*name.defines, *map(text, promoted)))
+
+
 def _php_use(node: "Node", text: Text) -> Name:
     clauses = follow(node, "namespace_use_clause|body/namespace_use_clause")
     names = (re.split(r"[\\\s]", text(clause))[-1] for clause in clauses)
@@ -48,7 +55,8 @@ PHP = Language(
         "formal_parameters": PARAMETERS,
     },
     units={
-        **dict.fromkeys(["function_definition", "method_declaration"], FUNCTION),
+        "function_definition": FUNCTION,
+        "method_declaration": _php_method,
         "class_declaration": CLASS,
         **dict.fromkeys(["interface_declaration", "trait_declaration", "enum_declaration"], TYPE),
         "namespace_definition": _php_namespace,

@@ -1,0 +1,85 @@
+"""Finds additions that would not fit among their siblings after the other side's changes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from .outcome import Budget
+from .script import EditScript
+from .units import Split, without_spaces
+
+_FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?=\W{0,5}(\w++))""")
+_SAMPLE = 5  # edited units that are read to see whether a field was renamed
+
+
+def are_entangled(split: Split, scripts: Sequence[EditScript], budget: Budget) -> bool:
+    """Tell whether both sides' changes to a sequence must be settled together."""
+    current, yours = scripts
+    return (
+        _part_a_pair(split, current, yours)
+        or (split.same_once and _replace_one_unit(current, yours))
+        or any(
+            _misses_a_group(own, other, budget) or _keeps_an_old_field(own, other, budget)
+            for own, other in ((current, yours), (yours, current))
+            if own.placed
+        )
+    )
+
+
+def _part_a_pair(split: Split, current: EditScript, yours: EditScript) -> bool:
+    """Tell whether two additions at one place would part units that belong together."""
+    if not split.parts_pair:
+        return False
+    for slot in current.placed.keys() & yours.placed.keys():
+        above = current.base.texts[slot // 2 - 1] if slot > 1 else ""
+        first, second = ([s.units.texts[j] for j in s.placed[slot]] for s in (current, yours))
+        if split.parts_pair(above, first, second):
+            return True
+    return False
+
+
+def _replace_one_unit(current: EditScript, yours: EditScript) -> bool:
+    """Tell whether each side has its own heir to a unit that it removed, or to a unit's comment."""
+
+    def heirs(script: EditScript, i: int) -> set[str]:
+        placed = (j for slot in (2 * i, 2 * i + 1) for j in script.placed.get(slot, ()))
+        top = "" if script.at[i] < 0 else script.base.texts[i].partition("\n")[0] + "\n"
+        return {text for j in placed if (text := script.units.texts[j]).startswith(top)}
+
+    pairs = ((heirs(current, i), heirs(yours, i)) for i in current.touched & yours.touched)
+    return any(first - second and second - first for first, second in pairs)
+
+
+def _misses_a_group(own: EditScript, other: EditScript, budget: Budget) -> bool:
+    """Tell whether a side added a unit beside some that the other gathered into a new one."""
+    beside = {i for slot in own.placed for i in (slot // 2 - 1, slot // 2)}
+    if not any(0 <= i < len(other.at) and other.at[i] < 0 for i in beside):
+        return False
+    gone = {i: without_spaces(other.base.texts[i]) for i in other.touched if other.at[i] < 0}
+    for j in other.added().values():
+        group = without_spaces(other.units.texts[j])
+        budget.spend(len(gone) * (0.1 + len(group) / 2000))
+        inside = {i for i, text in gone.items() if text in group}
+        if len(inside) > 1 and inside & beside:
+            return True
+    return False
+
+
+def _keeps_an_old_field(own: EditScript, other: EditScript, budget: Budget) -> bool:
+    """Tell whether a side added a record with a field that the other renamed in several."""
+    edited = [i for i in sorted(other.touched) if other.at[i] >= 0][:_SAMPLE]
+    renamed: Counter[str] = Counter()
+    for i in edited if len(edited) > 1 else ():
+        texts = other.base.texts[i], other.units.texts[other.at[i]]
+        old, new = (_fields(text, budget) for text in texts)
+        values = {new[field] for field in new.keys() - old.keys()}
+        renamed.update(field for field in old.keys() - new.keys() if old[field] in values)
+    retired = {field for field, count in renamed.items() if count > 1}
+    added = (own.units.texts[j] for j in own.added().values())
+    return bool(retired) and any(retired & _fields(text, budget).keys() for text in added)
+
+
+def _fields(text: str, budget: Budget) -> dict[str, str]:
+    """Map the fields at the start of a unit to the first words of their values."""
+    budget.spend(3 + min(len(text), 2000) / 20)
+    return dict(_FIELD.findall(text, 0, 2000))
