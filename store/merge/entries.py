@@ -17,6 +17,7 @@ Namer = Callable[[str], list[str]]
 """Returns the entries of a line that has no spaces around it."""
 
 _LONGEST = 200  # Only this much of a line is read.
+_MOST_LINES = 20_000  # To search a longer text for copies could use up the budget.
 _STRING = r'"[^"\w]*+[^"]++"|"/"'
 _SETS = r"(?:=(?![=~])|[:?]=|:(?= |$))"
 _MODIFIER = r"export|ENV|ARG|async|pub|public|private|override|static|local|const|let|var|val"
@@ -126,9 +127,8 @@ def added_twice(name: Namer, text: str, sides: Sequence[str], budget: Budget) ->
     budget.spend(3 * sum(map(len, added)))
     lines = [{line.strip()[:_LONGEST] for line in own} for own in added]
     first, second = ({entry for line in own for entry in name(line)} for own in lines)
-    same = set(map(_bare, lines[0])) & set(map(_bare, lines[1]))
-    listed = {_bare(line) for own in lines for line in own if _LISTED.fullmatch(line)}
-    copies = _copies(same, text, sides, budget) | set(filter(has_name, same & listed))
+    # Prose may well say one thing twice.
+    copies = set[str]() if name is in_prose else _copies(lines, text, sides, budget)
     if not (shared := first & second | copies):
         return shared
 
@@ -151,17 +151,21 @@ def _bare(line: str) -> str:
     return line.strip()[:_LONGEST].rstrip(",;\\ ").replace("'", '"')
 
 
-def _copies(shared: set[str], text: str, sides: Sequence[str], budget: Budget) -> set[str]:
-    """Return the lines of each addition that has nothing but `shared` lines.
+def _copies(added: list[set[str]], text: str, sides: Sequence[str], budget: Budget) -> set[str]:
+    """Return the lines that both sides `added`, as a word of a list or with no lines of their own.
 
     Two additions that differ may well have a line such as `done` in common.
     """
-    if not any(map(has_name, shared)):
+    shared = set(map(_bare, added[0])) & set(map(_bare, added[1]))
+    if not any(map(has_name, shared)) or (size := text.count("\n")) > _MOST_LINES:
         return set()
-    budget.spend(4 * text.count("\n"))
+    budget.spend(4 * size)
+    found = shared & {_bare(line) for own in added for line in own if _LISTED.fullmatch(line)}
     merged, *others = (list(map(_bare, each.splitlines())) for each in (text, *sides))
-    runs = ({*merged[c:d]} - {""} for own in others for _, _, c, d in changed_blocks(own, merged))
-    return {line for run in runs if run <= shared for line in run if has_name(line)}
+    for a, b, c, d in (block for own in others for block in changed_blocks(own, merged)):
+        if a == b and (run := {*merged[c:d]} - {""}) <= shared:
+            found |= run
+    return set(filter(has_name, found))
 
 
 def _repeats(

@@ -188,7 +188,8 @@ def _joins(first: _Edit, second: _Edit) -> bool:
     upper, lower = ("".join(edit.lines) for edit in sorted((first, second)))
     quotes = upper.splitlines()[-1].startswith(">") and lower[0] != ">"  # A quote would take it in.
     continues = (quotes or _OPENS_PART.search(upper)) and not _OPENS_PART.match(lower)
-    return not continues and _indent(lower) <= _indent(upper)
+    tops_title = not first.start and _OPENS_PART.match(lower) and not _OPENS_PART.match(upper)
+    return not (continues or tops_title) and _indent(lower) <= _indent(upper)
 
 
 def _indent(text: str) -> int:

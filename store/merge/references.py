@@ -48,6 +48,7 @@ IN_DATA = (
     Link(rf"\bid{_IS}|{_COLLECTION}", _VALUE),
     Link(_ID, rf"(?:Name|[rR]ef|needs|depends_?[oO]n|after|parent){_IS}"),
     Link(f"{_KEY}|{_ID}", _EXPANDED),
+    Link(rf"^\[{_DOTTED}\]", r"^\[++([\w.-]{1,80})\.[\w-]++\]"),  # a table, and one inside it
 )
 IN_XML = (
     Link(_ID, rf'(?:[#"]|Resource |@\w++/){_NAME}[")}}]'),

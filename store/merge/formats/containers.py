@@ -28,6 +28,7 @@ _PLURAL = re.compile(r"([^isu]s|^env|^environment)$", re.IGNORECASE)
 _SETTINGS = re.compile(r"(options|settings|defaults|preferences)$", re.IGNORECASE)
 _RECORD_FIELDS = frozenset(("type", "kind", "title", "url", "command", "$ref"))
 _HOLDERS = re.compile(r"owner|assignee|lock|claim(ed.by)?", re.IGNORECASE)
+_CATCH_ALL = re.compile(r"""^"default": *"\./|["' ]/(?:\*\*?|\(?\.\*\)?)(?:["'\s]|$)""")
 _SEVERITIES = ("off", "warn", "error")  # A linter's rule has one, and then its own arguments.
 _SIBLINGS = 20
 
@@ -110,7 +111,14 @@ def as_records(split: Split, values: Sequence[Sequence[object]], budget: Budget)
         return {name: value for name, value in fields.items() if name != field}
 
     same_record = unless_displaced(split.versions, record, budget)
-    return replace(with_keys(split, keys), same_record=same_record, any_spelling=True)
+    return replace(
+        with_keys(split, keys), same_record=same_record, any_spelling=True, parts_pair=_hides_next
+    )
+
+
+def _hides_next(_above: str, first: list[str], _second: list[str]) -> bool:
+    """Tell whether an addition matches everything, so that nothing below it would be tried."""
+    return any(_CATCH_ALL.search(text, 0, 200) for text in first)
 
 
 def _loose_key(value: object) -> str | None:
@@ -165,7 +173,9 @@ def as_mapping(split: Split, name: str, budget: Budget) -> Split:
     if _HOLDERS.fullmatch(name) and len(split.versions) > 1 and not split.versions[0].texts:
         return replace(split, only_appends=True, appends=False)  # Two claims are rivals.
     same_once = name.lower().endswith("dependencies")
-    return replace(split, joins=joins, same_once=same_once, any_spelling=True)
+    return replace(
+        split, joins=joins, same_once=same_once, any_spelling=True, parts_pair=_hides_next
+    )
 
 
 def _members(way: Way, budget: Budget) -> set[str] | None:

@@ -173,7 +173,7 @@ def _parts_pair(above: str, first: list[str], second: list[str]) -> bool:
     """Tell whether joining two additions would put a passage below another lead than its own."""
     leads = any(passage.rstrip("*_ ").endswith(":") for passage in (above, first[-1]))
     labelled = any(map(_LABEL.fullmatch, first)) and not second[0].startswith(("**", "#"))
-    return leads or labelled or bool(above and second[0].startswith(("```", "~~~", "|")))
+    return leads or labelled or bool(above and second[0].startswith(("```", "~~~", "|", "</")))
 
 
 def _opening(line: str) -> str:
