@@ -4,7 +4,8 @@ import re
 
 _FAULTS = [
     (re.compile(":"), "a colon names an alternate stream"),
-    (re.compile(r'[<>"|?*\x00-\x1f]'), 'a name cannot hold < > " | ? * or a control character'),
+    (re.compile("[?*]"), "a name cannot hold * or ?, so use list_files and `glob` for a pattern"),
+    (re.compile(r'[<>"|\x00-\x1f]'), 'a name cannot hold < > " | or a control character'),
     (re.compile(r"(?:[^/.]\.+|\.{3}| )(?:/|\Z)"), "a name cannot end in a dot or a space"),
     (
         re.compile(

@@ -31,6 +31,8 @@ def children(folder: str) -> list[Child]:
     """List a folder. The list may be a cached one, so the caller must not change it."""
     try:
         now, found = time.time_ns(), os.stat(folder)
+        if not stat.S_ISDIR(found.st_mode):
+            return []
         stamp, expires, listed = _large.get(folder) or ("", 0.0, [])
         if stamp == disk.stamp_of(found) and time.monotonic() < expires:
             return listed

@@ -197,7 +197,7 @@ def state_of(site):
 def test_a_token_is_shown_once_and_stored_as_a_hash(command, store, folder):
     made = command("create", "ci", "--read-only", "--prefix", folder / "docs")
     secret = made.pop("token")
-    assert (made["access"], made["prefixes"]) == ("read", [str(folder / "docs")])
+    assert (made["access"], made["prefixes"]) == ("read", [(folder / "docs").as_posix()])
     assert command("list") == {"tokens": [made]}
     assert not any(secret.encode() in f.read_bytes() for f in store.parent.iterdir() if f.is_file())
     assert "already" in command("create", "ci", fails=True)
@@ -214,7 +214,7 @@ def test_a_name_that_could_pass_for_another_is_refused(command, name):
 def test_a_relative_prefix_is_fixed_when_the_token_is_made(command, folder, monkeypatch):
     (folder / "docs").mkdir()
     monkeypatch.chdir(folder)
-    assert command("create", "a", "--prefix", "docs/")["prefixes"] == [str(folder / "docs")]
+    assert command("create", "a", "--prefix", "docs/")["prefixes"] == [(folder / "docs").as_posix()]
     assert "absolute" in command("create", "b", "--prefix", "elsewhere", fails=True)
     assert "not a path" in command("create", "b", "--prefix", "", fails=True)
     assert "pattern" in command("create", "b", "--prefix", "docs/*", fails=True)
@@ -228,7 +228,7 @@ def test_a_postgres_prefix_starts_at_the_root(command, postgres, workspace_name)
 @pytest.mark.posix
 def test_a_link_in_the_place_of_a_prefix_does_not_widen_it(folder, store):
     with closing(Workspace.open([str(folder)], str(store))) as workspace:
-        token, _ = workspace.tokens.create("a", prefixes=[str(folder / "docs")])
+        token, _ = workspace.tokens.create("a", prefixes=[(folder / "docs").as_posix()])
         (folder / "docs").symlink_to(folder)
         with pytest.raises(GateError, match="outside your token's paths"):
             workspace.for_token(token).resolve("docs/anything")

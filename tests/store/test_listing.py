@@ -209,7 +209,7 @@ def test_odd_names_pipes_and_times_do_no_harm(serve, folder):
 def test_several_folders_are_listed_once_each(connect, tmp_path):
     plant(tmp_path, ["one/a", "one/in/b", "two/c", "two/d"])
     gate = connect([tmp_path / "one", tmp_path / "two", tmp_path / "one/in"])
-    expected = ["a", "in", "in/b", *(str(tmp_path.resolve() / n) for n in ("two/c", "two/d"))]
+    expected = ["a", "in", "in/b", *(f"{tmp_path.resolve().as_posix()}/two/{n}" for n in "cd")]
     assert paths(gate) == listed(pages(gate, limit=1)) == expected
 
 
@@ -226,6 +226,7 @@ def test_pages_go_on_when_their_place_has_gone(local, folder):
     assert paths(local, cursor=cursor) == ["b", "b/1"]
 
 
+@pytest.mark.posix
 def test_a_page_stays_under_the_size_that_clients_show(local, folder):
     names = ['"' * 200 + f"/{number:03}" + "é" * 100 for number in range(200)]
     plant(folder, names)
@@ -235,6 +236,7 @@ def test_a_page_stays_under_the_size_that_clients_show(local, folder):
         assert len(page.text) <= 30_000 and len(json.dumps(page, ensure_ascii=False)) <= 30_000
 
 
+@pytest.mark.posix
 def test_a_large_folder_is_read_again_only_once_it_changes(local, folder, monkeypatch):
     plant(folder, [f"{number:04}" for number in range(1200)])
     if folder.stat().st_ctime_ns % 10**7 == 0:

@@ -80,6 +80,7 @@ def test_a_damaged_store_is_set_aside_and_says_so(serve, folder, store, whole):
     assert second.write("a", "x", version).error == "invalid_version"
 
 
+@pytest.mark.posix
 def test_running_servers_share_the_store_that_replaces_a_deleted_one(serve, store):
     first, second = serve(), serve()
     version = first.write("a", "kept")["version"]

@@ -135,7 +135,7 @@ def test_prune_drops_folders_that_are_gone_but_not_files_that_moved_out(local, h
     local.ok("move_file", source="before", destination="after")
     shutil.rmtree(folder / "old")
     result = here.ok("prune", "--all", "--gone", "--yes")
-    assert result["gone_folders"] == [str(folder / "old")]
+    assert result["gone_folders"] == [(folder / "old").as_posix()]
     assert not holds(raw_bytes(store), noise(1))
     assert here("show", "after/b.txt", 1).out == "one\n"
     assert local.write("old/a.bin", "again")["number"] == 3

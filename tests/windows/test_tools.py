@@ -34,6 +34,7 @@ def test_files_are_committed_moved_deleted_and_brought_back(server, place):
     server.ok("revert_changes", commit=deleted["commit"])
     assert len(server.ok("search_files", pattern=r"x = \d", path=str(place))["matches"]) == 2
     assert len(server.ok("list_files", path=str(place))["entries"]) >= 2
+    assert len(server.ok("list_files", path=b)["entries"]) == 1
 
 
 def test_a_claim_stops_another_server_and_a_wait_hears_of_a_write(servers, place):
