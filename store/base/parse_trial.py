@@ -7,12 +7,15 @@ can be ended there. That process runs this file, which therefore imports nothing
 
 import atexit
 import faulthandler
+import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from hashlib import sha256
 from importlib import import_module
 from typing import Any, cast
 
@@ -24,19 +27,30 @@ _RECOVERY_SECONDS = 1
 _BYTES_PER_SECOND = 200_000
 _CHUNK = 8192
 _MOST_IDLE = 2
+_TREES_KEPT = 3
+"""A merge has a base and two sides."""
+
+Edit = tuple[int, int, int, tuple[int, int], tuple[int, int], tuple[int, int]]
+"""These are the arguments of tree-sitter's `Tree.edit`."""
 
 _idle: "list[subprocess.Popen[bytes]]" = []
 
 
-def parses_in_time(grammar: str, data: bytes) -> bool:
-    """Say whether a text is safe to parse here. `grammar` names a module and its function."""
+def parses_in_time(
+    grammar: str, data: bytes, like: bytes = b"", edits: Sequence[Edit] = ()
+) -> bool:
+    """Say whether a text is safe to parse here. `grammar` names a module and its function.
+
+    If the parse will reuse the tree of the text `like` with those edits, so does the trial.
+    """
     if len(data) <= UNTRIED_BYTES:
         return True
     worker, answer = None, b""
     try:
         worker = _worker()
         assert worker.stdin and worker.stdout
-        worker.stdin.write(f"{grammar} {len(data)}\n".encode() + data)
+        header = json.dumps([grammar, len(data), _key(grammar, like), edits])
+        worker.stdin.write(f"{header}\n".encode() + data)
         worker.stdin.flush()
         answer = worker.stdout.read(1)
     except OSError:
@@ -47,6 +61,10 @@ def parses_in_time(grammar: str, data: bytes) -> bool:
         elif worker:
             _end(worker)
     return answer == b"y"
+
+
+def _key(grammar: str, data: bytes) -> str:
+    return grammar + sha256(data).hexdigest()
 
 
 def _worker() -> "subprocess.Popen[bytes]":
@@ -88,7 +106,8 @@ def _die_after(seconds: float) -> None:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _try(grammar: str, data: bytes) -> bool:
+def _try(grammar: str, data: bytes, *old_tree: Any) -> Any:
+    """Return the text's tree, or None if that takes too long."""
     from tree_sitter import Language, Parser
 
     module, _, function = grammar.partition(".")
@@ -108,19 +127,27 @@ def _try(grammar: str, data: bytes) -> bool:
 
     _die_after(_STEP_SECONDS)
     try:
-        parser.parse(read, progress_callback=is_spent)
+        return parser.parse(read, *old_tree, progress_callback=is_spent)
     except ValueError:
-        return False
+        return None
     finally:
         _die_after(0)
-    return True
 
 
 def _serve() -> None:
+    trees: dict[str, Any] = {}
     while header := sys.stdin.buffer.readline():
-        grammar, size = header.decode().split()
-        sys.stdout.buffer.write(b"y" if _try(grammar, sys.stdin.buffer.read(int(size))) else b"n")
+        grammar, size, like, edits = json.loads(header)
+        data, old = sys.stdin.buffer.read(size), [trees[like].copy()] if like in trees else []
+        for start, old_end, new_end, *points in edits if old else ():
+            old[0].edit(start, old_end, new_end, *map(tuple, points))
+        tree = _try(grammar, data, *old)
+        sys.stdout.buffer.write(b"y" if tree else b"n")
         sys.stdout.buffer.flush()
+        if not old or len(trees) >= _TREES_KEPT:
+            trees.clear()
+        if tree:
+            trees[_key(grammar, data)] = tree
 
 
 if __name__ == "__main__":

@@ -84,10 +84,8 @@ class Changes:
         self.budget.spend(5 * len(rivals))
         if i not in script.replaced:
             # Where a unit's old text now has another name, its own name proves nothing.
-            was = self._without_name(0, i)
-            return "\n" not in old.texts[i] or all(
-                self._without_name(side, k) != was for k in rivals
-            )
+            others = {self._without_name(side, k) for k in rivals if "\n" in old.texts[i]}
+            return not others or self._without_name(0, i) not in others
         rivals = [k for k in rivals if self.names[side][k] not in self._old_names]
         if script.shares_lines(i, j):
             return not any(script.shares_lines(i, k) for k in rivals)

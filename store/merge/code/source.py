@@ -11,7 +11,7 @@ from typing import Any, cast
 import tree_sitter
 from tree_sitter import Node, Tree
 
-from ...base.parse_trial import parses_in_time
+from ...base.parse_trial import Edit, parses_in_time
 from ...text.diff import changed_blocks
 from ..outcome import Budget, GiveUp
 from .names import name_of
@@ -42,6 +42,16 @@ def _grammar(name: str) -> tree_sitter.Language:
     return tree_sitter.Language(cast(object, getattr(import_module(module), function)()))
 
 
+def _edits(old_data: bytes, new_data: bytes) -> list[Edit]:
+    """Return the edits that lead from one text to another, the last in the text first."""
+    old, new = (cast(list[str], BytesIO(each).readlines()) for each in (old_data, new_data))
+    before, after = (list(accumulate(map(len, lines), initial=0)) for lines in (old, new))
+    return [
+        (before[a], before[b], before[a] + after[d] - after[c], (a, 0), (b, 0), (a + d - c, 0))
+        for a, b, c, d in reversed(changed_blocks(old, new))
+    ]
+
+
 class Source:
     """Holds one text and its syntax tree. Offsets count the bytes of `data`."""
 
@@ -54,7 +64,9 @@ class Source:
         self.data = data = text.encode(errors="surrogatepass")
         if _nests_too_deeply(data, language):
             raise GiveUp("too_deep", "The file nests too deeply to be parsed.")
-        if not parses_in_time(language.grammar, data):
+        like = like if like and not like.root.has_error else None
+        edits = _edits(like.data, data) if like else []
+        if not parses_in_time(language.grammar, data, like.data if like else b"", edits):
             raise GiveUp("too_costly", "The file is too costly to parse.")
         deadline = time.thread_time() + _RECOVERY_SECONDS
         parser: Any = tree_sitter.Parser(_grammar(language.grammar))
@@ -66,21 +78,14 @@ class Source:
             budget.steps -= _STEPS_PER_REPORT
             return budget.steps < 0 or (has_failed and time.thread_time() > deadline)
 
-        old = (like._edited_into(data),) if like and not like.root.has_error else ()
+        old = [like._tree.copy()] if like else []
+        for edit in edits:
+            old[0].edit(*edit)
         try:
             self._tree: Tree = parser.parse(read, *old, progress_callback=is_spent)
         except ValueError:
             raise GiveUp("too_costly", "The file is too costly to parse.") from None
         self.root = self._tree.root_node
-
-    def _edited_into(self, data: bytes) -> Tree:
-        old, new = (cast(list[str], BytesIO(each).readlines()) for each in (self.data, data))
-        before, after = (list(accumulate(map(len, lines), initial=0)) for lines in (old, new))
-        tree = self._tree.copy()
-        for a, b, c, d in reversed(changed_blocks(old, new)):
-            offsets = before[a], before[b], before[a] + after[d] - after[c]
-            tree.edit(*offsets, (a, 0), (b, 0), (a + d - c, 0))
-        return tree
 
     @cached_property
     def without_spaces(self) -> str:

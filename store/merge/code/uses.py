@@ -41,7 +41,11 @@ def lost_members(source: Source, old: Member, edited: str, budget: Budget) -> se
 def bound_in_header(source: Source, old: Member, texts: Sequence[str], budget: Budget) -> set[str]:
     """Return the names that a unit binds outside its bodies, and that a side has more often."""
     budget.spend(sum(map(len, texts)) / 20)
-    base, current, yours = (Counter(_WORD.findall(text)) for text in texts)
+    lines = [Counter(text.split("\n")) for text in texts]
+    shared = lines[0] & lines[1] & lines[2]  # These add the same to every count.
+    base, current, yours = (
+        Counter(_WORD.findall("\n".join((own - shared).elements()))) for own in lines
+    )
     words = {word for word in base if min(current[word], yours[word]) < base[word]}
     words = {word for word in words if max(current[word], yours[word]) > base[word]}
     if not words:

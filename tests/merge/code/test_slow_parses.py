@@ -23,6 +23,12 @@ def test_unclosed_tags_are_merged_by_lines():
     assert merge("a.tsx", base, current, yours).text == both
 
 
+def test_unclosed_tags_that_one_side_adds_to_a_parsed_file_are_merged_by_lines():
+    base = "a(1)\nb()\n" + FUNCTIONS
+    current = base.replace("a(1)", "a(2)")
+    assert merge("a.tsx", base, current, base + TAGS).text == current + TAGS
+
+
 def test_an_endless_pipeline_is_followed_afterwards(tmp_path):
     command = read_command("echo > f; " + "a | " * 100_000, str(tmp_path))
     assert command.open_ended and not command.overwrites
