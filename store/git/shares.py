@@ -76,7 +76,8 @@ def _entries(
             return None
         pieces.setdefault(step.agent, []).append(now[start:end])
     if committed is None:  # The file is its first writer's, and the others' lines need it.
-        return dict.fromkeys(pieces, ENTANGLED) | {steps[0].agent: b"".join(pieces[steps[0].agent])}
+        first = steps[0].agent
+        return {each: b"".join(own) if each == first else ENTANGLED for each, own in pieces.items()}
     if not (now.startswith(committed) and committed[-1:] in b"\n"):
         return None
     return {agent: committed + b"".join(own) for agent, own in pieces.items()}
