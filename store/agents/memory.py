@@ -5,8 +5,10 @@ that share a connection under different names do not know of each other's change
 """
 
 import threading
+import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Generator, Hashable, Iterable
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -27,6 +29,7 @@ _BYTES_PER_PASSAGE = 150
 _NAMES_PER_FILE = 32
 _OWN_VERSIONS = 10
 _MOST_QUEUED = 10
+_NO_LOOK = "", 0.0
 _READER, _UNNAMED = "\0reader", "\0unnamed"
 """A name that has not written a file knows what `_READER` does. `_UNNAMED` knows of all writes."""
 
@@ -55,7 +58,7 @@ class _Conversation:
     size: int = 0
     queued: deque[str] = field(default_factory=lambda: deque(maxlen=_MOST_QUEUED))
     facts: dict[str, str] = field(default_factory=dict[str, str])
-    look: tuple[str, float] = ("", 0.0)
+    look: tuple[str, float] = _NO_LOOK
     """The last look at all its files was for this name, and began at this time."""
 
 
@@ -223,13 +226,18 @@ class Memory:
             queued = self._memories.conversation(self._key).queued
             return [queued.popleft() for _ in range(len(queued))]
 
-    def note_look(self, began: float) -> None:
-        """Note that notices have dealt with all that happened before a time."""
-        self._memories.conversation(self._key).look = self._slot, began
-
-    def has_looked_since(self, moment: float) -> bool:
-        slot, began = self._memories.conversation(self._key).look
-        return slot == self._slot and began > moment
+    @contextmanager
+    def look_since(self, moment: float) -> Generator[bool]:
+        """Give whether to look at the files, which is needless if a look began after `moment`."""
+        with self._memories.mutex:
+            own = self._memories.conversation(self._key)
+            if needed := own.look[0] != self._slot or own.look[1] <= moment:
+                own.look = self._slot, time.monotonic()
+        try:
+            yield needed
+        except BaseException:
+            own.look = _NO_LOOK
+            raise
 
     @property
     def facts(self) -> dict[str, str]:

@@ -37,7 +37,11 @@ _AUTHORS_NAMED = 3
 def collect(view: View, memory: Memory, *, can_recover: bool, asked: float) -> list[str]:
     """Return the notices that were due at the time `asked`, and mark them as given."""
     # Many clients may share one memory. A look at its files serves all that were waiting for it.
-    started, looks = time.monotonic(), not memory.has_looked_since(asked)
+    with memory.look_since(asked) as looks:
+        return _collect(view, memory, can_recover, looks)
+
+
+def _collect(view: View, memory: Memory, can_recover: bool, looks: bool) -> list[str]:
     changed: defaultdict[str, list[str]] = defaultdict(list)
     lost: defaultdict[str, list[str]] = defaultdict(list)
     updates: list[tuple[str, Record, Record]] = []
@@ -60,8 +64,6 @@ def collect(view: View, memory: Memory, *, can_recover: bool, asked: float) -> l
     notices = [notice for source in SOURCES for notice in source(view, memory)]
     for path, record, update in updates:
         memory.amend(path, lambda now, r=record, u=update: _merged(now, r, u))
-    if looks:
-        memory.note_look(started)
     if lost:
         first = json.dumps(view.access.show(next(iter(lost.values()))[0]), ensure_ascii=False)
         call = f'revert_changes with {{"recover": true, "path": {first}}}'

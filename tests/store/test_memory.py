@@ -73,7 +73,11 @@ def test_calls_that_waited_together_share_one_look_at_the_files(local, folder):
     assert workspace.notices(memory) == []
     (folder / "spec.md").write_text("old\nnew\n")
     assert workspace.notices(memory, asked=waiting_since) == []
-    assert "spec.md" in workspace.notices(memory, asked=time.monotonic())[0]
+    asked = time.monotonic()
+    with pytest.raises(KeyError), memory.look_since(asked):
+        assert workspace.notices(memory, asked=asked - 0.1) == []  # A look is under way.
+        raise KeyError
+    assert "spec.md" in workspace.notices(memory, asked=asked)[0]
 
 
 def test_an_agent_hears_that_its_work_was_overwritten_and_how_to_get_it_back(local, folder):
