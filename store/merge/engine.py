@@ -144,7 +144,8 @@ def _check_names(kind: Format, text: str, sides: list[str], state: MergeState) -
     if (find := kind.repeated_names) and (repeated := find(text, state.budget)):
         names += repeated - (find(sides[0], state.budget) | find(sides[1], state.budget))
     if kind.entries:
-        names += sorted(added_twice(kind.entries, text, sides, state.budget))
+        code, *own_code = map(kind.code, (text, *sides))
+        names += sorted(added_twice(kind.entries, code, own_code, state.budget))
     for name in names:
         own = name.rpartition(" > ")[2]
         if not any(_shows(each.current, own) and _shows(each.yours, own) for each in state.clashes):

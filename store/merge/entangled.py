@@ -9,6 +9,7 @@ from .script import EditScript
 from .units import Split, without_spaces
 
 _FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?=\W{0,5}(\w++))""")
+_KEY = re.compile(r"""(?<![\w-])([\w-]++)["']?:""")
 _SAMPLE = 5  # edited units that are read to see whether a field was renamed
 
 
@@ -19,9 +20,10 @@ def are_entangled(split: Split, scripts: Sequence[EditScript], budget: Budget) -
         _part_a_pair(split, current, yours)
         or (split.same_once and _replace_one_unit(current, yours))
         or any(
-            _misses_a_group(own, other, budget) or _keeps_an_old_field(own, other, budget)
+            rule(own, other, budget)
             for own, other in ((current, yours), (yours, current))
             if own.placed
+            for rule in (_misses_a_group, _keeps_an_old_field, _spells_out_a_path)
         )
     )
 
@@ -77,6 +79,29 @@ def _keeps_an_old_field(own: EditScript, other: EditScript, budget: Budget) -> b
     retired = {field for field, count in renamed.items() if count > 1}
     added = (own.units.texts[j] for j in own.added().values())
     return bool(retired) and any(retired & _fields(text, budget).keys() for text in added)
+
+
+def _spells_out_a_path(own: EditScript, other: EditScript, budget: Budget) -> bool:
+    """Tell whether a side added `server.port`, and the other added `port` inside `server`."""
+    keys = (own.units.keys[j] or "" for j in own.added().values())
+    if not (paths := [key.split(".") for key in keys if "." in key]):
+        return False
+    heads = {path[0] for path in paths}
+    budget.spend(len(other.base.texts) / 5)
+    old, new = (
+        {
+            key: Counter(_KEY.findall(text))
+            for key, text in zip(units.keys, units.texts, strict=True)
+            if key in heads
+        }
+        for units in (other.base, other.units)
+    )
+    return any(
+        head in new
+        and all(map(new[head].get, steps))
+        and new[head][steps[-1]] > old.get(head, Counter[str]())[steps[-1]]
+        for head, *steps in paths
+    )
 
 
 def _fields(text: str, budget: Budget) -> dict[str, str]:

@@ -37,7 +37,8 @@ _CODE_FORMS = {
     "call": rf"([@$]?\w[\w.:>-]*+[ (]++(?:\w+ ?= ?)?(?:{_STRING}|:\w+))",
     "setter": r'(\.\w++)\([^"=>|\d]*+\d[^"=>|]*$',
     "item": rf'(\| *(?:{_STRING})|\{{ *"?(?:id|key|name|path)"?: *(?:{_STRING}|\d+))',
-    "decorator": r"(@[\w.]++(?:\([^\d)][^)]*)?)(?:\)+|\(\d*\)?)?$",
+    "limit": r"[@\[](?!\w*(?:Data|Case|Row|Response|example))([\w.]++)\((?:\w+ ?= ?)?\d",
+    "decorator": r"(@[\w.]++(?:\([^\d)][^)]*)?)(?:\)+|\(\)?)?$",
 }
 _TEXT_FORMS = {
     "block": rf"{_NO_NAME}(?!\w+ *\{{)((?:(?!: )[^(){{}}=])++)\{{$",
@@ -64,6 +65,7 @@ _DERIVE = re.compile(r"#\[derive\((.*)\)\]")
 _SPELLING = re.compile(r'(?<=\()(?:value|path) ?= ?|"')
 _BRANCH = re.compile(rf"(?:\}} *)?(?:{_BRANCHES}|default)\b")
 _OPENS_BRANCHES = re.compile(r"(?:if|try|begin|switch|select|match)\b|case [^:]*$|.*= *case ")
+_DECORATOR = re.compile(r"(?:@|#\[|\[[A-Z]\w*+(?:\(|\]$)).*(?<!\{)$")
 _SECTION = re.compile(r"\[.*\]$|FROM |---|#\s*(?:if|el|endif)|(?:ifn?eq|ifn?def|else|endif)\b")
 _NAME = re.compile(r"\W*+(?!(?i:true|false|null|nullptr|nil|none|undefined)$)[^\W\d_]")
 _LISTED = re.compile(r"[^\W\d][\w.@/=+-]*+(?: ?\\|,)")
@@ -182,11 +184,12 @@ def _repeats(
         indent = len(whole) - len(whole.lstrip())
         while blocks and blocks[-1][0] > indent:
             blocks.pop()
-        if not blocks or blocks[-1][0] < indent or _SECTION.match(line):
+        # Branches belong to their statement, and decorators to their declaration.
+        kind = "decorator" if _DECORATOR.match(line) else "other"
+        is_section = _SECTION.match(line) and not (indent and kind == "decorator")
+        if not blocks or blocks[-1][0] < indent or is_section:
             blocks.append((indent, above, {}))
         _, opening, seen = blocks[-1]
-        # Branches belong to their statement, and decorators to their declaration.
-        kind = "decorator" if line.startswith(("@", "#[")) and line[-1] != "{" else "other"
         if kind == "other" and line[0] not in ")]/#":
             seen.pop("decorator", None)
         if _OPENS_BRANCHES.match(line):

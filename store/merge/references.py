@@ -43,12 +43,14 @@ _EXPANDED = (
     r"(?:\$[({]?|\{\{ *+|%\(|\b(?:npm|pnpm|yarn|bun) run |\bdep:)"
     rf"(?:(?:env|inputs|matrix|needs|steps|vars)\.{_NAME}|{_DOTTED})"
 )
+_KEYED_USES = re.compile(r"^( ++)(?:depends_on|networks):\r?\n(?:\1 .*\n?)++", re.MULTILINE)
 
 IN_DATA = (
     Link(rf"\bid{_IS}|{_COLLECTION}", _VALUE),
     Link(_ID, rf"(?:Name|[rR]ef|needs|depends_?[oO]n|after|parent){_IS}"),
     Link(f"{_KEY}|{_ID}", _EXPANDED),
     Link(rf"^\[{_DOTTED}\]", r"^\[++([\w.-]{1,80})\.[\w-]++\]"),  # a table, and one inside it
+    Link(_KEY, r"[\w.]\[([\w, -]{1,80})\]"),  # an extra, as in `pkg[docs]`
 )
 IN_XML = (
     Link(_ID, rf'(?:[#"]|Resource |@\w++/){_NAME}[")}}]'),
@@ -88,7 +90,7 @@ IN_TEXT = tuple(_IN_TEXT.values())
 
 def orphans(links: Sequence[Link], text: str, texts: Sequence[str], budget: Budget) -> set[str]:
     """Return the base's names that the merged `text` uses without a definition, as no side does."""
-    base, *sides = texts
+    text, base, *sides = map(_with_keys_as_items, (text, *texts))
     budget.spend(len(base) / 200)
     lines, old = set(_lines(text)), _lines(base)
     # A definition may need the start of its next line to be seen as one.
@@ -111,6 +113,13 @@ def orphans(links: Sequence[Link], text: str, texts: Sequence[str], budget: Budg
                 used = used and used - names(link, form, within)
             lost |= used
     return lost
+
+
+def _with_keys_as_items(text: str) -> str:
+    """Respell the keys below `depends_on`, which are uses although they look like definitions."""
+    if "depends_on:" not in text and "networks:" not in text:
+        return text
+    return _KEYED_USES.sub(lambda block: re.sub(r"(?m)^ ++(?=\w)", "- ", block[0]), text)
 
 
 def _lines(text: str) -> list[str]:

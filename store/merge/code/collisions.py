@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from ..sequence import Entry
 from .changes import SIDES, Changes
-from .defined_twice import defined_twice
+from .defined_twice import defined_twice, hidden_methods
 from .formatting import plain
 from .members import Member
 from .merged import WORD, Collision, Merged
@@ -44,6 +44,7 @@ def _find(merged: Merged) -> Iterator[Collision]:
     yield from _fixed_twice(merged)
     yield from _unsure_statements(merged)
     yield from defined_twice(merged)
+    yield from hidden_methods(merged)
     yield from still_used(merged)
     yield from unbound(merged)
     yield from used_too_early(merged)

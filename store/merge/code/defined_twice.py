@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from .changes import SIDES
 from .merged import WORD, Collision, Merged
 
 _DERIVED = re.compile(r"#\[derive\(([^)]*)")
 _NUMBER = re.compile(r"(?:=|^#define \w+)\s*(-?\d\w*(?: *<< *\d+)?)[;,]?$")
 _LAST_NUMBER = re.compile(r"(0x[\da-fA-F]+|\d+)(?: *<< *(\d\d?))?\W*$")
+_ATTRIBUTE = re.compile(r"\b(?:self|this)\.(\w++)(?:: [^=\n]{1,80})? = ")
+_SHADOWING = ("Python", "JavaScript", "TypeScript", "TSX")  # An attribute hides a method in these.
 _VALUE = re.compile(r"""[=(]\s*(-?\d[\w <]*|"[^"]*"|'[^']*')""")
 
 
@@ -25,6 +28,26 @@ def defined_twice(merged: Merged) -> Iterator[Collision]:
     for name in gains[1].keys() & gains[2].keys():
         places = gains[1][name], gains[2][name]
         yield Collision(min(places), max(places))
+
+
+def hidden_methods(merged: Merged) -> Iterator[Collision]:
+    """Find a method that one side added, under the name of an attribute that the other added."""
+    if merged.changes.level.sources[0].language.name not in _SHADOWING:
+        return
+    methods: dict[tuple[int, str], int] = {}
+    attributes: dict[tuple[int, str], int] = {}
+    old = set(_ATTRIBUTE.findall(merged.bodies[0]))
+    for at in merged.changed:
+        entry = merged.entries[at]
+        for side in SIDES:
+            if entry[side] >= 0 and (member := merged.members[side][entry[side]]).kind == "function":
+                methods |= {(side, name): at for name in {*member.defines} - merged.known}
+                assigned = _ATTRIBUTE.findall(merged.changes.texts(entry)[side])
+                attributes |= {(side, name): at for name in {*assigned} - old}
+    for (side, name), at in methods.items():
+        if (3 - side, name) in attributes and (3 - side, name) not in methods:
+            places = at, attributes[3 - side, name]
+            yield Collision(min(places), max(places))
 
 
 def _claims(merged: Merged, version: int, index: int) -> set[str]:

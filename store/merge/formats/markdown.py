@@ -34,6 +34,8 @@ _OPENING = r"\A\n(?!#+\s|<h\d|---|\+\+\+|[^\n]*\n[-=]{3,}+[ \r]*(?![^\n]))"
 _PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{BULLET})(?=(\S[^\n]*))")
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{BULLET}|{FIELD}))([^\n]*)")
 _BULLET = re.compile(BULLET)
+_LISTED = re.compile(rf"^{BULLET}", re.MULTILINE)
+_CODE = re.compile(r"^ *+(```|~~~)[^\n]*+\n(.*?)^ *+\1", re.DOTALL | re.MULTILINE)
 _LABEL = re.compile(r"\*\*[^*\n]++\*\*")
 _NUMBER = re.compile(r"\d+")
 _NOT_PROSE = re.compile(
@@ -153,6 +155,8 @@ def _rules_as_gaps(units: Units) -> Units:
 
 def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     """A passage is a paragraph with the list that follows it, whose meaning it may set."""
+    if _adds_to_tabulated_list(texts):
+        return "whole"
     found = [list(_outside_code(_PASSAGE, text, budget)) for text in texts]
     if all(match.end() == 1 for matches in found for match in matches):
         return _split_items(texts, budget)
@@ -167,6 +171,15 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
         return "whole"
     judge = _judge(versions, titles)
     return Split(versions, _split_items, _label, "\n\n", same_record=judge, parts_pair=_parts_pair)
+
+
+def _adds_to_tabulated_list(texts: Sequence[str]) -> bool:
+    """Tell whether a side traded list items for a table, and the other added an item."""
+    tables = [len(markdown_table.RULE.findall(text)) if "|" in text else 0 for text in texts]
+    if len(texts) < 3 or max(tables) == tables[0]:
+        return False
+    items = [len(_LISTED.findall(text)) for text in texts]
+    return any(tables[n] > tables[0] and items[n] + 1 < items[0] < items[3 - n] for n in (1, 2))
 
 
 def _parts_pair(above: str, first: list[str], second: list[str]) -> bool:
@@ -280,6 +293,11 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
     """Count the repeated keys of the front matter. Raise ValueError unless that is valid."""
     front = _FRONT_MATTER.match(text)
     return _front_format(front)[1](front[2], budget) if front else Counter()
+
+
+def code_of(text: str) -> str:
+    """Return the blocks of code alone, with a rule between them."""
+    return "---\n".join(block[2] for block in _CODE.finditer(text))
 
 
 def repeated_ids(text: str, budget: Budget) -> Counter[str]:

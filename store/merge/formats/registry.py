@@ -56,6 +56,8 @@ class Format(NamedTuple):
     """It is tried, on a new budget, if `split` meets a limit."""
     entries: Namer | None = None
     """It names what a line sets, where the units do not reach every line."""
+    code: Callable[[str], str] = str
+    """It returns the part of a text in which `entries` are looked for."""
     links: Sequence[Link] = ()
     """They show how a text defines names and refers to them."""
 
@@ -136,6 +138,8 @@ def format_of(name: str) -> Format:
                 markdown.split,
                 markdown.duplicate_keys,
                 repeated_names=markdown.repeated_ids,
+                entries=in_scripts,
+                code=markdown.code_of,
                 links=IN_MARKDOWN,
             )
         case "csv" | "tsv" | "psv":

@@ -88,11 +88,13 @@ def _split_attributes(texts: Sequence[str], _budget: Budget) -> Way:
 
 def _split_children(texts: Sequence[str], budget: Budget) -> Way:
     versions: list[Units] = []
-    for text in texts:
+    found = [list(_elements(text, budget)) for text in texts]
+    tags = [Counter(child.start["tag"] for child in children) for children in found]
+    for text, children, counts in zip(texts, found, tags, strict=True):
         spans: list[tuple[int, int]] = []
         keys: list[str | None] = []
         done = 0
-        for child in _elements(text, budget):
+        for child in children:
             above = text[done : child.start.start()]
             # Text among the elements, or a <key> that names the next one, fixes their places.
             if _has_text(above) or (child.start["tag"] == "key" and not child.start["attributes"]):
@@ -100,7 +102,10 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
             start = child.start.start() - len(above.lstrip())
             done = after.end() if (after := _COMMENT_AFTER.match(text, child.end)) else child.end
             spans.append((start, done))
-            keys.append(_key(child, budget))
+            # A lone new tag among others, such as <parent>, is a field and no item of a list.
+            tag = child.start["tag"]
+            is_new = tags[0] and not tags[0][tag] and counts[tag] == 1
+            keys.append(tag if is_new and not child.start["attributes"] else _key(child, budget))
         if _has_text(rest := text[done:]):
             return "lines" if any("\n" in text for text in texts) else "whole"
         if rest.strip():
