@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from .outcome import Budget
 from .script import EditScript
-from .units import Split, without_spaces
+from .units import Split, is_guess
 
 _FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?=\W{0,5}(\w++))""")
 _KEY = re.compile(r"""(?<![\w-])([\w-]++)["']?:""")
+_WORD = re.compile(r"\w+")
 _SAMPLE = 5  # edited units that are read to see whether a field was renamed
 
 
@@ -19,11 +21,19 @@ def are_entangled(split: Split, scripts: Sequence[EditScript], budget: Budget) -
     return (
         _part_a_pair(split, current, yours)
         or (split.same_once and _replace_one_unit(current, yours))
+        or (split.builds_on and _follows_a_removed_unit(current, yours))
+        or (split.builds_on and _follows_a_removed_unit(yours, current))
         or any(
             rule(own, other, budget)
             for own, other in ((current, yours), (yours, current))
             if own.placed
-            for rule in (_misses_a_group, _keeps_an_old_field, _spells_out_a_path)
+            for rule in (
+                _misses_a_group,
+                _splits_a_unit,
+                _keeps_an_old_field,
+                _keeps_an_old_prefix,
+                _spells_out_a_path,
+            )
         )
     )
 
@@ -52,33 +62,81 @@ def _replace_one_unit(current: EditScript, yours: EditScript) -> bool:
     return any(first - second and second - first for first, second in pairs)
 
 
+def _follows_a_removed_unit(own: EditScript, other: EditScript) -> bool:
+    """Tell whether a side added a unit right below one without an id that the other removed."""
+    above = (slot // 2 - 1 for slot in own.placed if slot > 1)
+    return any(other.at[i] < 0 <= own.at[i] and is_guess(own.base.keys[i]) for i in above)
+
+
 def _misses_a_group(own: EditScript, other: EditScript, budget: Budget) -> bool:
     """Tell whether a side added a unit beside some that the other gathered into a new one."""
     beside = {i for slot in own.placed for i in (slot // 2 - 1, slot // 2)}
-    if not any(0 <= i < len(other.at) and other.at[i] < 0 for i in beside):
+    removed = {i for i in other.touched if other.at[i] < 0}
+    # The group may be so like one of its members that it passes for an edit of that one.
+    heirs = {i: other.replaced[i] for i in other.replaced if {i - 1, i + 1} & removed}
+    if beside.isdisjoint(left := removed | heirs.keys()):
         return False
-    gone = {i: without_spaces(other.base.texts[i]) for i in other.touched if other.at[i] < 0}
-    for j in other.added().values():
-        group = without_spaces(other.units.texts[j])
-        budget.spend(len(gone) * (0.1 + len(group) / 2000))
-        inside = {i for i, text in gone.items() if text in group}
+    gone = {i: _words(other.base.texts[i]) for i in left}
+    for j in (*other.added().values(), *heirs.values()):
+        group = _words(other.units.texts[j])
+        budget.spend(len(gone) * (0.1 + len(group) / 200))
+        inside = {i for i, words in gone.items() if words and words <= group}
         if len(inside) > 1 and inside & beside:
             return True
     return False
+
+
+def _splits_a_unit(own: EditScript, other: EditScript, budget: Budget) -> bool:
+    """Tell whether a side moved lines into a new unit, and the other added a line below one."""
+
+    def lines(text: str) -> list[tuple[str, ...]]:
+        budget.spend(text.count("\n") + len(text) / 50)
+        return [words for line in text.split("\n") if (words := tuple(_WORD.findall(line)))]
+
+    continued: set[tuple[str, ...]] = set()
+    for i in own.touched & other.touched:
+        if min(own.at[i], other.at[i]) < 0:
+            continue
+        old, kept = own.base.texts[i], own.units.texts[own.at[i]]
+        # What is added while a release is cut from a changelog is still unreleased.
+        if kept.count("\n") < old.count("\n") and "unreleased" not in kept[:40].lower():
+            known = set(lines(old))
+            lost, pairs = known - set(lines(kept)), pairwise(lines(other.units.texts[other.at[i]]))
+            continued.update(line for line, below in pairs if line in lost and below not in known)
+    heirs = _words(" ".join(own.units.texts[j] for j in own.added().values() if continued))
+    return any(map(heirs.issuperset, continued))
+
+
+def _words(text: str) -> set[str]:
+    """Return what stays of a text in another form, as when a list becomes a table."""
+    return set(_WORD.findall(text))
 
 
 def _keeps_an_old_field(own: EditScript, other: EditScript, budget: Budget) -> bool:
     """Tell whether a side added a record with a field that the other renamed in several."""
     edited = [i for i in sorted(other.touched) if other.at[i] >= 0][:_SAMPLE]
     renamed: Counter[str] = Counter()
-    for i in edited if len(edited) > 1 else ():
+    enough = min(2, len(other.base.texts))
+    for i in edited if len(edited) >= enough else ():
         texts = other.base.texts[i], other.units.texts[other.at[i]]
         old, new = (_fields(text, budget) for text in texts)
         values = {new[field] for field in new.keys() - old.keys()}
         renamed.update(field for field in old.keys() - new.keys() if old[field] in values)
-    retired = {field for field, count in renamed.items() if count > 1}
+    retired = {field for field, count in renamed.items() if count >= enough}
     added = (own.units.texts[j] for j in own.added().values())
     return bool(retired) and any(retired & _fields(text, budget).keys() for text in added)
+
+
+def _keeps_an_old_prefix(own: EditScript, other: EditScript, _budget: Budget) -> bool:
+    """Tell whether a side added a key such as `db.user`, and the other left no key under `db`."""
+
+    def prefixes(keys: Iterable[str | None]) -> Counter[str]:
+        return Counter(key.partition(".")[0] for key in keys if key and not is_guess(key))
+
+    added = prefixes(own.units.keys[j] for j in own.added().values())
+    old = prefixes(other.base.keys[i] for i in other.touched)
+    retired = {prefix for prefix in added if old[prefix] > 1}
+    return bool(retired and retired - prefixes(other.units.keys).keys())
 
 
 def _spells_out_a_path(own: EditScript, other: EditScript, budget: Budget) -> bool:

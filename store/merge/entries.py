@@ -23,26 +23,30 @@ _SETS = r"(?:=(?![=~])|[:?]=|:(?= |$))"
 _MODIFIER = r"export|ENV|ARG|async|pub|public|private|override|static|local|const|let|var|val"
 _MODIFIERS = rf"(?:(?:{_MODIFIER}) +)*+"
 _BRANCHES = r"except|rescue|catch|elif|elsif|else ?if|when|case"
+_REGISTERS = r"[uU]se|include_router|register_blueprint|add_middleware|Add(?:Scoped|Singleton)"
 _NO_NAME = (
     r"(?!(?:if|for|while|switch|return|do|try|else|finally|public|private|protected|_"
     r"|\.PHONY|(?i:note|todo|example|warning)(?=: \w+[ .]))\b)"
 )
+_REPEATABLE = r"\w*(?:Data|Case|Row|Response|example)"
 # Each form has one group, which is the entry.
 _CODE_FORMS = {
     "branch": rf"(?:\}} *)?((?:{_BRANCHES})\b.+?|default|if __name__.*?) *(?::|\{{|->.*)?$",
     "definition": rf"{_MODIFIERS}(?:def|class|function|func?|fn|sub) +([\w.$-]++)",
     "function": rf"{_NO_NAME}(?:\w[\w*]* +\**)*+([\w-]++) ?\([^()]*\) *\{{",
     "key": rf"{_MODIFIERS}{_NO_NAME}((?:[.$]|--)?\w[\w.-]*+|{_STRING})\?? *{_SETS}",
-    "element": rf"<[\w.]++ (?:.* )??((?:id|key|name|path)=(?:{_STRING}))",
+    "element": rf"<[\w.]++ (?:.* )??((?:id|key|name|path|src)=(?:{_STRING}))",
     "call": rf"([@$]?\w[\w.:>-]*+[ (]++(?:\w+ ?= ?)?(?:{_STRING}|:\w+))",
+    "registration": rf'[\w.]*\.(?:{_REGISTERS})[(<]([\w.]++)(?!\(")',
     "setter": r'(\.\w++)\([^"=>|\d]*+\d[^"=>|]*$',
     "item": rf'(\| *(?:{_STRING})|\{{ *"?(?:id|key|name|path)"?: *(?:{_STRING}|\d+))',
-    "limit": r"[@\[](?!\w*(?:Data|Case|Row|Response|example))([\w.]++)\((?:\w+ ?= ?)?\d",
+    "limit": rf"[@\[](?!{_REPEATABLE})([\w.]++)\((?:\w+ ?= ?)?(?:\d|true|false)",
     "decorator": r"(@[\w.]++(?:\([^\d)][^)]*)?)(?:\)+|\(\)?)?$",
 }
 _TEXT_FORMS = {
     "block": rf"{_NO_NAME}(?!\w+ *\{{)((?:(?!: )[^(){{}}=])++)\{{$",
     "import": r"(import \w+) from ",
+    "Dockerfile instruction": r"(CMD|ENTRYPOINT|HEALTHCHECK) ",
     "Go module": r"([\w.-]+/\S+) v\d",
     "Gradle dependency": r'(\w+[ (]"[\w.-]+:[\w.-]+):',
     "CMake target": r"add_(?:executable|library|custom_target)\(([\w-]+)",
@@ -60,6 +64,8 @@ _SCHEMA = re.compile(
 _PROTOBUF = re.compile(r"(\w+) *(= *\d+)")
 _GO_TAG = re.compile(r'(?<=`)\w+:"\w+(?=[",])')
 _OPTION = re.compile(r"""(?:add_argument|[oO]ption)\((?:.-\w.?, .?|.)(--[\w-]+)""")
+_COMMAND = re.compile(r"""(?:add_parser|\bflag\.\w++)\((?:&[\w.]++, )?["']([\w-]++)""")
+_SCRIPT = re.compile(r"(?:export )?([A-Z][A-Z\d_]*+)=\S*$|[│├└─ ]*+([\w./-]++) ++# ")
 _LISTING_BRANCH = re.compile(r"""(when|except|rescue) \(?([\w.:,"' ]+?)\)?(?: as \w+)?:?$""")
 _DERIVE = re.compile(r"#\[derive\((.*)\)\]")
 _SPELLING = re.compile(r'(?<=\()(?:value|path) ?= ?|"')
@@ -70,7 +76,7 @@ _SECTION = re.compile(r"\[.*\]$|FROM |---|#\s*(?:if|el|endif)|(?:ifn?eq|ifn?def|
 _NAME = re.compile(r"\W*+(?!(?i:true|false|null|nullptr|nil|none|undefined)$)[^\W\d_]")
 _LISTED = re.compile(r"[^\W\d][\w.@/=+-]*+(?: ?\\|,)")
 _WRAPPED = re.compile(r"""\(\r?\n[ \t]*+(?=["'])""")
-_FIELD = re.compile(r"[\w-]+ ?[:=] ")
+_FIELD = re.compile(r"[\w-]+ ?[:=](?: |$)")
 _FIRST_WORD = re.compile(r"[^\W\d]*")
 _ITEM = re.compile(rf"(?:[-*+] +)?(?:\[.\] +)?(?:(\d{{1,3}})[.)] |((?=[A-Z]){CODE}|{DOTTED}): )")
 
@@ -86,7 +92,8 @@ def in_code(line: str) -> list[str]:
         return [f"derive({name.strip()})" for name in derived[1].split(",")]
     if listing := _LISTING_BRANCH.match(line):
         return [f"{listing[1]} {value.strip()}" for value in listing[2].split(",")]
-    return _by_form(_CODE, line) + _GO_TAG.findall(line) + _OPTION.findall(line)
+    inside = (name for form in (_GO_TAG, _OPTION, _COMMAND) for name in form.findall(line))
+    return [*_by_form(_CODE, line), *inside]
 
 
 def in_text(line: str) -> list[str]:
@@ -109,9 +116,9 @@ def in_notebook(line: str) -> list[str]:
     return re.findall(r'^"(?:async )?(?:def|class|import) ([\w.]+)', line)
 
 
-def in_scripts(_line: str) -> list[str]:
-    """Name nothing, so that only a line that both sides added to a script is an entry."""
-    return []
+def in_scripts(line: str) -> list[str]:
+    """Name the variable that a line of a script sets, or the file that a listing explains."""
+    return _by_form(_SCRIPT, line)
 
 
 def in_prose(line: str) -> list[str]:

@@ -36,9 +36,13 @@ _INDENT = r"^[ \t]*+"
 _IS = rf"""["']?[ \t]*+[:=][ \t\[]*+["']?{_NAME}(?![ .]\w)"""
 _KEY = rf'(?:{_INDENT}|")(?:export )?{_DOTTED}"?[ \t]*+[:=]'
 _ID = rf"\b(?:id|name|[kK]ey|Name){_IS}"
-_COLLECTION = rf'(?:{_INDENT}|"){_NAME}"?:[ \t]*+(?:\{{|\r?$)|^\[(?:[\w-]++\.)*+{_NAME}\]'
+_COLLECTION = rf'(?:{_INDENT}\.?|"){_NAME}"?:[ \t]*+(?:\{{|\r?$)|^\[(?:[\w-]++[.:])*+{_NAME}\]'
 # A value, an item or the end of a pointer is a name alone, and no word of a sentence.
-_VALUE = rf"""(?:[:=,\[-][ \t]*+["']?|#(?:/[\w$/]*/)?){_NAME}(?=["':]|[ \t]*+(?:[,\]}})\r]|$))"""
+_VALUE = (
+    rf"""(?:[:=,\[-][ \t]*+["']?\.?|#(?:/[\w$/]*/)?|{_INDENT}"(?![\w-]++" *+:))"""
+    rf"""{_NAME}(?=["':]|[ \t]*+(?:[,\]}})\r]|$))"""
+)
+_NEEDED_NUMBERS = r'(?:\b(?:dep|blocked|parent)\w{0,12}"? ?[:=] ?\[?|^ ++(?=\d++,?\r?$))([\d, ]++)'
 _EXPANDED = (
     r"(?:\$[({]?|\{\{ *+|%\(|\b(?:npm|pnpm|yarn|bun) run |\bdep:)"
     rf"(?:(?:env|inputs|matrix|needs|steps|vars)\.{_NAME}|{_DOTTED})"
@@ -50,7 +54,9 @@ IN_DATA = (
     Link(_ID, rf"(?:Name|[rR]ef|needs|depends_?[oO]n|after|parent){_IS}"),
     Link(f"{_KEY}|{_ID}", _EXPANDED),
     Link(rf"^\[{_DOTTED}\]", r"^\[++([\w.-]{1,80})\.[\w-]++\]"),  # a table, and one inside it
-    Link(_KEY, r"[\w.]\[([\w, -]{1,80})\]"),  # an extra, as in `pkg[docs]`
+    Link(_KEY, rf'[\w.]\[([\w, -]{{1,80}})\]|"{_NAME}\??/[\w-]++"'),  # `pkg[docs]`, `serde/derive`
+    Link(rf"{_INDENT}- {_NAME}\r?$", rf"\bstage{_IS}"),
+    Link(r'\bid"? ?[:=] ?(\d++)', _NEEDED_NUMBERS),
 )
 IN_XML = (
     Link(_ID, rf'(?:[#"]|Resource |@\w++/){_NAME}[")}}]'),

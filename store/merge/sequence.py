@@ -174,7 +174,7 @@ class SequenceMerge:
                     self.state.budget.spend(len(first) / 10)
                     at = first.index(twin)
                     first[at:at], waiting = waiting, []
-            return first + waiting
+            return waiting + first if self._yours_clings(slot, twins) else first + waiting
 
         done, size = 0, len(self.base.texts)
         for i in sorted(stops | {size}):
@@ -185,6 +185,13 @@ class SequenceMerge:
             for single in placed(2 * i) + own + placed(2 * i + 1):
                 yield single, single
             done = i + 1
+
+    def _yours_clings(self, slot: int, twins: dict[int, int]) -> bool:
+        """Tell whether yours adds to the group above, while current opens one with a blank line."""
+        if slot < 2 or not all(script.placed.get(slot) for script in self.scripts):
+            return False
+        current, yours = (s.units.gaps[s.placed[slot][0]].count("\n") for s in self.scripts)
+        return current > 1 == yours and twins.keys().isdisjoint(self.scripts[0].placed[slot])
 
     def _added_by_both(self) -> dict[int, int]:
         """Map current's index to yours, for units that both added under one name or new key."""

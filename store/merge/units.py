@@ -55,6 +55,7 @@ class Split:
     prose: bool = False  # whether those lines are merged as prose
     same_once: bool = False  # whether the same change on both sides counts once
     any_spelling: bool = False  # whether two new keys are one if only their spelling differs
+    builds_on: bool = False  # whether a new unit may depend on the one above it
     plain: Callable[[str], str] | None = None  # a unit without its layout, in which a side yields
     parts_pair: Callable[[str, list[str], list[str]], bool] | None = None
     """Given a unit and two additions below it, this tells whether they cannot stand in order."""

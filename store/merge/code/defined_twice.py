@@ -40,7 +40,10 @@ def hidden_methods(merged: Merged) -> Iterator[Collision]:
     for at in merged.changed:
         entry = merged.entries[at]
         for side in SIDES:
-            if entry[side] >= 0 and (member := merged.members[side][entry[side]]).kind == "function":
+            if (
+                entry[side] >= 0
+                and (member := merged.members[side][entry[side]]).kind == "function"
+            ):
                 methods |= {(side, name): at for name in {*member.defines} - merged.known}
                 assigned = _ATTRIBUTE.findall(merged.changes.texts(entry)[side])
                 attributes |= {(side, name): at for name in {*assigned} - old}

@@ -23,13 +23,27 @@ def still_used(merged: Merged) -> Iterator[Collision]:
             lost = lost_members(merged.changes.level.sources[0], old, edited, merged.budget)
             for name in sorted({*old.defines} - {*kept} | lost):
                 used = any(is_orphaned(name, side, own, merged.budget) for own in scopes)
-                if old.kind == "import" and name not in merged.defined[side]:
+                if old.kind == "import" and _is_unimported(merged, side, name):
                     # The side's own uses prove nothing, since it may now import it further in.
+                    used = used or is_used_anew(name, 3 - side, merged.bodies, merged.budget)
+                elif old.kind == "function" and _left_the_module(merged, side, name):
                     used = used or is_used_anew(name, 3 - side, merged.bodies, merged.budget)
                 elif old.kind == "import":
                     used = used or _is_called_without_import(merged, side, name)
                 if used:
                     yield Collision(at, at, remark=f" ({name} is still used)")
+
+
+def _is_unimported(merged: Merged, side: int, name: str) -> bool:
+    """Tell whether a side dropped an import, or traded a module for its member of the same name."""
+    was, now = (f"from {name} import {name}" in merged.bodies[n] for n in (0, side))
+    return name not in merged.defined[side] or was != now
+
+
+def _left_the_module(merged: Merged, side: int, name: str) -> bool:
+    """Tell whether a Python file lost a function. Elsewhere, another file may supply it unasked."""
+    is_module = merged.changes.level.sources[0].language.indented and merged.bodies == merged.files
+    return is_module and name not in merged.defined[side]
 
 
 def _is_called_without_import(merged: Merged, side: int, name: str) -> bool:

@@ -78,8 +78,9 @@ def as_list(
     kinds = {kind for own in values for kind in map(type, own)}
     if kinds == {str}:
         return _as_strings(split, name, cast(Sequence[Sequence[str]], values), budget)
-    if kinds == {dict} and _add_one_step(values, budget):
+    if kinds == {dict} and _add_one_subject(values, budget):
         return replace(split, only_appends=True, appends=False)
+    split = replace(split, builds_on=name == "steps")
     if kinds == {dict} and (keyed := as_records(split, values, budget)):
         return keyed
     # Two values for one empty list are rivals, but two first entries of a log are not.
@@ -90,12 +91,19 @@ def as_list(
     return with_keys(split, [list(map(_loose_key, own)) for own in values])
 
 
-def _add_one_step(values: Sequence[Sequence[object]], budget: Budget) -> bool:
-    """Tell whether both sides gave a list of steps one action, whatever each of them named it."""
+def _add_one_subject(values: Sequence[Sequence[object]], budget: Budget) -> bool:
+    """Tell whether both sides added a record for one subject, whatever each of them named it."""
     budget.spend(sum(map(len, values)) / 10)
-    actions = ((step.get("uses") or step.get("run") for step in records_of(own)) for own in values)
+    actions = (map(_subject, records_of(own)) for own in values)
     base, *sides = ({a.partition("@v")[0] for a in own if isinstance(a, str)} for own in actions)
     return len(sides) == 2 and bool(sides[0] & sides[1] - base)
+
+
+def _subject(record: Record) -> object:
+    """Return a step's action, a task's label, or the page of an entry such as `API: api.md`."""
+    if len(record) == 1 and str(page := next(iter(record.values()))).endswith(".md"):
+        return page
+    return record.get("uses") or record.get("run") or ("command" in record and record.get("label"))
 
 
 def as_records(split: Split, values: Sequence[Sequence[object]], budget: Budget) -> Split | None:

@@ -33,8 +33,7 @@ _HEADING = re.compile(
 _OPENING = r"\A\n(?!#+\s|<h\d|---|\+\+\+|[^\n]*\n[-=]{3,}+[ \r]*(?![^\n]))"
 _PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{BULLET})(?=(\S[^\n]*))")
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{BULLET}|{FIELD}))([^\n]*)")
-_BULLET = re.compile(BULLET)
-_LISTED = re.compile(rf"^{BULLET}", re.MULTILINE)
+_BULLET = re.compile(rf"({BULLET})(\[.\] )?")
 _CODE = re.compile(r"^ *+(```|~~~)[^\n]*+\n(.*?)^ *+\1", re.DOTALL | re.MULTILINE)
 _LABEL = re.compile(r"\*\*[^*\n]++\*\*")
 _NUMBER = re.compile(r"\d+")
@@ -155,8 +154,6 @@ def _rules_as_gaps(units: Units) -> Units:
 
 def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     """A passage is a paragraph with the list that follows it, whose meaning it may set."""
-    if _adds_to_tabulated_list(texts):
-        return "whole"
     found = [list(_outside_code(_PASSAGE, text, budget)) for text in texts]
     if all(match.end() == 1 for matches in found for match in matches):
         return _split_items(texts, budget)
@@ -170,23 +167,28 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     if _add_one_field(versions):
         return "whole"
     judge = _judge(versions, titles)
-    return Split(versions, _split_items, _label, "\n\n", same_record=judge, parts_pair=_parts_pair)
-
-
-def _adds_to_tabulated_list(texts: Sequence[str]) -> bool:
-    """Tell whether a side traded list items for a table, and the other added an item."""
-    tables = [len(markdown_table.RULE.findall(text)) if "|" in text else 0 for text in texts]
-    if len(texts) < 3 or max(tables) == tables[0]:
-        return False
-    items = [len(_LISTED.findall(text)) for text in texts]
-    return any(tables[n] > tables[0] and items[n] + 1 < items[0] < items[3 - n] for n in (1, 2))
+    return Split(
+        versions,
+        _split_items,
+        _label,
+        "\n\n",
+        same_record=judge,
+        parts_pair=_parts_pair,
+        builds_on=True,
+    )
 
 
 def _parts_pair(above: str, first: list[str], second: list[str]) -> bool:
     """Tell whether joining two additions would put a passage below another lead than its own."""
     leads = any(passage.rstrip("*_ ").endswith(":") for passage in (above, first[-1]))
     labelled = any(map(_LABEL.fullmatch, first)) and not second[0].startswith(("**", "#"))
-    return leads or labelled or bool(above and second[0].startswith(("```", "~~~", "|", "</")))
+    has_caption = above.startswith("![") and second[0].startswith(("*", "_"))
+    return (
+        leads
+        or labelled
+        or has_caption
+        or bool(above and second[0].startswith(("```", "~~~", "|", "</")))
+    )
 
 
 def _opening(line: str) -> str:
@@ -281,9 +283,10 @@ def _both_renumber(versions: list[list[str]]) -> bool:
 
 
 def _keeps_old_bullets(versions: list[list[str]]) -> bool:
-    """Tell whether a side gave a list other bullets, and the other added an old one."""
+    """Tell whether a side gave a list other bullets or checkboxes, and the other added an old one."""
     base, *sides = (
-        Counter(found[0][-2] for line in own if (found := _BULLET.match(line))) for own in versions
+        Counter((found[1][-2], bool(found[2])) for line in own if (found := _BULLET.match(line)))
+        for own in versions
     )
     pairs = zip(sides, sides[::-1], strict=True)
     return any(own and not own & base and (other - base) & base for own, other in pairs)

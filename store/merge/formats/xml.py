@@ -18,7 +18,7 @@ _MARKUP = re.compile(
 )
 _ATTRIBUTE = re.compile(r"""([^\s=]++)\s*=\s*("[^"]*"|'[^']*')""")
 _COMMENT_AFTER = re.compile(r"[ \t]*<!--(?:(?!-->)[^\r\n])*-->(?=[ \t]*[\r\n])")
-_NAMING = ("id", "artifactid", "name", "key", "include", "update", "ref")
+_NAMING = ("id", "artifactid", "name", "key", "include", "update", "ref", "loc")
 _LARGEST = 500_000  # Splitting more characters than this may use up the budget.
 
 
