@@ -11,6 +11,7 @@ from .units import Split, is_guess
 
 _FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?=\W{0,5}(\w++))""")
 _KEY = re.compile(r"""(?<![\w-])([\w-]++)["']?:""")
+_PREFIXED = re.compile(r"([A-Za-z]++)[._](.+)")
 _WORD = re.compile(r"\w+")
 _SAMPLE = 5  # edited units that are read to see whether a field was renamed
 
@@ -128,15 +129,16 @@ def _keeps_an_old_field(own: EditScript, other: EditScript, budget: Budget) -> b
 
 
 def _keeps_an_old_prefix(own: EditScript, other: EditScript, _budget: Budget) -> bool:
-    """Tell whether a side added a key such as `db.user`, and the other left no key under `db`."""
+    """Tell whether a side added a key such as `db.user`, and the other renamed all under `db`."""
 
-    def prefixes(keys: Iterable[str | None]) -> Counter[str]:
-        return Counter(key.partition(".")[0] for key in keys if key and not is_guess(key))
+    def parts(script: EditScript, indices: Iterable[int]) -> list[re.Match[str]]:
+        return [found for j in indices if (found := _PREFIXED.match(script.units.keys[j] or ""))]
 
-    added = prefixes(own.units.keys[j] for j in own.added().values())
-    old = prefixes(other.base.keys[i] for i in other.touched)
-    retired = {prefix for prefix in added if old[prefix] > 1}
-    return bool(retired and retired - prefixes(other.units.keys).keys())
+    endings = {key[2] for key in parts(other, other.added().values())}
+    gone = (_PREFIXED.match(other.base.keys[i] or "") for i in other.touched if other.at[i] < 0)
+    renamed = Counter(key[1] for key in gone if key and key[2] in endings)
+    used = {key[1] for key in parts(own, own.added().values()) if renamed[key[1]] > 1}
+    return bool(used and used - {key[1] for key in parts(other, range(len(other.units.keys)))})
 
 
 def _spells_out_a_path(own: EditScript, other: EditScript, budget: Budget) -> bool:

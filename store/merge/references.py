@@ -42,7 +42,9 @@ _VALUE = (
     rf"""(?:[:=,\[-][ \t]*+["']?\.?|#(?:/[\w$/]*/)?|{_INDENT}"(?![\w-]++" *+:))"""
     rf"""{_NAME}(?=["':]|[ \t]*+(?:[,\]}})\r]|$))"""
 )
-_NEEDED_NUMBERS = r'(?:\b(?:dep|blocked|parent)\w{0,12}"? ?[:=] ?\[?|^ ++(?=\d++,?\r?$))([\d, ]++)'
+_NEEDED_NUMBERS = (
+    r'(?:\b(?:deps|depend|blocked|parent)\w{0,9}"? ?[:=] ?\[?|^ ++(?=\d++,?\r?$))([\d, ]++)'
+)
 _EXPANDED = (
     r"(?:\$[({]?|\{\{ *+|%\(|\b(?:npm|pnpm|yarn|bun) run |\bdep:)"
     rf"(?:(?:env|inputs|matrix|needs|steps|vars)\.{_NAME}|{_DOTTED})"
@@ -54,7 +56,8 @@ IN_DATA = (
     Link(_ID, rf"(?:Name|[rR]ef|needs|depends_?[oO]n|after|parent){_IS}"),
     Link(f"{_KEY}|{_ID}", _EXPANDED),
     Link(rf"^\[{_DOTTED}\]", r"^\[++([\w.-]{1,80})\.[\w-]++\]"),  # a table, and one inside it
-    Link(_KEY, rf'[\w.]\[([\w, -]{{1,80}})\]|"{_NAME}\??/[\w-]++"'),  # `pkg[docs]`, `serde/derive`
+    Link(_KEY, r"[\w.]\[([\w, -]{1,80})\]"),  # an extra, as in `pkg[docs]`
+    Link(rf"^{_NAME} =", rf'(?<![:=] )"{_NAME}\??/[\w-]++"'),  # a feature, as in `serde/derive`
     Link(rf"{_INDENT}- {_NAME}\r?$", rf"\bstage{_IS}"),
     Link(r'\bid"? ?[:=] ?(\d++)', _NEEDED_NUMBERS),
 )

@@ -11,7 +11,18 @@ from .entangled import are_entangled
 from .lines import merge_lines
 from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, MergeState, Place, prefer_changed, with_ending
 from .script import EditScript
-from .units import GUESS, HEAD, Parts, Split, Splitter, Way, identities, respelled, without_spaces
+from .units import (
+    GUESS,
+    HEAD,
+    Parts,
+    Split,
+    Splitter,
+    Way,
+    identities,
+    opens_group,
+    respelled,
+    without_spaces,
+)
 
 Entry = tuple[int, int, int]  # a unit's index in base, current and yours, or -1 where absent
 
@@ -187,11 +198,11 @@ class SequenceMerge:
             done = i + 1
 
     def _yours_clings(self, slot: int, twins: dict[int, int]) -> bool:
-        """Tell whether yours adds to the group above, while current opens one with a blank line."""
+        """Tell whether yours adds to the group above, while current opens a new one."""
         if slot < 2 or not all(script.placed.get(slot) for script in self.scripts):
             return False
-        current, yours = (s.units.gaps[s.placed[slot][0]].count("\n") for s in self.scripts)
-        return current > 1 == yours and twins.keys().isdisjoint(self.scripts[0].placed[slot])
+        current, yours = (opens_group(s.units, s.placed[slot][0]) for s in self.scripts)
+        return current and not yours and twins.keys().isdisjoint(self.scripts[0].placed[slot])
 
     def _added_by_both(self) -> dict[int, int]:
         """Map current's index to yours, for units that both added under one name or new key."""

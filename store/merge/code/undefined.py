@@ -26,8 +26,8 @@ def still_used(merged: Merged) -> Iterator[Collision]:
                 if old.kind == "import" and _is_unimported(merged, side, name):
                     # The side's own uses prove nothing, since it may now import it further in.
                     used = used or is_used_anew(name, 3 - side, merged.bodies, merged.budget)
-                elif old.kind == "function" and _left_the_module(merged, side, name):
-                    used = used or is_used_anew(name, 3 - side, merged.bodies, merged.budget)
+                elif old.kind == "function":
+                    used = used or _is_called_without_function(merged, side, name)
                 elif old.kind == "import":
                     used = used or _is_called_without_import(merged, side, name)
                 if used:
@@ -40,10 +40,14 @@ def _is_unimported(merged: Merged, side: int, name: str) -> bool:
     return name not in merged.defined[side] or was != now
 
 
-def _left_the_module(merged: Merged, side: int, name: str) -> bool:
-    """Tell whether a Python file lost a function. Elsewhere, another file may supply it unasked."""
+def _is_called_without_function(merged: Merged, side: int, name: str) -> bool:
+    """Tell whether a side took a function from a Python file's top, and the other calls it anew."""
     is_module = merged.changes.level.sources[0].language.indented and merged.bodies == merged.files
-    return is_module and name not in merged.defined[side]
+    if not is_module or name in merged.defined[side]:
+        return False
+    merged.budget.spend(len(merged.bodies[0]) / 200)
+    calls = [body.count(f"{name}(") - body.count(f".{name}(") for body in merged.bodies]
+    return calls[3 - side] > calls[0] and is_used_anew(name, 3 - side, merged.bodies, merged.budget)
 
 
 def _is_called_without_import(merged: Merged, side: int, name: str) -> bool:

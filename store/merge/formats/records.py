@@ -29,7 +29,7 @@ _ID_FIELDS = ("id", "_id", "uuid", "guid", "key", "slug", "name")
 _ID_SUFFIX = re.compile(r"[-_ ](?i:id)$|[a-z]I[dD]$")
 _NUMBERING = re.compile(r"#|no\.?|nr|num|number|task|step|item|ticket|issue|ref|code|wbs", re.I)
 _ID_MEMBER = re.compile(rf"""\bid["']?[ \t]*[:=][ \t]*["']?((?=[A-Z]){CODE}|{DOTTED})(?![.-]?\w)""")
-_ANY_ID = re.compile(r"""\b(id|operationId)["']?[ \t]*+[:=][ \t]*+["']?([\w.-]++)""")
+_OPERATION = re.compile(r"""operationId"?: *+["']?([\w.-]++)""")
 _SAMPLE = 200
 
 
@@ -94,14 +94,9 @@ def repeats(names: Iterable[str]) -> Counter[str]:
 
 
 def repeated_ids(text: str, budget: Budget) -> Counter[str]:
-    """Find the ids such as `T3` that several records have, in whichever lists they are.
-
-    Each list may count for itself, so other ids only yield their field. That lets them repeat
-    freely in a file that already repeats one.
-    """
+    """Find the ids such as `T3` that several records have, in whichever lists they are."""
     budget.spend(len(text) / 100)
-    fields = {field for (field, _), count in Counter(_ANY_ID.findall(text)).items() if count > 1}
-    return repeats(_ID_MEMBER.findall(text)) + Counter(sorted(fields))
+    return repeats(_ID_MEMBER.findall(text) + _OPERATION.findall(text))
 
 
 def records_of(values: Sequence[object]) -> list[Record]:
