@@ -48,6 +48,8 @@ def _part_a_pair(split: Split, current: EditScript, yours: EditScript) -> bool:
         first, second = ([s.units.texts[j] for j in s.placed[slot]] for s in (current, yours))
         if split.parts_pair(above, first, second):
             return True
+        if yours.clings(current, slot) and split.parts_pair(above, second, first):
+            return True
     return False
 
 

@@ -47,6 +47,7 @@ _TEXT_FORMS = {
     "block": rf"{_NO_NAME}(?!\w+ *\{{)((?:(?!: )[^(){{}}=])++)\{{$",
     "import": r"(import \w+) from ",
     "Dockerfile instruction": r"(CMD|ENTRYPOINT|HEALTHCHECK) ",
+    "GraphQL field": r"(\w+)\([^()]*\): ",
     "Go module": r"([\w.-]+/\S+) v\d",
     "Gradle dependency": r'(\w+[ (]"[\w.-]+:[\w.-]+):',
     "CMake target": r"add_(?:executable|library|custom_target)\(([\w-]+)",
@@ -57,7 +58,7 @@ _TEXT_FORMS = {
 _CODE = re.compile("|".join(_CODE_FORMS.values()))
 _TEXT = re.compile("|".join(_TEXT_FORMS.values()))
 _SCHEMA = re.compile(
-    r"(?i:create (?:unique )?(?:table|index|view) (?:if not exists )?|model |enum )([\w.]+)"
+    r"(?i:create (?:unique )?(?:table|index|view) (?:if not exists )?|model |enum )\W?([\w.]+)"
     r"|(?i:alter table )([\w.]+ (?i:add (?:column )?(?!constraint|foreign|index))\w+)"
     r"|([a-z]\w*) +[A-Z]"
 )
@@ -65,6 +66,8 @@ _PROTOBUF = re.compile(r"(\w+) *(= *\d+)")
 _GO_TAG = re.compile(r'(?<=`)\w+:"\w+(?=[",])')
 _OPTION = re.compile(r"""(?:add_argument|[oO]ption)\((?:.-\w.?, .?|.)(--[\w-]+)""")
 _COMMAND = re.compile(r"""(?:add_parser|\bflag\.\w++)\((?:&[\w.]++, )?["']([\w-]++)""")
+_SHELL_CASE = re.compile(r"(-[\w|-]++)\)")
+_IMPORTS = re.compile(r"import \{([\w, ]++)\} from ")
 _SCRIPT = re.compile(r"(?:export )?([A-Z][A-Z\d_]*+)=\S*$|[│├└─ ]*+([\w./-]++) ++# ")
 _LISTING_BRANCH = re.compile(r"""(when|except|rescue) \(?([\w.:,"' ]+?)\)?(?: as \w+)?:?$""")
 _DERIVE = re.compile(r"#\[derive\((.*)\)\]")
@@ -98,6 +101,8 @@ def in_code(line: str) -> list[str]:
 
 def in_text(line: str) -> list[str]:
     """Name the entries of a line whose syntax is not known."""
+    if listing := _SHELL_CASE.match(line) or _IMPORTS.match(line):
+        return re.findall(r"[\w-]+", listing[1])
     return _by_form(_TEXT, line) or in_code(line)
 
 

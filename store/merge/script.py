@@ -85,6 +85,17 @@ class EditScript:
         placed = (j for run in self.placed.values() for j in run if j not in self.moved)
         return {self._new[j]: j for j in placed}
 
+    def clings(self, other: "EditScript", slot: int) -> bool:
+        """Tell whether this side adds to the group above a slot, and the other opens one."""
+        if slot < 2 or not (self.placed.get(slot) and other.placed.get(slot)):
+            return False
+        return other._opens_group(slot) and not self._opens_group(slot)
+
+    def _opens_group(self, slot: int) -> bool:
+        j = self.placed[slot][0]
+        is_commented = self.units.texts[j].lstrip().startswith(("# ", "// ", "<!--"))
+        return is_commented or self.units.gaps[j].count("\n") > 1
+
     def keeps_record(self, i: int) -> bool:
         """Tell whether the side's unit is surely the base's record, so that edits may combine."""
         if i in self.replaced:

@@ -11,18 +11,7 @@ from .entangled import are_entangled
 from .lines import merge_lines
 from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, MergeState, Place, prefer_changed, with_ending
 from .script import EditScript
-from .units import (
-    GUESS,
-    HEAD,
-    Parts,
-    Split,
-    Splitter,
-    Way,
-    identities,
-    opens_group,
-    respelled,
-    without_spaces,
-)
+from .units import GUESS, HEAD, Parts, Split, Splitter, Way, identities, respelled, without_spaces
 
 Entry = tuple[int, int, int]  # a unit's index in base, current and yours, or -1 where absent
 
@@ -185,7 +174,9 @@ class SequenceMerge:
                     self.state.budget.spend(len(first) / 10)
                     at = first.index(twin)
                     first[at:at], waiting = waiting, []
-            return waiting + first if self._yours_clings(slot, twins) else first + waiting
+            if yours.clings(current, slot) and all(entry[2] < 0 for entry in first):
+                return waiting + first
+            return first + waiting
 
         done, size = 0, len(self.base.texts)
         for i in sorted(stops | {size}):
@@ -196,13 +187,6 @@ class SequenceMerge:
             for single in placed(2 * i) + own + placed(2 * i + 1):
                 yield single, single
             done = i + 1
-
-    def _yours_clings(self, slot: int, twins: dict[int, int]) -> bool:
-        """Tell whether yours adds to the group above, while current opens a new one."""
-        if slot < 2 or not all(script.placed.get(slot) for script in self.scripts):
-            return False
-        current, yours = (opens_group(s.units, s.placed[slot][0]) for s in self.scripts)
-        return current and not yours and twins.keys().isdisjoint(self.scripts[0].placed[slot])
 
     def _added_by_both(self) -> dict[int, int]:
         """Map current's index to yours, for units that both added under one name or new key."""

@@ -134,12 +134,6 @@ def is_guess(key: str | None) -> bool:
     return key is None or key.startswith(GUESS)
 
 
-def opens_group(units: Units, index: int) -> bool:
-    """Tell whether a unit is set off from the one above, by a blank line or a comment."""
-    is_commented = units.texts[index].lstrip().startswith(("# ", "// ", "<!--"))
-    return is_commented or units.gaps[index].count("\n") > 1
-
-
 def cut(text: str, starts: Sequence[int], keys: Sequence[str | None]) -> Units:
     """Cut `text` into units at `starts`, which are starts of lines. Blank lines become gaps."""
     lead = len(text) - len(text.lstrip("\r\n"))

@@ -1,4 +1,4 @@
-"""Finds the routes and commands that decorators register, and those that hide one another."""
+"""Finds the routes, commands and error handlers that decorators register, and their overlaps."""
 
 import re
 from collections.abc import Iterable
@@ -7,13 +7,14 @@ _REGISTERS = re.compile(
     r"""^[ \t]*(?:@|#?\[)([\w.:]+)\(\s*(?:\w+ ?= ?)?["']([^"'\n]*)(.*)""", re.MULTILINE
 )
 _BY_NAME = re.compile(r"(command|group|register|task|tool|Mapping|Route|Http[A-Z]\w+)$")
+_HANDLER = re.compile(r"^[ \t]*+@([\w.]+(?:error|exception_)handler\(\w++\))", re.MULTILINE)
 _METHOD = re.compile(r"\b(?:POST|PUT|PATCH|DELETE)\b", re.IGNORECASE)
 _PARAMETER = re.compile(r"[{<:*].*")
 
 
 def routes(decorators: str) -> set[str]:
     """Return each route as its decorator, its methods other than GET, and its path."""
-    return {
+    return {*_HANDLER.findall(decorators)} | {
         "/".join(
             [
                 " ".join([name, *_METHOD.findall(rest)]),

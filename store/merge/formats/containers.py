@@ -30,6 +30,7 @@ _RECORD_FIELDS = frozenset(("type", "kind", "title", "url", "command", "$ref"))
 _HOLDERS = re.compile(r"owner|assignee|lock|claim(ed.by)?", re.IGNORECASE)
 _CATCH_ALL = re.compile(r"""^"default": *"\./|["' ]/(?:\*\*?|\(?\.\*\)?)(?:["'\s]|$)""")
 _SEVERITIES = ("off", "warn", "error")  # A linter's rule has one, and then its own arguments.
+_SUBJECTS = ("uses", "run", "containerPort", "mountPath")
 _SIBLINGS = 20
 
 
@@ -100,10 +101,11 @@ def _add_one_subject(values: Sequence[Sequence[object]], budget: Budget) -> bool
 
 
 def _subject(record: Record) -> object:
-    """Return a step's action, a task's label, or the page of an entry such as `API: api.md`."""
+    """Return what a record is for, such as a step's action or the page in `API: api.md`."""
     if len(record) == 1 and str(page := next(iter(record.values()))).endswith(".md"):
         return page
-    return record.get("uses") or record.get("run") or ("command" in record and record.get("label"))
+    fields = (*_SUBJECTS, "label") if "command" in record else _SUBJECTS
+    return next(filter(None, map(record.get, fields)), None)
 
 
 def as_records(split: Split, values: Sequence[Sequence[object]], budget: Budget) -> Split | None:
@@ -180,10 +182,21 @@ def as_mapping(split: Split, name: str, budget: Budget) -> Split:
 
     if _HOLDERS.fullmatch(name) and len(split.versions) > 1 and not split.versions[0].texts:
         return replace(split, only_appends=True, appends=False)  # Two claims are rivals.
+    if _keeps_plain_values(split):
+        return replace(split, only_appends=True, appends=False)
     same_once = name.lower().endswith("dependencies")
     return replace(
         split, joins=joins, same_once=same_once, any_spelling=True, parts_pair=_hides_next
     )
+
+
+def _keeps_plain_values(split: Split) -> bool:
+    """Tell whether a side turned all plain values into records, and the other added a plain one."""
+    base, *sides = (units.texts for units in split.versions)
+    if len(base) < 2 or any("\n" in text or text.count(":") > 1 for text in base):
+        return False
+    plain = [sum(text.count(":") < 2 for text in own) for own in sides]
+    return 0 in plain and max(plain) > len(base) and all(len(own) >= len(base) for own in sides)
 
 
 def _members(way: Way, budget: Budget) -> set[str] | None:

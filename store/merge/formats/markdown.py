@@ -183,12 +183,9 @@ def _parts_pair(above: str, first: list[str], second: list[str]) -> bool:
     leads = any(passage.rstrip("*_ ").endswith(":") for passage in (above, first[-1]))
     labelled = any(map(_LABEL.fullmatch, first)) and not second[0].startswith(("**", "#"))
     has_caption = above.startswith("![") and second[0].startswith(("*", "_"))
-    return (
-        leads
-        or labelled
-        or has_caption
-        or bool(above and second[0].startswith(("```", "~~~", "|", "</")))
-    )
+    encloses = first[-1].startswith((":::", "<")) and "</" not in first[-1]
+    illustrates = bool(above) and second[0].startswith(("```", "~~~", "|", "</"))
+    return leads or labelled or has_caption or encloses or illustrates
 
 
 def _opening(line: str) -> str:

@@ -37,6 +37,7 @@ def _property(line: str) -> str | None:
 
 
 def _requirement(line: str) -> str | None:
+    line = line.partition("#egg=")[2] or line
     if found := _PACKAGE.match(line):
         is_sentence = line[found.end() :].lstrip()[:1].isalpha()
         return None if is_sentence else package_name(found[0])
