@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from .outcome import Budget
 from .script import EditScript
-from .units import Split, is_guess
+from .units import HEAD, Split, is_guess
 
 _FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?=\W{0,5}(\w++))""")
 _KEY = re.compile(r"""(?<![\w-])([\w-]++)["']?:""")
@@ -29,6 +29,7 @@ def are_entangled(split: Split, scripts: Sequence[EditScript], budget: Budget) -
             for own, other in ((current, yours), (yours, current))
             if own.placed
             for rule in (
+                _comments_the_top,
                 _misses_a_group,
                 _splits_a_unit,
                 _keeps_an_old_field,
@@ -69,6 +70,13 @@ def _follows_a_removed_unit(own: EditScript, other: EditScript) -> bool:
     """Tell whether a side added a unit right below one without an id that the other removed."""
     above = (slot // 2 - 1 for slot in own.placed if slot > 1)
     return any(other.at[i] < 0 <= own.at[i] and is_guess(own.base.keys[i]) for i in above)
+
+
+def _comments_the_top(own: EditScript, other: EditScript, _budget: Budget) -> bool:
+    """Tell whether a side put a comment right above the first unit, and the other a new unit."""
+    if not (0 in own.placed and 0 in other.placed and own.units.keys[0] == HEAD):
+        return False
+    return own.units.texts[0].startswith("#") and own.units.gaps[1].count("\n") == 1
 
 
 def _misses_a_group(own: EditScript, other: EditScript, budget: Budget) -> bool:
@@ -149,7 +157,7 @@ def _spells_out_a_path(own: EditScript, other: EditScript, budget: Budget) -> bo
     if not (paths := [key.split(".") for key in keys if "." in key]):
         return False
     heads = {path[0] for path in paths}
-    budget.spend(len(other.base.texts) / 5)
+    budget.spend(sum(1 + len(text) / 50 for text in other.units.texts) / 5)
     old, new = (
         {
             key: Counter(_KEY.findall(text))

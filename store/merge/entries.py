@@ -37,7 +37,7 @@ _CODE_FORMS = {
     "key": rf"{_MODIFIERS}{_NO_NAME}((?:[.$]|--)?\w[\w.-]*+|{_STRING})\?? *{_SETS}",
     "element": rf"<[\w.]++ (?:.* )??((?:id|key|name|path|src)=(?:{_STRING}))",
     "call": rf"([@$]?\w[\w.:>-]*+[ (]++(?:\w+ ?= ?)?(?:{_STRING}|:\w+))",
-    "registration": rf'[\w.]*\.(?:{_REGISTERS})[(<]([\w.]++)(?!\(")',
+    "registration": rf'[\w.]*\.(?:{_REGISTERS})[(<]([\w.]++)(?!\("|<)',
     "setter": r'(\.\w++)\([^"=>|\d]*+\d[^"=>|]*$',
     "item": rf'(\| *(?:{_STRING})|\{{ *"?(?:id|key|name|path)"?: *(?:{_STRING}|\d+))',
     "limit": rf"[@\[](?!{_REPEATABLE})([\w.]++)\((?:\w+ ?= ?)?(?:\d|true|false)",

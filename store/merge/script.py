@@ -93,7 +93,7 @@ class EditScript:
 
     def _opens_group(self, slot: int) -> bool:
         j = self.placed[slot][0]
-        is_commented = self.units.texts[j].lstrip().startswith(("# ", "// ", "<!--"))
+        is_commented = self.units.texts[j].lstrip().startswith(("# ", "// ", "/* ", "<!--"))
         return is_commented or self.units.gaps[j].count("\n") > 1
 
     def keeps_record(self, i: int) -> bool:

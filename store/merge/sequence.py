@@ -174,7 +174,7 @@ class SequenceMerge:
                     self.state.budget.spend(len(first) / 10)
                     at = first.index(twin)
                     first[at:at], waiting = waiting, []
-            if yours.clings(current, slot) and all(entry[2] < 0 for entry in first):
+            if self._yours_goes_first(slot) and all(added[2] < 0 for added in first):
                 return waiting + first
             return first + waiting
 
@@ -187,6 +187,10 @@ class SequenceMerge:
             for single in placed(2 * i) + own + placed(2 * i + 1):
                 yield single, single
             done = i + 1
+
+    def _yours_goes_first(self, slot: int) -> bool:
+        current, yours = self.scripts
+        return yours.clings(current, slot)
 
     def _added_by_both(self) -> dict[int, int]:
         """Map current's index to yours, for units that both added under one name or new key."""

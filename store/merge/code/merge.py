@@ -43,6 +43,15 @@ class _CodeMerge(SequenceMerge):
             at += len(run)
         return self._assemble(kept)
 
+    def _yours_goes_first(self, slot: int) -> bool:
+        """Imports stay ahead of other additions."""
+        if not super()._yours_goes_first(slot):
+            return False
+        current, yours = (
+            self.level.members[n][self.scripts[n - 1].placed[slot][0]] for n in (1, 2)
+        )
+        return current.kind != "import" or yours.kind == "import"
+
     def _added_by_both(self) -> dict[int, int]:
         """Two statements are one addition only if they are at one place."""
         slots = [{j: slot for slot, run in s.placed.items() for j in run} for s in self.scripts]

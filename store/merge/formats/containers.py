@@ -29,6 +29,7 @@ _SETTINGS = re.compile(r"(options|settings|defaults|preferences)$", re.IGNORECAS
 _RECORD_FIELDS = frozenset(("type", "kind", "title", "url", "command", "$ref"))
 _HOLDERS = re.compile(r"owner|assignee|lock|claim(ed.by)?", re.IGNORECASE)
 _CATCH_ALL = re.compile(r"""^"default": *"\./|["' ]/(?:\*\*?|\(?\.\*\)?)(?:["'\s]|$)""")
+_NESTED = re.compile(r"[^:]{1,200}+:\s*+(?:\{|(?<=\s\s)[\w-]++:\s)")
 _SEVERITIES = ("off", "warn", "error")  # A linter's rule has one, and then its own arguments.
 _SUBJECTS = ("uses", "run", "containerPort", "mountPath")
 _SIBLINGS = 20
@@ -193,9 +194,9 @@ def as_mapping(split: Split, name: str, budget: Budget) -> Split:
 def _keeps_plain_values(split: Split) -> bool:
     """Tell whether a side turned all plain values into records, and the other added a plain one."""
     base, *sides = (units.texts for units in split.versions)
-    if len(base) < 2 or any("\n" in text or text.count(":") > 1 for text in base):
+    if len(base) < 2 or any(map(_NESTED.match, base)):
         return False
-    plain = [sum(text.count(":") < 2 for text in own) for own in sides]
+    plain = [sum(not _NESTED.match(text) for text in own) for own in sides]
     return 0 in plain and max(plain) > len(base) and all(len(own) >= len(base) for own in sides)
 
 

@@ -35,6 +35,7 @@ _PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{BULLET})(?
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{BULLET}|{FIELD}))([^\n]*)")
 _BULLET = re.compile(rf"({BULLET})(\[.\] )?")
 _CODE = re.compile(r"^ *+(```|~~~)[^\n]*+\n(.*?)^ *+\1", re.DOTALL | re.MULTILINE)
+_ANCHOR = re.compile(r"^<a (?:id|name)=[^>\n]++>(?:</a>)?\s++\Z", re.MULTILINE)
 _LABEL = re.compile(r"\*\*[^*\n]++\*\*")
 _NUMBER = re.compile(r"\d+")
 _NOT_PROSE = re.compile(
@@ -103,13 +104,22 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
             continue  # This is the document's title, which is no record.
         titles = [[title for _, _, title in headings] for headings in chosen]
         versions = [
-            _rules_as_gaps(cut(text, [start for _, start, _ in headings], own))
+            _rules_as_gaps(cut(text, [_with_anchor(text, at) for _, at, _ in headings], own))
             for text, headings, own in zip(texts, chosen, title_keys(titles, ""), strict=True)
         ]
         judge = _judge(versions, titles, headings=True)
         inner = partial(split, above=level)
         return Split(versions, inner, _label, "\n\n", renames=True, same_record=judge)
     return _split_passages(texts, budget)
+
+
+def _with_anchor(text: str, heading: int) -> int:
+    """Return where a section starts, since an anchor above its heading belongs to it."""
+    return (
+        found.start()
+        if (found := _ANCHOR.search(text, max(heading - 100, 0), heading))
+        else heading
+    )
 
 
 def _judge(
