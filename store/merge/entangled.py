@@ -1,42 +1,32 @@
 """Finds additions that would not fit among their siblings after the other side's changes."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from .outcome import Budget
 from .script import EditScript
+from .spellings import is_spelled_otherwise
 from .units import HEAD, Split, is_guess
 
-_FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?=\W{0,5}(\w++))""")
-_KEY = re.compile(r"""(?<![\w-])([\w-]++)["']?:""")
-_PREFIXED = re.compile(r"([A-Za-z]++)[._](.+)")
 _WORD = re.compile(r"\w+")
-_SAMPLE = 5  # edited units that are read to see whether a field was renamed
 
 
 def are_entangled(split: Split, scripts: Sequence[EditScript], budget: Budget) -> bool:
     """Tell whether both sides' changes to a sequence must be settled together."""
     current, yours = scripts
-    return (
-        _part_a_pair(split, current, yours)
-        or (split.same_once and _replace_one_unit(current, yours))
-        or (split.builds_on and _follows_a_removed_unit(current, yours))
-        or (split.builds_on and _follows_a_removed_unit(yours, current))
-        or any(
-            rule(own, other, budget)
-            for own, other in ((current, yours), (yours, current))
-            if own.placed
-            for rule in (
-                _comments_the_top,
-                _misses_a_group,
-                _splits_a_unit,
-                _keeps_an_old_field,
-                _keeps_an_old_prefix,
-                _spells_out_a_path,
-            )
-        )
+    if _part_a_pair(split, current, yours):
+        return True
+    if split.same_once and _replace_one_unit(current, yours):
+        return True
+    return any(
+        (split.builds_on and _follows_a_removed_unit(own, other))
+        or _comments_the_top(own, other)
+        or _misses_a_group(own, other, budget)
+        or _splits_a_unit(own, other, budget)
+        or is_spelled_otherwise(own, other, budget)
+        for own, other in ((current, yours), (yours, current))
+        if own.placed
     )
 
 
@@ -72,7 +62,7 @@ def _follows_a_removed_unit(own: EditScript, other: EditScript) -> bool:
     return any(other.at[i] < 0 <= own.at[i] and is_guess(own.base.keys[i]) for i in above)
 
 
-def _comments_the_top(own: EditScript, other: EditScript, _budget: Budget) -> bool:
+def _comments_the_top(own: EditScript, other: EditScript) -> bool:
     """Tell whether a side put a comment right above the first unit, and the other a new unit."""
     if not (0 in own.placed and 0 in other.placed and own.units.keys[0] == HEAD):
         return False
@@ -112,7 +102,8 @@ def _splits_a_unit(own: EditScript, other: EditScript, budget: Budget) -> bool:
         # What is added while a release is cut from a changelog is still unreleased.
         if kept.count("\n") < old.count("\n") and "unreleased" not in kept[:40].lower():
             known = set(lines(old))
-            lost, pairs = known - set(lines(kept)), pairwise(lines(other.units.texts[other.at[i]]))
+            lost = known.difference(lines(kept))
+            pairs = pairwise(lines(other.units.texts[other.at[i]]))
             continued.update(line for line, below in pairs if line in lost and below not in known)
     heirs = _words(" ".join(own.units.texts[j] for j in own.added().values() if continued))
     return any(map(heirs.issuperset, continued))
@@ -121,60 +112,3 @@ def _splits_a_unit(own: EditScript, other: EditScript, budget: Budget) -> bool:
 def _words(text: str) -> set[str]:
     """Return what stays of a text in another form, as when a list becomes a table."""
     return set(_WORD.findall(text))
-
-
-def _keeps_an_old_field(own: EditScript, other: EditScript, budget: Budget) -> bool:
-    """Tell whether a side added a record with a field that the other renamed in several."""
-    edited = [i for i in sorted(other.touched) if other.at[i] >= 0][:_SAMPLE]
-    renamed: Counter[str] = Counter()
-    enough = min(2, len(other.base.texts))
-    for i in edited if len(edited) >= enough else ():
-        texts = other.base.texts[i], other.units.texts[other.at[i]]
-        old, new = (_fields(text, budget) for text in texts)
-        values = {new[field] for field in new.keys() - old.keys()}
-        renamed.update(field for field in old.keys() - new.keys() if old[field] in values)
-    retired = {field for field, count in renamed.items() if count >= enough}
-    added = (own.units.texts[j] for j in own.added().values())
-    return bool(retired) and any(retired & _fields(text, budget).keys() for text in added)
-
-
-def _keeps_an_old_prefix(own: EditScript, other: EditScript, _budget: Budget) -> bool:
-    """Tell whether a side added a key such as `db.user`, and the other renamed all under `db`."""
-
-    def parts(script: EditScript, indices: Iterable[int]) -> list[re.Match[str]]:
-        return [found for j in indices if (found := _PREFIXED.match(script.units.keys[j] or ""))]
-
-    endings = {key[2] for key in parts(other, other.added().values())}
-    gone = (_PREFIXED.match(other.base.keys[i] or "") for i in other.touched if other.at[i] < 0)
-    renamed = Counter(key[1] for key in gone if key and key[2] in endings)
-    used = {key[1] for key in parts(own, own.added().values()) if renamed[key[1]] > 1}
-    return bool(used and used - {key[1] for key in parts(other, range(len(other.units.keys)))})
-
-
-def _spells_out_a_path(own: EditScript, other: EditScript, budget: Budget) -> bool:
-    """Tell whether a side added `server.port`, and the other added `port` inside `server`."""
-    keys = (own.units.keys[j] or "" for j in own.added().values())
-    if not (paths := [key.split(".") for key in keys if "." in key]):
-        return False
-    heads = {path[0] for path in paths}
-    budget.spend(sum(1 + len(text) / 50 for text in other.units.texts) / 5)
-    old, new = (
-        {
-            key: Counter(_KEY.findall(text))
-            for key, text in zip(units.keys, units.texts, strict=True)
-            if key in heads
-        }
-        for units in (other.base, other.units)
-    )
-    return any(
-        head in new
-        and all(map(new[head].get, steps))
-        and new[head][steps[-1]] > old.get(head, Counter[str]())[steps[-1]]
-        for head, *steps in paths
-    )
-
-
-def _fields(text: str, budget: Budget) -> dict[str, str]:
-    """Map the fields at the start of a unit to the first words of their values."""
-    budget.spend(3 + min(len(text), 2000) / 20)
-    return dict(_FIELD.findall(text, 0, 2000))

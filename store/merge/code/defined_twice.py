@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 
 from .changes import SIDES
 from .merged import WORD, Collision, Merged
@@ -34,22 +34,18 @@ def hidden_methods(merged: Merged) -> Iterator[Collision]:
     """Find a method that one side added, under the name of an attribute that the other added."""
     if merged.changes.level.sources[0].language.name not in _SHADOWING:
         return
-    methods: dict[tuple[int, str], int] = {}
-    attributes: dict[tuple[int, str], int] = {}
     old = set(_ATTRIBUTE.findall(merged.bodies[0]))
-    for at in merged.changed:
+    methods: dict[int, dict[str, int]] = {1: {}, 2: {}}
+    attributes: dict[int, dict[str, int]] = {1: {}, 2: {}}
+    for at, side in product(merged.changed, SIDES):
         entry = merged.entries[at]
-        for side in SIDES:
-            if (
-                entry[side] >= 0
-                and (member := merged.members[side][entry[side]]).kind == "function"
-            ):
-                methods |= {(side, name): at for name in {*member.defines} - merged.known}
-                assigned = _ATTRIBUTE.findall(merged.changes.texts(entry)[side])
-                attributes |= {(side, name): at for name in {*assigned} - old}
-    for (side, name), at in methods.items():
-        if (3 - side, name) in attributes and (3 - side, name) not in methods:
-            places = at, attributes[3 - side, name]
+        if entry[side] >= 0 and (member := merged.members[side][entry[side]]).kind == "function":
+            assigned = _ATTRIBUTE.findall(merged.changes.texts(entry)[side])
+            methods[side] |= dict.fromkeys({*member.defines} - merged.known, at)
+            attributes[side] |= dict.fromkeys({*assigned} - old, at)
+    for own, other in (SIDES, SIDES[::-1]):
+        for name in methods[own].keys() & attributes[other].keys() - methods[other].keys():
+            places = methods[own][name], attributes[other][name]
             yield Collision(min(places), max(places))
 
 

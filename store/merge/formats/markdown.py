@@ -115,11 +115,8 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
 
 def _with_anchor(text: str, heading: int) -> int:
     """Return where a section starts, since an anchor above its heading belongs to it."""
-    return (
-        found.start()
-        if (found := _ANCHOR.search(text, max(heading - 100, 0), heading))
-        else heading
-    )
+    found = _ANCHOR.search(text, max(heading - 100, 0), heading)
+    return found.start() if found else heading
 
 
 def _judge(
@@ -290,7 +287,7 @@ def _both_renumber(versions: list[list[str]]) -> bool:
 
 
 def _keeps_old_bullets(versions: list[list[str]]) -> bool:
-    """Tell whether a side gave a list other bullets or checkboxes, and the other added an old one."""
+    """Tell whether a side gave a list other bullets or boxes, and the other added an old one."""
     base, *sides = (
         Counter((found[1][-2], bool(found[2])) for line in own if (found := _BULLET.match(line)))
         for own in versions

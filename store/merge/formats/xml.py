@@ -90,7 +90,10 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
     versions: list[Units] = []
     found = [list(_elements(text, budget)) for text in texts]
     tags = [Counter(child.start["tag"] for child in children) for children in found]
-    for text, children, counts in zip(texts, found, tags, strict=True):
+    # A lone new tag among others, such as <parent>, is a field and no item of a list.
+    new = {tag for counts in tags if tags[0] for tag in counts.keys() - tags[0].keys()}
+    fields = {tag for tag in new if all(counts[tag] < 2 for counts in tags)}
+    for text, children in zip(texts, found, strict=True):
         spans: list[tuple[int, int]] = []
         keys: list[str | None] = []
         done = 0
@@ -102,10 +105,8 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
             start = child.start.start() - len(above.lstrip())
             done = after.end() if (after := _COMMENT_AFTER.match(text, child.end)) else child.end
             spans.append((start, done))
-            # A lone new tag among others, such as <parent>, is a field and no item of a list.
-            tag = child.start["tag"]
-            is_new = tags[0] and not tags[0][tag] and counts[tag] == 1
-            keys.append(tag if is_new and not child.start["attributes"] else _key(child, budget))
+            is_field = child.start["tag"] in fields and not child.start["attributes"]
+            keys.append(child.start["tag"] if is_field else _key(child, budget))
         if _has_text(rest := text[done:]):
             return "lines" if any("\n" in text for text in texts) else "whole"
         if rest.strip():
