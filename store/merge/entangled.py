@@ -101,10 +101,10 @@ def _splits_a_unit(own: EditScript, other: EditScript, budget: Budget) -> bool:
         old, kept = own.base.texts[i], own.units.texts[own.at[i]]
         # What is added while a release is cut from a changelog is still unreleased.
         if kept.count("\n") < old.count("\n") and "unreleased" not in kept[:40].lower():
-            known = set(lines(old))
-            lost = known.difference(lines(kept))
+            lost, known = set(lines(old)).difference(lines(kept)), _words(old)
             pairs = pairwise(lines(other.units.texts[other.at[i]]))
-            continued.update(line for line, below in pairs if line in lost and below not in known)
+            # A line that was only wrapped anew has no new word.
+            continued |= lost & {line for line, below in pairs if not known.issuperset(below)}
     heirs = _words(" ".join(own.units.texts[j] for j in own.added().values() if continued))
     return any(map(heirs.issuperset, continued))
 

@@ -84,7 +84,8 @@ class SequenceMerge:
             return self._merge_ends()
         if self._renames_collide():
             return self._merge_ends()
-        if are_entangled(self.split, self.scripts, self.state.budget):
+        # An undo is checked by the merge forwards, which applies this rule.
+        if not self.state.undoing and are_entangled(self.split, self.scripts, self.state.budget):
             return self._clash_between_ends()
         self._settle_order()
         kept: list[tuple[Entry, Entry, str]] = []

@@ -21,6 +21,8 @@ def wrapped(word, width):
         ("a.txt", "a\n", "a\nb 1\n", "a\nb 2\n"),
         ("a.txt", "a\nz", "a\nb\nc\nz", "a\nd\nz"),
         ("a.md", "# A\n\nText\n", "# A\n\nText\none\n", "# A\n\nText\ntwo\n"),
+        ("a.md", "One.\n", "One.\n\nTwo.\n", "One.\n\nThree.\n"),
+        ("a.yaml", "a: 1\n", "a: 1\n\n# New\nb: 1\n", "a: 1\nc: 1\n"),
         ("a.json", "[1, 2]", "[1, 2, 3]", "[1, 2, 33]"),
         ("a.json", "[\n 1\n]", "[\n 1,\n 2\n]", "[\n 1,\n 3\n]"),
         ("a.json", '["x"]', '["x", "-p", "1"]', '["x", "-q"]'),

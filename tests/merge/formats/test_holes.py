@@ -99,7 +99,7 @@ MERGES = [
         '{ // top\n  "a": 1 // one\n}\n',
         '{ // top\n  "a": 1, // one\n  /* bee */\n  "b": "//"\n}\n',
         '{ // top\n  "a": 2, // one\n  "c": 3 // sea\n  // end\n}\n',
-        '{ // top\n  "a": 2, // one\n  /* bee */\n  "b": "//",\n  "c": 3 // sea\n  // end\n}\n',
+        '{ // top\n  "a": 2, // one\n  "c": 3, // sea\n  /* bee */\n  "b": "//"\n  // end\n}\n',
     ),
     ("a.json", '{"a": 1,}', '{"a": 1, "b": 2,}', '{"c": 3,}', '{"c": 3, "b": 2,}'),
     (
