@@ -30,6 +30,13 @@ def every_text(gate, path):
     return [gate.read(path, at=each["number"], max_chars=10**7)["content"] for each in versions]
 
 
+def clear_up(local, folder):
+    """A call leaves a displaced file alone while the watching thread is busy with it."""
+    deadline = time.monotonic() + 30
+    while leftovers(folder.parent) and time.monotonic() < deadline:
+        local.text_of("log")
+
+
 def test_an_outside_edit_is_a_version_that_makes_older_ones_stale(local, folder):
     version = local.write("a", "one\n")["version"]
     (folder / "a").write_text("two\n")
@@ -124,6 +131,7 @@ def test_a_save_through_an_open_descriptor_reaches_the_history(local, folder, mo
     with open(folder / "log", "r+") as editor:
         local.write("log", "agent\n", version)
         editor.write("saved late\n")
+    clear_up(local, folder)
     texts = every_text(local, "log")
     assert texts[:2] == ["agent\n", "saved late\n"]
     assert local.versions("log")[0]["undid"][0]["agent"] == "outside"
@@ -143,6 +151,7 @@ def test_lines_appended_through_an_open_descriptor_reach_the_file(
             logger.write(line)
             while not (folder / "log").read_bytes().endswith(line):  # No call is needed.
                 time.sleep(0.01)
+    clear_up(local, folder)
     assert local.text_of("log") == "agent\nlate\nlater\n"
     assert not leftovers(folder.parent)
 
