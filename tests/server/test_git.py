@@ -146,6 +146,14 @@ def test_a_shared_log_is_split_with_no_merge_for_each_entry(local, here, git, mo
     assert not git("status", "--porcelain")
 
 
+def test_a_log_entry_is_not_parted_from_the_one_that_it_stands_under(local, here, git):
+    git.save(**{"notes.txt": "first:\n"})
+    local.ok("append_file", path="notes.txt", content="second:\n  one\n", agent="ann")
+    local.ok("append_file", path="notes.txt", content="  two\n", agent="bob")
+    assert here("commit", "--by", "bob", "-m", "x").code == 3
+    assert git("show", "HEAD:notes.txt") == "first:\n"
+
+
 def test_work_that_has_left_the_folder_is_not_committed(local, here, git, folder):
     git.save(a_cfg=LINES)
     change(local, 3, "ann"), change(local, 9, "bob")
