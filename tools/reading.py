@@ -48,8 +48,9 @@ class ReadFile(Arguments):
 
     @model_validator(mode="after")
     def _one_way_to_select(self) -> Self:
+        given = vars(self)
         for name, others in _EXCLUSIVE:
-            if getattr(self, name) and (clash := [each for each in others if getattr(self, each)]):
+            if given[name] and (clash := [each for each in others if given[each]]):
                 raise ValueError(f"`{name}` does not go with `{clash[0]}`")
         if self.unit and self.offset and not self.outline:
             raise ValueError("`unit` does not go with `offset`")

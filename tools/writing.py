@@ -41,7 +41,7 @@ _VERBS = {
 
 def _single(name: str, action: Action) -> Callable[[Caller, Any], Reply]:
     def run(caller: Caller, args: Any) -> Reply:
-        preview = PAGE_CHARS * 9 // 10 if getattr(args, "dry_run", False) else None
+        preview = PAGE_CHARS * 9 // 10 if vars(args).get("dry_run") else None
         return _commit(caller, name, args, Batch((change_of(action, args),)), preview, listed=False)
 
     return run

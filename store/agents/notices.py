@@ -13,7 +13,7 @@ from ..base.records import DISPLACED, SEEN, Entry
 from ..history.overwritten import LossFinder
 from ..merge import undone
 from ..tables import versions
-from ..text.diff import trim
+from ..text.diff import trim_bytes
 from ..text.encoding import as_text
 from ..view import View
 from .branch import branch_notices
@@ -148,7 +148,7 @@ def _is_missing(view: View, before: Entry | None, after: Entry, now: Entry) -> b
     old, new, current = (view.text_of(e) if e and e.digest else b"" for e in (before, after, now))
     if old is None or new is None or current is None:
         return False
-    start, old_end, _, new_end = trim(old, new)
+    start, old_end, _, new_end = trim_bytes(old, new)
     removed, added = _touched(old, start, old_end), _touched(new, start, new_end)
     if len(removed ^ added) <= _LINES_TRIED and (
         all(current.count(line) >= new.count(line) for line in added - removed)

@@ -1,6 +1,7 @@
 """Makes the names of agents that chose none, and says which names a filter covers."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ def is_shared(name: str) -> bool:
     return name.lower() in _SHARED
 
 
+@lru_cache(256)
 def derive(client: str, session: str, subagent: str | None = None) -> Agent:
     """Name a conversation, such as `claude-code/k3f9x2`, or a subagent in it (`.a7bq` more)."""
     subagent = None if subagent == session else subagent

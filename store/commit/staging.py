@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..base.digest import BLOCK, digest_of, extend_digest
+from ..base.digest import BLOCK, digest_after, extend_digest
 from ..base.errors import GateError
 from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import is_secret, is_temporary, parent, within
@@ -273,7 +273,9 @@ class Staging:
             effect.size = len(effect.data)
         if effect.size > MAX_FILE_BYTES:
             raise self._too_large(staged.path)
-        effect.digest = effect.digest or digest_of(effect.data or b"")
+        effect.digest = effect.digest or digest_after(
+            effect.data or b"", before.data or b"", before.digest or b""
+        )
         return effect
 
     def _result(self, staged: StagedFile, before: State, effect: Effect | None) -> Written:

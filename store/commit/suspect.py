@@ -9,7 +9,7 @@ from ..base.requests import Change
 from ..merge import syntax_error
 from ..merge.code.languages import language_of
 from ..text.binary import is_binary
-from ..text.diff import Block, changed_blocks, changed_lines, count_breaks, split_lines, trim
+from ..text.diff import Block, changed_blocks, changed_lines, count_breaks, split_lines, trim_bytes
 from ..text.encoding import BASE64, as_text, form_of
 from .placeholders import dropped_parts
 from .validity import JSON_LINES, Fault, Syntax, syntaxes_of
@@ -99,7 +99,7 @@ def replaced(text: str, parts: list[tuple[Doubt, str]]) -> str:
 
 def _around_changes(old: bytes, new: bytes) -> tuple[bytes, bytes]:
     """Return both sides from the line before the first change to the line after the last."""
-    a, b, _, d = trim(old, new)
+    a, b, _, d = trim_bytes(old, new)
     start = old.rfind(b"\n", 0, max(old.rfind(b"\n", 0, a), 0)) + 1
     end = old.find(b"\n", b) + 1 or len(old)
     end = old.find(b"\n", end) + 1 or len(old)

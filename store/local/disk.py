@@ -81,8 +81,11 @@ class Disk:
             self._read(state, found, earlier)
         return state
 
-    def holds(self, state: State) -> bool:
-        """Tell whether the path is still as it was. Only a lazy look is judged by its stamp."""
+    def holds(self, state: State, *, swapped: bool = False) -> bool:
+        """Tell whether the path is still as it was.
+
+        The stamp decides after a lazy look, and for a file that will be `swapped` and compared.
+        """
         if (real := names.real_path(state.path)) != state.path:
             # Another spelling of a file is a free name, to which that file can be renamed.
             return state.kind == "absent" and fold(real) == fold(state.path)
@@ -91,6 +94,8 @@ class Disk:
                 return stat.S_ISDIR(os.lstat(state.path).st_mode) and state.kind == "folder"
             if state.data is None:
                 return stamp_of(os.lstat(state.path)) == state.stamp
+            if swapped and state.stamp and stamp_of(os.lstat(state.path)) == state.stamp:
+                return True
             with Spot(state.path).opened() as fd:
                 return _starts_with(fd, state.data) and not platform.read_at(fd, 1, len(state.data))
         except (FileNotFoundError, NotADirectoryError):
@@ -113,12 +118,14 @@ class Disk:
         return found.st_size > BLOCK and changed % 10**7 != 0 and self._clock() > changed
 
     def _read(self, state: State, found: os.stat_result, earlier: State | None) -> None:
+        expected = state.head.digest if state.head else None
+        known = self._recall(expected)
         try:
             with Spot(state.path).opened() as fd:
                 # Read again if a writer is at work, but take what is there if it never rests.
                 for _ in range(3):
                     past = self._is_past(found)
-                    data = read_all(fd, found.st_size)
+                    data = _known_or_read(fd, found.st_size, known)
                     before, found = stamp_of(found), os.fstat(fd)
                     if stamp_of(found) == before:
                         state.stamp = before if past else None
@@ -129,10 +136,9 @@ class Disk:
             raise Raced from None
         if len(data) > MAX_FILE_BYTES:
             raise Raced
-        expected = state.head.digest if state.head else None
         if earlier and earlier.data == data:
             state.data, state.digest = earlier.data, earlier.digest
-        elif (known := self._recall(expected)) == data:
+        elif known == data:
             state.data, state.digest = known, expected
         else:
             state.data, state.digest = data, digest_of(data)
@@ -208,6 +214,13 @@ def append_to(file: Spot, data: bytes, *, sync: bool = False) -> None:
         platform.write_all(fd, data)
         if sync:
             os.fsync(fd)
+
+
+def _known_or_read(fd: int, size: int, known: bytes | None) -> bytes:
+    """Comparing a large file piece by piece takes half as long as reading it whole."""
+    if known and len(known) == size > _CHUNK and _starts_with(fd, known):
+        return known
+    return read_all(fd, size)
 
 
 def _starts_with(fd: int, data: bytes) -> bool:

@@ -25,6 +25,8 @@ DRIVES_CACHE = sys.platform == "darwin"
 """A sync only hands the bytes to the drive, which may lose them or write them out of order."""
 
 _F_FULLFSYNC, _F_BARRIERFSYNC = 51, 85
+_PIECE = 256 * 1024
+_WHOLE_FILE, _START_WRITING = ctypes.c_int64(0), 2
 _ACL = "system.posix_acl_access"
 _PASSED_ON = ("system.posix_acl_default", "security.selinux")
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK)
@@ -44,7 +46,7 @@ else:
 
     _libc = ctypes.CDLL(None, use_errno=True)
     _libc.realpath.restype = ctypes.c_void_p
-    _PATH_MAX = 4096
+    _PathBuffer = ctypes.c_char * 4096
     _CURRENT_FOLDER = -2 if sys.platform == "darwin" else -100
 
 _seek_mutex = threading.Lock()
@@ -198,7 +200,8 @@ def copy_metadata(source: Spot, fd: int) -> None:
                     break
         if sys.platform == "linux":
             with contextlib.suppress(OSError):
-                os.removexattr(fd, _ACL)  # Its folder may have given it one.
+                if _ACL in os.listxattr(fd):  # Its folder has given it one.
+                    os.removexattr(fd, _ACL)
             with contextlib.suppress(OSError):
                 for name in os.listxattr(original):
                     with contextlib.suppress(OSError):
@@ -228,7 +231,7 @@ def existing_real_path(path: str) -> str | None:
     """Resolve a path several times as fast as `os.path.realpath`, or return None if it must."""
     if sys.platform == "win32":
         return None
-    resolved = ctypes.create_string_buffer(_PATH_MAX)
+    resolved = _PathBuffer()
     return os.fsdecode(resolved.value) if _libc.realpath(os.fsencode(path), resolved) else None
 
 
@@ -251,10 +254,18 @@ def write_at(fd: int, data: bytes, offset: int) -> None:
         write_all(fd, data)
 
 
-def write_all(fd: int, data: bytes) -> None:
+def write_all(fd: int, data: bytes | memoryview) -> None:
     view = memoryview(data)
     while view:
         view = view[os.write(fd, view) :]
+
+
+def write_for_sync(fd: int, data: bytes) -> None:
+    """Fill a new file. Linux can start the disk on each piece, so the sync has less to wait for."""
+    for start in range(0, len(data), _PIECE):
+        write_all(fd, memoryview(data)[start : start + _PIECE])
+        if sys.platform == "linux":
+            _libc.sync_file_range(fd, _WHOLE_FILE, _WHOLE_FILE, _START_WRITING)
 
 
 def allow_open_files(count: int) -> None:

@@ -46,7 +46,7 @@ def check(
     for state in [*(effect.before for effect in effects.values()), *plan.unchanged]:
         step = growing.pop(state.path, None)
         found = at(state.path).stat() if step else None
-        if disk.holds(state):
+        if disk.holds(state, swapped=isinstance(step, Replace)):
             if step and found:
                 step.checked = found
                 step.marks.append(mark_of(found))
@@ -103,7 +103,7 @@ def stage(step: Step, data: bytes, at: Folders, like: Spot | None, mode: int | N
     private = like or mode is not None or is_secret(step.path, data)
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     with at(step.spare).opened(flags, 0o600 if private else 0o666) as fd:
-        platform.write_all(fd, data)
+        platform.write_for_sync(fd, data)
         if like:
             platform.copy_metadata(like, fd)
         elif mode is not None:

@@ -4,7 +4,7 @@ import io
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, compress
 from typing import NamedTuple
@@ -69,20 +69,30 @@ def line_ending(text: str) -> str:
 def trim(old: Sequence[object], new: Sequence[object], block: Block | None = None) -> Block:
     """Return `block` (by default everything) without the ends that both sides share."""
     a, b, c, d = block or (0, len(old), 0, len(new))
-    # Galloping over slices keeps the comparing in C.
-    step, remaining = 64, min(b - a, d - c)
-    while step := min(step, remaining, 65536):
-        if old[a : a + step] == new[c : c + step]:
-            a, c, remaining, step = a + step, c + step, remaining - step, step * 8
+    shared = _gallop(min(b - a, d - c), lambda i, j: old[a + i : a + j] == new[c + i : c + j])
+    a, c = a + shared, c + shared
+    shared = _gallop(min(b - a, d - c), lambda i, j: old[b - j : b - i] == new[d - j : d - i])
+    return Block(a, b - shared, c, d - shared)
+
+
+def trim_bytes(old: bytes, new: bytes) -> Block:
+    """Do as `trim` does, but copy nothing."""
+    view, b, d = memoryview(new), len(old), len(new)
+    start = _gallop(min(b, d), lambda i, j: old.startswith(view[i:j], i))
+    end = _gallop(min(b, d) - start, lambda i, j: old.startswith(view[d - j : d - i], b - j))
+    return Block(start, b - end, start, d - end)
+
+
+def _gallop(most: int, are_same: Callable[[int, int], bool]) -> int:
+    """Count the first items that are the same. Asking about whole ranges keeps the work in C."""
+    done, step = 0, 64
+    while done < most:
+        end = min(done + step, most)
+        if are_same(done, end):
+            done, step = end, min(step * 8, 65536)
         else:
-            remaining, step = step - 1, step // 2
-    step, remaining = 64, min(b - a, d - c)
-    while step := min(step, remaining, 65536):
-        if old[b - step : b] == new[d - step : d]:
-            b, d, remaining, step = b - step, d - step, remaining - step, step * 8
-        else:
-            remaining, step = step - 1, step // 2
-    return Block(a, b, c, d)
+            most, step = end - 1, (end - done) // 2 or 1
+    return done
 
 
 def rising(values: Sequence[int]) -> list[int]:
