@@ -1,31 +1,26 @@
 """Builds the MCP server on the SDK's low-level class, for any transport."""
 
-import math
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any
 
 import anyio.to_thread
 import mcp_types as types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 
 from ..store.base.release import RELEASE
 from ..store.workspace import Workspace
 from ..tools.clients import Results, client_named
-from ..tools.tool import Caller
+from ..tools.tool import Caller, Origin
 from ..tools.toolbox import Toolbox, finish
-from .direct import NAME, Direct, tool_result
 from .hooks.endpoint import TOOL as HOOK_TOOL
 from .hooks.endpoint import Endpoint
-from .http.wire import ARRIVED
 from .naming import Namer
+from .plain_calls import NAME, CallerOf, Context, Shortcut, tool_result
 from .resources import Resources
 from .subscriptions import Subscriptions
 
-Context = ServerRequestContext[Any, Any]
-Identify = Callable[[Context], tuple[Workspace, str | None]]
-"""This gives what a request may reach, and the name of its token."""
+Identify = Callable[[Context], Origin]
 
 
 class _Server(Server[Any]):
@@ -44,7 +39,7 @@ def build_server(
     agent: str | None = None,
     identify: Identify | None = None,
     results: Results | None = None,
-    direct: Direct | None = None,
+    direct: Shortcut | None = None,
 ) -> Server[Any]:
     namer = Namer(agent)
     # Hooks speak of the files on their own machine, so they are not offered over HTTP.
@@ -58,17 +53,18 @@ def build_server(
             if hooks:
                 hooks.close()
 
-    def caller_of(context: Context, meta: Mapping[str, Any]) -> Caller:
-        reach, token = identify(context) if identify else (workspace, None)
-        client = context.session.client_params
-        who = namer.of_call(client.client_info.name if client else "", meta)
-        if client:
-            known = client_named(client.client_info.name, client.client_info.title, results)
+    def callers_of(context: Context) -> CallerOf:
+        if client := context.session.client_params:
+            name = client.client_info.name
+            known = client_named(name, client.client_info.title, results)
         else:
-            known = client_named(_user_agent(context), None, results)
-        progress = context.session.report_progress
-        arrived = getattr(context.request, "scope", {}).get(ARRIVED, math.inf)
-        return Caller(reach, who.name, token, progress, who.conversation, known, arrived)
+            name, known = "", client_named(_user_agent(context), None, results)
+
+        def caller_of(meta: Mapping[str, Any]) -> Caller:
+            who = namer.of_call(name, meta)
+            return Caller(workspace, who.name, None, None, who.conversation, known)
+
+        return caller_of
 
     async def list_tools(
         context: Context, _: types.PaginatedRequestParams | None
@@ -78,7 +74,8 @@ def build_server(
         return types.ListToolsResult.model_validate({"tools": toolbox.definitions})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
-        started = direct and direct.accepted(context, params, partial(caller_of, context))
+        caller_of = callers_of(context)
+        started = direct.accepted(context, params, caller_of) if direct else None
         if hooks and params.name == HOOK_TOOL:
             event, meta = params.arguments or {}, dict(context.meta or {})
             text = await anyio.to_thread.run_sync(hooks.answer, event.get("casgate"), event, meta)
@@ -86,12 +83,14 @@ def build_server(
         if started:
             caller, call = started
             return tool_result(await finish(call), caller.client.results)
-        caller = caller_of(context, context.meta or {})
+        caller = caller_of(context.meta or {})._replace(progress=context.session.report_progress)
+        if identify:
+            caller = caller.coming_from(identify(context))
         reply = await toolbox.call(params.name, params.arguments or {}, caller)
         return tool_result(reply, caller.client.results)
 
     def reach_of(context: Context) -> Workspace:
-        return identify(context)[0] if identify else workspace
+        return identify(context).workspace if identify else workspace
 
     resources, subscriptions = Resources(reach_of), Subscriptions(reach_of)
     server = _Server(

@@ -12,7 +12,6 @@ import sys
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, Self, cast
 
 import anyio
@@ -38,14 +37,13 @@ async def serve_stdio(server: Server[Any], direct: Direct | None = None) -> None
     options = server.create_initialization_options()
     if sys.platform != "win32" and _is_pipe(0) and _is_pipe(wire):
         lines = _Lines(0)
-        output = _Output(wire, lines)
+        lines.output = output = _Output(wire, lines)
         # The SDK parses the input, and answers what is malformed. Replies go straight out.
         async with (
             stdio_server(cast(Any, lines), cast(Any, output)) as (incoming, unused),
             unused,
         ):
-            lines.reply = output.send
-            lines.answer = direct and partial(output.answer, direct)
+            lines.reply, lines.direct = output.send, direct
             await server.run(incoming, output, options)
         return
     lines = _Lines(0, on_thread=True)
@@ -57,8 +55,9 @@ async def serve_stdio(server: Server[Any], direct: Direct | None = None) -> None
 
 class _Lines:
     reply: Callable[[SessionMessage], Awaitable[None]]
-    answer: Callable[[bytearray], Awaitable[bool]] | None = None
-    """This tells whether it has answered a line, which the SDK then never sees."""
+    direct: Direct | None = None
+    output: "_Output | None" = None
+    """With both of these, the SDK never sees a line that `direct` has answered."""
 
     def __init__(self, fd: int, *, on_thread: bool = False) -> None:
         """Only a pipe can be read on the event loop, and not on Windows."""
@@ -67,6 +66,9 @@ class _Lines:
         self._splitter = Splitter()
         self._lines: deque[bytearray | SessionMessage] = deque()
         self._last = bytearray()
+        self._idle = False
+        """The SDK has dealt with all earlier lines, and waits for the next."""
+        self._declined: bytearray | None = None
         self.closed = False
         self._arrived = asyncio.Event()
         if not on_thread:
@@ -78,21 +80,29 @@ class _Lines:
 
     async def __anext__(self) -> bytearray | str:
         self._last.clear()  # The SDK has parsed it, but would hold on to it all through the call.
-        while self._lines or not self.closed:
+        while True:
+            if self.output:
+                await self.output.drain()
             if self._lines:
                 if not isinstance(line := self._lines.popleft(), bytearray):
                     await self.reply(line)
-                elif not (self.answer and await self.answer(line)):
+                elif line is self._declined or not self._answer(line):
                     self._last = line
                     return as_line(line)
                 elif self._lines:
                     await asyncio.sleep(0)  # A long run of calls must not starve the waits.
+            elif self.closed:
+                break
             elif self._on_thread:
                 stdin = cast(io.BufferedReader, sys.stdin.buffer)
                 self._take(await anyio.to_thread.run_sync(stdin.read1, _CHUNK))
             else:
                 self._arrived.clear()
-                await self._arrived.wait()
+                self._idle = True
+                try:
+                    await self._arrived.wait()
+                finally:
+                    self._idle = False
         raise StopAsyncIteration
 
     def _read(self) -> None:
@@ -109,8 +119,20 @@ class _Lines:
     def _take(self, chunk: bytes) -> None:
         self.closed = not chunk
         self._lines += self._splitter.feed(chunk or b"\n")
+        # The usual call is answered right here, which spares a turn of the event loop.
+        is_next = self._idle and len(self._lines) == 1 and self.output and self.output.is_drained()
+        if is_next and isinstance(line := self._lines[0], bytearray) and self._answer(line):
+            self._lines.clear()
         if self._lines or self.closed:
+            self._idle = False
             self._arrived.set()
+
+    def _answer(self, line: bytearray) -> bool:
+        if self.direct and self.output and (data := self.direct.answer(line)):
+            self.output.put_line(data)
+            return True
+        self._declined = line
+        return False
 
 
 class _Output:
@@ -119,39 +141,59 @@ class _Output:
     def __init__(self, fd: int, lines: _Lines) -> None:
         self._fd = fd
         self._lines = lines
-        self._turn = asyncio.Lock()
+        self._unsent: deque[memoryview] = deque()
+        self._moved = asyncio.Event()
         _prepare(fd)
 
     async def send(self, item: SessionMessage, /) -> None:
         message = item.message
-        data = message.__pydantic_serializer__.to_json(message, by_alias=True, exclude_unset=True)
-        await self._put_line(data)
-
-    async def answer(self, direct: Direct, line: bytearray) -> bool:
-        if data := direct.answer(line):
-            await self._put_line(data)
-        return bool(data)
+        self.put_line(
+            message.__pydantic_serializer__.to_json(message, by_alias=True, exclude_unset=True)
+        )
+        await self.drain()
 
     async def write(self, text: str) -> None:
-        await self._put(text.encode())
+        self._put(text.encode())
+        await self.drain()
 
-    async def _put_line(self, data: bytes) -> None:
-        await self._put(*([data + b"\n"] if len(data) < _CHUNK // 16 else [data, b"\n"]))
+    def put_line(self, data: bytes) -> None:
+        """Send what the pipe takes now, and the rest as soon as it has room."""
+        self._put(*([data + b"\n"] if len(data) < _CHUNK // 16 else [data, b"\n"]))
 
-    async def _put(self, *pieces: bytes) -> None:
-        async with self._turn:
-            for left in map(memoryview, pieces):
-                while left:
-                    try:
-                        left = left[os.write(self._fd, left) :]
-                    except BlockingIOError:
-                        # Half a message would spoil the next one too.
-                        with anyio.move_on_after(_UNREAD_SECONDS, shield=True) as waiting:
-                            await anyio.wait_writable(self._fd)
-                        if waiting.cancelled_caught and self._lines.closed:
-                            return
-                    except (BrokenPipeError, ConnectionResetError):
-                        return  # The client has gone, and its input will end too.
+    def is_drained(self) -> bool:
+        return not self._unsent
+
+    async def drain(self) -> None:
+        while self._unsent:
+            self._moved.clear()
+            with anyio.move_on_after(_UNREAD_SECONDS, shield=True) as waiting:
+                await self._moved.wait()
+            if waiting.cancelled_caught and self._lines.closed:
+                self._unsent.clear()
+
+    def _put(self, *pieces: bytes) -> None:
+        is_next = not self._unsent
+        self._unsent += map(memoryview, pieces)
+        if is_next and not self._write():
+            asyncio.get_running_loop().add_writer(self._fd, self._go_on)
+
+    def _go_on(self) -> None:
+        if self._write():
+            asyncio.get_running_loop().remove_writer(self._fd)
+        self._moved.set()
+
+    def _write(self) -> bool:
+        """Return whether all is out."""
+        try:
+            while self._unsent:
+                written = os.write(self._fd, self._unsent[0])
+                if left := self._unsent.popleft()[written:]:
+                    self._unsent.appendleft(left)
+        except BlockingIOError:
+            return False
+        except OSError:
+            self._unsent.clear()  # The client has gone, and its input will end too.
+        return True
 
     async def flush(self) -> None:
         pass

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator,
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
-from .base.records import Child, Plan, State
+from .base.records import Child, Outcome, Plan, State
 from .tables.blobs import Blobs
 from .tables.sql import Sql
 
@@ -134,6 +134,13 @@ class Backend(Protocol):
 
         Raises `Raced` where the plan no longer holds. `checkpoint` is called just before the
         commit point, and what it raises cancels the commit.
+        """
+        ...
+
+    def apply_together(self, plans: Sequence[Plan]) -> list[Outcome] | None:
+        """Apply plans for different files with shared syncs. Each lands or fails by itself.
+
+        Return None, with nothing changed, if they have to be applied one by one.
         """
         ...
 

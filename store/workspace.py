@@ -46,6 +46,7 @@ from .view import look
 from .waiting import ChangeWaiter, Sighting, Tracker
 
 if TYPE_CHECKING:
+    from .commit.run import Commit
     from .git.work import Work
     from .upkeep.jobs import Upkeep
 
@@ -257,9 +258,26 @@ class Workspace:
         `checkpoint` is called just before the commit point, and what it raises cancels the commit.
         Edits without a version are checked against `memory`, and it takes note of the outcome.
         """
+        return self.begin(request, actor, preview_chars, checkpoint, memory).run()
+
+    def begin(
+        self,
+        request: Request,
+        actor: Actor,
+        preview_chars: int | None,
+        checkpoint: Callable[[], None],
+        memory: Memory | None,
+    ) -> "Commit":
+        """Return a `commit` that has yet to be `run`, and may go to `land_together` first."""
         from .commit.run import Commit  # A server starts sooner without it.
 
-        return Commit(self.access, request, actor, preview_chars, checkpoint, memory).run()
+        return Commit(self.access, request, actor, preview_chars, checkpoint, memory)
+
+    def land_together(self, commits: Sequence["Commit"]) -> None:
+        """Let commits on this backend, by any of its tokens, share their syncs where they can."""
+        from .commit.together import land_together
+
+        land_together(self.backend, commits)
 
     def read(self, name: str, selection: Selection) -> Reading:
         return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))

@@ -2,20 +2,30 @@
 
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..store.base.names import Agent
 from ..store.workspace import Memory, Workspace
 from .arguments import Arguments
 from .clients import Client
 
+if TYPE_CHECKING:
+    from ..store.workspace import Commit
+
 Progress = Callable[[float, float], Awaitable[None]]
 """It takes the seconds that have passed, and the most that will."""
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Origin(NamedTuple):
+    """Says what the transport knows of one request over HTTP. `Caller` explains the fields."""
+
+    workspace: Workspace
+    token: str
+    arrived: float = math.inf
+
+
+class Caller(NamedTuple):
     """Says who is calling, as the transport knows it."""
 
     workspace: Workspace
@@ -26,9 +36,12 @@ class Caller:
     progress: Progress | None = None
     conversation: str = ""
     """This tells apart the callers that share a server."""
-    client: Client = field(default_factory=Client)
+    client: Client = Client()
     arrived: float = math.inf
     """The call had come in by this time on the monotonic clock, where the transport tells."""
+
+    def coming_from(self, origin: Origin) -> "Caller":
+        return self._replace(workspace=origin.workspace, token=origin.token, arrived=origin.arrived)
 
     def name(self, agent: str | None) -> str:
         if self.token is None:
@@ -46,8 +59,7 @@ class Caller:
         return self.workspace.show(path)
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     """Some clients show the model only `text` and others only `data`, so each is complete alone."""
 
     data: dict[str, Any]
@@ -55,6 +67,13 @@ class Reply:
     is_error: bool = False
     image: tuple[str, str] | None = None
     """It holds the media type, and the bytes in base64."""
+
+
+class Begun(NamedTuple):
+    """Holds a change that has yet to be made."""
+
+    commit: "Commit"
+    finish: Callable[[], Reply]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,3 +86,5 @@ class Tool:
     effect: Literal["reads", "adds", "replaces"] = "reads"
     one_file: bool = False
     """Its work is bounded by the size of one file, so it may be tried on the event loop."""
+    begin: Callable[[Caller, Any], Begun] | None = None
+    """This is the first half of `run`, for a change that may share its syncs with others."""

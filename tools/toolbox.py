@@ -7,10 +7,9 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from traceback import clear_frames, format_tb
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ..store.base import on_loop
 from ..store.base.errors import GateError
@@ -18,9 +17,15 @@ from ..store.base.records import OUTSIDE
 from . import browsing, claims, history, reading, waiting, writing
 from .arguments import Arguments, parse, schema_of
 from .errors import error_reply, name_look_alike
+from .groups import Groups
 from .lanes import Lane
 from .pacing import Pacer
-from .tool import Caller, Reply, Tool
+from .tool import Begun, Caller, Reply, Tool
+
+if TYPE_CHECKING:
+    from ..store.workspace import Commit
+
+T = TypeVar("T")
 
 CORE = (reading.READ_FILE, writing.WRITE_FILE, history.LIST_VERSIONS)
 ALL = (
@@ -50,16 +55,26 @@ Started = Reply | Callable[[], Awaitable[Reply]]
 
 class Toolbox:
     def __init__(
-        self, *, core: bool = False, read_only: bool = False, own_loop: bool = False
+        self,
+        *,
+        core: bool = False,
+        read_only: bool = False,
+        own_loop: bool = False,
+        grouping: bool = False,
     ) -> None:
-        """With an event loop of its own, small calls on local files may run right on it."""
+        """With an event loop of its own, small calls on local files may run right on it.
+
+        `grouping` lets changes share their syncs, but a later read may then overtake one.
+        """
         self._on_the_loop_from = 0.0 if own_loop else math.inf
+        self._groups = Groups() if grouping else None
         self._known = {tool.name: tool for tool in (CORE if core else ALL)}
         self.offered = {
             name: tool
             for name, tool in self._known.items()
             if not read_only or tool.effect == "reads"
         }
+        self.on_one_file = {name for name, tool in self.offered.items() if tool.one_file}
         # Apart, so that writers who wait for a lock stop no reader.
         self._reads, self._writes = Lane(_READ_THREADS), Lane(_WRITE_THREADS)
         self._pacer = Pacer()
@@ -125,6 +140,9 @@ class Toolbox:
                 call = cast(Started, partial(tool.run, caller, parsed))
             elif tool is reading.READ_FILE and (pause := self._pacer.pause_before_read(*racer)):
                 call = partial(_after, pause, partial(self._start_blocking, tool, caller, parsed))
+            elif self._groups and tool.begin and caller.workspace.parallel_calls == 1:
+                begun = tool.begin(caller, parsed)
+                call = partial(self._in_a_group, self._groups, begun, tool, caller, parsed)
             else:
                 call = self._start_blocking(tool, caller, parsed)
         except Exception as error:
@@ -144,32 +162,54 @@ class Toolbox:
 
         return end(call) if isinstance(call, Reply) else go_on
 
-    def _start_blocking(self, tool: Tool, caller: Caller, arguments: Arguments) -> Started:
+    async def _in_a_group(
+        self, groups: Groups, begun: Begun, tool: Tool, caller: Caller, arguments: Arguments
+    ) -> Reply:
+        async def land(commits: "list[Commit]") -> None:
+            try:
+                work = partial(caller.workspace.land_together, commits)
+                if later := self._soonest(work, self._writes, 1, small=True):
+                    await later()
+            except Exception as error:
+                _log_fault(error)  # Each of them goes on alone.
+
+        await groups.join(begun.commit, vars(arguments)["path"], land)
+        return await finish(self._start_blocking(tool, caller, arguments, begun))
+
+    def _start_blocking(
+        self, tool: Tool, caller: Caller, arguments: Arguments, begun: Begun | None = None
+    ) -> Started:
+        run = begun.finish if begun else partial(tool.run, caller, arguments)
         # If only the notices are too much for the event loop, the change must not be made again.
         made: list[Reply] = []
 
         def work() -> Reply:
             if not made:
-                made.append(self._run(tool, caller, arguments))
+                made.append(self._run(run, tool, caller))
             if tool.effect == "reads" or made[0].is_error:
                 return made[0]
             agent = getattr(arguments, "agent", None)
             return _with_notices(made[0], caller, agent, "revert_changes" in self.offered)
 
         lane = self._reads if tool.effect == "reads" else self._writes
-        width = caller.workspace.parallel_calls
+        return self._soonest(work, lane, caller.workspace.parallel_calls, small=tool.one_file)
+
+    def _soonest(
+        self, work: Callable[[], T], lane: Lane, width: int, *, small: bool
+    ) -> T | Callable[[], Awaitable[T]]:
+        """Do small work right on the event loop if it can be, and else return the way to do it."""
         started = time.monotonic()
-        if started > self._on_the_loop_from and tool.one_file and width == 1 and lane.is_idle():
+        if started > self._on_the_loop_from and small and width == 1 and lane.is_idle():
             with suppress(on_loop.WouldBlock):
-                reply = on_loop.run(work, on_loop=True)
+                result = on_loop.run(work, on_loop=True)
                 if time.monotonic() - started > _SLOW_DISK_SECONDS:
                     self._on_the_loop_from = started + _BACK_OFF_SECONDS
-                return reply
+                return result
         return partial(lane.run, work, width)
 
-    def _run(self, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
+    def _run(self, run: Callable[[], object], tool: Tool, caller: Caller) -> Reply:
         try:
-            return cast(Reply, tool.run(caller, arguments))
+            return cast(Reply, run())
         except GateError as error:
             # Its frames hold whole files, and would stay until the next collection of cycles.
             clear_frames(error.__traceback__)
@@ -222,7 +262,7 @@ def _with_notices(reply: Reply, caller: Caller, agent: str | None, can_recover: 
     if not notices:
         return reply
     text = "\n".join((reply.text, *(f"Notice: {notice}" for notice in notices)))
-    return replace(reply, data=reply.data | {"notices": notices}, text=text)
+    return reply._replace(data=reply.data | {"notices": notices}, text=text)
 
 
 def _with_warning(reply: Reply, caller: Caller) -> Reply:
@@ -232,4 +272,4 @@ def _with_warning(reply: Reply, caller: Caller) -> Reply:
     notice = warnings.pop(0)
     header, newline, rest = reply.text.partition("\n")
     text = f"{header} | {notice}{newline}{rest}"
-    return replace(reply, data=reply.data | {"notice": notice}, text=text)
+    return reply._replace(data=reply.data | {"notice": notice}, text=text)

@@ -1,7 +1,6 @@
 """Defines the tools that change files. Each is one request to the store's one commit path."""
 
 import json
-from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
@@ -22,7 +21,7 @@ from . import changes
 from .changes import CommitChanges, ResolveConflict, RevertChanges, Signed, change_of
 from .lanes import checkpoint
 from .render import block, clash_blocks, counted, one_line
-from .tool import Caller, Reply, Tool
+from .tool import Begun, Caller, Reply, Tool
 
 _CHARS_PER_CHANGE = 60
 _FILES_IN_FULL = 50
@@ -39,12 +38,25 @@ _VERBS = {
 }
 
 
-def _single(name: str, action: Action) -> Callable[[Caller, Any], Reply]:
-    def run(caller: Caller, args: Any) -> Reply:
-        preview = PAGE_CHARS * 9 // 10 if vars(args).get("dry_run") else None
-        return _commit(caller, name, args, Batch((change_of(action, args),)), preview, listed=False)
+def _single(
+    name: str,
+    description: str,
+    arguments: type[Signed],
+    action: Action,
+    *,
+    one_file: bool = False,
+) -> Tool:
+    """Make the tool for one kind of change."""
 
-    return run
+    def begin(caller: Caller, args: Signed) -> Begun:
+        preview = PAGE_CHARS * 9 // 10 if vars(args).get("dry_run") else None
+        return _begin(caller, name, args, Batch((change_of(action, args),)), preview, listed=False)
+
+    def run(caller: Caller, args: Signed) -> Reply:
+        return begin(caller, args).finish()
+
+    effect = "adds" if action == "append" else "replaces"
+    return Tool(name, description, arguments, run, effect, one_file, begin if one_file else None)
 
 
 def commit_changes(caller: Caller, args: CommitChanges) -> Reply:
@@ -52,27 +64,26 @@ def commit_changes(caller: Caller, args: CommitChanges) -> Reply:
         tuple(change_of(item.action, item) for item in args.changes),
         tuple(Dependency(item.path, item.version) for item in args.depends_on),
     )
-    return _commit(caller, "commit_changes", args, batch, None)
+    return _begin(caller, "commit_changes", args, batch, None).finish()
 
 
 def resolve_conflict(caller: Caller, args: ResolveConflict) -> Reply:
     request = Resolve(args.draft, _resolutions(args), tuple(args.seen), path=args.path)
     preview = max(args.max_chars or PAGE_CHARS * 8 // 10, 2000) if args.dry_run else None
-    return _commit(caller, "resolve_conflict", args, request, preview)
+    return _begin(caller, "resolve_conflict", args, request, preview).finish()
 
 
 def revert_changes(caller: Caller, args: RevertChanges) -> Reply:
     request = Revert(args.commit, args.by, args.since, args.path, _resolutions(args), args.recover)
-    return _commit(
-        caller, "revert_changes", args, request, PAGE_CHARS // 2 if args.dry_run else None
-    )
+    preview = PAGE_CHARS // 2 if args.dry_run else None
+    return _begin(caller, "revert_changes", args, request, preview).finish()
 
 
 def _resolutions(args: ResolveConflict | RevertChanges) -> dict[str, Resolution]:
     return {item.clash: Resolution(item.take, item.text) for item in args.resolutions}
 
 
-def _commit(
+def _begin(
     caller: Caller,
     tool: str,
     args: Signed,
@@ -80,7 +91,7 @@ def _commit(
     preview: int | None,
     *,
     listed: bool = True,
-) -> Reply:
+) -> Begun:
     if preview and caller.client.max_bytes:
         preview = min(preview, caller.client.max_bytes // 3)  # A character may take three bytes.
     actor = Actor(
@@ -90,13 +101,13 @@ def _commit(
         args.idempotency_key or None,
         _size(request),
     )
-    result = caller.workspace.commit(
-        request,
-        actor,
-        preview_chars=preview,
-        checkpoint=checkpoint,
-        memory=caller.memory(args.agent),
-    )
+    commit = caller.workspace.begin(request, actor, preview, checkpoint, caller.memory(args.agent))
+    return Begun(commit, lambda: _reply(caller, request, commit.run(), bool(preview), listed))
+
+
+def _reply(
+    caller: Caller, request: Request, result: Committed, dry_run: bool, listed: bool
+) -> Reply:
     files = _that_fit([written_fields(each, caller.show) for each in result.files])
     more = len(result.files) - len(files)
     data: dict[str, Any] = dict(files[0]) if files else {}
@@ -105,10 +116,8 @@ def _commit(
             data if len(files) == 1 else present(merged=any(w.merged for w in result.files))
         ) | {"files": files}
     data |= {"commit": result.commit} | result.preview
-    data |= present(
-        replayed=result.replayed, nothing_landed=result.nothing_landed, dry_run=bool(preview)
-    )
-    text = _text(request, result, files, bool(preview)) + (
+    data |= present(replayed=result.replayed, nothing_landed=result.nothing_landed, dry_run=dry_run)
+    text = _text(request, result, files, dry_run) + (
         f"\nAnd {more} more: see list_versions." if more else ""
     )
     if len(files) > _FILES_IN_FULL:
@@ -206,32 +215,29 @@ def _preview_text(preview: dict[str, Any]) -> str:
     return "".join(parts) + clash_blocks(preview.get("clashes", ()))
 
 
-WRITE_FILE = Tool(
+WRITE_FILE = _single(
     "write_file_if_version",
     "Create or replace a whole file, only if it is still at `expected_version`. Otherwise nothing "
     "is written, and the conflict shows what changed and how to go on. Makes parent folders. "
     "Returns the new version.",
     changes.WriteFile,
-    _single("write_file_if_version", "write"),
-    "replaces",
+    "write",
     one_file=True,
 )
-EDIT_FILE = Tool(
+EDIT_FILE = _single(
     "edit_file",
     "Replace literal passages, all or none: the cheapest way to change a file. Each `old_text` "
     "must match once, and then needs no version. Or give a `unit` that you have read in its place.",
     changes.EditFile,
-    _single("edit_file", "edit"),
-    "replaces",
+    "edit",
     one_file=True,
 )
-APPEND_FILE = Tool(
+APPEND_FILE = _single(
     "append_file",
     "Add text at the end of a file, on a new line, creating the file if need be. Without "
     "`expected_version` it never conflicts.",
     changes.AppendFile,
-    _single("append_file", "append"),
-    "adds",
+    "append",
     one_file=True,
 )
 RESOLVE_CONFLICT = Tool(
@@ -250,19 +256,17 @@ COMMIT_CHANGES = Tool(
     commit_changes,
     "replaces",
 )
-DELETE_FILE = Tool(
+DELETE_FILE = _single(
     "delete_file",
     "Delete a file, whose history stays, or an empty folder. Any current version will do.",
     changes.DeleteFile,
-    _single("delete_file", "delete"),
-    "replaces",
+    "delete",
 )
-MOVE_FILE = Tool(
+MOVE_FILE = _single(
     "move_file",
     "Move or rename a file or folder, with its history. Never overwrites.",
     changes.MoveFile,
-    _single("move_file", "move"),
-    "replaces",
+    "move",
 )
 REVERT_CHANGES = Tool(
     "revert_changes",

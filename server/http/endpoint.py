@@ -1,6 +1,7 @@
 """Speaks stateless MCP to the requests that have been let in."""
 
 import inspect
+import math
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -17,13 +18,16 @@ from ...store.base.errors import GateError
 from ...store.workspace import Token, Workspace
 from ...tools.clients import Results
 from ...tools.errors import error_reply
+from ...tools.tool import Origin
 from ...tools.toolbox import Toolbox
-from ..app import Context, build_server
-from ..direct import tool_result
+from ..app import build_server
+from ..plain_calls import Context, tool_result
 from .bodies import MAX_BODY_BYTES
+from .direct import Direct
 from .waits import Waits
+from .wire import ARRIVED, respond
 
-_TOKEN = "casgate.token"
+_ORIGIN = "casgate.origin"
 
 
 class Admitted(NamedTuple):
@@ -38,11 +42,11 @@ class Endpoint:
     def __init__(
         self, workspace: Workspace, toolbox: Toolbox, waits: Waits, results: Results | None = None
     ) -> None:
-        def identify(context: Context) -> tuple[Workspace, str]:
-            token: Token = cast(Request, context.request).scope[_TOKEN]
-            return workspace.for_token(token), token.name
-
-        server = build_server(workspace, toolbox, identify=identify, results=results)
+        self._workspace = workspace
+        self._direct = Direct(toolbox)
+        server = build_server(
+            workspace, toolbox, identify=_origin_of, results=results, direct=self._direct
+        )
         # Or the SDK lists all tools on each call, to look for arguments that go in headers.
         server.get_tool_input_schema = _no_header_arguments
         server.middleware.append(_promise_no_session)
@@ -64,8 +68,14 @@ class Endpoint:
 
     async def serve(self, request: Admitted, scope: Scope, receive: Receive, send: Send) -> None:
         token, digest, body = request
-        waiting = self._waiting_request(body)
-        scope[_TOKEN] = token
+        message = _parsed(body)
+        reach = self._workspace.for_token(token)
+        origin = scope[_ORIGIN] = Origin(reach, token.name, scope.get(ARRIVED, math.inf))
+        if answer := await self._direct.answer(message, scope, origin):
+            await respond(send, 200, answer)
+            return
+        waiting = self._waiting_request(message)
+        del message  # It may hold a large file, of which the SDK makes its own copy.
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
@@ -77,12 +87,8 @@ class Endpoint:
         else:
             await self._plain.handle_request(scope, replay, send)
 
-    def _waiting_request(self, body: bytes) -> tuple[Any, str] | None:
+    def _waiting_request(self, message: Any) -> tuple[Any, str] | None:
         """Return the id and the method of a request that may take long."""
-        try:
-            message: Any = from_json(body)
-        except ValueError:
-            return None  # The SDK says what is wrong with it.
         match message:
             case {"id": request, "method": "tools/call" as method, "params": {"name": str(name)}}:
                 return (request, method) if name in self._waiting_tools else None
@@ -90,6 +96,17 @@ class Endpoint:
                 return request, method
             case _:
                 return None
+
+
+def _parsed(body: bytes) -> object:
+    try:
+        return from_json(body)
+    except ValueError:
+        return None  # The SDK says what is wrong with it.
+
+
+def _origin_of(context: Context) -> Origin:
+    return cast(Request, context.request).scope[_ORIGIN]
 
 
 def _no_header_arguments(_: str) -> None:

@@ -64,7 +64,7 @@ class Metrics:
 
 class CountedToolbox(Toolbox):
     def __init__(self, metrics: Metrics, *, core: bool, read_only: bool) -> None:
-        super().__init__(core=core, read_only=read_only, own_loop=True)
+        super().__init__(core=core, read_only=read_only, own_loop=True, grouping=True)
         self._metrics = metrics
 
     async def call(self, name: str, arguments: dict[str, Any], caller: Caller) -> Reply:

@@ -45,7 +45,11 @@ def _collect(view: View, memory: Memory, can_recover: bool, looks: bool) -> list
     changed: defaultdict[str, list[str]] = defaultdict(list)
     lost: defaultdict[str, list[str]] = defaultdict(list)
     updates: list[tuple[str, Record, Record]] = []
-    for path, record, mark in _suspects(view, memory, looks):
+    suspects = _suspects(view, memory, looks)
+    if len(unsure := [path for path, record, _ in suspects if not record.written]) > 1:
+        with suppress(GateError):
+            view.load(unsure, unsure)  # One look at all is quicker, if none of them fails.
+    for path, record, mark in suspects:
         # A file that has become unreadable must not cost the notices about the others.
         with suppress(GateError):
             newest = record.written or view.state(path, lazy=True).number
@@ -81,13 +85,13 @@ def _suspects(
     view: View, memory: Memory, looks: bool
 ) -> list[tuple[str, Record, tuple[int, float] | None]]:
     """List the files that may have changed, with their marks. A look costs a `stat` for each."""
-    records = memory.recent(MAX_FILES_WATCHED)
+    records = memory.recent(MAX_FILES_WATCHED, only_written=not looks)
     found: list[tuple[str, Record, tuple[int, float] | None]] = []
     others: list[str] = []
     for path, record in records.items():
         if record.written:
             found.append((path, record, None))
-        elif looks and (record.sight or record.own):
+        elif record.sight or record.own:
             others.append(path)
     settled = time.time() - _SETTLED_SECONDS
     for path, details in zip(others, view.backend.details(others) if others else (), strict=True):

@@ -21,6 +21,8 @@ RECOVER = "recover"
 """This action brings back work that was overwritten, or decides against it."""
 
 Kind = Literal["file", "folder", "absent"]
+Outcome = int | Exception
+"""A plan ends in the number of its commit, or in what `Backend.apply` would raise."""
 
 
 class Entry(NamedTuple):

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
+from functools import cache
 
+from ..base.regex import Test, compile_test
 from ..text.diff import Block, changed_blocks
 
 _MAX_LINE_CHARS = 200
@@ -31,7 +33,7 @@ _THING = (
     r"dependencies|list|plan|table|page|notebook|markup|html|css|jsx|readme|template|program)"
 )
 _KEPT = (
-    r"(?:unchanged|unmodified|untouched|unaltered|intact|omitted|elided|truncated|snip(?:ped)?|"
+    r"(?:unchanged|unmodified|untouched|unaltered|intact|omitted|elided|truncated|snip|snipped|"
     r"abbreviated|not (?:shown|changed|modified|repeated)|left out|(?:the )?same|identical|"
     r"as (?:before|above|is|they (?:are|were)|it (?:is|was)|previously|in the original)|"
     r"no changes?(?: needed| required| made)?|for brevity|to save space)"
@@ -62,6 +64,20 @@ _OTHER_LANGUAGES = re.compile(
 _NAME = re.compile(r"\s*([^\s(=:{][^(=:{]{2,})[(=:{]")
 
 
+def has_clue(text: str) -> bool:
+    """Tell quickly whether a text has any of the dots or words that a placeholder needs."""
+    return _clue_test()(text.replace("\\n", "").lower())
+
+
+@cache
+def _clue_test() -> Test:
+    words = f"{_REST}|{_KEPT}|etc|and so on|{_OTHER_LANGUAGES.pattern}"
+    # Those patterns are for bare words, and this one is for the text that they stand in.
+    for bare, loose in ((" ", "[^a-z0-9]+"), (r"\w", "[^ ]"), (r"\b", ""), (".{0,12}", ".*")):
+        words = words.replace(bare, loose)
+    return compile_test(f"{_DOTS}|{words}")
+
+
 def dropped_parts(old: list[str], new: list[str], *, python: bool) -> list[Block]:
     """Return blocks whose new lines are placeholders, and whose old lines are what they replace."""
     before, after = Counter(old), Counter(new)
@@ -90,7 +106,7 @@ def dropped_parts(old: list[str], new: list[str], *, python: bool) -> list[Block
 
 def _lines_implied(line: str, python: bool) -> int:
     """Return how many lines must be gone for this one to count as a placeholder, or 0 if none."""
-    if len(line) > _MAX_LINE_CHARS:
+    if len(line) > _MAX_LINE_CHARS or not has_clue(line):
         return 0
     line = line.strip().replace("\\n", "").lower()
     code = ""

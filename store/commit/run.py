@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..access import Access
 from ..agents.memory import Memory
@@ -16,7 +16,7 @@ from ..base.errors import GateError, Stuck
 from ..base.limits import LOCK_SECONDS
 from ..base.names import author
 from ..base.paths import is_secret
-from ..base.records import Actor, Draft
+from ..base.records import Actor, Draft, Outcome, Plan
 from ..base.requests import Batch, Change, Committed, Copy, Request, Resolve, Revert
 from ..base.retry import retrying
 from ..base.signing import letters
@@ -36,6 +36,13 @@ from .validate import check_actor, with_real_paths
 _RETRIES, _RETRIES_WHEN_SLOW = 2, 5
 _SLOW_SECONDS = 0.05
 _REVERT_DIFF_CHARS = 3000
+
+
+class _Ready(NamedTuple):
+    """Holds a request that is decided, and whose plan only has to be applied."""
+
+    staging: Staging
+    result: Committed
 
 
 class Commit:
@@ -66,10 +73,26 @@ class Commit:
         self._draft_batch: Batch | None = None
         self._planned: Batch | None = None
         self._fingerprint = b""
+        self._ahead: _Ready | Committed | Exception | None = None
+        """The first attempt has come this far already."""
+
+    def plan_ahead(self) -> Plan | None:
+        """Make the first attempt up to its plan, if it has one. `run` goes on from there."""
+        try:
+            self._check()
+            self._start_attempt()
+        except (GateError, on_loop.WouldBlock):
+            return None  # `run` will meet it again.
+        self._go_ahead(lambda: self._replay() or self._decide(lock_first=False))
+        return self._ahead.staging.plan if isinstance(self._ahead, _Ready) else None
+
+    def note_outcome(self, outcome: Outcome) -> None:
+        """Take note of what has become of the plan from `plan_ahead`."""
+        assert isinstance(self._ahead, _Ready)
+        self._go_ahead(partial(self._landed, self._ahead, outcome))
 
     def run(self) -> Committed:
-        check_actor(self._actor)
-        on_loop.check_size(self._actor.sent)
+        self._check()
         try:
             result = retrying(self._attempt)
         except GateError as error:
@@ -88,27 +111,51 @@ class Commit:
         self._record_preview(result.preview)
         return result
 
-    def _attempt(self) -> Committed:
+    def _go_ahead(self, step: Callable[[], _Ready | Committed]) -> None:
+        try:
+            self._ahead = step()
+        except on_loop.WouldBlock:
+            self._ahead = None  # `run` may have more time for it.
+        except Exception as error:
+            self._ahead = error
+
+    def _check(self) -> None:
+        check_actor(self._actor)
+        on_loop.check_size(self._actor.sent)
+
+    def _start_attempt(self) -> None:
         self._request = with_real_paths(self._access, self._sent)
         if isinstance(self._request, Batch):
             self._paths = list(dict.fromkeys([*self._request.paths(), *self._paths]))
         if self._key and not self._fingerprint:
             self._fingerprint = codec.fingerprint(self._request, self._actor.note)
-        # Planning holds no lock. One that keeps losing takes it first, so that nobody starves.
         self._attempts += 1
-        lock_first = self._attempts > self._retries
+
+    def _attempt(self) -> Committed:
+        decided, self._ahead = self._ahead, None
+        if not decided:
+            self._start_attempt()
+        # Planning holds no lock. One that keeps losing takes it first, so that nobody starves.
+        lock_first = not decided and self._attempts > self._retries
         with self._backend.exclusive(self._paths) if lock_first else nullcontext():
-            if replayed := self._replay():
+            if not decided and (replayed := self._replay()):
                 return replayed
             try:
-                return self._commit(GivenFiles(self._access), lock_first)
+                decided = decided or self._decide(lock_first)
+                if isinstance(decided, Exception):
+                    raise decided
+                if isinstance(decided, Committed):
+                    return decided
+                commit = self._backend.apply(decided.staging.plan, self._checkpoint)
+                return self._landed(decided, commit)
             except GateError as error:
                 # What is in the way may be this very request, landed by another process.
                 if error.code != "outcome_unknown" and (replayed := self._replay()):
                     return replayed
                 raise
 
-    def _commit(self, view: GivenFiles, lock_first: bool) -> Committed:
+    def _decide(self, lock_first: bool) -> _Ready | Committed:
+        view = GivenFiles(self._access)
         started = time.monotonic()
         request = wildcard.expanded(self._backend, self._request, self._actor.agent)
         if isinstance(request, Revert):
@@ -144,11 +191,11 @@ class Commit:
         result = _finish(view, staging, drop_unchanged=stored is not None)
         if self._preview:
             return preview.dry_run(staging, result, batch, self._preview)
-        return self._apply(staging, result, batch, started)
+        return self._ready(staging, result, batch, started)
 
     def _revert(
         self, view: GivenFiles, request: Revert, started: float, lock_first: bool
-    ) -> Committed:
+    ) -> _Ready | Committed:
         overwrites = find_overwrites(self._access, request) if request.recover else []
 
         def plan() -> Staging:
@@ -164,30 +211,30 @@ class Commit:
         if self._preview:
             return preview.dry_run(staging, result, None, self._preview)
         preview.add_diffs(staging, result.files, _REVERT_DIFF_CHARS)
-        return self._apply(staging, result, None, started)
+        return self._ready(staging, result, None, started)
 
-    def _discard(self, view: GivenFiles, request: Resolve, started: float) -> Committed:
+    def _discard(self, view: GivenFiles, request: Resolve, started: float) -> _Ready | Committed:
         staging, result = Staging(view, self._actor), Committed([], nothing_landed=True)
         staging.plan.lands, _ = self._open_draft(view, request)
         self._draft_batch = None  # Its writer did not give it up, and may still send it again.
-        return result if self._preview else self._apply(staging, result, None, started)
+        return result if self._preview else self._ready(staging, result, None, started)
 
-    def _copy(self, view: GivenFiles, request: Copy, started: float) -> Committed:
+    def _copy(self, view: GivenFiles, request: Copy, started: float) -> _Ready | Committed:
         self._paths = request.paths()
         self._check_claims(view, self._paths, None)
         view.give(self._paths)
         staging = Staging(view, self._actor)
         plan_copy(staging, request)
-        return self._apply(staging, _finish(view, staging, drop_unchanged=False), None, started)
+        return self._ready(staging, _finish(view, staging, drop_unchanged=False), None, started)
 
     def _plan(self, view: View, batch: Batch, landing: Resolve | None) -> Planner:
         planner = Planner(view, batch, self._actor, self._draft, landing, self._memory)
         planner.run()
         return planner
 
-    def _apply(
+    def _ready(
         self, staging: Staging, result: Committed, batch: Batch | None, started: float
-    ) -> Committed:
+    ) -> _Ready | Committed:
         plan = staging.plan
         paths = plan.written_paths()
         if not paths and not plan.lands:
@@ -202,9 +249,14 @@ class Commit:
         if plan.lands and plan.lands.key and self._draft_batch:
             fingerprint = codec.fingerprint(self._draft_batch, plan.lands.note)
             plan.replays[plan.lands.key] = replay.record(fingerprint, result)
-        commit = self._backend.apply(plan, self._checkpoint)
-        result.commit = commit if paths else None
-        for effect in plan.effects:
+        return _Ready(staging, result)
+
+    def _landed(self, ready: _Ready, outcome: Outcome) -> Committed:
+        if isinstance(outcome, Exception):
+            raise outcome
+        staging, result = ready
+        result.commit = outcome if staging.plan.written_paths() else None
+        for effect in staging.plan.effects:
             if effect.digest and effect.data is not None and effect.text:
                 self._backend.blobs.remember(effect.digest, effect.data)
         if self._memory:

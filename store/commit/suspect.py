@@ -11,7 +11,7 @@ from ..merge.code.languages import language_of
 from ..text.binary import is_binary
 from ..text.diff import Block, changed_blocks, changed_lines, count_breaks, split_lines, trim_bytes
 from ..text.encoding import BASE64, as_text, form_of
-from .placeholders import dropped_parts
+from .placeholders import dropped_parts, has_clue
 from .validity import JSON_LINES, Fault, Syntax, syntaxes_of
 
 _PARSED_CHARS = 4_000_000
@@ -44,7 +44,7 @@ def doubts(path: str, old: bytes, new: bytes, encoding: str | None = None) -> li
     if codec == "utf-8" and not syntaxes_of(path):
         # Most changes are plain from their own lines, which spares decoding a large file twice.
         before, after = _texts(_around_changes(old, new), encoding)
-        if before is None or after is None or not _placeholders(path, before, after):
+        if not (before and after and has_clue(after) and _placeholders(path, before, after)):
             return []
     before, after = _texts((old, new), encoding)
     if before is None or after is None:

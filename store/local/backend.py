@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..backend import Wake
+from ..base import on_loop
 from ..base.errors import GateError, Raced
 from ..base.limits import LOCK_SECONDS, MAX_CHANGES
 from ..base.paths import within
-from ..base.records import Child, Plan, State
+from ..base.records import Child, Outcome, Plan, State
 from ..base.retry import retrying
 from ..tables import blobs
 from ..tables.blobs import Blobs
@@ -256,15 +257,22 @@ class LocalBackend:
         return self._watcher.scans.submit(retrying, lambda: self.refresh(folder, wanted))
 
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
-        paths = plan.written_paths() + [state.path for state in plan.unchanged]
+        paths = _paths_of(plan)
         with _Explained(paths[0] if paths else ""):
             try:
-                with folders.locked(paths) as at:
-                    self._check_served(paths, at)
-                    return self._journal.commit(plan, at, checkpoint)
+                (outcome,) = self._commit([plan], paths, checkpoint)
             except Reserved as reserved:
                 self._recovery.wait_for(reserved.wanted)
                 raise
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
+
+    def apply_together(self, plans: Sequence[Plan]) -> list[Outcome] | None:
+        try:
+            return self._commit(plans, [p for plan in plans for p in _paths_of(plan)], lambda: None)
+        except (Raced, GateError, OSError, on_loop.WouldBlock):
+            return None  # Alone, only the one that is at fault will meet it again.
 
     def check(self) -> list[str]:
         with _Explained(self.database.path):
@@ -306,6 +314,13 @@ class LocalBackend:
             space.keep_reserve(self.database.path, leaving=0)
         self._lock.close()
 
+    def _commit(
+        self, plans: Sequence[Plan], paths: Sequence[str], checkpoint: Callable[[], None]
+    ) -> list[Outcome]:
+        with folders.locked(paths) as at:
+            self._check_served(paths, at)
+            return self._journal.commit(plans, at, checkpoint)
+
     def _tidy(self, *, everything: bool = False) -> None:
         """Clear up after a crash or a slow outside writer, but wait for no live commit."""
         with self.database.reading() as sql:
@@ -333,6 +348,10 @@ class LocalBackend:
                         f"The served folder {root} has gone: it was moved, renamed or deleted. Put "
                         "it back, or start the server on its new path.",
                     )
+
+
+def _paths_of(plan: Plan) -> list[str]:
+    return plan.written_paths() + [state.path for state in plan.unchanged]
 
 
 class _Explained:

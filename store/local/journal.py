@@ -9,26 +9,29 @@
 Only 2 and 5 take the store's lock. An intent is dropped in just two cases: all of it is recorded,
 or none of it is on the disk. Otherwise it stays for recovery, which goes on at 3. So 5 can be done
 again, and the usual commit does not wait for its sync: the next commit's intent brings that.
+
+Several commits can go through this side by side, and share its syncs. Each has an intent of its
+own, so from 3 on none depends on another.
 """
 
 import errno
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ..base import on_loop
 from ..base.chunks import chunks
-from ..base.digest import BLOCK
 from ..base.errors import GateError, Raced
 from ..base.paths import parent
-from ..base.records import Effect, Entry, Plan
+from ..base.records import Effect, Entry, Outcome, Plan
 from ..tables import audit, codec, commits, drafts, versions
 from ..tables.sql import Sql
+from . import execution, platform, preparation
 from . import intent as intents
-from . import platform, preparation
 from .database import Database
-from .disk import Content, Disk, explain, stamp_of
+from .disk import Content, Disk, explain
 from .displaced import Displaced
 from .folders import Folders
 from .intent import VERSIONS_PER_TURN, Intent, Scope
@@ -56,6 +59,17 @@ class TakenBack(Exception):
         self.obstacle = obstacle
 
 
+@dataclass(slots=True)
+class _Start:
+    """Holds a commit that has no intent yet."""
+
+    plan: Plan
+    ticket: Ticket
+    effects: dict[str, Effect]
+    steps: list[Step]
+    made: list[str]
+
+
 class Journal:
     def __init__(
         self,
@@ -71,28 +85,40 @@ class Journal:
         self._scratch = scratch
         self._tickets = tickets
 
-    def commit(self, plan: Plan, at: Folders, checkpoint: Callable[[], None]) -> int:
-        """Cancellation at `checkpoint`, and every fault but `outcome_unknown`, leave no trace."""
-        with self._tickets.issued() as ticket:
+    def commit(
+        self, plans: Sequence[Plan], at: Folders, checkpoint: Callable[[], None]
+    ) -> list[Outcome]:
+        """Apply plans that have no path or key in common.
+
+        What this raises, as at `checkpoint`, leaves no trace of any of them. Nor does an error
+        among the outcomes leave one of its plan, unless it is `outcome_unknown`.
+        """
+        with self._tickets.issued(len(plans)) as tickets:
             try:
-                intent = self._begin(plan, at, ticket, checkpoint)
+                begun = self._begin(plans, at, tickets, checkpoint)
             except (FileExistsError, FileNotFoundError):
                 raise Raced from None
+            outcomes: dict[int, Outcome] = {}
+            for index, (intent, ticket) in enumerate(begun):
+                try:
+                    self._change_files(intent, at, ticket)
+                except TakenBack as taken_back:
+                    outcomes[index] = self._explain(taken_back.obstacle, intent, plans[index], at)
+                except Exception as fault:
+                    outcomes[index] = _outcome_unknown(fault, plans[index])
+            changed = [index for index in range(len(plans)) if index not in outcomes]
             try:
-                return self.carry_out(intent, at, ticket)
-            except TakenBack as taken_back:
-                raise self._explain(taken_back.obstacle, intent, plan, at) from None
+                conclude = partial(self._conclude, [begun[index] for index in changed], at)
+                numbers = on_loop.run(conclude, on_loop=False) if changed else []
+                outcomes.update(zip(changed, numbers, strict=True))
             except Exception as fault:
-                raise _outcome_unknown(fault, plan) from fault
+                outcomes.update((index, _outcome_unknown(fault, plans[index])) for index in changed)
+            return [outcomes[index] for index in range(len(plans))]
 
-    def carry_out(self, intent: Intent, at: Folders, ticket: Ticket) -> int:
+    def carry_out(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
         """Do the steps that are left and record the commit, or raise `TakenBack`."""
-        obstacle = None
-        try:
-            _do_steps(intent, at)
-        except _OBSTACLES as error:
-            obstacle = error
-        return on_loop.run(lambda: self._conclude(intent, at, ticket, obstacle), on_loop=False)
+        self._change_files(intent, at, ticket)
+        self._conclude([(intent, ticket)], at)
 
     def give_up(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
         """Drop an intent of which no step is done."""
@@ -135,89 +161,99 @@ class Journal:
         )
 
     def _begin(
-        self, plan: Plan, at: Folders, ticket: Ticket, checkpoint: Callable[[], None]
-    ) -> Intent:
+        self,
+        plans: Sequence[Plan],
+        at: Folders,
+        tickets: Sequence[Ticket],
+        checkpoint: Callable[[], None],
+    ) -> list[tuple[Intent, Ticket]]:
+        starts = [
+            self._check(plan, at, ticket) for plan, ticket in zip(plans, tickets, strict=True)
+        ]
+        # One commit that is taken back would remove a new folder that another has used.
+        if not at.are_in_place() or (len(starts) > 1 and any(start.made for start in starts)):
+            raise Raced
+        try:
+            with preparation.StagedFiles() as staged:
+                for start in starts:
+                    self._stage(start, at, staged)
+            checkpoint()
+            return self._save(starts, at)
+        except BaseException:
+            # An intent may be there after all, and must then look abandoned, with its spares.
+            with suppress(OSError, GateError):
+                with self._database.reading() as sql:
+                    owners = [each.scope.ticket for each in intents.pending(sql)]
+                for start in starts:
+                    if start.ticket.name not in owners:
+                        for step in start.steps:
+                            if step.stages:
+                                at(step.spare).remove()
+                        start.ticket.is_clear = True
+            raise
+
+    def _check(self, plan: Plan, at: Folders, ticket: Ticket) -> _Start:
         effects = {effect.before.path: effect for effect in plan.effects if not effect.carried}
         steps = preparation.steps_for(plan, effects, at)
         preparation.check(plan, effects, steps, self._disk, at)
         made = preparation.folders_to_make(steps, at)
         preparation.name_spares(plan, steps, self._scratch, at)
-        try:
-            self._stage(steps, effects, at, ticket)
-            checkpoint()
-            return self._save(plan, steps, made, at, ticket)
-        except BaseException:
-            # The intent may be there after all, and must then look abandoned, with its spares.
-            with suppress(OSError, GateError):
-                with self._database.reading() as sql:
-                    owners = [each.scope.ticket for each in intents.pending(sql)]
-                if ticket.name not in owners:
-                    for step in steps:
-                        if step.stages:
-                            at(step.spare).remove()
-                    ticket.is_clear = True
-            raise
+        return _Start(plan, ticket, effects, steps, made)
 
-    def _stage(
-        self, steps: list[Step], effects: Mapping[str, Effect], at: Folders, ticket: Ticket
-    ) -> None:
-        staging = [step for step in steps if step.stages]
+    def _stage(self, start: _Start, at: Folders, staged: preparation.StagedFiles) -> None:
+        staging = [step for step in start.steps if step.stages]
         if staging:
-            ticket.write_note(codec.dumps(staging))
+            start.ticket.write_note(codec.dumps(staging))
         for step in staging:
-            effect = effects[step.path]
+            effect = start.effects[step.path]
             like, mode = effect.source or effect.before, None
             if like.kind != "file" and effect.action in ("revert", "restore", "recover"):
                 with self._database.reading() as sql:
                     found = sql.rows("SELECT mode FROM deleted_modes WHERE path = ?", [step.path])
                 mode = found[0][0] if found else None
             like_file = at(like.path) if like.kind == "file" else None
-            preparation.stage(step, preparation.new_bytes(effect), at, like_file, mode)
-        ticket.write_note(codec.dumps(steps))
-        # Of several steps one may reach the disk alone, and then the rest must be findable.
-        at.sync(parent(step.spare) for step in staging if len(steps) > 1)
-        for path, effect in effects.items():
+            staged.add(step, preparation.new_bytes(effect), at, like_file, mode)
+        start.ticket.write_note(codec.dumps(start.steps))
+        if len(start.steps) > 1:
+            # Of several steps one may reach the disk alone, and then the rest must be findable.
+            at.sync(parent(step.spare) for step in staging)
+        for path, effect in start.effects.items():
             if effect.digest and effect.digest == effect.before.digest:
                 platform.sync_file(at(path))
 
-    def _save(
-        self, plan: Plan, steps: list[Step], made: list[str], at: Folders, ticket: Ticket
-    ) -> Intent:
-        once = [*plan.replays, *([plan.lands.id] if plan.lands else [])]
-        scope = Scope(plan.written_paths(), once, ticket.name)
-        wanted = Scope(scope.paths + [state.path for state in plan.unchanged], once)
-        rest, carried = self._split_large_move(plan)
-        packed = intents.pack(carried) if carried else None
-        devices, modes = at.devices(), preparation.folder_modes(plan, at)
+    def _save(self, starts: list[_Start], at: Folders) -> list[tuple[Intent, Ticket]]:
+        splits = [self._split_large_move(start.plan) for start in starts]
+        packs = [intents.pack(carried) if carried else None for _, carried in splits]
+        devices = at.devices()
         with self._database.writing(flush=False) as sql:
-            if intents.in_the_way(sql, wanted):
-                raise Reserved(wanted)
+            pending = intents.pending(sql)
+            scopes = [_scope_of(start, pending) for start in starts]
             # Moving a folder further up needs none of our locks, and a new file has no head yet.
             if not at.are_in_place():
                 raise Raced
-            if not carried:
-                commits.admit(sql, plan)
-            intent = Intent(steps, commits.prepare(sql, rest), made, devices=list(devices))
-            intent.modes = modes
-            reused = {None, *(e.text for e in rest.effects if isinstance(e.text, int))}
-            intent.blobs = [e.blob or 0 for e in intent.prepared.entries if e.blob not in reused]
-            intent.drafts = [plan.merged_request.id] if plan.merged_request else []
-            for step in steps:
-                if isinstance(step, Remove) and step.checked:
-                    row = (step.path, step.checked.st_mode & 0o777)
-                    sql.run("INSERT OR REPLACE INTO deleted_modes VALUES (?,?)", row)
-            intent.save(sql, scope, packed)
-        intent.carried = carried
+            begun: list[tuple[Intent, Ticket]] = []
+            for start, (rest, carried), packed, scope in zip(
+                starts, splits, packs, scopes, strict=True
+            ):
+                if not carried:
+                    commits.admit(sql, start.plan)
+                intent = _prepare(sql, start, rest)
+                intent.devices, intent.modes = list(devices), preparation.folder_modes(rest, at)
+                intent.carried = carried
+                intent.save(sql, scope, packed)
+                begun.append((intent, start.ticket))
         try:
             self._database.order_before(devices)
-            if carried:
-                # Its paths are reserved by now, so this long check needs no lock.
-                with self._database.reading() as sql:
-                    commits.admit(sql, plan)
+            for start, (_, carried) in zip(starts, splits, strict=True):
+                if carried:
+                    # Its paths are reserved by now, so this long check needs no lock.
+                    with self._database.reading() as sql:
+                        commits.admit(sql, start.plan)
         except Exception:
-            on_loop.run(lambda: self.give_up(intent, at, ticket), on_loop=False)
+            for intent, ticket in begun:
+                on_loop.run(partial(self.give_up, intent, at, ticket), on_loop=False)
             raise
-        return intent
+        return begun
 
     def _split_large_move(self, plan: Plan) -> tuple[Plan, list[Entry]]:
         """Return the plan without the files of a large move, and the versions for those."""
@@ -228,45 +264,52 @@ class Journal:
             entries = commits.prepare(sql, Plan(plan.actor, carried, lands=plan.lands)).entries
         return replace(plan, effects=[e for e in plan.effects if not e.carried]), entries
 
-    def _conclude(
-        self, intent: Intent, at: Folders, ticket: Ticket, obstacle: Exception | None
-    ) -> int:
-        if obstacle is not None:
-            if _take_back(intent, at):
-                with suppress(GateError, OSError):
-                    self.give_up(intent, at, ticket)
-                raise TakenBack(obstacle)
-            _do_steps(intent, at, past_outside_changes=True)
-        done = [step for step in intent.steps if step.done]
-        for step in done:
-            step.finish(at)
-        for folder, mode in intent.modes.items():
-            with suppress(OSError), at(folder).opened() as fd:
-                platform.set_mode(fd, mode)
-        at.sync([*map(parent, intent.made), *(each for step in done for each in step.folders())])
-        platform.flush_drives(at.devices().values())
-        commit = self._record(intent)
-        self.clear_up(intent.steps, at, ticket)
-        return commit
+    def _change_files(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
+        try:
+            execution.do_steps(intent, at)
+        except _OBSTACLES as obstacle:
+            on_loop.run(partial(self._get_past, obstacle, intent, at, ticket), on_loop=False)
 
-    def _record(self, intent: Intent) -> int:
-        if intent.carried:
-            self._record_large_move(intent)
-        stamps = {
-            step.path: self._disk.settled_stamp(step.after)
-            for step in intent.steps
-            if isinstance(step, Append) and step.checked and step.before and step.after
-            # The stamp spares the next append or page a hash of a large file.
-            if stamp_of(step.before) == stamp_of(step.checked)
-            if BLOCK < step.after.st_size == step.new_size
-        }
-        # Lines that were carried over from outside must not be carried again.
-        early = self.may_answer_early(intent) and all(
-            isinstance(step, Replace) and step.done and step.untouched for step in intent.steps
-        )
+    def _get_past(self, obstacle: Exception, intent: Intent, at: Folders, ticket: Ticket) -> None:
+        """Take the commit back if all of it can be, and otherwise go forward."""
+        if execution.take_back(intent, at):
+            with suppress(GateError, OSError):
+                self.give_up(intent, at, ticket)
+            raise TakenBack(obstacle)
+        execution.do_steps(intent, at, past_outside_changes=True)
+
+    def _conclude(self, changed: list[tuple[Intent, Ticket]], at: Folders) -> list[int]:
+        folders: list[str] = []
+        for intent, _ in changed:
+            execution.finish(intent, at)
+            folders += execution.changed_folders(intent)
+        at.sync(folders)
+        platform.flush_drives(at.devices().values())
+        numbers = self._record([intent for intent, _ in changed])
+        for intent, ticket in changed:
+            self.clear_up(intent.steps, at, ticket)
+        return numbers
+
+    def _record(self, done: list[Intent]) -> list[int]:
+        stamps: dict[str, str | None] = {}
+        early = True
+        for intent in done:
+            if intent.carried:
+                self._record_large_move(intent)
+            for step in intent.steps:
+                # The stamp spares the next append or page a hash of a large file.
+                if isinstance(step, Append) and (after := step.sole_change()):
+                    stamps[step.path] = self._disk.settled_stamp(after)
+            # Lines that were carried over from outside must not be carried again.
+            early &= self.may_answer_early(intent) and all(
+                isinstance(step, Replace) and step.done and step.untouched for step in intent.steps
+            )
+        numbers: list[int] = []
         with self._database.writing(_RECORD_SECONDS, durable=not early, flush=False) as sql:
-            intent.drop(sql)
-            return commits.record(sql, intent.prepared, stamps, intent.commit)
+            for intent in done:
+                intent.drop(sql)
+                numbers.append(commits.record(sql, intent.prepared, stamps, intent.commit))
+        return numbers
 
     def _record_large_move(self, intent: Intent) -> None:
         resumed, event = bool(intent.commit), intent.prepared.event
@@ -292,52 +335,33 @@ class Journal:
         if isinstance(obstacle, FileExistsError | FileNotFoundError):
             return Raced()
         # An error of the system names the file only as it is called in its open folder.
-        paths: list[str] = getattr(obstacle, "__notes__", [])
-        return explain(obstacle, paths[-1]) if paths and isinstance(obstacle, OSError) else obstacle
+        paths: list[str] = getattr(obstacle, "__notes__", plan.written_paths()[:1])
+        return explain(obstacle, paths[-1]) if isinstance(obstacle, OSError) else obstacle
 
 
-def _do_steps(intent: Intent, at: Folders, *, past_outside_changes: bool = False) -> None:
-    """With `past_outside_changes`, such a change stays, as if it had come after the commit."""
-    passed = (Raced, FileExistsError, FileNotFoundError, NotADirectoryError, IsADirectoryError)
-    ignored = passed if past_outside_changes else ()
-    left = [step for step in intent.steps if not step.done]
-    for folder in intent.made if left else ():
-        with suppress(*ignored):
-            with suppress(FileExistsError):
-                at(folder).make_folder(intent.modes.get(folder, 0o777) & 0o777 | 0o700)
-            at.add(folder)
-    renamed = [each for step in intent.steps for each in step.folders()]
-    for step in left:
-        if renamed and isinstance(step, Append):
-            # Recovery believes an append only after the steps before it, so those go first.
-            at.sync([*map(parent, intent.made), *renamed])
-            platform.order_writes(at.devices().values())
-            renamed = []
-        with suppress(*ignored):
-            try:
-                step.do(at)
-            except (OSError, on_loop.WouldBlock) as error:
-                if isinstance(error, OSError):
-                    error.add_note(step.path)
-                if not step.done and not isinstance(error, FileExistsError):
-                    step.inspect(at)
-                raise
+def _scope_of(start: _Start, pending: list[intents.Pending]) -> Scope:
+    """Return what a commit reserves. Raise `Reserved` if another has some of what it needs."""
+    plan = start.plan
+    once = [*plan.replays, *([plan.lands.id] if plan.lands else [])]
+    scope = Scope(plan.written_paths(), once, start.ticket.name)
+    for other in pending:
+        wanted = Scope(scope.paths + [state.path for state in plan.unchanged], once)
+        if other.scope.meets(wanted):
+            raise Reserved(wanted)
+    return scope
 
 
-def _take_back(intent: Intent, at: Folders) -> bool:
-    """Undo the steps that have begun, and tell whether that left none."""
-    begun = [step for step in intent.steps if step.has_begun()]
-    if not all(step.can_undo(at) for step in begun):
-        return False
-    for step in reversed(begun):
-        try:
-            step.undo(at)
-        except OSError:
-            step.inspect(at)
-            return False
-    at.sync(folder for step in begun for folder in step.folders())
-    platform.order_writes(at.devices().values())
-    return True
+def _prepare(sql: Sql, start: _Start, plan: Plan) -> Intent:
+    """Store a plan's texts and the modes of what it deletes, and return its intent."""
+    intent = Intent(start.steps, commits.prepare(sql, plan), start.made)
+    reused = {None, *(e.text for e in plan.effects if isinstance(e.text, int))}
+    intent.blobs = [e.blob or 0 for e in intent.prepared.entries if e.blob not in reused]
+    intent.drafts = [plan.merged_request.id] if plan.merged_request else []
+    for step in start.steps:
+        if isinstance(step, Remove) and step.checked:
+            row = (step.path, step.checked.st_mode & 0o777)
+            sql.run("INSERT OR REPLACE INTO deleted_modes VALUES (?,?)", row)
+    return intent
 
 
 def _unrecorded(sql: Sql, entries: list[Entry]) -> list[Entry]:
@@ -352,4 +376,6 @@ def _outcome_unknown(fault: Exception, plan: Plan) -> GateError:
         else "Read the file again to see; it is wholly old or wholly new."
     )
     cause = fault.strerror if isinstance(fault, OSError) else fault
-    return GateError("outcome_unknown", f"A fault came after the commit point ({cause}). {how}")
+    error = GateError("outcome_unknown", f"A fault came after the commit point ({cause}). {how}")
+    error.__cause__ = fault
+    return error

@@ -4,6 +4,8 @@ import errno
 import os
 import stat
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Self
 
 from ..base.errors import Raced
 from ..base.paths import fold, is_secret, parent, temporary_in
@@ -14,6 +16,8 @@ from .folders import Folders
 from .scratch import Scratch, hidden_from_git
 from .spot import Spot
 from .steps import KINDS, Append, Create, Displacing, Replace, Step
+
+_MOST_OPEN = 64
 
 
 def steps_for(plan: Plan, effects: Mapping[str, Effect], at: Folders) -> list[Step]:
@@ -52,8 +56,6 @@ def check(
                 step.marks.append(mark_of(found))
         elif not (plan.allow_outside_appends and isinstance(step, Replace | Append)):
             raise Raced
-    if not at.are_in_place():
-        raise Raced
 
 
 def folders_to_make(steps: list[Step], at: Folders) -> list[str]:
@@ -95,23 +97,46 @@ def home_of(step: Step, plan: Plan, at: Folders) -> str:
     return folder
 
 
-def stage(step: Step, data: bytes, at: Folders, like: Spot | None, mode: int | None = None) -> None:
-    """Write the new bytes under the step's spare name, and sync them.
+class StagedFiles:
+    """Writes files under their steps' spare names, and syncs them all at the end of its block."""
 
-    They get the metadata of the file `like`, or else `mode`, or else those of any new file.
-    """
-    private = like or mode is not None or is_secret(step.path, data)
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with at(step.spare).opened(flags, 0o600 if private else 0o666) as fd:
+    def __init__(self) -> None:
+        self._open: list[tuple[Step, int]] = []
+
+    def add(
+        self, step: Step, data: bytes, at: Folders, like: Spot | None, mode: int | None = None
+    ) -> None:
+        """The file gets the metadata of `like`, or else `mode`, or else that of any new file."""
+        private = like or mode is not None or is_secret(step.path, data)
+        fd = at(step.spare).open(os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+        self._open.append((step, fd))
         platform.write_for_sync(fd, data)
         if like:
             platform.copy_metadata(like, fd)
         elif mode is not None:
             platform.set_mode(fd, mode)
-        os.fsync(fd)
-        found = os.fstat(fd)
-    step.inode = found.st_ino
-    step.marks.append(mark_of(found))
+        step.inode = os.fstat(fd).st_ino
+        if len(self._open) >= _MOST_OPEN:
+            self._sync()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, _error: object, _traceback: object) -> None:
+        try:
+            if kind is None:
+                self._sync()
+        finally:
+            for _, fd in self._open:
+                with suppress(OSError):
+                    os.close(fd)
+
+    def _sync(self) -> None:
+        while self._open:
+            step, fd = self._open[-1]
+            os.fsync(fd)
+            step.marks.append(mark_of(os.fstat(fd)))
+            os.close(self._open.pop()[1])
 
 
 def new_bytes(effect: Effect) -> bytes:

@@ -146,7 +146,8 @@ class Recovery:
             step.inode = 0
             ticket.write_note(codec.dumps(intent.steps))
             like = at(step.path) if step.displaces and at(step.path).stat() else None
-            preparation.stage(step, text, at, like)
+            with preparation.StagedFiles() as staged:
+                staged.add(step, text, at, like)
         if lost:
             at.sync(parent(step.spare) for step in lost)
             with self._database.writing() as sql:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import ClassVar
 
+from ..base.digest import BLOCK
 from ..base.errors import Raced
 from ..base.paths import join, parent
 from . import names, platform
@@ -325,6 +326,12 @@ class Append(Step):
 
     def has_begun(self) -> bool:
         return self.written > 0
+
+    def sole_change(self) -> os.stat_result | None:
+        """Return a large file's status after this append, if nothing else has changed it."""
+        checked, before, after = self.checked, self.before, self.after
+        alone = checked and before and stamp_of(before) == stamp_of(checked)
+        return after if alone and after and BLOCK < after.st_size == self.new_size else None
 
     def folders(self) -> list[str]:
         return []

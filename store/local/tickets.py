@@ -59,16 +59,19 @@ class Tickets:
         self._idle: list[Ticket] = []
 
     @contextmanager
-    def issued(self) -> Generator[Ticket]:
-        """Hold a ticket for a new commit. One that ends clear stays locked, and is used again."""
-        ticket = self._idle_or_new()
+    def issued(self, count: int) -> Generator[list[Ticket]]:
+        """Hold tickets for new commits. One that ends clear stays locked, and is used again."""
+        tickets: list[Ticket] = []
         try:
-            yield ticket
+            for _ in range(count):
+                tickets.append(self._idle_or_new())
+            yield tickets
         finally:
-            if ticket.is_clear:
-                self._idle.append(ticket)
-            else:
-                ticket.close()
+            for ticket in tickets:
+                if ticket.is_clear:
+                    self._idle.append(ticket)
+                else:
+                    ticket.close()
 
     @contextmanager
     def seized(self, name: str) -> Generator[Ticket | None]:

@@ -143,6 +143,9 @@ class PostgresBackend:
         self._watcher.poke()
         return commit
 
+    def apply_together(self, plans: Sequence[Plan]) -> None:
+        """The database itself shares syncs among transactions that commit at the same time."""
+
     def reclaim(self, *, erase: bool = False) -> None:
         upkeep.reclaim(self._database)
 

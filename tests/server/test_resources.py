@@ -12,6 +12,7 @@ from mcp.shared.exceptions import MCPError
 from casgate.server.app import build_server
 from casgate.server.resources import MAX_RESOURCE_BYTES, uri_of
 from casgate.server.subscriptions import MAX_SUBSCRIPTIONS
+from casgate.tools.tool import Origin
 from casgate.tools.toolbox import Toolbox
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcp.shared.exceptions.MCPDeprecationWarning")
@@ -20,7 +21,7 @@ ERAS = ["legacy", "2026-07-28"]
 
 def client_of(tools, prefixes=None, **options):
     narrow = confined(tools.workspace, prefixes, False)
-    server = build_server(tools.workspace, Toolbox(), identify=lambda _: (narrow, "token"))
+    server = build_server(tools.workspace, Toolbox(), identify=lambda _: Origin(narrow, "token"))
     return Client(server, **options)
 
 

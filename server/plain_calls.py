@@ -1,0 +1,102 @@
+"""Reads and writes the messages of a plain `tools/call`, so that a transport can skip the SDK."""
+
+from collections.abc import Callable, Container, Mapping
+from typing import Any, NamedTuple, Protocol, cast
+
+from mcp.server import ServerRequestContext
+from mcp_types import SERVER_INFO_META_KEY, CallToolRequestParams
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic_core import to_json
+
+from ..store.base.release import RELEASE
+from ..tools.clients import Results
+from ..tools.tool import Caller, Reply
+from ..tools.toolbox import Started
+
+NAME = "casgate"
+_RESERVED = "io.modelcontextprotocol/"
+_PARAMETERS = {"name", "arguments", "_meta"}
+
+Context = ServerRequestContext[Any, Any]
+CallerOf = Callable[[Mapping[str, Any]], Caller]
+"""It gives one client's caller for a call's `_meta`."""
+
+
+class Shortcut(Protocol):
+    def accepted(
+        self, context: Context, params: CallToolRequestParams, caller_of: CallerOf
+    ) -> tuple[Caller, Started] | None:
+        """Note that the SDK is starting a call. Return it, if it was started here already."""
+        ...
+
+
+class PlainCall(NamedTuple):
+    request: int | str
+    name: str
+    arguments: dict[str, Any]
+    meta: dict[str, Any]
+
+
+class Example(NamedTuple):
+    """Holds what the SDK has made of a call, which goes for the client's later ones too."""
+
+    envelope: dict[str, Any]
+    caller_of: CallerOf
+    modern: bool
+
+    @classmethod
+    def of(cls, context: Context, caller_of: CallerOf) -> "Example":
+        meta: dict[str, Any] = (context.params or {}).get("_meta") or {}
+        return cls(envelope(meta), caller_of, context.protocol_version in MODERN_PROTOCOL_VERSIONS)
+
+    def answer(self, call: PlainCall, reply: Reply, results: Results) -> bytes | None:
+        """Return None for a result that is not JSON, for which the SDK has its own answer."""
+        result = tool_result(reply, results)
+        if self.modern:
+            result["_meta"] = {SERVER_INFO_META_KEY: {"name": NAME, "version": RELEASE}}
+        else:
+            del result["resultType"]
+        try:
+            return to_json({"jsonrpc": "2.0", "id": call.request, "result": result})
+        except ValueError:
+            return None
+
+
+def plain_call(message: object, tools: Container[str]) -> PlainCall | None:
+    """Return the call in a message, if it is to one of the tools and has nothing unusual."""
+    if type(message) is not dict:
+        return None
+    fields = cast(dict[str, Any], message)
+    request, params = fields.get("id"), fields.get("params")
+    if not (
+        (len(fields), fields.get("jsonrpc"), fields.get("method")) == (4, "2.0", "tools/call")
+        and type(request) in (int, str)
+        and type(params) is dict
+    ):
+        return None
+    named = cast(dict[str, Any], params)
+    call = PlainCall(
+        fields["id"], named.get("name", ""), named.get("arguments", 0), named.get("_meta", {})
+    )
+    is_plain = (
+        type(call.name) is str
+        and call.name in tools
+        and named.keys() <= _PARAMETERS
+        and type(call.arguments) is type(call.meta) is dict
+        and type(call.meta.get("progressToken", 0)) in (int, str)
+    )
+    return call if is_plain else None
+
+
+def envelope(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the part of `_meta` that names the protocol and the client."""
+    return {key: value for key, value in meta.items() if key.startswith(_RESERVED)}
+
+
+def tool_result(reply: Reply, results: Results = "both") -> dict[str, Any]:
+    """Return a reply as it goes on the wire, since the SDK would only dump a model to this."""
+    content = [] if results == "structured" else [{"type": "text", "text": reply.text}]
+    if reply.image:
+        content.append({"type": "image", "mimeType": reply.image[0], "data": reply.image[1]})
+    result = {"content": content, "isError": reply.is_error, "resultType": "complete"}
+    return result if results == "text" else result | {"structuredContent": reply.data}

@@ -1,0 +1,48 @@
+"""Gathers the changes that arrive at the same time, so that they land in groups.
+
+Nothing waits for company: a group is whatever came in while the server was busy.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..store.workspace import Commit
+
+_LARGEST_GROUP = 32
+"""A group holds its folders' locks, and perhaps the event loop, until all of it has landed."""
+
+Land = Callable[[list["Commit"]], Awaitable[None]]
+
+
+class Groups:
+    def __init__(self) -> None:
+        self._waiting: dict[asyncio.Future[None], tuple[Commit, object]] = {}
+        self._landing: asyncio.Task[None] | None = None
+
+    async def join(self, commit: "Commit", file: object, land: Land) -> None:
+        """Return once the commit has had its turn. Its `run` then tells how it went."""
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting[turn] = commit, file
+        if not self._landing or self._landing.done():
+            self._landing = asyncio.create_task(self._land_all(land))
+        await turn
+
+    async def _land_all(self, land: Land) -> None:
+        while self._waiting:
+            turns = list(self._waiting)[:_LARGEST_GROUP]
+            # Later changes to one file could only be planned in vain.
+            firsts: dict[object, Commit] = {}
+            for turn in turns:
+                commit, file = self._waiting.pop(turn)
+                if not turn.cancelled():
+                    firsts.setdefault(file, commit)
+            try:
+                if len(firsts) > 1:
+                    await land(list(firsts.values()))
+            finally:
+                for turn in turns:
+                    if not turn.done():
+                        turn.set_result(None)
+            await asyncio.sleep(0)  # Their answers, and any reads, go ahead of the next group.
