@@ -73,7 +73,7 @@ def has_clue(text: str) -> bool:
 def _clue_test() -> Test:
     words = f"{_REST}|{_KEPT}|etc|and so on|{_OTHER_LANGUAGES.pattern}"
     # Those patterns are for bare words, and this one is for the text that they stand in.
-    for bare, loose in ((" ", "[^a-z0-9]+"), (r"\w", "[^ ]"), (r"\b", ""), (".{0,12}", ".*")):
+    for bare, loose in ((" ", r"[^a-z0-9\n]+"), (r"\w", "[^ ]"), (r"\b", ""), (".{0,12}", ".*")):
         words = words.replace(bare, loose)
     return compile_test(f"{_DOTS}|{words}")
 
