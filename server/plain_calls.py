@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, cast
 from mcp.server import ServerRequestContext
 from mcp_types import SERVER_INFO_META_KEY, CallToolRequestParams
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
-from pydantic_core import to_json
+from msgspec import json
 
 from ..store.base.release import RELEASE
 from ..tools.clients import Results
@@ -57,8 +57,9 @@ class Example(NamedTuple):
         else:
             del result["resultType"]
         try:
-            return to_json({"jsonrpc": "2.0", "id": call.request, "result": result})
-        except ValueError:
+            # For a large text, this takes half the time of the SDK's encoder.
+            return json.encode({"jsonrpc": "2.0", "id": call.request, "result": result})
+        except (TypeError, ValueError):
             return None
 
 

@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 import repositories
 from changes import held
-from faults import KEY, commit_with_fault, fail, faulty, intercepted
+from faults import KEY, commit_with_fault, fail, faulty, intercepted, key_of
 from harness import Died, leftovers
 
 from casgate.store.base.errors import GateError
@@ -123,6 +123,29 @@ def test_a_fault_at_any_step_leaves_all_or_nothing(connect, folder, store, scena
         outcomes.add(seen == new)
         forget_key(store)
     assert outcomes == {False, True}
+
+
+@pytest.mark.parametrize("fault", ["kill", "error"])
+def test_a_fault_at_any_step_of_a_group_lands_each_commit_once(connect, folder, store, fault):
+    gate, counts = connect([folder]), set()
+    new = {"a": "new a\n", "log": "one\ntwo\n"}
+    for step in count(1):
+        place = folder / str(step)
+        requests = [prepare(gate, place, "replace")[0], Batch(tuple(SCENARIOS["append"][0]({})))]
+        if (outcomes := run(place, store, requests, fault, step)) is None:
+            break
+        landed = [gate.text_of(place / name) == text for name, text in new.items()]
+        where = f"step {step}, {outcomes}"
+        assert sum(v["agent"] == "writer" for v in gate.versions(place)) == sum(landed), where
+        for index, request in enumerate(requests):
+            if outcomes != "killed" and outcomes[index] != "outcome_unknown":
+                assert landed[index] == (outcomes[index] == "ok"), where
+            again = connect([place]).workspace.commit(request, Actor("writer", key=key_of(index)))
+            assert again.replayed == landed[index], where
+        assert on_disk(place) == OLD | new and not leftovers(place), where
+        counts.add(sum(landed))
+        forget_key(store)
+    assert counts >= {1, 2}
 
 
 @pytest.mark.parametrize("edited", ["a", "n", "log", "b"])

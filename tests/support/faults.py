@@ -21,6 +21,10 @@ CHANGING = ("write", "fsync", "rename", "link", "unlink", "mkdir", "rmdir", "fch
 KEY = "00000000-0000-4000-8000-000000000000"
 
 
+def key_of(index):
+    return KEY[:-1] + str(index)
+
+
 @contextmanager
 def intercepted(before, reads=False):
     """Call `before(name, arguments)` ahead of each such call."""
@@ -55,7 +59,10 @@ def fail(name, full=False):
 
 
 def commit_with_fault(folder, store, request, fault, step, native, report):
-    """For a process of its own. Reports None if the commit has fewer steps."""
+    """For a process of its own. Reports None if the commit has fewer steps.
+
+    A list of requests lands as one group, and has a list of outcomes.
+    """
     platform.NATIVE = native
     workspace = Workspace.open([folder], store)
     calls, write = 0, os.write
@@ -71,13 +78,22 @@ def commit_with_fault(folder, store, request, fault, step, native, report):
         if calls == step or (calls > step and fault == "failing disk"):
             fail(name)
 
+    requests = request if isinstance(request, list) else [request]
+    commits = [
+        workspace.begin(each, Actor("writer", key=key_of(index)), None, lambda: None, None)
+        for index, each in enumerate(requests)
+    ]
+    outcomes = []
     with intercepted(before, reads=fault != "kill"):
-        try:
-            workspace.commit(request, Actor("writer", key=KEY))
-            outcome = "ok"
-        except GateError as error:
-            outcome = error.code
-    report.send(outcome if calls >= step else None)
+        if requests is request:
+            workspace.land_together(commits)
+        for commit in commits:
+            try:
+                commit.run()
+                outcomes.append("ok")
+            except GateError as error:
+                outcomes.append(error.code)
+    report.send(None if calls < step else outcomes if requests is request else outcomes[0])
     os._exit(0)
 
 
