@@ -4,14 +4,16 @@ Nothing waits for company: a group is whatever came in while the server was busy
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ..store.workspace import Commit
 
 _LARGEST_GROUP = 32
-"""A group holds its folders' locks, and perhaps the event loop, until all of it has landed."""
+"""A group holds its locks, and perhaps the event loop, until all of it has landed."""
 
 Land = Callable[[list["Commit"]], Awaitable[None]]
 
@@ -19,19 +21,24 @@ Land = Callable[[list["Commit"]], Awaitable[None]]
 class Groups:
     def __init__(self) -> None:
         self._waiting: dict[asyncio.Future[None], tuple[Commit, object]] = {}
-        self._landing: asyncio.Task[None] | None = None
+        self._landing: set[asyncio.Task[None]] = set()
 
-    async def join(self, commit: "Commit", file: object, land: Land) -> None:
-        """Return once the commit has had its turn. Its `run` then tells how it went."""
+    async def join(self, commit: "Commit", file: object, land: Land, width: int) -> None:
+        """Return once the commit has had its turn. Its `run` then tells how it went.
+
+        Up to `width` groups land side by side.
+        """
         turn = asyncio.get_running_loop().create_future()
         self._waiting[turn] = commit, file
-        if not self._landing or self._landing.done():
-            self._landing = asyncio.create_task(self._land_all(land))
+        self._landing = {task for task in self._landing if not task.done()}
+        if len(self._landing) < width:
+            self._landing.add(asyncio.create_task(self._land_all(land, width)))
         await turn
 
-    async def _land_all(self, land: Land) -> None:
+    async def _land_all(self, land: Land, width: int) -> None:
         while self._waiting:
-            turns = list(self._waiting)[:_LARGEST_GROUP]
+            share = math.ceil(len(self._waiting) / width)
+            turns = list(islice(self._waiting, min(share, _LARGEST_GROUP)))
             # Later changes to one file could only be planned in vain.
             firsts: dict[object, Commit] = {}
             for turn in turns:

@@ -140,7 +140,7 @@ class Toolbox:
                 call = cast(Started, partial(tool.run, caller, parsed))
             elif tool is reading.READ_FILE and (pause := self._pacer.pause_before_read(*racer)):
                 call = partial(_after, pause, partial(self._start_blocking, tool, caller, parsed))
-            elif self._groups and tool.begin and caller.workspace.parallel_calls == 1:
+            elif self._groups and tool.begin:
                 begun = tool.begin(caller, parsed)
                 call = partial(self._in_a_group, self._groups, begun, tool, caller, parsed)
             else:
@@ -165,15 +165,17 @@ class Toolbox:
     async def _in_a_group(
         self, groups: Groups, begun: Begun, tool: Tool, caller: Caller, arguments: Arguments
     ) -> Reply:
+        width = caller.workspace.parallel_calls
+
         async def land(commits: "list[Commit]") -> None:
             try:
                 work = partial(caller.workspace.land_together, commits)
-                if later := self._soonest(work, self._writes, 1, small=True):
+                if later := self._soonest(work, self._writes, width, small=True):
                     await later()
             except Exception as error:
                 _log_fault(error)  # Each of them goes on alone.
 
-        await groups.join(begun.commit, vars(arguments)["path"], land)
+        await groups.join(begun.commit, vars(arguments)["path"], land, width)
         return await finish(self._start_blocking(tool, caller, arguments, begun))
 
     def _start_blocking(

@@ -56,3 +56,13 @@ class Stuck(GateError):
 
 class Raced(Exception):
     """What a snapshot showed no longer holds. Nothing was changed: look again."""
+
+
+def outcome_unknown(cause: str, key: str | None) -> GateError:
+    """Return the error for a commit that may have landed, and that has this idempotency key."""
+    how = (
+        "Send the same call again with the same `idempotency_key`: it lands at most once."
+        if key
+        else "Read the file again to see; it is wholly old or wholly new."
+    )
+    return GateError("outcome_unknown", f"{cause} {how}")

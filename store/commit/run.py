@@ -345,7 +345,7 @@ class Commit:
 
     def _check_claims(self, view: View, paths: list[str], batch: Batch | None) -> None:
         with self._backend.tables() as sql:
-            claim = claims.blocking(sql, paths, self._actor.agent)
+            claim = claims.blocking(claims.live(sql), paths, self._actor.agent)
         if claim:
             fresh = isinstance(self._request, Batch) and batch is not None and self._can_keep(batch)
             stored = isinstance(self._request, Resolve)

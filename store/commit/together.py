@@ -22,9 +22,12 @@ def _land(backend: Backend, commits: Sequence[Commit]) -> None:
             if taken.isdisjoint(names):
                 plans[commit] = plan
                 taken.update(names)
-    if len(plans) > 1 and (outcomes := backend.apply_together(list(plans.values()))):
-        for commit, outcome in zip(plans, outcomes, strict=True):
-            commit.note_outcome(outcome)
+    try:
+        outcomes = backend.apply_together(list(plans.values())) if len(plans) > 1 else None
+    except Exception as fault:
+        outcomes = [fault] * len(plans)  # They may have landed, so none is tried again.
+    for commit, outcome in zip(plans, outcomes or (), strict=False):
+        commit.note_outcome(outcome)
 
 
 def _is_for_one_file(plan: Plan) -> bool:

@@ -23,7 +23,7 @@ from functools import partial
 
 from ..base import on_loop
 from ..base.chunks import chunks
-from ..base.errors import GateError, Raced
+from ..base.errors import GateError, Raced, outcome_unknown
 from ..base.paths import parent
 from ..base.records import Effect, Entry, Outcome, Plan
 from ..tables import audit, codec, commits, drafts, versions
@@ -68,6 +68,9 @@ class _Start:
     effects: dict[str, Effect]
     steps: list[Step]
     made: list[str]
+    carried: list[Entry]
+    packed: bytes | None
+    """These two hold the versions of a large move, which are made ready without the lock."""
 
 
 class Journal:
@@ -198,7 +201,9 @@ class Journal:
         preparation.check(plan, effects, steps, self._disk, at)
         made = preparation.folders_to_make(steps, at)
         preparation.name_spares(plan, steps, self._scratch, at)
-        return _Start(plan, ticket, effects, steps, made)
+        carried = self._versions_of_large_move(plan)
+        packed = intents.pack(carried) if carried else None
+        return _Start(plan, ticket, effects, steps, made, carried, packed)
 
     def _stage(self, start: _Start, at: Folders, staged: preparation.StagedFiles) -> None:
         staging = [step for step in start.steps if step.stages]
@@ -222,8 +227,6 @@ class Journal:
                 platform.sync_file(at(path))
 
     def _save(self, starts: list[_Start], at: Folders) -> list[tuple[Intent, Ticket]]:
-        splits = [self._split_large_move(start.plan) for start in starts]
-        packs = [intents.pack(carried) if carried else None for _, carried in splits]
         devices = at.devices()
         with self._database.writing(flush=False) as sql:
             pending = intents.pending(sql)
@@ -231,38 +234,29 @@ class Journal:
             # Moving a folder further up needs none of our locks, and a new file has no head yet.
             if not at.are_in_place():
                 raise Raced
-            begun: list[tuple[Intent, Ticket]] = []
-            for start, (rest, carried), packed, scope in zip(
-                starts, splits, packs, scopes, strict=True
-            ):
-                if not carried:
-                    commits.admit(sql, start.plan)
-                intent = _prepare(sql, start, rest)
-                intent.devices, intent.modes = list(devices), preparation.folder_modes(rest, at)
-                intent.carried = carried
-                intent.save(sql, scope, packed)
-                begun.append((intent, start.ticket))
+            commits.admit(sql, [start.plan for start in starts if not start.carried])
+            begun = [
+                (_save_intent(sql, start, scope, at), start.ticket)
+                for start, scope in zip(starts, scopes, strict=True)
+            ]
         try:
             self._database.order_before(devices)
-            for start, (_, carried) in zip(starts, splits, strict=True):
-                if carried:
-                    # Its paths are reserved by now, so this long check needs no lock.
-                    with self._database.reading() as sql:
-                        commits.admit(sql, start.plan)
+            if large_moves := [start.plan for start in starts if start.carried]:
+                # Their paths are reserved by now, so this long check needs no lock.
+                with self._database.reading() as sql:
+                    commits.admit(sql, large_moves)
         except Exception:
             for intent, ticket in begun:
                 on_loop.run(partial(self.give_up, intent, at, ticket), on_loop=False)
             raise
         return begun
 
-    def _split_large_move(self, plan: Plan) -> tuple[Plan, list[Entry]]:
-        """Return the plan without the files of a large move, and the versions for those."""
+    def _versions_of_large_move(self, plan: Plan) -> list[Entry]:
         carried = [effect for effect in plan.effects if effect.carried]
         if len(carried) <= VERSIONS_PER_TURN:
-            return plan, []
+            return []
         with self._database.reading() as sql:  # They have no new text, so this writes nothing.
-            entries = commits.prepare(sql, Plan(plan.actor, carried, lands=plan.lands)).entries
-        return replace(plan, effects=[e for e in plan.effects if not e.carried]), entries
+            return commits.prepare(sql, Plan(plan.actor, carried, lands=plan.lands)).entries
 
     def _change_files(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
         try:
@@ -351,9 +345,13 @@ def _scope_of(start: _Start, pending: list[intents.Pending]) -> Scope:
     return scope
 
 
-def _prepare(sql: Sql, start: _Start, plan: Plan) -> Intent:
-    """Store a plan's texts and the modes of what it deletes, and return its intent."""
-    intent = Intent(start.steps, commits.prepare(sql, plan), start.made)
+def _save_intent(sql: Sql, start: _Start, scope: Scope, at: Folders) -> Intent:
+    """Store an intent, with its texts and the modes of what it deletes."""
+    plan = start.plan
+    if start.carried:
+        plan = replace(plan, effects=[effect for effect in plan.effects if not effect.carried])
+    intent = Intent(start.steps, commits.prepare(sql, plan), start.made, devices=[*at.devices()])
+    intent.modes, intent.carried = preparation.folder_modes(plan, at), start.carried
     reused = {None, *(e.text for e in plan.effects if isinstance(e.text, int))}
     intent.blobs = [e.blob or 0 for e in intent.prepared.entries if e.blob not in reused]
     intent.drafts = [plan.merged_request.id] if plan.merged_request else []
@@ -361,6 +359,7 @@ def _prepare(sql: Sql, start: _Start, plan: Plan) -> Intent:
         if isinstance(step, Remove) and step.checked:
             row = (step.path, step.checked.st_mode & 0o777)
             sql.run("INSERT OR REPLACE INTO deleted_modes VALUES (?,?)", row)
+    intent.save(sql, scope, start.packed)
     return intent
 
 
@@ -370,12 +369,5 @@ def _unrecorded(sql: Sql, entries: list[Entry]) -> list[Entry]:
 
 
 def _outcome_unknown(fault: Exception, plan: Plan) -> GateError:
-    how = (
-        "Send the same call again with the same `idempotency_key`: it lands at most once."
-        if plan.actor.key
-        else "Read the file again to see; it is wholly old or wholly new."
-    )
     cause = fault.strerror if isinstance(fault, OSError) else fault
-    error = GateError("outcome_unknown", f"A fault came after the commit point ({cause}). {how}")
-    error.__cause__ = fault
-    return error
+    return outcome_unknown(f"A fault came after the commit point ({cause}).", plan.actor.key)

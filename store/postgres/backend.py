@@ -10,9 +10,9 @@ from contextlib import (
 )
 
 from ..backend import Wake
-from ..base.errors import GateError, Raced
+from ..base.errors import GateError, Raced, outcome_unknown
 from ..base.large_store import SizeWatch
-from ..base.records import Child, Packed, Plan, State
+from ..base.records import Child, Outcome, Packed, Plan, State
 from ..tables import claims, commits
 from ..tables.blobs import Blobs
 from ..tables.sql import Sql
@@ -114,37 +114,16 @@ class PostgresBackend:
         return False
 
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
-        written = plan.written_paths()
-        commit, time = 0, 0.0
-        try:
-            with (
-                _raced_if_retryable(),
-                self._database.writing(_locks_for(plan), min(written, default=None)) as direct,
-            ):
-                commits.admit(direct, plan, has_leases=False)
-                _check_bases(direct, plan)
-                sql = Batched(direct, _inserts_of(plan))
-                stored = self._files.keep_secrets(sql, plan)
-                tree.update(sql, plan)
-                commit, time = commits.record(sql, commits.prepare(sql, stored), {}), sql.now()
-                sql.flush()
-                checkpoint()
-        except CommitLost as lost:
-            if not self._has_landed(commit, time):
-                lost.message += (
-                    " Send the same call again with the same `idempotency_key`: it lands at "
-                    "most once."
-                    if plan.actor.key
-                    else " Read the file again to see; it is wholly old or wholly new."
-                )
-                raise
-        self._files.remember(plan)
-        self._size.note_write(plan.actor.sent)
-        self._watcher.poke()
-        return commit
+        (outcome,) = self._commit([plan], checkpoint, min(plan.written_paths(), default=None))
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
-    def apply_together(self, plans: Sequence[Plan]) -> None:
-        """The database itself shares syncs among transactions that commit at the same time."""
+    def apply_together(self, plans: Sequence[Plan]) -> list[Outcome] | None:
+        try:
+            return self._commit(plans, lambda: None, None)
+        except (Raced, GateError):
+            return None  # Alone, only the one that is at fault will meet it again.
 
     def reclaim(self, *, erase: bool = False) -> None:
         upkeep.reclaim(self._database)
@@ -171,6 +150,32 @@ class PostgresBackend:
     def close(self) -> None:
         self._database.close()
 
+    def _commit(
+        self, plans: Sequence[Plan], checkpoint: Callable[[], None], queue: str | None
+    ) -> list[Outcome]:
+        """Apply plans in one transaction. Whatever this raises has changed nothing."""
+        numbers, time = list[int](), 0.0
+        try:
+            with _raced_if_retryable(), self._database.writing(_locks_for(plans), queue) as direct:
+                commits.admit(direct, plans, has_leases=False)
+                sql = Batched(direct, _inserts_of(plans))
+                for plan in plans:
+                    _check_bases(direct, plan)
+                    stored = self._files.keep_secrets(sql, plan)
+                    tree.update(sql, plan)
+                    numbers.append(commits.record(sql, commits.prepare(sql, stored), {}))
+                time = sql.now()
+                sql.flush()
+                checkpoint()
+        except CommitLost as lost:
+            if not self._has_landed(numbers[0], time):
+                return [outcome_unknown(lost.message, plan.actor.key) for plan in plans]
+        for plan in plans:
+            self._files.remember(plan)
+            self._size.note_write(plan.actor.sent)
+        self._watcher.poke()
+        return [*numbers]
+
     def _size_if_known(self) -> int:
         with suppress(GateError):  # A commit that has landed must not fail over this.
             return self.stored_bytes()
@@ -185,23 +190,22 @@ class PostgresBackend:
         return False
 
 
-def _locks_for(plan: Plan) -> Locks:
-    # A shared lock would not keep a name free: folders are made under one.
-    free = [state.path for state in plan.unchanged if state.kind == "absent"]
-    read = [state.path for state in plan.unchanged]
-    once = [*plan.replays, plan.lands and plan.lands.id, *plan.supersedes]
-    return (
-        _OF_EVERY_COMMIT
-        | locks.on_paths(plan.written_paths() + free, read)
-        | locks.on_single_use(filter(None, once))
-    )
+def _locks_for(plans: Sequence[Plan]) -> Locks:
+    written, read, once = list[str](), list[str](), list[str]()
+    for plan in plans:
+        # A shared lock would not keep a name free: folders are made under one.
+        written += plan.written_paths() + [s.path for s in plan.unchanged if s.kind == "absent"]
+        read += (state.path for state in plan.unchanged)
+        once += [*plan.replays, *([plan.lands.id] if plan.lands else []), *plan.supersedes]
+    return _OF_EVERY_COMMIT | locks.on_paths(written, read) | locks.on_single_use(once)
 
 
-def _inserts_of(plan: Plan) -> dict[str, int]:
-    folders = len(plan.made_folders) + len(plan.moved_folders) + len(plan.removed_folders)
-    files = sum(1 + bool(effect.departure) for effect in plan.effects)
-    texts = sum(isinstance(effect.text, Packed) for effect in plan.effects)
-    return {"audit": 1, "versions": files + folders, "blobs": texts}
+def _inserts_of(plans: Sequence[Plan]) -> dict[str, int]:
+    folders = sum(len(p.made_folders + p.removed_folders) + len(p.moved_folders) for p in plans)
+    effects = [effect for plan in plans for effect in plan.effects]
+    files = sum(1 + bool(effect.departure) for effect in effects)
+    texts = sum(isinstance(effect.text, Packed) for effect in effects)
+    return {"audit": len(plans), "versions": files + folders, "blobs": texts}
 
 
 def _check_bases(sql: Sql, plan: Plan) -> None:

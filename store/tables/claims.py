@@ -45,9 +45,9 @@ def live(sql: Sql) -> list[Claim]:
     return [claim for claim in claims if claim.expires > now]
 
 
-def blocking(sql: Sql, paths: Iterable[str], agent: str) -> Claim | None:
+def blocking(claims: Iterable[Claim], paths: Iterable[str], agent: str) -> Claim | None:
     """Return a claim that another agent holds on one of the paths, above it or below it."""
-    held = [claim for claim in live(sql) if claim.granted and claim.holder != agent]
+    held = [claim for claim in claims if claim.granted and claim.holder != agent]
     return next(touching(held, paths), None) if held else None
 
 

@@ -26,28 +26,29 @@ class Prepared(NamedTuple):
     supersedes: list[str]
 
 
-def admit(sql: Sql, plan: Plan, *, has_leases: bool = True) -> None:
-    """Raise `Raced` unless the tables are still as the plan found them.
+def admit(sql: Sql, plans: Sequence[Plan], *, has_leases: bool = True) -> None:
+    """Raise `Raced` unless the tables are still as the plans found them.
 
     A lease counts as a race too, since it ends within moments.
     """
-    states = plan.states()
-    if not heads_hold(sql, states):
+    if not heads_hold(sql, [state for plan in plans for state in plan.states()]):
         raise Raced
-    for source, _ in plan.moved_folders:
-        known = {state.path for state in states}
-        if any(e.digest and p not in known for p, (e, _) in versions.heads_in(sql, source).items()):
+    claimed, leased = claims.live(sql), leases.live(sql) if has_leases else []
+    for plan in plans:
+        for source, _ in plan.moved_folders:
+            known, inside = {state.path for state in plan.states()}, versions.heads_in(sql, source)
+            if any(head.digest and path not in known for path, (head, _) in inside.items()):
+                raise Raced
+        # Another undo of a file's change shows in that file's head, which a folder does not have.
+        folders = [entry for entry in plan.undoes if not entry.number]
+        if (
+            (claimed and claims.blocking(claimed, plan.written_paths(), plan.actor.agent))
+            or (leased and leases.in_the_way(leased, plan.written_paths(), plan.actor.agent))
+            or any(replayed(sql, key) for key in plan.replays)
+            or (folders and undone.pending(sql, folders) != folders)
+            or (plan.lands and not drafts.is_open(sql, plan.lands.id))
+        ):
             raise Raced
-    # Another undo of a file's change shows in that file's head, which a folder does not have.
-    folders = [entry for entry in plan.undoes if not entry.number]
-    if (
-        claims.blocking(sql, plan.written_paths(), plan.actor.agent)
-        or (has_leases and leases.in_the_way(sql, plan.written_paths(), plan.actor.agent))
-        or any(replayed(sql, key) for key in plan.replays)
-        or undone.pending(sql, folders) != folders
-        or (plan.lands and not drafts.is_open(sql, plan.lands.id))
-    ):
-        raise Raced
 
 
 def heads_hold(sql: Sql, states: Sequence[State]) -> bool:

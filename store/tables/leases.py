@@ -33,9 +33,9 @@ def live(sql: Sql) -> list[Lease]:
     return [Lease._make(row) for row in sql.rows(query, [sql.now()])]
 
 
-def in_the_way(sql: Sql, paths: Iterable[str], agent: str) -> bool:
+def in_the_way(leases: Iterable[Lease], paths: Iterable[str], agent: str) -> bool:
     """Say whether another agent's own tool is writing one of the paths, or a file below one."""
-    held = [each.path for each in live(sql) if each.kind in EXCLUSIVE and each.agent != agent]
+    held = [each.path for each in leases if each.kind in EXCLUSIVE and each.agent != agent]
     return bool(held) and not {above for path in held for above in upwards(path)}.isdisjoint(paths)
 
 

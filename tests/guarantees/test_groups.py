@@ -10,7 +10,6 @@ from faults import KEY, intercepted
 from casgate.store.base import on_loop
 from casgate.store.commit.run import Commit
 from casgate.store.local import platform
-from casgate.store.local.backend import LocalBackend
 from casgate.tools import toolbox as toolbox_module
 from casgate.tools.tool import Caller
 from casgate.tools.toolbox import Toolbox
@@ -18,37 +17,51 @@ from casgate.tools.toolbox import Toolbox
 NAMES = [f"{number}.txt" for number in range(6)]
 
 
-@pytest.fixture(params=["on the loop", "on a thread"])
-def at_once(request, local, monkeypatch):
-    """Starts calls in one turn of the event loop, and gives their tasks."""
-    monkeypatch.setattr(toolbox_module, "_SLOW_DISK_SECONDS", 1000)
-    toolbox = Toolbox(own_loop=request.param == "on the loop", grouping=True)
+def starter(tools, own_loop):
+    """Returns a way to start calls in one turn of the event loop, which gives their tasks."""
+    toolbox = Toolbox(own_loop=own_loop, grouping=True)
+    tools.workspace.parallel_calls = 1
 
     def start(*calls):
         return [
-            asyncio.create_task(toolbox.call(*call, Caller(local.workspace, f"agent{index}")))
+            asyncio.create_task(toolbox.call(*call, Caller(tools.workspace, f"agent{index}")))
             for index, call in enumerate(calls)
         ]
 
     return start
 
 
-@pytest.fixture
-def versions(local):
-    return {name: local.put(name, "old\n")["version"] for name in NAMES}
+def old_files(tools):
+    return {name: tools.put(name, "old\n")["version"] for name in NAMES}
+
+
+@pytest.fixture(autouse=True)
+def steady(monkeypatch):
+    monkeypatch.setattr(toolbox_module, "_SLOW_DISK_SECONDS", 1000)
+    monkeypatch.setattr(on_loop, "_MAX_WAIT_SECONDS", 1)
 
 
 @pytest.fixture
-def groups(monkeypatch):
+def at_once(gate, setting):
+    return starter(gate, setting == "loop")
+
+
+@pytest.fixture
+def versions(gate):
+    return old_files(gate)
+
+
+@pytest.fixture
+def groups(gate, monkeypatch):
     """Collects the size of each group that was applied as one."""
-    sizes, apply_together = [], LocalBackend.apply_together
+    sizes, apply_together = [], gate.workspace.backend.apply_together
 
-    def counted(backend, plans):
-        outcomes = apply_together(backend, plans)
+    def counted(plans):
+        outcomes = apply_together(plans)
         sizes.extend([len(plans)] if outcomes else [])
         return outcomes
 
-    monkeypatch.setattr(LocalBackend, "apply_together", counted)
+    monkeypatch.setattr(gate.workspace.backend, "apply_together", counted)
     return sizes
 
 
@@ -66,8 +79,8 @@ async def errors(tasks):
 
 
 @pytest.mark.posix
-async def test_a_group_syncs_its_folder_once_and_the_store_twice(at_once, versions, local, folder):
-    events = []
+async def test_a_group_syncs_its_folder_once_and_the_store_twice(local):
+    events, calls = [], [write(*each) for each in old_files(local).items()]
 
     def note(name, arguments):
         if name == "fsync":
@@ -78,44 +91,49 @@ async def test_a_group_syncs_its_folder_once_and_the_store_twice(at_once, versio
             events.append("store" if arguments[0].syncs else "store, not synced")
 
     with intercepted(note):
-        replies = await asyncio.gather(*at_once(*(write(*each) for each in versions.items())))
+        assert await errors(starter(local, own_loop=True)(*calls)) == [None] * 6
     assert events == ["file"] * 6 + ["store"] + ["swap"] * 6 + ["folder", "store"]
-    assert len({reply.data["commit"] for reply in replies}) == 6
+
+
+async def test_each_change_is_a_commit_of_its_own(at_once, versions, gate, groups):
+    replies = await asyncio.gather(*at_once(*(write(*each) for each in versions.items())))
+    assert len({reply.data["commit"] for reply in replies}) == 6 and groups == [6]
     for index, (name, reply) in enumerate(zip(NAMES, replies, strict=True)):
-        assert (folder / name).read_text() == "new\n"
-        assert local.read(name)["version"] == reply.data["version"]
-        assert local.versions(name)[0]["agent"] == f"agent{index}"
+        read, newest = gate.read(name), gate.versions(name)[0]
+        assert (read["content"], read["version"]) == ("new\n", reply.data["version"])
+        assert (newest["agent"], newest["commit"]) == (f"agent{index}", reply.data["commit"])
+    assert gate.workspace.backend.check() == []
 
 
-async def test_one_version_has_one_winner_under_any_name(at_once, versions, folder, groups):
+async def test_one_version_has_one_winner_under_any_name(at_once, versions, gate, groups):
     first, second = NAMES[:2]
-    names = (first, folder / first, f"./{first}", first)
+    names = (first, f"./{first}", first)
     calls = [write(name, versions[first], f"{index}\n") for index, name in enumerate(names)]
     tasks = at_once(*calls, write(second, versions[second]))
-    assert await errors(tasks) == [None, "conflict", "conflict", "conflict", None]
-    assert (folder / first).read_text() == "0\n" and groups == [2]
+    assert await errors(tasks) == [None, "conflict", "conflict", None]
+    assert gate.text_of(first) == "0\n" and groups == [2]
 
 
-async def test_appends_to_one_file_all_land_once(at_once, versions, folder):
-    names = [NAMES[0], folder / NAMES[0], NAMES[1]] * 15
+async def test_appends_to_one_file_all_land_once(at_once, versions, gate):
+    names = [NAMES[0], f"./{NAMES[0]}", NAMES[1]] * 15
     tasks = at_once(*(append(name, f"{index}\n") for index, name in enumerate(names)))
     assert await errors(tasks) == [None] * 45
-    lines = "".join((folder / name).read_text() for name in NAMES[:2]).split()
+    lines = "".join(map(gate.text_of, NAMES[:2])).split()
     assert sorted(int(line) for line in lines if line != "old") == list(range(45))
 
 
-async def test_one_key_lands_once(at_once, versions, folder, groups):
+async def test_one_key_lands_once(at_once, versions, gate, groups):
     calls = [append(name, "x\n", idempotency_key=KEY) for name in NAMES[:2]]
     tasks = at_once(*calls, append(NAMES[2], "x\n"), calls[0])
     assert await errors(tasks) == [None, "invalid_arguments", None, None]
-    assert [(folder / name).read_text().count("x") for name in NAMES[:3]] == [1, 0, 1]
+    assert [gate.text_of(name).count("x") for name in NAMES[:3]] == [1, 0, 1]
     assert tasks[3].result().data["replayed"] and groups == [2]
 
 
-async def test_refusals_keep_their_drafts_and_hold_nobody_up(at_once, versions, local, groups):
+async def test_refusals_keep_their_drafts_and_hold_nobody_up(at_once, versions, gate, groups):
     stale, claimed, *others = NAMES
-    local.ok("append_file", path=stale, content="more\n")
-    local.ok("claim_files", paths=[claimed], seconds=60)
+    gate.ok("append_file", path=stale, content="more\n")
+    gate.ok("claim_files", paths=[claimed], seconds=60)
     calls = [write(*each) for each in versions.items()]
     tasks = at_once(*calls, write("../outside", "new"), write("n", "new", agent="outside"))
     refused = ["not_allowed", "invalid_arguments"]
@@ -123,9 +141,29 @@ async def test_refusals_keep_their_drafts_and_hold_nobody_up(at_once, versions, 
     assert all(task.result().data["draft"] for task in tasks[:2]) and groups == [len(others)]
 
 
+@pytest.mark.parametrize("overtaker", ["append_file", "claim_files"])
+async def test_what_overtakes_a_group_refuses_only_its_own_file(
+    at_once, versions, gate, join, overtaker, monkeypatch
+):
+    backend, other = gate.workspace.backend, join(agent="other")
+    apply_together = backend.apply_together
+    arguments, error = {
+        "append_file": ({"path": NAMES[2], "content": "more\n"}, "conflict"),
+        "claim_files": ({"paths": [NAMES[2]], "seconds": 60}, "claimed"),
+    }[overtaker]
+
+    def overtaken(plans):
+        other.ok(overtaker, **arguments)
+        return apply_together(plans)
+
+    monkeypatch.setattr(backend, "apply_together", overtaken)
+    tasks = at_once(*(write(*each) for each in versions.items()))
+    assert await errors(tasks) == [None, None, error, None, None, None]
+
+
 @pytest.mark.posix
-async def test_a_save_from_outside_costs_only_its_own_file(at_once, versions, folder, monkeypatch):
-    exchange, saved = platform.exchange, []
+async def test_a_save_from_outside_costs_only_its_own_file(local, folder, monkeypatch):
+    versions, exchange, saved = old_files(local), platform.exchange, []
 
     def save_first(staged, target):
         if target.name == NAMES[2] and not saved:
@@ -133,40 +171,48 @@ async def test_a_save_from_outside_costs_only_its_own_file(at_once, versions, fo
         exchange(staged, target)
 
     monkeypatch.setattr(platform, "exchange", save_first)
-    tasks = at_once(*(write(*each) for each in versions.items()))
+    tasks = starter(local, own_loop=True)(*(write(*each) for each in versions.items()))
     assert await errors(tasks) == [None, None, "conflict", None, None, None]
     texts = [(folder / name).read_text() for name in NAMES]
     assert texts == ["new\n", "new\n", "saved\n", "new\n", "new\n", "new\n"]
 
 
-async def test_new_files_in_a_new_folder_land_one_by_one(at_once, folder, groups):
-    assert await errors(at_once(*(write(f"in/{name}", "new") for name in NAMES))) == [None] * 6
-    assert sorted(os.listdir(folder / "in")) == NAMES and groups == []
+@pytest.mark.parametrize("names", [("in/a", "in/b", "in"), ("in", "in/a", "other")])
+async def test_a_new_name_is_either_a_file_or_a_folder(at_once, gate, names):
+    outcomes = await errors(at_once(*(write(name, "new") for name in names)))
+    landed = [name for name, error in zip(names, outcomes, strict=True) if not error]
+    assert landed == (["in", "other"] if names[0] == "in" else ["in/a", "in/b"])
+    assert set(map(gate.text_of, landed)) == {"new\n"} and gate.workspace.backend.check() == []
 
 
-async def test_a_call_that_is_cancelled_while_it_waits_lands_nothing(at_once, versions, folder):
+async def test_a_call_that_is_cancelled_while_it_waits_lands_nothing(at_once, versions, gate):
     first, *others = at_once(*(write(*each) for each in versions.items()))
     await asyncio.sleep(0)
     first.cancel()
     assert await errors(others) == [None] * 5
-    assert (folder / NAMES[0]).read_text() == "old\n"
+    assert gate.text_of(NAMES[0]) == "old\n"
 
 
-async def test_a_large_change_leaves_its_group(at_once, versions, folder, groups, monkeypatch):
-    (folder / NAMES[0]).write_text("line\n" * 200)
+async def test_a_large_change_leaves_its_group(at_once, versions, gate, groups, monkeypatch):
     monkeypatch.setattr(on_loop, "_MAX_COPY_BYTES", 500)
-    assert await errors(at_once(*(append(name, "x\n") for name in NAMES))) == [None] * 6
-    assert (folder / NAMES[0]).read_text().count("x") == 1 and groups == [5]
+    calls = [append(name, "x\n" * (300 if name == NAMES[0] else 1)) for name in NAMES]
+    assert await errors(at_once(*calls)) == [None] * 6
+    assert gate.text_of(NAMES[0]).count("x") == 300 and groups == [5]
 
 
-async def test_a_fault_after_landing_repeats_no_commit(at_once, versions, folder, monkeypatch):
-    landed = Commit._landed
+@pytest.mark.parametrize("unknown", [1, 6])
+async def test_a_fault_after_landing_repeats_nothing(at_once, versions, gate, unknown, monkeypatch):
+    owner, name = (
+        (Commit, "_landed") if unknown == 1 else (gate.workspace.backend, "apply_together")
+    )
+    original = getattr(owner, name)
 
-    def fail_once(*_):
-        monkeypatch.setattr(Commit, "_landed", landed)
+    def fail_once(*arguments):
+        monkeypatch.setattr(owner, name, original)
+        original(*arguments)
         raise RuntimeError
 
-    monkeypatch.setattr(Commit, "_landed", fail_once)
+    monkeypatch.setattr(owner, name, fail_once)
     tasks = at_once(*(append(name, "x\n") for name in NAMES))
-    assert await errors(tasks) == ["outcome_unknown", *[None] * 5]
-    assert {(folder / name).read_text() for name in NAMES} == {"old\nx\n"}
+    assert await errors(tasks) == ["outcome_unknown"] * unknown + [None] * (6 - unknown)
+    assert set(map(gate.text_of, NAMES)) == {"old\nx\n"}
