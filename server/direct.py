@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from ..tools.tool import Caller, Reply
 from ..tools.toolbox import Started, Toolbox
+from .framing import Line
 from .plain_calls import CallerOf, Context, Example, PlainCall, envelope, plain_call
 
 _MAX_BYTES = 3 * 1024 * 1024
@@ -31,7 +32,7 @@ class Direct:
         """This is the id of the request that went to the SDK last."""
         self._unfinished: _Unfinished | None = None
 
-    def answer(self, line: bytearray) -> bytes | None:
+    def answer(self, line: Line) -> bytes | None:
         """Return the reply to a line, or None if the SDK must be given it."""
         message = _parsed(line)
         if message and "id" not in message:
@@ -70,7 +71,7 @@ class Direct:
         return None
 
 
-def _parsed(line: bytearray) -> dict[str, Any]:
+def _parsed(line: Line) -> dict[str, Any]:
     try:
         message = from_json(line) if len(line) <= _MAX_BYTES else None
     except ValueError:

@@ -18,6 +18,9 @@ _ID_FIRST = re.compile(rb"\s*\{(?:%s,)*%s," % (_OTHER, _ID))
 _ID_LAST = re.compile(rb",%s(?:,%s)*\}\s*\Z" % (_ID, _OTHER))
 
 
+Line = bytes | bytearray
+
+
 class Splitter:
     def __init__(self) -> None:
         self.partial = bytearray()
@@ -25,9 +28,11 @@ class Splitter:
         self._too_large = False
         self._refused = False
 
-    def feed(self, chunk: bytes) -> list[bytearray | SessionMessage]:
+    def feed(self, chunk: bytes) -> list[Line | SessionMessage]:
         """Return the lines that a chunk completes, and the replies to those that are too large."""
-        found: list[bytearray | SessionMessage] = []
+        if not self.partial and 0 < chunk.find(b"\n") == len(chunk) - 1 <= MAX_MESSAGE_BYTES:
+            return [chunk]  # Most messages come whole and alone, and need no copy.
+        found: list[Line | SessionMessage] = []
         start = 0
         while (end := chunk.find(b"\n", start)) >= 0:
             found += self._add(memoryview(chunk)[start:end])
@@ -50,7 +55,7 @@ class Splitter:
         return [_refusal(named)] if named else []
 
 
-def as_line(message: bytearray) -> bytearray | str:
+def as_line(message: Line) -> Line | str:
     """Return what the SDK is to parse. It answers a surrogate under the request's own id."""
     try:
         if not message.isascii():

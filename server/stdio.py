@@ -12,6 +12,7 @@ import sys
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import islice
 from typing import Any, Self, cast
 
 import anyio
@@ -21,7 +22,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
 from .direct import Direct
-from .framing import Splitter, as_line
+from .framing import Line, Splitter, as_line
 from .tuning import tune_process
 
 _CHUNK = 1 << 20
@@ -64,11 +65,11 @@ class _Lines:
         self._fd = fd
         self._on_thread = on_thread
         self._splitter = Splitter()
-        self._lines: deque[bytearray | SessionMessage] = deque()
-        self._last = bytearray()
+        self._lines: deque[Line | SessionMessage] = deque()
+        self._last: Line = b""
         self._idle = False
         """The SDK has dealt with all earlier lines, and waits for the next."""
-        self._declined: bytearray | None = None
+        self._declined: Line | None = None
         self.closed = False
         self._arrived = asyncio.Event()
         if not on_thread:
@@ -78,13 +79,15 @@ class _Lines:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> bytearray | str:
-        self._last.clear()  # The SDK has parsed it, but would hold on to it all through the call.
+    async def __anext__(self) -> Line | str:
+        if isinstance(self._last, bytearray):
+            # The SDK has parsed it, but would hold on to it all through the call.
+            self._last.clear()
         while True:
             if self.output:
                 await self.output.drain()
             if self._lines:
-                if not isinstance(line := self._lines.popleft(), bytearray):
+                if isinstance(line := self._lines.popleft(), SessionMessage):
                     await self.reply(line)
                 elif line is self._declined or not self._answer(line):
                     self._last = line
@@ -107,7 +110,7 @@ class _Lines:
 
     def _read(self) -> None:
         try:
-            chunk = os.read(self._fd, _CHUNK if self._splitter.partial else _CHUNK // 16)
+            chunk = os.read(self._fd, _CHUNK)
         except BlockingIOError:
             return
         except OSError:
@@ -121,13 +124,13 @@ class _Lines:
         self._lines += self._splitter.feed(chunk or b"\n")
         # The usual call is answered right here, which spares a turn of the event loop.
         is_next = self._idle and len(self._lines) == 1 and self.output and self.output.is_drained()
-        if is_next and isinstance(line := self._lines[0], bytearray) and self._answer(line):
+        if is_next and isinstance(line := self._lines[0], Line) and self._answer(line):
             self._lines.clear()
         if self._lines or self.closed:
             self._idle = False
             self._arrived.set()
 
-    def _answer(self, line: bytearray) -> bool:
+    def _answer(self, line: Line) -> bool:
         if self.direct and self.output and (data := self.direct.answer(line)):
             self.output.put_line(data)
             return True
@@ -158,7 +161,7 @@ class _Output:
 
     def put_line(self, data: bytes) -> None:
         """Send what the pipe takes now, and the rest as soon as it has room."""
-        self._put(*([data + b"\n"] if len(data) < _CHUNK // 16 else [data, b"\n"]))
+        self._put(data, b"\n")
 
     def is_drained(self) -> bool:
         return not self._unsent
@@ -184,11 +187,15 @@ class _Output:
 
     def _write(self) -> bool:
         """Return whether all is out."""
+        assert sys.platform != "win32"
         try:
             while self._unsent:
-                written = os.write(self._fd, self._unsent[0])
-                if left := self._unsent.popleft()[written:]:
-                    self._unsent.appendleft(left)
+                # With a line's end in the same call, the client wakes once and gets all of it.
+                written = os.writev(self._fd, list(islice(self._unsent, 2)))
+                while self._unsent and written >= len(self._unsent[0]):
+                    written -= len(self._unsent.popleft())
+                if written:
+                    self._unsent[0] = self._unsent[0][written:]
         except BlockingIOError:
             return False
         except OSError:
