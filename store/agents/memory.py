@@ -247,20 +247,11 @@ class Memory:
     def record(self, path: str) -> Record:
         return _of(self._memories.conversation(self._key).files.get(path, {}), self._slot)
 
-    def recent(self, limit: int, *, only_written: bool = False) -> dict[str, Record]:
-        """Return the records of the files that were used last, newest first.
-
-        With `only_written`, they end before the first that has no new version by the agent.
-        """
-        found: dict[str, Record] = {}
+    def recent(self, limit: int) -> dict[str, Record]:
+        """Return the records of the files that were used last, newest first."""
         with self._memories.mutex:
-            files = self._memories.conversation(self._key).files
-            for path, records in islice(reversed(files.items()), limit):
-                record = _of(records, self._slot)
-                if only_written and not record.written:
-                    break
-                found[path] = record
-        return found
+            files = reversed(self._memories.conversation(self._key).files.items())
+            return {path: _of(records, self._slot) for path, records in islice(files, limit)}
 
     def amend(self, path: str, change: Callable[[Record], Record]) -> None:
         """Change this agent's record, which does not count as a use of the file."""

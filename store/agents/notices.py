@@ -85,13 +85,13 @@ def _suspects(
     view: View, memory: Memory, looks: bool
 ) -> list[tuple[str, Record, tuple[int, float] | None]]:
     """List the files that may have changed, with their marks. A look costs a `stat` for each."""
-    records = memory.recent(MAX_FILES_WATCHED, only_written=not looks)
+    records = memory.recent(MAX_FILES_WATCHED)
     found: list[tuple[str, Record, tuple[int, float] | None]] = []
     others: list[str] = []
     for path, record in records.items():
         if record.written:
             found.append((path, record, None))
-        elif record.sight or record.own:
+        elif looks and (record.sight or record.own):
             others.append(path)
     settled = time.time() - _SETTLED_SECONDS
     for path, details in zip(others, view.backend.details(others) if others else (), strict=True):

@@ -38,6 +38,8 @@ _KEPT = (
     r"as (?:before|above|is|they (?:are|were)|it (?:is|was)|previously|in the original)|"
     r"no changes?(?: needed| required| made)?|for brevity|to save space)"
 )
+_NO_CHANGE = r"no (?:other |further )?changes?"
+_AND_SO_ON = r"(?:and so on|etc)"
 _STAYS = r"(?:(?:go(?:es)?|remains?|stays?|continues?|follows?|kept|preserved)(?: here)?|here)"
 _AFTERWORD = r"(?: (?:here|below|above|from|as|in|for|to|of|and|beyond|after|with)\b.*)?"
 
@@ -48,11 +50,11 @@ _STATEMENT = re.compile(
 _REMARK = re.compile(
     rf"(?:\w+ ){{0,2}}{_KEPT}(?: {_KEPT})?(?: (?:here|below|above|{_THING}))?"
     rf"|(?:\w+ ){{0,4}}{_THING}(?: \w+){{0,4}} {_KEPT}"
-    rf"|no (?:other |further )?changes? (?:to|in|below|above|after|from|beyond)\b.*"
+    rf"|{_NO_CHANGE} (?:to|in|below|above|after|from|beyond)\b.*"
     rf"|(?:(?:keep|leave|insert|include|todo|and|all|the|your|of) )*{_REST}"
     rf"(?: \w+){{0,4}} (?:{_THING}(?: {_STAYS})?|{_STAYS})"
     rf"|(?:and )?(?:the )?(?:rest|remainder)(?: of(?: \w+){{1,3}})?"
-    rf"|(?:and so on|etc)\b.*"
+    rf"|{_AND_SO_ON}\b.*"
 )
 _HINT = re.compile(rf"\b(?:{_REST}|{_KEPT}|more|continue[sd]?|^etc|and so on)\b")
 _OTHER_LANGUAGES = re.compile(
@@ -71,7 +73,7 @@ def has_clue(text: str) -> bool:
 
 @cache
 def _clue_test() -> Test:
-    words = f"{_REST}|{_KEPT}|etc|and so on|{_OTHER_LANGUAGES.pattern}"
+    words = f"{_REST}|{_KEPT}|{_NO_CHANGE}|{_AND_SO_ON}|{_OTHER_LANGUAGES.pattern}"
     # Those patterns are for bare words, and this one is for the text that they stand in.
     for bare, loose in ((" ", r"[^a-z0-9\n]+"), (r"\w", "[^ ]"), (r"\b", ""), (".{0,12}", ".*")):
         words = words.replace(bare, loose)

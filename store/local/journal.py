@@ -72,6 +72,10 @@ class _Start:
     packed: bytes | None
     """These two hold the versions of a large move, which are made ready without the lock."""
 
+    def reaches_others(self) -> bool:
+        """Tell whether it may touch what another commit does: a new folder, or a hard link."""
+        return bool(self.made) or any(s.checked and s.checked.st_nlink > 1 for s in self.steps)
+
 
 class Journal:
     def __init__(
@@ -173,8 +177,7 @@ class Journal:
         starts = [
             self._check(plan, at, ticket) for plan, ticket in zip(plans, tickets, strict=True)
         ]
-        # One commit that is taken back would remove a new folder that another has used.
-        if not at.are_in_place() or (len(starts) > 1 and any(start.made for start in starts)):
+        if not at.are_in_place() or (len(starts) > 1 and any(s.reaches_others() for s in starts)):
             raise Raced
         try:
             with preparation.StagedFiles() as staged:
@@ -263,6 +266,7 @@ class Journal:
             execution.do_steps(intent, at)
         except _OBSTACLES as obstacle:
             on_loop.run(partial(self._get_past, obstacle, intent, at, ticket), on_loop=False)
+        on_loop.run(partial(execution.finish, intent, at), on_loop=False)
 
     def _get_past(self, obstacle: Exception, intent: Intent, at: Folders, ticket: Ticket) -> None:
         """Take the commit back if all of it can be, and otherwise go forward."""
@@ -273,11 +277,7 @@ class Journal:
         execution.do_steps(intent, at, past_outside_changes=True)
 
     def _conclude(self, changed: list[tuple[Intent, Ticket]], at: Folders) -> list[int]:
-        folders: list[str] = []
-        for intent, _ in changed:
-            execution.finish(intent, at)
-            folders += execution.changed_folders(intent)
-        at.sync(folders)
+        at.sync(folder for intent, _ in changed for folder in execution.changed_folders(intent))
         platform.flush_drives(at.devices().values())
         numbers = self._record([intent for intent, _ in changed])
         for intent, ticket in changed:

@@ -162,7 +162,7 @@ class PostgresBackend:
                 for plan in plans:
                     _check_bases(direct, plan)
                     stored = self._files.keep_secrets(sql, plan)
-                    tree.update(sql, plan)
+                    tree.update(sql, plan, alone=len(plans) == 1)
                     numbers.append(commits.record(sql, commits.prepare(sql, stored), {}))
                 time = sql.now()
                 sql.flush()

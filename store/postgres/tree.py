@@ -31,7 +31,7 @@ def children(sql: Sql, folder: str) -> list[Child]:
     return [Child(path.rpartition("/")[2], kind) for path, kind in rows]
 
 
-def update(sql: Sql, plan: Plan) -> None:
+def update(sql: Sql, plan: Plan, *, alone: bool) -> None:
     """Make a plan's changes of names, or raise `Raced` where the names are not as it found them."""
     effects = [effect for effect in plan.effects if not effect.carried]
     gone = {e.before.path for e in effects if e.before.kind == "file" and not e.digest}
@@ -55,6 +55,8 @@ def update(sql: Sql, plan: Plan) -> None:
             raise GateError(
                 "invalid_arguments", f"{folder}: a part of the path is a file, not a folder."
             )
+    if not alone and "folder" in new.values():
+        raise Raced  # The order below would not hold across the plans of one transaction.
     run_in(sql, "DELETE FROM tree WHERE path IN", gone)
     if rows_in(sql, "SELECT DISTINCT parent FROM tree WHERE parent IN", plan.removed_folders):
         raise Raced

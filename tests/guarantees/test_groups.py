@@ -3,9 +3,10 @@
 import asyncio
 import os
 import stat
+import time
 
 import pytest
-from faults import KEY, intercepted
+from faults import KEY, fail, intercepted
 
 from casgate.store.base import on_loop
 from casgate.store.commit.run import Commit
@@ -216,3 +217,50 @@ async def test_a_fault_after_landing_repeats_nothing(at_once, versions, gate, un
     tasks = at_once(*(append(name, "x\n") for name in NAMES))
     assert await errors(tasks) == ["outcome_unknown"] * unknown + [None] * (6 - unknown)
     assert set(map(gate.text_of, NAMES)) == {"old\nx\n"}
+
+
+async def test_a_change_that_makes_a_folder_lands_alone(at_once, groups):
+    """Two groups that made the same folders in different orders would wait for each other."""
+    assert await errors(at_once(write("x/a", "new"), write("y/a", "new"))) == [None] * 2
+    assert await errors(at_once(write("x/b", "new"), write("y/b", "new"))) == [None] * 2
+    assert groups == [2]
+
+
+@pytest.mark.posix
+async def test_two_names_of_one_file_have_one_winner(local, folder):
+    local.put("a", "old\n")
+    os.link(folder / "a", folder / "b")
+    calls = [append(name, "x\n", expected_version=local.read(name)["version"]) for name in "ab"]
+    assert await errors(starter(local, own_loop=True)(*calls)) == [None, "conflict"]
+
+
+async def test_a_file_that_cannot_be_synced_leaves_the_others_certain(local, monkeypatch):
+    sync_file, calls = platform.sync_file, [append(name, "x\n") for name in old_files(local)]
+
+    def fail_once(_):
+        monkeypatch.setattr(platform, "sync_file", sync_file)
+        fail("fsync")
+
+    monkeypatch.setattr(platform, "sync_file", fail_once)
+    assert await errors(starter(local, own_loop=True)(*calls)) == ["outcome_unknown", *[None] * 5]
+    assert set(map(local.text_of, NAMES)) == {"old\nx\n"}
+
+
+async def test_a_read_meanwhile_costs_no_notice(local):
+    toolbox, other = Toolbox(own_loop=True, grouping=True), Caller(local.workspace, "other")
+    writer = Caller(local.workspace, "writer", conversation="own", arrived=time.monotonic())
+    shared, own, unrelated, *_ = old_files(local)
+    await toolbox.call("read_file", {"path": shared}, writer)
+    await toolbox.call(*append(own, "x\n"), writer)
+    await toolbox.call(*append(shared, "news\n"), other)
+
+    async def read_after_the_landing():
+        await asyncio.sleep(0)
+        await toolbox.call("read_file", {"path": own}, writer)
+
+    reply, *_ = await asyncio.gather(
+        toolbox.call(*append(shared, "x\n"), writer),
+        toolbox.call(*append(unrelated, "x\n"), other),
+        read_after_the_landing(),
+    )
+    assert reply.data["notices"] == [f"Since you saw it: {shared} changed by other."]

@@ -1,9 +1,13 @@
 """Which texts look like an accident, and which part of them is in doubt."""
 
 import json
+import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from casgate.store.commit import placeholders
 from casgate.store.commit.suspect import doubts, replaced
 
 
@@ -139,3 +143,12 @@ def test_text_over_a_binary_file_is_doubted(old, encoding):
     assert [each.kind for each in doubts("/a", old, b"Dear all", encoding)] == ["binary"]
     assert not doubts("/a", old, b"Dear all", "base64")
     assert not doubts("/a", "Grüße".encode("cp1252"), b"Dear all", encoding)
+
+
+@pytest.mark.parametrize("name", ["_STATEMENT", "_REMARK", "_OTHER_LANGUAGES"])
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(st.data())
+def test_every_phrase_of_a_placeholder_has_a_clue(name, data):
+    pattern = getattr(placeholders, name).pattern.replace(r"\w", "x").replace(r"\d", "7")
+    phrase = data.draw(st.from_regex(re.sub(r"\\b|\.\*|\.\{0,12\}", "", pattern), fullmatch=True))
+    assert placeholders.has_clue(phrase.replace(" ", data.draw(st.sampled_from([" ", ", ", "_"]))))
