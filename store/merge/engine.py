@@ -7,9 +7,11 @@ from dataclasses import replace
 from ..base.requests import Resolution
 from ..text.diff import line_ending
 from .counts import raised_twice
+from .difference import Difference
 from .entries import added_twice
 from .formats.registry import Format, format_of
 from .lines import merge_lines
+from .new_names import introduced_twice
 from .outcome import (
     TOO_DEEP,
     Clash,
@@ -80,6 +82,7 @@ def merge_with(
 
 def _merge_aligned(kind: Format, texts: list[str], state: MergeState, undoing: bool) -> Merge:
     state.undoing, state.same_once = undoing, kind.same_once
+    state.differences = [Difference(texts[0], side, state.budget) for side in texts[1:]]
     try:
         state.budget.spend(sum(map(len, texts)) / 200)
         text = (
@@ -146,17 +149,26 @@ def _check_names(kind: Format, text: str, sides: list[str], state: MergeState) -
     if kind.entries:
         code, *own_code = map(kind.code, (text, *sides))
         names += sorted(added_twice(kind.entries, code, own_code, state.budget))
+    if kind.has_keys:
+        # A resolution may have left out one of the two.
+        twice = sorted(introduced_twice(kind.split, state.differences))
+        names += (n for n in twice if not state.clashes or _has_more(text, sides, n))
     for name in names:
         own = name.rpartition(" > ")[2]
         if not any(_shows(each.current, own) and _shows(each.yours, own) for each in state.clashes):
             raise GiveUp("invalid", f"The merged text would define '{name[:100]}' twice.")
 
 
+def _has_more(text: str, sides: list[str], name: str) -> bool:
+    merged, *own = (each.lower().count(name.lower()) for each in (text, *sides))
+    return merged > max(own)
+
+
 def _check_references(kind: Format, text: str, texts: list[str], state: MergeState) -> None:
     """Raise GiveUp if one side refers anew to what the other removed, and no clash shows it."""
     if not kind.links or text in texts:
         return
-    for name in sorted(orphans(kind.links, text, texts, state.budget)):
+    for name in sorted(orphans(kind.links, text, state.differences, state.budget)):
         if not any(_shows(each.base, name) for each in state.clashes):
             detail = f"The merged text would refer to '{name[:100]}', which it no longer defines."
             raise GiveUp("invalid", detail)

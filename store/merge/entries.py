@@ -6,11 +6,11 @@ So no parser is needed, and a wrong guess can only refuse a merge.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from ..text.diff import changed_blocks
-from .formats.records import CODE, DOTTED
+from .formats.records import CODE, DOTTED, repeats
 from .outcome import Budget
 
 Namer = Callable[[str], list[str]]
@@ -38,6 +38,7 @@ _CODE_FORMS = {
     "element": rf"<[\w.]++ (?:.* )??((?:id|key|name|path|src)=(?:{_STRING}))",
     "call": rf"([@$]?\w[\w.:>-]*+[ (]++(?:\w+ ?= ?)?(?:{_STRING}|:\w+))",
     "registration": rf'[\w.]*\.(?:{_REGISTERS})[(<]([\w.]++)(?!\("|<)',
+    "listed call": r"([a-z][\w.]*+)\((?:\{.*)?\),$",
     "setter": r'(\.\w++)\([^"=>|\d]*+\d[^"=>|]*$',
     "item": rf'(\| *(?:{_STRING})|\{{ *"?(?:id|key|name|path)"?: *(?:{_STRING}|\d+))',
     "limit": rf"[@\[](?!{_REPEATABLE})([\w.]++)\((?:\w+ ?= ?)?(?:\d|true|false)",
@@ -65,6 +66,10 @@ _SCHEMA = re.compile(
 _PROTOBUF = re.compile(r"(\w+) *(= *\d+)")
 _GO_TAG = re.compile(r'(?<=`)\w+:"\w+(?=[",])')
 _OPTION = re.compile(r"""(?:add_argument|[oO]ption)\((?:.-\w.?, .?|.)(--[\w-]+)""")
+_SHORT_FLAG = re.compile(r"""\bshort ?= ?['"](\w)['"]""")
+_NODE = re.compile(r"(?:^|> ?|\| )(\w++)[\[({]")
+_DECLARATION = re.compile(r"""^[ \t]*+(?!echo|print|puts)(\w++) ["']([^"'\n]*+)""", re.MULTILINE)
+_PLAIN_NAME = re.compile(r"[\w./-]++")
 _COMMAND = re.compile(r"""(?:add_parser|\bflag\.\w++)\((?:&[\w.]++, )?["']([\w-]++)""")
 _SHELL_CASE = re.compile(r"(-[\w|-]++)\)")
 _IMPORTS = re.compile(r"import \{([\w, ]++)\} from ")
@@ -96,7 +101,7 @@ def in_code(line: str) -> list[str]:
     if listing := _LISTING_BRANCH.match(line):
         return [f"{listing[1]} {value.strip()}" for value in listing[2].split(",")]
     inside = (name for form in (_GO_TAG, _OPTION, _COMMAND) for name in form.findall(line))
-    return [*_by_form(_CODE, line), *inside]
+    return [*_by_form(_CODE, line), *inside, *(f"-{flag}" for flag in _SHORT_FLAG.findall(line))]
 
 
 def in_text(line: str) -> list[str]:
@@ -122,8 +127,8 @@ def in_notebook(line: str) -> list[str]:
 
 
 def in_scripts(line: str) -> list[str]:
-    """Name the variable that a line of a script sets, or the file that a listing explains."""
-    return _by_form(_SCRIPT, line)
+    """Name the variable that a line of a script sets, a listing's file or a graph's nodes."""
+    return _NODE.findall(line) if "-->" in line else _by_form(_SCRIPT, line)
 
 
 def in_prose(line: str) -> list[str]:
@@ -153,6 +158,24 @@ def added_twice(name: Namer, text: str, sides: Sequence[str], budget: Budget) ->
     for side in sides if repeated else ():
         repeated -= set(_repeats(entries, side, budget))
     return {entry for _, entry in repeated}
+
+
+def declared_twice(text: str, budget: Budget) -> Counter[str]:
+    """Find the repeats of a line such as `gem "rack"`, in whichever blocks they are.
+
+    A word declares names if it has several, and all that it has are single words.
+    """
+    budget.spend(len(text) / 100)
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for word, name in _DECLARATION.findall(text):
+        names[word].append(name)
+    lists = {word: own for word, own in names.items() if len(set(own)) > 1}
+    return repeats(
+        f"{word} {name}"
+        for word, own in lists.items()
+        if all(map(_PLAIN_NAME.fullmatch, own))
+        for name in own
+    )
 
 
 def has_name(item: str) -> bool:
@@ -216,6 +239,7 @@ def _repeats(
             if record and record == previous:
                 seen.pop("field", None)
         entries = name(line)
+        kind = "flag" if any(entry.startswith("-") for entry in entries) else kind
         yield from ((opening, entry) for entry in entries & seen.setdefault(kind, set()))
         seen[kind] |= entries
         above, apart = line, False

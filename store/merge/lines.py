@@ -12,6 +12,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from ..text.diff import Block, changed_blocks, count_breaks, split_lines, trim
+from .difference import words
 from .likeness import pairs_in_order
 from .outcome import Budget, MergeState, Place, prefer_changed
 
@@ -72,7 +73,16 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
         *_collisions(edits, prose, state.budget),
         *_ambiguous_edits([-1, *unique, len(base)], edits),
     ]
-    groups = _join(edits, [(a, b) for a, b in links if not (prose and _joins(edits[a], edits[b]))])
+
+    def is_new(edit: _Edit) -> bool:
+        """Tell whether the lines are more than text that was moved into this unit."""
+        own = set(words("".join(edit.lines))) if place.depth else None
+        return not own or not own.isdisjoint(state.differences[edit.side].gained)
+
+    def joins(*pair: _Edit) -> bool:
+        return prose and _joins(*pair) and all(map(is_new, pair))
+
+    groups = _join(edits, [(a, b) for a, b in links if not joins(edits[a], edits[b])])
     clashing = dict(_join(edits, [*groups, *_rest_of_moves(base, counts, edits, groups)]))
     parts: list[str] = []
     done = index = 0

@@ -5,10 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from ..base.requests import Resolution
 from ..text.diff import count_breaks
+
+if TYPE_CHECKING:
+    from .difference import Difference
 
 Problem = Literal["too_costly", "too_deep", "invalid"]
 T = TypeVar("T")
@@ -110,6 +113,7 @@ class MergeState:
         self.refusal = ""  # why a resolution cannot be used
         self.undoing = False  # whether yours takes back an earlier change
         self.same_once = False  # whether the same change on both sides counts once, as in code
+        self.differences: list[Difference] = []  # what each side did to the whole file
         self._base, self._resolve = base, resolve
         self._names: Counter[str] = Counter()
         self._offset = self._line = 0

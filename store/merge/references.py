@@ -1,24 +1,54 @@
 """Finds a name whose definition one side removed, and to which the other side refers anew.
 
 Source code has a rule of its own, which goes by its syntax tree. Here a line's form shows what it
-defines and refers to, so a wrong guess can only refuse a merge.
+defines, and any new occurrence of that word is a use. So a wrong guess can only refuse a merge.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import NamedTuple
 
+from .difference import Difference
 from .formats.records import CODE
 from .outcome import Budget
+
+# The bounds keep a search from taking quadratic time.
+_NAME = r"([^\W\d][\w-]{0,80}+)"
+_DOTTED = r"([^\W\d][\w.-]{0,80}+)"
+_INDENT = r"^[ \t]*+"
+# A key names a thing if it holds a collection or a version, and else it is only a setting.
+_HOLDS_A_THING = r"""[ \t]*+(?:[{\[]|\r?$|["'][\^~>=]*+(?:[\d*][\d.]*+|latest)["'])"""
+_SMALL_WORD = r"(?:an?|the|of|to|is|are|was|and|with|that|this|no|not|it|we)"
+# These match without a group, so that their words are passed over.
+_NO_NAMES = {
+    "comment": r"(?<!\S)(?:#|//) .*|<!--.*",
+    "sentence": (
+        rf"(?:(?<=.)(?<!  )[A-Z][a-z]++|(?:[a-z]++ ){{0,9}}?{_SMALL_WORD})"
+        r"(?: [a-z]++(?![\w-]))++"
+    ),
+    "setting's key": rf'[\w-]++"?(?::| =)(?= )(?!{_HOLDS_A_THING})',
+    "file's path": r"(?<![#/])(?:\.{0,2}/(?!/)[\w./-]++|[\w-]++/[\w/-]*+\.\w++)",
+}
+_ANY_WORD = rf"(?<![\w.-])(?:{'|'.join(_NO_NAMES.values())})|([\w-][\w.-]*+)"
+
+
+def _with_parts(word: str) -> list[str]:
+    """Return `a.b.c` with `a.b`, `b.c` and its single words, any of which may be a name."""
+    parts = word.strip(".").split(".")[:8]
+    return [".".join(parts[a:b]) for b in range(len(parts) + 1) for a in range(b)]
 
 
 class Link(NamedTuple):
     """Pairs the form of a definition with that of its uses. A form's last group holds the names."""
 
     definition: str
-    use: str
+    use: str = _ANY_WORD
     names: Callable[[str], list[str]] = re.compile(r"[^\s,]+").findall
     """It lists a group's names, so that a definition and its uses are spelled alike."""
+    until_unmentioned: bool = False
+    """Whether a name counts as removed only if the side has no occurrence of it left."""
 
 
 def _label(text: str) -> list[str]:
@@ -29,50 +59,35 @@ def _anchor(heading: str) -> list[str]:
     return [re.sub(r"[^\w -]", "", heading.strip().lower()).replace(" ", "-")]
 
 
-# The bounds keep a search from taking quadratic time.
-_NAME = r"([^\W\d][\w-]{0,80}+)"
-_DOTTED = r"([^\W\d][\w.-]{0,80}+)"
-_INDENT = r"^[ \t]*+"
-_IS = rf"""["']?[ \t]*+[:=][ \t\[]*+["']?{_NAME}(?![ .]\w)"""
-_KEY = rf'(?:{_INDENT}|")(?:export )?{_DOTTED}"?[ \t]*+[:=]'
-_ID = rf"\b(?:id|name|[kK]ey|Name){_IS}"
-_COLLECTION = rf'(?:{_INDENT}\.?|"){_NAME}"?:[ \t]*+(?:\{{|\r?$)|^\[(?:[\w-]++[.:])*+{_NAME}\]'
-# A value, an item or the end of a pointer is a name alone, and no word of a sentence.
-_VALUE = (
-    rf"""(?:[:=,\[-][ \t]*+["']?\.?|#(?:/[\w$/]*/)?|{_INDENT}"(?![\w-]++" *+:))"""
-    rf"""{_NAME}(?=["':]|[ \t]*+(?:[,\]}})\r]|$))"""
+_KEY = rf'(?:{_INDENT}\.?|"(?:@[\w-]++/)?)(?!(?:id|name|key)\b)(?:export )?{_DOTTED}"?[ \t]*+[:=]'
+_ID = rf"""\b(?:id|name|[kK]ey|Name)["']?[ \t]*+[:=][ \t]*+["']?{_DOTTED}(?! \w)"""
+_VARIABLE = rf"{_INDENT}([A-Z][A-Z\d_]++)[:=]"
+_TABLE = rf"^\[{_DOTTED}\]|^\[[\w.-]++:{_NAME}\]"
+_LISTED = (
+    rf"""(?:{_INDENT}(?:- |["']|(?<= ))|[\[,] ?["']){_NAME}(?:\[[\w,]++\])?"""
+    r"""(?=["'] *+(?:[,\]]|\r?$)|(?: \\)?\r?$| ?[<>=~]=)"""
+)
+_EXPANDED = (
+    r"(?:\$[({]?|\{\{ *+|%\(|\b(?:npm|pnpm|yarn|bun) (?:run )?)"
+    rf"(?:(?:env|inputs|matrix|vars)\.)?{_DOTTED}"
 )
 _NEEDED_NUMBERS = (
     r'(?:\b(?:deps|depend|blocked|parent)\w{0,9}"? ?[:=] ?\[?|^ ++(?=\d++,?\r?$))([\d, ]++)'
 )
-_EXPANDED = (
-    r"(?:\$[({]?|\{\{ *+|%\(|\b(?:npm|pnpm|yarn|bun) run |\bdep:)"
-    rf"(?:(?:env|inputs|matrix|needs|steps|vars)\.{_NAME}|{_DOTTED})"
-)
 _KEYED_USES = re.compile(r"^( ++)(?:depends_on|networks):\r?\n(?:\1 .*\n?)++", re.MULTILINE)
 
 IN_DATA = (
-    Link(rf"\bid{_IS}|{_COLLECTION}", _VALUE),
-    Link(_ID, rf"(?:Name|[rR]ef|needs|depends_?[oO]n|after|parent){_IS}"),
-    Link(f"{_KEY}|{_ID}", _EXPANDED),
-    Link(rf"^\[{_DOTTED}\]", r"^\[++([\w.-]{1,80})\.[\w-]++\]"),  # a table, and one inside it
-    Link(_KEY, r"[\w.]\[([\w, -]{1,80})\]"),  # an extra, as in `pkg[docs]`
-    Link(rf"^{_NAME} =", rf'(?<![:=] )"{_NAME}\??/[\w-]++"'),  # a feature, as in `serde/derive`
-    Link(rf"{_INDENT}- {_NAME}\r?$", rf"\bstage{_IS}"),
+    Link(f"{_ID}|{_VARIABLE}|{_KEY}(?={_HOLDS_A_THING})|{_TABLE}"),
+    Link(_KEY, _EXPANDED),
+    Link(_LISTED, until_unmentioned=True),
     Link(r'\bid"? ?[:=] ?(\d++)', _NEEDED_NUMBERS),
 )
-IN_XML = (
-    Link(_ID, rf'(?:[#"]|Resource |@\w++/){_NAME}[")}}]'),
-    Link(rf"<{_DOTTED}[ >]|{_ID}", _EXPANDED),
-)
-IN_TABLE = (Link(rf'^"?({CODE})\b', rf"\b({CODE})\b"),)
+IN_XML = (Link(rf"<{_DOTTED}[ >]|{_ID}"),)
+IN_TABLE = (Link(rf'^"?({CODE})\b'),)
 IN_MARKDOWN = (
     Link(r"^ *+\[([^\]\n]{1,200})\]:", r"\[([^\[\]\n]{1,200})\](?![(:])", _label),
     Link(r"^#++ ([^\n]*)", r"\]\(#([^)\n]{1,200})\)", _anchor),
-    Link(
-        rf"^[-*+#|\d. \t]*+(?:\[.\] )?[*_`~\[]*+({CODE})\b",
-        rf"(?i:depends|needs|requires|blocked|after|see)\b[^\n.]{{1,20}}?\b((?:{CODE}\b,? ?)++)",
-    ),
+    Link(rf"^[-*+#|\d. \t]*+(?:\[.\] )?[*_`~\[]*+({CODE})\b", rf"\b({CODE})\b"),
 )
 IN_NOTEBOOK = (
     Link(
@@ -82,55 +97,55 @@ IN_NOTEBOOK = (
         r"(?:(?<![\w.'\\])(?<!\\\")(?<![A-Za-z]{3} )|(?<=\\n))(\w++)(?!=[^=]| [A-Za-z]{4})",
     ),
 )
-_IN_TEXT = {
-    "variable": Link(rf"{_INDENT}(?:(?:export|local|ARG|ENV) )?{_NAME}[ \t]*+[:?]?=", _EXPANDED),
-    "CSS variable": Link(r"(?<![\w-])(--[\w-]++):", r"var\((--[\w-]++)"),
-    "label": Link(r"\\label\{([^}\n]++)|^\.\. _([^:\n]++):", r"ref(?:\{|:`)([^}`\n]++)", _label),
-    "make target": Link(rf"^{_NAME}:(?=(?: .*)?\r?\n\t)", r"^[\w-]++: ([\w -]++)\r?$"),
-    "build stage": Link(rf"^FROM \S++ AS {_NAME}", rf"(?:^FROM |--from=){_NAME}"),
-    "function or type": Link(
-        rf"{_INDENT}(?:\w++ ){{0,2}}?(?:def|class|function|func?|message|enum|type|variable)"
-        rf' "?{_NAME}|^{_NAME}\(\)',
-        rf"(?:{_INDENT}|\$\(|\bvar\.){_NAME}|(?<![\w-])(?=[A-Z]|[\w-]++\(){_NAME}",
+_DEFINED_IN_TEXT = {
+    "variable": rf"{_INDENT}(?:(?:export|local|ARG|ENV) )?{_NAME}[ \t]*+[:?]?=",
+    "CSS variable": r"(?<![\w-])(--[\w-]++):",
+    "make target": rf"^(?=[a-z]){_NAME}:(?= |\r?$)",
+    "build stage": rf"^FROM \S++ AS {_NAME}",
+    "table": rf"(?i:create table (?:if not exists )?)\W?{_NAME}",
+    "shell function": rf"^{_NAME}\(\)",
+    "function or type": (
+        rf"{_INDENT}(?:[a-z]++ ){{0,2}}?(?:def|class|function|func?|message|enum|type|variable)"
+        rf' "?{_NAME}(?! [a-z]++ )'
     ),
 }
-IN_TEXT = tuple(_IN_TEXT.values())
+IN_TEXT = (
+    Link("|".join(_DEFINED_IN_TEXT.values())),
+    Link(rf"^ ++{_NAME}(?= \\\r?$)", until_unmentioned=True),  # a word of a long command
+    Link(r"\\label\{([^}\n]++)|^\.\. _([^:\n]++):", r"ref(?:\{|:`)([^}`\n]++)", _label),
+)
 
 
-def orphans(links: Sequence[Link], text: str, texts: Sequence[str], budget: Budget) -> set[str]:
-    """Return the base's names that the merged `text` uses without a definition, as no side does."""
-    text, base, *sides = map(_with_keys_as_items, (text, *texts))
-    budget.spend(len(base) / 200)
-    lines, old = set(_lines(text)), _lines(base)
-    # A definition may need the start of its next line to be seen as one.
-    pairs = zip(old, [*old[1:], ""], strict=True)
-    removed = "\n".join(f"{line}\n{below[:1]}" for line, below in pairs if line not in lines)
+def orphans(
+    links: Sequence[Link], text: str, differences: Sequence[Difference], budget: Budget
+) -> set[str]:
+    """Return the names that a side removed, that the other uses anew, and that `text` lacks.
 
-    def names(link: Link, form: str, within: str) -> set[str]:
+    The surest `links` come first. What one of those defines is defined for the later ones too.
+    """
+
+    def names(link: Link, form: str, within: str) -> Counter[str]:
         budget.spend(len(within) / 100)
         found = re.finditer(form, within, re.MULTILINE)
-        return {name for each in found for name in link.names(each[each.lastindex or 0])}
+        listed = _with_parts if form == _ANY_WORD else link.names
+        return Counter(name for m in found if m.lastindex for name in listed(m[m.lastindex]))
 
     lost: set[str] = set()
-    for link in links if removed else ():
-        if not (gone := names(link, link.definition, removed)):
-            continue
-        for side in sides:
-            added = "\n".join(lines.difference(_lines(side)))
-            used = gone & names(link, link.use, added)
-            for form, within in (link.definition, text), (link.definition, side), (link.use, side):
-                used = used and used - names(link, form, within)
+    for (rank, link), (one, other) in product(enumerate(links), (differences, differences[::-1])):
+        old, new = (names(link, link.definition, each) for each in (one.removed, one.added))
+        if gone := old.keys() - new.keys():
+            old, new = (names(link, link.use, each) for each in (other.removed, other.added))
+            used = gone & (new - old).keys()
+            for surer in links[: rank + 1] if used else ():
+                used -= names(surer, surer.definition, _with_keys_as_values(text)).keys()
+            if used and link.until_unmentioned:
+                used -= names(link, link.use, one.side).keys()
             lost |= used
     return lost
 
 
-def _with_keys_as_items(text: str) -> str:
+def _with_keys_as_values(text: str) -> str:
     """Respell the keys below `depends_on`, which are uses although they look like definitions."""
     if "depends_on:" not in text and "networks:" not in text:
         return text
-    return _KEYED_USES.sub(lambda block: re.sub(r"(?m)^ ++(?=\w)", "- ", block[0]), text)
-
-
-def _lines(text: str) -> list[str]:
-    """Split at records too, so that a small change to minified JSON leaves little to read."""
-    return text.replace("},{", "},\n{").split("\n")
+    return _KEYED_USES.sub(lambda block: re.sub(r"(?m)^ ++(?=\w)", "= ", block[0]), text)

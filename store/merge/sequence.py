@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from operator import add
 
 from ..text.diff import trim
-from .entangled import are_entangled
+from .additions import Additions
 from .lines import merge_lines
 from .outcome import MAX_DEPTH, TOO_DEEP, GiveUp, MergeState, Place, prefer_changed, with_ending
 from .script import EditScript
@@ -85,7 +85,8 @@ class SequenceMerge:
         if self._renames_collide():
             return self._merge_ends()
         # An undo is checked by the merge forwards, which applies this rule.
-        if not self.state.undoing and are_entangled(self.split, self.scripts, self.state.budget):
+        additions = Additions(self.split, self.scripts, self.place.path, self.state)
+        if not (self.state.undoing or additions.fit()):
             return self._clash_between_ends()
         self._settle_order()
         kept: list[tuple[Entry, Entry, str]] = []

@@ -11,11 +11,14 @@ from .outcome import Budget, MergeState, Place
 
 HEAD = "\1"  # the key of what precedes the first record, and must stay first
 GUESS = "\0"  # starts a key that is part of the content, so that an edit may change it
+LEAD = "lead"  # the kind of a unit that belongs with the one below it
+FOLLOWER = "follower"  # the kind of a unit that belongs with the one above it
 
 ID_WORD = re.compile(r"\b(?:[A-Za-z]{1,12}[-_]?|#)\d+\b")
 
 _SPELLING = re.compile(
     r"(?<=[^\W\d_])[-_.](?=[^\W\d_])"  # a joint between two words
+    r"|(?<![\d.])0+(?=\d)"  # leading zeros
     r"|`|\*\*(?=\w)|(?<=\w)\*\*"  # Markdown's marks
     r"|(?<![\w.])\./|(?<=/\{)\w+"  # a path's start, and the name of its parameter
 )
@@ -57,8 +60,8 @@ class Split:
     any_spelling: bool = False  # whether two new keys are one if only their spelling differs
     builds_on: bool = False  # whether a new unit may depend on the one above it
     plain: Callable[[str], str] | None = None  # a unit without its layout, in which a side yields
-    parts_pair: Callable[[str, list[str], list[str]], bool] | None = None
-    """Given a unit and two additions below it, this tells whether they cannot stand in order."""
+    kind: Callable[[str], str] = lambda _text: ""
+    """This tells a unit's kind. Two additions at one place must be of the same kinds."""
     joins: Callable[[str, Sequence[str]], bool] | None = None
     """Given a key and the two texts added under it, this tells whether their contents may merge."""
     same_record: Callable[[int, int, int], bool | None] | None = None
@@ -126,7 +129,7 @@ def without_spaces(text: str) -> str:
 
 
 def respelled(key: str) -> str:
-    """Spell `pool-size`, `**pool_size**` and `poolSize` alike, and `/{id}` and `/{key}` too."""
+    """Spell `pool-size`, `**pool_size**` and `poolSize` alike, `T2` and `T02`, and so on."""
     return _SPELLING.sub("", key).lower()
 
 

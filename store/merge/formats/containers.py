@@ -29,7 +29,6 @@ _SETTINGS = re.compile(r"(options|settings|defaults|preferences)$", re.IGNORECAS
 _RECORD_FIELDS = frozenset(("type", "kind", "title", "url", "command", "$ref"))
 _HOLDERS = re.compile(r"owner|assignee|lock|claim(ed.by)?", re.IGNORECASE)
 _CATCH_ALL = re.compile(r"""^"default": *"\./|["' ]/(?:\*\*?|\(?\.\*\)?)(?:["'\s]|$)""")
-_NESTED = re.compile(r"[^:]{1,200}+:\s*+(?:\{|(?<=\s\s)[\w-]++:\s)")
 _SEVERITIES = ("off", "warn", "error")  # A linter's rule has one, and then its own arguments.
 _SUBJECTS = ("uses", "run", "containerPort", "mountPath")
 _SIBLINGS = 20
@@ -122,14 +121,12 @@ def as_records(split: Split, values: Sequence[Sequence[object]], budget: Budget)
         return {name: value for name, value in fields.items() if name != field}
 
     same_record = unless_displaced(split.versions, record, budget)
-    return replace(
-        with_keys(split, keys), same_record=same_record, any_spelling=True, parts_pair=_hides_next
-    )
+    return replace(with_keys(split, keys), same_record=same_record, any_spelling=True, kind=_kind)
 
 
-def _hides_next(_above: str, first: list[str], _second: list[str]) -> bool:
-    """Tell whether an addition matches everything, so that nothing below it would be tried."""
-    return any(_CATCH_ALL.search(text, 0, 200) for text in first)
+def _kind(text: str) -> str:
+    """Set apart an entry that matches everything, since nothing below it would be tried."""
+    return "catch-all" if _CATCH_ALL.search(text, 0, 200) else ""
 
 
 def _loose_key(value: object) -> str | None:
@@ -183,21 +180,8 @@ def as_mapping(split: Split, name: str, budget: Budget) -> Split:
 
     if _HOLDERS.fullmatch(name) and len(split.versions) > 1 and not split.versions[0].texts:
         return replace(split, only_appends=True, appends=False)  # Two claims are rivals.
-    if _keeps_plain_values(split):
-        return replace(split, only_appends=True, appends=False)
     same_once = name.lower().endswith("dependencies")
-    return replace(
-        split, joins=joins, same_once=same_once, any_spelling=True, parts_pair=_hides_next
-    )
-
-
-def _keeps_plain_values(split: Split) -> bool:
-    """Tell whether a side turned all plain values into records, and the other added a plain one."""
-    base, *sides = (units.texts for units in split.versions)
-    if len(base) < 2 or any(map(_NESTED.match, base)):
-        return False
-    plain = [sum(not _NESTED.match(text) for text in own) for own in sides]
-    return 0 in plain and max(plain) > len(base) and all(len(own) >= len(base) for own in sides)
+    return replace(split, joins=joins, same_once=same_once, any_spelling=True, kind=_kind)
 
 
 def _members(way: Way, budget: Budget) -> set[str] | None:

@@ -13,7 +13,7 @@ from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp
 from ..units import Split, Units, Way, as_whole, dotted
 from . import brackets
 from .containers import as_list, as_mapping, as_records
-from .records import records_of, repeats, sure_id
+from .records import records_of, sure_id
 from .rows import line_units
 
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
@@ -294,10 +294,3 @@ def duplicate_record_keys(text: str, budget: Budget) -> Counter[str]:
         if line.strip():
             found += duplicate_keys(line, budget)
     return found
-
-
-def repeated_packages(text: str, budget: Budget) -> Counter[str]:
-    """Find the packages that a manifest needs both in production and for development alone."""
-    budget.spend(len(text) / 100)
-    lists = re.findall(r'"(?:(?:d|devD)ependencies|require(?:-dev)?)"\s*+:\s*+\{([^{}]*+)', text)
-    return repeats(name for own in lists for name in re.findall(r'"([^"]++)"\s*+:', own))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..likeness import likeness
 from ..outcome import Budget
-from ..units import GUESS, HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut
+from ..units import FOLLOWER, GUESS, HEAD, LEAD, Parts, Split, Splitter, Units, Way, as_lines, cut
 from . import markdown_table
 from .markdown_names import (
     BULLET,
@@ -37,11 +37,17 @@ _BULLET = re.compile(rf"({BULLET})(\[.\] )?")
 _CODE = re.compile(r"^ *+(```|~~~)[^\n]*+\n(.*?)^ *+\1", re.DOTALL | re.MULTILINE)
 _ANCHOR = re.compile(r"^<a (?:id|name)=[^>\n]++>(?:</a>)?\s++\Z", re.MULTILINE)
 _LABEL = re.compile(r"\*\*[^*\n]++\*\*")
+_SIGN = re.compile(r"---|\*\*\*|___|!\[|[<>#]|[*_](?=\w)")
+_UNINDENTED = re.compile(r"\n\S")
 _NUMBER = re.compile(r"\d+")
 _NOT_PROSE = re.compile(
     r"^(?:[ \t]*+(?:```|~~~|<|\$\$|\|)|import |export )|^\r?\n(?:    |\t)", re.M
 )
 _RULE = re.compile(r"\r?\n\r?\n(?:-{3,}|\*{3,}|_{3,})$")
+_FOOTER = re.compile(
+    r"\n\r?\n(?:(?:-{3,}+|\*{3,}+|_{3,}+) *+\r?\n|<(?:footer|hr)\b"  # below a rule
+    r"|(?:<(?!/)[^\n]*+|[*_]\w[^\n]*+(?<=[*_]))\Z)"  # a last line that is HTML or in italics
+)
 _RENAMED = 0.6  # A new heading that is less like the old one than this means something else.
 
 
@@ -109,8 +115,15 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
         ]
         judge = _judge(versions, titles, headings=True)
         inner = partial(split, above=level)
-        return Split(versions, inner, _label, "\n\n", renames=True, same_record=judge)
+        return Split(
+            versions, inner, _label, "\n\n", renames=True, same_record=judge, kind=_section_kind
+        )
     return _split_passages(texts, budget)
+
+
+def _section_kind(section: str) -> str:
+    """Set apart a section whose end may be the document's footer."""
+    return "with a footer" if _FOOTER.search(section) else ""
 
 
 def _with_anchor(text: str, heading: int) -> int:
@@ -180,19 +193,19 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
         _label,
         "\n\n",
         same_record=judge,
-        parts_pair=_parts_pair,
+        kind=_passage_kind,
         builds_on=True,
     )
 
 
-def _parts_pair(above: str, first: list[str], second: list[str]) -> bool:
-    """Tell whether joining two additions would put a passage below another lead than its own."""
-    leads = any(passage.rstrip("*_ ").endswith(":") for passage in (above, first[-1]))
-    labelled = any(map(_LABEL.fullmatch, first)) and not second[0].startswith(("**", "#"))
-    has_caption = above.startswith("![") and second[0].startswith(("*", "_"))
-    encloses = first[-1].startswith((":::", "<")) and "</" not in first[-1]
-    illustrates = bool(above) and second[0].startswith(("```", "~~~", "|", "</"))
-    return leads or labelled or has_caption or encloses or illustrates
+def _passage_kind(passage: str) -> str:
+    """Tell a passage's kind by the sign that it starts with, unless it needs a neighbour."""
+    opens = passage.startswith((":::", "<")) and "</" not in passage
+    if opens or passage.rstrip("*_ ").endswith(":") or _LABEL.fullmatch(passage):
+        return LEAD
+    if passage.startswith(("```", "~~~", "|", "</", ": ")):
+        return FOLLOWER
+    return found[0] if (found := _SIGN.match(passage)) else ""
 
 
 def _opening(line: str) -> str:
@@ -254,7 +267,7 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
     indent = indents.pop()
     found = [[item for item in items if item.indent == indent] for items in found]
     lines = [[item.line for item in items] for items in found]
-    if _both_renumber(lines) or _keeps_old_bullets(lines):
+    if _both_renumber(lines):
         return "lines"
     titles = item_titles(lines)
     versions = [
@@ -262,7 +275,8 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
         for text, items, keys in zip(texts, found, title_keys(titles, GUESS), strict=True)
     ]
     inner = partial(_split_items, deeper=indent + 1)
-    return Split(versions, inner, _label, prose=True, same_record=_judge(versions, titles))
+    judge = _judge(versions, titles)
+    return Split(versions, inner, _label, prose=True, same_record=judge, kind=_item_kind)
 
 
 def _items(text: str, budget: Budget) -> list[_Item]:
@@ -286,14 +300,11 @@ def _both_renumber(versions: list[list[str]]) -> bool:
     return counts_up and bool(sides) and all(own != base for own in sides)
 
 
-def _keeps_old_bullets(versions: list[list[str]]) -> bool:
-    """Tell whether a side gave a list other bullets or boxes, and the other added an old one."""
-    base, *sides = (
-        Counter((found[1][-2], bool(found[2])) for line in own if (found := _BULLET.match(line)))
-        for own in versions
-    )
-    pairs = zip(sides, sides[::-1], strict=True)
-    return any(own and not own & base and (other - base) & base for own, other in pairs)
+def _item_kind(item: str) -> str:
+    """Tell an item's kind by its bullet and its checkbox, and by any text that ends the list."""
+    if not (found := _BULLET.match(item := item.lstrip())):
+        return "table" if item.startswith("|") else "field"
+    return found[1][-2] + "[]" * bool(found[2]) + " and text" * bool(_UNINDENTED.search(item))
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:

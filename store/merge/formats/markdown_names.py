@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from ..units import respelled
 from .records import CODE, DOTTED
 
 BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
@@ -28,7 +29,7 @@ _REMARKS = re.compile(
 DEFINITION = re.compile(
     rf"\n[ \t]*+(?:(\[[^\]\n]{{1,200}}\](?=:)|import \w++(?= from ))"
     rf"|(?:#++ |\| *+|{BULLET}[ \t]*+(?:\[.\] ++)?)?[*_`\[]*+(?:Task |v)?"
-    rf"((?=[A-Z]){CODE}|{DOTTED})(?![.-]?\w))"
+    rf"((?=[A-Z#]){CODE}|{DOTTED})(?![.-]?\w))"
 )
 """This matches a footnote, a link's label or an import as group 1, or a leading id as group 2."""
 
@@ -53,6 +54,11 @@ def title_keys(versions: list[list[str]], prefix: str) -> list[list[str]]:
         for title in titles
         if title not in old
     }
+    # So are new ids that differ only in their spelling.
+    old_ids = set(map(known.get, old))
+    for title in spelled:
+        if (key := known[title]) and key not in old_ids and key not in shared:
+            known[title] = spellings.setdefault(respelled(key), key)
     keys = {
         title: key if key and key not in shared else prefix + spelled.get(title, title)
         for title, key in known.items()

@@ -40,6 +40,8 @@ def split(texts: Sequence[str], budget: Budget) -> Way:
             appends=True,
             same_record=same_cell,
             plain=_plain,
+            kind=_kind,
+            builds_on=True,
         )
 
     return replace(root, inner=split_member)
@@ -72,6 +74,12 @@ def _origins(old: list[str], new: list[str], budget: Budget) -> dict[int, int]:
 
 def _parsed(cell: str) -> dict[str, Any]:
     return json.loads(cell) if cell.startswith("{") else {}
+
+
+def _kind(text: str) -> str:
+    cell = _parsed(text)
+    is_heading = cell.get("cell_type") == "markdown" and (_source(cell) or "").startswith("#")
+    return "heading" if is_heading else str(cell.get("cell_type"))
 
 
 def _split_cell(texts: Sequence[str], budget: Budget) -> Way:

@@ -30,6 +30,7 @@ _ID_SUFFIX = re.compile(r"[-_ ](?i:id)$|[a-z]I[dD]$")
 _NUMBERING = re.compile(r"#|no\.?|nr|num|number|task|step|item|ticket|issue|ref|code|wbs", re.I)
 _ID_MEMBER = re.compile(rf"""\bid["']?[ \t]*[:=][ \t]*["']?((?=[A-Z]){CODE}|{DOTTED})(?![.-]?\w)""")
 _OPERATION = re.compile(r"""operationId"?: *+["']?([\w.-]++)""")
+_PADDING = re.compile(r"(?<=[A-Za-z])[-_0]+(?=\d)")
 _SAMPLE = 200
 
 
@@ -89,8 +90,13 @@ def _keys(prefix: str, field: str, versions: Sequence[Sequence[Record]]) -> list
 
 
 def repeats(names: Iterable[str]) -> Counter[str]:
-    """Count each repeated name once, since a name that is known may be mentioned freely."""
-    return Counter(name for name, count in Counter(names).items() if count > 1)
+    """Count each repeated name once, since a name that is known may be mentioned freely.
+
+    `ADR-2`, `ADR2` and `ADR-002` are one name.
+    """
+    first: dict[str, str] = {}
+    counts = Counter(first.setdefault(_PADDING.sub("", name), name) for name in names)
+    return Counter(name for name, count in counts.items() if count > 1)
 
 
 def repeated_ids(text: str, budget: Budget) -> Counter[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..code.languages import language_of
 from ..entries import (
     Namer,
+    declared_twice,
     in_code,
     in_notebook,
     in_prose,
@@ -52,6 +53,8 @@ class Format(NamedTuple):
     """It takes the place of `duplicate_keys` if a side is not valid by that."""
     repeated_names: Callable[[str, Budget], Counter[str]] | None = None
     """It finds names whose repeats leave the file valid, so that a resolution may repeat them."""
+    has_keys: bool = False
+    """Whether a program reads the keys of its units, so that a new one must be new only once."""
     fallback: Splitter | None = None
     """It is tried, on a new budget, if `split` meets a limit."""
     entries: Namer | None = None
@@ -81,21 +84,16 @@ def format_of(name: str) -> Format:
         case (
             "json" | "jsonc" | "geojson" | "webmanifest" | "code-workspace" | "eslintrc" | "babelrc"
         ):
-            from .json import (
-                duplicate_keys,
-                duplicate_keys_among_comments,
-                repeated_packages,
-                split,
-            )
+            from .json import duplicate_keys, duplicate_keys_among_comments, split
 
-            is_manifest = name.rpartition("/")[2] in ("package.json", "composer.json")
             return Format(
                 "JSON",
                 split,
                 duplicate_keys,
                 True,
                 lenient=duplicate_keys_among_comments,
-                repeated_names=repeated_packages if is_manifest else repeated_ids,
+                repeated_names=repeated_ids,
+                has_keys=True,
                 links=IN_DATA,
             )
         case "ipynb":
@@ -118,6 +116,7 @@ def format_of(name: str) -> Format:
                 yaml_units.duplicate_keys,
                 entries=in_scripts,
                 repeated_names=repeated_ids,
+                has_keys=True,
                 links=IN_DATA,
             )
         case "toml":
@@ -127,6 +126,7 @@ def format_of(name: str) -> Format:
                 "TOML",
                 toml_units.split,
                 toml_units.duplicate_keys,
+                has_keys=True,
                 repeated_names=repeated_ids,
                 links=IN_DATA,
             )
@@ -155,23 +155,24 @@ def format_of(name: str) -> Format:
             from . import xml
 
             entries = in_text if extension == "plist" else None
-            groups = xml.repeated_in_groups if extension in _MSBUILD else None
             return Format(
                 "XML",
                 xml.split,
                 xml.duplicate_keys,
-                repeated_names=groups,
+                has_keys=True,
                 entries=entries,
                 links=IN_XML,
             )
         case "sql" | "prisma":
-            return Format("text", as_lines, entries=in_schema)
+            return Format("text", as_lines, entries=in_schema, links=IN_TEXT)
         case "proto":
             return Format("text", as_lines, entries=in_protobuf, links=IN_TEXT)
         case _ if is_prose(name):  # A log may well mention one id twice.
             return Format("text", as_prose, entries=None if _LOG.search(name) else in_prose)
         case _:
-            return _settings(name) or Format("text", as_lines, entries=in_text, links=IN_TEXT)
+            return _settings(name) or Format(
+                "text", as_lines, repeated_names=declared_twice, entries=in_text, links=IN_TEXT
+            )
 
 
 def _settings(path: str) -> Format | None:
@@ -182,4 +183,4 @@ def _settings(path: str) -> Format | None:
 
     dialect = settings.DIALECTS[found.lastgroup]
     split, check = partial(settings.split, dialect), partial(settings.repeated_keys, dialect)
-    return Format(found.lastgroup, split, repeated_names=check, links=IN_DATA)
+    return Format(found.lastgroup, split, repeated_names=check, has_keys=True, links=IN_DATA)

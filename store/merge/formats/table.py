@@ -12,6 +12,9 @@ from .records import CODE, DOTTED, STATE, id_rank, is_code, is_time, key_prefix,
 
 _LEADING_ID = re.compile(rf"[*_`\[]*({CODE}|{DOTTED})(?![.-]?\w)[*_`\]]*(?:[:.]? |$)")
 _TOP = "\2header "  # This starts the key of each row above the data.
+_DIGIT = re.compile(r"\d")
+_TOTAL = re.compile(r"\W*+(?:sub)?total\W*+$", re.IGNORECASE)
+_SAMPLE = 5  # rows that show what the first column holds
 _Judge = Callable[[int, int, int], bool]
 
 
@@ -82,7 +85,16 @@ class Table:
             plain=self._plain,
             same_record=same_record,
             any_spelling=True,
+            kind=self._kind,
         )
+
+    def _kind(self, row: str) -> str:
+        """Set apart a row that holds no record, such as a header, a remark or a total."""
+        cells, firsts = self._values(row), [self._values(r)[0] for r in self._rows[0][:_SAMPLE]]
+        is_numbered = len(firsts) > 1 and all(map(_DIGIT.search, firsts))
+        if _TOTAL.match(cells[0]) or (is_numbered and not _DIGIT.search(cells[0])):
+            return "no record"
+        return "" if len(cells) in map(len, self._headers) else "ragged"
 
     def _read_row(self, row: str) -> list[str]:
         return [self._dialect.value(cell) for cell in self._dialect.cells(row)]

@@ -9,7 +9,6 @@ from xml.parsers import expat
 
 from ..outcome import Budget, prefer_changed
 from ..units import GUESS, Parts, Split, Units, Way, as_lines, as_whole
-from .records import repeats
 
 _MARKUP = re.compile(
     r"<!--.*?-->|<\?.*?\?>|<!\[CDATA\[.*?\]\]>|<!DOCTYPE[^>]*>|</[^>]*>"
@@ -162,27 +161,6 @@ def _label(path: str, key: str) -> str:
 
 def _stripped(text: str, _like: str) -> str:
     return text.strip()
-
-
-def repeated_in_groups(text: str, budget: Budget) -> Counter[str]:
-    """Find what several of a project's groups set, since MSBuild reads those as one."""
-
-    def condition(element: _Element) -> str:
-        return dict(_ATTRIBUTE.findall(element.start["attributes"])).get("Condition", "")
-
-    def name(group: _Element, child: _Element) -> str:
-        own = _key(child, budget)
-        if own == child.start["tag"]:
-            own += child.start["attributes"]
-        return f"{condition(group)}{condition(child)} > {own.lower()}".removeprefix(" > ")
-
-    return repeats(
-        name(group, child)
-        for project in (_elements(text, budget) if len(text) <= _LARGEST else ())
-        for group in _elements(project.content, budget)
-        if group.start["tag"].endswith("Group")
-        for child in _elements(group.content, budget)
-    )
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:

@@ -1,0 +1,71 @@
+"""Lists the lines and the words that one side added to a file or took out of it, wherever."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from .outcome import Budget
+
+_WORD = re.compile(r"[^\W_]+")
+_LONG = 2000  # A longer line is compared by its members, as minified JSON needs.
+
+
+def words(text: str) -> list[str]:
+    """Return the words of a text, which stay the same when it is moved, nested or restyled."""
+    return _WORD.findall(text.lower())
+
+
+class Difference:
+    """Compares a side's whole text with the base. What only moved is in neither direction."""
+
+    def __init__(self, base: str, side: str, budget: Budget) -> None:
+        self.base, self.side, self._budget = base, side, budget
+
+    @property
+    def removed(self) -> str:
+        return self._lines[0]
+
+    @property
+    def added(self) -> str:
+        return self._lines[1]
+
+    @cached_property
+    def lost(self) -> set[str]:
+        """The words that the side has less often than the base."""
+        return {word for word, change in self._words.items() if change < 0}
+
+    @cached_property
+    def gained(self) -> set[str]:
+        """The words that the side has more often than the base."""
+        return {word for word, change in self._words.items() if change > 0}
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        self._budget.spend(len(self.base) / 400)
+        lines = (text.replace("},{", "},\n{").split("\n") for text in (self.base, self.side))
+        old, new = _unshared(*lines)
+        if any(len(line) > _LONG for line in old):
+            old, new = _unshared(*map(_members, (old, new)))
+        return ["\n".join(old), "\n".join(new)]
+
+    @cached_property
+    def _words(self) -> Counter[str]:
+        self._budget.spend((len(self.removed) + len(self.added)) / 40)
+        counts = Counter(words(self.added))
+        counts.subtract(Counter(words(self.removed)))
+        return counts
+
+
+def _members(lines: Iterable[str]) -> list[str]:
+    return "\n".join(lines).replace(',"', ',\n"').replace(', "', ',\n"').split("\n")
+
+
+def _unshared(old: Iterable[str], new: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Return the lines of which each text has more than the other."""
+    was, now = Counter(old), Counter(new)
+    changed = sorted({line for line, _ in was.items() ^ now.items()})
+    return (
+        [line for line in changed for _ in range(was[line] - now[line])],
+        [line for line in changed for _ in range(now[line] - was[line])],
+    )

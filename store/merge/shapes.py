@@ -1,0 +1,51 @@
+"""Finds an addition in a shape that the other side gave up for all of its siblings."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from .outcome import Budget
+from .script import EditScript
+from .units import Units
+
+_FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?=\W{0,5}(\w++))""")
+_PREFIXED = re.compile(r"([A-Za-z]++[._])(.+)")
+_NESTED = re.compile(r"[^:]{1,200}+:\s*+(?:\{|(?<=\s\s)[\w-]++:\s)")
+_SAMPLE = 20  # units that are read to learn a shape
+_READ = 2000  # characters of each
+
+
+def has_retired_shape(own: EditScript, other: EditScript, budget: Budget) -> bool:
+    """Tell whether a side added a unit with a trait that the other side replaced throughout.
+
+    A trait was replaced if what it held, such as a field's value, is now held by another.
+    """
+    changed = sorted(other.touched)[:_SAMPLE]
+    if not own.placed or len(changed) < (enough := min(2, len(other.base.texts))):
+        return False
+    heirs = [other.at[i] for i in changed if other.at[i] >= 0]
+    old = _traits(other.base, changed, budget)
+    new = _traits(other.units, [*heirs, *list(other.added().values())[:_SAMPLE]], budget)
+    known, kept = ({trait for trait, _ in pairs} for pairs in (old, new))
+    passed_on = {held for trait, held in new if trait not in known}
+    replaced = Counter(trait for trait, held in old if trait not in kept and held in passed_on)
+    if not (retired := {trait for trait, count in replaced.items() if count >= enough}):
+        return False
+    added, left = (
+        {trait for trait, _ in _traits(script.units, indices, budget)}
+        for script, indices in ((own, own.added().values()), (other, range(len(other.units.texts))))
+    )
+    return bool(retired & added - left)
+
+
+def _traits(units: Units, indices: Iterable[int], budget: Budget) -> list[tuple[str, str]]:
+    """List the units' fields, their keys' prefixes and the forms of their values."""
+    found: list[tuple[str, str]] = []
+    for n in indices:
+        text, key = units.texts[n][:_READ], units.keys[n] or ""
+        budget.spend(3 + len(text) / 20)
+        found += {field: value for field, value in _FIELD.findall(text) if field != key}.items()
+        found += _PREFIXED.findall(key) if _PREFIXED.match(key) else ()
+        if key[:1].isalpha() and len(units.keys) > 1:
+            found.append(("a mapping" if _NESTED.match(text) else "a plain value", key))
+    return found
