@@ -25,6 +25,7 @@ _STAGE = re.compile(
 )
 _FINISHED = re.compile(r"x|done|completed?|finished|closed|archived?")
 _TASK = re.compile(r"\s*+\S++ \[.\] ")
+_REMARK = re.compile(r"\s*+(?:# |; |// |<!--)")
 _ALIKE = 0.7
 _TITLE = 200  # Only this many characters of a unit or a path are read.
 
@@ -47,6 +48,7 @@ class Additions:
             return False
         return all(
             all(self._keeps_neighbours(side, slot) for slot in own.placed)
+            and not _joins_new_group(own, self._scripts[1 - side])
             and not has_retired_shape(own, self._scripts[1 - side], self._state.budget)
             for side, own in enumerate(self._scripts)
         )
@@ -116,6 +118,25 @@ class Additions:
         elif is_above and self._split.prose and difference.gained:
             return False  # Any new words may be the same item, reworded.
         return _mostly_among(self._base, i, difference.lost)
+
+
+def _joins_new_group(own: EditScript, other: EditScript) -> bool:
+    """Tell whether an addition would come under a comment that now heads the units above it."""
+    base, end = own.base, 0
+    for start in sorted(other.touched) if own.placed else ():
+        if start < max(end, 1) or (j := other.at[start]) < 1 or _is_apart(base, start):
+            continue
+        if _is_apart(other.units, j) and _REMARK.match(other.units.texts[j]):
+            ends = (i for i in range(start + 1, len(base.texts)) if _is_apart(base, i))
+            end = next(ends, len(base.texts))
+            slots = (own.placed.get(slot) for slot in range(2 * start + 2, 2 * end + 1))
+            if any(run and not _is_apart(own.units, run[0]) for run in slots):
+                return True
+    return False
+
+
+def _is_apart(units: Units, n: int) -> bool:
+    return units.gaps[n].count("\n") > 1
 
 
 def _is_nested(i: int, script: EditScript) -> bool:

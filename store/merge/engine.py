@@ -23,6 +23,7 @@ from .outcome import (
     one_after_other,
     prefer_changed,
 )
+from .pointers import broken_pointers
 from .references import orphans
 from .sequence import merge_text
 
@@ -153,6 +154,8 @@ def _check_names(kind: Format, text: str, sides: list[str], state: MergeState) -
         # A resolution may have left out one of the two.
         twice = sorted(introduced_twice(kind.split, state.differences))
         names += (n for n in twice if not state.clashes or _has_more(text, sides, n))
+    if kind.listed_twice and not state.clashes:
+        names += sorted(kind.listed_twice(state.differences))
     for name in names:
         own = name.rpartition(" > ")[2]
         if not any(_shows(each.current, own) and _shows(each.yours, own) for each in state.clashes):
@@ -168,7 +171,10 @@ def _check_references(kind: Format, text: str, texts: list[str], state: MergeSta
     """Raise GiveUp if one side refers anew to what the other removed, and no clash shows it."""
     if not kind.links or text in texts:
         return
-    for name in sorted(orphans(kind.links, text, state.differences, state.budget)):
+    lost = orphans(kind.links, text, state.differences, state.budget)
+    if kind.has_keys:
+        lost |= broken_pointers(kind.split, text, state.differences)
+    for name in sorted(lost):
         if not any(_shows(each.base, name) for each in state.clashes):
             detail = f"The merged text would refer to '{name[:100]}', which it no longer defines."
             raise GiveUp("invalid", detail)

@@ -69,11 +69,15 @@ _OPTION = re.compile(r"""(?:add_argument|[oO]ption)\((?:.-\w.?, .?|.)(--[\w-]+)"
 _SHORT_FLAG = re.compile(r"""\bshort ?= ?['"](\w)['"]""")
 _NODE = re.compile(r"(?:^|> ?|\| )(\w++)[\[({]")
 _DECLARATION = re.compile(r"""^[ \t]*+(?!echo|print|puts)(\w++) ["']([^"'\n]*+)""", re.MULTILINE)
+_FILE_WIDE = re.compile(
+    r'\sid="([\w-]++)"|^\.\. (\[#?\w++\]|\|[^|\n]++\|)|^@\w++\{([^,\s]++),', re.MULTILINE
+)
 _PLAIN_NAME = re.compile(r"[\w./-]++")
 _COMMAND = re.compile(r"""(?:add_parser|\bflag\.\w++)\((?:&[\w.]++, )?["']([\w-]++)""")
 _SHELL_CASE = re.compile(r"(-[\w|-]++)\)")
 _IMPORTS = re.compile(r"import \{([\w, ]++)\} from ")
 _SCRIPT = re.compile(r"(?:export )?([A-Z][A-Z\d_]*+)=\S*$|[│├└─ ]*+([\w./-]++) ++# ")
+_KEY = re.compile(r'("[\w.-]++"|[a-z][\w.-]*+): ')
 _LISTING_BRANCH = re.compile(r"""(when|except|rescue) \(?([\w.:,"' ]+?)\)?(?: as \w+)?:?$""")
 _DERIVE = re.compile(r"#\[derive\((.*)\)\]")
 _SPELLING = re.compile(r'(?<=\()(?:value|path) ?= ?|"')
@@ -131,6 +135,11 @@ def in_scripts(line: str) -> list[str]:
     return _NODE.findall(line) if "-->" in line else _by_form(_SCRIPT, line)
 
 
+def in_examples(line: str) -> list[str]:
+    """Name what a line in a document's block of code sets, which may also be a key."""
+    return in_scripts(line) or _by_form(_KEY, line)
+
+
 def in_prose(line: str) -> list[str]:
     """Name a line by its number or its id."""
     return _by_form(_ITEM, line)
@@ -161,7 +170,7 @@ def added_twice(name: Namer, text: str, sides: Sequence[str], budget: Budget) ->
 
 
 def declared_twice(text: str, budget: Budget) -> Counter[str]:
-    """Find the repeats of a line such as `gem "rack"`, in whichever blocks they are.
+    """Find the repeats of an id, a footnote or a line such as `gem "rack"`, in whichever blocks.
 
     A word declares names if it has several, and all that it has are single words.
     """
@@ -170,7 +179,7 @@ def declared_twice(text: str, budget: Budget) -> Counter[str]:
     for word, name in _DECLARATION.findall(text):
         names[word].append(name)
     lists = {word: own for word, own in names.items() if len(set(own)) > 1}
-    return repeats(
+    return repeats(map("".join, _FILE_WIDE.findall(text))) + repeats(
         f"{word} {name}"
         for word, own in lists.items()
         if all(map(_PLAIN_NAME.fullmatch, own))

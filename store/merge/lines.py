@@ -15,10 +15,12 @@ from ..text.diff import Block, changed_blocks, count_breaks, split_lines, trim
 from .difference import words
 from .likeness import pairs_in_order
 from .outcome import Budget, MergeState, Place, prefer_changed
+from .owners import adopted, is_underline
 
 _CHUNK = 50_000  # lines counted in one call, which holds the GIL
 _COPIES = 20  # places in an addition that are tried as the start of a copy
 _OPENS_PART = re.compile(r"\A[\r\n]|^\w.*(?::\r?\n *[-*+] |\n[-=]{3,}+\r?$)", re.MULTILINE)
+_ENTRY = re.compile(r"(\d)|(\[)|([-*+] )")
 
 
 class _Edit(NamedTuple):
@@ -72,6 +74,7 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
     links = [
         *_collisions(edits, prose, state.budget),
         *_ambiguous_edits([-1, *unique, len(base)], edits),
+        *adopted(base, edits, prose),
     ]
 
     def is_new(edit: _Edit) -> bool:
@@ -80,7 +83,7 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
         return not own or not own.isdisjoint(state.differences[edit.side].gained)
 
     def joins(*pair: _Edit) -> bool:
-        return prose and _joins(*pair) and all(map(is_new, pair))
+        return prose and _joins(*pair, base) and all(map(is_new, pair))
 
     groups = _join(edits, [(a, b) for a, b in links if not joins(edits[a], edits[b])])
     clashing = dict(_join(edits, [*groups, *_rest_of_moves(base, counts, edits, groups)]))
@@ -185,11 +188,12 @@ def _across_short_moves(base: list[str], edits: list[_Edit]) -> list[_Edit]:
     return widened
 
 
-def _joins(first: _Edit, second: _Edit) -> bool:
+def _joins(first: _Edit, second: _Edit, base: list[str]) -> bool:
     """Tell whether both add prose at one place, with no line in common, and can stand in order.
 
     An addition continues the text above if it is indented further, or if only the other one opens
-    a new part, as with a blank line or a heading.
+    a new part, as with a blank line or a heading. So does an underline, and a line that is no entry
+    among entries, such as a traceback in a log.
     """
     if not first.start == first.end == second.start == second.end or first.lines == second.lines:
         return False
@@ -197,9 +201,16 @@ def _joins(first: _Edit, second: _Edit) -> bool:
         return False
     upper, lower = ("".join(edit.lines) for edit in sorted((first, second)))
     quotes = upper.splitlines()[-1].startswith(">") and lower[0] != ">"  # A quote would take it in.
-    continues = (quotes or _OPENS_PART.search(upper)) and not _OPENS_PART.match(lower)
+    entry = _entry_form(base[first.start - 1]) if first.start else None
+    differ = (entry and entry == _entry_form(upper) != _entry_form(lower)) or is_underline(lower)
+    continues = (quotes or differ or _OPENS_PART.search(upper)) and not _OPENS_PART.match(lower)
     tops_title = not first.start and _OPENS_PART.match(lower) and not _OPENS_PART.match(upper)
     return not (continues or tops_title) and _indent(lower) <= _indent(upper)
+
+
+def _entry_form(text: str) -> int | None:
+    """Tell whether a text starts with a number, a bracket or a bullet."""
+    return found.lastindex if (found := _ENTRY.match(text)) else None
 
 
 def _indent(text: str) -> int:

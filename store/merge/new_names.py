@@ -18,6 +18,7 @@ from .units import GUESS, HEAD, Parts, Split, Splitter, identities, is_guess, re
 _IN_KEY = re.compile(r"[^\[]*+\[(?:\w++=)?(.*)\]$")
 _FIRST_STRING = re.compile(r"""\[?\s*+["']([^"']++)["'](?!\s*:)""")
 _VALUE = re.compile(r"""(?<![\w-])([\w-]++)["']?(?:: |:(?=")| = )[^,\n{\[]*+""")
+_GROUP_LABEL = re.compile(r"(?<=Group)\[.*")
 _SMALL = 10_000  # In a longer text, a word that is common at its start is not looked for.
 _COMMON = 5
 _NAMES = 1000  # Only this many new names of one side are compared.
@@ -101,8 +102,8 @@ def _may_repeat(one: _Name, other: _Name) -> bool:
     """Tell whether two names are in like records, or in the same field of two records."""
     if (one.siblings & other.siblings) - {one.key, other.key} or STATE.fullmatch(one.text):
         return True
-    if not one.is_entry and one.path != other.path and "=" in "".join(one.path + other.path):
-        return True  # A record's field is about that record.
+    if not one.is_entry and _places(one) != _places(other):
+        return True  # A key is about its own mapping.
     if one.path == other.path or not (one.path and other.path):
         return one.path == other.path and "" in one.path
     if not one.is_entry and one.siblings == other.siblings:
@@ -112,6 +113,11 @@ def _may_repeat(one: _Name, other: _Name) -> bool:
     first, second = (".".join(name.path).split(".") for name in (one, other))
     is_one_field = first[-1] == second[-1] and len(first) == len(second)
     return are_records or (is_one_field and not one.is_id)
+
+
+def _places(name: _Name) -> list[str]:
+    """Return a name's path, without the labels of groups that a program reads as one."""
+    return [_GROUP_LABEL.sub("", step) for step in name.path]
 
 
 def _address(name: _Name) -> str:

@@ -52,7 +52,7 @@ class Link(NamedTuple):
 
 
 def _label(text: str) -> list[str]:
-    return [text.lower()]
+    return [" ".join(text.lower().split())]
 
 
 def _anchor(heading: str) -> list[str]:
@@ -74,19 +74,29 @@ _EXPANDED = (
 _NEEDED_NUMBERS = (
     r'(?:\b(?:deps|depend|blocked|parent)\w{0,9}"? ?[:=] ?\[?|^ ++(?=\d++,?\r?$))([\d, ]++)'
 )
+_KEYWORDS = ("return", "yield", "await", "assert", "while", "with", "not", "else", "elif")
+_AFTER_KEYWORD = "|".join(f"(?<={word} )" for word in _KEYWORDS)
 _KEYED_USES = re.compile(r"^( ++)(?:depends_on|networks):\r?\n(?:\1 .*\n?)++", re.MULTILINE)
+
+_TO_ANCHOR = r'(?:\]\(|\]: |href=")#([^)"\s]{1,200}+)'
+_OWN_ID = r'(?:\{#|<a name="|\sid=")([\w-]++)'
 
 IN_DATA = (
     Link(f"{_ID}|{_VARIABLE}|{_KEY}(?={_HOLDS_A_THING})|{_TABLE}"),
     Link(_KEY, _EXPANDED),
+    Link(_KEY, r"\$\{\w++:(\w++)\}"),  # a key of another section
     Link(_LISTED, until_unmentioned=True),
     Link(r'\bid"? ?[:=] ?(\d++)', _NEEDED_NUMBERS),
 )
-IN_XML = (Link(rf"<{_DOTTED}[ >]|{_ID}"),)
+IN_XML = (
+    Link(rf"<{_DOTTED}[ >]|{_ID}"),
+    Link(r"xmlns:([\w-]++)=", r"[<\s]([\w-]++):\w"),
+    Link(r'\bid="(\d++)"', r'(?i:ref|refs|refid)="#?([\d ]++)"'),
+)
 IN_TABLE = (Link(rf'^"?({CODE})\b'),)
 IN_MARKDOWN = (
-    Link(r"^ *+\[([^\]\n]{1,200})\]:", r"\[([^\[\]\n]{1,200})\](?![(:])", _label),
-    Link(r"^#++ ([^\n]*)", r"\]\(#([^)\n]{1,200})\)", _anchor),
+    Link(r"^ *+\[([^\]\n]{1,200})\]:", r"\[([^\[\]\n]{1,200})\](?!\()", _label),
+    Link(rf"{_OWN_ID}|^#++ ([^\n{{]*)|^(\w[^\n]{{0,60}}+)$", _TO_ANCHOR, _anchor),
     Link(rf"^[-*+#|\d. \t]*+(?:\[.\] )?[*_`~\[]*+({CODE})\b", rf"\b({CODE})\b"),
 )
 IN_NOTEBOOK = (
@@ -94,7 +104,8 @@ IN_NOTEBOOK = (
         rf'(?:{_INDENT}"|\\n) *+(?:(?:def|class|for) (\w++)|((?:\w++, )*+\w++) *= '
         r"|(?:from \S++ )?import (?:\S++ as )?((?:\w++, )*+\w++))",
         # An attribute, a keyword, a string and a word of a sentence are no uses.
-        r"(?:(?<![\w.'\\])(?<!\\\")(?<![A-Za-z]{3} )|(?<=\\n))(\w++)(?!=[^=]| [A-Za-z]{4})",
+        rf"(?:(?<![\w.'\\])(?<!\\\")(?<![A-Za-z]{{3}} )|(?<=\\n)|{_AFTER_KEYWORD})"
+        r"(\w++)(?!=[^=]| [A-Za-z]{4})",
     ),
 )
 _DEFINED_IN_TEXT = {
@@ -112,6 +123,7 @@ _DEFINED_IN_TEXT = {
 IN_TEXT = (
     Link("|".join(_DEFINED_IN_TEXT.values())),
     Link(rf"^ ++{_NAME}(?= \\\r?$)", until_unmentioned=True),  # a word of a long command
+    Link(_OWN_ID, r"""(?:\b(?:for|form|list|aria-\w++)="|["'(]#|ById\(["'])([\w-]++)"""),
     Link(r"\\label\{([^}\n]++)|^\.\. _([^:\n]++):", r"ref(?:\{|:`)([^}`\n]++)", _label),
 )
 

@@ -4,24 +4,28 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from .formats.records import STATE
 from .outcome import Budget
 from .script import EditScript
 from .units import Units
 
-_FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?=\W{0,5}(\w++))""")
+_FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?: ?(\[))?(?=\W{0,5}(\w++))""")
 _PREFIXED = re.compile(r"([A-Za-z]++[._])(.+)")
 _NESTED = re.compile(r"[^:]{1,200}+:\s*+(?:\{|(?<=\s\s)[\w-]++:\s)")
+_TAG = re.compile(r"<([\w:.-]++)")
+_DATE = re.compile(r"\b\d{1,4}([-/.])\d\d?\1\d{2,4}\b")
 _SAMPLE = 20  # units that are read to learn a shape
 _READ = 2000  # characters of each
 
 
 def has_retired_shape(own: EditScript, other: EditScript, budget: Budget) -> bool:
-    """Tell whether a side added a unit with a trait that the other side replaced throughout.
+    """Tell whether a side added a trait that the other side replaced throughout.
 
-    A trait was replaced if what it held, such as a field's value, is now held by another.
+    A trait was replaced if what it held, such as a field's value, is now held by another, or if
+    the units that had it are still there and have a new one.
     """
     changed = sorted(other.touched)[:_SAMPLE]
-    if not own.placed or len(changed) < (enough := min(2, len(other.base.texts))):
+    if not (own.placed or own.touched) or len(changed) < (enough := min(2, len(other.base.texts))):
         return False
     heirs = [other.at[i] for i in changed if other.at[i] >= 0]
     old = _traits(other.base, changed, budget)
@@ -29,23 +33,33 @@ def has_retired_shape(own: EditScript, other: EditScript, budget: Budget) -> boo
     known, kept = ({trait for trait, _ in pairs} for pairs in (old, new))
     passed_on = {held for trait, held in new if trait not in known}
     replaced = Counter(trait for trait, held in old if trait not in kept and held in passed_on)
+    if passed_on:
+        edited = _traits(other.base, (i for i in changed if other.at[i] >= 0), budget)
+        replaced |= Counter(t for t, _ in edited if t not in kept and not STATE.fullmatch(t))
     if not (retired := {trait for trait, count in replaced.items() if count >= enough}):
         return False
-    added, left = (
-        {trait for trait, _ in _traits(script.units, indices, budget)}
-        for script, indices in ((own, own.added().values()), (other, range(len(other.units.texts))))
-    )
-    return bool(retired & added - left)
+
+    def count(units: Units, indices: Iterable[int]) -> Counter[str]:
+        return Counter(trait for trait, _ in _traits(units, indices, budget) if trait in retired)
+
+    rewritten = [i for i in own.touched if own.at[i] >= 0]
+    written = [*own.added().values(), *(own.at[i] for i in rewritten)]
+    added = count(own.units, written) - count(own.base, rewritten)
+    return bool(added and added.keys() - count(other.units, range(len(other.units.texts))).keys())
 
 
 def _traits(units: Units, indices: Iterable[int], budget: Budget) -> list[tuple[str, str]]:
-    """List the units' fields, their keys' prefixes and the forms of their values."""
+    """List the units' fields, tags, keys' prefixes and the forms of their values."""
     found: list[tuple[str, str]] = []
     for n in indices:
         text, key = units.texts[n][:_READ], units.keys[n] or ""
         budget.spend(3 + len(text) / 20)
-        found += {field: value for field, value in _FIELD.findall(text) if field != key}.items()
+        fields = (each for each in _FIELD.findall(text) if each[0] != key)
+        found += {field + bracket: value for field, bracket, value in fields}.items()
         found += _PREFIXED.findall(key) if _PREFIXED.match(key) else ()
+        if tag := _TAG.match(text):
+            found.append((f"<{tag[1]}>", key.partition("[")[2]))
+        found += {(f"a date with {sign}", "a date") for sign in _DATE.findall(text)}
         if key[:1].isalpha() and len(units.keys) > 1:
             found.append(("a mapping" if _NESTED.match(text) else "a plain value", key))
     return found

@@ -19,6 +19,7 @@ ID_WORD = re.compile(r"\b(?:[A-Za-z]{1,12}[-_]?|#)\d+\b")
 _SPELLING = re.compile(
     r"(?<=[^\W\d_])[-_.](?=[^\W\d_])"  # a joint between two words
     r"|(?<![\d.])0+(?=\d)"  # leading zeros
+    r"|(?<=\d)(?:\.0){1,3}+(?![\w.])"  # a number's or a version's last zeros
     r"|`|\*\*(?=\w)|(?<=\w)\*\*"  # Markdown's marks
     r"|(?<![\w.])\./|(?<=/\{)\w+"  # a path's start, and the name of its parameter
 )

@@ -20,6 +20,7 @@ from .records import (
 _SETTING = re.compile(r"(-{0,2}[\w.-]+)(?:=(?!=)|: )")
 _REQUIREMENT = re.compile(r"([\w.-]+)(?:\[[\w,. -]*\])? *(?:[=!~]=|[<>;(]|@ |$)")
 _TAGGED = re.compile(r"(@?[\w./:-]+)[@:](?:[v^~]?\d[\w.+-]*|latest)")
+_ANY_TAG = re.compile(r"(@?[\w./-]++)[@:][\w.+-]++")
 _MOUNT = re.compile(r"[^:\s]+:(/(?!/)[^:\s]*)(?::\w+)?")
 _PORT = re.compile(r"([\d.:]+):\d+/tcp")
 _SETS = re.compile(r"(dependencies|deps|requires|requirements)$", re.IGNORECASE)
@@ -81,6 +82,8 @@ def as_list(
         return _as_strings(split, name, cast(Sequence[Sequence[str]], values), budget)
     if kinds == {dict} and _add_one_subject(values, budget):
         return replace(split, only_appends=True, appends=False)
+    if kinds == {dict} and positional and _appends_a_stranger(values):
+        return replace(split, only_appends=True, appends=False)
     split = replace(split, builds_on=name == "steps")
     if kinds == {dict} and (keyed := as_records(split, values, budget)):
         return keyed
@@ -98,6 +101,16 @@ def _add_one_subject(values: Sequence[Sequence[object]], budget: Budget) -> bool
     actions = (map(_subject, records_of(own)) for own in values)
     base, *sides = ({a.partition("@v")[0] for a in own if isinstance(a, str)} for own in actions)
     return len(sides) == 2 and bool(sides[0] & sides[1] - base)
+
+
+def _appends_a_stranger(values: Sequence[Sequence[object]]) -> bool:
+    """Tell whether both sides appended, and one closed the list with a record such as a total."""
+    base, *sides = (records_of(own[-_SIBLINGS:]) for own in values)
+    if len(base) < 2 or any(len(own) <= len(values[0]) for own in values[1:]):
+        return False
+    fields = {field for record in base for field in record}
+    are_alike = any(all(field in record for record in base) for field in base[0])
+    return are_alike and len(sides) == 2 and any(fields.isdisjoint(own[-1]) for own in sides)
 
 
 def _subject(record: Record) -> object:
@@ -132,7 +145,9 @@ def _kind(text: str) -> str:
 def _loose_key(value: object) -> str | None:
     if isinstance(value, str):
         return f"{GUESS}[{entry_name(value)}]"
-    fields = list(cast(Record, value)) if isinstance(value, dict) else []
+    fields = list(record := records_of([value])[0])
+    if isinstance(action := record.get("uses"), str):
+        return f"{GUESS}[uses={action.partition('@')[0]}]"
     return f"{GUESS}[{fields[0]}]" if len(fields) == 1 else None
 
 
@@ -140,6 +155,9 @@ def _as_strings(split: Split, name: str, values: Sequence[Sequence[str]], budget
     budget.spend(2 * sum(map(len, values)))
     base, *sides = values
     names = {entry: entry_name(entry) for own in values for entry in own}
+    if any(_TAGGED.fullmatch(entry) for entry in base):
+        # Beside `redis:7`, any word after a colon or an at sign is a tag.
+        names |= {e: tag[1] for e in names if names[e] == e and (tag := _ANY_TAG.fullmatch(e))}
     if is_set(name):
         names = {e: package_name(e) if n == e else n for e, n in names.items()}
     elif _COMMANDS.search(name) or any(entry.startswith("-") for entry in names):
@@ -172,16 +190,22 @@ def as_mapping(split: Split, name: str, budget: Budget) -> Split:
         if is_set(own):
             return True
         fields = first | second
-        names_record = any(f in _RECORD_FIELDS or id_rank(f) is not None for f in fields)
-        if not _PLURAL.search(own) and (first & second or names_record):
+        if not _PLURAL.search(own) and (first & second or _names_record(fields)):
             return False
         siblings = [text for text in split.versions[0].texts[:_SIBLINGS] if text not in texts]
         return all(fields.isdisjoint(members(text) or ()) for text in siblings)
 
-    if _HOLDERS.fullmatch(name) and len(split.versions) > 1 and not split.versions[0].texts:
-        return replace(split, only_appends=True, appends=False)  # Two claims are rivals.
+    if len(split.versions) > 1 and not any(key != HEAD for key in split.versions[0].keys):
+        fields = {key for units in split.versions for key in units.keys if key}
+        is_record = name and not _PLURAL.search(name) and _names_record(fields)
+        if is_record or _HOLDERS.fullmatch(name):
+            return replace(split, only_appends=True, appends=False)  # Two fillings are rivals.
     same_once = name.lower().endswith("dependencies")
     return replace(split, joins=joins, same_once=same_once, any_spelling=True, kind=_kind)
+
+
+def _names_record(fields: set[str]) -> bool:
+    return any(field in _RECORD_FIELDS or id_rank(field) is not None for field in fields)
 
 
 def _members(way: Way, budget: Budget) -> set[str] | None:

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from ...text.diff import Block, trim
@@ -25,6 +25,7 @@ _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _LAYOUT = re.compile(rf"({_STRING})|\s+")
 _WINDOW = 200_000  # The decoder holds the GIL, so one call gets only this many characters.
 _STRIDE = 32
+_SHAPE = 50  # last records that show which fields a record has
 _WHOLE_RECORDS = 5000
 
 _scan: Callable[[str, int], tuple[object, int]] = cast(Any, json.JSONDecoder()).scan_once
@@ -263,7 +264,14 @@ def split_records(texts: Sequence[str], budget: Budget) -> Split:
         decoded.update((line, _try_scan(line, 0)[0]) for line in fresh)
     values = [[decoded[line] for line in units.texts] for units in versions]
     keyed = as_records(Split(versions, split_strictly, dotted, plain=plain), values, budget)
-    return keyed or Split(versions, as_whole, dotted, prose=True)
+    fields = {name for record in records_of(values[0][-_SHAPE:]) for name in record}
+
+    def kind(line: str) -> str:
+        """Set apart a record that starts with an unknown field, such as a closing count."""
+        first = next(iter(records_of([decoded.get(line)])[0]), None)
+        return "" if not fields or first in fields else "another shape"
+
+    return replace(keyed or Split(versions, as_whole, dotted, prose=True), kind=kind)
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:

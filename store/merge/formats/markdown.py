@@ -8,11 +8,22 @@ from typing import NamedTuple
 
 from ..likeness import likeness
 from ..outcome import Budget
-from ..units import FOLLOWER, GUESS, HEAD, LEAD, Parts, Split, Splitter, Units, Way, as_lines, cut
+from ..units import (
+    FOLLOWER,
+    GUESS,
+    HEAD,
+    LEAD,
+    Parts,
+    Split,
+    Splitter,
+    Units,
+    Way,
+    as_lines,
+    cut,
+)
 from . import markdown_table
 from .markdown_names import (
     BULLET,
-    DEFINITION,
     FIELD,
     SHORT_FIELD,
     field_of,
@@ -21,7 +32,6 @@ from .markdown_names import (
     title_keys,
     without_marks,
 )
-from .records import repeats
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)\r?\n([\w#\[].*?\n)\1\r?$", re.DOTALL | re.MULTILINE)
 _FENCE = re.compile(r"\n[ \t]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?![^\n]*`)|~{3,}+|<!--)([^\n]*)")
@@ -38,6 +48,7 @@ _CODE = re.compile(r"^ *+(```|~~~)[^\n]*+\n(.*?)^ *+\1", re.DOTALL | re.MULTILIN
 _ANCHOR = re.compile(r"^<a (?:id|name)=[^>\n]++>(?:</a>)?\s++\Z", re.MULTILINE)
 _LABEL = re.compile(r"\*\*[^*\n]++\*\*")
 _SIGN = re.compile(r"---|\*\*\*|___|!\[|[<>#]|[*_](?=\w)")
+_CAPTION = re.compile(r"[*_]*+(?:Figure|Fig\.|Table|Listing|Source)[ \d]*+[:.]")
 _UNINDENTED = re.compile(r"\n\S")
 _NUMBER = re.compile(r"\d+")
 _NOT_PROSE = re.compile(
@@ -61,7 +72,7 @@ def _label(path: str, key: str) -> str:
     return f"{path} > {key[:40]}" if path else key[:40]
 
 
-def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterator[re.Match[str]]:
+def outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterator[re.Match[str]]:
     """Yield matches in "\\n" + `text`, so that each starts at its line's offset in `text`."""
     budget.spend(len(text) / 300 + text.count("\n") / 4)
     front = _FRONT_MATTER.match(text)
@@ -85,9 +96,9 @@ def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterat
             yield match
 
 
-def _headings(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
+def headings_of(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
     """Yield the level, offset and title of each heading."""
-    for match in _outside_code(_HEADING, text, budget):
+    for match in outside_code(_HEADING, text, budget):
         if match[1]:
             yield len(match[1]), match.start(), (match[2] or "").strip().rstrip("# ")
         elif match[4]:
@@ -101,7 +112,7 @@ def _headings(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
 
 def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
     """Split at the highest headings that are below level `above`."""
-    found = [[h for h in _headings(text, budget) if h[0] > above] for text in texts]
+    found = [[h for h in headings_of(text, budget) if h[0] > above] for text in texts]
     for level in sorted({heading[0] for headings in found for heading in headings}):
         chosen = [[h for h in headings if h[0] == level] for headings in found]
         if level == 1 and all(
@@ -174,7 +185,7 @@ def _rules_as_gaps(units: Units) -> Units:
 
 def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     """A passage is a paragraph with the list that follows it, whose meaning it may set."""
-    found = [list(_outside_code(_PASSAGE, text, budget)) for text in texts]
+    found = [list(outside_code(_PASSAGE, text, budget)) for text in texts]
     if all(match.end() == 1 for matches in found for match in matches):
         return _split_items(texts, budget)
     titles = [[_opening(match[1]) for match in matches] for matches in found]
@@ -203,7 +214,7 @@ def _passage_kind(passage: str) -> str:
     opens = passage.startswith((":::", "<")) and "</" not in passage
     if opens or passage.rstrip("*_ ").endswith(":") or _LABEL.fullmatch(passage):
         return LEAD
-    if passage.startswith(("```", "~~~", "|", "</", ": ")):
+    if passage.startswith(("```", "~~~", "|", "</", ": ")) or _CAPTION.match(passage):
         return FOLLOWER
     return found[0] if (found := _SIGN.match(passage)) else ""
 
@@ -281,8 +292,8 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
 
 def _items(text: str, budget: Budget) -> list[_Item]:
     """List the items and fields of a text. A table is one item."""
-    items = [_Item(m.start(), len(m[1]), m[2].rstrip()) for m in _outside_code(_ITEM, text, budget)]
-    for rule in _outside_code(markdown_table.RULE, text, budget) if "|" in text else ():
+    items = [_Item(m.start(), len(m[1]), m[2].rstrip()) for m in outside_code(_ITEM, text, budget)]
+    for rule in outside_code(markdown_table.RULE, text, budget) if "|" in text else ():
         start = rule.string.rfind("\n", 0, max(rule.start(), 1))
         end, header = markdown_table.table_end(rule.string, rule), text[start : rule.start()]
         budget.spend(len(items) / 10)
@@ -316,10 +327,3 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
 def code_of(text: str) -> str:
     """Return the blocks of code alone, with a rule between them."""
     return "---\n".join(block[2] for block in _CODE.finditer(text))
-
-
-def repeated_ids(text: str, budget: Budget) -> Counter[str]:
-    """Find the ids, footnotes and link labels that several lines start with."""
-    return repeats(
-        found[2] or found[1].lower() for found in _outside_code(DEFINITION, text, budget)
-    )

@@ -7,10 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 from ..code.languages import language_of
+from ..difference import Difference
 from ..entries import (
     Namer,
     declared_twice,
     in_code,
+    in_examples,
     in_notebook,
     in_prose,
     in_protobuf,
@@ -53,6 +55,8 @@ class Format(NamedTuple):
     """It takes the place of `duplicate_keys` if a side is not valid by that."""
     repeated_names: Callable[[str, Budget], Counter[str]] | None = None
     """It finds names whose repeats leave the file valid, so that a resolution may repeat them."""
+    listed_twice: Callable[[Sequence[Difference]], set[str]] | None = None
+    """It finds entries that both sides added, each to another list."""
     has_keys: bool = False
     """Whether a program reads the keys of its units, so that a new one must be new only once."""
     fallback: Splitter | None = None
@@ -131,14 +135,15 @@ def format_of(name: str) -> Format:
                 links=IN_DATA,
             )
         case "md" | "markdown" | "mdx" | "mdc":
-            from . import markdown
+            from . import markdown, markdown_repeats
 
             return Format(
                 "Markdown",
                 markdown.split,
                 markdown.duplicate_keys,
-                repeated_names=markdown.repeated_ids,
-                entries=in_scripts,
+                repeated_names=markdown_repeats.repeated_ids,
+                listed_twice=markdown_repeats.listed_twice,
+                entries=in_examples,
                 code=markdown.code_of,
                 links=IN_MARKDOWN,
             )

@@ -13,7 +13,7 @@ from .records import CODE, DOTTED, STATE, id_rank, is_code, is_time, key_prefix,
 _LEADING_ID = re.compile(rf"[*_`\[]*({CODE}|{DOTTED})(?![.-]?\w)[*_`\]]*(?:[:.]? |$)")
 _TOP = "\2header "  # This starts the key of each row above the data.
 _DIGIT = re.compile(r"\d")
-_TOTAL = re.compile(r"\W*+(?:sub)?total\W*+$", re.IGNORECASE)
+_TOTAL = re.compile(r"\W*+(?:(?:sub|grand )?totals?|sum|average|mean|overall)\W*+$", re.IGNORECASE)
 _SAMPLE = 5  # rows that show what the first column holds
 _Judge = Callable[[int, int, int], bool]
 

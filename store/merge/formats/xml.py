@@ -169,8 +169,7 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
     ids: list[str] = []
 
     def note(_tag: str, attributes: dict[str, str]) -> None:
-        if "id" in attributes:
-            ids.append(attributes["id"])
+        ids.extend(attributes[name] for name in ("id", "xml:id") if name in attributes)
 
     def refuse(_name: str, _system: str | None, _public: str | None, subset: bool) -> None:
         if subset:
