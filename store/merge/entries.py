@@ -130,6 +130,12 @@ def in_notebook(line: str) -> list[str]:
     return re.findall(r'^"(?:async )?(?:def|class|import) ([\w.]+)', line)
 
 
+def defined_twice_in_notebook(text: str, budget: Budget) -> Counter[str]:
+    """Find the functions and classes that several cells define."""
+    budget.spend(len(text) / 100)
+    return repeats(re.findall(r'"(?:async )?(?:def|class) (\w++)[(:]', text))
+
+
 def in_scripts(line: str) -> list[str]:
     """Name the variable that a line of a script sets, a listing's file or a graph's nodes."""
     return _NODE.findall(line) if "-->" in line else _by_form(_SCRIPT, line)

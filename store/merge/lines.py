@@ -202,7 +202,8 @@ def _joins(first: _Edit, second: _Edit, base: list[str]) -> bool:
     upper, lower = ("".join(edit.lines) for edit in sorted((first, second)))
     quotes = upper.splitlines()[-1].startswith(">") and lower[0] != ">"  # A quote would take it in.
     entry = _entry_form(base[first.start - 1]) if first.start else None
-    differ = (entry and entry == _entry_form(upper) != _entry_form(lower)) or is_underline(lower)
+    is_no_entry = entry and entry == _entry_form(upper) != _entry_form(lower)
+    differ = is_no_entry or is_underline(lower) or lower.startswith(": ")
     continues = (quotes or differ or _OPENS_PART.search(upper)) and not _OPENS_PART.match(lower)
     tops_title = not first.start and _OPENS_PART.match(lower) and not _OPENS_PART.match(upper)
     return not (continues or tops_title) and _indent(lower) <= _indent(upper)

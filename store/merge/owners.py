@@ -10,10 +10,12 @@ from typing import Protocol
 _SECTION, _GROUP = -2, -1  # These levels enclose even a line without indentation.
 _UNDERLINE = re.compile(r"([-=~])\1{2,}+\s*+$")
 _OPENS_SECTION = re.compile(
-    rf"{_UNDERLINE.pattern}|\[[^\]]++\]\s*+$|FROM |\\(?:sub)*+section\b|\\chapter"
+    rf"{_UNDERLINE.pattern}|\[[^\]]++\]\s*+$|=++ \w|\\(?:(?:sub)*+section|chapter)\b"
+    r"|(?:FROM|Host|User-agent:) "
 )
 _CONDITION = re.compile(r"(?:(ifn?def|ifn?eq|if .*; then)|endif|fi)\b")
-_TITLE = re.compile(r"\w.*:\s*+$")
+_TITLE = re.compile(r"(?:\w.*:|[A-Z][A-Z ]++)\s*+$")
+_HEADING = re.compile(r"#++ \w")  # Outside prose, this is a comment.
 _UNRELEASED = re.compile(r"\W*+unreleased", re.IGNORECASE)
 
 
@@ -40,12 +42,12 @@ def adopted(base: list[str], edits: Sequence[Edit], prose: bool) -> Iterator[tup
             if at == done and is_underline(base[at]):
                 continue  # It belongs to a title that was changed.
             for own in opened:
-                _close(own, base[at])
+                _close(own, _level(base[at], prose))
         done = max(done, edit.end)
         old, others = base[edit.start : edit.end], opened[1 - edit.side]
         if others and len(edit.lines) > len(old):
             first = next((line for line in edit.lines if line.strip()), "")
-            level = min(_level(first), _level(edit.lines[0]))
+            level = min(_level(first, prose), _level(edit.lines[0], prose))
             if others[0][0] < level:
                 yield others[0][1], index
         level, own = _reach(old, edit.lines, prose), opened[edit.side]
@@ -57,14 +59,14 @@ def is_underline(text: str) -> bool:
     return _UNDERLINE.match(text.partition("\n")[0]) is not None
 
 
-def _level(line: str) -> int:
+def _level(line: str, prose: bool) -> int:
     if not line.strip():
         return _GROUP
-    return _SECTION if _OPENS_SECTION.match(line) else len(line) - len(line.lstrip(" \t"))
+    is_section = _OPENS_SECTION.match(line) or (prose and _HEADING.match(line))
+    return _SECTION if is_section else len(line) - len(line.lstrip(" \t"))
 
 
-def _close(opened: list[tuple[int, int]], line: str) -> None:
-    level = _level(line)
+def _close(opened: list[tuple[int, int]], level: int) -> None:
     # A blank line ends a group, but no indented block.
     while opened and opened[-1][0] >= level and (level != _GROUP or opened[-1][0] == _GROUP):
         opened.pop()
@@ -82,7 +84,9 @@ def _reach(old: list[str], new: list[str], prose: bool) -> int | None:
 
 def _outermost(lines: list[str], prose: bool) -> int | None:
     """Return the level of the outermost block that the lines may open."""
-    levels = [_level(line) for line in lines if line.strip() and not _is_remark(line)]
+    levels = [
+        _level(line, prose) for line in lines if line.strip() and (prose or not _is_remark(line))
+    ]
     blank = max((at for at, line in enumerate(lines) if not line.strip()), default=-1)
     last = lines[blank + 1 :]
     is_titled = blank >= 0 and last and (prose or last[0].startswith("# "))

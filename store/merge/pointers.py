@@ -8,7 +8,7 @@ from .difference import Difference
 from .outcome import Budget
 from .units import Parts, Split, Splitter
 
-_POINTER = re.compile(r"""\$ref["']?: *+["']#/([\w$/-]{1,200}+)["']""")
+_POINTER = re.compile(r"""\$ref["']?: *+["']#/([\w$/~{}.-]{1,200}+)["']""")
 _MOST = 50  # pointers of one side that are followed
 
 _Node = tuple[Splitter, str]
@@ -34,7 +34,7 @@ def broken_pointers(splitter: Splitter, text: str, differences: Sequence[Differe
 
     def has(node: _Node, path: str) -> bool:
         key, _, rest = path.partition("/")
-        member = members(*node).get(key)
+        member = members(*node).get(key.replace("~1", "/"))
         return member is not None and (not rest or has(member, rest))
 
     return {

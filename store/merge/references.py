@@ -74,7 +74,7 @@ _EXPANDED = (
 _NEEDED_NUMBERS = (
     r'(?:\b(?:deps|depend|blocked|parent)\w{0,9}"? ?[:=] ?\[?|^ ++(?=\d++,?\r?$))([\d, ]++)'
 )
-_KEYWORDS = ("return", "yield", "await", "assert", "while", "with", "not", "else", "elif")
+_KEYWORDS = ("return", "yield", "await", "assert", "while", "with", "not", "else", "elif", "and")
 _AFTER_KEYWORD = "|".join(f"(?<={word} )" for word in _KEYWORDS)
 _KEYED_USES = re.compile(r"^( ++)(?:depends_on|networks):\r?\n(?:\1 .*\n?)++", re.MULTILINE)
 
@@ -84,6 +84,7 @@ _OWN_ID = r'(?:\{#|<a name="|\sid=")([\w-]++)'
 IN_DATA = (
     Link(f"{_ID}|{_VARIABLE}|{_KEY}(?={_HOLDS_A_THING})|{_TABLE}"),
     Link(_KEY, _EXPANDED),
+    Link(r'\$anchor"?: "?([\w-]++)', r"""\$ref"?: ["']#([\w-]++)"""),
     Link(_KEY, r"\$\{\w++:(\w++)\}"),  # a key of another section
     Link(_LISTED, until_unmentioned=True),
     Link(r'\bid"? ?[:=] ?(\d++)', _NEEDED_NUMBERS),
@@ -95,6 +96,7 @@ IN_XML = (
 )
 IN_TABLE = (Link(rf'^"?({CODE})\b'),)
 IN_MARKDOWN = (
+    Link(r"^import \{?([\w, ]{1,200}?)\}? from ", r"<([A-Z]\w*+)"),
     Link(r"^ *+\[([^\]\n]{1,200})\]:", r"\[([^\[\]\n]{1,200})\](?!\()", _label),
     Link(rf"{_OWN_ID}|^#++ ([^\n{{]*)|^(\w[^\n]{{0,60}}+)$", _TO_ANCHOR, _anchor),
     Link(rf"^[-*+#|\d. \t]*+(?:\[.\] )?[*_`~\[]*+({CODE})\b", rf"\b({CODE})\b"),
@@ -111,6 +113,7 @@ IN_NOTEBOOK = (
 _DEFINED_IN_TEXT = {
     "variable": rf"{_INDENT}(?:(?:export|local|ARG|ENV) )?{_NAME}[ \t]*+[:?]?=",
     "CSS variable": r"(?<![\w-])(--[\w-]++):",
+    "style sheet's name": rf"^(?:\$|@keyframes |@mixin ){_NAME}",
     "make target": rf"^(?=[a-z]){_NAME}:(?= |\r?$)",
     "build stage": rf"^FROM \S++ AS {_NAME}",
     "table": rf"(?i:create table (?:if not exists )?)\W?{_NAME}",
@@ -124,6 +127,7 @@ IN_TEXT = (
     Link("|".join(_DEFINED_IN_TEXT.values())),
     Link(rf"^ ++{_NAME}(?= \\\r?$)", until_unmentioned=True),  # a word of a long command
     Link(_OWN_ID, r"""(?:\b(?:for|form|list|aria-\w++)="|["'(]#|ById\(["'])([\w-]++)"""),
+    Link(r"^\.\. (?:_([^:\n]++):|(\[\w++\]))", r"`([^`\n]++)`_|(\[\w++\]|\b[^\W_]++)_\b", _label),
     Link(r"\\label\{([^}\n]++)|^\.\. _([^:\n]++):", r"ref(?:\{|:`)([^}`\n]++)", _label),
 )
 

@@ -11,8 +11,8 @@ from .units import Units
 
 _FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?: ?(\[))?(?=\W{0,5}(\w++))""")
 _PREFIXED = re.compile(r"([A-Za-z]++[._])(.+)")
-_NESTED = re.compile(r"[^:]{1,200}+:\s*+(?:\{|(?<=\s\s)[\w-]++:\s)")
-_TAG = re.compile(r"<([\w:.-]++)")
+_NESTED = re.compile(r"[^:]{1,200}+:\s*+(?:[{\[]|(?<=\s\s)[\w-]++:\s)")
+_TAG = re.compile(r"<([\w:.-]++)(?=\W{0,5}(\w*+))")
 _DATE = re.compile(r"\b\d{1,4}([-/.])\d\d?\1\d{2,4}\b")
 _SAMPLE = 20  # units that are read to learn a shape
 _READ = 2000  # characters of each
@@ -57,8 +57,7 @@ def _traits(units: Units, indices: Iterable[int], budget: Budget) -> list[tuple[
         fields = (each for each in _FIELD.findall(text) if each[0] != key)
         found += {field + bracket: value for field, bracket, value in fields}.items()
         found += _PREFIXED.findall(key) if _PREFIXED.match(key) else ()
-        if tag := _TAG.match(text):
-            found.append((f"<{tag[1]}>", key.partition("[")[2]))
+        found += {f"<{tag}>": held for tag, held in _TAG.findall(text)}.items()
         found += {(f"a date with {sign}", "a date") for sign in _DATE.findall(text)}
         if key[:1].isalpha() and len(units.keys) > 1:
             found.append(("a mapping" if _NESTED.match(text) else "a plain value", key))

@@ -160,6 +160,8 @@ def _judge(
         was, now = _wording(old), _wording(new)
         if was != now and ((was and was in wordings(side)) or (now and now in wordings(0))):
             return False  # The id has passed to another record.
+        if headings and "unreleased" in old.lower() and "unreleased" not in new.lower():
+            return False
         if not headings or (id_of(old) and id_of(old) == id_of(new)):
             return None
         # What was added under `Unreleased` or `Todo` does not belong under `1.1.0` or `Done`.

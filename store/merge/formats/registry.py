@@ -11,6 +11,7 @@ from ..difference import Difference
 from ..entries import (
     Namer,
     declared_twice,
+    defined_twice_in_notebook,
     in_code,
     in_examples,
     in_notebook,
@@ -105,7 +106,13 @@ def format_of(name: str) -> Format:
             from .notebook import split
 
             return Format(
-                "JSON", split, duplicate_keys, True, entries=in_notebook, links=IN_NOTEBOOK
+                "JSON",
+                split,
+                duplicate_keys,
+                True,
+                repeated_names=defined_twice_in_notebook,
+                entries=in_notebook,
+                links=IN_NOTEBOOK,
             )
         case "jsonl" | "ndjson":
             from .json import duplicate_record_keys, split_records

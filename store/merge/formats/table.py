@@ -92,7 +92,8 @@ class Table:
         """Set apart a row that holds no record, such as a header, a remark or a total."""
         cells, firsts = self._values(row), [self._values(r)[0] for r in self._rows[0][:_SAMPLE]]
         is_numbered = len(firsts) > 1 and all(map(_DIGIT.search, firsts))
-        if _TOTAL.match(cells[0]) or (is_numbered and not _DIGIT.search(cells[0])):
+        goes_on = firsts and all(firsts) and not cells[0]
+        if goes_on or _TOTAL.match(cells[0]) or (is_numbered and not _DIGIT.search(cells[0])):
             return "no record"
         return "" if len(cells) in map(len, self._headers) else "ragged"
 
