@@ -82,8 +82,8 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
         own = set(words("".join(edit.lines))) if place.depth else None
         return not own or not own.isdisjoint(state.differences[edit.side].gained)
 
-    def joins(*pair: _Edit) -> bool:
-        return prose and _joins(*pair, base) and all(map(is_new, pair))
+    def joins(first: _Edit, second: _Edit) -> bool:
+        return prose and _joins(first, second, base) and is_new(first) and is_new(second)
 
     groups = _join(edits, [(a, b) for a, b in links if not joins(edits[a], edits[b])])
     clashing = dict(_join(edits, [*groups, *_rest_of_moves(base, counts, edits, groups)]))
