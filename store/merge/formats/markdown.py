@@ -8,11 +8,22 @@ from typing import NamedTuple
 
 from ..likeness import likeness
 from ..outcome import Budget
-from ..units import GUESS, HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut
+from ..units import (
+    FOLLOWER,
+    GUESS,
+    HEAD,
+    LEAD,
+    Parts,
+    Split,
+    Splitter,
+    Units,
+    Way,
+    as_lines,
+    cut,
+)
 from . import markdown_table
 from .markdown_names import (
     BULLET,
-    DEFINITION,
     FIELD,
     SHORT_FIELD,
     field_of,
@@ -21,7 +32,6 @@ from .markdown_names import (
     title_keys,
     without_marks,
 )
-from .records import repeats
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)\r?\n([\w#\[].*?\n)\1\r?$", re.DOTALL | re.MULTILINE)
 _FENCE = re.compile(r"\n[ \t]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?![^\n]*`)|~{3,}+|<!--)([^\n]*)")
@@ -37,11 +47,18 @@ _BULLET = re.compile(rf"({BULLET})(\[.\] )?")
 _CODE = re.compile(r"^ *+(```|~~~)[^\n]*+\n(.*?)^ *+\1", re.DOTALL | re.MULTILINE)
 _ANCHOR = re.compile(r"^<a (?:id|name)=[^>\n]++>(?:</a>)?\s++\Z", re.MULTILINE)
 _LABEL = re.compile(r"\*\*[^*\n]++\*\*")
+_SIGN = re.compile(r"---|\*\*\*|___|!\[|[<>#]|[*_](?=\w)")
+_CAPTION = re.compile(r"[*_]*+(?:Figure|Fig\.|Table|Listing|Source)[ \d]*+[:.]")
+_UNINDENTED = re.compile(r"\n\S")
 _NUMBER = re.compile(r"\d+")
 _NOT_PROSE = re.compile(
     r"^(?:[ \t]*+(?:```|~~~|<|\$\$|\|)|import |export )|^\r?\n(?:    |\t)", re.M
 )
 _RULE = re.compile(r"\r?\n\r?\n(?:-{3,}|\*{3,}|_{3,})$")
+_FOOTER = re.compile(
+    r"\n\r?\n(?:(?:-{3,}+|\*{3,}+|_{3,}+) *+\r?\n|<(?:footer|hr)\b"  # below a rule
+    r"|(?:<(?!/)[^\n]*+|[*_]\w[^\n]*+(?<=[*_]))\Z)"  # a last line that is HTML or in italics
+)
 _RENAMED = 0.6  # A new heading that is less like the old one than this means something else.
 
 
@@ -55,7 +72,7 @@ def _label(path: str, key: str) -> str:
     return f"{path} > {key[:40]}" if path else key[:40]
 
 
-def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterator[re.Match[str]]:
+def outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterator[re.Match[str]]:
     """Yield matches in "\\n" + `text`, so that each starts at its line's offset in `text`."""
     budget.spend(len(text) / 300 + text.count("\n") / 4)
     front = _FRONT_MATTER.match(text)
@@ -79,9 +96,9 @@ def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterat
             yield match
 
 
-def _headings(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
+def headings_of(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
     """Yield the level, offset and title of each heading."""
-    for match in _outside_code(_HEADING, text, budget):
+    for match in outside_code(_HEADING, text, budget):
         if match[1]:
             yield len(match[1]), match.start(), (match[2] or "").strip().rstrip("# ")
         elif match[4]:
@@ -95,7 +112,7 @@ def _headings(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
 
 def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
     """Split at the highest headings that are below level `above`."""
-    found = [[h for h in _headings(text, budget) if h[0] > above] for text in texts]
+    found = [[h for h in headings_of(text, budget) if h[0] > above] for text in texts]
     for level in sorted({heading[0] for headings in found for heading in headings}):
         chosen = [[h for h in headings if h[0] == level] for headings in found]
         if level == 1 and all(
@@ -109,8 +126,15 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
         ]
         judge = _judge(versions, titles, headings=True)
         inner = partial(split, above=level)
-        return Split(versions, inner, _label, "\n\n", renames=True, same_record=judge)
+        return Split(
+            versions, inner, _label, "\n\n", renames=True, same_record=judge, kind=_section_kind
+        )
     return _split_passages(texts, budget)
+
+
+def _section_kind(section: str) -> str:
+    """Set apart a section whose end may be the document's footer."""
+    return "with a footer" if _FOOTER.search(section) else ""
 
 
 def _with_anchor(text: str, heading: int) -> int:
@@ -136,6 +160,8 @@ def _judge(
         was, now = _wording(old), _wording(new)
         if was != now and ((was and was in wordings(side)) or (now and now in wordings(0))):
             return False  # The id has passed to another record.
+        if headings and "unreleased" in old.lower() and "unreleased" not in new.lower():
+            return False
         if not headings or (id_of(old) and id_of(old) == id_of(new)):
             return None
         # What was added under `Unreleased` or `Todo` does not belong under `1.1.0` or `Done`.
@@ -161,7 +187,7 @@ def _rules_as_gaps(units: Units) -> Units:
 
 def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     """A passage is a paragraph with the list that follows it, whose meaning it may set."""
-    found = [list(_outside_code(_PASSAGE, text, budget)) for text in texts]
+    found = [list(outside_code(_PASSAGE, text, budget)) for text in texts]
     if all(match.end() == 1 for matches in found for match in matches):
         return _split_items(texts, budget)
     titles = [[_opening(match[1]) for match in matches] for matches in found]
@@ -180,19 +206,19 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
         _label,
         "\n\n",
         same_record=judge,
-        parts_pair=_parts_pair,
+        kind=_passage_kind,
         builds_on=True,
     )
 
 
-def _parts_pair(above: str, first: list[str], second: list[str]) -> bool:
-    """Tell whether joining two additions would put a passage below another lead than its own."""
-    leads = any(passage.rstrip("*_ ").endswith(":") for passage in (above, first[-1]))
-    labelled = any(map(_LABEL.fullmatch, first)) and not second[0].startswith(("**", "#"))
-    has_caption = above.startswith("![") and second[0].startswith(("*", "_"))
-    encloses = first[-1].startswith((":::", "<")) and "</" not in first[-1]
-    illustrates = bool(above) and second[0].startswith(("```", "~~~", "|", "</"))
-    return leads or labelled or has_caption or encloses or illustrates
+def _passage_kind(passage: str) -> str:
+    """Tell a passage's kind by the sign that it starts with, unless it needs a neighbour."""
+    opens = passage.startswith((":::", "<")) and "</" not in passage
+    if opens or passage.rstrip("*_ ").endswith(":") or _LABEL.fullmatch(passage):
+        return LEAD
+    if passage.startswith(("```", "~~~", "|", "</", ": ")) or _CAPTION.match(passage):
+        return FOLLOWER
+    return found[0] if (found := _SIGN.match(passage)) else ""
 
 
 def _opening(line: str) -> str:
@@ -254,7 +280,7 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
     indent = indents.pop()
     found = [[item for item in items if item.indent == indent] for items in found]
     lines = [[item.line for item in items] for items in found]
-    if _both_renumber(lines) or _keeps_old_bullets(lines):
+    if _both_renumber(lines):
         return "lines"
     titles = item_titles(lines)
     versions = [
@@ -262,13 +288,14 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
         for text, items, keys in zip(texts, found, title_keys(titles, GUESS), strict=True)
     ]
     inner = partial(_split_items, deeper=indent + 1)
-    return Split(versions, inner, _label, prose=True, same_record=_judge(versions, titles))
+    judge = _judge(versions, titles)
+    return Split(versions, inner, _label, prose=True, same_record=judge, kind=_item_kind)
 
 
 def _items(text: str, budget: Budget) -> list[_Item]:
     """List the items and fields of a text. A table is one item."""
-    items = [_Item(m.start(), len(m[1]), m[2].rstrip()) for m in _outside_code(_ITEM, text, budget)]
-    for rule in _outside_code(markdown_table.RULE, text, budget) if "|" in text else ():
+    items = [_Item(m.start(), len(m[1]), m[2].rstrip()) for m in outside_code(_ITEM, text, budget)]
+    for rule in outside_code(markdown_table.RULE, text, budget) if "|" in text else ():
         start = rule.string.rfind("\n", 0, max(rule.start(), 1))
         end, header = markdown_table.table_end(rule.string, rule), text[start : rule.start()]
         budget.spend(len(items) / 10)
@@ -286,14 +313,11 @@ def _both_renumber(versions: list[list[str]]) -> bool:
     return counts_up and bool(sides) and all(own != base for own in sides)
 
 
-def _keeps_old_bullets(versions: list[list[str]]) -> bool:
-    """Tell whether a side gave a list other bullets or boxes, and the other added an old one."""
-    base, *sides = (
-        Counter((found[1][-2], bool(found[2])) for line in own if (found := _BULLET.match(line)))
-        for own in versions
-    )
-    pairs = zip(sides, sides[::-1], strict=True)
-    return any(own and not own & base and (other - base) & base for own, other in pairs)
+def _item_kind(item: str) -> str:
+    """Tell an item's kind by its bullet and its checkbox, and by any text that ends the list."""
+    if not (found := _BULLET.match(item := item.lstrip())):
+        return "table" if item.startswith("|") else "field"
+    return found[1][-2] + "[]" * bool(found[2]) + " and text" * bool(_UNINDENTED.search(item))
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
@@ -305,10 +329,3 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
 def code_of(text: str) -> str:
     """Return the blocks of code alone, with a rule between them."""
     return "---\n".join(block[2] for block in _CODE.finditer(text))
-
-
-def repeated_ids(text: str, budget: Budget) -> Counter[str]:
-    """Find the ids, footnotes and link labels that several lines start with."""
-    return repeats(
-        found[2] or found[1].lower() for found in _outside_code(DEFINITION, text, budget)
-    )
