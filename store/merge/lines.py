@@ -192,8 +192,8 @@ def _joins(first: _Edit, second: _Edit, base: list[str]) -> bool:
     """Tell whether both add prose at one place, with no line in common, and can stand in order.
 
     An addition continues the text above if it is indented further, or if only the other one opens
-    a new part, as with a blank line or a heading. So does an underline, and a line that is no entry
-    among entries, such as a traceback in a log.
+    a new part, as with a blank line or a heading. So does an underline, the rest of a sentence,
+    and a line that is no entry among entries, such as a traceback in a log.
     """
     if not first.start == first.end == second.start == second.end or first.lines == second.lines:
         return False
@@ -201,9 +201,11 @@ def _joins(first: _Edit, second: _Edit, base: list[str]) -> bool:
         return False
     upper, lower = ("".join(edit.lines) for edit in sorted((first, second)))
     quotes = upper.splitlines()[-1].startswith(">") and lower[0] != ">"  # A quote would take it in.
-    entry = _entry_form(base[first.start - 1]) if first.start else None
+    above = base[first.start - 1] if first.start else ""
+    entry = _entry_form(above)
     is_no_entry = entry and entry == _entry_form(upper) != _entry_form(lower)
-    differ = is_no_entry or is_underline(lower) or lower.startswith(": ")
+    ends_sentence = above[:1].isupper() and upper[0].isupper() and lower[0].islower()
+    differ = is_no_entry or ends_sentence or is_underline(lower) or lower.startswith(": ")
     continues = (quotes or differ or _OPENS_PART.search(upper)) and not _OPENS_PART.match(lower)
     tops_title = not first.start and _OPENS_PART.match(lower) and not _OPENS_PART.match(upper)
     return not (continues or tops_title) and _indent(lower) <= _indent(upper)

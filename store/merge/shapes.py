@@ -13,7 +13,10 @@ _FIELD = re.compile(r"""(?<![\w-])([\w-]++)["*]*+ ?[:=](?: ?(\[))?(?=\W{0,5}(\w+
 _PREFIXED = re.compile(r"([A-Za-z]++[._])(.+)")
 _NESTED = re.compile(r"[^:]{1,200}+:\s*+(?:[{\[]|(?<=\s\s)[\w-]++:\s)")
 _TAG = re.compile(r"<([\w:.-]++)(?=\W{0,5}(\w*+))")
-_DATE = re.compile(r"\b\d{1,4}([-/.])\d\d?\1\d{2,4}\b")
+_CELLS = re.compile(r"[,;|\t\n]")
+_NAMED = re.compile(r"""\W*+([\w-]++)["*]*+ ?[:=](.*)""")
+_SPELLED = re.compile(r"""\b(?:null|none)\b|[][{}"']""", re.IGNORECASE)
+_VALUES = re.compile(r"([^\W\d][\w’ .-]*+)|(\d[\d.]*+)|\s++")
 _SAMPLE = 20  # units that are read to learn a shape
 _READ = 2000  # characters of each
 
@@ -45,7 +48,8 @@ def has_retired_shape(own: EditScript, other: EditScript, budget: Budget) -> boo
     rewritten = [i for i in own.touched if own.at[i] >= 0]
     written = [*own.added().values(), *(own.at[i] for i in rewritten)]
     added = count(own.units, written) - count(own.base, rewritten)
-    return bool(added and added.keys() - count(other.units, range(len(other.units.texts))).keys())
+    rest = range(1, len(other.units.texts))  # The first unit may be a header.
+    return bool(added and added.keys() - count(other.units, rest).keys())
 
 
 def _traits(units: Units, indices: Iterable[int], budget: Budget) -> list[tuple[str, str]]:
@@ -58,7 +62,23 @@ def _traits(units: Units, indices: Iterable[int], budget: Budget) -> list[tuple[
         found += {field + bracket: value for field, bracket, value in fields}.items()
         found += _PREFIXED.findall(key) if _PREFIXED.match(key) else ()
         found += {f"<{tag}>": held for tag, held in _TAG.findall(text)}.items()
-        found += {(f"a date with {sign}", "a date") for sign in _DATE.findall(text)}
+        found += ((form, "") for form in _forms(text.strip()) if len(units.keys) > 1)
         if key[:1].isalpha() and len(units.keys) > 1:
             found.append(("a mapping" if _NESTED.match(text) else "a plain value", key))
     return found
+
+
+def _forms(text: str) -> set[str]:
+    """Give the form of each value, under its field or its place in a single line.
+
+    A form has `a` for any words and `9` for any number, so `10%` and `0.1` differ. An empty value
+    has none, since filling it retires nothing.
+    """
+    forms: set[str] = set()
+    for index, cell in enumerate(_CELLS.split(text)):
+        named = _NAMED.match(cell)
+        if not STATE.fullmatch(named[1]) if named else "\n" not in text:
+            value = _SPELLED.sub("", named[2] if named else cell)
+            if form := _VALUES.sub(lambda m: "a" if m[1] else "9" if m[2] else "", value):
+                forms.add(f"{named[1] if named else index} as {form}")
+    return forms
