@@ -1,4 +1,4 @@
-"""Tries a parse in another process first, since tree-sitter cannot always be interrupted.
+"""Tries a parse in another process, since tree-sitter cannot always be interrupted.
 
 After a long ambiguous passage, such as thousands of unclosed tags, one step of the parser takes
 quadratic time. It reports no progress meanwhile, and holds the interpreter's lock. Only a process
@@ -8,15 +8,16 @@ can be ended there. That process runs this file, which therefore imports nothing
 import atexit
 import faulthandler
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from hashlib import sha256
+from contextlib import closing, suppress
 from importlib import import_module
+from itertools import count
 from typing import Any, cast
 
 UNTRIED_BYTES = 16 * 1024
@@ -27,6 +28,8 @@ _RECOVERY_SECONDS = 1
 _BYTES_PER_SECOND = 200_000
 _CHUNK = 8192
 _MOST_IDLE = 2
+_REPORTS_PER_ANSWER = 32
+_UNDER_WAY, _PARSED, _GIVEN_UP = b".", b"y", b"n"
 _TREES_KEPT = 3
 """A merge has a base and two sides."""
 
@@ -36,35 +39,76 @@ Edit = tuple[int, int, int, tuple[int, int], tuple[int, int], tuple[int, int]]
 _idle: "list[subprocess.Popen[bytes]]" = []
 
 
-def parses_in_time(
-    grammar: str, data: bytes, like: bytes = b"", edits: Sequence[Edit] = ()
-) -> bool:
-    """Say whether a text is safe to parse here. `grammar` names a module and its function.
+class Trial:
+    """Runs a parse in another process, so that the same parse can safely follow it here.
 
-    If the parse will reuse the tree of the text `like` with those edits, so does the trial.
+    A parser reports its progress at the same steps each time. So a parse that passes no report
+    until the trial has reached the next one does only work that is known to end.
     """
-    if len(data) <= UNTRIED_BYTES:
+
+    def __init__(
+        self, grammar: str, data: bytes, like: "Trial | None" = None, edits: Sequence[Edit] = ()
+    ) -> None:
+        """`grammar` names a module and its function.
+
+        If the parse will reuse the tree of the trial `like` with those edits, so does this one.
+        """
+        self._worker: subprocess.Popen[bytes] | None = None
+        self._lead = math.inf  # the number of reports by which the trial is ahead
+        self._key = ""
+        if len(data) <= UNTRIED_BYTES:
+            return
+        self._lead, self._key = 0, os.urandom(16).hex()
+        header = json.dumps([grammar, len(data), self._key, like and like._key, edits])
+        try:
+            self._worker = _worker()
+            assert self._worker.stdin
+            self._worker.stdin.write(f"{header}\n".encode() + data)
+            self._worker.stdin.flush()
+        except OSError:
+            self.close()
+
+    def may_go_on(self) -> bool:
+        """Wait until the parse may run on. Call this before it starts, and at each report."""
+        if not self._lead:
+            self._lead = self._next_lead()
+        if not self._lead:
+            return False
+        self._lead -= 1
         return True
-    worker, answer = None, b""
-    try:
-        worker = _worker()
-        assert worker.stdin and worker.stdout
-        header = json.dumps([grammar, len(data), _key(grammar, like), edits])
-        worker.stdin.write(f"{header}\n".encode() + data)
-        worker.stdin.flush()
-        answer = worker.stdout.read(1)
-    except OSError:
-        pass
-    finally:
-        if worker and answer and len(_idle) < _MOST_IDLE:
+
+    def passes(self) -> bool:
+        """Wait for the end of the trial, and say whether it parsed the text."""
+        while self._worker:
+            self._lead = self._next_lead()
+        return self._lead == math.inf
+
+    def _next_lead(self) -> float:
+        answer = b""
+        if not (worker := self._worker):
+            return 0
+        assert worker.stdout
+        with suppress(OSError):
+            answer = worker.stdout.read(1)
+        if answer == _UNDER_WAY:
+            return _REPORTS_PER_ANSWER
+        if answer and len(_idle) < _MOST_IDLE:
+            self._worker = None
             _idle.append(worker)
-        elif worker:
+        self.close()
+        return math.inf if answer == _PARSED else 0
+
+    def close(self) -> None:
+        """End the trial, if it still runs."""
+        if worker := self._worker:
+            self._worker = None
             _end(worker)
-    return answer == b"y"
 
 
-def _key(grammar: str, data: bytes) -> str:
-    return grammar + sha256(data).hexdigest()
+def parses_in_time(grammar: str, data: bytes) -> bool:
+    """Wait for the whole trial of a text, and say whether it is safe to parse here."""
+    with closing(Trial(grammar, data)) as trial:
+        return trial.passes()
 
 
 def _worker() -> "subprocess.Popen[bytes]":
@@ -106,19 +150,27 @@ def _die_after(seconds: float) -> None:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _try(grammar: str, data: bytes, *old_tree: Any) -> Any:
-    """Return the text's tree, or None if that takes too long."""
+def _answer(answer: bytes) -> None:
+    sys.stdout.buffer.write(answer)
+    sys.stdout.buffer.flush()
+
+
+def _try(grammar: str, data: bytes, old_trees: list[Any], leads: bool) -> Any:
+    """Return the text's tree, or None if that takes too long. If it `leads`, tell its progress."""
     from tree_sitter import Language, Parser
 
     module, _, function = grammar.partition(".")
     parser: Any = Parser(Language(cast(object, getattr(import_module(module), function)())))
     started = renewed = time.process_time()
+    reports = count(1)
 
     def read(offset: int, _point: object) -> bytes:
         return data[offset : offset + _CHUNK]
 
     def is_spent(_offset: int, has_failed: bool) -> bool:
         nonlocal renewed
+        if leads and next(reports) % _REPORTS_PER_ANSWER == 0:
+            _answer(_UNDER_WAY)
         if (now := time.process_time()) > renewed + _STEP_SECONDS / 10:
             renewed = now
             _die_after(_STEP_SECONDS)
@@ -127,7 +179,7 @@ def _try(grammar: str, data: bytes, *old_tree: Any) -> Any:
 
     _die_after(_STEP_SECONDS)
     try:
-        return parser.parse(read, *old_tree, progress_callback=is_spent)
+        return parser.parse(read, *old_trees, progress_callback=is_spent)
     except ValueError:
         return None
     finally:
@@ -137,17 +189,18 @@ def _try(grammar: str, data: bytes, *old_tree: Any) -> Any:
 def _serve() -> None:
     trees: dict[str, Any] = {}
     while header := sys.stdin.buffer.readline():
-        grammar, size, like, edits = json.loads(header)
+        grammar, size, key, like, edits = json.loads(header)
         data, old = sys.stdin.buffer.read(size), [trees[like].copy()] if like in trees else []
         for start, old_end, new_end, *points in edits if old else ():
             old[0].edit(start, old_end, new_end, *map(tuple, points))
-        tree = _try(grammar, data, *old)
-        sys.stdout.buffer.write(b"y" if tree else b"n")
-        sys.stdout.buffer.flush()
+        # Without the tree that the other parse reuses, the two take different steps.
+        is_same_parse = like is None or bool(old)
+        tree = _try(grammar, data, old, leads=is_same_parse)
+        _answer(_PARSED if tree else _GIVEN_UP)
         if not old or len(trees) >= _TREES_KEPT:
             trees.clear()
-        if tree:
-            trees[_key(grammar, data)] = tree
+        if tree and is_same_parse:
+            trees[key] = tree
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ class Changes:
         self, level: Level, names: list[list[str]], scripts: list[EditScript], budget: Budget
     ) -> None:
         self.level, self.names, self.scripts, self.budget = level, names, scripts, budget
+        self.touched = scripts[0].touched | scripts[1].touched
 
     def texts(self, entry: Entry) -> list[str]:
         places = zip(self.level.versions, entry, strict=True)
@@ -49,6 +50,8 @@ class Changes:
 
     def stays(self, entry: Entry) -> bool:
         """Tell whether both sides left the unit where it was."""
+        if entry[0] >= 0 and entry[0] not in self.touched:
+            return True
         return min(entry) >= 0 and not (self.places(1, entry) or self.places(2, entry))
 
     def in_order(self, runs: Iterable[tuple[Entry, Entry]]) -> list[Entry]:
@@ -57,7 +60,8 @@ class Changes:
         entries: list[Entry] = []
         for first, last in runs:
             if first != last:
-                entries += ((i, current.at[i], yours.at[i]) for i in range(first[0], last[0] + 1))
+                a, b = first[0], last[0] + 1
+                entries += zip(range(a, b), current.at[a:b], yours.at[a:b], strict=True)
             elif self.places(2, first) and not self.places(1, first):
                 entries.insert(self._place_of(first, entries), first)
             else:

@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Container
 
 from ..outcome import Budget, GiveUp
+from .abridge import abridged
+from .bodies import bodies, file_body
 from .items import repeated_items
-from .members import bodies, file_body, members
+from .members import members
+from .python import python_error_line
 from .source import Source
 
 
@@ -21,8 +24,9 @@ def check(
     The `unchanged` units were taken whole. Each seam is two texts that must stay separate units.
     """
     merged = Source(sides[0].language, text, budget, like=sides[0])
-    budget.spend(len(text) / 10 * merged.language.indented)
-    if (line := merged.error_line()) and not any(side.error_line() for side in sides):
+    if (line := _error_line(merged, sides, budget)) and not any(
+        side.error_line() for side in sides
+    ):
         shown = (
             text.split("\n", line)[line - 1 :][0].strip()[:80] if line <= text.count("\n") else ""
         )
@@ -49,6 +53,14 @@ def check(
             raise GiveUp("invalid", f"In the merged text, '{shown}' would join the code above it.")
 
 
+def _error_line(merged: Source, sides: list[Source], budget: Budget) -> int | None:
+    if merged.language.indented:
+        budget.spend(len(merged.whole) / 10)
+        if not python_error_line(abridged(merged, sides, budget)):
+            return None
+    return merged.error_line()
+
+
 class _Survey:
     """Notes where the units of a file start, and the names that a scope or a list has twice."""
 
@@ -58,14 +70,14 @@ class _Survey:
         self.skipped: set[str] = set()
         pending = [file_body(source)]
         while pending:
-            names: Counter[str] = Counter()
-            for member in members(source, pending.pop(), budget):
-                self.starts.add(member.start)
-                names.update(member.defines)
-                if (text := source.between(member.start, member.end)) in skip:
-                    self.skipped.add(text)
+            units = members(source, pending.pop(), budget)
+            self.starts.update([member.start for member in units])
+            names = Counter([name for member in units for name in member.defines])
+            self.repeated.update([name for name, count in names.items() if count > 1])
+            for member in units:
+                if member.text in skip:
+                    self.skipped.add(member.text)
                 else:
                     inner = list(bodies(source, member.nodes, budget))
                     self.repeated.update(repeated_items(source, member.nodes, inner, budget))
                     pending += inner
-            self.repeated.update(name for name, count in names.items() if count > 1)

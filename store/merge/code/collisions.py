@@ -162,8 +162,10 @@ def _reaches(merged: Merged, side: int, entry: Entry, downwards: bool) -> bool:
 
 def _nearly_emptied(merged: Merged) -> Iterator[Collision]:
     """Find a list that both shortened to one item or none, as `(a)` is no longer a tuple."""
+    if not merged.changes.level.scope.has_commas:
+        return
     left = sum(entry[0] < 0 or min(entry) >= 0 for entry in merged.entries)
-    if merged.changes.level.scope.has_commas and left < min(2, *map(len, merged.members[1:])):
+    if left < min(2, *map(len, merged.members[1:])):
         yield Collision(0, len(merged.entries) - 1)
 
 
@@ -174,10 +176,10 @@ def _reshaped(merged: Merged) -> Iterator[Collision]:
         nodes = merged.members[version][entry[version]].nodes
         return [child.type for node in nodes for child in node.named_children]
 
-    old = [entry for entry in merged.entries if min(entry) >= 0]
-    if not merged.changes.level.scope.has_commas or len(old) < 2:
+    if not merged.changes.level.scope.has_commas:
         return
-    for side in SIDES:
+    old = [entry for entry in merged.entries if min(entry) >= 0]
+    for side in SIDES if len(old) > 1 else ():
         added = [
             at for at in merged.changed if merged.entries[at][0] < 0 <= merged.entries[at][side]
         ]
@@ -243,7 +245,7 @@ def _bare_after_valued(merged: Merged) -> Iterator[Collision]:
         return "=" in merged.code(merged.members[version][entry[version]], version)
 
     valued = None
-    for at, entry in enumerate(merged.entries):
+    for at, entry in merged.changed_or(_COUNTED):
         if merged.changes.member(entry).kind not in _COUNTED or (entry[0] >= 0 > min(entry)):
             continue
         if has_value(entry, merged.changes.version(entry)):
@@ -258,11 +260,9 @@ def _bare_after_valued(merged: Merged) -> Iterator[Collision]:
 def _under_another_marker(merged: Merged) -> Iterator[Collision]:
     """Find units that would end up on the other side of a line such as `private`."""
     changes = merged.changes
-    if not any(member.kind == "marker" for own in merged.members for member in own):
-        return
     sections = {side: list(_sections(merged.members[side])) for side in SIDES}
     section, marker = "", None
-    for at, entry in enumerate(merged.entries):
+    for at, entry in merged.changed_or({"marker"}):
         member = changes.member(entry)
         if member.name and member.kind == "marker":
             marker = at

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ..outcome import Budget
 from ..units import dotted
-from .members import Body, bodies, file_body, members
+from .bodies import Body, bodies, file_body
+from .members import members
 from .source import Source
 from .table import Scope
 

@@ -34,7 +34,6 @@ def hidden_methods(merged: Merged) -> Iterator[Collision]:
     """Find a method that one side added, under the name of an attribute that the other added."""
     if merged.changes.level.sources[0].language.name not in _SHADOWING:
         return
-    old = set(_ATTRIBUTE.findall(merged.bodies[0]))
     methods: dict[int, dict[str, int]] = {1: {}, 2: {}}
     attributes: dict[int, dict[str, int]] = {1: {}, 2: {}}
     for at, side in product(merged.changed, SIDES):
@@ -42,9 +41,10 @@ def hidden_methods(merged: Merged) -> Iterator[Collision]:
         if entry[side] >= 0 and (member := merged.members[side][entry[side]]).kind == "function":
             assigned = _ATTRIBUTE.findall(merged.changes.texts(entry)[side])
             methods[side] |= dict.fromkeys({*member.defines} - merged.known, at)
-            attributes[side] |= dict.fromkeys({*assigned} - old, at)
+            attributes[side] |= dict.fromkeys(assigned, at)
     for own, other in (SIDES, SIDES[::-1]):
-        for name in methods[own].keys() & attributes[other].keys() - methods[other].keys():
+        names = methods[own].keys() & attributes[other].keys() - methods[other].keys()
+        for name in names and names - {*_ATTRIBUTE.findall(merged.bodies[0])}:
             places = methods[own][name], attributes[other][name]
             yield Collision(min(places), max(places))
 

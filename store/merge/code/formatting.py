@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from ...text.diff import trim
 from ..outcome import Budget, MergeState
 from .source import Source
 
@@ -41,7 +42,9 @@ def plain(text: str) -> str:
 
 def same_code(first: Span, second: Span, budget: Budget) -> bool:
     """Tell whether two spans have the same tree, words and comments."""
-    if plain(first.text) != plain(second.text):
+    old, new = first.text, second.text
+    a, b, c, d = trim(old, new)
+    if plain(old[a:b]) != plain(new[c:d]):
         return False
     one, other = ([token[:2] for token in _tokens(span, budget)] for span in (first, second))
     return one == other

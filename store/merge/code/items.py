@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from ..entries import has_name
 from ..outcome import Budget
-from .members import Body, is_comment
+from .bodies import Body, is_comment
 from .source import Source
 
 _OPERATORS = ("|", "&")

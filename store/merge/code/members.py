@@ -1,17 +1,20 @@
 """Cuts the children of a node into units, each with its decorators and comments."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import attrgetter
 
 from tree_sitter import Node
 
 from ..outcome import Budget
+from .bodies import Body, bodies, end_of, is_comment, same_line
+from .edits import Stretch
+from .names import name_of
 from .source import Source
 from .table import Name, Scope
 
-_OPENERS = ("{", "(", "[")
-_SPACE = b" \t\r\n\f\v"
+_START, _END, _NODE_START = map(attrgetter, ("start", "end", "start_byte"))
 _ABOUT_THE_FILE = (b"#!", b"//!", b"/*!")
 _DEFINITIONS = {"function", "class", "type", "module", "impl", "test"}
 _VALUES = {"variable", "field", "member", "macro"}
@@ -25,16 +28,6 @@ _FREE = {
 }
 
 
-class Body(NamedTuple):
-    """Locates the part of a node that holds units, such as what is between a class's braces."""
-
-    type: str
-    scope: Scope
-    children: list[Node]
-    start: int
-    end: int
-
-
 @dataclass(slots=True)
 class Member:
     """Locates one unit. Outside comma lists, it starts with its line's indentation."""
@@ -42,125 +35,123 @@ class Member:
     start: int
     end: int
     nodes: list[Node]  # its code, without the comments and prefixes around it
+    text: str = ""
     code_start: int = 0  # where it starts without its doc comment
     name: Name | None = None
+    kind: str = ""
     defines: tuple[str, ...] = ()
     free: bool = False  # whether its place among its siblings has no meaning
     has_comma: bool = False  # whether its comma is inside it, ahead of a comment
     ends_in_comment: bool = False
 
-    @property
-    def kind(self) -> str:
-        return self.name.kind if self.name else ""
-
-
-def is_comment(node: Node) -> bool:
-    """Ruby's here-documents count, since they too trail the line that they belong to."""
-    return node.type.endswith(("comment", "heredoc_body"))
-
-
-def file_body(source: Source) -> Body:
-    return Body("", Scope.DECLARATIONS, source.root.children, 0, len(source.data))
-
-
-def bodies(source: Source, nodes: Sequence[Node], budget: Budget) -> Iterator[Body]:
-    """Yield the outermost bodies in `nodes`, in order."""
-    pending: list[tuple[Node, Node | None]] = [(node, None) for node in reversed(nodes)]
-    while pending:
-        node, parent = pending.pop()
-        budget.spend(2)
-        children = node.children
-        if body := _body(source, node, parent):
-            # What stands before the body, such as a switch's subject, is not searched.
-            children = [child for child in children if child.start_byte >= body.end]
-            yield body
-        pending += ((child, node) for child in reversed(children) if child.child_count)
-
-
-def _body(source: Source, node: Node, parent: Node | None) -> Body | None:
-    language = source.language
-    scope = language.scopes.get(node.type)
-    if parent:
-        owner = parent.type
-        if owner == "assignment" and source.data.startswith(b"__all__", parent.start_byte):
-            owner = "__all__"
-        scope = language.scopes.get(f"{owner} > {node.type}", scope)
-    if scope is None:
-        return None
-    children = [
-        each
-        for child in node.children
-        for each in (child.children if child.type in language.flattened else [child])
-    ]
-    types = [child.type for child in children]
-    opener = next((at for at, kind in enumerate(types) if kind in _OPENERS), None)
-    after = language.unbracketed.get(node.type)
-    if opener is not None:
-        start, end = children[opener].end_byte, children[-1].start_byte
-        children = children[opener + 1 : -1]
-    elif after and after in types:
-        start, end = _end(source, children[types.index(after)]), None
-        children = children[types.index(after) + 1 :]
-    elif after == "" and parent:
-        (start, children), end = _with_comments_beside(node, parent, children), None
-    else:
-        return None
-    stop = next((at for at, child in enumerate(children) if child.type in language.ends), None)
-    if stop is not None:
-        children, end = children[:stop], None
-    # A comment on the opening line is about that line.
-    while children and is_comment(children[0]) and _same_line(source, start, children[0]):
-        start, children = _end(source, children[0]), children[1:]
-    if end is None:
-        end = _end(source, children[-1]) if children else start
-    return Body(node.type, scope, children, start, max(start, end))
-
-
-def _with_comments_beside(node: Node, parent: Node, children: list[Node]) -> tuple[int, list[Node]]:
-    """Return a bare block's start and children. The grammars put its outer comments beside it."""
-    siblings = parent.children
-    first = at = siblings.index(node)
-    while first and is_comment(siblings[first - 1]):
-        first -= 1
-    later = [each for each in siblings[at + 1 :] if each.type != "end"]
-    start = siblings[first - 1].end_byte if first else parent.start_byte
-    return start, siblings[first:at] + children + (later if all(map(is_comment, later)) else [])
-
-
-def _end(source: Source, node: Node) -> int:
-    """Return where a node ends, without the line ending that some include."""
-    end = node.end_byte
-    while end and source.data[end - 1] in _SPACE:
-        end -= 1
-    return end
-
-
-def _same_line(source: Source, offset: int, node: Node) -> bool:
-    return source.data.find(b"\n", offset, node.start_byte) < 0
+    def shifted(self, shift: int, nodes: list[Node]) -> "Member":
+        """Return the same unit in another version, which has it `shift` bytes further on."""
+        return Member(
+            self.start + shift,
+            self.end + shift,
+            nodes,
+            self.text,
+            self.code_start + shift,
+            self.name,
+            self.kind,
+            self.defines,
+            self.free,
+            self.has_comma,
+            self.ends_in_comment,
+        )
 
 
 def members(source: Source, body: Body, budget: Budget) -> list[Member]:
-    """Return the units of a body, in order. Statements that share a line are one unit."""
+    """Return the units of a body, in order. Statements that share a line are one unit.
+
+    A body is cut only once, and only where it differs from the version that it was parsed like.
+    """
+    if known := source.units.get((body.type, body.start)):
+        return known[1]
     budget.spend(8 * len(body.children))
+    found: list[Member] = []
+    start, done = body.start, 0
+    for first, last, copies in _unchanged_runs(source, body):
+        found += _cut(
+            source, body._replace(children=body.children[done:first], start=start), budget
+        )
+        found += copies
+        start, done = found[-1].end, last
+    found += _cut(source, body._replace(children=body.children[done:], start=start), budget)
+    source.units[body.type, body.start] = body, found
+    return found
+
+
+def _unchanged_runs(source: Source, body: Body) -> Iterator[tuple[int, int, list[Member]]]:
+    """Yield each range of children whose units the earlier version has, with copies of those."""
+    stretches = source.unchanged(body.header, body.end)
+    if not (source.like and stretches):
+        return
+    # A name can depend on the header, as that of an enum's member does.
+    top = stretches[0]
+    if body.type and not top.start <= body.header <= body.start <= top.end:
+        return
+    if known := source.like.units.get((body.type, body.start - top.shift if body.type else 0)):
+        runs = (_copy_run(source, body, *known, stretch) for stretch in stretches)
+        yield from filter(None, runs if known[0].scope is body.scope else ())
+
+
+def _copy_run(
+    source: Source, body: Body, old_body: Body, old: list[Member], stretch: Stretch
+) -> tuple[int, int, list[Member]] | None:
+    """Copy the units within a stretch, but for those at its ends, which a change may reach."""
+    shift, prefixes = stretch.shift, source.language.prefixes
+    top = bisect_left(old, stretch.start - shift, key=_START)
+    bottom = bisect_right(old, stretch.end - shift, key=_END) - 1
+
+    def is_code(at: int) -> bool:
+        return bool(old[at].nodes) and old[at].nodes[0].type not in prefixes
+
+    # What follows a unit of code is cut in the same way whatever stands above.
+    first = next((at + 1 for at in range(top, bottom) if is_code(at)), bottom)
+    last = next((at + 1 for at in reversed(range(first, bottom)) if is_code(at)), first)
+    if first >= last:
+        return None
+    edges = old[top].start, old[first].start, old[last].start, old[bottom].end
+    a, _, _, b = (bisect_left(old_body.children, at, key=_NODE_START) for at in edges)
+    c, start, end, d = (bisect_left(body.children, at + shift, key=_NODE_START) for at in edges)
+    # The same text can be another thing here, such as a part of a comment.
+    twins = {
+        was.id: now
+        for was, now in zip(old_body.children[a:b], body.children[c:d], strict=False)
+        if was.kind_id == now.kind_id
+        and was.start_byte + shift == now.start_byte
+        and was.end_byte + shift == now.end_byte
+    }
+    if not len(twins) == b - a == d - c:
+        return None
+    return start, end, [m.shifted(shift, [twins[n.id] for n in m.nodes]) for m in old[first:last]]
+
+
+def _cut(source: Source, body: Body, budget: Budget) -> list[Member]:
     found: list[Member] = []
     above: list[Member] = []  # comments and prefixes, which may belong to the next code
     for member, is_prefix in _rows(source, body):
         if member.nodes and not is_prefix:
             _name(source, body, member, budget)
-            keep = _detached(source, above, member, at_top=not (found or body.type))
-            member.code_start = next((row.start for row in above if row.nodes), member.start)
-            member.start = above[keep].start if keep < len(above) else member.start
-            found += [*_paragraphs(source, above[:keep]), member]
-            above = []
+            member.code_start = member.start
+            if above:
+                keep = _detached(source, above, member, at_top=not (found or body.start))
+                member.code_start = next((row.start for row in above if row.nodes), member.start)
+                member.start = above[keep].start if keep < len(above) else member.start
+                found += _paragraphs(source, above[:keep])
+                above = []
+            found.append(member)
         else:
             above.append(member)
     found += _paragraphs(source, above)
-    if not body.scope.has_commas:
-        for done, member in zip([body.start, *(each.end for each in found)], found, strict=False):
+    done, takes_indent = body.start, not body.scope.has_commas
+    for member in found:
+        if takes_indent:
+            gap = source.data[done : member.start]
             # A word that the grammar hides, such as Ruby's __END__, belongs to what follows it.
-            member.start -= len(source.data[done : member.start].lstrip())
-            while member.start > done and source.data[member.start - 1] in b" \t":
-                member.start -= 1
+            member.start = done + len(gap[: len(gap) - len(gap.lstrip())].rstrip(b" \t"))
+        member.text, done = source.between(member.start, member.end), member.end
     return found
 
 
@@ -177,18 +168,18 @@ def _rows(source: Source, body: Body) -> Iterator[tuple[Member, bool]]:
         ):
             continue
         is_code = node.is_named and not is_comment(node)
-        beside = _same_line(source, end, node) and not (commas and is_code and has_item)
+        beside = same_line(source, end, node) and not (commas and is_code and has_item)
         if not rows or not (beside or node.type in (",", ";", "heredoc_body")):
             rows.append([])
             has_item = False
         rows[-1].append(node)
-        end, has_item = _end(source, node), has_item or node.type == ","
+        end, has_item = end_of(source, node), has_item or node.type == ","
     for row in rows:
         if commas and len(row) > 1 and row[-1].type == ",":
             row.pop()
         code = [node for node in row if node.is_named and not is_comment(node)]
         nodes = [node for node in code if node.type not in prefixes]
-        member = Member(row[0].start_byte, _end(source, row[-1]), nodes or code)
+        member = Member(row[0].start_byte, end_of(source, row[-1]), nodes or code)
         member.has_comma = commas and any(node.type == "," for node in row)
         member.ends_in_comment = is_comment(row[-1])
         yield member, bool(code) and not nodes
@@ -197,8 +188,8 @@ def _rows(source: Source, body: Body) -> Iterator[tuple[Member, bool]]:
 def _name(source: Source, body: Body, member: Member, budget: Budget) -> None:
     if body.scope is Scope.ITEMS:
         return
-    names = list(map(source.name, member.nodes))
-    member.defines = tuple(each for name in names if name for each in name.defines)
+    names = [name_of(node, source.language, source.text) for node in member.nodes]
+    member.defines = tuple([each for name in names if name for each in name.defines])
     if body.scope is Scope.DECLARATIONS and member.nodes[0].type in source.language.open_blocks:
         inside = (
             m for own in bodies(source, member.nodes, budget) for m in members(source, own, budget)
@@ -206,8 +197,8 @@ def _name(source: Source, body: Body, member: Member, budget: Budget) -> None:
         member.defines = tuple(
             {name: None for m in inside if m.kind not in _LOCAL for name in m.defines}
         )
-    if len(names) == 1 or (names[0] and names[0].kind == "marker"):
-        member.name = names[0]
+    if (name := names[0]) and (len(names) == 1 or name.kind == "marker"):
+        member.name, member.kind = name, name.kind
         member.free = member.kind in _FREE[body.scope]
 
 

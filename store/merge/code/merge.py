@@ -1,6 +1,6 @@
 """Merges the units of one body of code: the sequence merge, with the rules that code adds."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 
@@ -36,12 +36,34 @@ class _CodeMerge(SequenceMerge):
         kept: list[tuple[Entry, Entry, str]] = []
         at = 0
         while at < len(entries):
-            run = entries[at : found[at].last + 1] if at in found else [entries[at]]
-            text = self._merge_run(run, found[at]) if at in found else self._merge_unit(run[0])
+            if at in found:
+                run = entries[at : found[at].last + 1]
+                text = self._merge_run(run, found[at])
+            elif len(run := entries[at : self._end_of_untouched(entries, at, found)]) > 1:
+                text = self.base.join(run[0][0], run[-1][0] + 1)
+            else:
+                run, text = [entries[at]], self._merge_unit(entries[at])
             if text:
                 kept.append((run[0], run[-1], text))
             at += len(run)
         return self._assemble(kept)
+
+    def _end_of_untouched(self, entries: list[Entry], at: int, stops: Container[int]) -> int:
+        """Return how far the units from `at` on can be copied from the base in one piece.
+
+        The units at the ends of such a run come singly, since the seams beside them are checked.
+        """
+        if not at or self._wrapped_gap or not self._are_untouched(entries[at - 1], entries[at]):
+            return at
+        last, limit = at, len(entries) - 1
+        while last < limit and last not in stops and self._are_untouched(*entries[last : last + 2]):
+            last += 1
+        return last
+
+    def _are_untouched(self, above: Entry, below: Entry) -> bool:
+        """Tell whether two units are neighbours in the base, and neither side changed them."""
+        i, touched = above[0], self.changes.touched
+        return 0 <= i == below[0] - 1 and i not in touched and i + 1 not in touched
 
     def _yours_goes_first(self, slot: int) -> bool:
         """Imports stay ahead of other additions."""
@@ -115,7 +137,7 @@ class _CodeMerge(SequenceMerge):
         return start + body + self._fitted(runs[-1][1], end, None)
 
     def _stood_together(self, above: Entry, below: Entry, upper: str, lower: str) -> bool:
-        return any(
+        return self._are_untouched(above, below) or any(
             0 < n == m + 1 and units.texts[m] == upper and units.texts[n] == lower
             for units, m, n in zip(self.versions, above, below, strict=True)
         )

@@ -1,7 +1,7 @@
 """Holds the units of one body in their merged order, for the rules that look for collisions."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,11 +30,17 @@ class Merged:
         self.members, self.budget = changes.level.members, changes.budget
         self.files = [source.whole for source in changes.level.sources]
         self.known = {name for member in self.members[0] for name in member.defines}
-        touched = changes.scripts[0].touched | changes.scripts[1].touched
+        touched = changes.touched
         self.changed = [
             at for at, entry in enumerate(entries) if entry[0] < 0 or entry[0] in touched
         ]
         self.budget.spend(40 * len(self.changed))
+
+    def changed_or(self, kinds: Container[str]) -> list[tuple[int, Entry]]:
+        """Return the place and entry of each unit that changed or is of one of these kinds."""
+        old = {i for i, member in enumerate(self.members[0]) if member.kind in kinds}
+        places = [at for at, entry in enumerate(self.entries) if entry[0] in old] if old else []
+        return [(at, self.entries[at]) for at in sorted({*self.changed, *places})]
 
     def code(self, member: Member, version: int) -> str:
         return self.changes.level.sources[version].text(member.nodes[0]).strip()

@@ -1,6 +1,7 @@
 """Finds the names that a node of a syntax tree defines."""
 
 import re
+from functools import cache
 from typing import TYPE_CHECKING
 
 from .table import Language, Name, Namer, Rule, Text
@@ -16,13 +17,18 @@ _QUOTES = "\"'`"
 
 def follow(node: "Node", path: str) -> "list[Node]":
     """Return the nodes at the end of a `Rule`'s path, by its first alternative that has any."""
-    for choice in path.split("|"):
+    for steps in _choices(path):
         nodes = [node]
-        for step in filter(None, choice.split("/")):
+        for step in steps:
             nodes = [child for each in nodes for child in _children(each, step)]
         if nodes:
             return nodes
     return []
+
+
+@cache
+def _choices(path: str) -> list[list[str]]:
+    return [list(filter(None, choice.split("/"))) for choice in path.split("|")]
 
 
 def _children(node: "Node", step: str) -> "list[Node]":

@@ -2,21 +2,25 @@
 
 import re
 import time
+from bisect import bisect_right
+from contextlib import closing, suppress
 from functools import cache, cached_property
 from importlib import import_module
-from io import BytesIO
 from itertools import accumulate
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import tree_sitter
 from tree_sitter import Node, Tree
 
-from ...base.parse_trial import Edit, parses_in_time
-from ...text.diff import changed_blocks
+from ...base.parse_trial import Trial
 from ..outcome import Budget, GiveUp
-from .names import name_of
+from .edits import Stretch, bridges, edits_between, stretches
 from .python import python_error_line
-from .table import Language, Name
+from .table import Language
+
+if TYPE_CHECKING:
+    from .bodies import Body
+    from .members import Member
 
 _CHUNK = 8192  # Other threads can run each time that the parser asks for a chunk.
 _STEPS_PER_REPORT = 20  # the cost of the work between two of the parser's progress reports
@@ -42,16 +46,6 @@ def _grammar(name: str) -> tree_sitter.Language:
     return tree_sitter.Language(cast(object, getattr(import_module(module), function)()))
 
 
-def _edits(old_data: bytes, new_data: bytes) -> list[Edit]:
-    """Return the edits that lead from one text to another, the last in the text first."""
-    old, new = (cast(list[str], BytesIO(each).readlines()) for each in (old_data, new_data))
-    before, after = (list(accumulate(map(len, lines), initial=0)) for lines in (old, new))
-    return [
-        (before[a], before[b], before[a] + after[d] - after[c], (a, 0), (b, 0), (a + d - c, 0))
-        for a, b, c, d in reversed(changed_blocks(old, new))
-    ]
-
-
 class Source:
     """Holds one text and its syntax tree. Offsets count the bytes of `data`."""
 
@@ -60,51 +54,57 @@ class Source:
     ) -> None:
         """Parse `text`, reusing the tree of `like` for the lines that the two share."""
         self.language, self.whole = language, text
-        self._names: dict[bytes, Name | None] = like._names if like else {}
+        self.units: dict[tuple[str, int], tuple[Body, list[Member]]] = {}
+        """This keeps the bodies that were cut into units, by their types and starts."""
         self.data = data = text.encode(errors="surrogatepass")
         if _nests_too_deeply(data, language):
             raise GiveUp("too_deep", "The file nests too deeply to be parsed.")
-        like = like if like and not like.root.has_error else None
-        edits = _edits(like.data, data) if like else []
-        if not parses_in_time(language.grammar, data, like.data if like else b"", edits):
-            raise GiveUp("too_costly", "The file is too costly to parse.")
+        self.like = like = like if like and not like.root.has_error else None
+        edits = edits_between(like.data, data) if like else []
+        self._stretches = stretches(edits, len(data)) if like else []
+        if like and language.indented:
+            edits = [*bridges(like.root, like.data, edits), *edits]
+        old = [like._tree.copy()] if like else []
+        for edit in edits:
+            old[0].edit(*edit)
+        self._trial = Trial(language.grammar, data, like and like._trial, edits)
+        with closing(self._trial):
+            self._tree = self._parse(old, budget)
+        self.root = self._tree.root_node
+
+    def _parse(self, old_trees: list[Tree], budget: Budget) -> Tree:
+        data, may_go_on = self.data, self._trial.may_go_on
         deadline = time.thread_time() + _RECOVERY_SECONDS
-        parser: Any = tree_sitter.Parser(_grammar(language.grammar))
+        parser: Any = tree_sitter.Parser(_grammar(self.language.grammar))
 
         def read(offset: int, _point: object) -> bytes:
             return data[offset : offset + _CHUNK]
 
         def is_spent(_offset: int, has_failed: bool) -> bool:
             budget.steps -= _STEPS_PER_REPORT
-            return budget.steps < 0 or (has_failed and time.thread_time() > deadline)
+            is_late = has_failed and time.thread_time() > deadline
+            return budget.steps < 0 or is_late or not may_go_on()
 
-        old = [like._tree.copy()] if like else []
-        for edit in edits:
-            old[0].edit(*edit)
-        try:
-            self._tree: Tree = parser.parse(read, *old, progress_callback=is_spent)
-        except ValueError:
-            raise GiveUp("too_costly", "The file is too costly to parse.") from None
-        self.root = self._tree.root_node
+        if may_go_on():
+            with suppress(ValueError):
+                return parser.parse(read, *old_trees, progress_callback=is_spent)
+        raise GiveUp("too_costly", "The file is too costly to parse.")
+
+    def unchanged(self, start: int, end: int) -> list[Stretch]:
+        """Return the stretches that reach into a span, and that `like` has too."""
+        first = bisect_right(self._stretches, start, key=lambda each: each.end)
+        last = bisect_right(self._stretches, end, key=lambda each: each.start)
+        return self._stretches[first:last]
 
     @cached_property
     def without_spaces(self) -> str:
         return "".join(self.whole.split())
 
     def between(self, start: int, end: int) -> str:
-        return self.data[start:end].decode(errors="surrogatepass")
+        return self.data[start:end].decode("utf-8", "surrogatepass")
 
     def text(self, node: Node) -> str:
-        return self.between(node.start_byte, node.end_byte)
-
-    def name(self, node: Node) -> Name | None:
-        """Name a node. The versions of a file share the names of their longer nodes."""
-        text = self.data[node.start_byte : node.end_byte]
-        if b"\n" not in text:  # What a short one is can depend on where it stands.
-            return name_of(node, self.language, self.text)
-        if text not in self._names:
-            self._names[text] = name_of(node, self.language, self.text)
-        return self._names[text]
+        return self.data[node.start_byte : node.end_byte].decode("utf-8", "surrogatepass")
 
     def indent(self, offset: int) -> str:
         """Return what stands before `offset` on its line."""

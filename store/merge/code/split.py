@@ -10,11 +10,12 @@ from ..lines import merge_lines
 from ..outcome import Budget, GiveUp, MergeState, Place
 from ..sequence import merge_by
 from ..units import HEAD, Parts, Split, Splitter, Units, Way, as_lines, dotted, strip_blank_lines
+from .bodies import Body, bodies, file_body
 from .check import check
 from .formatting import Span, merge_around_format, plain
 from .languages import LARGEST
 from .level import Level
-from .members import Body, Member, bodies, file_body, members
+from .members import Member, members
 from .merge import merge_level
 from .names import unwrapped
 from .source import Source
@@ -109,12 +110,14 @@ class _File:
     ) -> bool:
         """Tell whether the units of one version can stand among those of another."""
         gaps = {gap for _, own in cuts for gap in own}
-        if not {gap.strip(" \t\r\n\f\\") for gap in gaps} <= {"", "," * body.scope.has_commas}:
+        # Outside a list, a backslash would join whichever line came to stand below it.
+        layout, comma = (" \t\r\n\f\\", ",") if body.scope.has_commas else (" \t\r\n\f", "")
+        if not {gap.strip(layout) for gap in gaps} <= {"", comma}:
             return False
         has_keys = body.scope is Scope.KEYS and any(m.free for own in units for m in own)
         if not has_keys:
             # The first unit of a file needs no line ending above it.
-            above = (gap for _, own in cuts for gap in own[not body.type : -1])
+            above = {gap for _, own in cuts for gap in own[not body.type : -1]}
             if not all("\n" in gap for gap in above):
                 return False
         if not self.language.indented or body.scope.has_commas:
@@ -220,9 +223,9 @@ class _File:
 
 def _cut(source: Source, body: Body, units: list[Member]) -> tuple[list[str], list[str]]:
     """Return the texts of a body's units, and the gaps around them."""
-    edges = [body.start, *(n for member in units for n in (member.start, member.end)), body.end]
-    pieces = [source.between(start, end) for start, end in pairwise(edges)]
-    return pieces[1::2], pieces[::2]
+    ends, starts = [member.end for member in units], [member.start for member in units]
+    gaps = list(map(source.between, [body.start, *ends], [*starts, body.end]))
+    return [member.text for member in units], gaps
 
 
 def _tidy_item(text: str, _like: str) -> str:

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ...text.diff import changed_lines
 from ..outcome import Budget
-from .members import Member, bodies, members
+from .bodies import bodies
+from .members import Member, members
 from .source import Source
 from .table import Scope
 
@@ -23,12 +25,10 @@ _WORD = re.compile(r"[\w$]+")
 
 def lost_members(source: Source, old: Member, edited: str, budget: Budget) -> set[str]:
     """Return the fields, keys and methods that a unit defined, and that its `edited` text lacks."""
-    text = source.between(old.start, old.end)
-    if text == edited or old.kind not in ("function", "class", "type", "impl", "variable"):
+    if old.text == edited or old.kind not in ("function", "class", "type", "impl", "variable"):
         return set()
-    budget.spend(len(text) / 20)
-    words = {*_WORD.findall(text)} - {*_WORD.findall(edited)}
-    lost = {*_OWN_FIELD.findall(text)} - {*_OWN_FIELD.findall(edited)}
+    budget.spend(len(old.text) / 20)
+    words, lost = (_lost(pattern, old.text, edited) for pattern in (_WORD, _OWN_FIELD))
     if old.kind == "function":  # A method in Go is named with its type.
         return lost | words & {name.rpartition(".")[2] for name in old.defines}
     if not (edited and words):
@@ -38,10 +38,25 @@ def lost_members(source: Source, old: Member, edited: str, budget: Budget) -> se
     return lost | {name.removeprefix("$") for name in names}
 
 
+def _lost(pattern: re.Pattern[str], old: str, new: str) -> set[str]:
+    """Return the matches, each within one line, that the `old` text has and the `new` lacks."""
+    was, now = _changed_lines([old, new])
+    found = {*pattern.findall(was)} - {*pattern.findall(now)}
+    return found and found - {*pattern.findall(new)}
+
+
+def _changed_lines(texts: Sequence[str]) -> list[str]:
+    """Return each text without the lines that all of them start or end with."""
+    blocks = [changed_lines(texts[0], text) for text in texts[1:] if text != texts[0]]
+    start = min((block.old_start for block in blocks), default=0)
+    tail = len(texts[0]) - max((block.old_end for block in blocks), default=0)
+    return [text[start : len(text) - tail] for text in texts]
+
+
 def bound_in_header(source: Source, old: Member, texts: Sequence[str], budget: Budget) -> set[str]:
     """Return the names that a unit binds outside its bodies, and that a side has more often."""
     budget.spend(sum(map(len, texts)) / 20)
-    lines = [Counter(text.split("\n")) for text in texts]
+    lines = [Counter(text.split("\n")) for text in _changed_lines(texts)]
     shared = lines[0] & lines[1] & lines[2]  # These add the same to every count.
     base, current, yours = (
         Counter(_WORD.findall("\n".join((own - shared).elements()))) for own in lines
