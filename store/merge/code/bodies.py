@@ -12,7 +12,9 @@ from .source import Source
 from .table import Scope
 
 _OPENERS = ("{", "(", "[")
-_SPACE = b" \t\r\n\f\v"
+SPACE = b" \t\r\n\f\v"
+COMMENTS = ("comment", "heredoc_body")
+"""These end the types of comments. Ruby's here-documents too trail the line that they belong to."""
 
 
 class Body(NamedTuple):
@@ -27,8 +29,7 @@ class Body(NamedTuple):
 
 
 def is_comment(node: Node) -> bool:
-    """Ruby's here-documents count, since they too trail the line that they belong to."""
-    return node.type.endswith(("comment", "heredoc_body"))
+    return node.type.endswith(COMMENTS)
 
 
 def file_body(source: Source) -> Body:
@@ -81,7 +82,7 @@ def _body(source: Source, node: Node, parent: Node | None) -> Body | None:
         stop = next((at for at, child in enumerate(children) if child.type in language.ends), None)
         children, end = children[:stop], end if stop is None else None
     # A comment on the opening line is about that line.
-    while children and is_comment(children[0]) and same_line(source, start, children[0]):
+    while children and is_comment(children[0]) and _same_line(source, start, children[0]):
         start, children = end_of(source, children[0]), children[1:]
     if end is None:
         end = end_of(source, children[-1]) if children else start
@@ -103,10 +104,10 @@ def _with_comments_beside(node: Node, parent: Node, children: list[Node]) -> tup
 def end_of(source: Source, node: Node) -> int:
     """Return where a node ends, without the line ending that some include."""
     end = node.end_byte
-    while end and source.data[end - 1] in _SPACE:
+    while end and source.data[end - 1] in SPACE:
         end -= 1
     return end
 
 
-def same_line(source: Source, offset: int, node: Node) -> bool:
+def _same_line(source: Source, offset: int, node: Node) -> bool:
     return source.data.find(b"\n", offset, node.start_byte) < 0

@@ -24,6 +24,7 @@ class Changes:
     ) -> None:
         self.level, self.names, self.scripts, self.budget = level, names, scripts, budget
         self.touched = scripts[0].touched | scripts[1].touched
+        self._same: dict[tuple[int, int, int], bool] = {}
 
     def texts(self, entry: Entry) -> list[str]:
         places = zip(self.level.versions, entry, strict=True)
@@ -80,7 +81,11 @@ class Changes:
 
     def is_same_unit(self, side: int, entry: Entry) -> bool:
         """Tell whether a side's unit is surely the base's, and not one that looks like it."""
-        i, j = entry[0], entry[side]
+        if (pair := (side, entry[0], entry[side])) not in self._same:
+            self._same[pair] = self._is_same_unit(*pair)
+        return self._same[pair]
+
+    def _is_same_unit(self, side: int, i: int, j: int) -> bool:
         script, old, new = self.scripts[side - 1], self.level.versions[0], self.level.versions[side]
         if self._purpose(0, i) != self._purpose(side, j):
             return False

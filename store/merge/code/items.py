@@ -27,12 +27,12 @@ def repeated_items(
         node = pending.pop()
         children = node.children
         budget.spend(1 + len(children))
-        items = _items(node, children)
-        names = Counter(_name(source, item) for item in items if item)
-        yield from (name for name, count in names.items() if count > 1 and has_name(name))
+        if items := _items(node, children):
+            names = Counter(_name(source, item) for item in items if item)
+            yield from (name for name, count in names.items() if count > 1 and has_name(name))
         if _operator(node):
             children = [each for item in items for each in item]
-        pending += (child for child in children if child.child_count and child.id not in skipped)
+        pending += [child for child in children if child.child_count and child.id not in skipped]
 
 
 def _operator(node: Node) -> str | None:
@@ -52,14 +52,16 @@ def _items(node: Node, children: list[Node]) -> list[list[Node]]:
             else:
                 items.append([each])
         return items
-    items = [[]]
     separator = "+" if node.type == "trait_bounds" else ","
+    if separator not in [child.type for child in children]:
+        return []
+    items = [[]]
     for child in children:
         if child.type == separator:
             items.append([])
         elif child.is_named and not is_comment(child) and child.type != "access_specifier":
             items[-1].append(child)
-    return items if len(items) > 1 else []
+    return items
 
 
 def _name(source: Source, item: list[Node]) -> str:

@@ -8,7 +8,7 @@ from operator import attrgetter
 from tree_sitter import Node
 
 from ..outcome import Budget
-from .bodies import Body, bodies, end_of, is_comment, same_line
+from .bodies import COMMENTS, SPACE, Body, bodies, end_of
 from .edits import Stretch
 from .names import name_of
 from .source import Source
@@ -18,6 +18,7 @@ _START, _END, _NODE_START = map(attrgetter, ("start", "end", "start_byte"))
 _ABOUT_THE_FILE = (b"#!", b"//!", b"/*!")
 _DEFINITIONS = {"function", "class", "type", "module", "impl", "test"}
 _VALUES = {"variable", "field", "member", "macro"}
+_TRAILING = (",", ";", "heredoc_body")
 _LOCAL = ("key", "statement")
 _FREE = {
     Scope.DECLARATIONS: {*_DEFINITIONS, *_VALUES, "import", "export"},
@@ -131,8 +132,14 @@ def _copy_run(
 def _cut(source: Source, body: Body, budget: Budget) -> list[Member]:
     found: list[Member] = []
     above: list[Member] = []  # comments and prefixes, which may belong to the next code
-    for member, is_prefix in _rows(source, body):
-        if member.nodes and not is_prefix:
+    prefixes = source.language.prefixes
+    for member in _rows(source, body):
+        if (
+            code := [n for n in member.nodes if n.type not in prefixes]
+            if prefixes
+            else member.nodes
+        ):
+            member.nodes = code
             _name(source, body, member, budget)
             member.code_start = member.start
             if above:
@@ -155,34 +162,34 @@ def _cut(source: Source, body: Body, budget: Budget) -> list[Member]:
     return found
 
 
-def _rows(source: Source, body: Body) -> Iterator[tuple[Member, bool]]:
-    """Yield each line of children, or each item of a comma list, and whether it is a prefix."""
-    commas, prefixes = body.scope.has_commas, source.language.prefixes
-    rows: list[list[Node]] = []
-    end, has_item = body.start, False
+def _rows(source: Source, body: Body) -> list[Member]:
+    """Return each line of children, or each item of a comma list, with all its code as `nodes`."""
+    commas, data = body.scope.has_commas, source.data
+    rows: list[Member] = []
+    end, comma = body.start, 0  # where the last node ends, and the last comma of its row
     for node in body.children:
-        if (
-            node.type.isspace()
-            or node.type == "line_continuation"
-            or node.start_byte == node.end_byte
-        ):
+        kind, start, stop = node.type, node.start_byte, node.end_byte
+        if start == stop or kind == "line_continuation" or kind.isspace():
             continue
-        is_code = node.is_named and not is_comment(node)
-        beside = same_line(source, end, node) and not (commas and is_code and has_item)
-        if not rows or not (beside or node.type in (",", ";", "heredoc_body")):
-            rows.append([])
-            has_item = False
-        rows[-1].append(node)
-        end, has_item = end_of(source, node), has_item or node.type == ","
-    for row in rows:
-        if commas and len(row) > 1 and row[-1].type == ",":
-            row.pop()
-        code = [node for node in row if node.is_named and not is_comment(node)]
-        nodes = [node for node in code if node.type not in prefixes]
-        member = Member(row[0].start_byte, end_of(source, row[-1]), nodes or code)
-        member.has_comma = commas and any(node.type == "," for node in row)
-        member.ends_in_comment = is_comment(row[-1])
-        yield member, bool(code) and not nodes
+        is_remark = kind.endswith(COMMENTS)
+        is_code = node.is_named and not is_remark
+        is_apart = (commas and comma and is_code) or data.find(b"\n", end, start) >= 0
+        end = end_of(source, node) if data[stop - 1] in SPACE else stop
+        if not rows or (is_apart and kind not in _TRAILING):
+            rows.append(row := Member(start, end, [], has_comma=commas and kind == ","))
+            row.ends_in_comment, comma = is_remark, 0
+        elif commas and kind == ",":
+            # The last comma of a row belongs to the gap, unless something follows it.
+            if comma > (row := rows[-1]).end:
+                row.end, row.has_comma, row.ends_in_comment = comma, True, False
+        else:
+            row = rows[-1]
+            row.end, row.has_comma, row.ends_in_comment = end, bool(commas and comma), is_remark
+        if kind == ",":
+            comma = end
+        elif is_code:
+            row.nodes.append(node)
+    return rows
 
 
 def _name(source: Source, body: Body, member: Member, budget: Budget) -> None:

@@ -76,7 +76,7 @@ def by_rule(rule: Rule, node: "Node", text: Text) -> Name | None:
     key = ", ".join(names)
     if rule.key is not None:
         key = " ".join(text(each).strip(_QUOTES) for each in follow(node, rule.key)) or key
-    defines = tuple(name for name in names if name not in _NO_NAMES)
+    defines = tuple([name for name in names if name not in _NO_NAMES])
     return Name(rule.kind, key, defines) if key else None
 
 
