@@ -13,6 +13,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -29,6 +30,10 @@ _BYTES_PER_SECOND = 200_000
 _CHUNK = 8192
 _MOST_IDLE = 2
 _REPORTS_PER_ANSWER = 32
+_MOST_FOLLOWED = 2500
+"""A parse waits for the end of its trial after this many reports, each of 100 steps."""
+_STACK_BYTES = 64 * 1024 * 1024
+"""This is enough to free the deepest state that a parser can reach in those steps."""
 _UNDER_WAY, _PARSED, _GIVEN_UP = b".", b"y", b"n"
 _TREES_KEPT = 3
 """A merge has a base and two sides."""
@@ -37,13 +42,15 @@ Edit = tuple[int, int, int, tuple[int, int], tuple[int, int], tuple[int, int]]
 """These are the arguments of tree-sitter's `Tree.edit`."""
 
 _idle: "list[subprocess.Popen[bytes]]" = []
+_stack_size = threading.Lock()
 
 
 class Trial:
     """Runs a parse in another process, so that the same parse can safely follow it here.
 
     A parser reports its progress at the same steps each time. So a parse that passes no report
-    until the trial has reached the next one does only work that is known to end.
+    until the trial has reached the next one does only work that is known to end. If it is cut
+    short, its parser must be passed to `abandon`.
     """
 
     def __init__(
@@ -111,6 +118,21 @@ def parses_in_time(grammar: str, data: bytes) -> bool:
         return trial.passes()
 
 
+def abandon(parser: Any) -> None:
+    """Free the state of a parse that was cut short.
+
+    tree-sitter recurses once for each open ambiguity there, which could overflow a usual stack.
+    """
+    thread = threading.Thread(target=parser.reset)
+    with _stack_size:
+        usual = threading.stack_size(_STACK_BYTES)
+        try:
+            thread.start()
+        finally:
+            threading.stack_size(usual)
+    thread.join()
+
+
 def _worker() -> "subprocess.Popen[bytes]":
     with suppress(IndexError):
         while (worker := _idle.pop()).poll() is not None:
@@ -169,7 +191,7 @@ def _try(grammar: str, data: bytes, old_trees: list[Any], leads: bool) -> Any:
 
     def is_spent(_offset: int, has_failed: bool) -> bool:
         nonlocal renewed
-        if leads and next(reports) % _REPORTS_PER_ANSWER == 0:
+        if leads and (done := next(reports)) <= _MOST_FOLLOWED and not done % _REPORTS_PER_ANSWER:
             _answer(_UNDER_WAY)
         if (now := time.process_time()) > renewed + _STEP_SECONDS / 10:
             renewed = now

@@ -1,5 +1,7 @@
 """A text on which one step of the parser would take minutes is given up."""
 
+import threading
+
 import pytest
 
 from casgate.store.hooks.shell import read_command
@@ -27,6 +29,16 @@ def test_unclosed_tags_that_one_side_adds_to_a_parsed_file_are_merged_by_lines()
     base = "a(1)\nb()\n" + FUNCTIONS
     current = base.replace("a(1)", "a(2)")
     assert merge("a.tsx", base, current, base + TAGS).text == current + TAGS
+
+
+def test_a_parse_that_is_cut_short_needs_no_deep_stack():
+    found = []
+    thread = threading.Thread(target=lambda: found.append(syntax_error("a.tsx", TAGS)))
+    usual = threading.stack_size(512 * 1024)
+    thread.start()
+    thread.join()
+    threading.stack_size(usual)
+    assert found == [None]
 
 
 def test_an_endless_pipeline_is_followed_afterwards(tmp_path):
