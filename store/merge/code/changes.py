@@ -1,7 +1,6 @@
 """Answers questions about what each side did to the units of one body."""
 
 import re
-from collections.abc import Iterable
 from functools import cached_property
 
 from ..outcome import Budget
@@ -55,30 +54,6 @@ class Changes:
             return True
         return min(entry) >= 0 and not (self.places(1, entry) or self.places(2, entry))
 
-    def in_order(self, runs: Iterable[tuple[Entry, Entry]]) -> list[Entry]:
-        """List the units of the sequence merge's runs, with imports ahead of other additions."""
-        current, yours = self.scripts
-        entries: list[Entry] = []
-        for first, last in runs:
-            if first != last:
-                a, b = first[0], last[0] + 1
-                entries += zip(range(a, b), current.at[a:b], yours.at[a:b], strict=True)
-            elif self.places(2, first) and not self.places(1, first):
-                entries.insert(self._place_of(first, entries), first)
-            else:
-                entries.append(first)
-        return entries
-
-    def _place_of(self, entry: Entry, entries: list[Entry]) -> int:
-        """Return where a unit of yours goes among those that only current put at the same place."""
-        place = len(entries)
-        for at in reversed(range(place)) if self.member(entry).kind == "import" else ():
-            self.budget.spend(2)
-            if not self.places(1, entries[at]) or self.places(2, entries[at]):
-                break
-            place = place if self.member(entries[at]).kind == "import" else at
-        return place
-
     def is_same_unit(self, side: int, entry: Entry) -> bool:
         """Tell whether a side's unit is surely the base's, and not one that looks like it."""
         if (pair := (side, entry[0], entry[side])) not in self._same:
@@ -96,12 +71,13 @@ class Changes:
             others = {self._without_name(side, k) for k in rivals if "\n" in old.texts[i]}
             return not others or self._without_name(0, i) not in others
         rivals = [k for k in rivals if self.names[side][k] not in self._old_names]
-        if script.shares_lines(i, j):
-            return not any(script.shares_lines(i, k) for k in rivals)
         others = [old.texts[k] for k in script.touched if k != i] + [new.texts[k] for k in rivals]
         opening = _first_line(old.texts[i])
         is_kept = opening == _first_line(new.texts[j]) and not self.level.members[0][i].name
-        return is_kept and opening not in map(_first_line, others)
+        is_kept = is_kept and opening not in map(_first_line, others)
+        if (rivals or not is_kept) and script.shares_lines(i, j):
+            return not any(script.shares_lines(i, k) for k in rivals)
+        return is_kept
 
     def _purpose(self, version: int, index: int) -> str:
         """Return what limits a unit's members: the trait of an `impl`, or `type` in an import."""

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 from ..sequence import Entry
 from .changes import SIDES, Changes
@@ -39,6 +39,7 @@ def _find(merged: Merged) -> Iterator[Collision]:
     for above, below in pairwise([-1, *stays, len(merged.entries)]):
         if below > above + 1:
             yield from _at_one_place(merged, above, below)
+    yield from _removed_but_kept(merged)
     yield from _nearly_emptied(merged)
     yield from _reshaped(merged)
     yield from _fixed_twice(merged)
@@ -158,6 +159,24 @@ def _reaches(merged: Merged, side: int, entry: Entry, downwards: bool) -> bool:
     was, now = merged.code(old, 0).split("\n"), merged.code(new, side).split("\n")
     edge = -1 if downwards else 0
     return len(was) != len(now) and plain(was[edge]) != plain(now[edge])
+
+
+def _removed_but_kept(merged: Merged) -> Iterator[Collision]:
+    """Find a statement that both seem to have removed, though one has it under another comment."""
+
+    def code(entry: Entry, version: int) -> str:
+        member = merged.members[version][entry[version]]
+        is_statement = member.nodes and not member.free
+        return plain(merged.code(member, version)) if is_statement else ""
+
+    changed = [(at, merged.entries[at]) for at in merged.changed]
+    removed = {code(entry, 0): at for at, entry in changed if max(entry[1:]) < 0}
+    for (at, entry), side in product(changed, SIDES) if removed else ():
+        if entry[side] < 0 or entry[3 - side] >= 0 > entry[0]:
+            continue
+        kept = code(entry, side)
+        if kept and kept in removed and (entry[0] < 0 or kept != code(entry, 0)):
+            yield Collision(min(at, removed[kept]), max(at, removed[kept]))
 
 
 def _nearly_emptied(merged: Merged) -> Iterator[Collision]:

@@ -1,12 +1,12 @@
-"""Tells a change of format from a change of code, and lets the first yield to the second."""
+"""Tells a change of format from a change of code."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from ...text.diff import trim
-from ..outcome import Budget, MergeState
+from ..outcome import Budget
 from .source import Source
 
 _FORMAT = str.maketrans("", "", " \t\r\n'\",;()")
@@ -26,13 +26,14 @@ class Span(NamedTuple):
         return self.source.between(self.start, self.end)
 
 
-class _Token(NamedTuple):
+class Token(NamedTuple):
     """Holds a word of the code, or, without a text, the start or end of a node."""
 
     type: str
     text: str = ""
     start: int = 0
     end: int = 0
+    parent: int = 0  # the id of the node that it is a child of
 
 
 def plain(text: str) -> str:
@@ -46,48 +47,17 @@ def same_code(first: Span, second: Span, budget: Budget) -> bool:
     a, b, c, d = trim(old, new)
     if plain(old[a:b]) != plain(new[c:d]):
         return False
-    one, other = ([token[:2] for token in _tokens(span, budget)] for span in (first, second))
+    one, other = ([token[:2] for token in tokens(span, budget)] for span in (first, second))
     return one == other
 
 
-def merge_around_format(
-    spans: Sequence[Span], merge: Callable[[MergeState], str], state: MergeState
-) -> str:
-    """Run `merge`, but let a side that only reformats yield rather than clash."""
-    if same_code(spans[1], spans[2], state.budget):
-        return spans[1].text
-    formatter = next((n for n in (1, 2) if same_code(spans[0], spans[n], state.budget)), None)
-    if formatter is None:
-        return merge(state)
-    trial = state.trial()
-    text = merge(trial)
-    return (
-        _reworded(spans[formatter], spans[3 - formatter], state.budget) if trial.clashes else text
-    )
-
-
-def _reworded(formatted: Span, edited: Span, budget: Budget) -> str:
-    """Return the edited text, in the new format if the edit only replaced words."""
-    old, new = _tokens(formatted, budget), _tokens(edited, budget)
-    if [token.type for token in old] != [token.type for token in new]:
-        return edited.text
-    parts: list[str] = []
-    done = formatted.start
-    for was, now in zip(old, new, strict=True):
-        if was.text != now.text:
-            if not (was.end and now.end) or was.type.endswith("comment"):
-                return edited.text
-            parts += formatted.source.between(done, was.start), edited.source.between(*now[2:])
-            done = was.end
-    return "".join(parts) + formatted.source.between(done, formatted.end)
-
-
-def _tokens(span: Span, budget: Budget) -> list[_Token]:
+def tokens(span: Span, budget: Budget) -> list[Token]:
+    """Return what a span says, without what a formatter may change."""
     source = span.source
     top = source.root.descendant_for_byte_range(span.start, span.end) or source.root
     while top.parent and top.start_byte >= span.start and top.end_byte <= span.end:
         top = top.parent
-    found = list(_walk(span, top, budget, is_top=True))
+    found = list(_walk(span, top, None, budget))
     # A comma before a closing bracket on a later line is only a matter of style.
     return [
         token
@@ -96,13 +66,13 @@ def _tokens(span: Span, budget: Budget) -> list[_Token]:
     ]
 
 
-def _is_trailing(source: Source, tokens: list[_Token], at: int) -> bool:
-    rest = source.data[tokens[at].end : tokens[at].end + 200]
+def _is_trailing(source: Source, found: list[Token], at: int) -> bool:
+    rest = source.data[found[at].end : found[at].end + 200]
     closes = rest.lstrip()[:1].decode("latin-1") in _CLOSERS
-    return closes and rest[:1] in b"\r\n" and tokens[at - 1].type not in (",", "[")
+    return closes and rest[:1] in b"\r\n" and found[at - 1].type not in (",", "[")
 
 
-def _walk(span: Span, node: Node, budget: Budget, is_top: bool = False) -> Iterator[_Token]:
+def _walk(span: Span, node: Node, parent: Node | None, budget: Budget) -> Iterator[Token]:
     source, kind = span.source, node.type
     language = source.language
     budget.spend(3)
@@ -113,30 +83,31 @@ def _walk(span: Span, node: Node, budget: Budget, is_top: bool = False) -> Itera
             text = " ".join(text.split())
         elif language.either_quote and kind == "string":
             text = _in_double_quotes(text)
-        if kind not in language.optional and (node.is_named or text.strip()):
-            yield _Token(kind, text, start, end)
+        places = kind, f"{parent and parent.type} > {kind}"
+        if language.optional.isdisjoint(places) and (node.is_named or text.strip()):
+            yield Token(kind, text, start, end, parent.id if parent else 0)
         return
     children = node.children
-    is_inside = not is_top and span.start <= node.start_byte and node.end_byte <= span.end
+    is_inside = parent is not None and span.start <= node.start_byte and node.end_byte <= span.end
     if language.either_quote and kind == "parenthesized_expression":
         children, is_inside = children[1:-1], False
     if is_inside:
-        yield _Token(kind, source.indent(node.start_byte) * (language.indented and kind == "block"))
+        yield Token(kind, source.indent(node.start_byte) * (language.indented and kind == "block"))
     done = children[0].start_byte if len(children) < node.child_count else node.start_byte
     for child in children:
         if child.end_byte > span.start and child.start_byte < span.end:
             gap = source.data[max(done, span.start) : child.start_byte]
             # A space between two JSX elements on one line is shown on the page.
             if hidden := gap if kind == "jsx_element" and b"\n" not in gap else gap.strip():
-                yield _Token("hidden", hidden.decode("latin-1"))
-            yield from _walk(span, child, budget)
+                yield Token("hidden", hidden.decode("latin-1"))
+            yield from _walk(span, child, node, budget)
         done = child.end_byte
     if len(children) == node.child_count and (
         hidden := source.data[max(done, span.start) : min(node.end_byte, span.end)].strip()
     ):
-        yield _Token("hidden", hidden.decode("latin-1"))
+        yield Token("hidden", hidden.decode("latin-1"))
     if is_inside:
-        yield _Token("end")
+        yield Token("end")
 
 
 def _in_double_quotes(text: str) -> str:

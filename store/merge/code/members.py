@@ -67,19 +67,16 @@ def members(source: Source, body: Body, budget: Budget) -> list[Member]:
 
     A body is cut only once, and only where it differs from the version that it was parsed like.
     """
-    if known := source.units.get((body.type, body.start)):
+    if known := source.units.get(key := (body.type, body.scope, body.start)):
         return known[1]
     budget.spend(8 * len(body.children))
     found: list[Member] = []
-    start, done = body.start, 0
-    for first, last, copies in _unchanged_runs(source, body):
-        found += _cut(
-            source, body._replace(children=body.children[done:first], start=start), budget
-        )
-        found += copies
-        start, done = found[-1].end, last
-    found += _cut(source, body._replace(children=body.children[done:], start=start), budget)
-    source.units[body.type, body.start] = body, found
+    start, done, size = body.start, 0, len(body.children)
+    for first, last, copies in [*_unchanged_runs(source, body), (size, size, [])]:
+        changed = body._replace(children=body.children[done:first], start=start)
+        found += _cut(source, changed, budget) + copies
+        start, done = found[-1].end if found else start, last
+    source.units[key] = body, found
     return found
 
 
@@ -92,9 +89,9 @@ def _unchanged_runs(source: Source, body: Body) -> Iterator[tuple[int, int, list
     top = stretches[0]
     if body.type and not top.start <= body.header <= body.start <= top.end:
         return
-    if known := source.like.units.get((body.type, body.start - top.shift if body.type else 0)):
-        runs = (_copy_run(source, body, *known, stretch) for stretch in stretches)
-        yield from filter(None, runs if known[0].scope is body.scope else ())
+    start = body.start - top.shift if body.type else 0
+    if known := source.like.units.get((body.type, body.scope, start)):
+        yield from filter(None, (_copy_run(source, body, *known, each) for each in stretches))
 
 
 def _copy_run(
@@ -130,15 +127,13 @@ def _copy_run(
 
 
 def _cut(source: Source, body: Body, budget: Budget) -> list[Member]:
+    """Join each row of code with the comments and prefixes above it, and name it."""
     found: list[Member] = []
     above: list[Member] = []  # comments and prefixes, which may belong to the next code
     prefixes = source.language.prefixes
     for member in _rows(source, body):
-        if (
-            code := [n for n in member.nodes if n.type not in prefixes]
-            if prefixes
-            else member.nodes
-        ):
+        code = [node for node in member.nodes if node.type not in prefixes]
+        if code:
             member.nodes = code
             _name(source, body, member, budget)
             member.code_start = member.start

@@ -10,9 +10,11 @@ from ..sequence import Entry, SequenceMerge
 from ..units import Split, identities
 from .changes import Changes
 from .collisions import collisions
-from .formatting import merge_around_format, plain, same_code
+from .formatting import plain, same_code
 from .level import Level
 from .merged import Collision
+from .order import in_order
+from .relayout import merge_around_format
 
 
 def merge_level(texts: Sequence[str], level: Split, place: Place, state: MergeState) -> str:
@@ -31,7 +33,7 @@ class _CodeMerge(SequenceMerge):
         if self._is_ambiguous():
             return merge_lines(self.texts, self.place, self.state)
         self._settle_order()
-        entries = self.changes.in_order(self._runs())
+        entries = in_order(self.changes, self._runs())
         found = {each.first: each for each in collisions(self.changes, entries, self.texts)}
         kept: list[tuple[Entry, Entry, str]] = []
         at = 0

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, cast
 import tree_sitter
 from tree_sitter import Node, Tree
 
-from ...base.parse_trial import Trial
+from ...base.parse_trial import Trial, abandon
 from ..outcome import Budget, GiveUp
 from .edits import Stretch, bridges, edits_between, stretches
 from .python import python_error_line
-from .table import Language
+from .table import Language, Scope
 
 if TYPE_CHECKING:
     from .bodies import Body
@@ -54,8 +54,8 @@ class Source:
     ) -> None:
         """Parse `text`, reusing the tree of `like` for the lines that the two share."""
         self.language, self.whole = language, text
-        self.units: dict[tuple[str, int], tuple[Body, list[Member]]] = {}
-        """This keeps the bodies that were cut into units, by their types and starts."""
+        self.units: dict[tuple[str, Scope, int], tuple[Body, list[Member]]] = {}
+        """This keeps the bodies that were cut into units, by their types, scopes and starts."""
         self.data = data = text.encode(errors="surrogatepass")
         if _nests_too_deeply(data, language):
             raise GiveUp("too_deep", "The file nests too deeply to be parsed.")
@@ -88,6 +88,7 @@ class Source:
         if may_go_on():
             with suppress(ValueError):
                 return parser.parse(read, *old_trees, progress_callback=is_spent)
+            abandon(parser)
         raise GiveUp("too_costly", "The file is too costly to parse.")
 
     def unchanged(self, start: int, end: int) -> list[Stretch]:

@@ -12,12 +12,13 @@ from ..sequence import merge_by
 from ..units import HEAD, Parts, Split, Splitter, Units, Way, as_lines, dotted, strip_blank_lines
 from .bodies import Body, bodies, file_body
 from .check import check
-from .formatting import Span, merge_around_format, plain
+from .formatting import Span, plain
 from .languages import LARGEST
 from .level import Level
 from .members import Member, members
 from .merge import merge_level
 from .names import unwrapped
+from .relayout import merge_around_format
 from .source import Source
 from .table import Language, Scope
 

@@ -65,5 +65,6 @@ class Language:
     flattened: tuple[str, ...] = ()  # the types whose children count as their parent's
     open_blocks: tuple[str, ...] = ()  # the types whose bodies define names in the outer scope
     indented: bool = False  # whether indentation has meaning
-    optional: tuple[str, ...] = ()  # the tokens that a formatter may add or remove
+    optional: frozenset[str] = frozenset()
+    """These are the tokens, alone or as `parent > token`, that a formatter may add or remove."""
     either_quote: bool = False  # whether single and double quotes mean the same

@@ -141,7 +141,7 @@ JAVASCRIPT = Language(
     },
     unbracketed=dict.fromkeys(_JSX_TAGS, "<"),
     prefixes=("decorator",),
-    optional=(";",),
+    optional=frozenset({";"}),
     either_quote=True,
 )
 TYPESCRIPT = replace(

@@ -81,6 +81,7 @@ PYTHON = Language(
     wrappers={"decorated_definition": "definition", "expression_statement": "assignment|ellipsis"},
     unbracketed={"block": "", "import_from_statement": "import"},
     open_blocks=("if_statement", "try_statement", "with_statement"),
+    optional=frozenset({"import_from_statement > (", "import_from_statement > )"}),
     indented=True,
     either_quote=True,
 )
