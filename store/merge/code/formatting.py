@@ -11,6 +11,7 @@ from .source import Source
 
 _FORMAT = str.maketrans("", "", " \t\r\n'\",;()")
 _LITERALS = ("string", "string_literal", "regex", "heredoc_body", "heredoc", "nowdoc")
+_TUPLES = ("subscript", "type_parameter", "tuple_pattern", "tuple_type", "token_tree")
 _CLOSERS = (")", "]", "}", ">")
 
 
@@ -83,6 +84,8 @@ def _walk(span: Span, node: Node, parent: Node | None, budget: Budget) -> Iterat
             text = " ".join(text.split())
         elif language.either_quote and kind == "string":
             text = _in_double_quotes(text)
+        elif kind == "," and parent and _makes_a_tuple(node, parent):
+            kind = "comma of a tuple"
         places = kind, f"{parent and parent.type} > {kind}"
         if language.optional.isdisjoint(places) and (node.is_named or text.strip()):
             yield Token(kind, text, start, end, parent.id if parent else 0)
@@ -108,6 +111,13 @@ def _walk(span: Span, node: Node, parent: Node | None, budget: Budget) -> Iterat
         yield Token("hidden", hidden.decode("latin-1"))
     if is_inside:
         yield Token("end")
+
+
+def _makes_a_tuple(comma: Node, parent: Node) -> bool:
+    """Tell whether a comma is like that of `x[a,]`, which is another thing than `x[a]`."""
+    if parent.type not in _TUPLES or parent.children[-2:-1] != [comma]:
+        return False
+    return sum(child.type == "," for child in parent.children) == 1
 
 
 def _in_double_quotes(text: str) -> str:

@@ -9,6 +9,7 @@ from .formatting import Span, same_code, tokens
 from .source import Source
 
 _SPARE_STEPS = 400_000  # A layout is not worth the budget that the rest of the merge may need.
+_RESTS = ("...", "..", "&")  # No comma may follow an item that starts with one of these.
 _DEPTHS = {**dict.fromkeys("([{", 1), **dict.fromkeys(")]}", -1)}
 
 
@@ -47,10 +48,20 @@ def _in_new_layout(base: Span, formatted: Span, edited: Span, budget: Budget) ->
     """Return the edited code in the formatted layout, or as it is if that would alter it."""
     if budget.steps < _SPARE_STEPS:
         return edited.text
-    text = _weave(*(_Words(span, budget) for span in (base, formatted, edited)))
+    versions = [_Words(span, budget) for span in (base, formatted, edited)]
+    text = _weave(*versions) if _may_weave(*versions) else None
     if text and text != edited.text and _means_the_same(text, edited, budget):
         return text
     return edited.text
+
+
+def _may_weave(base: _Words, formatted: _Words, edited: _Words) -> bool:
+    """Rule out the faults that the grammars let pass, such as `a || b ?? c` and `(...rest,)`."""
+    old, new = ("".join(words.gaps) for words in (base, formatted))
+    if new.count("(") < old.count("("):
+        return False
+    has_new_rest = any(edited.texts.count(mark) > base.texts.count(mark) for mark in _RESTS)
+    return not (has_new_rest and new.count(",") > old.count(","))
 
 
 def _weave(base: _Words, formatted: _Words, edited: _Words) -> str | None:
