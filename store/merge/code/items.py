@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from tree_sitter import Node
 
@@ -53,7 +54,7 @@ def _items(node: Node, children: list[Node]) -> list[list[Node]]:
                 items.append([each])
         return items
     separator = "+" if node.type == "trait_bounds" else ","
-    if separator not in [child.type for child in children]:
+    if separator not in map(attrgetter("type"), children):
         return []
     items = [[]]
     for child in children:

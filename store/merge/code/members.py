@@ -14,7 +14,8 @@ from .names import name_of
 from .source import Source
 from .table import Name, Scope
 
-_START, _END, _NODE_START = map(attrgetter, ("start", "end", "start_byte"))
+_START, _END = map(attrgetter, ("start", "end"))
+_NODE_START, _NODE_END, _NODE_KIND = map(attrgetter, ("start_byte", "end_byte", "kind_id"))
 _ABOUT_THE_FILE = (b"#!", b"//!", b"/*!")
 _DEFINITIONS = {"function", "class", "type", "module", "impl", "test"}
 _VALUES = {"variable", "field", "member", "macro"}
@@ -114,16 +115,22 @@ def _copy_run(
     a, _, _, b = (bisect_left(old_body.children, at, key=_NODE_START) for at in edges)
     c, start, end, d = (bisect_left(body.children, at + shift, key=_NODE_START) for at in edges)
     # The same text can be another thing here, such as a part of a comment.
-    twins = {
-        was.id: now
-        for was, now in zip(old_body.children[a:b], body.children[c:d], strict=False)
-        if was.kind_id == now.kind_id
-        and was.start_byte + shift == now.start_byte
-        and was.end_byte + shift == now.end_byte
-    }
-    if not len(twins) == b - a == d - c:
+    was, now = old_body.children[a:b], body.children[c:d]
+    starts = list(map(_NODE_START, was))
+    if not (
+        list(map(_NODE_KIND, was)) == list(map(_NODE_KIND, now))
+        and starts == [node.start_byte - shift for node in now]
+        and list(map(_NODE_END, was)) == [node.end_byte - shift for node in now]
+    ):
         return None
-    return start, end, [m.shifted(shift, [twins[n.id] for n in m.nodes]) for m in old[first:last]]
+    if not shift:  # The earlier version's nodes locate the same text here.
+        return start, end, old[first:last]
+    twins = dict(zip(starts, now, strict=True))
+    return (
+        start,
+        end,
+        [m.shifted(shift, [twins[n.start_byte] for n in m.nodes]) for m in old[first:last]],
+    )
 
 
 def _cut(source: Source, body: Body, budget: Budget) -> list[Member]:
@@ -132,7 +139,7 @@ def _cut(source: Source, body: Body, budget: Budget) -> list[Member]:
     above: list[Member] = []  # comments and prefixes, which may belong to the next code
     prefixes = source.language.prefixes
     for member in _rows(source, body):
-        code = [node for node in member.nodes if node.type not in prefixes]
+        code = [n for n in member.nodes if n.type not in prefixes] if prefixes else member.nodes
         if code:
             member.nodes = code
             _name(source, body, member, budget)

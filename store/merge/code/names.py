@@ -20,7 +20,10 @@ def follow(node: "Node", path: str) -> "list[Node]":
     for steps in _choices(path):
         nodes = [node]
         for step in steps:
-            nodes = [child for each in nodes for child in _children(each, step)]
+            found: list[Node] = []
+            for each in nodes:
+                found += _children(each, step)
+            nodes = found
         if nodes:
             return nodes
     return []
