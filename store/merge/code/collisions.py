@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 from ..sequence import Entry
 from .changes import SIDES, Changes
@@ -39,6 +39,7 @@ def _find(merged: Merged) -> Iterator[Collision]:
     for above, below in pairwise([-1, *stays, len(merged.entries)]):
         if below > above + 1:
             yield from _at_one_place(merged, above, below)
+    yield from _removed_but_kept(merged)
     yield from _nearly_emptied(merged)
     yield from _reshaped(merged)
     yield from _fixed_twice(merged)
@@ -160,10 +161,30 @@ def _reaches(merged: Merged, side: int, entry: Entry, downwards: bool) -> bool:
     return len(was) != len(now) and plain(was[edge]) != plain(now[edge])
 
 
+def _removed_but_kept(merged: Merged) -> Iterator[Collision]:
+    """Find a statement that both seem to have removed, though one has it under another comment."""
+
+    def code(entry: Entry, version: int) -> str:
+        member = merged.members[version][entry[version]]
+        is_statement = member.nodes and not member.free
+        return plain(merged.code(member, version)) if is_statement else ""
+
+    changed = [(at, merged.entries[at]) for at in merged.changed]
+    removed = {code(entry, 0): at for at, entry in changed if max(entry[1:]) < 0}
+    for (at, entry), side in product(changed, SIDES) if removed else ():
+        if entry[side] < 0 or entry[3 - side] >= 0 > entry[0]:
+            continue
+        kept = code(entry, side)
+        if kept and kept in removed and (entry[0] < 0 or kept != code(entry, 0)):
+            yield Collision(min(at, removed[kept]), max(at, removed[kept]))
+
+
 def _nearly_emptied(merged: Merged) -> Iterator[Collision]:
     """Find a list that both shortened to one item or none, as `(a)` is no longer a tuple."""
+    if not merged.changes.level.scope.has_commas:
+        return
     left = sum(entry[0] < 0 or min(entry) >= 0 for entry in merged.entries)
-    if merged.changes.level.scope.has_commas and left < min(2, *map(len, merged.members[1:])):
+    if left < min(2, *map(len, merged.members[1:])):
         yield Collision(0, len(merged.entries) - 1)
 
 
@@ -174,10 +195,10 @@ def _reshaped(merged: Merged) -> Iterator[Collision]:
         nodes = merged.members[version][entry[version]].nodes
         return [child.type for node in nodes for child in node.named_children]
 
-    old = [entry for entry in merged.entries if min(entry) >= 0]
-    if not merged.changes.level.scope.has_commas or len(old) < 2:
+    if not merged.changes.level.scope.has_commas:
         return
-    for side in SIDES:
+    old = [entry for entry in merged.entries if min(entry) >= 0]
+    for side in SIDES if len(old) > 1 else ():
         added = [
             at for at in merged.changed if merged.entries[at][0] < 0 <= merged.entries[at][side]
         ]
@@ -243,7 +264,7 @@ def _bare_after_valued(merged: Merged) -> Iterator[Collision]:
         return "=" in merged.code(merged.members[version][entry[version]], version)
 
     valued = None
-    for at, entry in enumerate(merged.entries):
+    for at, entry in merged.changed_or(_COUNTED):
         if merged.changes.member(entry).kind not in _COUNTED or (entry[0] >= 0 > min(entry)):
             continue
         if has_value(entry, merged.changes.version(entry)):
@@ -258,11 +279,9 @@ def _bare_after_valued(merged: Merged) -> Iterator[Collision]:
 def _under_another_marker(merged: Merged) -> Iterator[Collision]:
     """Find units that would end up on the other side of a line such as `private`."""
     changes = merged.changes
-    if not any(member.kind == "marker" for own in merged.members for member in own):
-        return
     sections = {side: list(_sections(merged.members[side])) for side in SIDES}
     section, marker = "", None
-    for at, entry in enumerate(merged.entries):
+    for at, entry in merged.changed_or({"marker"}):
         member = changes.member(entry)
         if member.name and member.kind == "marker":
             marker = at
