@@ -35,7 +35,7 @@ class Check(Commit):
                     stale.reason = "you have not read the file"
         return planner
 
-    def _apply(
+    def _ready(
         self, staging: Staging, result: Committed, batch: Batch | None, started: float
     ) -> Committed:
         self.planned = {path: f.data for path, f in staging.files.items() if f.data is not None}

@@ -2,10 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-
-from .outcome import Budget
 
 _WORD = re.compile(r"[^\W_]+")
 _LONG = 2000  # A longer line is compared by its members, as minified JSON needs.
@@ -19,8 +17,8 @@ def words(text: str) -> list[str]:
 class Difference:
     """Compares a side's whole text with the base. What only moved is in neither direction."""
 
-    def __init__(self, base: str, side: str, budget: Budget) -> None:
-        self.base, self.side, self._budget = base, side, budget
+    def __init__(self, base: str, side: str, spend: Callable[[float], None]) -> None:
+        self.base, self.side, self._spend = base, side, spend
 
     @property
     def removed(self) -> str:
@@ -42,7 +40,7 @@ class Difference:
 
     @cached_property
     def _lines(self) -> list[str]:
-        self._budget.spend(len(self.base) / 400)
+        self._spend(len(self.base) / 400)
         lines = (text.replace("},{", "},\n{").split("\n") for text in (self.base, self.side))
         old, new = _unshared(*lines)
         if any(len(line) > _LONG for line in old):
@@ -51,7 +49,7 @@ class Difference:
 
     @cached_property
     def _words(self) -> Counter[str]:
-        self._budget.spend((len(self.removed) + len(self.added)) / 40)
+        self._spend((len(self.removed) + len(self.added)) / 40)
         counts = Counter(words(self.added))
         counts.subtract(Counter(words(self.removed)))
         return counts

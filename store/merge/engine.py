@@ -83,7 +83,7 @@ def merge_with(
 
 def _merge_aligned(kind: Format, texts: list[str], state: MergeState, undoing: bool) -> Merge:
     state.undoing, state.same_once = undoing, kind.same_once
-    state.differences = [Difference(texts[0], side, state.budget) for side in texts[1:]]
+    state.differences = [Difference(texts[0], side, state.budget.spend) for side in texts[1:]]
     try:
         state.budget.spend(sum(map(len, texts)) / 200)
         text = (

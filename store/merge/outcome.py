@@ -5,13 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from ..base.requests import Resolution
 from ..text.diff import count_breaks
-
-if TYPE_CHECKING:
-    from .difference import Difference
+from .difference import Difference
 
 Problem = Literal["too_costly", "too_deep", "invalid"]
 T = TypeVar("T")

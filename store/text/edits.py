@@ -147,7 +147,7 @@ def _choose(flat: str, edits: Sequence[Edit], index: int, guarded: bool) -> list
 
 
 def _replace(text: str, flat: str, matches: list[_Match], edit: Edit) -> str:
-    sought, plain = to_lf(edit.old_text), "\r" not in text
+    sought, plain = to_lf(edit.old_text), flat is text
     one_line = "\n" not in edit.new_text
     pieces: list[str] = []
     done = flat_done = 0

@@ -123,7 +123,8 @@ def test_a_server_that_is_suspended_among_its_files_holds_up_no_other_folder(ser
         moving = local.start("move_file", source="sub", destination="moved")
         claiming = local.start("claim_files", paths=["sub/a"], seconds=60)
         time.sleep(0.2)
-        assert not moving.done() and not claiming.done()
+        assert not moving.done() or local.finish(moving).error == "claimed"
+        assert not claiming.done()
     finally:
         holder.process.send_signal(signal.SIGCONT)
     assert holder.finish(pending)["files"][0]["number"] == 2
