@@ -26,7 +26,9 @@ if os.name != "posix":
 
 git = repositories.git
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["pytest", "casgate.store.workspace", "casgate.store.commit.run"])
+PROCESSES.set_forkserver_preload(
+    ["pytest", "pydantic_core", "casgate.store.workspace", "casgate.store.commit.together"]
+)
 
 OLD = {"a": "old a\n", "b": "old b\n", "c": "old c\n", "log": "one\n", "in/d": "old d\n"}
 SCENARIOS = {

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
+from weakref import WeakKeyDictionary
 
 from tree_sitter import Node
 
@@ -63,12 +64,17 @@ class Member:
         )
 
 
+_units_of = WeakKeyDictionary[Source, dict[tuple[str, Scope, int], tuple[Body, list[Member]]]]()
+"""This keeps each source's bodies that were cut into units, by their types, scopes and starts."""
+
+
 def members(source: Source, body: Body, budget: Budget) -> list[Member]:
     """Return the units of a body, in order. Statements that share a line are one unit.
 
     A body is cut only once, and only where it differs from the version that it was parsed like.
     """
-    if known := source.units.get(key := (body.type, body.scope, body.start)):
+    units = _units_of.setdefault(source, {})
+    if known := units.get(key := (body.type, body.scope, body.start)):
         return known[1]
     budget.spend(8 * len(body.children))
     found: list[Member] = []
@@ -77,7 +83,7 @@ def members(source: Source, body: Body, budget: Budget) -> list[Member]:
         changed = body._replace(children=body.children[done:first], start=start)
         found += _cut(source, changed, budget) + copies
         start, done = found[-1].end if found else start, last
-    source.units[key] = body, found
+    units[key] = body, found
     return found
 
 
@@ -91,7 +97,7 @@ def _unchanged_runs(source: Source, body: Body) -> Iterator[tuple[int, int, list
     if body.type and not top.start <= body.header <= body.start <= top.end:
         return
     start = body.start - top.shift if body.type else 0
-    if known := source.like.units.get((body.type, body.scope, start)):
+    if known := _units_of.get(source.like, {}).get((body.type, body.scope, start)):
         yield from filter(None, (_copy_run(source, body, *known, each) for each in stretches))
 
 

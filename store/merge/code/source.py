@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from functools import cache, cached_property
 from importlib import import_module
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import tree_sitter
 from tree_sitter import Node, Tree
@@ -16,11 +16,7 @@ from ...base.parse_trial import Trial, abandon
 from ..outcome import Budget, GiveUp
 from .edits import Stretch, bridges, edits_between, stretches
 from .python import python_error_line
-from .table import Language, Scope
-
-if TYPE_CHECKING:
-    from .bodies import Body
-    from .members import Member
+from .table import Language
 
 _CHUNK = 8192  # Other threads can run each time that the parser asks for a chunk.
 _STEPS_PER_REPORT = 20  # the cost of the work between two of the parser's progress reports
@@ -54,8 +50,6 @@ class Source:
     ) -> None:
         """Parse `text`, reusing the tree of `like` for the lines that the two share."""
         self.language, self.whole = language, text
-        self.units: dict[tuple[str, Scope, int], tuple[Body, list[Member]]] = {}
-        """This keeps the bodies that were cut into units, by their types, scopes and starts."""
         self.data = data = text.encode(errors="surrogatepass")
         if _nests_too_deeply(data, language):
             raise GiveUp("too_deep", "The file nests too deeply to be parsed.")
