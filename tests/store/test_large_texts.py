@@ -1,0 +1,64 @@
+"""The shortcuts for large texts give what the plain ways do."""
+
+import os
+import random
+from os.path import commonprefix
+
+import pytest
+
+from casgate.store.base import digest
+from casgate.store.base.digest import BLOCK, digest_after, digest_of
+from casgate.store.local import platform
+from casgate.store.text.diff import trim, trim_bytes
+
+
+def changed(draw, old):
+    start = draw.randint(0, len(old))
+    end = min(len(old), start + draw.choice([0, 1, 1, 20]))
+    return old[:start] + bytes(draw.choices(b"ab", k=draw.choice([0, 1, 1, 30]))) + old[end:]
+
+
+def test_a_digest_after_changes_is_that_of_the_whole_text(monkeypatch):
+    monkeypatch.setattr(digest, "BLOCK", 16)
+    monkeypatch.setattr(digest, "_running_hashes", {})
+    draw, old, known = random.Random(1), b"", b""
+    for _ in range(1000):
+        new = changed(draw, old)[: draw.choice([64, 300, 300])]
+        old, known = new, digest_after(new, old, known)
+        assert known == digest_of(new)
+
+
+def test_trimming_leaves_what_lies_between_the_shared_ends():
+    draw = random.Random(2)
+    for _ in range(500):
+        old = bytes(draw.choices(b"aaab", k=draw.choice([0, 3, 64, 700])))
+        new = changed(draw, old)
+        start = len(commonprefix([old, new]))
+        end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
+        expected = (start, len(old) - end, start, len(new) - end)
+        assert trim(old, new) == trim_bytes(old, new) == expected
+
+
+@pytest.mark.parametrize("moment", ["before the call", "at the swap"])
+def test_a_save_of_the_same_size_and_time_is_not_lost(local, folder, moment, monkeypatch):
+    file, exchange = folder / "large", platform.exchange
+    version = local.put("large", "line\n" * BLOCK)["version"]
+
+    def save():
+        found = file.stat()
+        with file.open("r+b") as opened:
+            opened.seek(3 * BLOCK)
+            opened.write(b"X")
+        os.utime(file, ns=(found.st_atime_ns, found.st_mtime_ns))
+
+    def save_and_swap(*spots):
+        monkeypatch.setattr(platform, "exchange", exchange)
+        save()
+        exchange(*spots)
+
+    if moment == "at the swap":
+        monkeypatch.setattr(platform, "exchange", save_and_swap)
+    else:
+        save()
+    assert local.write("large", "new\n" + "line\n" * BLOCK, version).error == "conflict"
+    assert b"X" in file.read_bytes()
