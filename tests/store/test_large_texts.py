@@ -2,7 +2,6 @@
 
 import os
 import random
-from os.path import commonprefix
 
 import pytest
 
@@ -16,6 +15,10 @@ def changed(draw, old):
     start = draw.randint(0, len(old))
     end = min(len(old), start + draw.choice([0, 1, 1, 20]))
     return old[:start] + bytes(draw.choices(b"ab", k=draw.choice([0, 1, 1, 30]))) + old[end:]
+
+
+def shared(old, new):
+    return [*map(int.__eq__, old, new), False].index(False)
 
 
 def test_a_digest_after_changes_is_that_of_the_whole_text(monkeypatch):
@@ -33,8 +36,8 @@ def test_trimming_leaves_what_lies_between_the_shared_ends():
     for _ in range(500):
         old = bytes(draw.choices(b"aaab", k=draw.choice([0, 3, 64, 700])))
         new = changed(draw, old)
-        start = len(commonprefix([old, new]))
-        end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
+        start = shared(old, new)
+        end = shared(old[start:][::-1], new[start:][::-1])
         expected = (start, len(old) - end, start, len(new) - end)
         assert trim(old, new) == trim_bytes(old, new) == expected
 
