@@ -126,6 +126,17 @@ def _is_same(one: str, other: str) -> bool:
 
 
 def _follow_links(path: str) -> str:
+    """Ask until two answers agree, unless the first is the path itself.
+
+    Windows names a file by its open handle, and so follows one that is being replaced to its spare.
+    """
+    earlier = path
+    while fold(real := _resolve(path)) != fold(earlier):
+        earlier = real
+    return real
+
+
+def _resolve(path: str) -> str:
     real = os.path.realpath(path)
     # At a loop of links, realpath gives up and leaves the links after it unresolved.
     if real != path:

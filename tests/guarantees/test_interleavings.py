@@ -135,3 +135,15 @@ def test_a_chmod_during_a_commit_is_kept(local, folder, monkeypatch):
     once_before(monkeypatch, platform, "exchange", lambda: (folder / "a").chmod(0o700))
     assert not local.write("a", "new\n", version).error
     assert (folder / "a").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_name_does_not_follow_a_file_that_is_being_replaced(local, folder, store, monkeypatch):
+    local.put("a", "text\n")
+    realpath, spares = os.path.realpath, [f"{store}.work/.casgate-{n:016x}.tmp" for n in range(2)]
+
+    def as_on_windows(path):
+        return spares.pop() if spares and path == str(folder / "a") else realpath(path)
+
+    monkeypatch.setattr(platform, "existing_real_path", lambda _: None)
+    monkeypatch.setattr(os.path, "realpath", as_on_windows)
+    assert local.text_of("a") == "text\n" and not spares
