@@ -356,6 +356,22 @@ def test_a_person_undoes_a_part_or_an_agent_and_restores(board):
     assert board.held("b.md") == PLAN.replace("task 1: open", "task 1: built on")
 
 
+def test_a_late_diff_does_not_replace_the_text_that_was_asked_for_next(local, ui, page):
+    local.put("a.txt", "one\n")
+    held = []
+    page.route("**/diff?*", lambda route: held.append(route))
+    page.goto(ui.link)
+    with page.expect_request("**/diff?*"):
+        page.get_by_role("link", name="a.txt").first.click()
+    page.get_by_role("button", name="Whole text").click()
+    page.locator("pre.text").wait_for()
+    with page.expect_response("**/diff?*") as late:
+        held[0].continue_()
+    late.value.finished()
+    page.evaluate("() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    assert page.locator("pre.text").all_text_contents() == ["one\n"]
+
+
 def test_closing_a_sheet_does_not_take_the_keyboard_back_later(local, ui, page):
     commit = local.put("a.txt", "one\n")["commit"]
     page.goto(ui.link)

@@ -94,8 +94,12 @@ function fileSheet(path, { refresh }) {
 function versionPanel(version, path, named, open) {
   const { number } = version;
   const body = h("div");
-  const load = (question, render) =>
-    call(question, { path: version.path, number }).then(render, failure).then((it) => fill(body, it));
+  let latest = 0;
+  const load = async (question, render) => {
+    const turn = ++latest;
+    const content = await call(question, { path: version.path, number }).then(render, failure);
+    if (turn === latest) fill(body, content);
+  };
   const showChanges = () => load("diff", changeOf);
   const showText = () =>
     load("text", ({ text, cut }) => [h("pre.text", text), cut && empty("casgate show gives the rest.")]);
@@ -125,7 +129,7 @@ function versionPanel(version, path, named, open) {
     time(version.time),
     version.commit && commitLink(version.commit),
   );
-  const toggle = () => number && !body.firstChild && showChanges();
+  const toggle = () => number && !latest && showChanges();
   return h("details.panel", { toggle, open: open ? "" : null }, summary, buttons, body);
 }
 
