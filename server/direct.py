@@ -4,15 +4,14 @@ It goes by example: once the SDK has accepted a call, the next one with the same
 second opinion. Everything else goes to the SDK, and so does the rest of a call that has to wait.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from mcp_types import CallToolRequestParams
-from pydantic_core import from_json
 
 from ..tools.tool import Caller, Reply
 from ..tools.toolbox import Started, Toolbox
 from .framing import Line
-from .plain_calls import CallerOf, Context, Example, PlainCall, envelope, plain_call
+from .plain_calls import CallerOf, Context, Example, PlainCall, envelope, parsed, plain_call
 
 _MAX_BYTES = 3 * 1024 * 1024
 """A larger call would move to a thread anyway, and be parsed twice."""
@@ -34,7 +33,7 @@ class Direct:
 
     def answer(self, line: Line) -> bytes | None:
         """Return the reply to a line, or None if the SDK must be given it."""
-        message = _parsed(line)
+        message = parsed(line) if len(line) <= _MAX_BYTES else {}
         if message and "id" not in message:
             return None
         if not (self._example and (reply := self._call(message, self._example))):
@@ -69,11 +68,3 @@ class Direct:
             return answer
         self._unfinished = _Unfinished(call, caller, started)
         return None
-
-
-def _parsed(line: Line) -> dict[str, Any]:
-    try:
-        message = from_json(line) if len(line) <= _MAX_BYTES else None
-    except ValueError:
-        return {}
-    return cast(dict[str, Any], message) if isinstance(message, dict) else {}

@@ -7,6 +7,7 @@ from mcp.server import ServerRequestContext
 from mcp_types import SERVER_INFO_META_KEY, CallToolRequestParams
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec import json
+from pydantic_core import from_json
 
 from ..store.base.release import RELEASE
 from ..tools.clients import Results
@@ -63,11 +64,17 @@ class Example(NamedTuple):
             return None
 
 
-def plain_call(message: object, tools: Container[str]) -> PlainCall | None:
+def parsed(data: bytes | bytearray) -> dict[str, Any]:
+    """Return a message's fields, or none if it is no JSON object. The SDK says what is wrong."""
+    try:
+        message = from_json(data)
+    except ValueError:
+        return {}
+    return cast(dict[str, Any], message) if isinstance(message, dict) else {}
+
+
+def plain_call(fields: dict[str, Any], tools: Container[str]) -> PlainCall | None:
     """Return the call in a message, if it is to one of the tools and has nothing unusual."""
-    if type(message) is not dict:
-        return None
-    fields = cast(dict[str, Any], message)
     request, params = fields.get("id"), fields.get("params")
     if not (
         (len(fields), fields.get("jsonrpc"), fields.get("method")) == (4, "2.0", "tools/call")

@@ -4,7 +4,7 @@ It goes by example: once the SDK has accepted a call, the next one to the same t
 envelope and protocol headers needs no second opinion. Each request's token is checked before this.
 """
 
-from typing import cast
+from typing import Any, cast
 
 from mcp_types import CallToolRequestParams
 from pydantic_core import to_json
@@ -26,7 +26,7 @@ class Direct:
         self._toolbox = toolbox
         self._examples: dict[bytes, Example] = {}
 
-    async def answer(self, message: object, scope: Scope, origin: Origin) -> bytes | None:
+    async def answer(self, message: dict[str, Any], scope: Scope, origin: Origin) -> bytes | None:
         """Return the reply to a message, or None if the SDK must be given it."""
         if not (call := plain_call(message, self._toolbox.on_one_file)):
             return None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp_types import INTERNAL_ERROR
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
@@ -21,7 +21,7 @@ from ...tools.errors import error_reply
 from ...tools.tool import Origin
 from ...tools.toolbox import Toolbox
 from ..app import build_server
-from ..plain_calls import Context, tool_result
+from ..plain_calls import Context, parsed, tool_result
 from .bodies import MAX_BODY_BYTES
 from .direct import Direct
 from .waits import Waits
@@ -68,7 +68,7 @@ class Endpoint:
 
     async def serve(self, request: Admitted, scope: Scope, receive: Receive, send: Send) -> None:
         token, digest, body = request
-        message = _parsed(body)
+        message = parsed(body)
         reach = self._workspace.for_token(token)
         origin = scope[_ORIGIN] = Origin(reach, token.name, scope.get(ARRIVED, math.inf))
         if answer := await self._direct.answer(message, scope, origin):
@@ -96,13 +96,6 @@ class Endpoint:
                 return request, method
             case _:
                 return None
-
-
-def _parsed(body: bytes) -> object:
-    try:
-        return from_json(body)
-    except ValueError:
-        return None  # The SDK says what is wrong with it.
 
 
 def _origin_of(context: Context) -> Origin:

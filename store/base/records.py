@@ -195,5 +195,9 @@ class Plan:
         files = [effect.before.path for effect in self.effects if not effect.carried]
         return [*files, *moved, *self.made_folders, *self.removed_folders]
 
+    def needed_paths(self) -> list[str]:
+        """Return the paths that it writes, and then those that it only read."""
+        return self.written_paths() + [state.path for state in self.unchanged]
+
     def states(self) -> list[State]:
         return [effect.before for effect in self.effects] + self.unchanged

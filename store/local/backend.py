@@ -257,10 +257,10 @@ class LocalBackend:
         return self._watcher.scans.submit(retrying, lambda: self.refresh(folder, wanted))
 
     def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
-        paths = _paths_of(plan)
+        paths = plan.needed_paths()
         with _Explained(paths[0] if paths else ""):
             try:
-                (outcome,) = self._commit([plan], paths, checkpoint)
+                (outcome,) = self._commit([plan], checkpoint)
             except Reserved as reserved:
                 self._recovery.wait_for(reserved.wanted)
                 raise
@@ -270,7 +270,7 @@ class LocalBackend:
 
     def apply_together(self, plans: Sequence[Plan]) -> list[Outcome] | None:
         try:
-            return self._commit(plans, [p for plan in plans for p in _paths_of(plan)], lambda: None)
+            return self._commit(plans, lambda: None)
         except (Raced, GateError, OSError, on_loop.WouldBlock):
             return None  # Alone, only the one that is at fault will meet it again.
 
@@ -314,9 +314,8 @@ class LocalBackend:
             space.keep_reserve(self.database.path, leaving=0)
         self._lock.close()
 
-    def _commit(
-        self, plans: Sequence[Plan], paths: Sequence[str], checkpoint: Callable[[], None]
-    ) -> list[Outcome]:
+    def _commit(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
+        paths = [path for plan in plans for path in plan.needed_paths()]
         with folders.locked(paths) as at:
             self._check_served(paths, at)
             return self._journal.commit(plans, at, checkpoint)
@@ -348,10 +347,6 @@ class LocalBackend:
                         f"The served folder {root} has gone: it was moved, renamed or deleted. Put "
                         "it back, or start the server on its new path.",
                     )
-
-
-def _paths_of(plan: Plan) -> list[str]:
-    return plan.written_paths() + [state.path for state in plan.unchanged]
 
 
 class _Explained:

@@ -337,12 +337,10 @@ def _scope_of(start: _Start, pending: list[intents.Pending]) -> Scope:
     """Return what a commit reserves. Raise `Reserved` if another has some of what it needs."""
     plan = start.plan
     once = [*plan.replays, *([plan.lands.id] if plan.lands else [])]
-    scope = Scope(plan.written_paths(), once, start.ticket.name)
-    for other in pending:
-        wanted = Scope(scope.paths + [state.path for state in plan.unchanged], once)
-        if other.scope.meets(wanted):
-            raise Reserved(wanted)
-    return scope
+    wanted = Scope(plan.needed_paths(), once)
+    if any(other.scope.meets(wanted) for other in pending):
+        raise Reserved(wanted)
+    return Scope(plan.written_paths(), once, start.ticket.name)
 
 
 def _save_intent(sql: Sql, start: _Start, scope: Scope, at: Folders) -> Intent:
