@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 from tree_sitter import Node
 
 from ...base.parse_trial import Edit
-from ...text.diff import changed_blocks, trim
+from ...text.diff import changed_blocks, trim_bytes
 
 _MOST_BRIDGED = 100  # With more edits, little of the tree would be reused anyway.
 _DEEPEST_BRIDGE = 12
@@ -25,7 +25,7 @@ class Stretch(NamedTuple):
 def edits_between(old_data: bytes, new_data: bytes) -> list[Edit]:
     """Return the edits that lead from one text to another, the last in the text first."""
     # Only the lines from the first change to the last are split and compared.
-    start, end, _, _ = trim(old_data, new_data)
+    start, end, _, _ = trim_bytes(old_data, new_data)
     start, end = old_data.rfind(b"\n", 0, start) + 1, old_data.find(b"\n", end) + 1 or len(old_data)
     middles = old_data[start:end], new_data[start : end + len(new_data) - len(old_data)]
     old, new = (cast(list[str], BytesIO(each).readlines()) for each in middles)
