@@ -7,7 +7,6 @@ from mcp.server import ServerRequestContext
 from mcp_types import SERVER_INFO_META_KEY, CallToolRequestParams
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec import json
-from pydantic_core import from_json
 
 from ..store.base.release import RELEASE
 from ..tools.clients import Results
@@ -67,8 +66,8 @@ class Example(NamedTuple):
 def parsed(data: bytes | bytearray) -> dict[str, Any]:
     """Return a message's fields, or none if it is no JSON object. The SDK says what is wrong."""
     try:
-        message = from_json(data)
-    except ValueError:
+        message = json.decode(data)
+    except (ValueError, RecursionError):
         return {}
     return cast(dict[str, Any], message) if isinstance(message, dict) else {}
 

@@ -6,8 +6,11 @@ Nothing waits for company: a group is whatever came in while the server was busy
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
+
+from .tool import Reply
 
 if TYPE_CHECKING:
     from ..store.workspace import Commit
@@ -15,21 +18,31 @@ if TYPE_CHECKING:
 _LARGEST_GROUP = 32
 """A group holds its locks, and perhaps the event loop, until all of it has landed."""
 
-Land = Callable[[list["Commit"]], Awaitable[None]]
+
+@dataclass(slots=True)
+class Member:
+    commit: "Commit"
+    file: object
+    answer: Callable[[], Reply]
+    """It finishes the call, which is quick once the commit has landed."""
+    reply: Reply | None = None
+
+
+Land = Callable[[list[Member]], Awaitable[None]]
 
 
 class Groups:
     def __init__(self) -> None:
-        self._waiting: dict[asyncio.Future[None], tuple[Commit, object]] = {}
+        self._waiting: dict[asyncio.Future[None], Member] = {}
         self._landing: set[asyncio.Task[None]] = set()
 
-    async def join(self, commit: "Commit", file: object, land: Land, width: int) -> None:
-        """Return once the commit has had its turn. Its `run` then tells how it went.
+    async def join(self, member: Member, land: Land, width: int) -> None:
+        """Return once the member has had its turn. If it has no reply by then, it goes on alone.
 
         Up to `width` groups land side by side.
         """
         turn = asyncio.get_running_loop().create_future()
-        self._waiting[turn] = commit, file
+        self._waiting[turn] = member
         self._landing = {task for task in self._landing if not task.done()}
         if len(self._landing) < width:
             self._landing.add(asyncio.create_task(self._land_all(land, width)))
@@ -40,11 +53,11 @@ class Groups:
             share = math.ceil(len(self._waiting) / width)
             turns = list(islice(self._waiting, min(share, _LARGEST_GROUP)))
             # Later changes to one file could only be planned in vain.
-            firsts: dict[object, Commit] = {}
+            firsts: dict[object, Member] = {}
             for turn in turns:
-                commit, file = self._waiting.pop(turn)
+                member = self._waiting.pop(turn)
                 if not turn.cancelled():
-                    firsts.setdefault(file, commit)
+                    firsts.setdefault(member.file, member)
             try:
                 if len(firsts) > 1:
                     await land(list(firsts.values()))

@@ -9,21 +9,19 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from traceback import clear_frames, format_tb
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ..store.base import on_loop
 from ..store.base.errors import GateError
 from ..store.base.records import OUTSIDE
+from ..store.workspace import Workspace
 from . import browsing, claims, history, reading, waiting, writing
 from .arguments import Arguments, parse, schema_of
 from .errors import error_reply, name_look_alike
-from .groups import Groups
+from .groups import Groups, Member
 from .lanes import Lane
 from .pacing import Pacer
-from .tool import Begun, Caller, Reply, Tool
-
-if TYPE_CHECKING:
-    from ..store.workspace import Commit
+from .tool import Caller, Reply, Tool
 
 T = TypeVar("T")
 
@@ -141,8 +139,9 @@ class Toolbox:
             elif tool is reading.READ_FILE and (pause := self._pacer.pause_before_read(*racer)):
                 call = partial(_after, pause, partial(self._start_blocking, tool, caller, parsed))
             elif self._groups and tool.begin:
-                begun = tool.begin(caller, parsed)
-                call = partial(self._in_a_group, self._groups, begun, tool, caller, parsed)
+                commit, run = tool.begin(caller, parsed)
+                member = Member(commit, vars(parsed)["path"], self._work(tool, caller, parsed, run))
+                call = partial(self._in_a_group, self._groups, member, caller.workspace)
             else:
                 call = self._start_blocking(tool, caller, parsed)
         except Exception as error:
@@ -162,26 +161,30 @@ class Toolbox:
 
         return end(call) if isinstance(call, Reply) else go_on
 
-    async def _in_a_group(
-        self, groups: Groups, begun: Begun, tool: Tool, caller: Caller, arguments: Arguments
-    ) -> Reply:
-        width = caller.workspace.parallel_calls
+    async def _in_a_group(self, groups: Groups, member: Member, workspace: Workspace) -> Reply:
+        width = workspace.parallel_calls
 
-        async def land(commits: "list[Commit]") -> None:
+        async def land(members: list[Member]) -> None:
             try:
-                work = partial(caller.workspace.land_together, commits)
+                work = partial(_land_and_answer, workspace, members)
                 if later := self._soonest(work, self._writes, width, small=True):
                     await later()
             except Exception as error:
                 _log_fault(error)  # Each of them goes on alone.
 
-        await groups.join(begun.commit, vars(arguments)["path"], land, width)
-        return await finish(self._start_blocking(tool, caller, arguments, begun))
+        await groups.join(member, land, width)
+        return member.reply or await finish(
+            self._soonest(member.answer, self._writes, width, small=True)
+        )
 
-    def _start_blocking(
-        self, tool: Tool, caller: Caller, arguments: Arguments, begun: Begun | None = None
-    ) -> Started:
-        run = begun.finish if begun else partial(tool.run, caller, arguments)
+    def _start_blocking(self, tool: Tool, caller: Caller, arguments: Arguments) -> Started:
+        work = self._work(tool, caller, arguments, partial(tool.run, caller, arguments))
+        lane = self._reads if tool.effect == "reads" else self._writes
+        return self._soonest(work, lane, caller.workspace.parallel_calls, small=tool.one_file)
+
+    def _work(
+        self, tool: Tool, caller: Caller, arguments: Arguments, run: Callable[[], object]
+    ) -> Callable[[], Reply]:
         # If only the notices are too much for the event loop, the change must not be made again.
         made: list[Reply] = []
 
@@ -193,8 +196,7 @@ class Toolbox:
             agent = getattr(arguments, "agent", None)
             return _with_notices(made[0], caller, agent, "revert_changes" in self.offered)
 
-        lane = self._reads if tool.effect == "reads" else self._writes
-        return self._soonest(work, lane, caller.workspace.parallel_calls, small=tool.one_file)
+        return work
 
     def _soonest(
         self, work: Callable[[], T], lane: Lane, width: int, *, small: bool
@@ -232,6 +234,14 @@ class Toolbox:
 
 async def finish(call: Started) -> Reply:
     return call if isinstance(call, Reply) else await call()
+
+
+def _land_and_answer(workspace: Workspace, members: list[Member]) -> None:
+    workspace.land_together([member.commit for member in members])
+    for member in members:
+        if member.commit.has_landed():
+            with suppress(on_loop.WouldBlock):
+                member.reply = member.answer()
 
 
 async def _after(seconds: float, start: Callable[[], Started]) -> Reply:

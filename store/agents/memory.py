@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..base.names import author
 from ..base.records import State
@@ -32,6 +32,8 @@ _MOST_QUEUED = 10
 _NO_LOOK = "", 0.0
 _READER, _UNNAMED = "\0reader", "\0unnamed"
 """A name that has not written a file knows what `_READER` does. `_UNNAMED` knows of all writes."""
+
+Look = Literal["all", "written", "nothing"]
 
 
 class Record(NamedTuple):
@@ -60,6 +62,8 @@ class _Conversation:
     facts: dict[str, str] = field(default_factory=dict[str, str])
     look: tuple[str, float] = _NO_LOOK
     """The last look at all its files was for this name, and began at this time."""
+    wrote: bool = False
+    """It has written a file since that name's notices were last collected."""
 
 
 class Memories:
@@ -179,7 +183,9 @@ class Memory:
             warned = old.warned and not (sight and sight.is_exactly(digest))
             return Record(sight, own, old.told if behind else number, warned, None, number)
 
-        self._update(path, change, (self._slot, _UNNAMED), everyone=self._slot == _UNNAMED)
+        with self._memories.mutex:
+            self._update(path, change, (self._slot, _UNNAMED), everyone=self._slot == _UNNAMED)
+            self._memories.conversation(self._key).wrote = True
 
     def sight(self, path: str) -> Sight | None:
         """Return what the agent knows of a file, or None if it has not seen it."""
@@ -227,14 +233,16 @@ class Memory:
             return [queued.popleft() for _ in range(len(queued))]
 
     @contextmanager
-    def look_since(self, moment: float) -> Generator[bool]:
-        """Give whether to look at the files, which is needless if a look began after `moment`."""
+    def look_since(self, moment: float) -> Generator[Look]:
+        """Give what to look at. A look that began after `moment` has seen to the other files."""
         with self._memories.mutex:
             own = self._memories.conversation(self._key)
-            if needed := own.look[0] != self._slot or own.look[1] <= moment:
-                own.look = self._slot, time.monotonic()
+            look: Look = "written" if own.wrote else "nothing"
+            if own.look[0] != self._slot or own.look[1] <= moment:
+                look, own.look = "all", (self._slot, time.monotonic())
+            own.wrote = False
         try:
-            yield needed
+            yield look
         except BaseException:
             own.look = _NO_LOOK
             raise
@@ -313,6 +321,7 @@ def _size(path: str, records: dict[str, Record]) -> int:
     size = len(records) * (_BYTES_PER_RECORD + len(path))
     for record in records.values():
         if sight := record.sight:
-            passages = sum(1 + len(step.passages) for step in sight.steps + sight.pages)
-            size += len(sight.text or b"") + _BYTES_PER_PASSAGE * passages
+            size += len(sight.text or b"")
+            for step in sight.steps + sight.pages:
+                size += _BYTES_PER_PASSAGE * (1 + len(step.passages))
     return size

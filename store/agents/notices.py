@@ -17,7 +17,7 @@ from ..text.diff import trim_bytes
 from ..text.encoding import as_text
 from ..view import View
 from .branch import branch_notices
-from .memory import Memory, Record
+from .memory import Look, Memory, Record
 
 SOURCES: list[Callable[[View, Memory], Iterable[str]]] = [branch_notices]
 """Each of these may add notices of its own. It runs after every change, so it has to be quick."""
@@ -37,15 +37,15 @@ _AUTHORS_NAMED = 3
 def collect(view: View, memory: Memory, *, can_recover: bool, asked: float) -> list[str]:
     """Return the notices that were due at the time `asked`, and mark them as given."""
     # Many clients may share one memory. A look at its files serves all that were waiting for it.
-    with memory.look_since(asked) as looks:
-        return _collect(view, memory, can_recover, looks)
+    with memory.look_since(asked) as look:
+        return _collect(view, memory, can_recover, look)
 
 
-def _collect(view: View, memory: Memory, can_recover: bool, looks: bool) -> list[str]:
+def _collect(view: View, memory: Memory, can_recover: bool, look: Look) -> list[str]:
     changed: defaultdict[str, list[str]] = defaultdict(list)
     lost: defaultdict[str, list[str]] = defaultdict(list)
     updates: list[tuple[str, Record, Record]] = []
-    suspects = _suspects(view, memory, looks)
+    suspects = _suspects(view, memory, look)
     if len(unsure := [path for path, record, _ in suspects if not record.written]) > 1:
         with suppress(GateError):
             view.load(unsure, unsure)  # One look at all is quicker, if none of them fails.
@@ -82,16 +82,16 @@ def _collect(view: View, memory: Memory, can_recover: bool, looks: bool) -> list
 
 
 def _suspects(
-    view: View, memory: Memory, looks: bool
+    view: View, memory: Memory, look: Look
 ) -> list[tuple[str, Record, tuple[int, float] | None]]:
     """List the files that may have changed, with their marks. A look costs a `stat` for each."""
-    records = memory.recent(MAX_FILES_WATCHED)
+    records = memory.recent(0 if look == "nothing" else MAX_FILES_WATCHED)
     found: list[tuple[str, Record, tuple[int, float] | None]] = []
     others: list[str] = []
     for path, record in records.items():
         if record.written:
             found.append((path, record, None))
-        elif looks and (record.sight or record.own):
+        elif look == "all" and (record.sight or record.own):
             others.append(path)
     settled = time.time() - _SETTLED_SECONDS
     for path, details in zip(others, view.backend.details(others) if others else (), strict=True):

@@ -18,16 +18,10 @@ def digest_of(data: bytes) -> bytes:
     return _hash_onto([b""], data)
 
 
-def digest_after(data: bytes, old: bytes, old_digest: bytes) -> bytes:
-    """Return the digest of a changed text, without hashing the blocks before the change again."""
-    hashes, view = [b""], memoryview(data)
-    for running in _running_hashes.get(old_digest, ()):
-        block = view[:BLOCK]
-        if len(block) < BLOCK or not old.startswith(block, len(data) - len(view)):
-            break
-        hashes.append(running)
-        view = view[BLOCK:]
-    digest = _hash_onto(hashes, view)
+def digest_after(data: bytes, old_digest: bytes | None, same: int) -> bytes:
+    """Return the digest of a changed text, without hashing the `same` first bytes again."""
+    hashes = [b"", *_running_hashes.get(old_digest or b"", ())[: same // BLOCK]]
+    digest = _hash_onto(hashes, memoryview(data)[(len(hashes) - 1) * BLOCK :])
     if len(hashes) > 1:
         if len(_running_hashes) >= _MOST_REMEMBERED:
             _running_hashes.clear()

@@ -7,9 +7,10 @@ always before the commit point, so the same call can then be made again on a thr
 
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 _MAX_COPY_BYTES = 2 * 1024 * 1024
 _MAX_DIFF_BYTES = 64 * 1024
 _MAX_WAIT_SECONDS = 0.02
@@ -21,6 +22,7 @@ class WouldBlock(Exception):
 
 class _Thread(threading.local):
     on_loop = False
+    answers: dict[object, Any] | None = None
 
 
 _thread = _Thread()
@@ -28,11 +30,27 @@ _thread = _Thread()
 
 def run(call: Callable[[], T], *, on_loop: bool) -> T:
     """Make the call, and note for its duration whether this thread is the event loop's."""
-    was, _thread.on_loop = _thread.on_loop, on_loop
+    was = _thread.on_loop, _thread.answers
+    _thread.on_loop, _thread.answers = on_loop, {} if on_loop else None
     try:
         return call()
     finally:
-        _thread.on_loop = was
+        _thread.on_loop, _thread.answers = was
+
+
+def once(question: Callable[[*Ts], T], *arguments: *Ts) -> T:
+    """Ask only once in a call on the loop. It is brief, and all its requests came before it."""
+    if (answers := _thread.answers) is None:
+        return question(*arguments)
+    if (key := (question, arguments)) not in answers:
+        answers[key] = question(*arguments)
+    return answers[key]
+
+
+def ask_again() -> None:
+    """Drop the answers that `once` has kept."""
+    if _thread.answers:
+        _thread.answers.clear()
 
 
 def leave() -> None:

@@ -33,9 +33,9 @@ def parent(path: str) -> str:
 def upwards(path: str) -> list[str]:
     """Return a path and each folder above it, the nearest first."""
     chain = [path]
-    while (above := parent(chain[-1])) != chain[-1]:
-        chain.append(above)
-    return chain
+    while "/" in (path := path.rpartition("/")[0]):
+        chain.append(path)
+    return chain if chain[-1] == path + "/" else [*chain, path + "/"]
 
 
 def fold(path: str) -> str:

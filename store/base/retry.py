@@ -19,6 +19,7 @@ def retrying(attempt: Callable[[], T]) -> T:
         try:
             return attempt()
         except Raced:
+            on_loop.ask_again()
             attempts += 1
             if attempts >= _MIN_ATTEMPTS:
                 if on_loop.patience(LOCK_SECONDS) < LOCK_SECONDS:

@@ -5,9 +5,11 @@ never loads one. When it finds that it needs more files, such as the place that 
 to, it is stopped, the files are loaded, and it starts again.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
+from ..access import Access
+from ..base.records import State
 from ..view import View
 
 T = TypeVar("T")
@@ -20,6 +22,10 @@ class _NeedsFiles(Exception):
 
 
 class GivenFiles(View):
+    def __init__(self, access: Access, loaded: Mapping[str, State] = {}) -> None:
+        super().__init__(access)
+        self._states |= loaded
+
     def give(self, paths: Sequence[str], lazy: Collection[str] = ()) -> None:
         """Load files for planning. The `lazy` ones may come without their bytes."""
         super().load(paths, lazy)

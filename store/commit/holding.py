@@ -32,7 +32,7 @@ class Hold(NamedTuple):
 def hold(staged: StagedFile, typed: Typed, resolutions: Resolutions, prefix: str) -> Hold | None:
     """Return why the file is held. If every doubt is resolved, make the file what they say."""
     old, new = typed.old, staged.read()
-    if new is None or not (found := doubts(staged.path, old, new, typed.encoding)):
+    if new is None or not (found := doubts(staged.path, old, new, typed.encoding, staged.compare)):
         return None
     reasons = list(dict.fromkeys(each.reason for each in found))
     reason = " ".join(reasons[:_REASONS_GIVEN])

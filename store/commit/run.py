@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 from ..access import Access
 from ..agents.memory import Memory
+from ..backend import Backend
 from ..base import on_loop
 from ..base.errors import GateError, Stuck
 from ..base.limits import LOCK_SECONDS
 from ..base.names import author
 from ..base.paths import is_secret
-from ..base.records import Actor, Draft, Outcome, Plan
+from ..base.records import Actor, Draft, Outcome, Plan, State
 from ..base.requests import Batch, Change, Committed, Copy, Request, Resolve, Revert
 from ..base.retry import retrying
 from ..base.signing import letters
@@ -76,20 +77,28 @@ class Commit:
         self._ahead: _Ready | Committed | Exception | None = None
         """The first attempt has come this far already."""
 
-    def plan_ahead(self) -> Plan | None:
-        """Make the first attempt up to its plan, if it has one. `run` goes on from there."""
+    def files_ahead(self) -> tuple[list[str], list[str]] | None:
+        """Start the first attempt, and name its files as `files_named_by` does, if it has any."""
         try:
             self._check()
             self._start_attempt()
         except (GateError, on_loop.WouldBlock):
             return None  # `run` will meet it again.
-        self._go_ahead(lambda: self._replay() or self._decide(lock_first=False))
+        return files_named_by(self._request) if isinstance(self._request, Batch) else None
+
+    def plan_ahead(self, loaded: Mapping[str, State]) -> Plan | None:
+        """Go on from `files_ahead` up to the plan, if there is one. `run` goes on from there."""
+        self._go_ahead(lambda: self._replay() or self._decide(False, loaded))
         return self._ahead.staging.plan if isinstance(self._ahead, _Ready) else None
 
     def note_outcome(self, outcome: Outcome) -> None:
         """Take note of what has become of the plan from `plan_ahead`."""
         assert isinstance(self._ahead, _Ready)
         self._go_ahead(partial(self._landed, self._ahead, outcome))
+
+    def has_landed(self) -> bool:
+        """Tell whether `run` only has to hand over the result."""
+        return isinstance(self._ahead, Committed)
 
     def run(self) -> Committed:
         self._check()
@@ -154,8 +163,8 @@ class Commit:
                     return replayed
                 raise
 
-    def _decide(self, lock_first: bool) -> _Ready | Committed:
-        view = GivenFiles(self._access)
+    def _decide(self, lock_first: bool, loaded: Mapping[str, State] = {}) -> _Ready | Committed:
+        view = GivenFiles(self._access, loaded)
         started = time.monotonic()
         request = wildcard.expanded(self._backend, self._request, self._actor.agent)
         if isinstance(request, Revert):
@@ -344,9 +353,8 @@ class Commit:
         raise refusal
 
     def _check_claims(self, view: View, paths: list[str], batch: Batch | None) -> None:
-        with self._backend.tables() as sql:
-            claim = claims.blocking(claims.live(sql), paths, self._actor.agent)
-        if claim:
+        held = on_loop.once(_claims_in, self._backend)
+        if claim := claims.blocking(held, paths, self._actor.agent):
             fresh = isinstance(self._request, Batch) and batch is not None and self._can_keep(batch)
             stored = isinstance(self._request, Resolve)
             refusal = refusals.claimed(
@@ -414,6 +422,11 @@ class Commit:
                     f" The write was also refused ({error.code}), and no draft is kept."
                 )
                 raise
+
+
+def _claims_in(backend: Backend) -> list[claims.Claim]:
+    with backend.tables() as sql:
+        return claims.live(sql)
 
 
 def _finish(view: GivenFiles, staging: Staging, *, drop_unchanged: bool) -> Committed:

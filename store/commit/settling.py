@@ -41,7 +41,7 @@ class Settler:
             self.refused += self.stale.values()
         if self.refused:
             for staged in self.stale:
-                staged.data = None  # It will not land, and the refusal's diff needs the memory.
+                staged.let_go()  # It will not land, and the refusal's diff needs the memory.
         elif self._landing:
             for staged in self._staging.files.values():
                 staged.known = PARTIAL  # Anyone may land a draft, without knowing its text.

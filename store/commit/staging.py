@@ -12,6 +12,7 @@ from ..base.secret_files import HEADER_BYTES
 from ..base.signing import PARTIAL, WHOLE, Receipt
 from ..tables import blobs, versions
 from ..text.binary import SAMPLE_BYTES
+from ..text.diff import Block, trim_bytes
 from ..view import View
 
 _NOTABLE_BYTES = 2000
@@ -39,6 +40,7 @@ class StagedFile:
     syntax_error_line: int | None = None
     number: int | None = None
     """A copy from another workspace takes this number, and not the next one."""
+    _compared: tuple[bytes, bytes, Block] | None = None
 
     def read(self) -> bytes | None:
         if not self.exists:
@@ -55,6 +57,13 @@ class StagedFile:
         data = self.read() or b""
         return data[:SAMPLE_BYTES], data[-length:]
 
+    def compare(self, old: bytes, new: bytes) -> Block:
+        """Return where two of its texts differ, which the guards, the hash and the history ask."""
+        last = self._compared
+        if not (last and last[0] is old and last[1] is new):
+            last = self._compared = old, new, trim_bytes(old, new)
+        return last[2]
+
     def is_unread(self) -> bool:
         """Tell whether the file keeps its bytes, which are too many to have been loaded."""
         return self.exists and self.data is None and not self.added and self.state.data is None
@@ -66,6 +75,10 @@ class StagedFile:
 
     def put(self, data: bytes | None) -> None:
         self.exists, self.data, self.added = data is not None, data, b""
+        self._compared = None
+
+    def let_go(self) -> None:
+        self.data = self._compared = None
 
     def append(self, data: bytes) -> None:
         if self.exists and self.data is None:
@@ -248,7 +261,8 @@ class Staging:
                     data = effect.data
                     if data is None:
                         data = old.read(0, old.size) + (effect.added or b"")
-                    text = blobs.pack(sql, data, blob, old.data)
+                    compare = self.files[effect.before.path].compare
+                    text = blobs.pack(sql, data, blob, old.data, compare)
                 effect.text = text
 
     def _effect(self, staged: StagedFile, before: State, moved_to: str | None) -> Effect:
@@ -273,9 +287,10 @@ class Staging:
             effect.size = len(effect.data)
         if effect.size > MAX_FILE_BYTES:
             raise self._too_large(staged.path)
-        effect.digest = effect.digest or digest_after(
-            effect.data or b"", before.data or b"", before.digest or b""
-        )
+        if not effect.digest:
+            data = effect.data or b""
+            same = staged.compare(before.data or b"", data).old_start
+            effect.digest = digest_after(data, before.digest, same)
         return effect
 
     def _result(self, staged: StagedFile, before: State, effect: Effect | None) -> Written:

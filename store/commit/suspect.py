@@ -9,7 +9,15 @@ from ..base.requests import Change
 from ..merge import syntax_error
 from ..merge.code.languages import language_of
 from ..text.binary import is_binary
-from ..text.diff import Block, changed_blocks, changed_lines, count_breaks, split_lines, trim_bytes
+from ..text.diff import (
+    Block,
+    Compare,
+    changed_blocks,
+    changed_lines,
+    count_breaks,
+    split_lines,
+    trim_bytes,
+)
 from ..text.encoding import BASE64, as_text, form_of
 from .placeholders import dropped_parts, has_clue
 from .validity import JSON_LINES, Fault, Syntax, syntaxes_of
@@ -31,7 +39,9 @@ class Doubt(NamedTuple):
     current: str = ""
 
 
-def doubts(path: str, old: bytes, new: bytes, encoding: str | None = None) -> list[Doubt]:
+def doubts(
+    path: str, old: bytes, new: bytes, encoding: str | None = None, compare: Compare = trim_bytes
+) -> list[Doubt]:
     """Return the doubtful parts of a text that replaces a file's bytes, in order."""
     if encoding == BASE64 or old == new or not old or old.isspace():
         return []
@@ -43,7 +53,7 @@ def doubts(path: str, old: bytes, new: bytes, encoding: str | None = None) -> li
         return []
     if codec == "utf-8" and not syntaxes_of(path):
         # Most changes are plain from their own lines, which spares decoding a large file twice.
-        before, after = _texts(_around_changes(old, new), encoding)
+        before, after = _texts(_around(compare(old, new), old, new), encoding)
         if not (before and after and has_clue(after) and _placeholders(path, before, after)):
             return []
     before, after = _texts((old, new), encoding)
@@ -97,9 +107,9 @@ def replaced(text: str, parts: list[tuple[Doubt, str]]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _around_changes(old: bytes, new: bytes) -> tuple[bytes, bytes]:
+def _around(changed: Block, old: bytes, new: bytes) -> tuple[bytes, bytes]:
     """Return both sides from the line before the first change to the line after the last."""
-    a, b, _, d = trim_bytes(old, new)
+    a, b, _, d = changed
     start = old.rfind(b"\n", 0, max(old.rfind(b"\n", 0, a), 0)) + 1
     end = old.find(b"\n", b) + 1 or len(old)
     end = old.find(b"\n", end) + 1 or len(old)

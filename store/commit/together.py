@@ -1,10 +1,11 @@
 """Lands requests that wait at the same time side by side, so that they share their syncs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ..backend import Backend
 from ..base import on_loop
-from ..base.records import Plan
+from ..base.errors import GateError, Raced
+from ..base.records import Plan, State
 from .run import Commit
 
 
@@ -16,8 +17,11 @@ def land_together(backend: Backend, commits: Sequence[Commit]) -> None:
 def _land(backend: Backend, commits: Sequence[Commit]) -> None:
     plans: dict[Commit, Plan] = {}
     taken: set[str] = set()
-    for commit in commits:
-        if (plan := commit.plan_ahead()) and _is_for_one_file(plan):
+    files = {commit: named for commit in commits if (named := commit.files_ahead())}
+    states = _load(backend, files.values())
+    for commit, (paths, _) in files.items():
+        plan = commit.plan_ahead({path: states[path] for path in paths if path in states})
+        if plan and _is_for_one_file(plan):
             names = [*plan.written_paths(), *plan.replays]
             if taken.isdisjoint(names):
                 plans[commit] = plan
@@ -28,6 +32,16 @@ def _land(backend: Backend, commits: Sequence[Commit]) -> None:
         outcomes = [fault] * len(plans)  # They may have landed, so none is tried again.
     for commit, outcome in zip(plans, outcomes or (), strict=False):
         commit.note_outcome(outcome)
+
+
+def _load(backend: Backend, files: Collection[tuple[list[str], list[str]]]) -> dict[str, State]:
+    """Look at all the files at once. If that fails, each commit looks at its own."""
+    needs_bytes = {path for paths, lazy in files for path in paths if path not in lazy}
+    named = list(dict.fromkeys(path for paths, _ in files for path in paths))
+    try:
+        return backend.snapshot(named, lazy=set(named) - needs_bytes) if named else {}
+    except (GateError, Raced, on_loop.WouldBlock):
+        return {}
 
 
 def _is_for_one_file(plan: Plan) -> bool:

@@ -208,7 +208,7 @@ class LocalBackend:
     ) -> dict[str, State]:
         with _Explained(paths[0] if len(paths) == 1 else "One of the files"):
             try:
-                self._tidy()
+                on_loop.once(self._tidy)
                 states = self._snapshots.look(paths, lazy, {})
                 self._check_served(path for path, s in states.items() if s.kind == "absent")
                 unknown = [p for p, s in states.items() if not s.head and s.kind != "folder"]

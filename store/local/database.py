@@ -9,9 +9,10 @@ import os
 import sqlite3
 import time
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, Self
 
+from ..base import on_loop
 from ..base.errors import GateError, Raced
 from ..base.large_store import SizeWatch
 from ..base.limits import LOCK_SECONDS
@@ -62,9 +63,10 @@ class StoreReplaced(GateError, Raced):
 
 
 class Connection:
-    """Gives one SQLite connection the methods that the tables need."""
+    """Gives one SQLite connection the methods that the tables need. A `with` block borrows it."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, database: "Database") -> None:
+        self._database, path = database, database.path
         self.raw = sqlite3.connect(
             path, timeout=2, isolation_level=None, check_same_thread=False, cached_statements=256
         )
@@ -72,6 +74,14 @@ class Connection:
         self.added = 0
         """The open transaction has been given this many bytes to store."""
         self.syncs = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._database.idle.append(self)
+        if isinstance(error, sqlite3.Error):
+            raise self._database.explain(error, self) from error
 
     def rows(self, query: str, params: Sequence[Any] = ()) -> list[Any]:
         return self.raw.execute(query, params).fetchall()
@@ -105,7 +115,7 @@ class Database:
         self._notices = notices
         self._repair = repair
         self.size = SizeWatch(lambda: space.stored_bytes(path), notices)
-        self._idle: list[Connection] = []
+        self.idle: list[Connection] = []
         self._secrets: dict[int, bytes] = {}
 
     @property
@@ -113,17 +123,20 @@ class Database:
         with self.reading() as sql:
             return self._secrets[sql.inode]
 
-    def reading(self) -> AbstractContextManager[Connection]:
-        return _Loan(self)
-
-    def lend(self) -> Connection:
+    def reading(self) -> Connection:
+        """Lend a connection to a `with` block."""
         try:
-            return self._borrow()
+            # The latest to be used has the warmest cache, so one thread keeps to one connection.
+            while True:
+                try:
+                    sql = self.idle.pop()
+                except IndexError:
+                    return self._connect()
+                if sql.inode == on_loop.once(self._inode):
+                    return sql
+                sql.raw.close()  # SQLite leaves the WAL alone when its file has moved.
         except (sqlite3.Error, OSError) as error:
             raise self.explain(error, None) from error
-
-    def take_back(self, sql: Connection) -> None:
-        self._idle.append(sql)
 
     @contextmanager
     def writing(
@@ -139,6 +152,7 @@ class Database:
         A power cut may lose one that is not `durable`, until a later one is. Without `flush`, the
         caller sees to the cache of the drive.
         """
+        on_loop.ask_again()  # Nothing may be written to a store that has been replaced.
         with self._lock.store(seconds, give_way=give_way), self.reading() as sql:
             if sql.syncs != durable:
                 sql.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
@@ -166,20 +180,8 @@ class Database:
         self._close_idle()
 
     def _close_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().raw.close()
-
-    def _borrow(self) -> Connection:
-        # The latest to be used has the warmest cache, so one thread keeps to one connection.
-        while True:
-            try:
-                sql = self._idle.pop()
-            except IndexError:
-                break
-            if sql.inode == self._inode():
-                return sql
-            sql.raw.close()  # SQLite leaves the WAL alone when its file has moved.
-        return self._connect()
+        while self.idle:
+            self.idle.pop().raw.close()
 
     def _inode(self) -> int | None:
         try:
@@ -188,11 +190,12 @@ class Database:
             return None
 
     def _connect(self) -> Connection:
+        on_loop.ask_again()
         if self._inode() is None:
             with self._lock.store():
                 if self._inode() is None:
                     self._create_file()
-        sql = Connection(self.path)
+        sql = Connection(self)
         try:
             if not schema.is_current(self._format(sql), self.path):
                 with self._lock.store():
@@ -274,6 +277,7 @@ class Database:
                     )
                 message += f" The old one is {aside}."
                 self._notices.append(message)
+        on_loop.ask_again()
         return StoreReplaced("io_error", message)
 
     def _rename_files(self, aside: str) -> None:
@@ -285,24 +289,6 @@ class Database:
             # Windows renames no open database. Elsewhere it stays open, so that nothing writes it.
             self._close_idle()
             raise
-
-
-class _Loan:
-    """Lends a connection. A call takes a dozen loans, so this is no generator."""
-
-    __slots__ = ("_database", "_sql")
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def __enter__(self) -> Connection:
-        self._sql = self._database.lend()
-        return self._sql
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._database.take_back(self._sql)
-        if isinstance(error, sqlite3.Error):
-            raise self._database.explain(error, self._sql) from error
 
 
 class DiskFault(GateError):

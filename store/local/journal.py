@@ -26,7 +26,7 @@ from ..base.chunks import chunks
 from ..base.errors import GateError, Raced, outcome_unknown
 from ..base.paths import parent
 from ..base.records import Effect, Entry, Outcome, Plan
-from ..tables import audit, codec, commits, drafts, versions
+from ..tables import audit, commits, drafts, versions
 from ..tables.sql import Sql
 from . import execution, platform, preparation
 from . import intent as intents
@@ -210,8 +210,7 @@ class Journal:
 
     def _stage(self, start: _Start, at: Folders, staged: preparation.StagedFiles) -> None:
         staging = [step for step in start.steps if step.stages]
-        if staging:
-            start.ticket.write_note(codec.dumps(staging))
+        start.ticket.note_steps(start.steps)
         for step in staging:
             effect = start.effects[step.path]
             like, mode = effect.source or effect.before, None
@@ -221,7 +220,7 @@ class Journal:
                 mode = found[0][0] if found else None
             like_file = at(like.path) if like.kind == "file" else None
             staged.add(step, preparation.new_bytes(effect), at, like_file, mode)
-        start.ticket.write_note(codec.dumps(start.steps))
+        start.ticket.note_staged(start.steps)
         if len(start.steps) > 1:
             # Of several steps one may reach the disk alone, and then the rest must be findable.
             at.sync(parent(step.spare) for step in staging)

@@ -6,8 +6,7 @@ The lock file names its holder.
 import os
 import threading
 import time
-from collections.abc import Generator
-from contextlib import contextmanager
+from typing import Self
 
 from ..base import on_loop
 from ..base.errors import GateError
@@ -27,18 +26,35 @@ class Lock:
         self._depth = 0
         self._open()
 
-    @contextmanager
-    def store(self, seconds: float = LOCK_SECONDS, *, give_way: bool = False) -> Generator[None]:
-        """Hold the store's lock, which this thread may have already.
+    def store(self, seconds: float = LOCK_SECONDS, *, give_way: bool = False) -> Self:
+        """Take the store's lock for a `with` block. This thread may have it already.
 
         Whoever will `give_way` asks again less often, so that commits get ahead of the keeping of
         refusals, and their writers do not come straight back to lose again.
         """
-        self._acquire(seconds, _PAUSE_GIVING_WAY if give_way else _FIRST_PAUSE)
+        wait = on_loop.patience(seconds)
+        deadline = time.monotonic() + wait
+        if not self._mutex.acquire(timeout=wait):
+            raise busy(self._named_holder(), seconds)
+        if not self._depth:
+            try:
+                self._take(deadline, seconds, _PAUSE_GIVING_WAY if give_way else _FIRST_PAUSE)
+            except BaseException:
+                self._mutex.release()
+                raise
+        self._depth += 1
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
         try:
-            yield
+            if not self._depth:
+                platform.unlock(self._fd)
         finally:
-            self._release()
+            self._mutex.release()
 
     def flush_drive(self) -> None:
         """Wait until the store's drive has written all that was synced."""
@@ -63,27 +79,6 @@ class Lock:
         os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
         self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | platform.BINARY, 0o600)
         self._inode = os.fstat(self._fd).st_ino
-
-    def _acquire(self, seconds: float, pause: float) -> None:
-        wait = on_loop.patience(seconds)
-        deadline = time.monotonic() + wait
-        if not self._mutex.acquire(timeout=wait):
-            raise busy(self._named_holder(), seconds)
-        if not self._depth:
-            try:
-                self._take(deadline, seconds, pause)
-            except BaseException:
-                self._mutex.release()
-                raise
-        self._depth += 1
-
-    def _release(self) -> None:
-        self._depth -= 1
-        try:
-            if not self._depth:
-                platform.unlock(self._fd)
-        finally:
-            self._mutex.release()
 
     def _take(self, deadline: float, seconds: float, pause: float) -> None:
         while wait_for(self._fd, deadline, pause):

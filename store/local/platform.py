@@ -249,6 +249,10 @@ def read_at(fd: int, length: int, offset: int) -> bytes:
 
 
 def write_at(fd: int, data: bytes, offset: int) -> None:
+    if sys.platform != "win32":
+        while (written := os.pwrite(fd, data, offset)) < len(data):
+            data, offset = data[written:], offset + written
+        return
     with _seek_mutex:
         os.lseek(fd, offset, os.SEEK_SET)
         write_all(fd, data)

@@ -9,8 +9,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
-from functools import lru_cache
+from functools import lru_cache, partial
 
+from ..base import on_loop
 from ..base.git import Repository, repository_of
 from ..base.paths import join, parent, upwards, within
 from ..base.protected_files import IN_HOMES, IN_PROJECTS, has_protected_name
@@ -20,7 +21,15 @@ from .names import real_path
 from .scan_batch import stamp_at
 
 _Tree = dict[str, "_Tree"]
+_Uses = list[tuple[str, str]]
+"""Each pair has a real path, and the protected name that leads to it."""
 _REMEMBERED_SECONDS = 2
+# Every commit asks this a dozen times, and `lexists` pays for an exception at each no.
+_exists = (
+    partial(os.access, mode=os.F_OK, follow_symlinks=False)
+    if os.access in os.supports_follow_symlinks
+    else os.path.lexists
+)
 _HOOK = re.compile(
     r"(pre|post|prepare|applypatch|commit|push|reference|proc|fsmonitor|sendemail)-[a-z-]+|update"
 )
@@ -28,24 +37,36 @@ _HOOK = re.compile(
 
 def uses(paths: Sequence[str], roots: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Yield each such path with the protected name under which it is used."""
-    repositories = {each for each in map(repository_of, set(map(parent, paths))) if each}
-    period = int(time.monotonic() / _REMEMBERED_SECONDS)
-    home = os.path.expanduser("~")
-    links = [*_links_at_home(home, period)]
-    for folder in {*roots, *(each.top for each in repositories)}:
-        links += _links(folder, _tree(tuple(IN_PROJECTS)))
-    places: list[tuple[str, str]] = []
-    for each in repositories:
-        own = (join(each.common_dir, "config"), join(each.common_dir, "hooks"))
-        stamps = tuple(map(stamp_at, (*own, join(home, ".gitconfig"))))
-        places += _places_of_git(each, (period, stamps))
+    links, places = on_loop.once(_leads, frozenset(map(parent, paths)), tuple(roots))
     for path in paths:
         for target, link in links:
             if within(path, target) and has_protected_name(name := link + path[len(target) :]):
                 yield path, name
-        yield from ((path, name) for place, name in places if _is_in(path, place))
+        for place, name in places:
+            if _is_in(path, place):
+                yield path, name
         if folder := _git_folder_above(path):
             yield path, folder
+
+
+def _leads(folders: frozenset[str], roots: tuple[str, ...]) -> tuple[_Uses, _Uses]:
+    """Return the protected links and git's places, for files in these folders."""
+    repositories = {each for each in map(repository_of, folders) if each}
+    period = int(time.monotonic() / _REMEMBERED_SECONDS)
+    home = os.path.expanduser("~")
+    links = [*_links_at_home(home, period)]
+    for folder in {*roots, *(each.top for each in repositories)}:
+        links += on_loop.once(_links_in_project, folder)
+    places: _Uses = []
+    for each in repositories:
+        own = (join(each.common_dir, "config"), join(each.common_dir, "hooks"))
+        stamps = tuple(map(stamp_at, (*own, join(home, ".gitconfig"))))
+        places += _places_of_git(each, (period, stamps))
+    return links, places
+
+
+def _links_in_project(folder: str) -> _Uses:
+    return _links(folder, _tree(tuple(IN_PROJECTS)))
 
 
 def _is_in(path: str, place: str) -> bool:
@@ -65,7 +86,7 @@ def _git_folder_above(path: str) -> str | None:
 
 
 @lru_cache(32)
-def _places_of_git(repository: Repository, _as_of: object) -> list[tuple[str, str]]:
+def _places_of_git(repository: Repository, _as_of: object) -> _Uses:
     settings, name = settings_of(repository), join(repository.top, ".git")
     places = [(each, name) for each in settings.own]
     for folder in map(real_path, settings.hook_folders):
@@ -78,13 +99,13 @@ def _places_of_git(repository: Repository, _as_of: object) -> list[tuple[str, st
 
 
 @lru_cache(1)
-def _links_at_home(home: str, _as_of: object) -> list[tuple[str, str]]:
+def _links_at_home(home: str, _as_of: object) -> _Uses:
     return _links(real_path(home), _tree((*IN_PROJECTS, *IN_HOMES)))
 
 
-def _links(folder: str, names: _Tree, *, nested: bool = True) -> list[tuple[str, str]]:
+def _links(folder: str, names: _Tree, *, nested: bool = True) -> _Uses:
     """Return the target and the path of each link on the way to the names, or just inside one."""
-    found: list[tuple[str, str]] = []
+    found: _Uses = []
     for path, inner in _existing(folder, names):
         if browse.is_link(path):
             found.append((real_path(path), path))
@@ -103,13 +124,6 @@ def _existing(folder: str, names: _Tree) -> Iterator[tuple[str, _Tree]]:
                 yield from ((stem + n, inner) for n in os.listdir(folder) if fnmatch(n, name))
         elif _exists(stem + name):
             yield stem + name, inner
-
-
-def _exists(path: str) -> bool:
-    """Every commit asks this a dozen times, and `lexists` pays for an exception at each no."""
-    if os.access in os.supports_follow_symlinks:
-        return os.access(path, os.F_OK, follow_symlinks=False)
-    return os.path.lexists(path)
 
 
 @lru_cache(2)

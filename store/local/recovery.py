@@ -15,7 +15,7 @@ from ..base.errors import GateError, Raced, Stuck
 from ..base.limits import LOCK_SECONDS
 from ..base.paths import join, parent, temporary_in, upwards, within
 from ..base.times import iso_time
-from ..tables import codec, versions
+from ..tables import versions
 from ..tables.blobs import Blobs
 from . import folders, lock, preparation
 from . import intent as intents
@@ -75,7 +75,8 @@ class Recovery:
         for name in self._tickets.names():
             with suppress(OSError), self._tickets.seized(name) as ticket:
                 if ticket and all(each.scope.ticket != name for each in self._pending()):
-                    at, steps = Folders(), [s for s in _noted(ticket) if s.stages or s.displaces]
+                    at = Folders()
+                    steps = [s for s in ticket.noted_steps() if s.stages or s.displaces]
                     left = [step for step in steps if at(step.spare).stat()]
                     for step in left:
                         if step.inode and step.displaces:
@@ -144,7 +145,7 @@ class Recovery:
             place = parent(step.spare)
             step.spare = temporary_in(place if at(place).is_folder() else at.above(step.path))
             step.inode = 0
-            ticket.write_note(codec.dumps(intent.steps))
+            ticket.note_steps(intent.steps)
             like = at(step.path) if step.displaces and at(step.path).stat() else None
             with preparation.StagedFiles() as staged:
                 staged.add(step, text, at, like)
@@ -152,7 +153,7 @@ class Recovery:
             at.sync(parent(step.spare) for step in lost)
             with self._database.writing() as sql:
                 intent.update(sql)
-        ticket.write_note(codec.dumps(intent.steps))
+        ticket.note_steps(intent.steps)
 
     def _renumber(self, intent: Intent) -> None:
         """Take later numbers if an import has used these, or the commit could never be recorded."""
@@ -183,13 +184,6 @@ class Recovery:
             "goes on by itself once that is put right. Other files are not affected.",
             pending.scope.once,
         )
-
-
-def _noted(ticket: Ticket) -> list[Step]:
-    for note in ticket.read_notes():
-        with suppress(ValueError):
-            return intents.with_classes(codec.loads(list[Step], note))
-    return []
 
 
 def _was_changed(step: Step, at: Folders) -> bool:

@@ -10,11 +10,15 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 
 from ..base.paths import join
+from ..tables import codec
 from . import platform
+from .intent import with_classes
 from .scratch import Scratch
 from .spot import Spot
+from .steps import Step
 
 _ENDING = ".ticket"
+_INODES = "inodes "
 
 
 class Ticket:
@@ -32,17 +36,27 @@ class Ticket:
     def exists(self) -> bool:
         return os.fstat(self._fd).st_nlink > 0
 
-    def write_note(self, note: str) -> None:
-        """Add a note. It follows the commit's earlier ones, in case it is cut short."""
-        start, self.is_clear = 0 if self.is_clear else self._end, False
-        line = note.encode() + b"\n"
-        platform.write_at(self._fd, line + b"\n", start)
-        self._end = start + len(line)
+    def note_steps(self, steps: list[Step]) -> None:
+        """Note the steps, before any of their spare files is made."""
+        self._write(codec.dumps(steps))
 
-    def read_notes(self) -> list[str]:
-        """Return the notes of the ticket's last commit, the latest first."""
+    def note_staged(self, steps: list[Step]) -> None:
+        """Add the inodes of the steps that were noted last, whose staged files are whole now."""
+        self._write(_INODES + str([step.inode for step in steps]))
+
+    def noted_steps(self) -> list[Step]:
+        """Return the steps of the ticket's last commit, as far as they were noted."""
         notes = platform.read_at(self._fd, os.fstat(self._fd).st_size, 0).partition(b"\n\n")[0]
-        return notes.decode(errors="replace").split("\n")[::-1]
+        steps: list[Step] = []
+        for note in notes.decode(errors="replace").split("\n"):
+            with suppress(ValueError):
+                if note.startswith(_INODES):
+                    inodes = codec.loads(list[int], note.removeprefix(_INODES))
+                    for step, inode in zip(steps, inodes, strict=True):
+                        step.inode = inode
+                else:
+                    steps = with_classes(codec.loads(list[Step], note))
+        return steps
 
     def close(self) -> None:
         """Let go of the ticket. Unless it is clear, its file stays for whoever takes it next."""
@@ -51,6 +65,13 @@ class Ticket:
                 self._file.remove()
         with suppress(OSError):
             os.close(self._fd)
+
+    def _write(self, note: str) -> None:
+        """A note follows the commit's earlier ones, in case it is cut short."""
+        start, self.is_clear = 0 if self.is_clear else self._end, False
+        line = note.encode() + b"\n"
+        platform.write_at(self._fd, line + b"\n", start)
+        self._end = start + len(line)
 
 
 class Tickets:

@@ -10,7 +10,7 @@ from zstandard import ZstdError
 from ..base import on_loop
 from ..base.digest import digest_of
 from ..base.records import Entry, Packed
-from ..text.diff import trim_bytes
+from ..text.diff import Compare, trim_bytes
 from .deltas import compress, decompress
 from .sql import Sql
 
@@ -92,11 +92,17 @@ class Blobs:
         return data
 
 
-def pack(sql: Sql, new: bytes, base: int | None = None, old: bytes | None = None) -> Packed:
+def pack(
+    sql: Sql,
+    new: bytes,
+    base: int | None = None,
+    old: bytes | None = None,
+    compare: Compare = trim_bytes,
+) -> Packed:
     """Pack `new`, as a delta where `old` is the text of blob `base` and the chain has room."""
     if base is not None and old is not None:
         for depth, work in sql.rows("SELECT depth, work FROM blobs WHERE id = ?", [base]):
-            start, old_end, _, _ = trim_bytes(old, new)
+            start, old_end, _, _ = compare(old, new)
             end = len(old) - old_end
             # Roughly the bytes that unpacking this link touches.
             work += len(old) + len(new) - 2 * (start + end) + len(new) // 16 + 2048

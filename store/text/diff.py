@@ -75,6 +75,10 @@ def trim(old: Sequence[object], new: Sequence[object], block: Block | None = Non
     return Block(a, b - shared, c, d - shared)
 
 
+Compare = Callable[[bytes, bytes], Block]
+"""It gives the answer of `trim_bytes`, perhaps from memory."""
+
+
 def trim_bytes(old: bytes, new: bytes) -> Block:
     """Do as `trim` does, but copy nothing."""
     view, b, d = memoryview(new), len(old), len(new)

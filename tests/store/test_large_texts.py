@@ -27,7 +27,7 @@ def test_a_digest_after_changes_is_that_of_the_whole_text(monkeypatch):
     draw, old, known = random.Random(1), b"", b""
     for _ in range(1000):
         new = changed(draw, old)[: draw.choice([64, 300, 300])]
-        old, known = new, digest_after(new, old, known)
+        old, known = new, digest_after(new, known, trim_bytes(old, new).old_start)
         assert known == digest_of(new)
 
 

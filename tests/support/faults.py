@@ -17,7 +17,8 @@ from casgate.store.local import platform
 from casgate.store.local.database import Connection
 from casgate.store.workspace import Workspace
 
-CHANGING = ("write", "fsync", "rename", "link", "unlink", "mkdir", "rmdir", "fchmod", "ftruncate")
+WRITING = ("write", "pwrite")
+CHANGING = (*WRITING, "fsync", "rename", "link", "unlink", "mkdir", "rmdir", "fchmod", "ftruncate")
 KEY = "00000000-0000-4000-8000-000000000000"
 
 
@@ -65,13 +66,14 @@ def commit_with_fault(folder, store, request, fault, step, native, report):
     """
     platform.NATIVE = native
     workspace = Workspace.open([folder], store)
-    calls, write = 0, os.write
+    calls, writers = 0, {name: getattr(os, name) for name in WRITING}
 
     def before(name, arguments):
         nonlocal calls
         calls += 1
-        if calls == step and name == "write":
-            write(arguments[0], arguments[1][: len(arguments[1]) // 2])
+        if calls == step and name in writers:
+            fd, data, *offset = arguments
+            writers[name](fd, data[: len(data) // 2], *offset)
         if calls == step and fault == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         # A failing disk refuses everything from then on, the attempts to clear up too.
