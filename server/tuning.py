@@ -1,6 +1,7 @@
 """Tunes a process that does nothing but serve."""
 
 import ctypes
+import gc
 import sys
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
@@ -12,6 +13,8 @@ def tune_process() -> None:
     # At the usual 5 ms, a merge on another thread would stretch that to half a second.
     # Windows counts in whole milliseconds, and threads spin if that comes to none.
     sys.setswitchinterval(0.001 if sys.platform == "win32" else 0.0002)
+    # Calls and merges make many objects and hardly any cycles, so most collections find nothing.
+    gc.set_threshold(20_000)
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         # Buffers for usual files are reused without page faults, those for large ones go back to
         # the system, and no thread keeps a heap of its own.

@@ -156,8 +156,8 @@ def repository_of(path: str) -> Repository | None:
             git_dir = _resolved(top, _first_line(git_dir).removeprefix("gitdir: "))
         # Some sandboxes leave an empty `.git` folder behind.
         if os.path.isfile(join(git_dir, "HEAD")):
-            common = _resolved(git_dir, _first_line(join(git_dir, "commondir")))
-            return Repository(top, _resolved(git_dir, ""), common)
+            git_dir, shared = _resolved(git_dir, ""), _first_line(join(git_dir, "commondir"))
+            return Repository(top, git_dir, _resolved(git_dir, shared) if shared else git_dir)
     return None
 
 

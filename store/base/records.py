@@ -61,6 +61,8 @@ class State:
     writable: bool = True
     stamp: str | None = None
     """The backend uses this to tell cheaply that the bytes have not changed."""
+    recent_stamp: str | None = None
+    """This is there even if the file is so new that a change might have left it the same."""
 
     @property
     def number(self) -> int:

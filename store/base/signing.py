@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
@@ -60,26 +61,34 @@ def _keyed(secret: bytes) -> hmac.HMAC:
     return hmac.new(secret, digestmod="sha256")
 
 
+def _tag(secret: bytes, parts: Iterable[object], length: int = 8) -> str:
+    mac = _keyed(secret).copy()
+    mac.update("\0".join(map(str, parts)).encode())
+    return letters(mac.digest(), length)
+
+
+@lru_cache(512)
+def _version(secret: bytes, path: str, digest: bytes | None, receipt: Receipt) -> str:
+    """A version is given out by a write, again by a read, and then checked."""
+    number, scope, anchor, span = receipt
+    signed = ["version", path, (digest or b"").hex(), number, scope, anchor]
+    if span and span.number == number:
+        ending = f"s{span.start:x}x{span.end - span.start:x}"
+        signed.append(ending)
+    else:
+        ending = scope[0] + anchor.removeprefix("d-") if anchor else ""
+    return f"v{number}-{_tag(secret, signed)}{ending}"
+
+
 class Signer:
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
 
     def tag(self, *parts: object, length: int = 8) -> str:
-        mac = _keyed(self._secret).copy()
-        mac.update("\0".join(map(str, parts)).encode())
-        return letters(mac.digest(), length)
+        return _tag(self._secret, parts, length)
 
     def version(self, path: str, digest: bytes | None, receipt: Receipt) -> str:
-        if not receipt.number:
-            return NEW
-        number, scope, anchor, span = receipt
-        signed = ["version", path, (digest or b"").hex(), number, scope, anchor]
-        if span and span.number == number:
-            ending = f"s{span.start:x}x{span.end - span.start:x}"
-            signed.append(ending)
-        else:
-            ending = scope[0] + anchor.removeprefix("d-") if anchor else ""
-        return f"v{number}-{self.tag(*signed)}{ending}"
+        return _version(self._secret, path, digest, receipt) if receipt.number else NEW
 
     def check(self, version: str, path: str, digest: bytes | None) -> Receipt | None:
         """Return what a version says, if it was given out for these bytes at this path."""

@@ -81,10 +81,11 @@ class Disk:
             self._read(state, found, earlier)
         return state
 
-    def holds(self, state: State, *, swapped: bool = False) -> bool:
+    def holds(self, state: State, *, swapping: os.stat_result | None = None) -> bool:
         """Tell whether the path is still as it was.
 
-        The stamp decides after a lazy look, and for a file that will be `swapped` and compared.
+        The stamp decides after a lazy look. So does that in `swapping`, the status of a file that
+        will be compared once it is swapped out.
         """
         if (real := names.real_path(state.path)) != state.path:
             # Another spelling of a file is a free name, to which that file can be renamed.
@@ -94,7 +95,7 @@ class Disk:
                 return stat.S_ISDIR(os.lstat(state.path).st_mode) and state.kind == "folder"
             if state.data is None:
                 return stamp_of(os.lstat(state.path)) == state.stamp
-            if swapped and state.stamp and stamp_of(os.lstat(state.path)) == state.stamp:
+            if swapping and stamp_of(swapping) == state.recent_stamp:
                 return True
             with Spot(state.path).opened() as fd:
                 return _starts_with(fd, state.data) and not platform.read_at(fd, 1, len(state.data))
@@ -128,7 +129,7 @@ class Disk:
                     data = _known_or_read(fd, found.st_size, known)
                     before, found = stamp_of(found), os.fstat(fd)
                     if stamp_of(found) == before:
-                        state.stamp = before if past else None
+                        state.stamp, state.recent_stamp = before if past else None, before
                         break
                 else:
                     data = read_all(fd, found.st_size)

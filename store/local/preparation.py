@@ -50,7 +50,7 @@ def check(
     for state in [*(effect.before for effect in effects.values()), *plan.unchanged]:
         step = growing.pop(state.path, None)
         found = at(state.path).stat() if step else None
-        if disk.holds(state, swapped=isinstance(step, Replace)):
+        if disk.holds(state, swapping=found if isinstance(step, Replace) else None):
             if step and found:
                 step.checked = found
                 step.marks.append(mark_of(found))

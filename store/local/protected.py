@@ -3,12 +3,12 @@
 Those are the targets of links such as `~/.bashrc`, and the places that git runs hooks from.
 """
 
+import fnmatch
 import os
 import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from fnmatch import fnmatch
 from functools import lru_cache, partial
 
 from ..base import on_loop
@@ -121,7 +121,7 @@ def _existing(folder: str, names: _Tree) -> Iterator[tuple[str, _Tree]]:
     for name, inner in names.items():
         if "*" in name:
             with suppress(OSError):
-                yield from ((stem + n, inner) for n in os.listdir(folder) if fnmatch(n, name))
+                yield from ((stem + n, inner) for n in fnmatch.filter(os.listdir(folder), name))
         elif _exists(stem + name):
             yield stem + name, inner
 

@@ -52,8 +52,9 @@ class Snapshots:
                 if fold(real) != fold(path):
                     raise Raced
                 state = State(path, "absent", head)
-            if state.digest and state.data is not None and not state.is_secret():
-                self._backend.blobs.remember(state.digest, state.data)
+            texts, data = self._backend.blobs, state.data
+            if state.digest and data and (texts.recall(state.digest) or not state.is_secret()):
+                texts.remember(state.digest, data)
             if path in lazy and len(paths) > 1 and state.size > MAX_UNREAD_BYTES:
                 # A file that is still being written would have changed before it was read again.
                 if state.data is not None and state.size <= room and _is_busy(path):

@@ -6,7 +6,7 @@ and older rows still load. A stored field's name and default are part of the for
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from hashlib import sha256
 from types import NoneType, UnionType
@@ -26,6 +26,7 @@ _REQUEST_NAMES: dict[type, str] = {
 }
 _SCALARS = frozenset((str, int, float, bool, NoneType))
 _REQUIRED = object()
+_type_of: Callable[[object], Any] = type
 _JSON = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False)
 
 
@@ -109,22 +110,22 @@ def _without_texts(batch: Batch) -> tuple[Batch, list[bytes]]:
 
 
 def _encode(value: Any) -> Any:
-    kind = cast(Any, type(value))
+    kind = _type_of(value)
     if kind in _SCALARS:
         return value
-    if defaults := _defaults(kind):
-        return {
-            name: item if type(item) in _SCALARS else _encode(item)
-            for name, default in defaults.items()
-            if (item := getattr(value, name)) != default
-        }
-    if kind is list:
-        return list(map(_encode, value))
     if kind is bytes:
         return value.hex()
-    if issubclass(kind, Mapping):
+    if kind is list:
+        return list(map(_encode, value))
+    if defaults := _defaults(kind):
+        named: dict[str, Any] = {}
+        for name, default in defaults.items():
+            if (item := getattr(value, name)) != default:
+                named[name] = item if type(item) in _SCALARS else _encode(item)
+        return named
+    if kind is dict or issubclass(kind, Mapping):
         return {key: _encode(item) for key, item in value.items()}
-    return [_encode(item) for item in (sorted(value) if kind in (set, frozenset) else value)]
+    return list(map(_encode, sorted(value) if kind in (set, frozenset) else value))
 
 
 @cache

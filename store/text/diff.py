@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, compress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 _WORD = re.compile(r"\w{1,64}|\s{1,64}|.", re.DOTALL)
 _PHRASE = re.compile(r"[^,\n]{1,400}[,\n]?|.", re.DOTALL)
 _MAX_ANCHORS = 4_000  # One pass tries this many lines. The gaps get passes of their own.
+_LAST_BYTES = 512
 _MAX_CELLS = 100_000_000  # A rapidfuzz call holds the GIL, so its table is bounded.
 _LONG_LINE = 400
 _MANY_LINES = 500_000  # Splitting more lines than this costs too much for a few hunks.
@@ -80,17 +81,32 @@ Compare = Callable[[bytes, bytes], Block]
 
 
 def trim_bytes(old: bytes, new: bytes) -> Block:
-    """Do as `trim` does, but copy nothing."""
+    """Do as `trim` does, but copy little."""
     view, b, d = memoryview(new), len(old), len(new)
-    start = _gallop(min(b, d), lambda i, j: old.startswith(view[i:j], i))
-    end = _gallop(min(b, d) - start, lambda i, j: old.startswith(view[d - j : d - i], b - j))
+    most = min(b, d)
+    start = _gallop(most, lambda i, j: old.startswith(view[i:j], i), _LAST_BYTES)
+    near = slice(start, min(start + _LAST_BYTES, most))
+    start += _shared(old[near], new[near], "big")
+    most -= start
+    end = _gallop(most, lambda i, j: old.startswith(view[d - j : d - i], b - j), _LAST_BYTES)
+    far = min(end + _LAST_BYTES, most)
+    end += _shared(old[b - far : b - end], new[d - far : d - end], "little")
     return Block(start, b - end, start, d - end)
 
 
-def _gallop(most: int, are_same: Callable[[int, int], bool]) -> int:
-    """Count the first items that are the same. Asking about whole ranges keeps the work in C."""
-    done, step = 0, 64
-    while done < most:
+def _shared(one: bytes, other: bytes, order: Literal["big", "little"]) -> int:
+    """Count the equal bytes at the start (big) or at the end (little) of two short texts."""
+    unequal = int.from_bytes(one, order) ^ int.from_bytes(other, order)
+    return len(one) - (unequal.bit_length() + 7) // 8
+
+
+def _gallop(most: int, are_same: Callable[[int, int], bool], within: int = 0) -> int:
+    """Count the first items that are the same, but for up to `within` more.
+
+    Asking about whole ranges keeps the work in C.
+    """
+    done, step = 0, max(64, 2 * within)
+    while done + within < most:
         end = min(done + step, most)
         if are_same(done, end):
             done, step = end, min(step * 8, 65536)

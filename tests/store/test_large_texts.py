@@ -34,7 +34,7 @@ def test_a_digest_after_changes_is_that_of_the_whole_text(monkeypatch):
 def test_trimming_leaves_what_lies_between_the_shared_ends():
     draw = random.Random(2)
     for _ in range(500):
-        old = bytes(draw.choices(b"aaab", k=draw.choice([0, 3, 64, 700])))
+        old = bytes(draw.choices(b"aaab", k=draw.choice([0, 3, 64, 512, 700, 5000])))
         new = changed(draw, old)
         start = shared(old, new)
         end = shared(old[start:][::-1], new[start:][::-1])
