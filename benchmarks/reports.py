@@ -122,7 +122,7 @@ def _text(number: int) -> bytes:
 def _write(sql: Sql, event: audit.Event, number: int) -> None:
     text = _text(number)
     digest = digest_of(text)
-    held = (len(text), digest, blobs.save(sql, digest, len(text), blobs.pack(sql, text)), None)
+    held = (len(text), digest, blobs.save(sql, digest, len(text), blobs.pack(text)), None)
     commit = audit.add(sql, event)
     versions.add(
         sql, Entry(0, event.path, number, commit, event.time, event.agent, "write", None, *held)

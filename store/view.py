@@ -1,6 +1,6 @@
 """Gives one request the files as they were at one moment, and their history."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from .access import Access
@@ -10,7 +10,7 @@ from .base.records import Child, Draft, Entry, State
 from .base.requests import Batch
 from .base.retry import retrying
 from .base.signing import Receipt, Signer, number_in
-from .tables import codec, drafts, versions
+from .tables import blobs, codec, drafts, versions
 
 T = TypeVar("T")
 
@@ -106,6 +106,13 @@ class View:
                 draft = drafts.get(sql, name)
             self._drafts[name] = draft and (draft, codec.unpack_batch(draft.body))
         return self._drafts[name]
+
+    def may_have_drafts(self, path: str) -> bool:
+        return True
+
+    def bases(self, ids: Sequence[int]) -> Mapping[int, blobs.Base]:
+        with self.backend.tables() as sql:
+            return blobs.bases(sql, ids)
 
     def whereabouts(self, path: str, number: int) -> str | None:
         """Find where the file that a path held at a number is now, unless gone or out of reach."""

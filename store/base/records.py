@@ -68,6 +68,10 @@ class State:
     def number(self) -> int:
         return self.head.number if self.head else 0
 
+    @property
+    def blob(self) -> int | None:
+        return self.head.blob if self.head else None
+
     def is_secret(self) -> bool:
         return is_secret(self.path, self.read(0, HEADER_BYTES))
 

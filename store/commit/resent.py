@@ -24,6 +24,8 @@ def refused_before(
     """
     if change.encoding == BASE64 or change.recomputed or state.kind != "file":
         return None
+    if not view.may_have_drafts(state.path):
+        return None
     with view.backend.tables() as sql:
         waiting = drafts.latest(sql, state.path, _SECONDS, _DRAFTS_LISTED)
     least = len(change.content) - change.content.count("\r") if waiting else 0

@@ -17,7 +17,7 @@ from ..base.errors import GateError, Stuck
 from ..base.limits import LOCK_SECONDS
 from ..base.names import author
 from ..base.paths import is_secret
-from ..base.records import Actor, Draft, Outcome, Plan, State
+from ..base.records import Actor, Draft, Outcome, Plan
 from ..base.requests import Batch, Change, Committed, Copy, Request, Resolve, Revert
 from ..base.retry import retrying
 from ..base.signing import letters
@@ -26,7 +26,7 @@ from ..tables import audit, claims, codec, commits, drafts
 from ..view import View
 from . import preview, refusals, remembering, replay, wildcard
 from .copying import plan_copy
-from .given import GivenFiles
+from .given import NOTHING_LOADED, GivenFiles, Loaded
 from .planner import Planner, files_named_by
 from .recover import find_overwrites
 from .refusals import Refusal
@@ -86,7 +86,7 @@ class Commit:
             return None  # `run` will meet it again.
         return files_named_by(self._request) if isinstance(self._request, Batch) else None
 
-    def plan_ahead(self, loaded: Mapping[str, State]) -> Plan | None:
+    def plan_ahead(self, loaded: Loaded) -> Plan | None:
         """Go on from `files_ahead` up to the plan, if there is one. `run` goes on from there."""
         self._go_ahead(lambda: self._replay() or self._decide(False, loaded))
         return self._ahead.staging.plan if isinstance(self._ahead, _Ready) else None
@@ -163,7 +163,7 @@ class Commit:
                     return replayed
                 raise
 
-    def _decide(self, lock_first: bool, loaded: Mapping[str, State] = {}) -> _Ready | Committed:
+    def _decide(self, lock_first: bool, loaded: Loaded = NOTHING_LOADED) -> _Ready | Committed:
         view = GivenFiles(self._access, loaded)
         started = time.monotonic()
         request = wildcard.expanded(self._backend, self._request, self._actor.agent)

@@ -6,7 +6,7 @@ from ..base.digest import BLOCK, digest_after, extend_digest
 from ..base.errors import GateError
 from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import is_secret, is_temporary, parent, within
-from ..base.records import Actor, Effect, Packed, Plan, State
+from ..base.records import Actor, Effect, Plan, State
 from ..base.requests import Written
 from ..base.secret_files import HEADER_BYTES
 from ..base.signing import PARTIAL, WHOLE, Receipt
@@ -243,27 +243,26 @@ class Staging:
             old = effect.source or effect.before
             if effect.digest != old.digest and (effect.digest or not effect.other):
                 self.view.backend.keep_text(old)  # It may have come lazily, and an undo needs it.
-        with self.view.backend.tables() as sql:
-            for effect in self.plan.effects:
-                if effect.carried or not effect.digest:
-                    continue
-                if is_secret(effect.before.path, effect.data):
-                    continue
-                old = effect.source or effect.before
-                blob = old.head.blob if old.head else None
-                text: Packed | None = None
-                if effect.digest == old.digest and (blob or effect.source):
-                    effect.text = blob  # A move adds no text to the history.
-                    continue
-                if blob and effect.added:
-                    text = blobs.pack_append(sql, blob, effect.added)
-                if text is None:
-                    data = effect.data
-                    if data is None:
-                        data = old.read(0, old.size) + (effect.added or b"")
-                    compare = self.files[effect.before.path].compare
-                    text = blobs.pack(sql, data, blob, old.data, compare)
-                effect.text = text
+        new: list[tuple[Effect, State]] = []
+        for effect in self.plan.effects:
+            old = effect.source or effect.before
+            if effect.carried or not effect.digest or is_secret(effect.before.path, effect.data):
+                continue
+            if effect.digest == old.digest and (old.blob or effect.source):
+                effect.text = old.blob  # A move adds no text to the history.
+                continue
+            if old.blob and effect.added:
+                with self.view.backend.tables() as sql:
+                    effect.text = blobs.pack_append(sql, old.blob, effect.added)
+            if not effect.text:
+                new.append((effect, old))
+        bases = self.view.bases([old.blob for _, old in new if old.blob])
+        for effect, old in new:
+            data = effect.data
+            if data is None:
+                data = old.read(0, old.size) + (effect.added or b"")
+            compare = self.files[effect.before.path].compare
+            effect.text = blobs.pack(data, bases.get(old.blob or 0), old.data, compare)
 
     def _effect(self, staged: StagedFile, before: State, moved_to: str | None) -> Effect:
         if not staged.exists:

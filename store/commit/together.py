@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from ..backend import Backend
 from ..base import on_loop
 from ..base.errors import GateError, Raced
-from ..base.records import Plan, State
+from ..base.records import Plan
+from .given import NOTHING_LOADED, Loaded
 from .run import Commit
 
 
@@ -18,10 +19,9 @@ def _land(backend: Backend, commits: Sequence[Commit]) -> None:
     plans: dict[Commit, Plan] = {}
     taken: set[str] = set()
     files = {commit: named for commit in commits if (named := commit.files_ahead())}
-    states = _load(backend, files.values())
-    for commit, (paths, _) in files.items():
-        plan = commit.plan_ahead({path: states[path] for path in paths if path in states})
-        if plan and _is_for_one_file(plan):
+    loaded = _load(backend, files.values())
+    for commit in files:
+        if (plan := commit.plan_ahead(loaded)) and _is_for_one_file(plan):
             names = [*plan.written_paths(), *plan.replays]
             if taken.isdisjoint(names):
                 plans[commit] = plan
@@ -34,14 +34,14 @@ def _land(backend: Backend, commits: Sequence[Commit]) -> None:
         commit.note_outcome(outcome)
 
 
-def _load(backend: Backend, files: Collection[tuple[list[str], list[str]]]) -> dict[str, State]:
+def _load(backend: Backend, files: Collection[tuple[list[str], list[str]]]) -> Loaded:
     """Look at all the files at once. If that fails, each commit looks at its own."""
     needs_bytes = {path for paths, lazy in files for path in paths if path not in lazy}
     named = list(dict.fromkeys(path for paths, _ in files for path in paths))
     try:
-        return backend.snapshot(named, lazy=set(named) - needs_bytes) if named else {}
+        return Loaded.of(backend, named, set(named) - needs_bytes) if named else NOTHING_LOADED
     except (GateError, Raced, on_loop.WouldBlock):
-        return {}
+        return NOTHING_LOADED
 
 
 def _is_for_one_file(plan: Plan) -> bool:

@@ -35,8 +35,7 @@ def fill_in(backend: Backend, changes: Sequence[Entry]) -> None:
                 wanted.setdefault(repository, []).append(entry)
     texts = {e: data for each in wanted.items() for e, data in _texts(*each).items()}
     if texts := {entry: data for entry, data in texts.items() if not is_secret(entry.path, data)}:
-        with backend.tables() as sql:
-            packed = {entry: blobs.pack(sql, data) for entry, data in texts.items()}
+        packed = {entry: blobs.pack(data) for entry, data in texts.items()}
         with backend.transaction() as sql:
             for entry, text in packed.items():
                 if versions.at(sql, entry.path, entry.number) == entry:

@@ -240,8 +240,7 @@ class LocalBackend:
         head = state.head
         if not (head and head.id and head.digest) or head.blob or state.is_secret():
             return
-        with self.database.reading() as sql:
-            packed = blobs.pack(sql, state.read(0, state.size))
+        packed = blobs.pack(state.read(0, state.size))
         with self.transaction() as sql:
             if sql.rows("SELECT 1 FROM versions WHERE id = ? AND blob IS NULL", [head.id]):
                 blob = blobs.save(sql, head.digest, head.size, packed)

@@ -40,8 +40,8 @@ def keeps_text(state: State, lazy: bool) -> bool:
 def pack(sql: Sql, texts: Blobs, state: State) -> Packed | None:
     if not state.digest or state.is_secret():
         return None
-    head, data = state.head, state.read(0, state.size)
-    return blobs.pack(sql, data, head and head.blob, texts.text_of(sql, head))
+    base = blobs.bases(sql, [state.blob]).get(state.blob) if state.blob else None
+    return blobs.pack(state.read(0, state.size), base, texts.text_of(sql, state.head))
 
 
 def next_entry(state: State, now: float, commit: int = 0, *, new: bool = False) -> Entry:

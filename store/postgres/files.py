@@ -114,7 +114,7 @@ class Files:
                 if is_secret(path, data):
                     kept[path] = data
                 else:
-                    effect = replace(effect, text=blobs.pack(sql, data))
+                    effect = replace(effect, text=blobs.pack(data))
             effects.append(effect)
         for effect in plan.effects:
             if effect.before.kind == "file" and not (

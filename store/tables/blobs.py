@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from zstandard import ZstdError
@@ -12,7 +12,7 @@ from ..base.digest import digest_of
 from ..base.records import Entry, Packed
 from ..text.diff import Compare, trim_bytes
 from .deltas import compress, decompress
-from .sql import Sql
+from .sql import Sql, rows_in
 
 MAX_DEPTH = 500
 _MAX_WORK = 1 << 30
@@ -29,6 +29,14 @@ WITH RECURSIVE chain (id, hops) AS (
     WHERE b.base IS NOT NULL AND c.hops < ?)
 SELECT b.id, b.digest, b.size, b.base, b.keep_start, b.keep_end, b.depth, b.work, b.appends, b.data
 FROM chain c JOIN blobs b ON b.id = c.id ORDER BY c.hops"""
+
+
+class Base(NamedTuple):
+    """Says how long the chain is that ends in a blob."""
+
+    id: int
+    depth: int
+    work: int
 
 
 class _Link(NamedTuple):
@@ -92,28 +100,28 @@ class Blobs:
         return data
 
 
+def bases(sql: Sql, ids: Iterable[int]) -> dict[int, Base]:
+    rows = rows_in(sql, "SELECT id, depth, work FROM blobs WHERE id IN", ids)
+    return {row[0]: Base(*row) for row in rows}
+
+
 def pack(
-    sql: Sql,
-    new: bytes,
-    base: int | None = None,
-    old: bytes | None = None,
-    compare: Compare = trim_bytes,
+    new: bytes, base: Base | None = None, old: bytes | None = None, compare: Compare = trim_bytes
 ) -> Packed:
-    """Pack `new`, as a delta where `old` is the text of blob `base` and the chain has room."""
-    if base is not None and old is not None:
-        for depth, work in sql.rows("SELECT depth, work FROM blobs WHERE id = ?", [base]):
-            start, old_end, _, _ = compare(old, new)
-            end = len(old) - old_end
-            # Roughly the bytes that unpacking this link touches.
-            work += len(old) + len(new) - 2 * (start + end) + len(new) // 16 + 2048
-            if depth < MAX_DEPTH and work <= min(128 * len(new), _MAX_WORK):
-                middle = compress(new[start : len(new) - end], old[start : len(old) - end])
-                # A delta that saves little would only keep its base from being pruned.
-                if len(middle) > max(_LARGE_DELTA, len(new) // 4):
-                    whole = compress(new)
-                    if len(whole) < len(middle) * 1.1:
-                        return Packed(None, 0, 0, whole)
-                return Packed(base, start, end, middle, depth + 1, work)
+    """Pack `new`, as a delta where `old` is the text of `base` and the chain has room."""
+    if base and old is not None:
+        start, old_end, _, _ = compare(old, new)
+        end = len(old) - old_end
+        # Roughly the bytes that unpacking this link touches.
+        work = base.work + len(old) + len(new) - 2 * (start + end) + len(new) // 16 + 2048
+        if base.depth < MAX_DEPTH and work <= min(128 * len(new), _MAX_WORK):
+            middle = compress(new[start : len(new) - end], old[start:old_end])
+            # A delta that saves little would only keep its base from being pruned.
+            if len(middle) > max(_LARGE_DELTA, len(new) // 4):
+                whole = compress(new)
+                if len(whole) < len(middle) * 1.1:
+                    return Packed(None, 0, 0, whole)
+            return Packed(base.id, start, end, middle, base.depth + 1, work)
     return Packed(None, 0, 0, compress(new))
 
 

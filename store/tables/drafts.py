@@ -1,7 +1,7 @@
 """Keeps refused requests, so that they can land without being sent again."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..base.limits import DRAFT_SECONDS
@@ -83,6 +83,13 @@ def latest(sql: Sql, path: str, seconds: float, limit: int) -> list[Draft]:
     )
     oldest = sql.now() - seconds if rows else 0
     return [draft for row in rows if (draft := _draft(row, b"")).time >= oldest]
+
+
+def named_in(sql: Sql, paths: Iterable[str]) -> set[str]:
+    """Return those of the known files that any draft names."""
+    named = "EXISTS (SELECT 1 FROM draft_paths p WHERE p.path = h.path)"
+    rows = rows_in(sql, f"SELECT h.path FROM heads h WHERE {named} AND h.path IN", paths)
+    return {path for (path,) in rows}
 
 
 def waiting_on_moved_files(sql: Sql, limit: int) -> list[Draft]:

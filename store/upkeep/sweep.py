@@ -130,8 +130,8 @@ def _repack(turns: Turns, links: Mapping[int, Link], dead: Collection[int]) -> N
             # One that does not load is damaged already, which `verify` reports.
             if text is not None:
                 # A run of appends leaves several, which would each hold the whole file.
-                base = last if roots.get(last) == roots[blob] else None
-                packs.append((blob, blobs.pack(sql, text, base, old)))
+                base = blobs.bases(sql, [last]) if roots.get(last) == roots[blob] else {}
+                packs.append((blob, blobs.pack(text, base.get(last), old)))
                 last, old, weight = blob, text, weight + len(packs[-1][1].data)
         if (
             weight >= turns.most(_BYTES_PER_TURN)
@@ -154,7 +154,7 @@ def _delete(turns: Turns, links: Mapping[int, Link], dead: set[int]) -> None:
     # for the old. An empty one holds the place until the next sweep.
     if max(links, default=0) in dead:
         with turns.turn() as sql:
-            blobs.save(sql, digest_of(b""), 0, blobs.pack(sql, b""))
+            blobs.save(sql, digest_of(b""), 0, blobs.pack(b""))
     done = 0
     # Newest first, so that no delta is ever left without its base.
     for batch in by_weight(

@@ -135,7 +135,7 @@ class _Writer:
                 packed = packed._replace(base=base)
             else:
                 text = self._source.blobs.text_of(origin, row)
-                packed = None if text is None else blobs.pack(sql, text)
+                packed = None if text is None else blobs.pack(text)
         if not packed:
             return None
         self._blobs[row.blob] = (blobs.save(sql, row.digest, row.size, packed), row.digest)
