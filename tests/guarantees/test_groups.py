@@ -264,3 +264,53 @@ async def test_a_read_meanwhile_costs_no_notice(local):
         read_after_the_landing(),
     )
     assert reply.data["notices"] == [f"Since you saw it: {shared} changed by other."]
+
+
+async def test_a_groups_queries_do_not_grow_with_it(local):
+    async def queries(names):
+        calls, seen = [write(n, local.read(n)["version"], f"{names}\n") for n in names], []
+        toolbox = Toolbox(own_loop=True, grouping=True)
+        caller = Caller(local.workspace, "writer", arrived=time.monotonic())
+        with intercepted(lambda name, _: seen.append(name), reads=True):
+            replies = await asyncio.gather(*(toolbox.call(*call, caller) for call in calls))
+        assert not any(reply.is_error for reply in replies)
+        return seen.count("rows")
+
+    old_files(local)
+    await queries(NAMES)
+    assert await queries(NAMES) <= await queries(NAMES[:2])
+
+
+async def test_a_refused_text_is_known_again_in_a_group(at_once, versions, gate, groups):
+    name, other = NAMES[:2]
+    gate.ok("append_file", path=name, content="theirs\n")
+    assert await errors(at_once(write(name, versions[name]))) == ["conflict"]
+    versions[name] = gate.read(name)["version"]
+    tasks = at_once(*(write(*each) for each in versions.items()))
+    assert await errors(tasks) == ["stale_content", *[None] * 5] and groups == [5]
+    assert gate.text_of(name) == "old\ntheirs\n" and gate.text_of(other) == "new\n"
+
+
+async def test_a_groups_texts_are_kept_as_deltas(at_once, gate, groups):
+    old = "".join(f"line {number}\n" for number in range(500))
+    calls = [write(name, gate.put(name, old)["version"], old + name) for name in NAMES]
+    assert await errors(at_once(*calls)) == [None] * 6 and groups == [6]
+    with gate.workspace.backend.tables() as sql:
+        assert sql.rows("SELECT COUNT(*) FROM blobs WHERE depth = 1") == [(6,)]
+
+
+@pytest.mark.posix
+async def test_a_file_that_cannot_be_looked_at_holds_nobody_up(local, folder):
+    calls = [write(*each) for each in old_files(local).items()]
+    os.mkfifo(folder / "pipe")
+    tasks = starter(local, own_loop=True)(write("pipe", "new"), *calls)
+    assert await errors(tasks) == ["not_allowed", *[None] * 6]
+
+
+@pytest.mark.posix
+async def test_each_group_looks_for_protected_links_anew(local, folder):
+    start = starter(local, own_loop=True)
+    assert await errors(start(*(append(name, "x\n") for name in NAMES))) == [None] * 6
+    (folder / ".mcp.json").symlink_to(NAMES[-1])
+    tasks = start(*(append(name, "x\n") for name in NAMES))
+    assert await errors(tasks) == [*[None] * 5, "not_allowed"]

@@ -7,7 +7,7 @@ import pytest
 
 from casgate.store.base import digest
 from casgate.store.base.digest import BLOCK, digest_after, digest_of
-from casgate.store.local import platform
+from casgate.store.local import disk, platform, steps
 from casgate.store.text.diff import trim, trim_bytes
 
 
@@ -65,3 +65,18 @@ def test_a_save_of_the_same_size_and_time_is_not_lost(local, folder, moment, mon
         save()
     assert local.write("large", "new\n" + "line\n" * BLOCK, version).error == "conflict"
     assert b"X" in file.read_bytes()
+
+
+def test_a_save_that_leaves_the_stamp_alone_is_not_lost(local, folder, monkeypatch):
+    version, backend = local.put("small", "old\n")["version"], local.workspace.backend
+    apply = backend.apply
+
+    def save_and_apply(*arguments):
+        (folder / "small").write_text("OLD\n")
+        return apply(*arguments)
+
+    for module in (disk, steps):
+        monkeypatch.setattr(module, "stamp_of", lambda found: str(found.st_ino))
+    monkeypatch.setattr(backend, "apply", save_and_apply)
+    assert local.write("small", "new\n", version).error == "conflict"
+    assert (folder / "small").read_text() == "OLD\n"

@@ -91,6 +91,24 @@ def test_running_servers_share_the_store_that_replaces_a_deleted_one(serve, stor
     assert second.write("a", "next", first.read("a")["version"])["number"] == 2
 
 
+@pytest.mark.posix
+def test_nothing_is_written_to_a_store_that_is_deleted_during_the_call(
+    connect, folder, store, monkeypatch
+):
+    gate = connect([folder], own_loop=True)
+    version, backend = gate.write("a", "kept")["version"], gate.workspace.backend
+    apply = backend.apply
+
+    def delete_and_apply(*arguments):
+        monkeypatch.setattr(backend, "apply", apply)
+        store.unlink()
+        return apply(*arguments)
+
+    monkeypatch.setattr(backend, "apply", delete_and_apply)
+    assert gate.write("a", "x", version).error == "invalid_version"
+    assert gate.text_of("a") == "kept"
+
+
 def test_the_audit_table_has_accepted_and_refused_writes_and_only_grows(gate):
     gate.write("a", "one"), gate.write("a", "two"), gate.edit("a", "absent", "x")
     assert query(gate, "SELECT outcome FROM audit ORDER BY id") == [
