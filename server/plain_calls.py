@@ -1,12 +1,12 @@
 """Reads and writes the messages of a plain `tools/call`, so that a transport can skip the SDK."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, cast
 
 from mcp.server import ServerRequestContext
 from mcp_types import SERVER_INFO_META_KEY, CallToolRequestParams
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
-from msgspec import json
+from msgspec import DecodeError, json
 
 from ..store.base.release import RELEASE
 from ..tools.clients import Results
@@ -16,6 +16,8 @@ from ..tools.toolbox import Started
 NAME = "casgate"
 _RESERVED = "io.modelcontextprotocol/"
 _PARAMETERS = {"name", "arguments", "_meta"}
+_MAX_DEPTH = 16
+"""The SDK refuses a message that nests deeply, so it is left to say how deep."""
 
 Context = ServerRequestContext[Any, Any]
 CallerOf = Callable[[Mapping[str, Any]], Caller]
@@ -67,7 +69,7 @@ def parsed(data: bytes | bytearray) -> dict[str, Any]:
     """Return a message's fields, or none if it is no JSON object. The SDK says what is wrong."""
     try:
         message = json.decode(data)
-    except (ValueError, RecursionError):
+    except (DecodeError, ValueError, RecursionError):
         return {}
     return cast(dict[str, Any], message) if isinstance(message, dict) else {}
 
@@ -91,8 +93,18 @@ def plain_call(fields: dict[str, Any], tools: Container[str]) -> PlainCall | Non
         and named.keys() <= _PARAMETERS
         and type(call.arguments) is type(call.meta) is dict
         and type(call.meta.get("progressToken", 0)) in (int, str)
+        and _is_shallow(named.values(), _MAX_DEPTH)
     )
     return call if is_plain else None
+
+
+def _is_shallow(values: Iterable[Any], depth: int) -> bool:
+    for value in values:
+        if type(value) in (dict, list):
+            inner: Iterable[Any] = value.values() if hasattr(value, "values") else value
+            if not (depth and _is_shallow(inner, depth - 1)):
+                return False
+    return True
 
 
 def envelope(meta: Mapping[str, Any]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ class Member:
     answer: Callable[[], Reply]
     """It finishes the call, which is quick once the commit has landed."""
     reply: Reply | None = None
+    waiting: bool = True
 
 
 Land = Callable[[list[Member]], Awaitable[None]]
@@ -46,7 +47,10 @@ class Groups:
         self._landing = {task for task in self._landing if not task.done()}
         if len(self._landing) < width:
             self._landing.add(asyncio.create_task(self._land_all(land, width)))
-        await turn
+        try:
+            await turn
+        finally:
+            member.waiting = False
 
     async def _land_all(self, land: Land, width: int) -> None:
         while self._waiting:

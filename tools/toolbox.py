@@ -239,9 +239,10 @@ async def finish(call: Started) -> Reply:
 def _land_and_answer(workspace: Workspace, members: list[Member]) -> None:
     workspace.land_together([member.commit for member in members])
     for member in members:
-        if member.commit.has_landed():
+        # An answer uses up notices, and one that would hold up the others is left to its own call.
+        if member.waiting and member.commit.has_landed():
             with suppress(on_loop.WouldBlock):
-                member.reply = member.answer()
+                member.reply = on_loop.run(member.answer, on_loop=True)
 
 
 async def _after(seconds: float, start: Callable[[], Started]) -> Reply:

@@ -18,7 +18,8 @@ def retrying(attempt: Callable[[], T]) -> T:
     while attempts < _MIN_ATTEMPTS or time.monotonic() < deadline:
         try:
             return attempt()
-        except Raced:
+        except Raced as raced:
+            raced.__traceback__ = None  # Its frames hold whole files, and may refer back to it.
             on_loop.ask_again()
             attempts += 1
             if attempts >= _MIN_ATTEMPTS:

@@ -75,7 +75,7 @@ class Commit:
         self._planned: Batch | None = None
         self._fingerprint = b""
         self._ahead: _Ready | Committed | Exception | None = None
-        """The first attempt has come this far already."""
+        """The next attempt has come this far already."""
 
     def files_ahead(self) -> tuple[list[str], list[str]] | None:
         """Start the first attempt, and name its files as `files_named_by` does, if it has any."""
@@ -101,9 +101,10 @@ class Commit:
         return isinstance(self._ahead, Committed)
 
     def run(self) -> Committed:
+        """Once it has succeeded, this only gives the same result again."""
         self._check()
         try:
-            result = retrying(self._attempt)
+            result = self._ahead = retrying(self._attempt)
         except GateError as error:
             if self._preview:
                 self._record_preview(error.fields)

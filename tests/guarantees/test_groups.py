@@ -12,6 +12,7 @@ from casgate.store.base import on_loop
 from casgate.store.commit.run import Commit
 from casgate.store.local import platform
 from casgate.tools import toolbox as toolbox_module
+from casgate.tools import writing
 from casgate.tools.tool import Caller
 from casgate.tools.toolbox import Toolbox
 
@@ -314,3 +315,53 @@ async def test_each_group_looks_for_protected_links_anew(local, folder):
     (folder / ".mcp.json").symlink_to(NAMES[-1])
     tasks = start(*(append(name, "x\n") for name in NAMES))
     assert await errors(tasks) == [*[None] * 5, "not_allowed"]
+
+
+async def test_a_fault_in_a_reply_repeats_nothing(at_once, versions, gate, monkeypatch):
+    reply = writing._reply
+
+    def fail_once(*_):
+        monkeypatch.setattr(writing, "_reply", reply)
+        raise MemoryError
+
+    monkeypatch.setattr(writing, "_reply", fail_once)
+    assert await errors(at_once(*(append(name, "x\n") for name in NAMES))) == [None] * 6
+    assert set(map(gate.text_of, NAMES)) == {"old\nx\n"}
+
+
+async def test_a_call_that_is_cancelled_in_its_group_uses_up_no_notice(local, monkeypatch):
+    toolbox, backend = Toolbox(grouping=True), local.workspace.backend
+    writer, other = (Caller(local.workspace, n, conversation=n) for n in ("writer", "other"))
+    shared, own, unrelated, *_ = old_files(local)
+    await toolbox.call("read_file", {"path": shared}, writer)
+    await toolbox.call(*append(shared, "news\n"), other)
+    loop, apply_together = asyncio.get_running_loop(), backend.apply_together
+
+    async def cancel():
+        doomed.cancel()
+        await asyncio.wait([doomed])
+
+    def cancel_and_apply(plans):
+        asyncio.run_coroutine_threadsafe(cancel(), loop).result()
+        return apply_together(plans)
+
+    monkeypatch.setattr(backend, "apply_together", cancel_and_apply)
+    doomed = asyncio.create_task(toolbox.call(*append(own, "x\n"), writer))
+    await toolbox.call(*append(unrelated, "x\n"), other)
+    reply = await toolbox.call(*append(own, "y\n"), writer)
+    assert doomed.cancelled()
+    assert reply.data["notices"] == [f"Since you saw it: {shared} changed by other."]
+
+
+async def test_a_notice_that_waits_for_a_lock_holds_nobody_else_up(local, folder, monkeypatch):
+    toolbox = Toolbox(grouping=True)
+    writer, other = (Caller(local.workspace, n, conversation=n) for n in ("writer", "other"))
+    own, unrelated, *_ = old_files(local)
+    local.put("in/seen", "old\n")
+    await toolbox.call("read_file", {"path": "in/seen"}, writer)
+    (folder / "in/seen").write_text("from outside\n")
+    monkeypatch.setattr(on_loop, "_MAX_WAIT_SECONDS", 0.01)
+    with local.workspace.backend.exclusive([local.workspace.resolve("in/seen")]):
+        slow = asyncio.create_task(toolbox.call(*append(own, "x\n"), writer))
+        assert not (await toolbox.call(*append(unrelated, "x\n"), other)).is_error
+    assert (await slow).data["notices"] == ["Since you saw it: in/seen changed by outside."]

@@ -33,6 +33,7 @@ def conversation(server, era, tokens):
         answer = json.loads(text) if text.startswith(b"{") else text
         return response.status, response.getheader("content-type"), answer
 
+    deep = json.loads("[" * 300 + "]" * 300)
     later = {"io.modelcontextprotocol/protocolVersion": "1999"}
     return [
         ask("append_file", path="in/a.md", content="é 計\r\n"),
@@ -48,6 +49,9 @@ def conversation(server, era, tokens):
         *(ask("read_file", headers={"accept": "text/html"}, path="in/a.md") for _ in "12"),
         *(ask("read_file", headers={"content_type": "text/plain"}, path="in/a.md") for _ in "12"),
         *(ask("read_file", headers={"mcp_protocol_version": "1999"}, path="in/a.md") for _ in "12"),
+        ask("read_file", meta={"deep": deep}, path="in/a.md"),
+        ask("read_file", meta={"io.modelcontextprotocol/deep": deep}, path="in/a.md"),
+        ask("append_file", path="in/a.md", content=deep),
         ask("append_file", headers={"name": "read_file"}, path="in/a.md", content="misnamed\n"),
         ask("read_file", meta={"progressToken": [7]}, path="in/a.md"),
         ask("read_file", meta={"io.modelcontextprotocol/clientInfo": 7, **later}, path="in/a.md"),

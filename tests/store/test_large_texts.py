@@ -1,5 +1,6 @@
 """The shortcuts for large texts give what the plain ways do."""
 
+import gc
 import os
 import random
 
@@ -7,6 +8,7 @@ import pytest
 
 from casgate.store.base import digest
 from casgate.store.base.digest import BLOCK, digest_after, digest_of
+from casgate.store.base.records import Effect
 from casgate.store.local import disk, platform, steps
 from casgate.store.text.diff import trim, trim_bytes
 
@@ -80,3 +82,23 @@ def test_a_save_that_leaves_the_stamp_alone_is_not_lost(local, folder, monkeypat
     monkeypatch.setattr(backend, "apply", save_and_apply)
     assert local.write("small", "new\n", version).error == "conflict"
     assert (folder / "small").read_text() == "OLD\n"
+
+
+def test_a_commit_that_is_taken_back_leaves_no_text_to_the_collector(local, folder, monkeypatch):
+    exchange = platform.exchange
+    local.put("a", "one\ntwo\n")
+
+    def save_and_swap(*spots):
+        monkeypatch.setattr(platform, "exchange", exchange)
+        (folder / "a").write_text("ONE\ntwo\n")
+        exchange(*spots)
+
+    monkeypatch.setattr(platform, "exchange", save_and_swap)
+    gc.collect()
+    gc.disable()
+    try:
+        assert not local.edit("a", "two", "2").error
+        kept = [each for each in gc.get_objects() if type(each) is Effect]
+    finally:
+        gc.enable()
+    assert not [effect for effect in kept if effect.data == b"one\n2\n"]
