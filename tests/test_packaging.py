@@ -4,8 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 from harness import REPOSITORY
@@ -54,7 +54,7 @@ def test_an_installed_copy_runs_the_demo(tmp_path, source):
     (packages,) = environment.glob("lib/*/site-packages")
     assert [path for path in shipped if not (packages / "casgate" / path).exists()] == []
     # The dependencies are borrowed. A folder named this way brings no editable install with it.
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "dependencies.pth").write_text(str(Path(pytest.__file__).parents[1]))
     # A user's own `tools` must not get in the way.
     (tmp_path / "tools.py").write_text("raise SystemExit('the wrong tools')")
 

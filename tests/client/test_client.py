@@ -20,6 +20,7 @@ from uuid import uuid4
 
 import pytest
 import pytest_asyncio
+import warm
 from harness import CASGATE, REPOSITORY
 
 from casgate.client import (
@@ -52,7 +53,7 @@ def increment(text):
 def http_server(folder, store, *options, port=0):
     command = [*CASGATE, "serve", folder, "--store", store, "--http", str(port), *options]
     env = os.environ | {"CASGATE_TOKEN": TOKEN}
-    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
+    with warm.popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
         drain = threading.Thread(target=process.stderr.read)
         try:
             first = process.stderr.readline()

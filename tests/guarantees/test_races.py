@@ -33,7 +33,7 @@ def assert_none_lost(path, writers, count):
 
 def test_five_processes_lose_none_of_their_500_writes(serve, folder):
     (folder / "shared").touch()
-    servers = [serve() for _ in range(5)]
+    servers = [serve(fresh=True) for _ in range(5)]
     all_at_once(lambda server, name: add_lines(server, "shared", name, 100), servers)
     assert_none_lost(folder / "shared", 5, 100)
     assert servers[0].read("shared")["number"] == 501

@@ -5,7 +5,6 @@ import os
 import random
 import select
 import socket
-import subprocess
 import threading
 import time
 import uuid
@@ -16,6 +15,7 @@ from http.client import HTTPConnection, HTTPException
 from typing import NamedTuple
 
 import pytest
+import warm
 from harness import CASGATE, Calls, result_of
 from polling import until
 from postgres import PASSWORD, Postgres, free_port
@@ -40,7 +40,7 @@ class Replica(Calls):
     def start(self):
         command = [*CASGATE, "serve", "--http", str(self.port), "--store", self._url]
         env = os.environ | {"CASGATE_TOKEN": TOKEN}
-        self._process = subprocess.Popen(command, env=env, stdout=self._log, stderr=self._log)
+        self._process = warm.popen(command, env=env, stdout=self._log, stderr=self._log)
 
     def kill(self):
         self._process.kill()

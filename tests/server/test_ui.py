@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import repositories
+import warm
 from harness import CASGATE
 
 from casgate.server.ui.actions import ACTIONS
@@ -20,7 +21,7 @@ MARKUP = "<img src=x onerror=alert(1)><i>x"
 class Ui:
     def __init__(self, *arguments):
         command = [*CASGATE, "ui", *map(str, arguments), "--agent", "owner"]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = warm.popen(command, stdout=subprocess.PIPE, text=True)
         self.link = self.next_link()
         self.port = urlsplit(self.link).port
         self.session = None

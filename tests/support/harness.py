@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import warm
+
 CASGATE = [sys.executable, "-m", "casgate.server"]
 REPOSITORY = Path(__file__).parents[2]
 
@@ -62,8 +64,9 @@ class Calls:
 
 
 class Server(Calls):
-    def __init__(self, *arguments, command=CASGATE, env=None, name="tester"):
-        self.process = subprocess.Popen(
+    def __init__(self, *arguments, command=CASGATE, env=None, name="tester", fresh=False):
+        """A `fresh` server shares nothing with others, not even the seed of its hashes."""
+        self.process = (subprocess.Popen if fresh else warm.popen)(
             [*command, "serve", *map(str, arguments)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

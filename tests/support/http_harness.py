@@ -7,6 +7,7 @@ import re
 import subprocess
 import threading
 
+import warm
 from harness import CASGATE, Calls, result_of
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -20,7 +21,7 @@ _ENVELOPE = {
 
 class HttpServer:
     def __init__(self, store, *arguments, token=TOKEN, address="0", command=CASGATE):
-        self.process = subprocess.Popen(
+        self.process = warm.popen(
             [*command, "serve", *map(str, arguments), "--http", address],
             stderr=subprocess.PIPE,
             text=True,
@@ -28,7 +29,7 @@ class HttpServer:
         )
         self.log = [self.process.stderr.readline()]
         found = re.search(r"https?://\S+:(\d+)/mcp", self.log[0])
-        assert found, self.log[0] + self.process.communicate()[1]
+        assert found, self.log[0] + self.process.stderr.read()
         self.url, self.port = found[0], int(found[1])
         self._reader = threading.Thread(target=self.log.extend, args=[self.process.stderr])
         self._reader.start()
