@@ -20,6 +20,7 @@ from casgate.store.base.records import Actor
 from casgate.store.base.requests import Batch, Change
 from casgate.store.local import platform
 from casgate.store.read.file import Selection
+from casgate.store.workspace import Workspace
 
 if os.name != "posix":
     pytest.skip("it needs fork and signals", allow_module_level=True)
@@ -59,6 +60,11 @@ SCENARIOS = {
 }
 
 
+def place_of(folder, step):
+    # Where no name has a letter, casgate must list the whole folder to learn how it treats case.
+    return folder / f"step{step}"
+
+
 def prepare(gate, place, scenario):
     """A fresh copy of the old files in `place`, the request, and the files that it should leave."""
     versions = {}
@@ -82,6 +88,12 @@ def run(place, store, request, fault, step, native=True):
     return receiver.recv() if process.exitcode == 0 else "killed"
 
 
+def send_again(place, request, key):
+    """Commit as a client does after a restart of its server."""
+    with closing(Workspace.open([str(place)])) as workspace:
+        return workspace.commit(request, Actor("writer", key=key))
+
+
 def on_disk(place):
     return {str(p.relative_to(place)): p.read_text() for p in place.rglob("*") if p.is_file()}
 
@@ -103,7 +115,7 @@ def forget_key(store):
 def test_a_fault_at_any_step_leaves_all_or_nothing(connect, folder, store, scenario, fault, native):
     gate, outcomes = connect([folder]), set()
     for step in count(1):
-        place = folder / str(step)
+        place = place_of(folder, step)
         request, new = prepare(gate, place, scenario)
         outcome = run(place, store, request, fault, step, native)
         if outcome is None:
@@ -120,7 +132,7 @@ def test_a_fault_at_any_step_leaves_all_or_nothing(connect, folder, store, scena
         agents = {version["agent"] for version in gate.versions(place)}
         assert agents == ({"tester", "writer"} if seen == new else {"tester"}), where
 
-        again = connect([place]).workspace.commit(request, Actor("writer", key=KEY))
+        again = send_again(place, request, KEY)
         assert again.replayed == (seen == new) and on_disk(place) == new, where
         outcomes.add(seen == new)
         forget_key(store)
@@ -132,7 +144,7 @@ def test_a_fault_at_any_step_of_a_group_lands_each_commit_once(connect, folder, 
     gate, counts = connect([folder]), set()
     new = {"a": "new a\n", "log": "one\ntwo\n"}
     for step in count(1):
-        place = folder / str(step)
+        place = place_of(folder, step)
         requests = [prepare(gate, place, "replace")[0], Batch(tuple(SCENARIOS["append"][0]({})))]
         if (outcomes := run(place, store, requests, fault, step)) is None:
             break
@@ -142,7 +154,7 @@ def test_a_fault_at_any_step_of_a_group_lands_each_commit_once(connect, folder, 
         for index, request in enumerate(requests):
             if outcomes != "killed" and outcomes[index] != "outcome_unknown":
                 assert landed[index] == (outcomes[index] == "ok"), where
-            again = connect([place]).workspace.commit(request, Actor("writer", key=key_of(index)))
+            again = send_again(place, request, key_of(index))
             assert again.replayed == landed[index], where
         assert on_disk(place) == OLD | new and not leftovers(place), where
         counts.add(sum(landed))
@@ -154,7 +166,7 @@ def test_a_fault_at_any_step_of_a_group_lands_each_commit_once(connect, folder, 
 def test_recovery_never_overwrites_a_later_outside_edit(connect, folder, store, edited):
     gate = connect([folder])
     for step in count(1):
-        place = folder / str(step)
+        place = place_of(folder, step)
         request, _ = prepare(gate, place, "several")
         if run(place, store, request, "kill", step) is None:
             break
@@ -188,7 +200,7 @@ def test_a_shell_between_a_kill_and_recovery_leaves_all_or_nothing(
 ):
     gate, outcomes = connect([folder]), set()
     for step in count(1, 3):
-        place = folder / str(step)
+        place = place_of(folder, step)
         request, new = prepare(gate, place, "several")
         if run(place, store, request, "kill", step) is None:
             break
