@@ -1,4 +1,5 @@
 import compileall
+import gc
 import os
 import sys
 import uuid
@@ -23,6 +24,23 @@ def pytest_configure(config):
             compileall.compile_dir(config.rootpath / source, quiet=2)
     for system in _RUNS_HERE:
         config.addinivalue_line("markers", f"{system}: skipped on other systems")
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests wait for the disk, a page or a timeout, and one more worker uses that time."""
+    return (yield) + ("PYTEST_XDIST_AUTO_NUM_WORKERS" not in os.environ)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is collected lasts for the whole run, so Python need not search it for garbage."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_runtest_setup(item):

@@ -65,26 +65,31 @@ def ui(start, folder):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def window():
+    """Stays open with a blank tab, as a new window costs Chromium far more than a new tab."""
     playwright = pytest.importorskip("playwright.sync_api", reason="needs the `browser` extra")
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
     if not path:
         pytest.skip("needs Chromium on the PATH")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
+        context = driver.chromium.launch(executable_path=path).new_context()
+        context.new_page()
+        yield context
 
 
 @pytest.fixture
-def page(browser):
+def page(window):
     """Fails the test on a script error, an alert or a breach of the content security policy."""
     faults = []
-    with browser.new_context() as context:
-        page = context.new_page()
+    with window.new_page() as page:
         page.set_default_timeout(15_000)
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         yield page
+        # A later test's server may get the same port, and must not meet this one's session.
+        if page.url.startswith("http"):
+            page.evaluate("localStorage.clear()")
     assert not faults
 
 
