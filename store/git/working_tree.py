@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..base.digest import digest_of
-from ..base.errors import GateError
 from ..base.git import Repository
-from ..base.limits import MAX_FILE_BYTES
 from ..base.names import author
 from ..base.paths import join, within
 from ..base.records import OUTSIDE, SEEN, Entry, State
 from ..tables import versions
 from ..tables.sql import rows_in
 from ..view import View
+from .committed import committed_at
+from .current import CurrentFiles
 from .shares import Share, split
-from .steps import lineage, uncommitted
+from .steps import uncommitted
 
 
 class ChangedFile(NamedTuple):
@@ -34,9 +34,8 @@ def changed_files(view: View, repository: Repository, commit: str, place: str) -
     dirty = {join(repository.top, os.fsdecode(row[3:])): row[:2] for row in rows if row}
     paths = sorted(each for each in dirty if within(each, place) and view.access.allows(each))
     known = _changed_by_agents(view, paths)
-    blobs = repository.blobs_at(commit, list(known))
-    texts = repository.plain_texts({path: blob for path, blob in blobs.items() if blob})
-    tree = _Tree(view, repository, commit, dirty, blobs, texts)
+    blobs, texts = committed_at(repository, commit, list(known))
+    tree = _Tree(view, CurrentFiles(view, list(known)), repository, commit, dirty, blobs, texts)
     files = [tree.compare(path) if path in known else tree.unread(path) for path in paths]
     left = {each.source for each in files if each.source != each.path}
     return [
@@ -50,21 +49,24 @@ def whole_history(view: View, place: str) -> Iterator[ChangedFile]:
     """Compare each file with the oldest text of it that is known, for where there is no git."""
     with view.backend.tables() as sql:
         heads = versions.heads(sql, [place]) | versions.heads_in(sql, place)
-    for path in sorted(_changed_by_agents(view, list(heads))):
+    paths = sorted(_changed_by_agents(view, list(heads)))
+    current = CurrentFiles(view, paths)
+    for path in paths:
         head = heads[path][0]
         departed = head.other and not head.digest
         if not departed and view.access.allows(path):
-            entries = lineage(view, head)
+            entries = current.lineage(head)
             first = entries[-1]
             found = first.action == SEEN or first.number > 1
             start = view.text_of(first) if found else None
             source = first.path if start is not None else path
             if view.access.allows(source) and (start is not None or not found):
-                yield _with_shares(view, _current(view, path), entries, source, start)
+                yield _with_shares(view, current.state(path), entries, source, start)
 
 
 class _Tree(NamedTuple):
     view: View
+    current: CurrentFiles
     repository: Repository
     commit: str
     dirty: dict[str, bytes]
@@ -80,15 +82,15 @@ class _Tree(NamedTuple):
         return ChangedFile(path, path, None, committed, {OUTSIDE: None if b"D" in status else b""})
 
     def compare(self, path: str) -> ChangedFile:
-        state = _current(self.view, path)
+        state = self.current.state(path)
         if not state.head:
             return self.unread(path)
-        entries = lineage(self.view, state.head)
+        entries = self.current.lineage(state.head)
         # A name that the file has left is still dirty while its move is not committed.
         names = [each.path for each in entries if each.path != path and each.path in self.dirty]
-        names = list(dict.fromkeys(filter(self.view.access.allows, [*names, path])))
-        unknown = [each for each in names if each not in self.blobs]
-        self.blobs.update(self.repository.blobs_at(self.commit, unknown))
+        names = [*filter(self.view.access.allows, dict.fromkeys(names)), path]
+        if unknown := [each for each in names if each not in self.blobs]:
+            self.blobs.update(self.repository.blobs_at(self.commit, unknown))
         source, blob = next(((n, self.blobs[n]) for n in names if self.blobs[n]), (path, None))
         committed = self._text(blob, source, entries, state) if blob else None
         return _with_shares(self.view, state, entries, source, committed)
@@ -104,19 +106,6 @@ class _Tree(NamedTuple):
                 same = self.repository.run("hash-object", name, "--stdin", stdin=converted)
                 return converted if same.decode().strip() == blob else data
         return data
-
-
-def _current(view: View, path: str) -> State:
-    """Look at one file, and keep none of its bytes in the view. A link counts as unknown."""
-    try:
-        if not view.backend.is_link(path):
-            state = View(view.access, reading=True).state(path, lazy=True)
-            if state.size <= MAX_FILE_BYTES:
-                return state
-    except GateError as error:
-        if error.code == "busy":
-            raise
-    return State(path, "absent")
 
 
 def _with_shares(

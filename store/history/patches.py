@@ -61,4 +61,4 @@ def between(view: View, old: Entry | None, new: Entry) -> FileChange:
 
 
 def _is_secret(change: FileChange) -> bool:
-    return any(is_secret(path, change.old, change.new) for path in (change.old_path, change.path))
+    return any(is_secret(path, change.old, change.new) for path in {change.old_path, change.path})

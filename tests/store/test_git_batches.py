@@ -4,8 +4,13 @@ import subprocess
 import sys
 
 import pytest
+from repositories import Git
 
 from casgate.store.base.git import repository_of
+from casgate.store.git.committed import committed_at
+from casgate.store.git.current import CurrentFiles
+from casgate.store.git.steps import lineage
+from casgate.store.view import View
 
 TEXTS = {"a.txt": b"a\n", "empty": b"", "two words": b"\0\n\n", "é.md": b"$Id$\nb", "c.bat": b"c\n"}
 
@@ -39,3 +44,49 @@ def test_only_texts_that_git_would_not_convert_come_in_one_batch(
     assert repository.store_plain_texts(texts, repository.git_dir) == {
         path: blob for path, blob in blobs.items() if path.rpartition("/")[2] not in left_out
     }
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+@pytest.mark.parametrize("odd", ["a 1 blob", "line\nbreak"])
+def test_blobs_that_are_read_from_trees_are_those_that_git_names(tmp_path, hashes, odd):
+    git = Git(tmp_path)
+    git("init", "-q", f"--object-format={hashes}")
+    for folder in (tmp_path, tmp_path / "in", tmp_path / "in" / odd):
+        folder.mkdir(exist_ok=True)
+        for name, text in TEXTS.items():
+            (folder / name).write_bytes(text + folder.name.encode())
+        (folder / "link").symlink_to("a.txt")
+    (tmp_path / "a.txt").chmod(0o755)
+    git("add", ".")
+    tree = git("write-tree").strip()
+    git("update-index", "--add", "--cacheinfo", f"160000,{'1' * len(tree)},module")
+    tree, lost = git("write-tree").strip(), git("rev-parse", ":in/empty").strip()
+    (tmp_path / ".git" / "objects" / lost[:2] / lost[2:]).unlink()
+    repository = repository_of(str(tmp_path))
+    paths = [
+        str(tmp_path / folder / name)
+        for folder in ("", "in", f"in/{odd}", "missing", "a.txt", "module")
+        for name in (*TEXTS, "link", "in", "module", "missing")
+    ]
+    blobs, texts = committed_at(repository, tree, paths)
+    assert blobs == repository.blobs_at(tree, paths)
+    assert texts and texts == repository.plain_texts({p: blob for p, blob in blobs.items() if blob})
+
+
+def test_files_that_are_looked_at_together_come_out_as_they_do_one_by_one(local, folder):
+    for name, count in {"one": 1, "few": 3, "many": 20, "old": 2, "saved": 2, "gone": 1}.items():
+        for number in range(count):
+            local.put(name, f"{name} {number}\n")
+    local.put(".env", "KEY=1\n")
+    local.ok("move_file", source="old", destination="moved")
+    (folder / "saved").write_text("saved 9\n")
+    (folder / "gone").unlink()
+    names = ("one", "few", "many", "old", "moved", "saved", "gone", ".env")
+    paths = [local.workspace.resolve(name) for name in names]
+    view = View(local.workspace.access, reading=True)
+    current = CurrentFiles(view, paths)
+    for path in paths:
+        found, alone = current.state(path), view.state(path)
+        assert (found.kind, found.head, found.data) == (alone.kind, alone.head, alone.data)
+        assert current.lineage(found.head) == lineage(view, alone.head)
