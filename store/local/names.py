@@ -33,7 +33,7 @@ def real_path(path: str) -> str:
 
 def spelling(path: str) -> str:
     """Spell each part that exists as its folder lists it, and follow no link."""
-    if path.isascii() and _is_exact(parent(path)):
+    if path.isascii() and _is_exact(path):
         return path
     spelled = upwards(path)[-1]
     names = iter(path[len(spelled) :].split("/"))
@@ -54,17 +54,26 @@ def ignores_case(folder: str) -> bool:
         folder = parent(folder)
 
 
-def _is_exact(folder: str) -> bool:
-    """Say whether every folder from the top down to this one tells case apart."""
+def _is_exact(path: str) -> bool:
+    """Say whether no part of a path would be found in another case."""
     try:
-        return _ask_upwards(folder)
+        return _is_exact_folder(parent(path)) and not _has_other_case(path)
     except (OSError, LookupError):
         return False
 
 
 @lru_cache(_FOLDERS_REMEMBERED)
-def _ask_upwards(folder: str) -> bool:
-    return not any(map(_ask, upwards(folder)))
+def _is_exact_folder(folder: str) -> bool:
+    return not any(map(_has_other_case, upwards(folder)))
+
+
+def _has_other_case(path: str) -> bool:
+    return _has_case(path.rpartition("/")[2]) and _ask(parent(path))
+
+
+def _has_case(name: str) -> bool:
+    """A folder with only names like `2024` has no answer to keep, and so is not asked for them."""
+    return name.lower() != name.upper()
 
 
 @lru_cache(_FOLDERS_REMEMBERED)
@@ -96,7 +105,8 @@ def _ask_with_a_file(folder: str) -> bool:
 def _listed_name(folder: str, name: str) -> str:
     if os.path.lexists(join(folder, name)):
         others = {normalize("NFC", name), normalize("NFD", name)} - {name}
-        if not ignores_case(folder) and not any(os.path.lexists(join(folder, o)) for o in others):
+        any_case = _has_case(name) and ignores_case(folder)
+        if not any_case and not any(os.path.lexists(join(folder, o)) for o in others):
             return name
         key = fold
     elif name.isascii():

@@ -236,6 +236,19 @@ def test_a_server_killed_between_two_renames_is_recovered_by_the_next(serve, fol
     assert on_disk(folder) == {"a": "new", "b": "new"}
 
 
+@pytest.mark.posix
+def test_a_line_for_a_file_that_a_killed_server_had_replaced_is_carried_over(serve, folder, store):
+    (folder / "log").write_text("one\n")
+    doomed = serve(**faulty(at="unlink", ending=".tmp", signal="SIGKILL"))
+    with pytest.raises(Died):
+        doomed.write("log", "ONE\n", doomed.read("log")["version"])
+    # A writer that was half way through opening the old file would reach this one.
+    (replaced,) = store.parent.glob("*.work/.casgate-*.tmp")
+    with replaced.open("a") as late:
+        late.write("two\n")
+    assert serve().text_of("log") == "ONE\ntwo\n" and not replaced.exists()
+
+
 def test_the_text_is_synced_then_the_intent_then_the_name_then_the_version(local, folder):
     version, events = local.write("a", "old")["version"], []
 

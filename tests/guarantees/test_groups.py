@@ -301,11 +301,11 @@ async def test_a_groups_texts_are_kept_as_deltas(at_once, gate, groups):
 
 
 @pytest.mark.posix
-async def test_a_file_that_cannot_be_looked_at_holds_nobody_up(local, folder):
+async def test_a_file_that_cannot_be_looked_at_holds_nobody_up(local, folder, caplog):
     calls = [write(*each) for each in old_files(local).items()]
     os.mkfifo(folder / "pipe")
     tasks = starter(local, own_loop=True)(write("pipe", "new"), *calls)
-    assert await errors(tasks) == ["not_allowed", *[None] * 6]
+    assert await errors(tasks) == ["not_allowed", *[None] * 6] and not caplog.records
 
 
 @pytest.mark.posix

@@ -1,5 +1,6 @@
 """The database: its format, its size, and what happens when it is lost."""
 
+import os
 import random
 import shutil
 import sqlite3
@@ -154,3 +155,12 @@ def test_damaged_history_is_never_served_as_the_text(gate):
     with gate.workspace.backend.transaction() as sql:
         sql.run("UPDATE blobs SET keep_start = keep_start - 1 WHERE keep_start > 100")
     assert cold_text(gate, "a", 2) and cold_text(gate, "a", 3) is None
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("name", ["2024/01/17", "2024/01/a.md", "文档/计划"])
+def test_a_folder_whose_names_have_no_case_is_not_listed_for_each_call(local, name, monkeypatch):
+    local.put(name, "old\n")
+    version, listed, scandir = local.read(name)["version"], [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+    assert not local.write(name, "new\n", version).error and listed == []

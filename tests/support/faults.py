@@ -106,9 +106,9 @@ def _serve_with_fault():
     platform.NATIVE = fault.get("native", True)
     left = fault.get("count", 1)
 
-    def before(name, _):
+    def before(name, arguments):
         nonlocal left
-        if name == fault.get("at"):
+        if name == fault.get("at") and str(arguments[0]).endswith(fault.get("ending", "")):
             left -= 1
             if not left:
                 signal.raise_signal(getattr(signal, fault["signal"]))  # At this very thread.
