@@ -1,20 +1,22 @@
 """Says when one side's additions to a sequence still fit after the other side's changes.
 
-An addition must keep its neighbours, be like what the other side added at its place, and have the
-shape of its siblings. Anything else is a clash.
+An addition must keep its neighbours and its group, be like what the other side added at its place,
+and have the shape of its siblings. Anything else is a clash.
 """
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, filterfalse, groupby, islice, takewhile
 
 from .difference import words
 from .formats.records import STATE
 from .likeness import likeness
 from .outcome import MergeState
+from .owners import says_the_same
 from .script import EditScript
 from .shapes import has_retired_shape
-from .units import FOLLOWER, GUESS, HEAD, ID_WORD, LEAD, Split, Units, is_guess
+from .units import DIVIDER, FOLLOWER, GUESS, HEAD, ID_WORD, LEAD, Split, Units, is_guess
 
 # Entries pass through a list of such a name one by one, and none depends on its neighbours.
 _STAGE = re.compile(
@@ -25,7 +27,11 @@ _STAGE = re.compile(
 )
 _FINISHED = re.compile(r"x|done|completed?|finished|closed|archived?")
 _TASK = re.compile(r"\s*+\S++ \[.\] ")
-_REMARK = re.compile(r"\s*+(?:# |; |// |<!--)")
+_BANNER = re.compile(r"(?:\A|\n\r?\n)((?: *+(?:#|;|//|/\*|<!--).*+\n){1,9}+)(?=\r?\n)")
+# This is a setting that was turned into a comment.
+_DISABLED = re.compile(r"""\W++[a-z][\w.-]*+(?:"?: \S++$| ?= ?\S|[<>=~]=)""")
+_LEAD = 80  # A longer line above a list is text, which may be reworded.
+_READ = 10_000
 _ALIKE = 0.7
 _TITLE = 200  # Only this many characters of a unit or a path are read.
 
@@ -48,7 +54,7 @@ class Additions:
             return False
         return all(
             all(self._keeps_neighbours(side, slot) for slot in own.placed)
-            and not _joins_new_group(own, self._scripts[1 - side])
+            and self._keeps_groups(own, self._scripts[1 - side])
             and not has_retired_shape(own, self._scripts[1 - side], self._state.budget)
             for side, own in enumerate(self._scripts)
         )
@@ -73,7 +79,63 @@ class Additions:
         is_text = self._split.prose or self._split.builds_on
         if not is_text or j in script.moved or self._is_stage or _stands_alone(script.units, j):
             return True
-        return _mostly_among(script.units, j, self._state.differences[side].gained)
+        gained = self._state.differences[side].gained
+        return _mostly(script.units, j, lambda word, _times: word in gained)
+
+    def _keeps_groups(self, own: EditScript, other: EditScript) -> bool:
+        """Tell whether each addition is still under the same comment, label or divider."""
+        if not own.placed:
+            return True
+        new = [other.at[i] for i in other.touched if other.at[i] >= 0]
+        new += (j for run in other.placed.values() for j in run)
+        changed = [(self._base, i) for i in other.touched] + [(other.units, j) for j in new]
+        self._state.budget.spend(3 * len(changed))
+        if not any(any(self._titles(units, n)) for units, n in changed):
+            return True
+        was = self._groups(self._base, {i for i in other.touched if other.at[i] < 0})
+        now = self._groups(other.units, set(other.added().values()))
+        kept = list(accumulate(other.at, lambda above, j: above if j < 0 else j, initial=-1))
+        for slot, run in own.placed.items():
+            wide, narrow = self._titles(own.units, run[0])
+            # An addition may open a group of its own.
+            depth = 0 if wide else 1 if narrow or _is_apart(own.units, run[0]) else 2
+            for old, new in islice(
+                zip(was[slot // 2], now[kept[slot // 2] + 1], strict=True), depth
+            ):
+                if bool(old) != bool(new) or not says_the_same(old, new):
+                    return False
+        return True
+
+    def _groups(self, units: Units, single: set[int]) -> list[tuple[str, str]]:
+        """List the titles that hold below each number of units. A blank line ends a narrow one."""
+        self._state.budget.spend(3 * len(units.texts))
+        groups = [("", "")]
+        # A comment that came or went with its unit is only about that, unless one opens the list.
+        first = int(HEAD in units.keys[:1])
+        single = set() if units.texts[first:] and self._titles(units, first)[1] else single
+        for n in range(len(units.texts)):
+            wide, narrow = self._titles(units, n)
+            narrow = narrow if n not in single or _is_apart(units, n) else ""
+            above = "" if wide or _is_apart(units, n) else groups[-1][1]
+            groups.append((wide or groups[-1][0], narrow or above))
+        return groups
+
+    def _titles(self, units: Units, n: int) -> tuple[str, str]:
+        """Return what a unit may say of all units below it, and of those in its paragraph."""
+        text, kind = units.texts[n], self._kinds(units, [n])[0]
+        if kind == HEAD:
+            lead = text.rpartition("\n")[2]
+            is_title = self._split.prose and len(lead) < _LEAD and not ID_WORD.search(lead)
+            return lead if is_title else "", ""
+        below = range(n + 1, len(units.texts))[:1]
+        if kind == DIVIDER or (kind == LEAD and self._kinds(units, below) != [FOLLOWER]):
+            return text[:_TITLE].partition("\n")[0], ""
+        if not self._split.has_comments:
+            return "", ""
+        banners = _BANNER.findall(text + units.gaps[n + 1]) if len(text) < _READ else []
+        comments = takewhile(_is_comment, text[:_READ].splitlines())
+        wide = "".join(banners[-1:]).splitlines()
+        return _without_settings(wide), _without_settings(comments)
 
     def _keeps_neighbours(self, side: int, slot: int) -> bool:
         """Tell whether the other side kept the units around a slot, or let them go harmlessly."""
@@ -85,7 +147,7 @@ class Additions:
         for i in other.touched.intersection((above, below, *beyond)):
             if own.at[i] < 0:
                 continue
-            if (j := other.at[i]) < 0:
+            if (j := other.at[i]) < 0 or (i == anchor and self._is_from_elsewhere(i, 1 - side)):
                 kept = self._may_go(i, 1 - side, is_above=i == above)
             else:
                 is_same = self._kinds(other.units, [j]) in ([""], self._kinds(self._base, [i]))
@@ -93,6 +155,15 @@ class Additions:
             if not kept:
                 return False
         return True
+
+    def _is_from_elsewhere(self, i: int, side: int) -> bool:
+        """Tell whether what passes for an edit of a unit is other text that was moved there."""
+        script, difference = self._scripts[side], self._state.differences[side]
+        if i not in script.replaced:
+            return False
+        old, new = self._base.texts[i], script.units.texts[script.at[i]]
+        came = set(words(new[:_TITLE])) - set(words(old))
+        return bool(came) and came.isdisjoint(difference.gained)
 
     def _is_recut(self, i: int, script: EditScript) -> bool:
         """Tell whether a side split a unit that others build on, or joined the next one to it."""
@@ -117,22 +188,15 @@ class Additions:
                 return True
         elif is_above and self._split.prose and difference.gained:
             return False  # Any new words may be the same item, reworded.
-        return _mostly_among(self._base, i, difference.lost)
+        return _mostly(self._base, i, difference.has_lost)
 
 
-def _joins_new_group(own: EditScript, other: EditScript) -> bool:
-    """Tell whether an addition would come under a comment that now heads the units above it."""
-    base, end = own.base, 0
-    for start in sorted(other.touched) if own.placed else ():
-        if start < max(end, 1) or (j := other.at[start]) < 1 or _is_apart(base, start):
-            continue
-        if _is_apart(other.units, j) and _REMARK.match(other.units.texts[j]):
-            ends = (i for i in range(start + 1, len(base.texts)) if _is_apart(base, i))
-            end = next(ends, len(base.texts))
-            slots = (own.placed.get(slot) for slot in range(2 * start + 2, 2 * end + 1))
-            if any(run and not _is_apart(own.units, run[0]) for run in slots):
-                return True
-    return False
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith(("#", ";", "//", "/*", "<!--"))
+
+
+def _without_settings(comments: Iterable[str]) -> str:
+    return " ".join(filterfalse(_DISABLED.match, comments))
 
 
 def _is_apart(units: Units, n: int) -> bool:
@@ -163,11 +227,15 @@ def _stands_alone(units: Units, n: int) -> bool:
     return bool(has_id or _TASK.match(units.texts[n]) or STATE.fullmatch(key.lstrip(GUESS)))
 
 
-def _mostly_among(units: Units, n: int, changed: set[str]) -> bool:
-    """Tell whether most words of a unit's key, or of its first lines, are among the `changed`."""
+def _mostly(units: Units, n: int, is_changed: Callable[[str, int], bool]) -> bool:
+    """Tell whether most words of a unit's key, or of its first lines, came or went with it."""
     key, text = units.keys[n], units.texts[n][:_TITLE]
     titles = [text] if key is None or is_guess(key) else [key, text] if "\n" in text else [key]
-    return any(not own or 2 * len(own & changed) > len(own) for own in map(set, map(words, titles)))
+    counts = Counter(words(text.partition("\n")[0]))
+    return any(
+        not own or 2 * sum(is_changed(word, counts[word] or 1) for word in own) > len(own)
+        for own in map(set, map(words, titles))
+    )
 
 
 def _replace_one_unit(current: EditScript, yours: EditScript) -> bool:

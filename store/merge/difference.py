@@ -28,10 +28,9 @@ class Difference:
     def added(self) -> str:
         return self._lines[1]
 
-    @cached_property
-    def lost(self) -> set[str]:
-        """The words that the side has less often than the base."""
-        return {word for word, change in self._words.items() if change < 0}
+    def has_lost(self, word: str, times: int) -> bool:
+        """Tell whether the side has a word at least that much less often than the base."""
+        return self._words[word] <= -times
 
     @cached_property
     def gained(self) -> set[str]:

@@ -1,17 +1,15 @@
 """Runs one merge: aligns the line endings, merges the texts, and checks the result."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ..base.requests import Resolution
 from ..text.diff import line_ending
 from .counts import raised_twice
+from .cross_checks import as_clashes, faults
 from .difference import Difference
-from .entries import added_twice
 from .formats.registry import Format, format_of
 from .lines import merge_lines
-from .new_names import introduced_twice
 from .outcome import (
     TOO_DEEP,
     Clash,
@@ -23,8 +21,6 @@ from .outcome import (
     one_after_other,
     prefer_changed,
 )
-from .pointers import broken_pointers
-from .references import orphans
 from .sequence import merge_text
 
 
@@ -84,6 +80,7 @@ def merge_with(
 def _merge_aligned(kind: Format, texts: list[str], state: MergeState, undoing: bool) -> Merge:
     state.undoing, state.same_once = undoing, kind.same_once
     state.differences = [Difference(texts[0], side, state.budget.spend) for side in texts[1:]]
+    detail = ""
     try:
         state.budget.spend(sum(map(len, texts)) / 200)
         text = (
@@ -98,11 +95,11 @@ def _merge_aligned(kind: Format, texts: list[str], state: MergeState, undoing: b
                 text = state.clash("whole file", *texts, tidy=str)
         if state.refusal:
             raise GiveUp("invalid", state.refusal)
+        if text not in texts[1:] and (found := faults(kind, text, state)):
+            text, detail = as_clashes(found, text, state), found[0].detail
+            state.unchecked = True
         if not state.unresolved and (state.unchecked or not kind.split_validates):
             _check(kind, text, texts[1:], state)
-        if not state.unresolved:
-            _check_names(kind, text, texts[1:], state)
-            _check_references(kind, text, texts, state)
         if kind.same_once and not (state.clashes or text in texts):
             _check_counts(texts, state)
     except RecursionError:
@@ -110,7 +107,7 @@ def _merge_aligned(kind: Format, texts: list[str], state: MergeState, undoing: b
     except GiveUp as reason:
         clashes = state.clashes if reason.problem == "invalid" else ()
         return Merge(None, tuple(clashes), reason.problem, str(reason))
-    return Merge(None if state.unresolved else text, tuple(state.clashes))
+    return Merge(None if state.unresolved else text, tuple(state.clashes), detail=detail)
 
 
 def _lf(text: str) -> str:
@@ -140,53 +137,9 @@ def align_endings(texts: list[str]) -> tuple[list[str], str]:
     ], target
 
 
-def _check_names(kind: Format, text: str, sides: list[str], state: MergeState) -> None:
-    """Raise GiveUp if each side added one name in a place of its own, so that no clash shows it."""
-    if text in sides:
-        return
-    names: list[str] = []
-    if (find := kind.repeated_names) and (repeated := find(text, state.budget)):
-        names += repeated - (find(sides[0], state.budget) | find(sides[1], state.budget))
-    if kind.entries:
-        code, *own_code = map(kind.code, (text, *sides))
-        names += sorted(added_twice(kind.entries, code, own_code, state.budget))
-    if kind.has_keys:
-        # A resolution may have left out one of the two.
-        twice = sorted(introduced_twice(kind.split, state.differences))
-        names += (n for n in twice if not state.clashes or _has_more(text, sides, n))
-    if kind.listed_twice and not state.clashes:
-        names += sorted(kind.listed_twice(state.differences))
-    for name in names:
-        own = name.rpartition(" > ")[2]
-        if not any(_shows(each.current, own) and _shows(each.yours, own) for each in state.clashes):
-            raise GiveUp("invalid", f"The merged text would define '{name[:100]}' twice.")
-
-
-def _has_more(text: str, sides: list[str], name: str) -> bool:
-    merged, *own = (each.lower().count(name.lower()) for each in (text, *sides))
-    return merged > max(own)
-
-
-def _check_references(kind: Format, text: str, texts: list[str], state: MergeState) -> None:
-    """Raise GiveUp if one side refers anew to what the other removed, and no clash shows it."""
-    if not kind.links or text in texts:
-        return
-    lost = orphans(kind.links, text, state.differences, state.budget)
-    if kind.has_keys:
-        lost |= broken_pointers(kind.split, text, state.differences)
-    for name in sorted(lost):
-        if not any(_shows(each.base, name) for each in state.clashes):
-            detail = f"The merged text would refer to '{name[:100]}', which it no longer defines."
-            raise GiveUp("invalid", detail)
-
-
 def _check_counts(texts: list[str], state: MergeState) -> None:
     if line := raised_twice(texts, state.budget):
         raise GiveUp("invalid", f"Both sides raised a count, which would rise only once: {line}")
-
-
-def _shows(text: str, name: str) -> bool:
-    return all(word in text.lower() for word in re.findall(r"\w+", name.lower()))
 
 
 def _check(kind: Format, text: str, sides: list[str], state: MergeState) -> None:

@@ -6,7 +6,7 @@ So no parser is needed, and a wrong guess can only refuse a merge.
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from ..text.diff import changed_blocks
@@ -44,53 +44,24 @@ _CODE_FORMS = {
     "limit": rf"[@\[](?!{_REPEATABLE})([\w.]++)\((?:\w+ ?= ?)?(?:\d|true|false)",
     "decorator": r"(@[\w.]++(?:\([^\d)][^)]*)?)(?:\)+|\(\)?)?$",
 }
-_TEXT_FORMS = {
-    "block": rf"{_NO_NAME}(?!\w+ *\{{)((?:(?!: )[^(){{}}=])++)\{{$",
-    "import": r"(import \w+) from ",
-    "Dockerfile instruction": r"(CMD|ENTRYPOINT|HEALTHCHECK) ",
-    "GraphQL field": r"(\w+)\([^()]*\): ",
-    "Go module": r"([\w.-]+/\S+) v\d",
-    "Gradle dependency": r'(\w+[ (]"[\w.-]+:[\w.-]+):',
-    "CMake target": r"add_(?:executable|library|custom_target)\(([\w-]+)",
-    "LaTeX command": r"\\(?:newcommand|label)\{([^}]+)",
-    "reStructuredText label": r"\.\. _([^:]+):",
-    "property list key": r"<key>([^<]+)",
-}
 _CODE = re.compile("|".join(_CODE_FORMS.values()))
-_TEXT = re.compile("|".join(_TEXT_FORMS.values()))
-_SCHEMA = re.compile(
-    r"(?i:create (?:unique )?(?:table|index|view) (?:if not exists )?|model |enum )\W?([\w.]+)"
-    r"|(?i:alter table )([\w.]+ (?i:add (?:column )?(?!constraint|foreign|index))\w+)"
-    r"|([a-z]\w*) +[A-Z]"
-)
-_PROTOBUF = re.compile(r"(\w+) *(= *\d+)")
 _GO_TAG = re.compile(r'(?<=`)\w+:"\w+(?=[",])')
 _OPTION = re.compile(r"""(?:add_argument|[oO]ption)\((?:.-\w.?, .?|.)(--[\w-]+)""")
 _SHORT_FLAG = re.compile(r"""\bshort ?= ?['"](\w)['"]""")
-_NODE = re.compile(r"(?:^|> ?|\| )(\w++)[\[({]")
-_DECLARATION = re.compile(r"""^[ \t]*+(?!echo|print|puts)(\w++) ["']([^"'\n]*+)""", re.MULTILINE)
-_FILE_WIDE = re.compile(
-    r'\sid="([\w-]++)"|^\.\. (\[#?\w++\]|\|[^|\n]++\|)|^@\w++\{([^,\s]++),', re.MULTILINE
-)
-_PLAIN_NAME = re.compile(r"[\w./-]++")
 _COMMAND = re.compile(r"""(?:add_parser|\bflag\.\w++)\((?:&[\w.]++, )?["']([\w-]++)""")
-_SHELL_CASE = re.compile(r"(-[\w|-]++)\)")
-_IMPORTS = re.compile(r"import \{([\w, ]++)\} from ")
-_SCRIPT = re.compile(r"(?:export )?([A-Z][A-Z\d_]*+)=\S*$|[│├└─ ]*+([\w./-]++) ++# ")
-_KEY = re.compile(r'("[\w.-]++"|[a-z][\w.-]*+): ')
 _LISTING_BRANCH = re.compile(r"""(when|except|rescue) \(?([\w.:,"' ]+?)\)?(?: as \w+)?:?$""")
 _DERIVE = re.compile(r"#\[derive\((.*)\)\]")
 _SPELLING = re.compile(r'(?<=\()(?:value|path) ?= ?|"')
 _BRANCH = re.compile(rf"(?:\}} *)?(?:{_BRANCHES}|default)\b")
 _OPENS_BRANCHES = re.compile(r"(?:if|try|begin|switch|select|match)\b|case [^:]*$|.*= *case ")
 _DECORATOR = re.compile(r"(?:@|#\[|\[[A-Z]\w*+(?:\(|\]$)).*(?<!\{)$")
-_SECTION = re.compile(r"\[.*\]$|FROM |---|#\s*(?:if|el|endif)|(?:ifn?eq|ifn?def|else|endif)\b")
+_SECTION = re.compile(r"\[.*\]$|---|#\s*(?:if|el|endif)|else\b")
 _NAME = re.compile(r"\W*+(?!(?i:true|false|null|nullptr|nil|none|undefined)$)[^\W\d_]")
-_LISTED = re.compile(r"[^\W\d][\w.@/=+-]*+(?: ?\\|,)")
+_LISTED = re.compile(r"[^\W\d][\w.@/=+-]*+,")
 _WRAPPED = re.compile(r"""\(\r?\n[ \t]*+(?=["'])""")
-_FIELD = re.compile(r"[\w-]+ ?[:=](?: |$)")
-_FIRST_WORD = re.compile(r"[^\W\d]*")
-_ITEM = re.compile(rf"(?:[-*+] +)?(?:\[.\] +)?(?:(\d{{1,3}})[.)] |((?=[A-Z]){CODE}|{DOTTED}): )")
+_ITEM = re.compile(
+    rf"(?:[-*+] +)?(?:\[.\] +)?(?:(\d{{1,3}})[.)]|(\[\d++\])|((?=[A-Z#]){CODE}|{DOTTED}):?) "
+)
 
 
 def _by_form(forms: re.Pattern[str], line: str) -> list[str]:
@@ -108,42 +79,10 @@ def in_code(line: str) -> list[str]:
     return [*_by_form(_CODE, line), *inside, *(f"-{flag}" for flag in _SHORT_FLAG.findall(line))]
 
 
-def in_text(line: str) -> list[str]:
-    """Name the entries of a line whose syntax is not known."""
-    if listing := _SHELL_CASE.match(line) or _IMPORTS.match(line):
-        return re.findall(r"[\w-]+", listing[1])
-    return _by_form(_TEXT, line) or in_code(line)
-
-
-def in_schema(line: str) -> list[str]:
-    """Name the table or the column that a line defines."""
-    return _by_form(_SCHEMA, line)
-
-
-def in_protobuf(line: str) -> list[str]:
-    """Name the entries of a line, where a field has a name and a number."""
-    return list(field.groups()) if (field := _PROTOBUF.search(line)) else in_text(line)
-
-
-def in_notebook(line: str) -> list[str]:
-    """Name the function, class or module that a line of a cell's source defines."""
-    return re.findall(r'^"(?:async )?(?:def|class|import) ([\w.]+)', line)
-
-
 def defined_twice_in_notebook(text: str, budget: Budget) -> Counter[str]:
     """Find the functions and classes that several cells define."""
     budget.spend(len(text) / 100)
     return repeats(re.findall(r'"(?:async )?(?:def|class) (\w++)[(:]', text))
-
-
-def in_scripts(line: str) -> list[str]:
-    """Name the variable that a line of a script sets, a listing's file or a graph's nodes."""
-    return _NODE.findall(line) if "-->" in line else _by_form(_SCRIPT, line)
-
-
-def in_examples(line: str) -> list[str]:
-    """Name what a line in a document's block of code sets, which may also be a key."""
-    return in_scripts(line) or _by_form(_KEY, line)
 
 
 def in_prose(line: str) -> list[str]:
@@ -175,24 +114,6 @@ def added_twice(name: Namer, text: str, sides: Sequence[str], budget: Budget) ->
     return {entry for _, entry in repeated}
 
 
-def declared_twice(text: str, budget: Budget) -> Counter[str]:
-    """Find the repeats of an id, a footnote or a line such as `gem "rack"`, in whichever blocks.
-
-    A word declares names if it has several, and all that it has are single words.
-    """
-    budget.spend(len(text) / 100)
-    names: defaultdict[str, list[str]] = defaultdict(list)
-    for word, name in _DECLARATION.findall(text):
-        names[word].append(name)
-    lists = {word: own for word, own in names.items() if len(set(own)) > 1}
-    return repeats(map("".join, _FILE_WIDE.findall(text))) + repeats(
-        f"{word} {name}"
-        for word, own in lists.items()
-        if all(map(_PLAIN_NAME.fullmatch, own))
-        for name in own
-    )
-
-
 def has_name(item: str) -> bool:
     """Tell whether an item is more than signs, a number or a word such as `null`."""
     return _NAME.match(item) is not None
@@ -200,7 +121,7 @@ def has_name(item: str) -> bool:
 
 def _bare(line: str) -> str:
     """Return a line without what its place in a list adds to it."""
-    return line.strip()[:_LONGEST].rstrip(",;\\ ").replace("'", '"')
+    return line.strip()[:_LONGEST].rstrip(",; ").replace("'", '"')
 
 
 def _copies(added: list[set[str]], text: str, sides: Sequence[str], budget: Budget) -> set[str]:
@@ -226,10 +147,9 @@ def _repeats(
     """Yield a block's opening line and an entry, each time that the block repeats that entry."""
     budget.spend(3 * text.count("\n"))
     blocks: list[tuple[int, str, dict[str, set[str]]]] = []
-    above, record, apart = "", "", True
+    above = ""
     for whole in text.splitlines():
         if not (line := whole.strip()[:_LONGEST]):
-            apart = True
             continue
         indent = len(whole) - len(whole.lstrip())
         while blocks and blocks[-1][0] > indent:
@@ -246,15 +166,8 @@ def _repeats(
             seen.pop("branch", None)
         elif _BRANCH.match(line):
             kind = "branch"
-        elif not indent and _FIELD.match(line):
-            kind = "field"
-        if apart and not indent:
-            # Paragraphs that start alike are records, each with fields of its own.
-            previous, record = record, next(_FIRST_WORD.finditer(line))[0]
-            if record and record == previous:
-                seen.pop("field", None)
         entries = name(line)
         kind = "flag" if any(entry.startswith("-") for entry in entries) else kind
         yield from ((opening, entry) for entry in entries & seen.setdefault(kind, set()))
         seen[kind] |= entries
-        above, apart = line, False
+        above = line

@@ -15,11 +15,11 @@ from ..text.diff import Block, changed_blocks, count_breaks, split_lines, trim
 from .difference import words
 from .likeness import pairs_in_order
 from .outcome import Budget, MergeState, Place, prefer_changed
-from .owners import adopted, is_underline
+from .owners import adopted, indent_of, is_underline, takes_in
+from .rival_lines import rivals
 
 _CHUNK = 50_000  # lines counted in one call, which holds the GIL
 _COPIES = 20  # places in an addition that are tried as the start of a copy
-_OPENS_PART = re.compile(r"\A[\r\n]|^\w.*(?::\r?\n *[-*+] |\n[-=]{3,}+\r?$)", re.MULTILINE)
 _ENTRY = re.compile(r"(\d)|(\[)|([-*+] )")
 
 
@@ -71,10 +71,13 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
             # To git, adding a line after an unfinished one is an edit of that one.
             last = len(base) - 1
             edits = [e._replace(top=min(e.top, last)) if e.bottom > last else e for e in edits]
+    mode = "prose" if prose else "code" if state.same_once else "text"
     links = [
         *_collisions(edits, prose, state.budget),
         *_ambiguous_edits([-1, *unique, len(base)], edits),
-        *adopted(base, edits, prose),
+        *adopted(base, edits, mode),
+        # Prose may well say one thing twice, and source code has a rule of its own.
+        *(rivals(base, edits, state.budget) if mode == "text" else ()),
     ]
 
     def is_new(edit: _Edit) -> bool:
@@ -191,24 +194,23 @@ def _across_short_moves(base: list[str], edits: list[_Edit]) -> list[_Edit]:
 def _joins(first: _Edit, second: _Edit, base: list[str]) -> bool:
     """Tell whether both add prose at one place, with no line in common, and can stand in order.
 
-    An addition continues the text above if it is indented further, or if only the other one opens
-    a new part, as with a blank line or a heading. So does an underline, the rest of a sentence,
-    and a line that is no entry among entries, such as a traceback in a log.
+    The lower one must not come under a part that the upper one opens, nor continue the text above:
+    by its indentation, as the rest of a sentence, or as no entry among entries, like a traceback.
     """
     if not first.start == first.end == second.start == second.end or first.lines == second.lines:
         return False
     if ({*map(str.strip, first.lines)} & {*map(str.strip, second.lines)}) - {""}:
         return False
-    upper, lower = ("".join(edit.lines) for edit in sorted((first, second)))
-    quotes = upper.splitlines()[-1].startswith(">") and lower[0] != ">"  # A quote would take it in.
+    upper, lower = (edit.lines for edit in sorted((first, second)))
     above = base[first.start - 1] if first.start else ""
+    if takes_in(upper, lower) or (not above and takes_in(lower, upper)):
+        return False
+    top, start = ("".join(lines).lstrip("\r\n") for lines in (upper, lower))
     entry = _entry_form(above)
-    is_no_entry = entry and entry == _entry_form(upper) != _entry_form(lower)
-    ends_sentence = above[:1].isupper() and upper[0].isupper() and lower[0].islower()
-    differ = is_no_entry or ends_sentence or is_underline(lower) or lower.startswith(": ")
-    continues = (quotes or differ or _OPENS_PART.search(upper)) and not _OPENS_PART.match(lower)
-    tops_title = not first.start and _OPENS_PART.match(lower) and not _OPENS_PART.match(upper)
-    return not (continues or tops_title) and _indent(lower) <= _indent(upper)
+    is_no_entry = entry and entry == _entry_form(upper[0]) != _entry_form(lower[0])
+    ends_sentence = above[:1].isupper() and upper[0][0].isupper() and lower[0][0].islower()
+    continues = is_no_entry or ends_sentence or is_underline(lower[0]) or start.startswith(": ")
+    return not continues and indent_of(start) <= indent_of(top)
 
 
 def _entry_form(text: str) -> int | None:
@@ -216,15 +218,10 @@ def _entry_form(text: str) -> int | None:
     return found.lastindex if (found := _ENTRY.match(text)) else None
 
 
-def _indent(text: str) -> int:
-    line = text.lstrip("\r\n")
-    return len(line) - len(line.lstrip(" \t"))
-
-
 def _collisions(edits: list[_Edit], prose: bool, budget: Budget) -> Iterator[tuple[int, int]]:
     """Yield the indices of edits that overlap or touch, or would if one of them slid."""
     # An edit that clashes anyway leaves its neighbours alone, which keeps the clash narrow.
-    rivals = {
+    contested = {
         edit.start
         for edit, other in pairwise(edits)
         if edit.start == other.start < edit.end == other.end and edit.lines != other.lines
@@ -238,7 +235,7 @@ def _collisions(edits: list[_Edit], prose: bool, budget: Budget) -> Iterator[tup
                 break
             budget.spend(0.3)
             beside = second.top == first.bottom and first.one_for_one and second.one_for_one
-            spared = beside and (prose or first.start in rivals or second.start in rivals)
+            spared = beside and (prose or first.start in contested or second.start in contested)
             if first.side != second.side and not spared:
                 yield min(index, other), max(index, other)
 

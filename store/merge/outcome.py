@@ -35,7 +35,10 @@ class Clash:
 
 @dataclass(frozen=True)
 class Merge:
-    """`text` is None while a clash is unresolved, or if there is a `problem`."""
+    """`text` is None while a clash is unresolved, or if there is a `problem`.
+
+    `detail` explains the problem, or else the clashes of changes that do not overlap.
+    """
 
     text: str | None
     clashes: tuple[Clash, ...] = ()

@@ -1,22 +1,45 @@
-"""Finds added lines that the other side's change would put under another opening line.
+"""Finds added lines that the other side's change might put under another opening line.
 
-A line belongs to the nearest line above it that is indented less, or that opens a section.
+Without a parser, any line may open a part of the text, unless it is a sentence, an item or a
+setting. That part runs up to the next line of the same form, a heading, or less indentation.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Literal, NamedTuple, Protocol
 
-_SECTION, _GROUP = -2, -1  # These levels enclose even a line without indentation.
-_UNDERLINE = re.compile(r"([-=~])\1{2,}+\s*+$")
-_OPENS_SECTION = re.compile(
-    rf"{_UNDERLINE.pattern}|\[[^\]]++\]\s*+$|=++ \w|\\(?:(?:sub)*+section|chapter)\b"
-    r"|(?:FROM|Host|User-agent:) "
+from .difference import words
+
+Mode = Literal["prose", "text", "code"]
+
+COMMENT = "comment"
+_LABEL = "label"
+_PARAGRAPH = "paragraph"
+_BRACKET = "bracket"
+_RANK = "\0"  # A heading's form is this, once for each level.
+
+_UNDERLINE = re.compile(r"([-=~^])\1{2,}+\s*+$")
+_SECTION = re.compile(r"\[[^\]]++\]\s*+$|(?:FROM|Host|User-agent:) ")
+_RANKED = re.compile(r"(#++|=++) \w")
+_HEADING_TAG = re.compile(r"<h([1-6])")
+_COMMENT = re.compile(r"(?:#++|;++|//|/\*++|<!--|--)(?!\w)")
+_SIGNS = re.compile(r"\\\w++|#\w|[^\w\s]{1,4}+")
+_ITEM = re.compile(r"\s*+(?:[-+*]|\d++[.)]) ")
+_LEAF = re.compile(
+    r"""[-+] |[)\]}"'(./!$]|</|\*[./]"""  # an item, an end, a path or a pattern
+    r"|[*_`@\[]*+\w.*[.!?;,]$|(?:\[[^\]]++\]|\*\*[^*]++\*\*):? \w"  # a sentence or an entry
 )
-_CONDITION = re.compile(r"(?:(ifn?def|ifn?eq|if .*; then)|endif|fi)\b")
-_TITLE = re.compile(r"(?:\w.*:|[A-Z][A-Z ]++)\s*+$")
-_HEADING = re.compile(r"#++ \w")  # Outside prose, this is a comment.
-_UNRELEASED = re.compile(r"\W*+unreleased", re.IGNORECASE)
+_LOUD = re.compile(r".*:$|[A-Z][A-Z ]++$")
+_OPENS = re.compile(
+    r"\{|/\*(?!\S)|<!--|^<\w{3,}+>$|<<-? ?['\"]?[A-Z]|; (?:then|do)$|^ifn?(?:def|eq)", re.MULTILINE
+)
+_CLOSES = re.compile(r"\}|\*/$|-->|^</\w++>$|^\s*+(?:EO[A-Z]$|(?:fi|done|endif)\b)", re.MULTILINE)
+_VERSION = re.compile(r"^FROM \S++|==\d\S*+")
+_NEGATIONS = frozenset(("no", "non", "not", "never"))
+_TITLE_WORDS = 5
+_DEEPEST = 1000
+_OPEN = 20  # parts of one side that are followed at a time
 
 
 class Edit(Protocol):
@@ -30,72 +53,153 @@ class Edit(Protocol):
     def lines(self) -> list[str]: ...
 
 
-def adopted(base: list[str], edits: Sequence[Edit], prose: bool) -> Iterator[tuple[int, int]]:
-    """Yield the index of an edit that adds or removes an opening line, and of an addition below."""
-    # Each side has the level and the index of its edits whose blocks are still open.
-    opened: tuple[list[tuple[int, int]], ...] = ([], [])
-    done = 0
-    for index, edit in enumerate(edits):
-        for at in range(done, edit.start):
-            if not any(opened):
-                break
-            if at == done and is_underline(base[at]):
-                continue  # It belongs to a title that was changed.
-            for own in opened:
-                _close(own, _level(base[at], prose))
-        done = max(done, edit.end)
-        old, others = base[edit.start : edit.end], opened[1 - edit.side]
-        if others and len(edit.lines) > len(old):
-            first = next((line for line in edit.lines if line.strip()), "")
-            level = min(_level(first, prose), _level(edit.lines[0], prose))
-            if others[0][0] < level:
-                yield others[0][1], index
-        level, own = _reach(old, edit.lines, prose), opened[edit.side]
-        if level is not None and not (own and own[-1][0] <= level):
-            own.append((level, index))
+class _Part(NamedTuple):
+    """An edit opened or ended a part, which takes in the lines below that are indented as far."""
+
+    indent: int
+    form: str
+    edit: int
+
+
+def form_of(line: str, below: str = "", prose: bool = False) -> str:
+    """Return the kind of part that a line may open, or nothing if it opens none."""
+    line = line.strip()[:200]
+    if rule := _UNDERLINE.match(line) or _UNDERLINE.match(below):
+        return _RANK * (1 + "=-~^".index(rule[1]))
+    if _SECTION.match(line):
+        return _RANK
+    if (ranked := _RANKED.match(line)) and (prose or line[0] == "="):
+        return _RANK * len(ranked[1])
+    if tag := _HEADING_TAG.match(line):
+        return _RANK * int(tag[1])
+    if _COMMENT.match(line):
+        return "banner" if below.isspace() else COMMENT
+    leads_list = _ITEM.match(below) and not _ITEM.match(line)
+    if _LEAF.match(line):
+        return _LABEL * bool(line.endswith(":") or (prose and leads_list))
+    if signs := _SIGNS.match(line):
+        return signs[0]
+    stands_alone = below.isspace() and not line[:1].islower() and len(line.split()) <= _TITLE_WORDS
+    return _LABEL if _LOUD.match(line) or (prose and (stands_alone or leads_list)) else ""
+
+
+def indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
+
+
+def is_section(line: str) -> bool:
+    return _SECTION.match(line) is not None
 
 
 def is_underline(text: str) -> bool:
     return _UNDERLINE.match(text.partition("\n")[0]) is not None
 
 
-def _level(line: str, prose: bool) -> int:
-    if not line.strip():
-        return _GROUP
-    is_section = _OPENS_SECTION.match(line) or (prose and _HEADING.match(line))
-    return _SECTION if is_section else len(line) - len(line.lstrip(" \t"))
+def says_the_same(old: str, new: str) -> bool:
+    """Tell whether a title was only restyled or extended, so that it still fits what is below."""
+    was, now = Counter(words(old)), Counter(words(new))
+    return was <= now and old.count("! ") == new.count("! ") and _NEGATIONS.isdisjoint(now - was)
 
 
-def _close(opened: list[tuple[int, int]], level: int) -> None:
-    # A blank line ends a group, but no indented block.
-    while opened and opened[-1][0] >= level and (level != _GROUP or opened[-1][0] == _GROUP):
-        opened.pop()
+def adopted(base: list[str], edits: Sequence[Edit], mode: Mode) -> Iterator[tuple[int, int]]:
+    """Yield the index of an edit that opens or ends a part, and of an addition within that part."""
+    prose = mode == "prose"
+    opened: tuple[list[_Part], ...] = ([], [])
+    least = [_DEEPEST, _DEEPEST]  # the least indentation since each side's last part
+    done = 0
+    for index, edit in enumerate(edits):
+        for at in range(done, edit.start):
+            if not any(opened):
+                break
+            if at > done or not is_underline(base[at]):  # That belongs to a changed title.
+                for own in opened:
+                    _close(own, base[at], "".join(base[at + 1 : at + 2]), prose)
+                least = [min(n, indent_of(base[at])) for n in least] if base[at].strip() else least
+        done = max(done, edit.end)
+        old, own = base[edit.start : edit.end], opened[edit.side]
+        if len(edit.lines) > len(old) and (others := opened[1 - edit.side][:]):
+            first = _close_at_start(others, edit.lines, prose)
+            # What is indented below an unchanged line stays with that line.
+            if others and indent_of(first) <= least[1 - edit.side]:
+                yield others[0].edit, index
+        parts = _parts(old, edit.lines, "".join(base[edit.end : edit.end + 1]), index, mode)
+        if (unclosed := mode == "text" and _unclosed(edit.lines) - _unclosed(old)) > 0:
+            parts.insert(0, _Part(-1, _BRACKET, index))
+        elif unclosed:
+            own[:] = (part for part in own if part.form != _BRACKET)
+        if parts:
+            own += parts[: max(_OPEN - len(own), 0)]
+            least[edit.side] = _DEEPEST
 
 
-def _reach(old: list[str], new: list[str], prose: bool) -> int | None:
-    """Return the level of the outermost block that a change opens or ends, if there is one."""
-    if any(map(_UNRELEASED.match, old)) and not any(map(_UNRELEASED.match, new)):
-        return _SECTION  # What is added later is not part of that release.
-    was, now = (_outermost(lines, prose) for lines in (old, new))
-    if was is None or now is None:
-        return now if was is None else was
-    return now if now < was and len(new) > len(old) else None
+def takes_in(upper: list[str], lower: list[str]) -> bool:
+    """Tell whether lines of prose would come under a part that the lines above them open."""
+    parts = list(_opened_by(upper, "", 0, True))
+    _close_at_start(parts, lower, True)
+    # One line, such as a log's entry, takes in a plain one only if it is a heading or a quote.
+    if len(upper) == 1 and lower[0].strip() and not _ITEM.match(lower[0]):
+        return any(part.form.startswith((_RANK, ">")) for part in parts)
+    return bool(parts)
 
 
-def _outermost(lines: list[str], prose: bool) -> int | None:
-    """Return the level of the outermost block that the lines may open."""
-    levels = [
-        _level(line, prose) for line in lines if line.strip() and (prose or not _is_remark(line))
-    ]
-    blank = max((at for at, line in enumerate(lines) if not line.strip()), default=-1)
-    last = lines[blank + 1 :]
-    is_titled = blank >= 0 and last and (prose or last[0].startswith("# "))
-    if is_titled or (prose and any(map(_TITLE.match, last))):
-        levels.append(_GROUP)
-    if sum(1 if found[1] else -1 for found in map(_CONDITION.match, lines) if found) > 0:
-        levels.append(_SECTION)
-    return min(levels, default=None)
+def _unclosed(lines: list[str]) -> int:
+    text = "".join(lines).replace("\r", "")
+    return len(_OPENS.findall(text)) - len(_CLOSES.findall(text))
 
 
-def _is_remark(line: str) -> bool:
-    return line.lstrip().startswith(("#", "//", "/*", "*", "<!--"))
+def _close_at_start(parts: list[_Part], lines: list[str], prose: bool) -> str:
+    """Drop the parts that end at the first of these lines that has any text, and return that."""
+    for line, below in zip(lines, [*lines[1:], ""], strict=True):
+        _close(parts, line, below, prose)
+        if line.strip():
+            return line
+    return ""
+
+
+def _close(parts: list[_Part], line: str, below: str, prose: bool) -> None:
+    """Drop the parts that end at a line, and those that were opened within them."""
+    if not parts:
+        return
+    indent, form = indent_of(line), form_of(line, below, prose)
+
+    def ends(part: _Part) -> bool:
+        if not line.strip():
+            return part.form == _PARAGRAPH or (part.form == COMMENT and not prose)
+        if part.form.startswith(_RANK):
+            return bool(form) and part.form.startswith(form) and indent <= part.indent
+        is_peer = part.form in ("", form) or form.startswith(_RANK) or line.strip() == "}"
+        return indent < part.indent + is_peer
+
+    del parts[next((n for n, part in enumerate(parts) if ends(part)), len(parts)) :]
+
+
+def _opened_by(lines: list[str], last: str, index: int, prose: bool) -> dict[_Part, str]:
+    """Map the parts that are still open after these lines to the line that opens each."""
+    parts: list[_Part] = []
+    openers: dict[_Part, str] = {}
+    for above, line, below in zip(["x", *lines], lines, [*lines[1:], last], strict=False):
+        if is_underline(line) and parts and parts[-1].form.startswith(_RANK):
+            continue
+        _close(parts, line, below, prose)
+        if line.strip() and len(parts) < _OPEN:
+            form = _RANK if "unreleased" in line[:20].lower() else form_of(line, below, prose)
+            if prose and not form and not above.strip():
+                parts.append(_Part(indent_of(line), _PARAGRAPH, index))
+            parts.append(_Part(indent_of(line), form, index))
+            # A stage or a package is still the same one in another version.
+            openers[parts[-1]] = _VERSION.sub("", line)
+    return {part: openers.get(part, "") for part in parts}
+
+
+def _parts(old: list[str], new: list[str], below: str, index: int, mode: Mode) -> list[_Part]:
+    """Return the parts that an edit opens or ends, or whose opening line it replaces."""
+    was, now = (_opened_by(lines, below, index, mode == "prose") for lines in (old, new))
+
+    def stays(old: _Part, new: _Part) -> bool:
+        if old.indent != new.indent or (old != new and {old.form, new.form} != {"", _LABEL}):
+            return False
+        return mode == "code" or says_the_same(was[old], now[new])
+
+    ended = [old for old in was if not any(stays(old, new) for new in now)]
+    begun = [new for new in now if not any(stays(old, new) for old in was)]
+    return sorted(ended + begun, key=lambda part: part.indent)

@@ -99,10 +99,19 @@ class EditScript:
     def keeps_record(self, i: int) -> bool:
         """Tell whether the side's unit is surely the base's record, so that edits may combine."""
         if i in self.replaced:
-            return self.shares_lines(i, self.at[i])
+            return self.shares_lines(i, self.at[i]) and not self._is_split(i)
         # After a renumbering, the same key holds another record.
         rest = _without_key(self.units.texts[self.at[i]], self._old[i])
         return self._displaced.get(rest, i) == i and not self._has_another_key(i)
+
+    def _is_split(self, i: int) -> bool:
+        """Tell whether a line that only unit `i` had has gone to a new unit."""
+        left = set(self.base.texts[i].splitlines()) - set(self.units.texts[self.at[i]].splitlines())
+        return any(self._line_counts[line] == 1 for line in left & self._added_lines)
+
+    @cached_property
+    def _added_lines(self) -> set[str]:
+        return {line for j in self.added().values() for line in self.units.texts[j].splitlines()}
 
     def _has_another_key(self, i: int) -> bool:
         """Tell whether the base's record, but for its numbers, is now another changed unit."""

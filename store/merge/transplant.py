@@ -27,7 +27,7 @@ def transplant(name: str, before: str, after: str, target: str) -> str | None:
     if result.clashes and all(map(is_done, result.clashes)):
         kept = {clash.name: Resolution("current") for clash in result.clashes}
         result = undo(name, after, before, target, kept)
-    if result.text is not None or result.problem == "invalid":
+    if result.text is not None or result.problem == "invalid" or (result.clashes and result.detail):
         return result.text
     text = _line_by_line(align_endings([before, after, target])[0])
     if text and syntax_error(name, text) and not syntax_error(name, after):

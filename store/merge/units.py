@@ -13,6 +13,7 @@ HEAD = "\1"  # the key of what precedes the first record, and must stay first
 GUESS = "\0"  # starts a key that is part of the content, so that an edit may change it
 LEAD = "lead"  # the kind of a unit that belongs with the one below it
 FOLLOWER = "follower"  # the kind of a unit that belongs with the one above it
+DIVIDER = "divider"  # the kind of a unit that may head or end a group of those around it
 
 ID_WORD = re.compile(r"\b(?:[A-Za-z]{1,12}[-_]?|#)\d+\b")
 
@@ -21,6 +22,7 @@ _SPELLING = re.compile(
     r"|(?<![\d.])0+(?=\d)"  # leading zeros
     r"|(?<=\d)(?:\.0){1,3}+(?![\w.])"  # a number's or a version's last zeros
     r"|`|\*\*(?=\w)|(?<=\w)\*\*"  # Markdown's marks
+    r"|\[(?=[^\[\]]++\]\()|\]\([^()]*+\)| \{#[\w-]++\}"  # its links and anchors
     r"|(?<![\w.])\./|(?<=/\{)\w+"  # a path's start, and the name of its parameter
 )
 
@@ -59,6 +61,7 @@ class Split:
     prose: bool = False  # whether those lines are merged as prose
     same_once: bool = False  # whether the same change on both sides counts once
     any_spelling: bool = False  # whether two new keys are one if only their spelling differs
+    has_comments: bool = True  # whether a line that starts with `#` or the like is a comment
     builds_on: bool = False  # whether a new unit may depend on the one above it
     plain: Callable[[str], str] | None = None  # a unit without its layout, in which a side yields
     kind: Callable[[str], str] = lambda _text: ""

@@ -23,7 +23,7 @@ _TAGGED = re.compile(r"(@?[\w./:-]+)[@:](?:[v^~]?\d[\w.+-]*|latest)")
 _ANY_TAG = re.compile(r"(@?[\w./-]++)[@:][\w.+-]++")
 _MOUNT = re.compile(r"[^:\s]+:(/(?!/)[^:\s]*)(?::\w+)?")
 _PORT = re.compile(r"([\d.:]+):\d+/tcp")
-_SETS = re.compile(r"(dependencies|deps|requires|requirements)$", re.IGNORECASE)
+_SETS = re.compile(r"(dependencies|deps|requires?|requirements)$", re.IGNORECASE)
 _COMMANDS = re.compile(r"(args|argv|arguments|commands?|cmds?|entrypoint|(?<![a-z])script)$", re.I)
 _PLURAL = re.compile(r"([^isu]s|^env|^environment)$", re.IGNORECASE)
 _SETTINGS = re.compile(r"(options|settings|defaults|preferences)$", re.IGNORECASE)
@@ -105,12 +105,22 @@ def _add_one_subject(values: Sequence[Sequence[object]], budget: Budget) -> bool
 
 def _appends_a_stranger(values: Sequence[Sequence[object]]) -> bool:
     """Tell whether both sides appended, and one closed the list with a record such as a total."""
-    base, *sides = (records_of(own[-_SIBLINGS:]) for own in values)
-    if len(base) < 2 or any(len(own) <= len(values[0]) for own in values[1:]):
+    if len(values) < 3 or any(len(own) <= len(values[0]) for own in values[1:]):
         return False
-    fields = {field for record in base for field in record}
-    are_alike = any(all(field in record for record in base) for field in base[0])
-    return are_alike and len(sides) == 2 and any(fields.isdisjoint(own[-1]) for own in sides)
+    common = common_fields(values[0])
+    first, second = (is_stranger(own[-1], common) for own in values[1:])
+    return first != second
+
+
+def common_fields(values: Sequence[object]) -> set[str]:
+    """Return the fields that all of a list's last records have."""
+    records = records_of(values[-_SIBLINGS:])
+    return set(records[0]).intersection(*records) if records else set()
+
+
+def is_stranger(value: object, common: set[str]) -> bool:
+    """Tell whether a record lacks half of the fields that its siblings have in common."""
+    return 2 * len(common.difference(records_of([value])[0])) >= len(common) > 0
 
 
 def _subject(record: Record) -> object:
@@ -190,7 +200,8 @@ def as_mapping(split: Split, name: str, budget: Budget) -> Split:
         if is_set(own):
             return True
         fields = first | second
-        if not _PLURAL.search(own) and (first & second or _names_record(fields)):
+        # Any other name might be that of a record, such as a person or a service.
+        if not (_PLURAL.search(own) or (outer[1:2] == ["tool"] and first.isdisjoint(second))):
             return False
         siblings = [text for text in split.versions[0].texts[:_SIBLINGS] if text not in texts]
         return all(fields.isdisjoint(members(text) or ()) for text in siblings)

@@ -12,7 +12,7 @@ from ...text.diff import Block, trim
 from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp
 from ..units import Split, Units, Way, as_whole, dotted
 from . import brackets
-from .containers import as_list, as_mapping, as_records
+from .containers import as_list, as_mapping, as_records, common_fields, is_stranger
 from .records import records_of, sure_id
 from .rows import line_units
 
@@ -25,7 +25,6 @@ _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _LAYOUT = re.compile(rf"({_STRING})|\s+")
 _WINDOW = 200_000  # The decoder holds the GIL, so one call gets only this many characters.
 _STRIDE = 32
-_SHAPE = 50  # last records that show which fields a record has
 _WHOLE_RECORDS = 5000
 
 _scan: Callable[[str, int], tuple[object, int]] = cast(Any, json.JSONDecoder()).scan_once
@@ -264,12 +263,10 @@ def split_records(texts: Sequence[str], budget: Budget) -> Split:
         decoded.update((line, _try_scan(line, 0)[0]) for line in fresh)
     values = [[decoded[line] for line in units.texts] for units in versions]
     keyed = as_records(Split(versions, split_strictly, dotted, plain=plain), values, budget)
-    fields = {name for record in records_of(values[0][-_SHAPE:]) for name in record}
+    common = common_fields(values[0])
 
     def kind(line: str) -> str:
-        """Set apart a record that starts with an unknown field, such as a closing count."""
-        first = next(iter(records_of([decoded.get(line)])[0]), None)
-        return "" if not fields or first in fields else "another shape"
+        return "another shape" if is_stranger(decoded.get(line), common) else ""
 
     return replace(keyed or Split(versions, as_whole, dotted, prose=True), kind=kind)
 

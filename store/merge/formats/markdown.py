@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from ..likeness import likeness
 from ..outcome import Budget
+from ..owners import says_the_same
 from ..units import (
+    DIVIDER,
     FOLLOWER,
     GUESS,
     HEAD,
@@ -44,10 +46,12 @@ _OPENING = r"\A\n(?!#+\s|<h\d|---|\+\+\+|[^\n]*\n[-=]{3,}+[ \r]*(?![^\n]))"
 _PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{BULLET})(?=(\S[^\n]*))")
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{BULLET}|{FIELD}))([^\n]*)")
 _BULLET = re.compile(rf"({BULLET})(\[.\] )?")
-_CODE = re.compile(r"^ *+(```|~~~)[^\n]*+\n(.*?)^ *+\1", re.DOTALL | re.MULTILINE)
 _ANCHOR = re.compile(r"^<a (?:id|name)=[^>\n]++>(?:</a>)?\s++\Z", re.MULTILINE)
 _LABEL = re.compile(r"\*\*[^*\n]++\*\*")
-_SIGN = re.compile(r"---|\*\*\*|___|!\[|[<>#]|[*_](?=\w)")
+_TITLE_ITEM = re.compile(r"([*_]++)[^*_\n]++\1|[^\n]*:")
+# This is a rule, a closing tag, a line in bold, or a few words that are no sentence.
+_DIVIDES = re.compile(r"---|\*\*\*|___|</|\*\*[^*\n]++\*\*\r?\n|[*_]?(?:\w++ ){0,4}\w++[*_]?\Z")
+_SIGN = re.compile(r"!\[|[<>#]|[*_](?=\w)")
 _CAPTION = re.compile(r"[*_]*+(?:Figure|Fig\.|Table|Listing|Source)[ \d]*+[:.]")
 _UNINDENTED = re.compile(r"\n\S")
 _NUMBER = re.compile(r"\d+")
@@ -127,14 +131,23 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
         judge = _judge(versions, titles, headings=True)
         inner = partial(split, above=level)
         return Split(
-            versions, inner, _label, "\n\n", renames=True, same_record=judge, kind=_section_kind
+            versions,
+            inner,
+            _label,
+            "\n\n",
+            renames=True,
+            same_record=judge,
+            kind=_section_kind,
+            has_comments=False,
         )
     return _split_passages(texts, budget)
 
 
 def _section_kind(section: str) -> str:
-    """Set apart a section whose end may be the document's footer."""
-    return "with a footer" if _FOOTER.search(section) else ""
+    """Set apart a section whose end may be the document's footer, or a tag around what follows."""
+    if not (footer := _FOOTER.search(section)):
+        return ""
+    return DIVIDER if footer[0].lstrip()[1:2].isalpha() and "<" in footer[0] else "with a footer"
 
 
 def _with_anchor(text: str, heading: int) -> int:
@@ -146,13 +159,18 @@ def _with_anchor(text: str, heading: int) -> int:
 def _judge(
     versions: list[Units], titles: list[list[str]], *, headings: bool = False
 ) -> Callable[[int, int, int], bool | None]:
-    """Return a test that denies that two units are one record, where their titles show it."""
+    """Return a test of whether two units are one record, where their titles show it."""
 
     @cache
     def wordings(version: int) -> set[str]:
         return set(map(_wording, titles[version]))
 
+    @cache
+    def fields(version: int) -> Counter[str | None]:
+        return Counter(map(field_of, titles[version]))
+
     def same_record(side: int, i: int, j: int) -> bool | None:
+        texts = versions[0].texts[i], versions[side].texts[j]
         i -= len(versions[0].texts) - len(titles[0])
         j -= len(versions[side].texts) - len(titles[side])
         if min(i, j) < 0 or (old := titles[0][i]) == (new := titles[side][j]):
@@ -160,14 +178,20 @@ def _judge(
         was, now = _wording(old), _wording(new)
         if was != now and ((was and was in wordings(side)) or (now and now in wordings(0))):
             return False  # The id has passed to another record.
+        if not headings and (field := field_of(old)) and field == field_of(new):
+            return (fields(0)[field] == fields(side)[field] == 1) or None
         if headings and "unreleased" in old.lower() and "unreleased" not in new.lower():
             return False
+        is_filled = old.endswith(":") and not new.endswith(":")
+        has_numbers = _NUMBER.findall(old) == _NUMBER.findall(new)
+        if has_numbers and was and not is_filled and says_the_same(old, new):
+            return texts[0].partition("\n")[2] == texts[1].partition("\n")[2] or None
         if not headings or (id_of(old) and id_of(old) == id_of(new)):
             return None
         # What was added under `Unreleased` or `Todo` does not belong under `1.1.0` or `Done`.
         old, new = old.lower(), new.lower()
         alike = (old in new or likeness(old, new) >= _RENAMED) and "unreleased" not in old
-        return None if alike and _NUMBER.findall(old) == _NUMBER.findall(new) else False
+        return None if alike and has_numbers else False
 
     return same_record
 
@@ -208,15 +232,20 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
         same_record=judge,
         kind=_passage_kind,
         builds_on=True,
+        has_comments=False,
     )
 
 
 def _passage_kind(passage: str) -> str:
     """Tell a passage's kind by the sign that it starts with, unless it needs a neighbour."""
-    opens = passage.startswith((":::", "<")) and "</" not in passage
+    opens = passage.startswith(":::") or (
+        passage.startswith("<") and passage.count("<") > 2 * passage.count("</")
+    )
     if opens or passage.rstrip("*_ ").endswith(":") or _LABEL.fullmatch(passage):
         return LEAD
-    if passage.startswith(("```", "~~~", "|", "</", ": ")) or _CAPTION.match(passage):
+    if _DIVIDES.match(passage):
+        return DIVIDER
+    if passage.startswith(("```", "~~~", "|", ": ")) or _CAPTION.match(passage):
         return FOLLOWER
     return found[0] if (found := _SIGN.match(passage)) else ""
 
@@ -289,7 +318,9 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
     ]
     inner = partial(_split_items, deeper=indent + 1)
     judge = _judge(versions, titles)
-    return Split(versions, inner, _label, prose=True, same_record=judge, kind=_item_kind)
+    return Split(
+        versions, inner, _label, prose=True, same_record=judge, kind=_item_kind, has_comments=False
+    )
 
 
 def _items(text: str, budget: Budget) -> list[_Item]:
@@ -314,18 +345,15 @@ def _both_renumber(versions: list[list[str]]) -> bool:
 
 
 def _item_kind(item: str) -> str:
-    """Tell an item's kind by its bullet and its checkbox, and by any text that ends the list."""
+    """Tell an item's kind by its bullet and its checkbox, unless it is a label or ends the list."""
     if not (found := _BULLET.match(item := item.lstrip())):
         return "table" if item.startswith("|") else "field"
-    return found[1][-2] + "[]" * bool(found[2]) + " and text" * bool(_UNINDENTED.search(item))
+    if _UNINDENTED.search(item) or _TITLE_ITEM.fullmatch(item, found.end()):
+        return DIVIDER
+    return found[1][-2] + "[]" * bool(found[2])
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
     """Count the repeated keys of the front matter. Raise ValueError unless that is valid."""
     front = _FRONT_MATTER.match(text)
     return _front_format(front)[1](front[2], budget) if front else Counter()
-
-
-def code_of(text: str) -> str:
-    """Return the blocks of code alone, with a rule between them."""
-    return "---\n".join(block[2] for block in _CODE.finditer(text))

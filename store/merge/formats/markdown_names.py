@@ -15,11 +15,11 @@ _FIELD = re.compile(FIELD)
 _MARKED = re.compile(r"^(?:[*_`.:!\[ ]|[^\w\0-\x7f])++(?=\w)")  # emphasis, a bracket or an emoji
 _TERM = re.compile(r"[*_]{0,2}(`[^`]++`)[*_]{0,2}(?::| [-–—] )|\[[^\]]++\](\([^)]++\))")
 _TITLE_ID = re.compile(
-    rf"[*_`\[~]*((?:{CODE}|{DOTTED})(?![.-]?\w)|\d{{1,3}}(?=[.)] )"
+    rf"[*_`\[~]*((?:{CODE}|{DOTTED})(?![.-]?\w)|\d{{1,3}}(?=[.)] | [A-Z])"
     rf"|(?i:task|step|phase|stage|milestone|sprint|issue|ticket|adr|rfc) #?\d+(?:\.\d+)*+(?![\w-])"
     rf"|[A-Za-z]+ #?\d+(?:\.\d+)*(?=[*_]*(?:[:.]? [-–—]|[:.] |$)))"
 )
-_LAST_ID = re.compile(rf"[(\[](?=[A-Z])({CODE})[)\]]$")
+_LAST_ID = re.compile(rf"[(\[]((?=[A-Z]){CODE}|{DOTTED})[)\]]$")
 # Many lines may start with one of these words, which therefore names none of them.
 _REMARKS = re.compile(
     r"note|todo|tip|warning|update|example|fix|fixed|feat|feature|added|changed|docs|chore|bug",
@@ -49,7 +49,7 @@ def title_keys(versions: list[list[str]], prefix: str) -> list[list[str]]:
     # New titles that differ only in case or in marks are one title.
     old, spellings = set(versions[0]), dict[str, str]()
     spelled = {
-        title: spellings.setdefault(_MARKED.sub("", title.casefold()).rstrip("*_`.:!?] "), title)
+        title: spellings.setdefault(_MARKED.sub("", respelled(title)).rstrip("*_`.:!?] "), title)
         for titles in versions[1:]
         for title in titles
         if title not in old

@@ -8,22 +8,10 @@ from typing import NamedTuple
 
 from ..code.languages import language_of
 from ..difference import Difference
-from ..entries import (
-    Namer,
-    declared_twice,
-    defined_twice_in_notebook,
-    in_code,
-    in_examples,
-    in_notebook,
-    in_prose,
-    in_protobuf,
-    in_schema,
-    in_scripts,
-    in_text,
-)
+from ..entries import Namer, defined_twice_in_notebook, in_code, in_prose
 from ..outcome import Budget
-from ..references import IN_DATA, IN_MARKDOWN, IN_NOTEBOOK, IN_TABLE, IN_TEXT, IN_XML, Link
 from ..units import Splitter, as_lines, as_prose
+from .links import IN_DATA, IN_MARKDOWN, IN_NOTEBOOK, IN_PROSE, IN_TABLE, IN_TEXT, IN_XML, Link
 from .records import repeated_ids
 
 _PROSE = re.compile(
@@ -64,8 +52,6 @@ class Format(NamedTuple):
     """It is tried, on a new budget, if `split` meets a limit."""
     entries: Namer | None = None
     """It names what a line sets, where the units do not reach every line."""
-    code: Callable[[str], str] = str
-    """It returns the part of a text in which `entries` are looked for."""
     links: Sequence[Link] = ()
     """They show how a text defines names and refers to them."""
 
@@ -111,7 +97,6 @@ def format_of(name: str) -> Format:
                 duplicate_keys,
                 True,
                 repeated_names=defined_twice_in_notebook,
-                entries=in_notebook,
                 links=IN_NOTEBOOK,
             )
         case "jsonl" | "ndjson":
@@ -125,7 +110,6 @@ def format_of(name: str) -> Format:
                 "YAML",
                 yaml_units.split,
                 yaml_units.duplicate_keys,
-                entries=in_scripts,
                 repeated_names=repeated_ids,
                 has_keys=True,
                 links=IN_DATA,
@@ -150,41 +134,22 @@ def format_of(name: str) -> Format:
                 markdown.duplicate_keys,
                 repeated_names=markdown_repeats.repeated_ids,
                 listed_twice=markdown_repeats.listed_twice,
-                entries=in_examples,
-                code=markdown.code_of,
                 links=IN_MARKDOWN,
             )
         case "csv" | "tsv" | "psv":
             from . import rows
 
             return Format("CSV", rows.split, rows.duplicate_keys, links=IN_TABLE)
-        case "conf":  # Its syntax is not known, but no key = value line may come to stand twice.
-            from .settings import DIALECTS, repeated_keys
-
-            keys = partial(repeated_keys, DIALECTS["INI"])
-            return Format("text", as_lines, repeated_names=keys, entries=in_text)
         case extension if extension in _XML:
             from . import xml
 
-            entries = in_text if extension == "plist" else None
-            return Format(
-                "XML",
-                xml.split,
-                xml.duplicate_keys,
-                has_keys=True,
-                entries=entries,
-                links=IN_XML,
-            )
-        case "sql" | "prisma":
-            return Format("text", as_lines, entries=in_schema, links=IN_TEXT)
-        case "proto":
-            return Format("text", as_lines, entries=in_protobuf, links=IN_TEXT)
-        case _ if is_prose(name):  # A log may well mention one id twice.
-            return Format("text", as_prose, entries=None if _LOG.search(name) else in_prose)
+            return Format("XML", xml.split, xml.duplicate_keys, has_keys=True, links=IN_XML)
+        case _ if is_prose(name) and _LOG.search(name):  # A log may well mention one id twice.
+            return Format("text", as_prose)
+        case _ if is_prose(name):
+            return Format("text", as_prose, entries=in_prose, links=IN_PROSE)
         case _:
-            return _settings(name) or Format(
-                "text", as_lines, repeated_names=declared_twice, entries=in_text, links=IN_TEXT
-            )
+            return _settings(name) or Format("text", as_lines, links=IN_TEXT)
 
 
 def _settings(path: str) -> Format | None:

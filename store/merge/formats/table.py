@@ -3,15 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Protocol
 
 from ..outcome import Budget, prefer_changed
-from ..units import GUESS, Parts, Split, Units, Way, as_whole
+from ..units import DIVIDER, FOLLOWER, GUESS, Parts, Split, Units, Way, as_whole
 from .records import CODE, DOTTED, STATE, id_rank, is_code, is_time, key_prefix, unless_displaced
 
 _LEADING_ID = re.compile(rf"[*_`\[]*({CODE}|{DOTTED})(?![.-]?\w)[*_`\]]*(?:[:.]? |$)")
 _TOP = "\2header "  # This starts the key of each row above the data.
+_LABEL = re.compile(r"[*_#<=-]|.*:$|[A-Z ]{4,}$")
 _DIGIT = re.compile(r"\d")
 _TOTAL = re.compile(r"\W*+(?:(?:sub|grand )?totals?|sum|average|mean|overall)\W*+$", re.IGNORECASE)
 _SAMPLE = 5  # rows that show what the first column holds
@@ -85,17 +86,35 @@ class Table:
             plain=self._plain,
             same_record=same_record,
             any_spelling=True,
+            has_comments=False,
             kind=self._kind,
         )
 
     def _kind(self, row: str) -> str:
         """Set apart a row that holds no record, such as a header, a remark or a total."""
-        cells, firsts = self._values(row), [self._values(r)[0] for r in self._rows[0][:_SAMPLE]]
+        cells, firsts = self._values(row), [own[0] for own in self._sample]
+        if firsts and all(firsts) and not cells[0]:
+            return FOLLOWER
         is_numbered = len(firsts) > 1 and all(map(_DIGIT.search, firsts))
-        goes_on = firsts and all(firsts) and not cells[0]
-        if goes_on or _TOTAL.match(cells[0]) or (is_numbered and not _DIGIT.search(cells[0])):
-            return "no record"
+        is_label = _LABEL.match(cells[0]) and not any(cells[1:])
+        if (
+            is_label
+            or row in self._apart
+            or _TOTAL.match(cells[0])
+            or (is_numbered and not _DIGIT.search(cells[0]))
+        ):
+            return DIVIDER
         return "" if len(cells) in map(len, self._headers) else "ragged"
+
+    @cached_property
+    def _apart(self) -> set[str]:
+        """The rows below a blank line, which may be the header of another table."""
+        pairs = (zip(units.gaps, units.texts, strict=False) for units in self._versions)
+        return {row for own in pairs for gap, row in own if gap.count("\n") > 1}
+
+    @cached_property
+    def _sample(self) -> list[list[str]]:
+        return list(map(self._values, self._rows[0][:_SAMPLE]))
 
     def _read_row(self, row: str) -> list[str]:
         return [self._dialect.value(cell) for cell in self._dialect.cells(row)]

@@ -100,8 +100,13 @@ def _kind_and_name(document: str) -> str | None:
     if not kind:
         return None
     metadata = _METADATA.search(document)
-    fields = _top_fields(metadata[0].partition("\n")[2]) if metadata else {}
+    opening, _, below = metadata[0].partition("\n") if metadata else ("", "", "")
+    fields = _flow_fields(opening) or _top_fields(below)
     return "[{}]".format("/".join(str(v) for v in (kind, *map(fields.get, _NAMING)) if v))
+
+
+def _flow_fields(line: str) -> dict[str, object]:
+    return dict(filter(None, map(_field, _FLOW_FIELD.findall(line))))
 
 
 def _top_fields(text: str) -> dict[str, object]:
@@ -205,7 +210,7 @@ def _values(lines: list[_Line], indent: int) -> list[object]:
             text, depth, column, fields = text[item.end() :], depth + item.end(), None, {}
             values.append(_scalar(text) if text[:1] not in "|>[{#" else None)
             if text.startswith("{"):
-                values[-1] = dict(filter(None, map(_field, _FLOW_FIELD.findall(text)))) or None
+                values[-1] = _flow_fields(text) or None
         elif values and isinstance(values[-1], str):
             values[-1] = None
         column = depth if column is None and text else column

@@ -85,7 +85,7 @@ MERGES = [
         "x: 1\nenv:\n  A: 1\n  B: 2\n",
     ),
     ("a.toml", "", "[tool.ruff]\na = 1\n", "[tool.ruff]\nb = 2\n", "[tool.ruff]\na = 1\nb = 2\n"),
-    ("a.ini", "", "[flake]\na = 1\n", "[flake]\nb = 2\n", "[flake]\na = 1\nb = 2\n"),
+    ("a.ini", "", "[aliases]\na = 1\n", "[aliases]\nb = 2\n", "[aliases]\na = 1\nb = 2\n"),
     (
         "a.json",
         '{"dependencies": {}}',
