@@ -7,13 +7,13 @@ and have the shape of its siblings. Anything else is a clash.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, filterfalse, groupby, islice, takewhile
+from itertools import filterfalse, groupby, islice, takewhile
 
 from .difference import words
 from .formats.records import STATE
 from .likeness import likeness
 from .outcome import MergeState
-from .owners import says_the_same
+from .owners import indent_of, says_the_same
 from .script import EditScript
 from .shapes import has_retired_shape
 from .units import DIVIDER, FOLLOWER, GUESS, HEAD, ID_WORD, LEAD, Split, Units, is_guess
@@ -27,6 +27,8 @@ _STAGE = re.compile(
 )
 _FINISHED = re.compile(r"x|done|completed?|finished|closed|archived?")
 _TASK = re.compile(r"\s*+\S++ \[.\] ")
+# This is a number among a unit's first two words. A time is none, unless it heads a section.
+_NUMBER = re.compile(r"#++ \W*+([\d-]{10})|\W*+(?:[^\W\d]++\W++)?([^\W\d]*+\d{1,4}+)(?![-:/.]?\w)")
 _BANNER = re.compile(r"(?:\A|\n\r?\n)((?: *+(?:#|;|//|/\*|<!--).*+\n){1,9}+)(?=\r?\n)")
 # This is a setting that was turned into a comment.
 _DISABLED = re.compile(r"""\W++[a-z][\w.-]*+(?:"?: \S++$| ?= ?\S|[<>=~]=)""")
@@ -64,7 +66,13 @@ class Additions:
         first, second = (self._kinds(script.units, script.placed[slot]) for script in self._scripts)
         above = self._kinds(self._base, [slot // 2 - 1] if slot > 1 else [])
         is_whole = first[0] != FOLLOWER and LEAD not in (first[-1], *above)
-        return first == second and is_whole and self._is_new(0, slot) == self._is_new(1, slot)
+        if first != second or not is_whole or self._is_new(0, slot) != self._is_new(1, slot):
+            return False
+        one, other = (script.units.texts[script.placed[slot][0]] for script in self._scripts)
+        # Both have taken the next number if they start with one that the unit above does not have.
+        last = _number(self._base.texts[slot // 2 - 1]) if slot > 1 else ""
+        is_taken = one != other and last and last != _number(one) == _number(other) != ""
+        return not is_taken and indent_of(one) == indent_of(other)
 
     def _kinds(self, units: Units, indices: Iterable[int]) -> list[str]:
         kinds = (
@@ -87,14 +95,18 @@ class Additions:
         if not own.placed:
             return True
         new = [other.at[i] for i in other.touched if other.at[i] >= 0]
-        new += (j for run in other.placed.values() for j in run)
+        new += other.added().values()
         changed = [(self._base, i) for i in other.touched] + [(other.units, j) for j in new]
-        self._state.budget.spend(3 * len(changed))
-        if not any(any(self._titles(units, n)) for units, n in changed):
+        self._state.budget.spend(len(changed))
+        # A unit that only moved is judged once.
+        distinct = {units.texts[n]: (units, n) for units, n in changed}
+        if not any(any(self._titles(units, n)) for units, n in distinct.values()):
             return True
         was = self._groups(self._base, {i for i in other.touched if other.at[i] < 0})
         now = self._groups(other.units, set(other.added().values()))
-        kept = list(accumulate(other.at, lambda above, j: above if j < 0 else j, initial=-1))
+        kept = [-1]  # the side's last unit among each number of the base's
+        for j in other.at:
+            kept.append(kept[-1] if j < 0 else j)
         for slot, run in own.placed.items():
             wide, narrow = self._titles(own.units, run[0])
             # An addition may open a group of its own.
@@ -189,6 +201,10 @@ class Additions:
         elif is_above and self._split.prose and difference.gained:
             return False  # Any new words may be the same item, reworded.
         return _mostly(self._base, i, difference.has_lost)
+
+
+def _number(text: str) -> str:
+    return found[1] or found[2] if (found := _NUMBER.match(text, 0, _TITLE)) else ""
 
 
 def _is_comment(line: str) -> bool:

@@ -4,21 +4,22 @@ Two such changes meet in a name: both add it, or one removes it and the other us
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
-from ..text.diff import changed_blocks
+from ..text.diff import changed_blocks, split_lines
 from .difference import words
 from .entries import added_twice
 from .formats.registry import Format
-from .lines import budgeted_lines
 from .new_names import introduced_twice
 from .outcome import GiveUp, MergeState
 from .pointers import broken_pointers
 from .references import orphans
 from .units import respelled
 
-_MOST = 20  # Past this many names, the whole file is the better clash.
+# Past this many changes, or characters in them, the whole file is the better clash.
+_MOST = 100
+_READ = 200_000
 
 
 class Fault(NamedTuple):
@@ -83,19 +84,10 @@ def as_clashes(found: Sequence[Fault], text: str, state: MergeState) -> str:
     throughout mends the fault. Raise GiveUp if the changes cannot be told apart by their lines.
     """
     were_settled = bool(state.clashes) and not state.unresolved
-    merged, *sides = budgeted_lines([text, *(d.side for d in state.differences)], state.budget)
-    spans: list[_Span] = []
-    for side in (0, 1):
-        without = sides[1 - side]
-        for a, b, c, d in changed_blocks(without, merged):
-            old = "".join(without[a:b])
-            state.budget.spend(20 + 5 * (b - a + d - c))
-            was, now = (respelled(each) for each in (old, "".join(merged[c:d])))
-            if fault := next((f for f in found[:_MOST] if _differ_in(f.name, was, now)), None):
-                spans.append(_Span(c, d, side, old, fault))
-    spans.sort()
+    merged = split_lines(text)
+    spans = sorted(islice(_spans(found[:_MOST], merged, state), _MOST + 1))
     overlap = any(one.end > other.start for one, other in pairwise(spans))
-    if overlap or {span.fault for span in spans} != set(found):
+    if overlap or len(spans) > _MOST or {span.fault for span in spans} != set(found):
         raise GiveUp("invalid", found[0].detail)
     parts: list[str] = []
     done = 0
@@ -113,6 +105,19 @@ def as_clashes(found: Sequence[Fault], text: str, state: MergeState) -> str:
     if were_settled and state.unresolved:  # The resolutions have caused the fault.
         raise GiveUp("invalid", found[0].detail)
     return "".join(parts + merged[done:])
+
+
+def _spans(found: Sequence[Fault], merged: list[str], state: MergeState) -> Iterator[_Span]:
+    """Yield the changes that add or remove a fault's name, unless the changes are too many."""
+    without = [split_lines(each.side) for each in state.differences[::-1]]
+    blocks = [(n, block) for n in (0, 1) for block in changed_blocks(without[n], merged)]
+    texts = [("".join(without[n][a:b]), "".join(merged[c:d])) for n, (a, b, c, d) in blocks]
+    if sum(len(old) + len(new) for old, new in texts) > _READ:
+        return
+    for (side, (_, _, start, end)), (old, new) in zip(blocks, texts, strict=True):
+        was, now = respelled(old), respelled(new)
+        if fault := next((each for each in found if _differ_in(each.name, was, now)), None):
+            yield _Span(start, end, side, old, fault)
 
 
 def _differ_in(name: str, old: str, new: str) -> bool:

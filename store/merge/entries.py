@@ -60,6 +60,7 @@ _NAME = re.compile(r"\W*+(?!(?i:true|false|null|nullptr|nil|none|undefined)$)[^\
 _LISTED = re.compile(r"[^\W\d][\w.@/=+-]*+,")
 _WRAPPED = re.compile(r"""\(\r?\n[ \t]*+(?=["'])""")
 _ITEM = re.compile(
+    r"([\w.]++)=\S*+$|"
     rf"(?:[-*+] +)?(?:\[.\] +)?(?:(\d{{1,3}})[.)]|(\[\d++\])|((?=[A-Z#]){CODE}|{DOTTED}):?) "
 )
 
@@ -86,7 +87,7 @@ def defined_twice_in_notebook(text: str, budget: Budget) -> Counter[str]:
 
 
 def in_prose(line: str) -> list[str]:
-    """Name a line by its number or its id."""
+    """Name a line by its number, its id, or the key that it sets."""
     return _by_form(_ITEM, line)
 
 

@@ -106,6 +106,7 @@ def adopted(base: list[str], edits: Sequence[Edit], mode: Mode) -> Iterator[tupl
     prose = mode == "prose"
     opened: tuple[list[_Part], ...] = ([], [])
     least = [_DEEPEST, _DEEPEST]  # the least indentation since each side's last part
+    last = {e.side: n for n, e in enumerate(edits) if len(e.lines) > e.end - e.start}
     done = 0
     for index, edit in enumerate(edits):
         for at in range(done, edit.start):
@@ -122,6 +123,9 @@ def adopted(base: list[str], edits: Sequence[Edit], mode: Mode) -> Iterator[tupl
             # What is indented below an unchanged line stays with that line.
             if others and indent_of(first) <= least[1 - edit.side]:
                 yield others[0].edit, index
+        if index > last.get(1 - edit.side, -1):  # No addition is left to take in.
+            own.clear()
+            continue
         parts = _parts(old, edit.lines, "".join(base[edit.end : edit.end + 1]), index, mode)
         if (unclosed := mode == "text" and _unclosed(edit.lines) - _unclosed(old)) > 0:
             parts.insert(0, _Part(-1, _BRACKET, index))

@@ -15,7 +15,8 @@ from .owners import COMMENT, Edit, form_of, indent_of, is_section
 # These start statements, and name nothing. So does a word in capitals before another word.
 _VERBS = (
     r"if|then|else|fi|for|do|done|end|echo|print|printf|return|sudo|cd|PHONY|NULL|export|import|from"
-    r"|def|class|function|readonly|local|private|public|(?!CMD|ENTRYPOINT|HEALTHCHECK)[A-Z]{2,}+(?= ++[\w`\"])"
+    r"|def|class|function|readonly|local|private|public"
+    r"|(?!CMD|ENTRYPOINT|HEALTHCHECK)[A-Z]{2,}+(?= ++[\w`\"])"
 )
 _WORD = re.compile(rf"(?:{_VERBS})(?![\w-])|(\w[\w./-]*+(?::[^\W\d][\w.-]*+)?)")
 _OPENS = re.compile(r"\s*+(?!</)\S")
@@ -53,7 +54,10 @@ def rivals(base: list[str], edits: Sequence[Edit], budget: Budget) -> Iterator[t
 def _names(base: list[str], edits: Sequence[Edit], budget: Budget) -> Iterator[tuple[int, _Name]]:
     """Yield each name that an edit may bring in, with the edit's index."""
     added: list[tuple[int, str]] = []
+    removed = {(edit.side, line) for edit in edits for line in base[edit.start : edit.end]}
     for n, edit in enumerate(edits):
+        if all((edit.side, line) in removed for line in edit.lines):
+            continue  # These lines were only moved.
         old = base[edit.start : edit.end]
         was, now = (set(_ID.findall("".join(lines))) for lines in (old, edit.lines))
         yield from ((n, ("id", name)) for name in sorted(now - was))

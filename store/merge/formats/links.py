@@ -68,7 +68,7 @@ class Link(NamedTuple):
 
 _KEY = (
     rf'(?:{_INDENT}(?:- |\.)?|"(?:@[\w-]++/)?|[{{,] ?)(?!(?:id|name|key)"? ?[:=] ?["\'\w])'
-    rf'(?:export )?{_DOTTED}"?[ \t]*+[:=]'
+    rf'(?:export )?{_DOTTED}"?[ \t]*+[:=](?!//)'
 )
 _ID = rf"""\b(?:id|name|[kK]ey|Name|anchor)["']?[ \t]*+[:=][ \t]*+["']?{_DOTTED}(?! \w)|&{_NAME}"""
 _TABLE = rf"^\[{_DOTTED}\]|^\[[\w.-]++:{_NAME}\]"
@@ -79,12 +79,9 @@ _LISTED = (
 _VALUE = r"""["']?(?!true|false|null)((?=\d*+[^\W\d])[\w .-]{2,100}+)(?![^"',}\]\r\n])"""
 # A record's first field may name it, and so may one such as its title.
 _NAMING = r"""(?:(?:- |\{\s*+|<\w++ )"?|(?<![\w-])(?=(?:\w*?(?:id|Id)|name|slug|title|label)\b))"""
-_BY_VALUE = Link(
-    rf"""{_NAMING}(?!(?:{STATE.pattern})\b)[\w-]++"?(?::(?=[" ])| ?=) *+{_VALUE}""",
-    rf"(?:[:=\[,] *+|- ){_VALUE}",
-    _label,
-    may_return=True,
-)
+_NAMING_VALUE = rf"""{_NAMING}(?!(?:{STATE.pattern})\b)[\w-]++"?(?::(?=[" ])| ?=) *+{_VALUE}"""
+_ANY_VALUE = rf"(?:[:=\[,] *+|- ){_VALUE}"
+_BY_VALUE = Link(_NAMING_VALUE, _ANY_VALUE, _label, trace=_ANY_VALUE, may_return=True)
 _NEEDS = r"(?:deps|depend|blocked|parent)\w{0,9}|from|to|source|target|\w{1,30}(?:_id|Id)s?"
 _NEEDED_NUMBERS = rf'(?:\b(?:{_NEEDS})"? ?[:=] ?[\["]?|^ ++(?=\d++,?\r?$))([\d, ]++)'
 _EXPANDED = rf"(?:\$\{{?|steps\.){_NAME}"

@@ -185,7 +185,9 @@ def _judge(
         is_filled = old.endswith(":") and not new.endswith(":")
         has_numbers = _NUMBER.findall(old) == _NUMBER.findall(new)
         if has_numbers and was and not is_filled and says_the_same(old, new):
-            return texts[0].partition("\n")[2] == texts[1].partition("\n")[2] or None
+            # The title was only extended, unless the same goes for a neighbour's.
+            heirs = sum(says_the_same(old, each) for each in titles[side][max(j - 1, 0) : j + 2])
+            return (heirs == 1 and len({text.partition("\n")[2] for text in texts}) == 1) or None
         if not headings or (id_of(old) and id_of(old) == id_of(new)):
             return None
         # What was added under `Unreleased` or `Todo` does not belong under `1.1.0` or `Done`.

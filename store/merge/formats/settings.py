@@ -91,7 +91,8 @@ def _split_keys(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
     if dialect.sections and not all(texts):
         return from_opening(texts, partial(_split_keys, dialect), budget)
     found = [[e for e in _entries(dialect, text, budget) if not e.is_section] for text in texts]
-    if any(entry.name is None for entries in found for entry in entries):
+    is_open = any(text.rstrip().endswith("\\") for text in texts)  # It would take in the next key.
+    if is_open or any(entry.name is None for entries in found for entry in entries):
         return "lines"
     keys = _cut(texts, found, _split_value if dialect.sections else as_lines)
     return replace(keys, head=as_lines, same_once=dialect.same_once, any_spelling=True)

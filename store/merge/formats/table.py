@@ -96,7 +96,7 @@ class Table:
         if firsts and all(firsts) and not cells[0]:
             return FOLLOWER
         is_numbered = len(firsts) > 1 and all(map(_DIGIT.search, firsts))
-        is_label = _LABEL.match(cells[0]) and not any(cells[1:])
+        is_label = _LABEL.match(cells[0]) and not "".join(cells[1:]).strip(":-")
         if (
             is_label
             or row in self._apart

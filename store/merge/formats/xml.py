@@ -122,11 +122,12 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
 
 def _by_first_attribute(units: Units, repeated: set[str | None], budget: Budget) -> Units:
     """Tell the elements of a repeated tag apart by their first attribute, such as `lang`."""
-    keys = list(units.keys)
+    keys, names = list(units.keys), dict[str | None, str]()
     for at, key in enumerate(keys):
         element = next(_elements(units.texts[at], budget), None) if key in repeated else None
-        if element and (first := _ATTRIBUTE.search(element.start["attributes"])):
-            keys[at] = f"{GUESS}{key}[{first[2][1:-1]}]"
+        if element and (own := dict(_ATTRIBUTE.findall(element.start["attributes"]))):
+            first = next(iter(own))
+            keys[at] = f"{GUESS}{key}[{own.get(names.setdefault(key, first), own[first])[1:-1]}]"
     return units._replace(keys=keys)
 
 
