@@ -98,6 +98,8 @@ def is_underline(text: str) -> bool:
 def says_the_same(old: str, new: str) -> bool:
     """Tell whether a title was only restyled or extended, so that it still fits what is below."""
     was, now = Counter(words(old)), Counter(words(new))
+    if not was:
+        return not now
     return was <= now and old.count("! ") == new.count("! ") and _NEGATIONS.isdisjoint(now - was)
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from .difference import words
 from .formats.records import STATE
 from .outcome import Budget
 from .script import EditScript
@@ -35,6 +36,14 @@ def has_retired_shape(own: EditScript, other: EditScript, budget: Budget) -> boo
     heirs |= zip([i for i in changed if i not in heirs], added_at, strict=False)
     old, new = count(other.base, heirs), count(other.units, heirs.values())
     retired = {trait for trait in old.keys() - new.keys() if old[trait] >= enough}
+    if any(map(STATE.fullmatch, retired)):
+        # A field such as `owner` may go with its values, and is then only released.
+        was, now = (
+            {word for n in indices for word in words(units.texts[n][:_READ])}
+            for units, indices in ((other.base, heirs), (other.units, heirs.values()))
+        )
+        is_renamed = all(map(STATE.fullmatch, was - now))
+        retired = {trait for trait in retired if is_renamed or not STATE.fullmatch(trait)}
     if not (retired and new.keys() - old.keys()):
         return False
     rewritten = [i for i in own.touched if own.at[i] >= 0]
@@ -49,7 +58,7 @@ def _traits(units: Units, n: int, budget: Budget) -> set[str]:
     text, key = units.texts[n][:_READ], units.keys[n] or ""
     budget.spend(3 + len(text) / 20)
     fields = map("".join, _FIELD.findall(text))
-    found = {field for field in fields if field != key and not STATE.fullmatch(field)}
+    found = {field for field in fields if field != key}
     if len(units.keys) > 1:
         found.update(_PREFIX.findall(key))
         found |= _forms(text.strip())
