@@ -68,10 +68,13 @@ class Additions:
         is_whole = first[0] != FOLLOWER and LEAD not in (first[-1], *above)
         if first != second or not is_whole or self._is_new(0, slot) != self._is_new(1, slot):
             return False
-        one, other = (script.units.texts[script.placed[slot][0]] for script in self._scripts)
+        firsts = [(script.units, script.placed[slot][0]) for script in self._scripts]
+        one, other = (units.texts[j] for units, j in firsts)
+        if len({units.keys[j] or units.texts[j] for units, j in firsts}) == 1:
+            return True  # They are one unit, and will be judged as one.
         # Both have taken the next number if they start with one that the unit above does not have.
         last = _number(self._base.texts[slot // 2 - 1]) if slot > 1 else ""
-        is_taken = one != other and last and last != _number(one) == _number(other) != ""
+        is_taken = last and last != _number(one) == _number(other) != ""
         return not is_taken and indent_of(one) == indent_of(other)
 
     def _kinds(self, units: Units, indices: Iterable[int]) -> list[str]:

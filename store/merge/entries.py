@@ -60,7 +60,7 @@ _NAME = re.compile(r"\W*+(?!(?i:true|false|null|nullptr|nil|none|undefined)$)[^\
 _LISTED = re.compile(r"[^\W\d][\w.@/=+-]*+,")
 _WRAPPED = re.compile(r"""\(\r?\n[ \t]*+(?=["'])""")
 _ITEM = re.compile(
-    r"([\w.]++)=\S*+$|"
+    r"([\w.]++)=[^=\s]++$|"
     rf"(?:[-*+] +)?(?:\[.\] +)?(?:(\d{{1,3}})[.)]|(\[\d++\])|((?=[A-Z#]){CODE}|{DOTTED}):?) "
 )
 

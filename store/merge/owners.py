@@ -34,7 +34,7 @@ _LOUD = re.compile(r".*:$|[A-Z][A-Z ]++$")
 _OPENS = re.compile(
     r"\{|/\*(?!\S)|<!--|^<\w{3,}+>$|<<-? ?['\"]?[A-Z]|; (?:then|do)$|^ifn?(?:def|eq)", re.MULTILINE
 )
-_CLOSES = re.compile(r"\}|\*/$|-->|^</\w++>$|^\s*+(?:EO[A-Z]$|(?:fi|done|endif)\b)", re.MULTILINE)
+_CLOSES = re.compile(r"\}|\*/$|-->|^</\w++>$|^ *+(?:EO[A-Z]$|(?:fi|done|endif)\b)", re.MULTILINE)
 _VERSION = re.compile(r"^FROM \S++|==\d\S*+")
 _NEGATIONS = frozenset(("no", "non", "not", "never"))
 _TITLE_WORDS = 5
@@ -208,4 +208,6 @@ def _parts(old: list[str], new: list[str], below: str, index: int, mode: Mode) -
 
     ended = [old for old in was if not any(stays(old, new) for new in now)]
     begun = [new for new in now if not any(stays(old, new) for old in was)]
-    return sorted(ended + begun, key=lambda part: part.indent)
+    # In source code a comment is about the next statement, and heads nothing.
+    parts = [part for part in ended + begun if mode != "code" or part.form != COMMENT]
+    return sorted(parts, key=lambda part: part.indent)

@@ -102,9 +102,10 @@ IN_XML = (
 )
 
 _BY_CODE = Link(
-    rf"^[-*+#|\"\d. \t]*?(?:\[.\] )?[*_`~\[]*+({CODE}|(?<![\d.]){DOTTED})\b",
+    rf"^[-*+#|\"\d. \t]{{0,20}}?(?:\[.\] )?[*_`~\[]*+({CODE}|(?<![\d.]){DOTTED})\b",
     rf"(?<![\w.])({CODE}|{DOTTED})\b",
     _label,
+    may_return=True,
 )
 _BY_ROW_NUMBER = Link(
     r"^(?:\| *+)?(\d++) *+[,;\t|]",
@@ -113,8 +114,9 @@ _BY_ROW_NUMBER = Link(
 )
 _CELL = r'([^\W\d][^,;\t|"\r\n]*+)'
 _OWN_ID = r'(?:\{#|<a name="|\sid=")([\w-]++)'
+_BY_FIRST_CELL = Link(rf'^"?{_CELL}', rf'[,;\t|]"?{_CELL}', _label, may_return=True)
 
-IN_TABLE = (_BY_CODE, _BY_ROW_NUMBER, Link(rf'^"?{_CELL}', rf'[,;\t|]"?{_CELL}', _label))
+IN_TABLE = (_BY_CODE, _BY_ROW_NUMBER, _BY_FIRST_CELL)
 IN_PROSE = (_BY_CODE,)
 IN_MARKDOWN = (
     _BY_CODE,
@@ -150,7 +152,7 @@ _LEADING = r"""((?:[$@.]?"?[\w-]++"? ){0,5}?[$@.]?"?[\w-]++)"?(?: ?[:?]?=|:(?:\s
 IN_TEXT = (
     Link(rf"{_INDENT}{_LEADING}| AS {_NAME}", names=_words, in_order=_EXPANDED),
     # Any word counts if the side has none of it left, but for one in a value or an element's text.
-    Link(rf"{_SENTENCE}|[\w-]++: .*|>[^<\n]*+<|{_MENTION}", trace=_MENTION),
+    Link(rf"{_SENTENCE}|[\w-]++: .*|>[^<>\n]*+<|{_MENTION}", trace=_MENTION),
     Link(_OWN_ID, r"""(?:\b(?:for|form|list|aria-\w++)="|["'(]#|ById\(["'])([\w-]++)"""),
     Link(r"^\.\. (?:_([^:\n]++):|(\[\w++\]))", r"`([^`\n]++)`_|(\[\w++\]|\b[^\W_]++)_\b", _label),
     Link(r"\\label\{([^}\n]++)|^\.\. _([^:\n]++):", r"ref(?:\{|:`)([^}`\n]++)", _label),
