@@ -122,5 +122,5 @@ def _spans(found: Sequence[Fault], merged: list[str], state: MergeState) -> Iter
 
 def _differ_in(name: str, old: str, new: str) -> bool:
     """Tell whether a change adds or removes a name, which may be the end of a path."""
-    own = words(respelled(name.rpartition(" > ")[2].rpartition("#/")[2]))
+    own = words(respelled(name.rpartition(" > ")[2].rpartition("#/")[2][:200]))
     return bool(own) and min(map(old.count, own)) != min(map(new.count, own))

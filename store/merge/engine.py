@@ -95,7 +95,8 @@ def _merge_aligned(kind: Format, texts: list[str], state: MergeState, undoing: b
                 text = state.clash("whole file", *texts, tidy=str)
         if state.refusal:
             raise GiveUp("invalid", state.refusal)
-        if text not in texts[1:] and (found := faults(kind, text, state)):
+        # An undo is checked by the merge forwards.
+        if not undoing and text not in texts[1:] and (found := faults(kind, text, state)):
             text, detail = as_clashes(found, text, state), found[0].detail
             state.unchecked = True
         if not state.unresolved and (state.unchecked or not kind.split_validates):
