@@ -117,7 +117,19 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
         return "whole"  # Two lists of values for one empty element are rivals.
     versions = [_by_first_attribute(units, repeated, budget) for units in versions]
     glue = next((units.gaps[0] for units in versions if units.texts), "")
-    return Split(versions, _split_element, _label, glue, _stripped, any_spelling=True)
+    pairs = (pair for units in versions for pair in zip(units.texts, units.keys, strict=True))
+    known = {text: tag for text, key in pairs if key and (tag := _unnamed(key)) in tags[0]}
+
+    def kind(unit: str) -> str:
+        """Tell an unnamed item by its tag, since its place among the others may have a meaning."""
+        return known.get(unit, "")
+
+    return Split(versions, _split_element, _label, glue, _stripped, any_spelling=True, kind=kind)
+
+
+def _unnamed(key: str) -> str:
+    """Return the tag of an element that has no name of its own, and else nothing."""
+    return key[1:].partition("[")[0] if key.startswith(GUESS) else key * ("[" not in key)
 
 
 def _by_first_attribute(units: Units, repeated: set[str | None], budget: Budget) -> Units:
