@@ -117,16 +117,29 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
         return "whole"  # Two lists of values for one empty element are rivals.
     versions = [_by_first_attribute(units, repeated, budget) for units in versions]
     glue = next((units.gaps[0] for units in versions if units.texts), "")
-    return Split(versions, _split_element, _label, glue, _stripped, any_spelling=True)
+    pairs = (pair for units in versions for pair in zip(units.texts, units.keys, strict=True))
+    known = {text: tag for text, key in pairs if key and (tag := _unnamed(key)) in tags[0]}
+
+    def kind(unit: str) -> str:
+        """Tell an unnamed item by its tag, since its place among the others may have a meaning."""
+        return known.get(unit, "")
+
+    return Split(versions, _split_element, _label, glue, _stripped, any_spelling=True, kind=kind)
+
+
+def _unnamed(key: str) -> str:
+    """Return the tag of an element that has no name of its own, and else nothing."""
+    return key[1:].partition("[")[0] if key.startswith(GUESS) else key * ("[" not in key)
 
 
 def _by_first_attribute(units: Units, repeated: set[str | None], budget: Budget) -> Units:
     """Tell the elements of a repeated tag apart by their first attribute, such as `lang`."""
-    keys = list(units.keys)
+    keys, names = list(units.keys), dict[str | None, str]()
     for at, key in enumerate(keys):
         element = next(_elements(units.texts[at], budget), None) if key in repeated else None
-        if element and (first := _ATTRIBUTE.search(element.start["attributes"])):
-            keys[at] = f"{GUESS}{key}[{first[2][1:-1]}]"
+        if element and (own := dict(_ATTRIBUTE.findall(element.start["attributes"]))):
+            first = next(iter(own))
+            keys[at] = f"{GUESS}{key}[{own.get(names.setdefault(key, first), own[first])[1:-1]}]"
     return units._replace(keys=keys)
 
 
