@@ -15,6 +15,7 @@ SUITES = {
     "jobs": "characters sent and received for whole jobs, beside the filesystem server",
     "false_holds": "how often real commits would be held as accidents",
     "merge_quality": "how often merges succeed, and whether they are right",
+    "merge_commits": "the same for pairs of real commits, as if they were made side by side",
     "merge_undo": "how often one side of a merge can be undone",
     "edit_check": "how often edits without a version are refused rightly, and wrongly",
     "merge_source": "the same for source code: generated edits, real merges, fuzzing and size",

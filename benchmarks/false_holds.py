@@ -1,6 +1,5 @@
 """Counts how often the rules for `suspect_write` would hold a change that people committed."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -10,19 +9,16 @@ from casgate.store.text.encoding import as_text
 from . import harness
 from .repositories import NAMES, Repository
 
-_MODIFIED = re.compile(rb":100\d+ 100\d+ (\w+) (\w+) M\0([^\0]+)\0")
 _KINDS = ("placeholder", "syntax", "binary")
 
 
 def writes(repository: Repository) -> Iterator[tuple[str, str, bytes, bytes]]:
     """Yield each change to an existing file, outside merges, whose new bytes are text."""
-    recent = ["-n", "100"] if harness.quick else []
-    log = repository.git("log", "--raw", "-z", "--no-abbrev", "--no-renames", "--format=", *recent)
-    changes = list(dict.fromkeys(_MODIFIED.findall(log)))
-    blobs = repository.blobs([name.decode() for change in changes for name in change[:2]])
+    changes = repository.changes()
+    blobs = repository.blobs([name for change in changes for name in change[:2]])
     for (_, blob, path), old, new in zip(changes, blobs, blobs, strict=False):
         if old is not None and new is not None and as_text(new) is not None:
-            yield path.decode(errors="replace"), blob.decode(), old, new
+            yield path, blob, old, new
 
 
 def main() -> None:

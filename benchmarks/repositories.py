@@ -1,10 +1,12 @@
 """Public repositories, cloned once into the cache. None of their text is in this project."""
 
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from . import harness
 from .environments import Unavailable
 from .harness import CACHE
 
@@ -19,6 +21,7 @@ NAMES = (
     "sinatra/sinatra",
     "guzzle/guzzle",
 )
+_MODIFIED = re.compile(r":100\d+ 100\d+ (\w+) (\w+) M\0([^\0]+)\0")
 
 
 class Repository:
@@ -34,6 +37,12 @@ class Repository:
     def git(self, *arguments: str | Path) -> bytes:
         command = ["git", "-C", self.path, *arguments]
         return subprocess.run(command, capture_output=True, check=True).stdout
+
+    def changes(self) -> list[tuple[str, str, str]]:
+        """Return the old blob, the new one and the path of each change outside merges."""
+        recent = ["-n", "100"] if harness.quick else []
+        log = self.git("log", "--raw", "-z", "--no-abbrev", "--no-renames", "--format=", *recent)
+        return list(dict.fromkeys(_MODIFIED.findall(log.decode(errors="replace"))))
 
     def blobs(self, names: list[str]) -> Iterator[bytes | None]:
         """Yield the bytes of each object, or None if the clone lacks it."""
