@@ -8,7 +8,7 @@ from itertools import pairwise, product
 from ..sequence import Entry
 from .changes import SIDES, Changes
 from .defined_twice import defined_twice, hidden_methods
-from .formatting import plain
+from .formatting import plain, same_code
 from .members import Member
 from .merged import WORD, Collision, Merged
 from .routes import overlap
@@ -151,6 +151,8 @@ def _reaches(merged: Merged, side: int, entry: Entry, downwards: bool) -> bool:
     """Tell whether a side's edit of a statement bears on what is added next to it."""
     old, new = merged.members[0][entry[0]], merged.members[side][entry[side]]
     if not merged.changes.edits(side, entry) or (old.free and new.free):
+        return False
+    if same_code(*(merged.changes.level.span(n, entry[n]) for n in (0, side)), merged.budget):
         return False
     if [node.type for node in old.nodes] != [node.type for node in new.nodes]:
         return True
