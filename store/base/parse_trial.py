@@ -219,10 +219,13 @@ def _serve() -> None:
         is_same_parse = like is None or bool(old)
         tree = _try(grammar, data, old, leads=is_same_parse)
         _answer(_PARSED if tree else _GIVEN_UP)
-        if not old or len(trees) >= _TREES_KEPT:
+        # The fourth text is the merged one. All trees are freed then, while no parse waits.
+        is_last = bool(old) and len(trees) >= _TREES_KEPT
+        if is_last or not old:
             trees.clear()
-        if tree and is_same_parse:
+        if tree and is_same_parse and not is_last:
             trees[key] = tree
+        del tree, old
 
 
 if __name__ == "__main__":

@@ -108,11 +108,11 @@ def _commute(merged: Merged, own: dict[int, list[Entry]]) -> bool:
     if any("macro" in one and "import" in other for one, other in (kinds, kinds[::-1])):
         return False  # A macro may change what a header declares.
     first, second = (
-        {route for entry in own[n] for route in merged.routes(merged.members[n][entry[n]], n)}
+        {route for entry in own[n] for route in merged.new_routes(merged.members[n][entry[n]], n)}
         for n in SIDES
     )
     merged.budget.spend(len(first) * len(second))
-    if overlap(first - merged.old_routes, second - merged.old_routes):
+    if overlap(first, second):
         return False
     for side in SIDES:
         added = [(merged.members[side][entry[side]], side) for entry in own[side]]
@@ -281,7 +281,7 @@ def _bare_after_valued(merged: Merged) -> Iterator[Collision]:
 def _under_another_marker(merged: Merged) -> Iterator[Collision]:
     """Find units that would end up on the other side of a line such as `private`."""
     changes = merged.changes
-    sections = {side: list(_sections(merged.members[side])) for side in SIDES}
+    sections = {side: _sections(merged.members[side]) for side in SIDES}
     section, marker = "", None
     for at, entry in merged.changed_or({"marker"}):
         member = changes.member(entry)
@@ -292,8 +292,7 @@ def _under_another_marker(merged: Merged) -> Iterator[Collision]:
             yield Collision(at if marker is None else marker, at)
 
 
-def _sections(members: list[Member]) -> Iterator[str]:
+def _sections(members: list[Member]) -> list[str]:
+    """Return the nearest marker above each unit."""
     section = ""
-    for member in members:
-        section = member.name.key if member.name and member.kind == "marker" else section
-        yield section
+    return [section := m.name.key if m.kind == "marker" and m.name else section for m in members]

@@ -57,7 +57,7 @@ def _claims(merged: Merged, version: int, index: int) -> set[str]:
     claims = {*member.defines, "\1" + merged.changes.names[version][index]}
     if member.kind == "function":
         claims.update(f"{name.lower()}()" for name in member.defines)  # PHP ignores case.
-        claims |= merged.routes(member, version) - merged.old_routes
+        claims |= merged.new_routes(member, version)
     elif member.kind == "type" and member.name:
         derived = _DERIVED.findall(merged.changes.level.span(version, index).text)
         traits = WORD.findall(" ".join(derived))

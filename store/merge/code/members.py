@@ -203,16 +203,21 @@ def _rows(source: Source, body: Body) -> list[Member]:
 def _name(source: Source, body: Body, member: Member, budget: Budget) -> None:
     if body.scope is Scope.ITEMS:
         return
-    names = [name_of(node, source.language, source.text) for node in member.nodes]
-    member.defines = tuple([each for name in names if name for each in name.defines])
-    if body.scope is Scope.DECLARATIONS and member.nodes[0].type in source.language.open_blocks:
+    first, *others = member.nodes
+    language = source.language
+    if name := name_of(first, language, source.text):
+        member.defines = name.defines
+    if others:
+        names = filter(None, (name_of(node, language, source.text) for node in others))
+        member.defines += tuple(each for own in names for each in own.defines)
+    if first.type in language.open_blocks and body.scope is Scope.DECLARATIONS:
         inside = (
             m for own in bodies(source, member.nodes, budget) for m in members(source, own, budget)
         )
         member.defines = tuple(
-            {name: None for m in inside if m.kind not in _LOCAL for name in m.defines}
+            {each: None for m in inside if m.kind not in _LOCAL for each in m.defines}
         )
-    if (name := names[0]) and (len(names) == 1 or name.kind == "marker"):
+    if name and (not others or name.kind == "marker"):
         member.name, member.kind = name, name.kind
         member.free = member.kind in _FREE[body.scope]
 

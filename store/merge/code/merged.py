@@ -45,15 +45,17 @@ class Merged:
     def code(self, member: Member, version: int) -> str:
         return self.changes.level.sources[version].text(member.nodes[0]).strip()
 
-    def routes(self, member: Member, version: int) -> set[str]:
+    def new_routes(self, member: Member, version: int) -> set[str]:
+        """Return the routes that a function's decorators register, and that the base lacks."""
         if member.kind != "function":
             return set()
         source = self.changes.level.sources[version]
         names = follow(unwrapped(member.nodes[0], source.language), "name")
-        return routes(source.between(member.code_start, names[0].start_byte) if names else "")
+        found = routes(source.between(member.code_start, names[0].start_byte) if names else "")
+        return found and found - self._old_routes
 
     @cached_property
-    def old_routes(self) -> set[str]:
+    def _old_routes(self) -> set[str]:
         self.budget.spend(len(self.bodies[0]) / 200)
         return routes(self.bodies[0])
 

@@ -11,19 +11,17 @@ if TYPE_CHECKING:
 
 _NAME_FIELDS = ("alias", "declarator", "name", "list", "left", "pattern")
 _GROUPS = ("_list", "_pattern", "_declarator", "_clause", "_imports", "_import", "_element")
+_WORDS = {"identifier", "field_identifier", "property_identifier", "type_identifier"}
 _NO_NAMES = {"_", "self", "*"}
 _QUOTES = "\"'`"
 
 
 def follow(node: "Node", path: str) -> "list[Node]":
     """Return the nodes at the end of a `Rule`'s path, by its first alternative that has any."""
-    for steps in _choices(path):
-        nodes = [node]
+    for first, *steps in _choices(path):
+        nodes = _children(node, first) if first else [node]
         for step in steps:
-            found: list[Node] = []
-            for each in nodes:
-                found += _children(each, step)
-            nodes = found
+            nodes = [child for each in nodes for child in _children(each, step)]
         if nodes:
             return nodes
     return []
@@ -31,25 +29,30 @@ def follow(node: "Node", path: str) -> "list[Node]":
 
 @cache
 def _choices(path: str) -> list[list[str]]:
-    return [list(filter(None, choice.split("/"))) for choice in path.split("|")]
+    return [choice.split("/") for choice in path.split("|")]
 
 
 def _children(node: "Node", step: str) -> "list[Node]":
     found = node.children_by_field_name(step) or [
         child for child in node.named_children if step in (child.type, "*")
     ]
+    if len(found) == 1 and found[0].is_named and not found[0].is_extra:
+        return found
     return [child for child in found if child.is_named and not child.is_extra]
 
 
 def bound(node: "Node", text: Text) -> list[str]:
     """Return the names in a declarator, a pattern or a list of imports."""
-    if node.type == "self" and node.parent and node.parent.parent:  # as in `use io::{self, Read}`
+    kind = node.type
+    if kind in _WORDS:
+        return [text(node)]
+    if kind == "self" and node.parent and node.parent.parent:  # as in `use io::{self, Read}`
         return [name for path in follow(node.parent.parent, "path") for name in bound(path, text)]
-    if node.child_count and node.type != "qualified_identifier":
+    if node.child_count and kind != "qualified_identifier":
         for field in _NAME_FIELDS:
             if child := node.child_by_field_name(field):
                 return bound(child, text)
-        if node.type.endswith(_GROUPS):
+        if kind.endswith(_GROUPS):
             return [name for child in _children(node, "*") for name in bound(child, text)]
     return [" ".join(text(node).split()).strip(_QUOTES)]
 
@@ -67,7 +70,7 @@ def name_of(node: "Node", language: Language, text: Text) -> Name | None:
     if not (rule := language.units.get(inner.type)):
         return None
     name = by_rule(rule, inner, text) if isinstance(rule, Rule) else rule(inner, text)
-    if name and inner != node and node.type == "export_statement":
+    if name and inner is not node and node.type == "export_statement":
         is_default = any(child.type == "default" for child in node.children)
         exported = ("default",) if is_default else name.defines
         return name._replace(defines=(*name.defines, *(f"export {each}" for each in exported)))
@@ -75,12 +78,15 @@ def name_of(node: "Node", language: Language, text: Text) -> Name | None:
 
 
 def by_rule(rule: Rule, node: "Node", text: Text) -> Name | None:
-    names = [name for each in follow(node, rule.defines) for name in bound(each, text)]
+    names: list[str] = []
+    for each in follow(node, rule.defines):
+        names += bound(each, text)
     key = ", ".join(names)
     if rule.key is not None:
         key = " ".join(text(each).strip(_QUOTES) for each in follow(node, rule.key)) or key
-    defines = tuple([name for name in names if name not in _NO_NAMES])
-    return Name(rule.kind, key, defines) if key else None
+    if not _NO_NAMES.isdisjoint(names):
+        names = [name for name in names if name not in _NO_NAMES]
+    return Name(rule.kind, key, tuple(names)) if key else None
 
 
 def marker(node: "Node", text: Text) -> Name:

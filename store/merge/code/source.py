@@ -30,8 +30,9 @@ _NO_BRACKETS = bytes(set(range(256)) - set(b"([{)]}"))
 
 def _nests_too_deeply(data: bytes, language: Language) -> bool:
     """Tell whether a text could overflow the parser's stack, which would end the process."""
-    steps = memoryview(data.translate(_BRACKETS, _NO_BRACKETS)).cast("b")
-    if max(accumulate(steps), default=0) > _MAX_BRACKETS:
+    # Most brackets are innermost pairs. Without those, the depth is at most one less.
+    steps = memoryview(data.translate(_BRACKETS, _NO_BRACKETS).replace(b"\1\xff", b"")).cast("b")
+    if max(accumulate(steps), default=0) >= _MAX_BRACKETS:
         return True
     return language.indented and len(set(re.findall(rb"\n([ \t]{16,})", data))) > _MAX_INDENTS
 

@@ -21,6 +21,8 @@ class Scope(Enum):
     ITEMS = auto()  # items between commas, whose places have meaning
     PARAMETERS = auto()  # like ITEMS, but merged by lines, and only checked for repeated names
 
+    __hash__ = object.__hash__  # Enum's own is slow, and each unit looks up its scope.
+
     @property
     def has_commas(self) -> bool:
         return self not in (Scope.DECLARATIONS, Scope.STATEMENTS)
