@@ -13,17 +13,17 @@ from .source import Source
 
 
 def check(
-    text: str,
+    merged: Source,
     sides: list[Source],
     unchanged: set[str],
     seams: list[tuple[str, str]],
     budget: Budget,
 ) -> None:
-    """Raise GiveUp if `text` has a fault that neither side has.
+    """Raise GiveUp if the merged file has a fault that neither side has.
 
     The `unchanged` units were taken whole. Each seam is two texts that must stay separate units.
     """
-    merged = Source(sides[0].language, text, budget, like=sides[0])
+    text = merged.whole
     if (line := _error_line(merged, sides, budget)) and not any(
         side.error_line() for side in sides
     ):

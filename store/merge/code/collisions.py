@@ -8,14 +8,13 @@ from itertools import pairwise, product
 from ..sequence import Entry
 from .changes import SIDES, Changes
 from .defined_twice import defined_twice, hidden_methods
-from .formatting import plain, same_code
+from .formatting import plain
 from .members import Member
-from .merged import WORD, Collision, Merged
-from .routes import overlap
+from .merged import COUNTED, WORD, Collision, Merged
+from .one_place import at_one_place
+from .reshaped import reshaped
 from .undefined import still_used, unbound, used_too_early
 
-_COUNTED = ("field", "member")
-_LAST = re.compile(r"(?:^|_|[a-z](?=[A-Z]))(?i:count|last|max|end|sentinel)$|^(?:NUM_|num[A-Z])")
 _TOKEN = re.compile(r"\w+|[-+*/%!]")
 
 
@@ -35,13 +34,10 @@ def collisions(changes: Changes, entries: list[Entry], texts: Sequence[str]) -> 
 
 
 def _find(merged: Merged) -> Iterator[Collision]:
-    stays = [at for at, entry in enumerate(merged.entries) if merged.changes.stays(entry)]
-    for above, below in pairwise([-1, *stays, len(merged.entries)]):
-        if below > above + 1:
-            yield from _at_one_place(merged, above, below)
+    yield from at_one_place(merged)
     yield from _removed_but_kept(merged)
     yield from _nearly_emptied(merged)
-    yield from _reshaped(merged)
+    yield from reshaped(merged)
     yield from _fixed_twice(merged)
     yield from _unsure_statements(merged)
     yield from defined_twice(merged)
@@ -51,116 +47,6 @@ def _find(merged: Merged) -> Iterator[Collision]:
     yield from used_too_early(merged)
     yield from _bare_after_valued(merged)
     yield from _under_another_marker(merged)
-
-
-def _at_one_place(merged: Merged, above: int, below: int) -> Iterator[Collision]:
-    """Look at what was added and removed between two units that stay."""
-    changes, entries = merged.changes, merged.entries
-    here = entries[above + 1 : below]
-    start = entries[above][0] + 1 if above >= 0 else 0
-    end = entries[below][0] if below < len(entries) else len(merged.members[0])
-    own = {
-        side: [e for e in here if changes.places(side, e) and not changes.places(3 - side, e)]
-        for side in SIDES
-    }
-    added = {side: [merged.members[side][entry[side]] for entry in own[side]] for side in SIDES}
-    gone = {side: {i for i in range(start, end) if _left(merged, side, i)} for side in SIDES}
-    shared = [e for e in here if e[0] < 0 <= min(e[1:]) and not changes.member(e).free]
-    clashes = (
-        bool(added[1] and added[2] and not _commute(merged, own))
-        or (
-            below < len(entries)
-            and all(_took_top(merged, n, entries[below], own[n]) for n in SIDES)
-        )
-        or any(one[2] > other[2] for one, other in pairwise(shared))
-        or any(_is_replaced(merged, i, added) for i in gone[1] & gone[2])
-    )
-    for side in SIDES:
-        statements = any(not member.free for member in added[side])
-        for i in gone[3 - side] - gone[side] if added[side] else ():
-            may_govern = statements and merged.members[0][i].kind != "import"
-            clashes |= may_govern or bool(_destinations(merged, 3 - side, i))
-        for at in (above, below) if statements else ():
-            if 0 <= at < len(entries) and _reaches(merged, 3 - side, entries[at], at == above):
-                yield Collision(min(at, above + 1), max(at, below - 1))
-    if any(_destinations(merged, 1, i) != _destinations(merged, 2, i) for i in gone[1] & gone[2]):
-        yield Collision(above + 1, below - 1, remark=" (moved elsewhere)")
-    elif clashes:
-        yield Collision(above + 1, below - 1)
-
-
-def _took_top(merged: Merged, side: int, below: Entry, added: list[Entry]) -> bool:
-    """Tell whether a side put its addition between a unit and that unit's comment."""
-    tops = [text.partition("\n")[0] for text in merged.changes.texts(below)]
-    taken = (merged.changes.texts(entry)[side].partition("\n")[0] for entry in added)
-    return tops[side] != tops[0] and tops[0] in taken
-
-
-def _left(merged: Merged, side: int, i: int) -> bool:
-    script = merged.changes.scripts[side - 1]
-    return script.at[i] < 0 or script.at[i] in script.moved
-
-
-def _commute(merged: Merged, own: dict[int, list[Entry]]) -> bool:
-    """Tell whether two sides' additions mean the same in either order."""
-    valued: list[set[bool]] = []
-    kinds = [{merged.members[side][entry[side]].kind for entry in own[side]} for side in SIDES]
-    if any("macro" in one and "import" in other for one, other in (kinds, kinds[::-1])):
-        return False  # A macro may change what a header declares.
-    first, second = (
-        {route for entry in own[n] for route in merged.new_routes(merged.members[n][entry[n]], n)}
-        for n in SIDES
-    )
-    merged.budget.spend(len(first) * len(second))
-    if overlap(first, second):
-        return False
-    for side in SIDES:
-        added = [(merged.members[side][entry[side]], side) for entry in own[side]]
-        if not all(member.free for member, _ in added):
-            return False
-        if any(m.kind == "member" and any(map(_LAST.search, m.defines)) for m, _ in added):
-            return False  # An enum's member that counts the others must stay last.
-        fresh = (merged.members[side][entry[side]] for entry in own[side] if entry[0] < 0)
-        if any(m.kind != "import" and not merged.known.isdisjoint(m.defines) for m in fresh):
-            return False  # An overload or a new value belongs next to the one before it.
-        # A field without a default cannot follow one with, and an enum counts on from a value.
-        counted = (each for each in added if each[0].kind in _COUNTED)
-        valued.append({"=" in merged.code(*each) for each in counted})
-    return not all(valued) or len(valued[0] | valued[1]) == 1
-
-
-def _is_replaced(merged: Merged, i: int, added: dict[int, list[Member]]) -> bool:
-    """Tell whether a unit that both removed may live on, under another name, in one of them."""
-    if merged.members[0][i].kind in ("import", "placeholder"):
-        return False
-    return any(member.kind != "import" for own in added.values() for member in own)
-
-
-def _destinations(merged: Merged, side: int, i: int) -> list[str]:
-    """Return the text above each place, if a side moved a declaration into another body."""
-    member = merged.members[0][i]
-    if merged.changes.scripts[side - 1].at[i] >= 0 or not member.free or member.kind == "import":
-        return []
-    merged.budget.spend(30 + len(merged.files[0]) / 500)
-    opening = "".join(merged.code(member, 0).split(maxsplit=12)[:12])
-    old, new = (merged.changes.level.sources[n].without_spaces.split(opening) for n in (0, side))
-    return [above[-60:] for above in new[:-1]] if len(new) >= len(old) else []
-
-
-def _reaches(merged: Merged, side: int, entry: Entry, downwards: bool) -> bool:
-    """Tell whether a side's edit of a statement bears on what is added next to it."""
-    old, new = merged.members[0][entry[0]], merged.members[side][entry[side]]
-    if not merged.changes.edits(side, entry) or (old.free and new.free):
-        return False
-    if same_code(*(merged.changes.level.span(n, entry[n]) for n in (0, side)), merged.budget):
-        return False
-    if [node.type for node in old.nodes] != [node.type for node in new.nodes]:
-        return True
-    if len(old.nodes) != 1:
-        return len(old.nodes) > 1
-    was, now = merged.code(old, 0).split("\n"), merged.code(new, side).split("\n")
-    edge = -1 if downwards else 0
-    return len(was) != len(now) and plain(was[edge]) != plain(now[edge])
 
 
 def _removed_but_kept(merged: Merged) -> Iterator[Collision]:
@@ -188,25 +74,6 @@ def _nearly_emptied(merged: Merged) -> Iterator[Collision]:
     left = sum(entry[0] < 0 or min(entry) >= 0 for entry in merged.entries)
     if left < min(2, *map(len, merged.members[1:])):
         yield Collision(0, len(merged.entries) - 1)
-
-
-def _reshaped(merged: Merged) -> Iterator[Collision]:
-    """Find an item that one side added to a list whose items the other all gave a new form."""
-
-    def form(entry: Entry, version: int) -> list[str]:
-        nodes = merged.members[version][entry[version]].nodes
-        return [child.type for node in nodes for child in node.named_children]
-
-    if not merged.changes.level.scope.has_commas:
-        return
-    old = [entry for entry in merged.entries if min(entry) >= 0]
-    for side in SIDES if len(old) > 1 else ():
-        added = [
-            at for at in merged.changed if merged.entries[at][0] < 0 <= merged.entries[at][side]
-        ]
-        others = (at for at in added if merged.entries[at][3 - side] < 0)
-        if added and all(form(entry, 0) != form(entry, 3 - side) for entry in old):
-            yield from (Collision(at, at, remark=" (the others changed form)") for at in others)
 
 
 def _fixed_twice(merged: Merged) -> Iterator[Collision]:
@@ -266,8 +133,8 @@ def _bare_after_valued(merged: Merged) -> Iterator[Collision]:
         return "=" in merged.code(merged.members[version][entry[version]], version)
 
     valued = None
-    for at, entry in merged.changed_or(_COUNTED):
-        if merged.changes.member(entry).kind not in _COUNTED or (entry[0] >= 0 > min(entry)):
+    for at, entry in merged.changed_or(COUNTED):
+        if merged.changes.member(entry).kind not in COUNTED or (entry[0] >= 0 > min(entry)):
             continue
         if has_value(entry, merged.changes.version(entry)):
             valued = at
@@ -285,9 +152,9 @@ def _under_another_marker(merged: Merged) -> Iterator[Collision]:
     section, marker = "", None
     for at, entry in merged.changed_or({"marker"}):
         member = changes.member(entry)
-        if member.name and member.kind == "marker":
+        if member.kind == "marker":
             marker = at
-            section = member.name.key if entry[0] < 0 or min(entry) >= 0 else section
+            section = _section(member) if entry[0] < 0 or min(entry) >= 0 else section
         elif any(changes.places(n, entry) and sections[n][entry[n]] != section for n in SIDES):
             yield Collision(at if marker is None else marker, at)
 
@@ -295,4 +162,8 @@ def _under_another_marker(merged: Merged) -> Iterator[Collision]:
 def _sections(members: list[Member]) -> list[str]:
     """Return the nearest marker above each unit."""
     section = ""
-    return [section := m.name.key if m.kind == "marker" and m.name else section for m in members]
+    return [section := _section(m) if m.kind == "marker" else section for m in members]
+
+
+def _section(marker: Member) -> str:
+    return marker.name.key if marker.name and not marker.name.key.startswith("#endif") else ""

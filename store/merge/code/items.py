@@ -10,8 +10,16 @@ from tree_sitter import Node
 from ..entries import has_name
 from ..outcome import Budget
 from .bodies import Body, is_comment
+from .names import follow
 from .source import Source
 
+_BRANCHES = {
+    "catch_clause": "catch_formal_parameter/catch_type/*|catch_declaration/type|type/*"
+    "|parameters/parameter_declaration/type",
+    "except_clause": "value",
+    "rescue": "exceptions/*",
+    "when": "pattern",
+}
 _OPERATORS = ("|", "&")
 _SETS = ("=", ":", "=>", "default_type")
 _NO_PAIR = re.compile(r"arrow|lambda|slice")
@@ -31,9 +39,20 @@ def repeated_items(
         if items := _items(node, children):
             names = Counter(_name(source, item) for item in items if item)
             yield from (name for name, count in names.items() if count > 1 and has_name(name))
+        yield from _repeated_branches(source, children)
         if _operator(node):
             children = [each for item in items for each in item]
         pending += [child for child in children if child.child_count and child.id not in skipped]
+
+
+def _repeated_branches(source: Source, children: list[Node]) -> list[str]:
+    """Return the exceptions and values that several branches of one statement are for."""
+    branches = [child for child in children if child.type in _BRANCHES]
+    if len(branches) < 2:
+        return []
+    subjects = (each for branch in branches for each in follow(branch, _BRANCHES[branch.type]))
+    names = Counter(source.text(each).partition(" as ")[0] for each in subjects)
+    return [name for name, count in names.items() if count > 1]
 
 
 def _operator(node: Node) -> str | None:

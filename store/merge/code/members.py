@@ -18,13 +18,13 @@ from .table import Name, Scope
 _START, _END = map(attrgetter, ("start", "end"))
 _NODE_START, _NODE_END, _NODE_KIND = map(attrgetter, ("start_byte", "end_byte", "kind_id"))
 _ABOUT_THE_FILE = (b"#!", b"//!", b"/*!")
-_DEFINITIONS = {"function", "class", "type", "module", "impl", "test"}
+DEFINITIONS = {"function", "class", "type", "module", "impl", "test"}
 _VALUES = {"variable", "field", "member", "macro"}
 _TRAILING = (",", ";", "heredoc_body")
 _LOCAL = ("key", "statement")
 _FREE = {
-    Scope.DECLARATIONS: {*_DEFINITIONS, *_VALUES, "import", "export"},
-    Scope.STATEMENTS: {*_DEFINITIONS, "import"},
+    Scope.DECLARATIONS: {*DEFINITIONS, *_VALUES, "import", "export"},
+    Scope.STATEMENTS: {*DEFINITIONS, "import"},
     Scope.KEYS: {"key", "member", "function"},
     Scope.ITEMS: set[str](),
     Scope.PARAMETERS: set[str](),
@@ -225,7 +225,7 @@ def _name(source: Source, body: Body, member: Member, budget: Budget) -> None:
 def _detached(source: Source, above: list[Member], member: Member, at_top: bool) -> int:
     """Count the rows above a member that do not belong to it."""
     keep = next((at for at, row in enumerate(above) if row.nodes), len(above))
-    if at_top and member.kind not in _DEFINITIONS:  # A file's first comment is about the file.
+    if at_top and member.kind not in DEFINITIONS:  # A file's first comment is about the file.
         return keep
     while keep:
         row, below = above[keep - 1], above[keep] if keep < len(above) else member

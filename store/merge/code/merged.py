@@ -11,6 +11,7 @@ from .members import Member
 from .names import follow, unwrapped
 from .routes import routes
 
+COUNTED = ("field", "member")  # the kinds whose defaults and values depend on their order
 WORD = re.compile(r"[\w$]+")
 
 

@@ -56,7 +56,7 @@ class Source:
             raise GiveUp("too_deep", "The file nests too deeply to be parsed.")
         self.like = like = like if like and not like.root.has_error else None
         edits = edits_between(like.data, data) if like else []
-        self._stretches = stretches(edits, len(data)) if like else []
+        self.stretches = stretches(edits, len(data)) if like else []
         if like and language.indented:
             edits = [*bridges(like.root, like.data, edits), *edits]
         old = [like._tree.copy()] if like else []
@@ -88,9 +88,9 @@ class Source:
 
     def unchanged(self, start: int, end: int) -> list[Stretch]:
         """Return the stretches that reach into a span, and that `like` has too."""
-        first = bisect_right(self._stretches, start, key=lambda each: each.end)
-        last = bisect_right(self._stretches, end, key=lambda each: each.start)
-        return self._stretches[first:last]
+        first = bisect_right(self.stretches, start, key=lambda each: each.end)
+        last = bisect_right(self.stretches, end, key=lambda each: each.start)
+        return self.stretches[first:last]
 
     @cached_property
     def without_spaces(self) -> str:

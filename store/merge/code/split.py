@@ -18,6 +18,7 @@ from .level import Level
 from .members import Member, members
 from .merge import merge_level
 from .names import unwrapped
+from .rebinding import check_bindings
 from .relayout import merge_around_format
 from .source import Source
 from .table import Language, Scope
@@ -67,11 +68,18 @@ class _File:
             spans = [Span(source, 0, len(source.data)) for source in self.sources]
             text = merge(state) if broken else merge_around_format(spans, merge, state)
             if not (state.unresolved or state.refusal or text in texts[1:]):
-                seams = [] if state.clashes else self.seams
-                check(text, self.sources[1:], self.unit_texts, seams, state.budget)
+                self._check(text, state)
             return text
 
         return replace(way if isinstance(way, Split) else _one_unit(texts), merger=merger)
+
+    def _check(self, text: str, state: MergeState) -> None:
+        """Check a merged text, less strictly if a writer has settled its clashes."""
+        base, *sides = self.sources
+        merged = Source(self.language, text, state.budget, like=sides[0])
+        check(merged, sides, self.unit_texts, [] if state.clashes else self.seams, state.budget)
+        if not state.clashes:
+            check_bindings(base, sides, merged, state.budget)
 
     def _level(self, found: list[Body], texts: Sequence[str], budget: Budget) -> Way:
         """Split one body into its units."""

@@ -43,6 +43,7 @@ C_SHARP = Language(
         **dict.fromkeys(
             ["file_scoped_namespace_declaration", "preproc_pragma", "preproc_nullable"], marker
         ),
+        **dict.fromkeys(["preproc_if", "preproc_elif", "preproc_else", "preproc_endif"], marker),
         "enum_member_declaration": MEMBER,
         "switch_section": Rule("case", "constant_pattern"),
         "parameter": PARAMETER,

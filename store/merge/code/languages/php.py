@@ -34,6 +34,13 @@ def _php_method(node: "Node", text: Text) -> Name | None:
     return name and name._replace(defines=(*name.defines, *map(text, promoted)))
 
 
+def _php_define(node: "Node", text: Text) -> Name | None:
+    if [*map(text, follow(node, "function"))] != ["define"]:
+        return None
+    key = "".join(map(text, follow(node, "arguments/*")[:1])).strip("'\"")
+    return Name("statement", key, (key,))
+
+
 def _php_use(node: "Node", text: Text) -> Name:
     clauses = follow(node, "namespace_use_clause|body/namespace_use_clause")
     names = (re.split(r"[\\\s]", text(clause))[-1] for clause in clauses)
@@ -65,10 +72,12 @@ PHP = Language(
         "const_declaration": Rule("variable", "const_element/name"),
         "property_declaration": Rule("variable", "property_element/name"),
         "assignment_expression": Rule("statement", "left/variable_name|left", "left"),
+        "function_call_expression": _php_define,
         "enum_case": MEMBER,
         "case_statement": Rule("case", "value"),
         "array_element_initializer": _php_item,
         **dict.fromkeys(["simple_parameter", "property_promotion_parameter"], Rule("parameter")),
     },
-    wrappers={"expression_statement": "assignment_expression"},
+    wrappers={"expression_statement": "assignment_expression|function_call_expression"},
+    assignment_binds=True,
 )

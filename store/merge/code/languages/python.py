@@ -82,6 +82,7 @@ PYTHON = Language(
     unbracketed={"block": "", "import_from_statement": "import"},
     open_blocks=("if_statement", "try_statement", "with_statement"),
     optional=frozenset({"import_from_statement > (", "import_from_statement > )"}),
+    assignment_binds=True,
     indented=True,
     either_quote=True,
 )

@@ -22,6 +22,8 @@ def _ruby_call(node: "Node", text: Text) -> Name | None:
         return Name("import", f"{method} {' '.join(words)}", ())
     if method in ("attr_reader", "attr_writer", "attr_accessor", "let", "let!") and words:
         return Name("variable", words[0], tuple(words))
+    if method in ("alias_method", "define_method", "scope") and words:
+        return Name("statement", f"{method} {words[0]}", (words[0],))
     if inner := follow(node, "arguments/method"):  # as in `private def helper`
         return by_rule(FUNCTION, inner[0], text)
     return _ruby_test(node, text)
@@ -63,5 +65,6 @@ RUBY = Language(
     },
     unbracketed={"body_statement": "", "then": "", "else": "else"},
     open_blocks=("if", "unless"),
+    assignment_binds=True,
     either_quote=True,
 )
