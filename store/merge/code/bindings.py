@@ -1,4 +1,4 @@
-"""Finds where a file binds a name, and which of its uses no binding reaches.
+"""Finds where a file binds a name, and which bindings reach each of its uses.
 
 The rules fit all the grammars only roughly. They serve to compare versions of one file.
 """
@@ -12,41 +12,57 @@ from tree_sitter import Node
 from ..outcome import Budget
 from .source import Source
 
-NAME = re.compile(rb"(?<![\w$])(?:'(?=\w+\b(?!'))|\$)?[A-Za-z_][\w$]*")
+NAME = re.compile(rb"(?<![\w$])(?:'(?=\w++(?!'))|\$)?[A-Za-z_][\w$]*")
+FUNCTION = re.compile(
+    r"(?:function|method|constructor|lambda)(?:_definition|_declaration|_item|_expression)?$"
+    r"|^(?:func_literal|closure_expression)$"
+)
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
 
 _NAMES = ("identifier", "constant", "name", "lifetime", "label", "_pattern")
-# A place is a node's type with the field of its child.
-_MEMBER = re.compile(
-    r"\.(?:attribute|property|field|key)$|^(?:keyword_argument|named_argument|scoped_\w+"
-    r"|qualified_\w+|member_\w+|method_invocation)\.name$"
+# These match a place, which is a node's type with the field of its child.
+_BINDS = _any_of(
+    r"(?:declarat|definition|_item|_spec|parameter)\w*\.(?:name|declarator|pattern|left)?$",
+    r"^(?:class|module|method|resource|catch_clause|import_\w+)\.name$",
+    r"^(?:function|instanceof|named)_expression\.name$",
+    r"^(?:enhanced_for|for|range|let|receive)\w*\.(?:left|name|pattern)$",
+    r"^(?:import_clause|as_pattern_target|exception_variable|case_pattern|\w+_use_clause)\.$",
+    r"label\w*_statement\.(?:label)?$",
+    r"^field_pattern\.name$",
+    r"\.(?:alias|parameter)$",
 )
-_BINDS = re.compile(
-    r"(?:declarat|definition|_item|_spec|parameter|resource|instanceof|named_expr|^class|^method\.)"
-    r"\w*\.?(?:name|declarator|pattern|left)?$|^(?:enhanced_)?(?:for|range|let_)\w*\."
-    r"(?:left|name|pattern)$|\.(?:alias|parameter)$|^(?:import_(?!from)\w+|import_from_statement"
-    r"(?=\.name)|as_pattern_target|exception_variable|\w+_use_clause|\w*label\w*_statement)\."
-    r"(?:name|label)?$"
+_PASSES_ON = _any_of(
+    r"(?:(?<!case)_pattern|(?:expression|pattern|assignment)_list|^by_ref|^dotted_name|^tuple)\.$",
+    r"^pair_pattern\.value$",
+    r"assignment_pattern\.left$",
 )
-_PASSES_ON = re.compile(
-    r"(?:_pattern|^pattern|(?:expression|pattern|assignment)_list|^by_ref|^dotted_name)\.$"
-    r"|^pair_pattern\.value$|assignment_pattern\.left$"
+_ASSIGNS = _any_of(r"^assignment(?:_expression)?\.left$")
+_MEMBER = _any_of(
+    r"\.(?:attribute|property|field|key)$",
+    r"^(?:keyword_argument|named_argument|(?:scoped|qualified|member)_\w+)\.name$",
 )
-_ASSIGNS = re.compile(r"^assignment(?:_expression)?\.left$")
-_FUNCTION = re.compile(
-    r"(?:function|method|constructor|class|lambda)(?:_definition|_declaration|_item|_expression)?$"
-    r"|^(?:func_literal|closure_expression|module)$"
+# These match the types of the nodes within which a binding holds.
+_TYPE = _any_of(
+    r"^(?:class|record|interface)(?:_definition|_declaration|_body)?$",
+    r"^(?:struct|enum|impl|trait|type)_item$",
+    r"^module$|declaration_list$",
 )
-_BLOCK = re.compile(
-    r"(?:block|body|declaration_list|compound_statement|_arm|catch_clause|template_declaration"
-    r"|^(?:struct|enum|impl|trait|type)_item|^(?:record|interface)_declaration"
-    r"|^(?:enhanced_)?(?:for|if|try|while)\w*_(?:statement|expression))$"
+_CLOSURE = _any_of(r"^do_block$", r"_comprehension$", r"^generator_expression$")
+_BLOCK = _any_of(
+    r"(?:block|body|compound_statement|_arm|_case|catch_clause|template_declaration)$",
+    r"^(?:enhanced_)?(?:for|if|try|while)\w*_(?:statement|expression)$",
 )
 
 
 class Bindings(NamedTuple):
-    """Counts the faults that one name has in a file."""
+    """Counts how one name is used in a file. No count should rise by merging alone."""
 
     unbound: int  # its uses outside the reach of every binding
+    local: int  # its uses that a local variable or a parameter reaches
     rebound: int  # the functions and types that have it as a parameter, and bind it again
 
 
@@ -55,14 +71,18 @@ def bindings(source: Source, name: bytes, budget: Budget) -> Bindings:
     parameters: set[Node] = set()
     others: set[Node] = set()
     for node in _occurrences(source, name, budget):
-        if not (place := binding_place(source, node)):
-            uses += [node.start_byte] * (not _MEMBER.search(_place(node)))
-        else:
+        if place := binding_place(source, node):
             (parameters if "parameter" in place else others).add(_reach(source, node, place))
-    spans = [scope.byte_range for scope in parameters | others]
-    budget.spend(len(uses) * len(spans) / 10)
-    unbound = sum(not any(start <= at < end for start, end in spans) for at in uses)
-    return Bindings(unbound, len(parameters & others))
+        elif not _is_member(node):
+            uses.append(node.start_byte)
+    scopes = parameters | others
+    local = {scope for scope in scopes if scope.parent and not _TYPE.search(scope.type)}
+    budget.spend(len(uses) * len(scopes) / 3)
+    return Bindings(
+        unbound=sum(not _covers(scopes, at) for at in uses),
+        local=sum(_covers(local, at) for at in uses),
+        rebound=len(parameters & others),
+    )
 
 
 def name_at(source: Source, start: int, end: int) -> Node | None:
@@ -74,28 +94,34 @@ def name_at(source: Source, start: int, end: int) -> Node | None:
 def binding_place(source: Source, node: Node) -> str:
     """Return the place at which a name is bound, or nothing if it is only used there."""
     place = _place(node)
-    if node.type == "label" or place.startswith(("foreach_statement.", "pair.")):
-        return place if _opens_loop(source, node) else ""
+    if node.type == "label":  # In Rust, a colon follows the one that names a loop.
+        return "label" if source.data.startswith(b":", node.end_byte) else ""
+    if place == "method_declaration.name" and node.type == "field_identifier":
+        return ""  # A method in Go is no name of the file.
+    if place in ("foreach_statement.", "pair.") and source.language.name == "PHP":
+        return "" if node.next_sibling and node.next_sibling.type == "as" else place
     while node.parent and _PASSES_ON.search(place):
         place = _place(node := node.parent)
     assigns = source.language.assignment_binds and _ASSIGNS.match(place)
     return place if assigns or _BINDS.search(place) else ""
 
 
-def _opens_loop(source: Source, node: Node) -> bool:
-    """Tell whether a name is the label of a loop in Rust, or a variable of one in PHP."""
-    around = (node.prev_sibling, node.next_sibling)
-    if node.type == "label":
-        return bool(around[1] and around[1].type == ":")
-    return source.language.name == "PHP" and bool(around[1] is None or around[1].type != "as")
-
-
 def _occurrences(source: Source, name: bytes, budget: Budget) -> Iterator[Node]:
     budget.spend(len(source.data) / 1000)
-    for found in re.finditer(re.escape(name), source.data):
+    for found in re.finditer(rb"%b(?![\w$])" % re.escape(name), source.data):
         budget.spend(15)
         if node := name_at(source, *found.span()):
             yield node
+
+
+def _covers(scopes: set[Node], offset: int) -> bool:
+    return any(scope.start_byte <= offset < scope.end_byte for scope in scopes)
+
+
+def _is_member(node: Node) -> bool:
+    """Tell whether a name belongs to something else, as in `a.name` or `f(name=1)`."""
+    before = node.prev_sibling
+    return bool((before and before.type in (".", "&.")) or _MEMBER.search(_place(node)))
 
 
 def _place(node: Node) -> str:
@@ -110,17 +136,19 @@ def _place(node: Node) -> str:
 
 def _reach(source: Source, name: Node, place: str) -> Node:
     """Return the node within which a binding holds."""
-    is_wide = source.language.assignment_binds or "label" in place
+    is_parameter = "parameter" in place
+    ignores_blocks = "label" in place or (source.language.assignment_binds and not is_parameter)
     node = name.parent or name
-    # The name of a function or a type holds outside it.
-    if place.endswith(".name") and "parameter" not in place and "for_" not in place:
-        node = node.parent or node
+    if place.endswith(".name") and (FUNCTION.search(node.type) or _TYPE.search(node.type)):
+        node = node.parent or node  # The name of a function or a type holds outside it.
     while parent := node.parent:
-        if _FUNCTION.search(node.type):
+        kind = node.type
+        if FUNCTION.search(kind) or _TYPE.search(kind) or _CLOSURE.search(kind):
             break
-        if not is_wide and _BLOCK.search(node.type):
-            is_own_body = parent.child_by_field_name("body") == node
-            owns = _FUNCTION.search(parent.type) or parent.type == "record_declaration"
-            return parent if is_own_body and owns else node
+        if not ignores_blocks and _BLOCK.search(kind):
+            break
         node = parent
+    # A body shares its scope with the parameters above it.
+    if parent and parent.child_by_field_name("body") == node:
+        return parent if FUNCTION.search(parent.type) or _TYPE.search(parent.type) else node
     return node

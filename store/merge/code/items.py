@@ -22,6 +22,7 @@ _BRANCHES = {
 }
 _OPERATORS = ("|", "&")
 _SETS = ("=", ":", "=>", "default_type")
+_ROWS = ("tuple", "initializer_list", "initializer_expression")
 _NO_PAIR = re.compile(r"arrow|lambda|slice")
 _LONGEST = 200  # A longer item is no name.
 
@@ -85,10 +86,12 @@ def _items(node: Node, children: list[Node]) -> list[list[Node]]:
 
 
 def _name(source: Source, item: list[Node]) -> str:
-    """Return what an item sets, or else all its text."""
+    """Return what an item sets, or the string that starts a row, or else all its text."""
     start, end = item[0].start_byte, item[-1].end_byte
     parts = item[0].children if len(item) == 1 else []
     is_pair = len(parts) > 1 and (parts[1].type in _SETS or item[0].type == "field_initializer")
     if is_pair and not _NO_PAIR.search(item[0].type):
         end = parts[0].end_byte
+    elif len(parts) > 3 and item[0].type in _ROWS and "string" in parts[1].type:
+        start, end = parts[1].byte_range
     return " ".join(source.between(start, end).split()) if end - start <= _LONGEST else ""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from .changes import SIDES
+from .members import Member
 from .merged import WORD, Collision, Merged
 from .uses import bound_in_header, is_orphaned, is_used_anew, lost_members
 
@@ -23,6 +24,7 @@ def still_used(merged: Merged) -> Iterator[Collision]:
             lost = lost_members(merged.changes.level.sources[0], old, edited, merged.budget)
             for name in sorted({*old.defines} - {*kept} | lost):
                 used = any(is_orphaned(name, side, own, merged.budget) for own in scopes)
+                used = used or _is_used_as_member(merged, side, name, old)
                 if old.kind == "import" and _is_unimported(merged, side, name):
                     # The side's own uses prove nothing, since it may now import it further in.
                     used = used or is_used_anew(name, 3 - side, merged.bodies, merged.budget)
@@ -32,6 +34,21 @@ def still_used(merged: Merged) -> Iterator[Collision]:
                     used = used or _is_called_without_import(merged, side, name)
                 if used:
                     yield Collision(at, at, remark=f" ({name} is still used)")
+
+
+def _is_used_as_member(merged: Merged, side: int, name: str, old: Member) -> bool:
+    """Tell whether the other side has a new `this.name` or `Owner::name`, which no namesake fits."""
+    if old.name and name not in old.defines:
+        owner = re.escape(old.name.label or old.name.key)
+    elif old.free and merged.bodies != merged.files and name not in merged.defined[side]:
+        owner = "this|self|Self"
+    else:
+        return False
+    merged.budget.spend(len(merged.bodies[0]) / 100)
+    use = re.compile(rf"\b(?:{owner})(?:\.|::|->){re.escape(name)}\b")
+    if not (found := len(use.findall(merged.bodies[3 - side]))):
+        return False
+    return found > len(use.findall(merged.bodies[0])) and not use.search(merged.bodies[side])
 
 
 def _is_unimported(merged: Merged, side: int, name: str) -> bool:
