@@ -2,11 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise, product
 
 from .changes import SIDES
 from .merged import WORD, Collision, Merged
 
+_SPELLING = re.compile(r"""^\[(?=["'])|["'`]\]?|^r#|^module\.(?=exports)|(?<=[<, ])[A-Z](?=[,>])""")
+# A decorator with one of these gives its unit a second name, or a place that only one can have.
+_IDENTITY = re.compile(
+    r"""\b(?:name|rename|alias) ?= ?["'][^"'\n]+|\w+\.register\([\w.]+\)"""
+    r"|\w*(?:Order|Member|Key)\(\d+\)|#\[default\]"
+)
 _DERIVED = re.compile(r"#\[derive\(([^)]*)")
 _NUMBER = re.compile(r"(?:=|^#define \w+)\s*(-?\d\w*(?: *<< *\d+)?)[;,]?$")
 _LAST_NUMBER = re.compile(r"(0x[\da-fA-F]+|\d+)(?: *<< *(\d\d?))?\W*$")
@@ -55,21 +62,31 @@ def _claims(merged: Merged, version: int, index: int) -> set[str]:
         return set()
     member = merged.members[version][index]
     claims = {*member.defines, "\1" + merged.changes.names[version][index]}
+    claims.update(f"\2{_respelled(name)}" for name in member.defines if name not in merged.known)
+    claims.update(_IDENTITY.findall(merged.decorators(member, version)))
+    if member.kind in ("function", "class"):  # PHP ignores the case of these.
+        claims.update(f"{name.lower()} {member.kind}" for name in member.defines)
     if member.kind == "function":
-        claims.update(f"{name.lower()}()" for name in member.defines)  # PHP ignores case.
         claims |= merged.new_routes(member, version)
     elif member.kind == "type" and member.name:
         derived = _DERIVED.findall(merged.changes.level.span(version, index).text)
         traits = WORD.findall(" ".join(derived))
         claims.update(f"impl {trait} for {member.name.key}" for trait in traits)
     elif member.kind == "member" and (value := _VALUE.search(merged.code(member, version))):
-        claims.add(f"={value[1].strip()}")
+        claims.add(f"={_respelled(value[1].strip())}")
     elif index and (number := _number(merged, version, index)):
         # Constants that count up are an enum in all but name.
         claims.update([f"={number}"] * (_number(merged, version, index - 1) not in ("", number)))
     if (number := _next_in_series(merged, version, index)) is not None:
         claims.add(f"={number}")
     return claims
+
+
+def _respelled(name: str) -> str:
+    """Spell `16` and `0x10` alike, `b`, `['b']` and `r#b`, and so on."""
+    with suppress(ValueError):
+        return str(int(name, 10 if name.isdigit() else 0))
+    return _SPELLING.sub("", name)
 
 
 def _next_in_series(merged: Merged, version: int, index: int) -> int | None:

@@ -92,7 +92,7 @@ def _walk(span: Span, node: Node, parent: Node | None, budget: Budget) -> Iterat
         return
     children = node.children
     is_inside = parent is not None and span.start <= node.start_byte and node.end_byte <= span.end
-    if language.either_quote and kind == "parenthesized_expression":
+    if language.either_quote and kind == "parenthesized_expression" and not _needs(source, node):
         children, is_inside = children[1:-1], False
     if is_inside:
         yield Token(kind, source.indent(node.start_byte) * (language.indented and kind == "block"))
@@ -111,6 +111,16 @@ def _walk(span: Span, node: Node, parent: Node | None, budget: Budget) -> Iterat
         yield Token("hidden", hidden.decode("latin-1"))
     if is_inside:
         yield Token("end")
+
+
+def _needs(source: Source, group: Node) -> bool:
+    """Tell whether parentheses mean more than the tree shows, as in `(a?.b).c` or `("use asm")`."""
+    parent = group.parent
+    if not parent or parent.start_byte != group.start_byte:
+        return False
+    if parent.type == "expression_statement":
+        return source.text(group)[1:].startswith(("'use ", '"use '))
+    return parent.type.startswith(("member_", "call_", "subscript_")) and "?." in source.text(group)
 
 
 def _makes_a_tuple(comma: Node, parent: Node) -> bool:

@@ -22,7 +22,7 @@ _BRANCHES = {
 }
 _OPERATORS = ("|", "&")
 _SETS = ("=", ":", "=>", "default_type")
-_ROWS = ("tuple", "initializer_list", "initializer_expression")
+_ROWS = ("initializer_list", "initializer_expression")
 _NO_PAIR = re.compile(r"arrow|lambda|slice")
 _LONGEST = 200  # A longer item is no name.
 

@@ -46,13 +46,17 @@ class Merged:
     def code(self, member: Member, version: int) -> str:
         return self.changes.level.sources[version].text(member.nodes[0]).strip()
 
+    def decorators(self, member: Member, version: int) -> str:
+        """Return a declaration's text up to its name, without its doc comment."""
+        if not member.free:
+            return ""
+        source = self.changes.level.sources[version]
+        names = follow(unwrapped(member.nodes[0], source.language), "name|declarator")
+        return source.between(member.code_start, names[0].start_byte) if names else ""
+
     def new_routes(self, member: Member, version: int) -> set[str]:
         """Return the routes that a function's decorators register, and that the base lacks."""
-        if member.kind != "function":
-            return set()
-        source = self.changes.level.sources[version]
-        names = follow(unwrapped(member.nodes[0], source.language), "name")
-        found = routes(source.between(member.code_start, names[0].start_byte) if names else "")
+        found = routes(self.decorators(member, version) if member.kind == "function" else "")
         return found and found - self._old_routes
 
     @cached_property

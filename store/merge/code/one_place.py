@@ -11,6 +11,7 @@ from .members import DEFINITIONS, Member
 from .merged import COUNTED, Collision, Merged
 from .routes import overlap
 
+_VALUED = re.compile(r"=(?! (?:enum\.)?auto\()")
 _LAST = re.compile(r"(?:^|_|[a-z](?=[A-Z]))(?i:count|last|max|end|sentinel)$|^(?:NUM_|num[A-Z])")
 
 
@@ -46,7 +47,8 @@ def _between(merged: Merged, above: int, below: int) -> Iterator[Collision]:
     for side in SIDES:
         statements = any(not member.free for member in added[side])
         for i in gone[3 - side] - gone[side] if added[side] else ():
-            may_govern = statements and merged.members[0][i].kind != "import"
+            old = merged.members[0][i]
+            may_govern = (statements and old.kind != "import") or not old.nodes
             clashes |= may_govern or bool(_destinations(merged, 3 - side, i))
         for at in (above, below) if statements else ():
             if 0 <= at < len(entries) and _reaches(merged, 3 - side, entries[at], at == above):
@@ -94,7 +96,7 @@ def _commute(merged: Merged, own: dict[int, list[Entry]]) -> bool:
             return False  # An overload or a new value belongs next to the one before it.
         # A field without a default cannot follow one with, and an enum counts on from a value.
         counted = (each for each in added if each[0].kind in COUNTED)
-        valued.append({"=" in merged.code(*each) for each in counted})
+        valued.append({bool(_VALUED.search(merged.code(*each))) for each in counted})
     return not all(valued) or len(valued[0] | valued[1]) == 1
 
 

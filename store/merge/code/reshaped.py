@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..sequence import Entry
 from .changes import SIDES
 from .merged import Collision, Merged
-from .names import follow, unwrapped
+from .names import follow
 
 _DECORATOR = re.compile(r"^[ \t]*(?:@|#?\[)([\w.:]+)", re.MULTILINE)
 _ONLY_CHECKS = {"Override", "override"}
@@ -40,11 +40,8 @@ def _undecorated(merged: Merged, side: int, added: list[int]) -> list[int]:
     """Return the new functions that lack a decorator which the other side gave to each old one."""
 
     def decorators(entry: Entry, version: int) -> set[str]:
-        source = merged.changes.level.sources[version]
         member = merged.members[version][entry[version]]
-        names = follow(unwrapped(member.nodes[0], source.language), "name|declarator")
-        end = names[0].start_byte if names else member.code_start
-        return {*_DECORATOR.findall(source.between(member.code_start, end))}
+        return {*_DECORATOR.findall(merged.decorators(member, version))}
 
     def is_function(entry: Entry, versions: tuple[int, ...]) -> bool:
         return all(

@@ -37,7 +37,7 @@ def still_used(merged: Merged) -> Iterator[Collision]:
 
 
 def _is_used_as_member(merged: Merged, side: int, name: str, old: Member) -> bool:
-    """Tell whether the other side has a new `this.name` or `Owner::name`, which no namesake fits."""
+    """Tell whether the other side has a new `this.name` or `Owner::name`, whatever else is left."""
     if old.name and name not in old.defines:
         owner = re.escape(old.name.label or old.name.key)
     elif old.free and merged.bodies != merged.files and name not in merged.defined[side]:

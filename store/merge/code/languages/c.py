@@ -11,6 +11,8 @@ from .common import CLASS, DECLARATIONS, ITEMS, KEYS, MEMBER, MODULE, PARAMETERS
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+_FUNCTION, _VARIABLE = Rule("function", "declarator"), Rule("variable", "declarator|type")
+
 
 def _type(node: "Node", text: Text) -> Name | None:
     """The members of a plain enum are names of the scope around it."""
@@ -18,7 +20,23 @@ def _type(node: "Node", text: Text) -> Name | None:
     if not name or re.match(r"enum\s+(class|struct)\b", text(node)):
         return name
     own = follow(node, "body/enumerator/name|type/body/enumerator/name")
-    return name._replace(defines=(*name.defines, *map(text, own)))
+    tags = follow(node, "type/name") if follow(node, "type/body") else []
+    return name._replace(defines=tuple(dict.fromkeys([*name.defines, *map(text, own + tags)])))
+
+
+def _function(node: "Node", text: Text) -> Name | None:
+    """A macro such as `TEST(Suite, Case) { ... }` is named by its arguments."""
+    name = by_rule(_FUNCTION, node, text)
+    if name and name.key.isupper() and len(name.key) > 3 and not follow(node, "type"):
+        key = "".join(text(follow(node, "declarator")[0]).split())
+        return Name("test", key, (key,))
+    return name
+
+
+def _field(node: "Node", text: Text) -> Name | None:
+    """An array without a size must be the last field, so its place has meaning."""
+    name = by_rule(_VARIABLE, node, text)
+    return name._replace(kind="statement") if name and text(node).endswith("[];") else name
 
 
 C = Language(
@@ -43,8 +61,9 @@ C = Language(
         "parameter_list": PARAMETERS,
     },
     units={
-        "function_definition": Rule("function", "declarator"),
-        **dict.fromkeys(["declaration", "field_declaration"], Rule("variable", "declarator|type")),
+        "function_definition": _function,
+        "declaration": _VARIABLE,
+        "field_declaration": _field,
         **dict.fromkeys(["type_definition", "enum_specifier"], _type),
         **dict.fromkeys(["struct_specifier", "union_specifier", "alias_declaration"], TYPE),
         "class_specifier": CLASS,

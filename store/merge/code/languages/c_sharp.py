@@ -1,7 +1,9 @@
 """Describes the units of C#."""
 
-from ..names import marker
-from ..table import Language, Rule
+from typing import TYPE_CHECKING
+
+from ..names import by_rule, marker
+from ..table import Language, Name, Rule, Text
 from .common import (
     CLASS,
     DECLARATIONS,
@@ -15,6 +17,17 @@ from .common import (
     TYPE,
     VARIABLE,
 )
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_USING = Rule("import", "name", "")
+
+
+def _using(node: "Node", text: Text) -> Name | None:
+    """A `global using` must stand above all others, so it is a plain statement."""
+    return None if text(node).startswith("global") else by_rule(_USING, node, text)
+
 
 C_SHARP = Language(
     "C#",
@@ -39,7 +52,7 @@ C_SHARP = Language(
             ["field_declaration", "event_field_declaration", "local_declaration_statement"],
             Rule("variable", "variable_declaration/variable_declarator"),
         ),
-        "using_directive": Rule("import", "name", ""),
+        "using_directive": _using,
         **dict.fromkeys(
             ["file_scoped_namespace_declaration", "preproc_pragma", "preproc_nullable"], marker
         ),

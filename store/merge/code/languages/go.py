@@ -30,7 +30,7 @@ def _go_method(node: "Node", text: Text) -> Name:
 def _go_import(node: "Node", text: Text) -> Name:
     specs = follow(node, "import_spec|import_spec_list/import_spec|")
     paths = [" ".join(map(text, follow(spec, "name") + follow(spec, "path"))) for spec in specs]
-    packages = (re.sub(r"/v\d+$", "", path.split()[0].strip('"')) for path in paths if path)
+    packages = (re.sub(r"[/.]v\d+$", "", path.split()[0].strip('"')) for path in paths if path)
     names = (package.rpartition("/")[2] for package in packages)
     key = "import" if follow(node, "import_spec_list") else paths[0]
     return Name("import", key, tuple(name for name in names if name not in "_."))

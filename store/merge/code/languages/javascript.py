@@ -60,7 +60,11 @@ def _script_import(node: "Node", text: Text) -> Name | None:
 
 
 def _script_export(node: "Node", text: Text) -> Name:
-    names = [name for each in follow(node, "export_clause") for name in bound(each, text)]
+    names = [
+        name
+        for each in follow(node, "export_clause|namespace_export/*")
+        for name in bound(each, text)
+    ]
     names += ["default"] * any(child.type == "default" for child in node.children)
     source = "".join(text(each)[1:-1] for each in follow(node, "source"))
     key = "export default" if names == ["default"] else f"export {source}".strip()
