@@ -26,8 +26,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _NAMES = ("identifier", "constant", "name", "lifetime", "label", "_pattern")
 # These match a place, which is a node's type with the field of its child.
 _BINDS = _any_of(
-    r"(?:declarat|definition|_item|_spec|parameter)\w*\.(?:name|declarator|pattern|left)?$",
-    r"^(?:class|module|method|resource|catch_clause|import_\w+)\.name$",
+    r"(?:declarat|definition|_item|_spec\b|parameter)\w*\.(?:name|declarator|pattern|left)?$",
+    r"^(?:class|module|method|resource|catch_clause|enumerator|import_\w+)\.name$",
     r"^(?:function|instanceof|named)_expression\.name$",
     r"^(?:enhanced_for|for|range|let|receive)\w*\.(?:left|name|pattern)$",
     r"^(?:import_clause|as_pattern_target|exception_variable|case_pattern|\w+_use_clause)\.$",
@@ -139,6 +139,8 @@ def _reach(source: Source, name: Node, place: str) -> Node:
     is_parameter = "parameter" in place
     ignores_blocks = "label" in place or (source.language.assignment_binds and not is_parameter)
     node = name.parent or name
+    if node.parent and node.parent.children[0].type == "var" and place.startswith("variable_"):
+        ignores_blocks = True  # JavaScript's `var` holds in the whole function.
     if place.endswith(".name") and (FUNCTION.search(node.type) or _TYPE.search(node.type)):
         node = node.parent or node  # The name of a function or a type holds outside it.
     while parent := node.parent:

@@ -8,7 +8,11 @@ from itertools import pairwise, product
 from .changes import SIDES
 from .merged import WORD, Collision, Merged
 
-_SPELLING = re.compile(r"""^\[(?=["'])|["'`]\]?|^r#|^module\.(?=exports)|(?<=[<, ])[A-Z](?=[,>])""")
+_SPELLING = re.compile(
+    r"""^[\[ru](?=["'])|["'`]\]?|(?<=,) """  # quotes and spaces
+    r"|^r#|^module\.(?=exports)|\bcrate::"  # prefixes that change nothing
+    r"|(?<=[<, ])[A-Z](?=[,>])"  # the names of type parameters
+)
 # A decorator with one of these gives its unit a second name, or a place that only one can have.
 _IDENTITY = re.compile(
     r"""\b(?:name|rename|alias) ?= ?["'][^"'\n]+|\w+\.register\([\w.]+\)"""
@@ -85,7 +89,9 @@ def _claims(merged: Merged, version: int, index: int) -> set[str]:
 def _respelled(name: str) -> str:
     """Spell `16` and `0x10` alike, `b`, `['b']` and `r#b`, and so on."""
     with suppress(ValueError):
-        return str(int(name, 10 if name.isdigit() else 0))
+        number, _, shift = name.partition("<<")
+        is_octal = number.isdigit() and number.startswith("0")
+        return str(int(number, 8 if is_octal else 0) << min(int(shift or 0), 128))
     return _SPELLING.sub("", name)
 
 

@@ -130,7 +130,8 @@ def _reaches(merged: Merged, side: int, entry: Entry, downwards: bool) -> bool:
     old, new = merged.members[0][entry[0]], merged.members[side][entry[side]]
     if not merged.changes.edits(side, entry) or (old.free and new.free):
         return False
-    if same_code(*(merged.changes.level.span(n, entry[n]) for n in (0, side)), merged.budget):
+    span = merged.changes.level.span
+    if same_code(span(0, entry[0]), span(side, entry[side]), merged.budget):
         return False
     if [node.type for node in old.nodes] != [node.type for node in new.nodes]:
         return True

@@ -8,6 +8,7 @@ from .members import Member
 from .merged import WORD, Collision, Merged
 from .uses import bound_in_header, is_orphaned, is_used_anew, lost_members
 
+_AS_TYPE = re.compile(r"[{,]\s*type (\w+)")
 _FOR_TYPES = re.compile(r"if (?:\w+\.)?TYPE_CHECKING:|import type ")
 
 
@@ -22,6 +23,8 @@ def still_used(merged: Merged) -> Iterator[Collision]:
             kept = merged.members[side][entry[side]].defines if entry[side] >= 0 else ()
             edited = merged.changes.texts(entry)[side]
             lost = lost_members(merged.changes.level.sources[0], old, edited, merged.budget)
+            if old.kind == "import":
+                lost |= {*_AS_TYPE.findall(edited)} - {*_AS_TYPE.findall(old.text)}
             for name in sorted({*old.defines} - {*kept} | lost):
                 used = any(is_orphaned(name, side, own, merged.budget) for own in scopes)
                 used = used or _is_used_as_member(merged, side, name, old)
@@ -37,15 +40,15 @@ def still_used(merged: Merged) -> Iterator[Collision]:
 
 
 def _is_used_as_member(merged: Merged, side: int, name: str, old: Member) -> bool:
-    """Tell whether the other side has a new `this.name` or `Owner::name`, whatever else is left."""
+    """Tell whether only the other side has an `a.name`, which no local namesake could serve."""
     if old.name and name not in old.defines:
-        owner = re.escape(old.name.label or old.name.key)
+        access = rf"\.|->|\b{re.escape(old.name.label or old.name.key)}::"
     elif old.free and merged.bodies != merged.files and name not in merged.defined[side]:
-        owner = "this|self|Self"
+        access = r"\b(?:this|self|Self)(?:\.|::|->)"
     else:
         return False
     merged.budget.spend(len(merged.bodies[0]) / 100)
-    use = re.compile(rf"\b(?:{owner})(?:\.|::|->){re.escape(name)}\b")
+    use = re.compile(rf"(?:{access}){re.escape(name.lstrip('$'))}\b")
     if not (found := len(use.findall(merged.bodies[3 - side]))):
         return False
     return found > len(use.findall(merged.bodies[0])) and not use.search(merged.bodies[side])
@@ -71,8 +74,9 @@ def _is_called_without_import(merged: Merged, side: int, name: str) -> bool:
     """Tell whether a side keeps an import for a type checker alone, and the other calls it anew."""
     calls = [body.count(f"{name}(") for body in merged.bodies]
     owners = (member for member in merged.members[side] if name in member.defines)
+    codes = (merged.code(member, side) for member in owners)
     return calls[3 - side] > calls[0] and all(
-        _FOR_TYPES.match(merged.code(member, side)) for member in owners
+        _FOR_TYPES.match(code) or name in _AS_TYPE.findall(code) for code in codes
     )
 
 

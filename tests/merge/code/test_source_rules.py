@@ -178,6 +178,13 @@ CLASHES = {
     "a global using": ("a.cs", "global using Z;\n«¦using B;\n¦global using C;\n»class A {}\n"),
     "under a removed heading": ("a.py", "x = 1\n\n«# Cache\n\ndef a(): ...\n¦# Cache\n\ndef a(): ...\ndef b(): ...\n¦»def z(): ...\n"),
     "parentheses around a chain are no format": ("a.js", "x = «(a?.b).c¦a?.b.c¦(a?.b).d»;\n"),
+    "a var in a block": ("a.js", "function f() {\n  if (z) {\n    var «v¦w¦v» = 1;\n  }\n  a();\n  b();\n«¦¦  c(v);\n»}\n"),
+    "a function that is only exported now": ("a.js", "«function v() {}¦export { v } from 'm';¦function v() {}»\nfunction f() {\n  a();\n  b();\n«¦¦  v();\n»}\n"),
+    "a renamed field with a namesake": ("a.rs", "struct A {\n    «v¦w¦v»: u8,\n}\nimpl A {\n  fn f(&self, v: u8) {\n    a();\n    b();\n«¦¦    c(self.v);\n»  }\n}\n"),
+    "a constant of an unnamed enum": ("a.c", "enum { U, «V¦W¦V» };\nvoid f() {\n  a();\n  b();\n«¦¦  c(V);\n»}\n"),
+    "a name imported as a type": ("a.ts", "import { «¦type ¦»V } from 'm';\nfunction f(x: V) {\n  a();\n  b();\n«¦¦  new V();\n»}\n"),
+    "one value as a shift": ("a.ts", "enum E {\n  A = 1,\n«¦  B = 1 << 3,\n¦  C = 8,\n»}\n"),
+    "two export assignments": ("a.ts", "a();\n«¦export = b;\n¦export = c;\n»"),
     "unparsed": ("a.js", "a(\n«¦function f() {}\n¦function g() {}\n»"),
 }  # fmt: skip
 

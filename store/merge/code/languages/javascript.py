@@ -65,7 +65,7 @@ def _script_export(node: "Node", text: Text) -> Name:
         for each in follow(node, "export_clause|namespace_export/*")
         for name in bound(each, text)
     ]
-    names += ["default"] * any(child.type == "default" for child in node.children)
+    names += ["default"] * any(child.type in ("default", "=") for child in node.children)
     source = "".join(text(each)[1:-1] for each in follow(node, "source"))
     key = "export default" if names == ["default"] else f"export {source}".strip()
     return Name("export", key, tuple(f"export {name}" for name in names))

@@ -31,7 +31,7 @@ def _python_assignment(node: "Node", text: Text) -> Name | None:
     if not value and text(node).endswith("KW_ONLY"):
         return marker(node, text)
     kind = "field" if follow(node, "type") else "variable"
-    is_literal = value[:1].isdigit() or value[:1] in "'\"" or value.endswith("auto()")
+    is_literal = value.lstrip("-")[:1].isdigit() or value[:1] in "'\"" or value.endswith("auto()")
     kind = "member" if is_literal and _in_enum(node, text) else kind
     name = by_rule(Rule(kind, "left"), node, text)
     chained = follow(node, "assignment/left") if "=" in value else []
