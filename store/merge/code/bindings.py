@@ -4,6 +4,7 @@ The rules fit all the grammars only roughly. They serve to compare versions of o
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -72,15 +73,14 @@ def bindings(source: Source, name: bytes, budget: Budget) -> Bindings:
     others: set[Node] = set()
     for node in _occurrences(source, name, budget):
         if place := binding_place(source, node):
-            (parameters if "parameter" in place else others).add(_reach(source, node, place))
+            (parameters if "parameter" in place else others).add(reach(source, node, place))
         elif not _is_member(node):
             uses.append(node.start_byte)
     scopes = parameters | others
     local = {scope for scope in scopes if scope.parent and not _TYPE.search(scope.type)}
-    budget.spend(len(uses) * len(scopes) / 3)
     return Bindings(
-        unbound=sum(not _covers(scopes, at) for at in uses),
-        local=sum(_covers(local, at) for at in uses),
+        unbound=len(uses) - _count_within(scopes, uses),
+        local=_count_within(local, uses),
         rebound=len(parameters & others),
     )
 
@@ -114,8 +114,13 @@ def _occurrences(source: Source, name: bytes, budget: Budget) -> Iterator[Node]:
             yield node
 
 
-def _covers(scopes: set[Node], offset: int) -> bool:
-    return any(scope.start_byte <= offset < scope.end_byte for scope in scopes)
+def _count_within(scopes: set[Node], offsets: list[int]) -> int:
+    """Count the sorted offsets that lie in any of the scopes."""
+    count = done = 0
+    for start, end in sorted(scope.byte_range for scope in scopes):
+        first, last = (bisect_left(offsets, at, done) for at in (start, end))
+        count, done = count + last - first, last
+    return count
 
 
 def _is_member(node: Node) -> bool:
@@ -134,7 +139,7 @@ def _place(node: Node) -> str:
     return f"{parent.type}.{cursor.field_name or ''}"
 
 
-def _reach(source: Source, name: Node, place: str) -> Node:
+def reach(source: Source, name: Node, place: str) -> Node:
     """Return the node within which a binding holds."""
     is_parameter = "parameter" in place
     ignores_blocks = "label" in place or (source.language.assignment_binds and not is_parameter)
