@@ -38,6 +38,7 @@ _BINDS = _any_of(
 )
 _PASSES_ON = _any_of(
     r"(?:(?<!case)_pattern|(?:expression|pattern|assignment)_list|^by_ref|^dotted_name|^tuple)\.$",
+    r"^(?:pointer|reference|array)_declarator\.(?:declarator)?$",
     r"^pair_pattern\.value$",
     r"assignment_pattern\.left$",
 )
@@ -51,6 +52,9 @@ _TYPE = _any_of(
     r"^(?:class|record|interface)(?:_definition|_declaration|_body)?$",
     r"^(?:struct|enum|impl|trait|type)_item$",
     r"^module$|declaration_list$",
+)
+_SIGNATURE = _any_of(
+    r"signature|function_type|method_elem|^(?:field_|delegate_)?declaration$|^type_definition$"
 )
 _CLOSURE = _any_of(r"^do_block$", r"_comprehension$", r"^generator_expression$")
 _BLOCK = _any_of(
@@ -152,7 +156,9 @@ def reach(source: Source, name: Node, place: str) -> Node:
         kind = node.type
         if FUNCTION.search(kind) or _TYPE.search(kind) or _CLOSURE.search(kind):
             break
-        if not ignores_blocks and _BLOCK.search(kind):
+        if (is_parameter and _SIGNATURE.search(kind)) or (
+            not ignores_blocks and _BLOCK.search(kind)
+        ):
             break
         node = parent
     # A body shares its scope with the parameters above it.

@@ -167,12 +167,13 @@ class _File:
         return [[key_of(source, member) for member in own] for source, own in versions], labels
 
     def _bodies(self, source: Source, member: Member, budget: Budget) -> list[Body]:
-        """Return the bodies at which a unit is cut: only its own, if it has one."""
+        """Return the bodies at which a unit is cut: only its own, if that has no `else`."""
         if len(member.nodes) != 1:
             return []
         node = unwrapped(member.nodes[0], self.language)
         found = [b for b in bodies(source, [node], budget) if b.scope is not Scope.PARAMETERS]
-        if own := node.child_by_field_name("body"):
+        own = node.child_by_field_name("body")
+        if own and not node.child_by_field_name("alternative"):
             inside = [b for b in found if b.end >= own.start_byte and b.start <= own.end_byte]
             return inside or found
         return found

@@ -74,6 +74,7 @@ MERGES = {
     "two sections": ("a.ts", "a();\n«¦\n// One\n\nclass B {}\n¦\n// Two\n\nclass C {}\n¦\n// One\n\nclass B {}\n\n// Two\n\nclass C {}\n»"),
     "beside a name that is imported elsewhere": ("a.ts", "import {\n  A,\n«  B,\n¦¦  B,\n»«¦¦  C,\n»} from 'a';\n«¦import { B } from 'b';\n¦»"),
     "beside a wrapped statement": ("a.js", "«f(a);¦f(\n  a\n);¦f(a);»\n«¦¦g();\n»"),
+    "a prototype's parameter and a field": ("a.cpp", "class A {\n«¦  void f(int n);\n¦»  void z();\n«¦¦  int n;\n»};\n"),
     "unparsed, but apart": ("a.js", "a(«1¦2¦1»\nb\nc(«1¦1¦2»\n"),
 }  # fmt: skip
 
@@ -185,6 +186,8 @@ CLASHES = {
     "a name imported as a type": ("a.ts", "import { «¦type ¦»V } from 'm';\nfunction f(x: V) {\n  a();\n  b();\n«¦¦  new V();\n»}\n"),
     "one value as a shift": ("a.ts", "enum E {\n  A = 1,\n«¦  B = 1 << 3,\n¦  C = 8,\n»}\n"),
     "two export assignments": ("a.ts", "a();\n«¦export = b;\n¦export = c;\n»"),
+    "a pointer parameter and a local": ("a.c", "«  void f() {\n¦  void f(char *v) {\n¦  void f() {\n»    a();\n    b();\n«¦¦    int *v = 0;\n    k(v);\n»  }\n"),
+    "swapped branches with an else clause": ("a.php", "<?php\nclass A {\n  function f() {\n    if (z) {\n«      a(1);\n¦      b(1);\n¦      a(1);\n»      m();\n      n();\n«¦¦      e();\n»    } else {\n«      b(1);\n¦      a(1);\n¦      b(1);\n»      m();\n      n();\n    }\n  }\n}\n"),
     "unparsed": ("a.js", "a(\n«¦function f() {}\n¦function g() {}\n»"),
 }  # fmt: skip
 
