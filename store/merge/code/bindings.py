@@ -53,9 +53,7 @@ _TYPE = _any_of(
     r"^(?:struct|enum|impl|trait|type)_item$",
     r"^module$|declaration_list$",
 )
-_SIGNATURE = _any_of(
-    r"signature|function_type|method_elem|^(?:field_|delegate_)?declaration$|^type_definition$"
-)
+_IN_SIGNATURE = _any_of(r"parameter", r"(?:pattern|declarator)$")
 _CLOSURE = _any_of(r"^do_block$", r"_comprehension$", r"^generator_expression$")
 _BLOCK = _any_of(
     r"(?:block|body|compound_statement|_arm|_case|catch_clause|template_declaration)$",
@@ -145,23 +143,28 @@ def _place(node: Node) -> str:
 
 def reach(source: Source, name: Node, place: str) -> Node:
     """Return the node within which a binding holds."""
-    is_parameter = "parameter" in place
-    ignores_blocks = "label" in place or (source.language.assignment_binds and not is_parameter)
     node = name.parent or name
-    if node.parent and node.parent.children[0].type == "var" and place.startswith("variable_"):
-        ignores_blocks = True  # JavaScript's `var` holds in the whole function.
-    if place.endswith(".name") and (FUNCTION.search(node.type) or _TYPE.search(node.type)):
+    if "parameter" in place:
+        return _owner_of_parameter(node)
+    is_var = node.parent and node.parent.children[0].type == "var" and place.startswith("variable_")
+    ignores_blocks = source.language.assignment_binds or "label" in place or is_var
+    if place.endswith(".name") and _is_definition(node):
         node = node.parent or node  # The name of a function or a type holds outside it.
     while parent := node.parent:
-        kind = node.type
-        if FUNCTION.search(kind) or _TYPE.search(kind) or _CLOSURE.search(kind):
-            break
-        if (is_parameter and _SIGNATURE.search(kind)) or (
-            not ignores_blocks and _BLOCK.search(kind)
-        ):
+        is_block = not ignores_blocks and _BLOCK.search(node.type)
+        if is_block or _is_definition(node) or _CLOSURE.search(node.type):
             break
         node = parent
     # A body shares its scope with the parameters above it.
-    if parent and parent.child_by_field_name("body") == node:
-        return parent if FUNCTION.search(parent.type) or _TYPE.search(parent.type) else node
+    is_body = parent and parent.child_by_field_name("body") == node
+    return parent if parent and is_body and _is_definition(parent) else node
+
+
+def _owner_of_parameter(node: Node) -> Node:
+    while node.parent and _IN_SIGNATURE.search(node.type):
+        node = node.parent
     return node
+
+
+def _is_definition(node: Node) -> bool:
+    return bool(FUNCTION.search(node.type) or _TYPE.search(node.type))
