@@ -11,6 +11,7 @@ from .members import Member
 from .names import follow, unwrapped
 from .routes import routes
 
+COUNTED = ("field", "member")  # the kinds whose defaults and values depend on their order
 WORD = re.compile(r"[\w$]+")
 
 
@@ -45,15 +46,21 @@ class Merged:
     def code(self, member: Member, version: int) -> str:
         return self.changes.level.sources[version].text(member.nodes[0]).strip()
 
-    def routes(self, member: Member, version: int) -> set[str]:
-        if member.kind != "function":
-            return set()
+    def decorators(self, member: Member, version: int) -> str:
+        """Return a declaration's text up to its name, without its doc comment."""
+        if not member.free:
+            return ""
         source = self.changes.level.sources[version]
-        names = follow(unwrapped(member.nodes[0], source.language), "name")
-        return routes(source.between(member.code_start, names[0].start_byte) if names else "")
+        names = follow(unwrapped(member.nodes[0], source.language), "name|declarator")
+        return source.between(member.code_start, names[0].start_byte) if names else ""
+
+    def new_routes(self, member: Member, version: int) -> set[str]:
+        """Return the routes that a function's decorators register, and that the base lacks."""
+        found = routes(self.decorators(member, version) if member.kind == "function" else "")
+        return found and found - self._old_routes
 
     @cached_property
-    def old_routes(self) -> set[str]:
+    def _old_routes(self) -> set[str]:
         self.budget.spend(len(self.bodies[0]) / 200)
         return routes(self.bodies[0])
 

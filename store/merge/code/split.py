@@ -18,6 +18,7 @@ from .level import Level
 from .members import Member, members
 from .merge import merge_level
 from .names import unwrapped
+from .rebinding import check_bindings
 from .relayout import merge_around_format
 from .source import Source
 from .table import Language, Scope
@@ -67,11 +68,18 @@ class _File:
             spans = [Span(source, 0, len(source.data)) for source in self.sources]
             text = merge(state) if broken else merge_around_format(spans, merge, state)
             if not (state.unresolved or state.refusal or text in texts[1:]):
-                seams = [] if state.clashes else self.seams
-                check(text, self.sources[1:], self.unit_texts, seams, state.budget)
+                self._check(text, state)
             return text
 
         return replace(way if isinstance(way, Split) else _one_unit(texts), merger=merger)
+
+    def _check(self, text: str, state: MergeState) -> None:
+        """Check a merged text, less strictly if a writer has settled its clashes."""
+        base, *sides = self.sources
+        merged = Source(self.language, text, state.budget, like=sides[0])
+        check(merged, sides, self.unit_texts, [] if state.clashes else self.seams, state.budget)
+        if not state.clashes:
+            check_bindings(base, sides, merged, state.budget)
 
     def _level(self, found: list[Body], texts: Sequence[str], budget: Budget) -> Way:
         """Split one body into its units."""
@@ -159,12 +167,13 @@ class _File:
         return [[key_of(source, member) for member in own] for source, own in versions], labels
 
     def _bodies(self, source: Source, member: Member, budget: Budget) -> list[Body]:
-        """Return the bodies at which a unit is cut: only its own, if it has one."""
+        """Return the bodies at which a unit is cut: only its own, if that has no `else`."""
         if len(member.nodes) != 1:
             return []
         node = unwrapped(member.nodes[0], self.language)
         found = [b for b in bodies(source, [node], budget) if b.scope is not Scope.PARAMETERS]
-        if own := node.child_by_field_name("body"):
+        own = node.child_by_field_name("body")
+        if own and not node.child_by_field_name("alternative"):
             inside = [b for b in found if b.end >= own.start_byte and b.start <= own.end_byte]
             return inside or found
         return found

@@ -21,6 +21,8 @@ class Scope(Enum):
     ITEMS = auto()  # items between commas, whose places have meaning
     PARAMETERS = auto()  # like ITEMS, but merged by lines, and only checked for repeated names
 
+    __hash__ = object.__hash__  # Enum's own is slow, and each unit looks up its scope.
+
     @property
     def has_commas(self) -> bool:
         return self not in (Scope.DECLARATIONS, Scope.STATEMENTS)
@@ -64,6 +66,7 @@ class Language:
     prefixes: tuple[str, ...] = ()  # the types that belong to the unit below them
     flattened: tuple[str, ...] = ()  # the types whose children count as their parent's
     open_blocks: tuple[str, ...] = ()  # the types whose bodies define names in the outer scope
+    assignment_binds: bool = False  # whether an assignment makes a variable of the whole function
     indented: bool = False  # whether indentation has meaning
     optional: frozenset[str] = frozenset()
     """These are the tokens, alone or as `parent > token`, that a formatter may add or remove."""
