@@ -43,13 +43,21 @@ class Addressed(NamedTuple):
         return self.cell.source if self.cell else text[self.start : self.end]
 
 
+Enough = Callable[[list[Addressed]], bool]
+
+
 def has_units(path: str) -> bool:
     """Tell from its name whether a file may have units."""
     return bool(language_of(path)) or format_of(path).split not in (as_lines, as_prose)
 
 
-def units_of(path: str, text: str, towards: str | None = None) -> list[Addressed]:
-    """List a text's units in order. With `towards`, skip the insides of those off its way."""
+def units_of(
+    path: str, text: str, towards: str | None = None, enough: Enough | None = None
+) -> list[Addressed]:
+    """List a text's units in order. With `towards`, skip the insides of those off its way.
+
+    Data is split no deeper once the levels so far are `enough`.
+    """
     on_loop.check_diff_size(8 * len(text))
     if len(text) > MAX_MERGE_BYTES:
         return []
@@ -60,7 +68,8 @@ def units_of(path: str, text: str, towards: str | None = None) -> list[Addressed
     elif language_of(path):
         found = list(_of_code(path, text))
     else:
-        found = sorted(_of_data(path, text, towards), key=lambda each: (each.start, each.depth))
+        found = list(_of_data(path, text, towards, enough))
+        found.sort(key=lambda each: (each.start, each.depth))
     repeats, seen = Counter(each.address for each in found), Counter[str]()
     for index, each in enumerate(found):
         if repeats[each.address] > 1:
@@ -163,18 +172,27 @@ def _of_code(path: str, text: str) -> Iterator[Addressed]:
         around.append(unit.last)
 
 
-def _of_data(path: str, text: str, towards: str | None) -> Iterator[Addressed]:
+def _of_data(
+    path: str, text: str, towards: str | None, enough: Enough | None
+) -> Iterator[Addressed]:
     """Go level by level, so that running out of budget costs only the deepest units."""
-    budget = Budget()
+    budget, found, depth = Budget(), list[Addressed](), -1
     pending = deque([(Addressed("", 0, len(text), -1), format_of(path).split, 0)])
     with suppress(GiveUp, RecursionError):
         while pending:
             outer, splitter, level = pending.popleft()
             if splitter in (as_lines, as_prose) or level > _MAX_DEPTH:
                 continue
+            if enough and outer.depth > depth:
+                depth = outer.depth
+                # Nothing that is still pending may add to the levels so far.
+                is_whole = all(each.depth >= depth for each, _, _ in pending)
+                if is_whole and enough([each for each in found if each.depth <= depth]):
+                    return
             budget.spend(20)
             for unit, inner in _inside(text, outer, splitter, budget):
                 if unit.depth > outer.depth:
+                    found.append(unit)
                     yield unit
                 if towards is None or towards.startswith(unit.address):
                     pending.append((unit, inner, level + 1))

@@ -33,7 +33,7 @@ _REPEATABLE = r"\w*(?:Data|Case|Row|Response|example)"
 _CODE_FORMS = {
     "branch": rf"(?:\}} *)?((?:{_BRANCHES})\b.+?|default|if __name__.*?) *(?::|\{{|->.*)?$",
     "definition": rf"{_MODIFIERS}(?:def|class|function|func?|fn|sub) +([\w.$-]++)",
-    "function": rf"{_NO_NAME}(?:\w[\w*]* +\**)*+([\w-]++) ?\([^()]*\) *\{{",
+    "function": rf"(?![A-Z_]{{4,}}\(){_NO_NAME}(?:\w[\w*]* +\**)*+([\w-]++) ?\([^()]*\) *\{{",
     "key": rf"{_MODIFIERS}{_NO_NAME}((?:[.$]|--)?\w[\w.-]*+|{_STRING})\?? *{_SETS}",
     "element": rf"<[\w.]++ (?:.* )??((?:id|key|name|path|src)=(?:{_STRING}))",
     "call": rf"([@$]?\w[\w.:>-]*+[ (]++(?:\w+ ?= ?)?(?:{_STRING}|:\w+))",

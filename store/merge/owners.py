@@ -27,7 +27,7 @@ _COMMENT = re.compile(r"(?:#++|;++|//|/\*++|<!--|--)(?!\w)")
 _SIGNS = re.compile(r"\\\w++|#\w|[^\w\s]{1,4}+")
 _ITEM = re.compile(r"\s*+(?:[-+*]|\d++[.)]) ")
 _LEAF = re.compile(
-    r"""[-+] |[)\]}"'(./!$]|</|\*[./]"""  # an item, an end, a path or a pattern
+    r"""[-+] |[)\]}"'(./!$]|</|\*++[./]"""  # an item, an end, a path or a pattern
     r"|[*_`@\[]*+\w.*[.!?;,]$|(?:\[[^\]]++\]|\*\*[^*]++\*\*):? \w"  # a sentence or an entry
 )
 _LOUD = re.compile(r".*:$|[A-Z][A-Z ]++$")
@@ -115,8 +115,9 @@ def adopted(base: list[str], edits: Sequence[Edit], mode: Mode) -> Iterator[tupl
             if not any(opened):
                 break
             if at > done or not is_underline(base[at]):  # That belongs to a changed title.
+                below = "".join(base[at + 1 : at + 2])
                 for own in opened:
-                    _close(own, base[at], "".join(base[at + 1 : at + 2]), prose)
+                    _close(own, base[at], below, prose, unchanged=True)
                 least = [min(n, indent_of(base[at])) for n in least] if base[at].strip() else least
         done = max(done, edit.end)
         old, own = base[edit.start : edit.end], opened[edit.side]
@@ -162,8 +163,11 @@ def _close_at_start(parts: list[_Part], lines: list[str], prose: bool) -> str:
     return ""
 
 
-def _close(parts: list[_Part], line: str, below: str, prose: bool) -> None:
-    """Drop the parts that end at a line, and those that were opened within them."""
+def _close(parts: list[_Part], line: str, below: str, prose: bool, unchanged: bool = False) -> None:
+    """Drop the parts that end at a line, and those that were opened within them.
+
+    An `unchanged` heading of any level keeps what is added below it.
+    """
     if not parts:
         return
     indent, form = indent_of(line), form_of(line, below, prose)
@@ -172,7 +176,8 @@ def _close(parts: list[_Part], line: str, below: str, prose: bool) -> None:
         if not line.strip():
             return part.form == _PARAGRAPH or (part.form == COMMENT and not prose)
         if part.form.startswith(_RANK):
-            return bool(form) and part.form.startswith(form) and indent <= part.indent
+            is_as_high = form.startswith(_RANK) and (unchanged or part.form.startswith(form))
+            return is_as_high and indent <= part.indent
         is_peer = part.form in ("", form) or form.startswith(_RANK) or line.strip() == "}"
         return indent < part.indent + is_peer
 

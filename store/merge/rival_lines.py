@@ -24,6 +24,7 @@ _VALUE = re.compile(r": | ?[:?]?=| --?\w")
 _SENTENCE = re.compile(r"(?: [a-z]++){4}(?!\S)|[a-z] [a-z]++\.\s*+$")
 # A command with options and the start of a block differ from others in any of their words.
 _WHOLE = re.compile(r"\s*+([a-z][^=]* --?\w.*|[^({=]++(?=(?:\(.*)?\{\s*+$))")
+_NUMBER = re.compile(r"v?\d")
 _TAG = re.compile(r"\s*+<(\w++)")
 # These count once in a block: a schema's field and its number, and a tag's name.
 _ONCE = re.compile(r'\w++(?= = \d++(?:;| \[))|(?<== )\d++(?=;| \[)|\b(?:name|key|path|src)="[^"]*')
@@ -84,7 +85,7 @@ def _names(base: list[str], edits: Sequence[Edit], budget: Budget) -> Iterator[t
             own = [each for each in _starts(line) if each not in starts[block]][:1]
         yield from ((n, (block, name)) for name in own if name)
         for at, word in enumerate(() if tag else _subject(line)):
-            if word not in known and not word[0].isdigit():
+            if word not in known and not _NUMBER.match(word):
                 yield n, ("later" if at else "first", word)
 
 

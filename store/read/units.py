@@ -47,7 +47,11 @@ def read_unit(path: str, text: str, address: str, max_chars: int, max_bytes: int
 
 def read_outline(path: str, text: str, within: str | None, first_line: int, max_bytes: int) -> Part:
     """List as many levels as fit. If not even the first does, list it up to a line."""
-    units, lines = units_of(path, text), _Lines(text)
+
+    def overflows(units: list[Addressed]) -> bool:
+        return not within and first_line <= 1 and _fitting(units, max_bytes) < len(units)
+
+    units, lines = units_of(path, text, enough=overflows), _Lines(text)
     if not units:
         raise no_units(path.rpartition("/")[2])
     if within:

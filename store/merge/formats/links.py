@@ -23,12 +23,16 @@ _PHRASE = rf"(?:(?<=.)(?<!  )[A-Z][a-z]++|(?:[a-z]++ ){{0,9}}?{_SMALL_WORD})(?: 
 _SETTING = r'[\w-]++"?(?::| =)(?= ++\S)'
 _PATH = r"(?<![#/])(?:\.{0,2}/(?!/)[\w./-]++|[\w-]++/[\w/-]*+\.\w++)"
 
+_NO_NAME = re.compile(r"v?\d[\d.]*+(?:$|-)|-\w$")  # a number, a version or a short flag
+
 _MENTION = f"{_COMMENT}|{_WORD}"
 _USE = rf"(?<![\w.-])(?:{_COMMENT}|{_PHRASE}|{_SENTENCE}|{_SETTING}|{_PATH})|{_WORD}"
 
 
 def _with_parts(word: str) -> list[str]:
     """Return `a.b.c` with `a.b`, `b.c` and its single words, any of which may be a name."""
+    if _NO_NAME.match(word):
+        return []
     parts = word.strip(".").split(".")[:8]
     return [".".join(parts[a:b]) for b in range(len(parts) + 1) for a in range(b)]
 
@@ -149,11 +153,14 @@ IN_NOTEBOOK = (
 
 # These are a line's words up to a sign that gives them a value, a body or parameters.
 _LEADING = r"""((?:[$@.]?"?[\w-]++"? ){0,5}?[$@.]?"?[\w-]++)"?(?: ?[:?]?=|:(?:\s|$)| ?\{|\(\))"""
+IN_MARKUP = (
+    Link(_OWN_ID, r"""(?:\b(?:for|form|list|aria-\w++)="|["'(]#|ById\(["'])([\w-]++)"""),
+    Link(r"^\.\. (?:_([^:\n]++):|(\[\w++\]))", r"`([^`\n]++)`_|(\[\w++\]|\b[^\W_]++)_\b", _label),
+    Link(r"\\label\{([^}\n]++)|^\.\. _([^:\n]++):", r"ref(?:\{|:`)([^}`\n]++)", _label),
+)
 IN_TEXT = (
     Link(rf"{_INDENT}{_LEADING}| AS {_NAME}", names=_words, in_order=_EXPANDED),
     # Any word counts if the side has none of it left, but for one in a value or an element's text.
     Link(rf"{_SENTENCE}|[\w-]++: .*|>[^<>\n]*+<|{_MENTION}", trace=_MENTION),
-    Link(_OWN_ID, r"""(?:\b(?:for|form|list|aria-\w++)="|["'(]#|ById\(["'])([\w-]++)"""),
-    Link(r"^\.\. (?:_([^:\n]++):|(\[\w++\]))", r"`([^`\n]++)`_|(\[\w++\]|\b[^\W_]++)_\b", _label),
-    Link(r"\\label\{([^}\n]++)|^\.\. _([^:\n]++):", r"ref(?:\{|:`)([^}`\n]++)", _label),
+    *IN_MARKUP,
 )

@@ -11,7 +11,17 @@ from ..difference import Difference
 from ..entries import Namer, defined_twice_in_notebook, in_code, in_prose
 from ..outcome import Budget
 from ..units import Splitter, as_lines, as_prose
-from .links import IN_DATA, IN_MARKDOWN, IN_NOTEBOOK, IN_PROSE, IN_TABLE, IN_TEXT, IN_XML, Link
+from .links import (
+    IN_DATA,
+    IN_MARKDOWN,
+    IN_MARKUP,
+    IN_NOTEBOOK,
+    IN_PROSE,
+    IN_TABLE,
+    IN_TEXT,
+    IN_XML,
+    Link,
+)
 from .records import repeated_ids
 
 _PROSE = re.compile(
@@ -148,6 +158,8 @@ def format_of(name: str) -> Format:
             return Format("text", as_prose)
         case _ if is_prose(name):
             return Format("text", as_prose, entries=in_prose, links=IN_PROSE)
+        case "rst" | "rdoc" | "adoc" | "org":  # Their words are prose, and define nothing.
+            return Format("text", as_lines, links=IN_MARKUP)
         case _:
             return _settings(name) or Format("text", as_lines, links=IN_TEXT)
 
