@@ -26,6 +26,8 @@ _CODE = re.compile(CODE)
 _ID_VALUE = re.compile(rf"{CODE}|{DOTTED}|\d+")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.](?:\d\d){1,2}$|\d\d?:\d\d")
 _ID_FIELDS = ("id", "_id", "uuid", "guid", "key", "slug", "name")
+_ABOUT = ("meta", "metadata", "properties")
+"""These fields describe their record, and so may hold its id."""
 _ID_SUFFIX = re.compile(r"[-_ ](?i:id)$|[a-z]I[dD]$")
 _NUMBERING = re.compile(r"#|no\.?|nr|num|number|task|step|item|ticket|issue|ref|code|wbs", re.I)
 _ID_MEMBER = re.compile(rf"""\bid["']?[ \t]*[:=][ \t]*["']?((?=[A-Z]){CODE}|{DOTTED})(?![.-]?\w)""")
@@ -79,6 +81,10 @@ def record_keys(
         having = [[record for record in records if field in record] for records in versions]
         if any(having) and _tells_apart(field, having[0], budget):
             return field, _keys(GUESS, field, versions)
+    for field in (each for each in _ABOUT if _id_fields(records_of([first.get(each)])[0])):
+        inner = [records_of([record.get(field) for record in records]) for records in versions]
+        if found := record_keys(inner, budget):
+            return field, found[1]
     return None
 
 

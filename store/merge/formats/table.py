@@ -209,7 +209,7 @@ class Table:
                     for version in range(len(self._rows))
                 ]
         columns = [at for at in self._shared() if self._both_edit() and self._all_kept(at)]
-        if not columns:
+        if not (columns := columns or self._leading_pair()):
             return [], [[None] * len(rows) for rows in self._rows]
         return columns, [
             [
@@ -218,6 +218,16 @@ class Table:
             ]
             for v in range(len(self._rows))
         ]
+
+    def _leading_pair(self) -> list[int]:
+        """Return the first two columns, if together they name each row, as a user and a role do."""
+        pair = self._shared()[:2]
+        if len(self._shared()) < 3 or len(self._rows[0]) < 3 or self._both_edit():
+            return []
+        rows = list(zip(*(self._of(0, at) for at in pair), strict=True))
+        are_names = not any(STATE.fullmatch(self._names[at]) for at in pair)
+        are_unique = len(set(rows)) == len(rows) and not any(map(is_time, rows[0]))
+        return pair if are_names and are_unique else []
 
     def _candidates(self) -> Iterator[tuple[int, str]]:
         version = next((v for v, rows in enumerate(self._rows) if rows), None)
