@@ -282,6 +282,9 @@ class Workspace:
     def read(self, name: str, selection: Selection) -> Reading:
         return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))
 
+    def size_and_time(self, name: str) -> tuple[int, float] | None:
+        return self.backend.details([self.resolve(name)])[0]
+
     def read_many(
         self, names: Sequence[str], max_chars: int | None, max_bytes: int | None = None
     ) -> list[Reading | GateError]:

@@ -1,6 +1,5 @@
 """Lists the tools on offer, and calls any of them in the same way."""
 
-import asyncio
 import inspect
 import logging
 import math
@@ -20,7 +19,7 @@ from .arguments import Arguments, parse, schema_of
 from .errors import error_reply, name_look_alike
 from .groups import Groups, Member
 from .lanes import Lane
-from .pacing import Pacer
+from .pacing import Pacer, Pause
 from .tool import Caller, Reply, Tool
 
 T = TypeVar("T")
@@ -137,7 +136,7 @@ class Toolbox:
             if not tool.one_file and inspect.iscoroutinefunction(tool.run):
                 call = cast(Started, partial(tool.run, caller, parsed))
             elif tool is reading.READ_FILE and (pause := self._pacer.pause_before_read(*racer)):
-                call = partial(_after, pause, partial(self._start_blocking, tool, caller, parsed))
+                call = partial(self._after, pause, tool, caller, parsed)
             elif self._groups and tool.begin:
                 commit, run = tool.begin(caller, parsed)
                 member = Member(commit, vars(parsed)["path"], self._work(tool, caller, parsed, run))
@@ -160,6 +159,18 @@ class Toolbox:
                 return end(self._refuse(error, tool))
 
         return end(call) if isinstance(call, Reply) else go_on
+
+    async def _after(self, pause: Pause, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
+        workspace = caller.workspace
+        details = partial(workspace.size_and_time, vars(arguments)["path"])
+
+        async def look() -> object:
+            found = self._soonest(details, self._reads, workspace.parallel_calls, small=True)
+            return await found() if callable(found) else found
+
+        with suppress(GateError):  # The read will say what is wrong.
+            await pause.wait(look)
+        return await finish(self._start_blocking(tool, caller, arguments))
 
     async def _in_a_group(self, groups: Groups, member: Member, workspace: Workspace) -> Reply:
         width = workspace.parallel_calls
@@ -243,11 +254,6 @@ def _land_and_answer(workspace: Workspace, members: list[Member]) -> None:
         if member.waiting and member.commit.has_landed():
             with suppress(on_loop.WouldBlock):
                 member.reply = on_loop.run(member.answer, on_loop=True)
-
-
-async def _after(seconds: float, start: Callable[[], Started]) -> Reply:
-    await asyncio.sleep(seconds)
-    return await finish(start())
 
 
 def _lost_to_an_agent(reply: Reply) -> bool:

@@ -1,7 +1,9 @@
 """Recognises a refused text that comes again with a newer version."""
 
+from itertools import islice
+
 from ..base.names import author
-from ..base.records import OUTSIDE, Draft, State
+from ..base.records import OUTSIDE, State
 from ..base.requests import Change
 from ..base.signing import Receipt
 from ..merge import undone
@@ -26,20 +28,19 @@ def refused_before(
         return None
     if not view.may_have_drafts(state.path):
         return None
+    text = change.content
+    least = len(text) - (text.count("\r") if "\r" in text else 0)
     with view.backend.tables() as sql:
-        waiting = drafts.latest(sql, state.path, _SECONDS, _DRAFTS_LISTED)
-    least = len(change.content) - change.content.count("\r") if waiting else 0
-    own = [each for each in waiting if author(each.agent) == author(agent) and each.size >= least]
-    for draft in own[:_DRAFTS_OPENED]:
+        waiting = drafts.latest(sql, state.path, _SECONDS, _DRAFTS_LISTED, least)
+    own = (draft for draft, writer in waiting if author(writer) == author(agent))
+    for draft in islice(own, _DRAFTS_OPENED):
         if start := _start_of(view, state, change, receipt, draft):
-            return (draft.id, start) if _wipes(view, state, change, start, agent) else None
+            return (draft, start) if _wipes(view, state, change, start, agent) else None
     return None
 
 
-def _start_of(
-    view: View, state: State, change: Change, now: Receipt, draft: Draft
-) -> Receipt | None:
-    if not (found := view.draft(draft.id)):
+def _start_of(view: View, state: State, change: Change, now: Receipt, draft: str) -> Receipt | None:
+    if not (found := view.draft(draft)):
         return None
     for earlier in found[1].changes:
         same_place = earlier.action == "write" and earlier.path == state.path

@@ -73,16 +73,19 @@ def waiting(sql: Sql, path: str, limit: int) -> list[Draft]:
     return [_draft(row, b"") for row in rows]
 
 
-def latest(sql: Sql, path: str, seconds: float, limit: int) -> list[Draft]:
-    """Return those of a file's newest drafts that still wait, newest first, without bodies."""
+def latest(sql: Sql, path: str, seconds: float, limit: int, least: int) -> list[tuple[str, str]]:
+    """List those of a file's newest drafts that still wait, and have at least that size.
+
+    Each has its id and its agent, and the newest is first.
+    """
     recent = "SELECT draft FROM draft_paths WHERE path = ? ORDER BY time DESC LIMIT ?"
     rows = sql.rows(
-        f"SELECT {_COLUMNS} FROM ({recent}) p JOIN drafts d ON d.id = p.draft"
-        " WHERE d.landed IS NULL AND d.superseded IS NULL ORDER BY d.time DESC",
-        [path, limit],
+        f"SELECT d.id, d.agent, d.time FROM ({recent}) p JOIN drafts d ON d.id = p.draft"
+        " WHERE d.landed IS NULL AND d.superseded IS NULL AND d.size >= ? ORDER BY d.time DESC",
+        [path, limit, least],
     )
     oldest = sql.now() - seconds if rows else 0
-    return [draft for row in rows if (draft := _draft(row, b"")).time >= oldest]
+    return [(draft, agent) for draft, agent, time in rows if time >= oldest]
 
 
 def named_in(sql: Sql, paths: Iterable[str]) -> set[str]:

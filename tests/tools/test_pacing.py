@@ -1,7 +1,7 @@
 """A program that reads again straight after a conflict is made to wait a little."""
 
 from casgate.tools import pacing
-from casgate.tools.pacing import Pacer
+from casgate.tools.pacing import Pacer, Pause
 
 
 def test_pauses_grow_to_a_limit_and_end_with_a_win(monkeypatch):
@@ -9,11 +9,32 @@ def test_pauses_grow_to_a_limit_and_end_with_a_win(monkeypatch):
     monkeypatch.setattr(pacing.random, "uniform", max)
     pacer, pauses = Pacer(), []
     for lost in (True, True, True, True, False, True):
-        pacer.note_change("ann", "a", 0.004, lost=lost)
-        assert not pacer.pause_before_read("bob", "a") + pacer.pause_before_read("ann", "b")
+        pacer.note_change("ann", "a", 0.002, lost=lost)
+        assert not (pacer.pause_before_read("bob", "a") or pacer.pause_before_read("ann", "b"))
         pauses.append(pacer.pause_before_read("ann", "a"))
         assert not pacer.pause_before_read("ann", "a")
-    assert pauses == [0.032, 0.064, 0.128, 0.2, 0, 0.032]
+    assert [each and each.seconds for each in pauses] == [0.032, 0.064, 0.128, 0.2, None, 0.032]
+
+
+async def test_a_pause_ends_once_the_file_is_at_rest():
+    sizes = [1, 2, 3, 3, 4]
+
+    async def look():
+        return sizes.pop(0)
+
+    await Pause(1000, 0).wait(look)
+    assert sizes == [4]
+
+
+async def test_a_pause_ends_although_the_file_keeps_changing():
+    looks = []
+
+    async def look():
+        looks.append(None)
+        return len(looks)
+
+    await Pause(0.001, 1000).wait(look)
+    assert looks
 
 
 def test_a_reader_that_took_its_time_does_not_wait(monkeypatch):
@@ -26,7 +47,8 @@ def test_a_reader_that_took_its_time_does_not_wait(monkeypatch):
 def test_the_read_after_a_conflict_waits_and_then_answers(local, folder, monkeypatch):
     pauses = []
     monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 1000)
-    monkeypatch.setattr(pacing.random, "uniform", lambda *ends: pauses.append(ends) or 0.001)
+    wait = Pause.wait
+    monkeypatch.setattr(Pause, "wait", lambda *given: pauses.append(given) or wait(*given))
     stale = local.write("a", "one\n")["version"]
     local.write("a", "two\n", stale)
     assert local.text_of("a") == "two\n" and not pauses
