@@ -32,16 +32,16 @@ def catch_up(edits: Sequence[Edit], yours: str, merged: str) -> str:
     """Replace the matches in the lines that a merge took from others."""
     lines = split_lines(merged)
     for _, _, start, end in reversed(changed_blocks(split_lines(yours), lines)):
-        text = "".join(lines[start:end])
-        for each in edits:
-            if each.replace_all:
-                pieces = (
-                    piece.replace(each.old_text, each.new_text)
-                    for piece in _still_to_do(each, text)
-                )
-                text = each.new_text.join(pieces)
-        lines[start:end] = [text]
+        lines[start:end] = [applied(edits, "".join(lines[start:end]))]
     return "".join(lines)
+
+
+def applied(edits: Sequence[Edit], text: str) -> str:
+    for each in edits:
+        if each.replace_all:
+            pieces = _still_to_do(each, text)
+            text = each.new_text.join(p.replace(each.old_text, each.new_text) for p in pieces)
+    return text
 
 
 def _count(edit: Edit, text: str) -> int:

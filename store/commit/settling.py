@@ -78,7 +78,7 @@ class Settler:
         edits, texts = stale.replace_all, (stale.base, stale.current, yours, staged.read())
         base, current, own, merged = (as_text(each, stale.encoding) for each in texts)
         count = replace_all.new_matches(edits, base, current) if base and current else 0
-        if count and stale.mergeable and own and merged:
+        if count and stale.mergeable and not stale.caught_up and own and merged:
             form = form_of((stale.current or b"")[:3], stale.encoding)
             staged.put(form.encode(replace_all.catch_up(edits, own, merged)))
         if count:

@@ -11,11 +11,12 @@ from ..base.paths import is_secret
 from ..base.records import State
 from ..base.requests import Edit, Resolution
 from ..base.signing import Receipt
-from ..merge import Clash, language_of, merge, take_both
+from ..merge import Clash, Merge, language_of, merge, take_both
 from ..text.diff import show_diff
 from ..text.encoding import as_text, form_of
 from ..text.endings import conform
 from .clashes import Dispute, Resolutions, unworkable
+from .replace_all import applied
 from .staging import StagedFile
 
 WHOLE_FILE = "file"
@@ -51,6 +52,8 @@ class Stale:
     """No resolution could land it."""
     anew: bool = False
     """The staged file holds a `replace_all` of the current bytes, which needs no merge."""
+    caught_up: bool = False
+    """The merge has applied `replace_all` to others' lines too."""
     replace_all: list[Edit] = field(default_factory=list[Edit])
     reported_as: Code | None = None
     """The caller gave no version, so its refusal has this code, and not that of the stand-in."""
@@ -140,7 +143,9 @@ class Reconciler:
             return False
         if language_of(self._path):
             on_loop.leave()  # Loading a grammar and parsing would hold up every other call.
-        result = merge(self._path, base, current, yours)
+        result = self._merge_past_replacements(base, current, yours) or merge(
+            self._path, base, current, yours
+        )
         if result.problem:
             stale.reason = result.detail
             stale.mergeable = None if result.problem == "too_costly" else False
@@ -162,6 +167,14 @@ class Reconciler:
         staged.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))
         stale.mergeable = True
         return True
+
+    def _merge_past_replacements(self, base: str, current: str, yours: str) -> Merge | None:
+        """Make a `replace_all` part of all three texts, or others' uses of a name would clash."""
+        if not (edits := self._stale.replace_all):
+            return None
+        result = merge(self._path, applied(edits, base), applied(edits, current), yours)
+        self._stale.caught_up = result.text is not None
+        return result if self._stale.caught_up else None
 
     def _replace(self, staged: StagedFile, data: bytes) -> None:
         stale = self._stale

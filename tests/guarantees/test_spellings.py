@@ -121,7 +121,7 @@ def test_histories_under_two_spellings_are_joined_and_forgotten_together(
     (top / "proj").rmdir()
     apfs.apply_to(top, monkeypatch)
     names._ask.cache_clear()
-    names._ask_upwards.cache_clear()
+    names._is_exact_folder.cache_clear()
 
     gate = connect([top / "PROJ"])
     numbers = [each["number"] for each in gate.versions("plan.md")]

@@ -56,6 +56,29 @@ def test_a_stale_replace_all_covers_the_matches_that_others_added(gate, theirs, 
     assert gate.text_of("a") == "calc_all(1)\n" + LINES + theirs.replace("calc(", "calc_all(")
 
 
+def test_a_stale_rename_with_another_edit_covers_a_new_call(local):
+    old = "def calc():\n    return 1\n\n\ndef first():\n    return calc()\n"
+    version, added = local.write("a.py", old)["version"], "\n\ndef second():\n    return calc()\n"
+    local.ok("append_file", path="a.py", content=added, agent="other")
+    rename = {"old_text": "calc", "new_text": "total", "replace_all": True}
+    edits = [rename, {"old_text": "return 1", "new_text": "return 2"}]
+    refused = local.call("edit_file", path="a.py", edits=edits, expected_version=version)
+    landed = local.ok("resolve_conflict", draft=refused["draft"])
+    assert local.text_of("a.py") == (old + added).replace("calc", "total").replace("1", "2")
+    assert landed["new_matches"] == 1
+
+
+def test_a_stale_swap_is_applied_once_to_the_lines_that_others_added(local):
+    version = local.write("a", "left\nright\n" + LINES)["version"]
+    local.ok("append_file", path="a", content="go left\n", agent="other")
+    pairs = [("left", "TEMP"), ("right", "left"), ("TEMP", "right")]
+    edits = [{"old_text": old, "new_text": new, "replace_all": True} for old, new in pairs]
+    edits.append({"old_text": "line 5", "new_text": "five"})
+    refused = local.call("edit_file", path="a", edits=edits, expected_version=version)
+    local.ok("resolve_conflict", draft=refused["draft"])
+    assert local.text_of("a") == "right\nleft\n" + LINES.replace("line 5", "five") + "go right\n"
+
+
 def test_a_stale_replace_all_needs_no_merge_of_a_line_that_both_changed(local):
     version = local.write("a", "calc(1)\n")["version"]
     local.put("a", "calc(1) + calc(2)\n", agent="other")
