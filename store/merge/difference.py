@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
+from ..text.diff import changed_lines
+
 _WORD = re.compile(r"[^\W_]+")
 _LONG = 2000  # A longer line is compared by its members, as minified JSON needs.
 
@@ -40,8 +42,8 @@ class Difference:
     @cached_property
     def _lines(self) -> list[str]:
         self._spend(len(self.base) / 400)
-        lines = (text.replace("},{", "},\n{").split("\n") for text in (self.base, self.side))
-        old, new = _unshared(*lines)
+        texts = (text.replace("},{", "},\n{") for text in (self.base, self.side))
+        old, new = _unshared(*(text.split("\n") for text in without_shared_ends(*texts)))
         if any(len(line) > _LONG for line in old):
             old, new = _unshared(*map(_members, (old, new)))
         return ["\n".join(old), "\n".join(new)]
@@ -52,6 +54,12 @@ class Difference:
         counts = Counter(words(self.added))
         counts.subtract(Counter(words(self.removed)))
         return counts
+
+
+def without_shared_ends(old: str, new: str) -> tuple[str, str]:
+    """Drop the first and last lines that are the same, which is far quicker than counting them."""
+    a, b, c, d = changed_lines(old, new)
+    return old[a:b], new[c:d]
 
 
 def _members(lines: Iterable[str]) -> list[str]:

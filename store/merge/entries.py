@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from ..text.diff import changed_blocks
+from .difference import without_shared_ends
 from .formats.records import CODE, DOTTED, repeats
 from .outcome import Budget
 
@@ -96,8 +97,8 @@ def added_twice(name: Namer, text: str, sides: Sequence[str], budget: Budget) ->
     budget.spend(len(text) / 200)
     # A call is named by its first string, even if that has a line of its own.
     text, *sides = (_WRAPPED.sub("(", each) for each in (text, *sides))
-    merged = Counter(text.splitlines())
-    added = [merged - Counter(side.splitlines()) for side in sides]
+    middles = (without_shared_ends(side, text) for side in sides)
+    added = [Counter(new.splitlines()) - Counter(old.splitlines()) for old, new in middles]
     budget.spend(3 * sum(map(len, added)))
     lines = [{line.strip()[:_LONGEST] for line in own} for own in added]
     first, second = ({entry for line in own for entry in name(line)} for own in lines)
