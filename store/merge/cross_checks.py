@@ -3,6 +3,7 @@
 Two such changes meet in a name: both add it, or one removes it and the other uses it.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -81,9 +82,11 @@ def as_clashes(found: Sequence[Fault], text: str, state: MergeState) -> str:
     """Report each change that mentions a fault's name as a clash, and return the settled text.
 
     One side's text of such a clash has the change and the other's lacks it. So taking one side
-    throughout mends the fault. Raise GiveUp if the changes cannot be told apart by their lines.
+    throughout mends the fault. Raise GiveUp unless each change can be left out alone. With other
+    clashes that is not known, since the changes would depend on how those are settled.
     """
-    were_settled = bool(state.clashes) and not state.unresolved
+    if state.clashes:
+        raise GiveUp("invalid", found[0].detail)
     merged = split_lines(text)
     spans = sorted(islice(_spans(found[:_MOST], merged, state), _MOST + 1))
     overlap = any(one.end > other.start for one, other in pairwise(spans))
@@ -102,8 +105,6 @@ def as_clashes(found: Sequence[Fault], text: str, state: MergeState) -> str:
         )
         parts += *merged[done:start], chosen
         done = end
-    if were_settled and state.unresolved:  # The resolutions have caused the fault.
-        raise GiveUp("invalid", found[0].detail)
     return "".join(parts + merged[done:])
 
 
@@ -114,9 +115,13 @@ def _spans(found: Sequence[Fault], merged: list[str], state: MergeState) -> Iter
     texts = [("".join(without[n][a:b]), "".join(merged[c:d])) for n, (a, b, c, d) in blocks]
     if sum(len(old) + len(new) for old, new in texts) > _READ:
         return
+    own = [(Counter(words(each.removed)), Counter(words(each.added))) for each in state.differences]
     for (side, (_, _, start, end)), (old, new) in zip(blocks, texts, strict=True):
         was, now = respelled(old), respelled(new)
         if fault := next((each for each in found if _differ_in(each.name, was, now)), None):
+            before, after = Counter(words(old)), Counter(words(new))
+            if before - after - own[side][0] or after - before - own[side][1]:
+                raise GiveUp("invalid", fault.detail)  # Undoing one end of a move loses a line.
             yield _Span(start, end, side, old, fault)
 
 

@@ -1,7 +1,11 @@
 """Changes that merge one by one but not together reach the model as clashes that name the cause."""
 
+import random
+
 import pytest
 
+from casgate.store.base.requests import Resolution
+from casgate.store.merge import merge
 from casgate.tools.tool import Caller
 from casgate.tools.toolbox import Toolbox
 
@@ -35,3 +39,20 @@ async def test_one_more_call_settles_it(connect, folder, case, answers, result):
     settle = {"draft": refusal["draft"], "resolutions": resolutions}
     assert not (await toolbox.call("resolve_conflict", settle, caller)).is_error
     assert (folder / path).read_text() == form.format(*result)
+
+
+def test_settling_them_loses_and_doubles_no_line_that_only_moved():
+    draw, settled = random.Random(1), 0
+    for _ in range(300):
+        items = [f"- T{number}: task {number}\n" for number in range(3, 9)]
+        moved = items[:]
+        moved.insert(draw.randrange(6), moved.pop(draw.randrange(6)))
+        moved.insert(draw.randrange(7), "- T9: one\n")
+        base, current = (PLAN.format("".join(each), "") for each in (items, moved))
+        texts = "a.md", base, current, base + "- T9: another\n"
+        names = [clash.name for clash in merge(*texts).clashes]
+        for take in ("current", "yours"):
+            if text := merge(*texts, dict.fromkeys(names, Resolution(take))).text:
+                settled += 1
+                assert [text.count(item) for item in items] == [1] * 6, current
+    assert settled > 100
