@@ -3,7 +3,6 @@
 Two such changes meet in a name: both add it, or one removes it and the other uses it.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -115,12 +114,10 @@ def _spans(found: Sequence[Fault], merged: list[str], state: MergeState) -> Iter
     texts = [("".join(without[n][a:b]), "".join(merged[c:d])) for n, (a, b, c, d) in blocks]
     if sum(len(old) + len(new) for old, new in texts) > _READ:
         return
-    own = [(Counter(words(each.removed)), Counter(words(each.added))) for each in state.differences]
     for (side, (_, _, start, end)), (old, new) in zip(blocks, texts, strict=True):
         was, now = respelled(old), respelled(new)
         if fault := next((each for each in found if _differ_in(each.name, was, now)), None):
-            before, after = Counter(words(old)), Counter(words(new))
-            if before - after - own[side][0] or after - before - own[side][1]:
+            if not state.differences[side].accounts_for(old, new):
                 raise GiveUp("invalid", fault.detail)  # Undoing one end of a move loses a line.
             yield _Span(start, end, side, old, fault)
 

@@ -34,6 +34,12 @@ class Difference:
         """Tell whether the side has a word at least that much less often than the base."""
         return self._words[word] <= -times
 
+    def accounts_for(self, old: str, new: str) -> bool:
+        """Tell whether the words that a change adds and removes did not just move."""
+        change = Counter(words(new))
+        change.subtract(words(old))
+        return all(n * (self._words[word] - n) >= 0 for word, n in change.items())
+
     @cached_property
     def gained(self) -> set[str]:
         """The words that the side has more often than the base."""

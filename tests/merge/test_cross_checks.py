@@ -46,7 +46,8 @@ def test_settling_them_loses_and_doubles_no_line_that_only_moved():
     for _ in range(300):
         items = [f"- T{number}: task {number}\n" for number in range(3, 9)]
         moved = items[:]
-        moved.insert(draw.randrange(6), moved.pop(draw.randrange(6)))
+        item = moved.pop(draw.randrange(6)).replace("\n", draw.choice(["\n", " now\n"]))
+        moved.insert(draw.randrange(6), item)
         moved.insert(draw.randrange(7), "- T9: one\n")
         base, current = (PLAN.format("".join(each), "") for each in (items, moved))
         texts = "a.md", base, current, base + "- T9: another\n"
@@ -54,5 +55,5 @@ def test_settling_them_loses_and_doubles_no_line_that_only_moved():
         for take in ("current", "yours"):
             if text := merge(*texts, dict.fromkeys(names, Resolution(take))).text:
                 settled += 1
-                assert [text.count(item) for item in items] == [1] * 6, current
+                assert [text.count(item.strip()) for item in items] == [1] * 6, current
     assert settled > 100
