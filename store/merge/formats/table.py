@@ -209,7 +209,7 @@ class Table:
                     for version in range(len(self._rows))
                 ]
         columns = [at for at in self._shared() if self._both_edit() and self._all_kept(at)]
-        if not (columns := columns or self._leading_pair()):
+        if not (columns := self._leading_pair(columns) or columns):
             return [], [[None] * len(rows) for rows in self._rows]
         return columns, [
             [
@@ -219,15 +219,16 @@ class Table:
             for v in range(len(self._rows))
         ]
 
-    def _leading_pair(self) -> list[int]:
+    def _leading_pair(self, kept: list[int]) -> list[int]:
         """Return the first two columns, if together they name each row, as a user and a role do."""
         pair = self._shared()[:2]
-        if len(self._shared()) < 3 or len(self._rows[0]) < 3 or self._both_edit():
+        if len(self._shared()) < 3 or (self._both_edit() and kept[:2] != pair):
             return []
-        rows = list(zip(*(self._of(0, at) for at in pair), strict=True))
-        are_names = not any(STATE.fullmatch(self._names[at]) for at in pair)
-        are_unique = len(set(rows)) == len(rows) and not any(map(is_time, rows[0]))
-        return pair if are_names and are_unique else []
+        for version in range(len(self._rows)):
+            rows = list(filter(any, zip(*(self._of(version, at) for at in pair), strict=True)))
+            if len(rows) < 3 or len(set(rows)) < len(rows) or any(map(is_time, rows[0])):
+                return []
+        return [] if any(STATE.fullmatch(self._names[at]) for at in pair) else pair
 
     def _candidates(self) -> Iterator[tuple[int, str]]:
         version = next((v for v, rows in enumerate(self._rows) if rows), None)
