@@ -211,9 +211,8 @@ def _inserts_of(plans: Sequence[Plan]) -> dict[str, int]:
 def _check_bases(sql: Sql, plan: Plan) -> None:
     """Maintenance may have dropped an older text that the only copy of a new one builds on."""
     for effect in plan.effects:
-        head = (effect.source or effect.before).head
         base = effect.text.base if isinstance(effect.text, Packed) else effect.text
-        older = base and not (head and head.blob == base)
+        older = base and base != (effect.source or effect.before).blob
         if older and not sql.rows("SELECT 1 FROM blobs WHERE id = ?", [base]):
             raise Raced
 

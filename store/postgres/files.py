@@ -117,9 +117,7 @@ class Files:
                     effect = replace(effect, text=blobs.pack(data))
             effects.append(effect)
         for effect in plan.effects:
-            if effect.before.kind == "file" and not (
-                effect.before.head and effect.before.head.blob
-            ):
+            if effect.before.kind == "file" and not effect.before.blob:
                 sql.run("DELETE FROM secret_files WHERE path = ?", [effect.before.path])
         for row in kept.items():
             sql.run("INSERT INTO secret_files VALUES (?,?)", row)
@@ -164,9 +162,9 @@ class Files:
     def _fetch_small(self, states: list[State]) -> None:
         """Most files are stored whole, and many of those can come in one round trip."""
         wanted = [
-            (state, state.head.blob)
+            (state, state.blob)
             for state in states
-            if state.data is None and state.size <= BLOCK and state.head and state.head.blob
+            if state.data is None and state.size <= BLOCK and state.blob
         ]
         if len(wanted) < 2:
             return
