@@ -57,3 +57,12 @@ def test_settling_them_loses_and_doubles_no_line_that_only_moved():
                 settled += 1
                 assert [text.count(item.strip()) for item in items] == [1] * 6, current
     assert settled > 100
+
+
+def test_beside_another_clash_the_whole_file_is_refused_with_the_cause():
+    base = PLAN.format("- T5: e\n", "")
+    current = PLAN.format("- T5: e\n- T3: c\n", "").replace("T1: a", "T1: one")
+    yours = PLAN.format("- T5: e\n", "- T3: d\n").replace("T1: a", "T1: another")
+    result = merge("a.md", base, current, yours)
+    assert (result.problem, result.detail) == ("invalid", "'T3' would be defined twice.")
+    assert not any("would be" in clash.name for clash in result.clashes)
