@@ -44,6 +44,8 @@ class Refusal(GateError):
     draft: Draft | None = None
     supersedes: Sequence[str] = ()
     """These are earlier drafts of the same work."""
+    refused: Sequence[Stale] = ()
+    """Its agent knows what it shows of these only once it is the call's answer."""
     path = ""
 
 

@@ -117,6 +117,8 @@ class Commit:
                 raise refusal from error
             elif error.code not in ("busy", "outcome_unknown"):
                 self._record_refusal(error)
+            if self._memory and isinstance(error, Refusal):
+                remembering.note_refusal(self._memory, error.refused)
             raise
         self._record_preview(result.preview)
         return result
@@ -298,8 +300,7 @@ class Commit:
             view, planner.refused, draft, several=several, landing=bool(stored), **limit
         )
         refusal.message += planner.resolutions.remarks()
-        if self._memory:
-            remembering.note_refusal(self._memory, planner.refused)
+        refusal.refused = planner.refused
         if stored and self._preview:
             described = preview.describe_draft(self._access, stored, batch, self._preview)
             return Committed([], preview=refusal.fields | described)

@@ -8,6 +8,7 @@ from harness import InProcess
 
 from casgate.store.agents import memory as memory_module
 from casgate.store.agents.sight import Sight
+from casgate.store.base.errors import GateError
 from casgate.store.base.names import Agent
 from casgate.tools.tool import Caller
 
@@ -275,3 +276,19 @@ def test_a_memory_of_a_replaced_store_gives_way(pair):
     alice.read("plan.md")
     bob.edit("plan.md", "ablation", "ablation (bob)")
     assert alice.edit("plan.md", "ablation", "ablation (alice)").error == "conflict"
+
+
+def test_a_refusal_that_was_never_given_teaches_nothing(pair, monkeypatch):
+    alice, bob = pair
+    bob.put("plan.md", PLAN)
+    alice.read("plan.md")
+    bob.edit("plan.md", "Run ablation", "Run ablation (bob)")
+
+    def busy(*_keys, **_options):
+        raise GateError("busy", "The lock is held.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(alice.workspace.backend, "transaction", busy)
+        assert alice.edit("plan.md", "Run ablation", "Run ablation (alice)").error == "busy"
+    assert alice.edit("plan.md", "Run ablation", "Run ablation (alice)").error == "conflict"
+    assert "(alice)" not in bob.text_of("plan.md")
