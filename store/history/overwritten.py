@@ -66,6 +66,8 @@ class LossFinder:
         self._view = view
         self._git = None if even_in_git else GitSearch(view)
         self._budget = _BYTES_PER_CALL
+        self._gaps = 0
+        """This many texts were asked for that are not kept, or not yet."""
 
     def undone_by(self, entry: Entry) -> list[Loss]:
         found = self.overwrite(entry)
@@ -207,14 +209,19 @@ class LossFinder:
         return has_conflict_markers(self._text(entry) or "")
 
     def _text(self, entry: Entry | None) -> str | None:
-        return as_text(self._view.text_of(entry)) if entry and entry.digest else ""
+        if not (entry and entry.digest):
+            return ""
+        data = self._view.text_of(entry)
+        self._gaps += data is None
+        return as_text(data)
 
     def _remember(self, key: Hashable, work: Callable[[], T]) -> T:
-        """Keep an answer for later calls, unless the budget ran out before it was complete."""
+        """Keep an answer for later calls, unless a text or the budget for it was lacking."""
         if (known := _remembered.get(key)) is not None:
             return known
+        gaps = self._gaps
         answer = work()
-        if self._budget > 0:
+        if self._budget > 0 and self._gaps == gaps:
             if len(_remembered) >= _MOST_REMEMBERED:
                 _remembered.clear()
             _remembered[key] = answer

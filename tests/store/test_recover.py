@@ -206,3 +206,13 @@ def test_a_revert_says_when_git_has_committed_the_work(local, git):
     assert "git" not in local.ok("revert_changes", commit=finish(local, 9)).text
     result = local.ok("revert_changes", commit=saved)
     assert result["committed_in_git"] and "git has committed" in result.text
+
+
+def test_a_loss_is_found_after_a_listing_that_could_not_see_the_saves_text(local, folder):
+    local.put("plan.md", PLAN)
+    finish(local, 1)
+    (folder / "plan.md").write_text(PLAN + "a long note\n" * 100_000)
+    local.versions(".")
+    local.read("plan.md", head=1)
+    local.ok("revert_changes", recover=True)
+    assert (folder / "plan.md").read_text() == plan(t1="done") + "a long note\n" * 100_000
