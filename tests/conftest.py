@@ -168,10 +168,9 @@ def replica(postgres, connect, workspace_name):
 
 
 def pytest_generate_tests(metafunc):
-    """Run tests of `join` on both backends, and those of `gate` on the event loop as well."""
+    """Run tests of `join` on both backends."""
     if "join" in metafunc.fixturenames:
-        on_loop = ["loop"] if "gate" in metafunc.fixturenames else []
-        metafunc.parametrize("setting", ["sqlite", *on_loop, "postgres"])
+        metafunc.parametrize("setting", ["sqlite", "postgres"])
 
 
 @pytest.fixture
@@ -183,9 +182,6 @@ def join(setting, request, connect, folder):
 
 
 @pytest.fixture
-def gate(setting, join):
-    """Gives the tools on each backend in turn. Tests that take it reach files through them alone.
-
-    SQLite runs twice: on threads, as over HTTP, and with small calls on the loop, as on stdio.
-    """
-    return join(own_loop=setting == "loop")
+def gate(join):
+    """Gives the tools on each backend in turn. Tests that take it reach files through them alone."""
+    return join()

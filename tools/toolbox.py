@@ -10,7 +10,6 @@ from functools import cached_property, partial
 from traceback import clear_frames, format_tb
 from typing import Any, TypeVar, cast
 
-from ..store.base import on_loop
 from ..store.base.errors import GateError
 from ..store.base.records import OUTSIDE
 from ..store.workspace import Workspace
@@ -213,13 +212,6 @@ class Toolbox:
         self, work: Callable[[], T], lane: Lane, width: int, *, small: bool
     ) -> T | Callable[[], Awaitable[T]]:
         """Do small work right on the event loop if it can be, and else return the way to do it."""
-        started = time.monotonic()
-        if started > self._on_the_loop_from and small and width == 1 and lane.is_idle():
-            with suppress(on_loop.WouldBlock):
-                result = on_loop.run(work, on_loop=True)
-                if time.monotonic() - started > _SLOW_DISK_SECONDS:
-                    self._on_the_loop_from = started + _BACK_OFF_SECONDS
-                return result
         return partial(lane.run, work, width)
 
     def _run(self, run: Callable[[], object], tool: Tool, caller: Caller) -> Reply:
@@ -252,8 +244,7 @@ def _land_and_answer(workspace: Workspace, members: list[Member]) -> None:
     for member in members:
         # An answer uses up notices, and one that would hold up the others is left to its own call.
         if member.waiting and member.commit.has_landed():
-            with suppress(on_loop.WouldBlock):
-                member.reply = on_loop.run(member.answer, on_loop=True)
+            member.reply = member.answer()
 
 
 def _lost_to_an_agent(reply: Reply) -> bool:
@@ -272,8 +263,6 @@ def _with_notices(reply: Reply, caller: Caller, agent: str | None, can_recover: 
     try:
         memory = caller.memory(agent)
         notices = caller.workspace.notices(memory, can_recover=can_recover, asked=caller.arrived)
-    except on_loop.WouldBlock:
-        raise
     except Exception as error:
         if not isinstance(error, GateError):
             _log_fault(error)

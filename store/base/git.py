@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from . import on_loop
 from .errors import GateError
 from .paths import join, upwards
 
@@ -50,7 +49,6 @@ class Repository(NamedTuple):
 
         Put `--` before paths, and `:(literal)` before any that git would take as a pattern.
         """
-        on_loop.check_size(sys.maxsize)
         import subprocess  # Most servers never run git.
 
         if not (program := _program()):

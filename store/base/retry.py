@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from . import on_loop
 from .errors import GateError, Raced
 from .limits import LOCK_SECONDS
 
@@ -20,10 +19,7 @@ def retrying(attempt: Callable[[], T]) -> T:
             return attempt()
         except Raced as raced:
             raced.__traceback__ = None  # Its frames hold whole files, and may refer back to it.
-            on_loop.ask_again()
             attempts += 1
             if attempts >= _MIN_ATTEMPTS:
-                if on_loop.patience(LOCK_SECONDS) < LOCK_SECONDS:
-                    raise on_loop.WouldBlock from None
                 time.sleep(0.002)
     raise GateError("busy", "Another program keeps changing the file. Try again when it has done.")

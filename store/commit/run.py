@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from ..access import Access
 from ..agents.memory import Memory
 from ..backend import Backend
-from ..base import on_loop
 from ..base.errors import GateError, Stuck
 from ..base.limits import LOCK_SECONDS
 from ..base.names import author
@@ -82,7 +81,7 @@ class Commit:
         try:
             self._check()
             self._start_attempt()
-        except (GateError, on_loop.WouldBlock):
+        except GateError:
             return None  # `run` will meet it again.
         return files_named_by(self._request) if isinstance(self._request, Batch) else None
 
@@ -126,14 +125,11 @@ class Commit:
     def _go_ahead(self, step: Callable[[], _Ready | Committed]) -> None:
         try:
             self._ahead = step()
-        except on_loop.WouldBlock:
-            self._ahead = None  # `run` may have more time for it.
         except Exception as error:
             self._ahead = error
 
     def _check(self) -> None:
         check_actor(self._actor)
-        on_loop.check_size(self._actor.sent)
 
     def _start_attempt(self) -> None:
         self._request = with_real_paths(self._access, self._sent)
@@ -355,7 +351,7 @@ class Commit:
         raise refusal
 
     def _check_claims(self, view: View, paths: list[str], batch: Batch | None) -> None:
-        held = on_loop.once(_claims_in, self._backend)
+        held = _claims_in(self._backend)
         if claim := claims.blocking(held, paths, self._actor.agent):
             fresh = isinstance(self._request, Batch) and batch is not None and self._can_keep(batch)
             stored = isinstance(self._request, Resolve)

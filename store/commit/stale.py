@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..base import on_loop
 from ..base.errors import Code, GateError
 from ..base.limits import MAX_MERGE_BYTES, PAGE_CHARS
 from ..base.paths import is_secret
 from ..base.records import State
 from ..base.requests import Edit, Resolution
 from ..base.signing import Receipt
-from ..merge import Clash, Merge, language_of, merge, take_both
+from ..merge import Clash, Merge, merge, take_both
 from ..text.diff import show_diff
 from ..text.encoding import as_text, form_of
 from ..text.endings import conform
@@ -141,8 +140,6 @@ class Reconciler:
         yours = self._text(data)
         if base is None or current is None or yours is None:
             return False
-        if language_of(self._path):
-            on_loop.leave()  # Loading a grammar and parsing would hold up every other call.
         result = self._merge_past_replacements(base, current, yours) or merge(
             self._path, base, current, yours
         )

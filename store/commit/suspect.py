@@ -3,7 +3,6 @@
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from ..base import on_loop
 from ..base.limits import MAX_MERGE_BYTES
 from ..base.requests import Change
 from ..merge import syntax_error
@@ -63,7 +62,6 @@ def doubts(
     if not (broken := _broken(path, before, after)):
         return found
     syntax, fault = broken
-    on_loop.check_diff_size(len(after))
     reason = (
         f"It would stop being valid {syntax.name}, at line {fault.line}: {fault.message[:200]}."
     )
@@ -74,7 +72,6 @@ def broken_line(path: str, old: bytes, new: bytes, encoding: str | None = None) 
     """Return the line at which source code fails to parse, if the old text did parse."""
     if not language_of(path):
         return None
-    on_loop.check_diff_size(8 * len(new))
     line = syntax_error(path, as_text(new, encoding) or "")
     before = as_text(old, encoding) if line else None
     return line if before is not None and not syntax_error(path, before) else None
@@ -117,15 +114,13 @@ def _around(changed: Block, old: bytes, new: bytes) -> tuple[bytes, bytes]:
 
 
 def _texts(sides: tuple[bytes, bytes], encoding: str | None) -> list[str | None]:
-    # Only what differs is compared line by line, so the whole texts may be large on the loop.
-    return on_loop.run(lambda: [as_text(side, encoding) for side in sides], on_loop=False)
+    return [as_text(side, encoding) for side in sides]
 
 
 def _placeholders(path: str, old: str, new: str) -> list[Doubt]:
     a, b, c, d = changed_lines(old, new)
     if a == b or c == d:
         return []
-    on_loop.check_diff_size((b - a + d - c) // 2)
     removed, added = split_lines(old[a:b]), split_lines(new[c:d])
     python = path.lower().endswith((".py", ".pyi", ".pyw", ".ipynb"))
     found: list[Doubt] = []

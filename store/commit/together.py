@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 
 from ..backend import Backend
-from ..base import on_loop
 from ..base.errors import GateError, Raced
 from ..base.records import Plan
 from .given import NOTHING_LOADED, Loaded
@@ -12,7 +11,7 @@ from .run import Commit
 
 def land_together(backend: Backend, commits: Sequence[Commit]) -> None:
     """Take each commit as far as it gets without holding up the others. Its `run` does the rest."""
-    on_loop.run(lambda: _land(backend, commits), on_loop=True)
+    _land(backend, commits)
 
 
 def _land(backend: Backend, commits: Sequence[Commit]) -> None:
@@ -40,7 +39,7 @@ def _load(backend: Backend, files: Collection[tuple[list[str], list[str]]]) -> L
     named = list(dict.fromkeys(path for paths, _ in files for path in paths))
     try:
         return Loaded.of(backend, named, set(named) - needs_bytes) if named else NOTHING_LOADED
-    except (GateError, Raced, on_loop.WouldBlock):
+    except (GateError, Raced):
         return NOTHING_LOADED
 
 

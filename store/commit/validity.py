@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
-from ..base import on_loop
 from ..merge.outcome import Budget, GiveUp
 from ..text.diff import count_breaks, split_lines
 
@@ -60,13 +59,11 @@ def _json(text: str) -> Fault | None:
 
 
 def _json_with_comments(text: str) -> Fault | None:
-    on_loop.check_diff_size(len(text))
     text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n") or " ", text)
     return _json(_LAST_COMMA.sub(lambda found: found[1] or "", text))
 
 
 def _json_lines(text: str) -> Fault | None:
-    on_loop.check_diff_size(len(text))
     for number, line in enumerate(split_lines(text), 1):
         if line.strip() and (fault := _json(line)):
             return fault._replace(line=number)
@@ -89,7 +86,6 @@ def _notebook(text: str) -> Fault | None:
 def _yaml(text: str) -> Fault | None:
     from ..merge.formats.yaml import duplicate_keys
 
-    on_loop.check_diff_size(4 * len(text))
     fault = _fault_of(lambda text: duplicate_keys(text, Budget()), text)
     # A template, as in a Helm chart, is YAML only once it has been filled in.
     near = split_lines(text)[max(fault.line - 2, 0) : fault.line] if fault else []
@@ -99,7 +95,6 @@ def _yaml(text: str) -> Fault | None:
 def _toml(text: str) -> Fault | None:
     import tomllib
 
-    on_loop.check_diff_size(8 * len(text))
     return _fault_of(tomllib.loads, text)
 
 

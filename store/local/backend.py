@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..backend import Wake
-from ..base import on_loop
 from ..base.errors import GateError, Raced
 from ..base.limits import LOCK_SECONDS, MAX_CHANGES
 from ..base.paths import within
@@ -208,7 +207,7 @@ class LocalBackend:
     ) -> dict[str, State]:
         with _Explained(paths[0] if len(paths) == 1 else "One of the files"):
             try:
-                on_loop.once(self._tidy)
+                self._tidy()
                 states = self._snapshots.look(paths, lazy, {})
                 self._check_served(path for path, s in states.items() if s.kind == "absent")
                 unknown = [p for p, s in states.items() if not s.head and s.kind != "folder"]
@@ -270,7 +269,7 @@ class LocalBackend:
     def apply_together(self, plans: Sequence[Plan]) -> list[Outcome] | None:
         try:
             return self._commit(plans, lambda: None)
-        except (Raced, GateError, OSError, on_loop.WouldBlock):
+        except (Raced, GateError, OSError):
             return None  # Alone, only the one that is at fault will meet it again.
 
     def check(self) -> list[str]:

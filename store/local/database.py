@@ -12,7 +12,6 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
-from ..base import on_loop
 from ..base.errors import GateError, Raced
 from ..base.large_store import SizeWatch
 from ..base.limits import LOCK_SECONDS
@@ -132,7 +131,7 @@ class Database:
                     sql = self.idle.pop()
                 except IndexError:
                     return self._connect()
-                if sql.inode == on_loop.once(self._inode):
+                if sql.inode == self._inode():
                     return sql
                 sql.raw.close()  # SQLite leaves the WAL alone when its file has moved.
         except (sqlite3.Error, OSError) as error:
@@ -152,7 +151,6 @@ class Database:
         A power cut may lose one that is not `durable`, until a later one is. Without `flush`, the
         caller sees to the cache of the drive.
         """
-        on_loop.ask_again()  # Nothing may be written to a store that has been replaced.
         with self._lock.store(seconds, give_way=give_way), self.reading() as sql:
             if sql.syncs != durable:
                 sql.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
@@ -190,7 +188,6 @@ class Database:
             return None
 
     def _connect(self) -> Connection:
-        on_loop.ask_again()
         if self._inode() is None:
             with self._lock.store():
                 if self._inode() is None:
@@ -277,7 +274,6 @@ class Database:
                     )
                 message += f" The old one is {aside}."
                 self._notices.append(message)
-        on_loop.ask_again()
         return StoreReplaced("io_error", message)
 
     def _rename_files(self, aside: str) -> None:

@@ -9,7 +9,6 @@ from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
-from ..base import on_loop
 from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import Code, GateError, Raced
 from ..base.limits import MAX_FILE_BYTES
@@ -65,7 +64,6 @@ class Disk:
         if not stat.S_ISREG(found.st_mode):
             kind = "a loop of links" if stat.S_ISLNK(found.st_mode) else "a device, socket or pipe"
             raise GateError("not_allowed", f"{path} is {kind}, not an ordinary file.")
-        on_loop.check_size(found.st_size)
         writable = bool(found.st_mode & 0o222) and os.access(path, os.W_OK)
         state = State(path, "file", head, found.st_size, writable=writable)
         now = stamp_of(found)

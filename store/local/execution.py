@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from ..base import on_loop
 from ..base.errors import Raced
 from ..base.paths import parent
 from . import platform
@@ -31,9 +30,8 @@ def do_steps(intent: Intent, at: Folders, *, past_outside_changes: bool = False)
         with suppress(*ignored):
             try:
                 step.do(at)
-            except (OSError, on_loop.WouldBlock) as error:
-                if isinstance(error, OSError):
-                    error.add_note(step.path)
+            except OSError as error:
+                error.add_note(step.path)
                 if not step.done and not isinstance(error, FileExistsError):
                     step.inspect(at)
                 raise

@@ -10,7 +10,6 @@ import time
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import contextmanager, suppress
 
-from ..base import on_loop
 from ..base.errors import Raced
 from ..base.limits import LOCK_SECONDS
 from ..base.paths import parent, upwards, within
@@ -96,7 +95,7 @@ class Folders:
         """Lock the nearest existing folder above each path."""
         # All take them in one order, so none waits in a circle. One who holds some cannot wait.
         nested = bool(_thread.locked)
-        deadline = time.monotonic() + on_loop.patience(_NESTED_SECONDS if nested else seconds)
+        deadline = time.monotonic() + (_NESTED_SECONDS if nested else seconds)
         for folder in sorted({self._existing(each) for each in set(map(parent, paths))}):
             try:
                 self._open[folder] = fd = platform.open_folder_lock(self.where(folder))

@@ -19,9 +19,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
-from ..base import on_loop
 from ..base.chunks import chunks
 from ..base.errors import GateError, Raced, outcome_unknown
 from ..base.paths import parent
@@ -39,7 +37,7 @@ from .scratch import Scratch
 from .steps import Append, Displacing, Remove, Replace, Step
 from .tickets import Ticket, Tickets
 
-_OBSTACLES = (Raced, OSError, on_loop.WouldBlock)
+_OBSTACLES = (Raced, OSError)
 _RECORD_SECONDS = 30
 """Once its files have changed, a commit waits this long for the store's lock."""
 _PAUSE_SECONDS = 0.01
@@ -115,8 +113,7 @@ class Journal:
                     outcomes[index] = _outcome_unknown(fault, plans[index])
             changed = [index for index in range(len(plans)) if index not in outcomes]
             try:
-                conclude = partial(self._conclude, [begun[index] for index in changed], at)
-                numbers = on_loop.run(conclude, on_loop=False) if changed else []
+                numbers = self._conclude([begun[index] for index in changed], at) if changed else []
                 outcomes.update(zip(changed, numbers, strict=True))
             except Exception as fault:
                 outcomes.update((index, _outcome_unknown(fault, plans[index])) for index in changed)
@@ -249,7 +246,7 @@ class Journal:
                     commits.admit(sql, large_moves)
         except Exception:
             for intent, ticket in begun:
-                on_loop.run(partial(self.give_up, intent, at, ticket), on_loop=False)
+                self.give_up(intent, at, ticket)
             raise
         return begun
 
@@ -264,8 +261,8 @@ class Journal:
         try:
             execution.do_steps(intent, at)
         except _OBSTACLES as obstacle:
-            on_loop.run(partial(self._get_past, obstacle, intent, at, ticket), on_loop=False)
-        on_loop.run(partial(execution.finish, intent, at), on_loop=False)
+            self._get_past(obstacle, intent, at, ticket)
+        execution.finish(intent, at)
 
     def _get_past(self, obstacle: Exception, intent: Intent, at: Folders, ticket: Ticket) -> None:
         """Take the commit back if all of it can be, and otherwise go forward."""

@@ -8,7 +8,6 @@ import threading
 import time
 from typing import Self
 
-from ..base import on_loop
 from ..base.errors import GateError
 from ..base.limits import LOCK_SECONDS
 from . import platform
@@ -32,9 +31,8 @@ class Lock:
         Whoever will `give_way` asks again less often, so that commits get ahead of the keeping of
         refusals, and their writers do not come straight back to lose again.
         """
-        wait = on_loop.patience(seconds)
-        deadline = time.monotonic() + wait
-        if not self._mutex.acquire(timeout=wait):
+        deadline = time.monotonic() + seconds
+        if not self._mutex.acquire(timeout=seconds):
             raise busy(self._named_holder(), seconds)
         if not self._depth:
             try:
@@ -112,9 +110,7 @@ def wait_for(fd: int, deadline: float, pause: float = _FIRST_PAUSE) -> bool:
     return True
 
 
-def busy(holder: str, seconds: float) -> Exception:
-    if on_loop.patience(seconds) < seconds:
-        return on_loop.WouldBlock()
+def busy(holder: str, seconds: float) -> GateError:
     return GateError(
         "busy",
         f"The lock is held by {holder}, and was not free within {seconds:g} seconds. Try again; if "

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from ..base import on_loop
 from ..base.git import Repository, repository_of
 from ..base.paths import join, parent, upwards, within
 from ..base.protected_files import IN_HOMES, IN_PROJECTS, has_protected_name
@@ -37,7 +36,7 @@ _HOOK = re.compile(
 
 def uses(paths: Sequence[str], roots: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Yield each such path with the protected name under which it is used."""
-    links, places = on_loop.once(_leads, frozenset(map(parent, paths)), tuple(roots))
+    links, places = _leads(frozenset(map(parent, paths)), tuple(roots))
     for path in paths:
         for target, link in links:
             if within(path, target) and has_protected_name(name := link + path[len(target) :]):
@@ -56,7 +55,7 @@ def _leads(folders: frozenset[str], roots: tuple[str, ...]) -> tuple[_Uses, _Use
     home = os.path.expanduser("~")
     links = [*_links_at_home(home, period)]
     for folder in {*roots, *(each.top for each in repositories)}:
-        links += on_loop.once(_links_in_project, folder)
+        links += _links_in_project(folder)
     places: _Uses = []
     for each in repositories:
         own = (join(each.common_dir, "config"), join(each.common_dir, "hooks"))

@@ -5,12 +5,10 @@ One that allows neither for now is stuck. It stays, blocks only its own paths, a
 
 import errno
 import os
-import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ..base import on_loop
 from ..base.errors import GateError, Raced, Stuck
 from ..base.limits import LOCK_SECONDS
 from ..base.paths import join, parent, temporary_in, upwards, within
@@ -52,7 +50,7 @@ class Recovery:
 
     def wait_for(self, wanted: Scope) -> None:
         """Return once no commit has reserved any of this. Raise `Stuck` if a stuck one has."""
-        deadline = time.monotonic() + on_loop.patience(LOCK_SECONDS)
+        deadline = time.monotonic() + LOCK_SECONDS
         while other := next((each for each in self._pending() if each.scope.meets(wanted)), None):
             if not self._settle(other, wanted.paths, LOCK_SECONDS):
                 if time.monotonic() >= deadline:
@@ -92,7 +90,6 @@ class Recovery:
         try:
             with self._tickets.seized(pending.scope.ticket) as ticket:
                 if ticket:
-                    on_loop.check_size(sys.maxsize)
                     self._recover(pending, ticket, seconds)
                 return bool(ticket)
         except (OSError, GateError) as fault:

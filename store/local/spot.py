@@ -9,8 +9,6 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from ..base import on_loop
-
 if sys.platform == "win32":
     from . import windows
 
@@ -94,9 +92,6 @@ def patiently(action: Callable[[], T]) -> T:
         try:
             return action()
         except OSError as error:
-            waited = time.monotonic() - started
-            if not is_in_use(error) or waited >= IN_USE_SECONDS:
+            if not is_in_use(error) or time.monotonic() - started >= IN_USE_SECONDS:
                 raise
-            if waited >= on_loop.patience(IN_USE_SECONDS):
-                raise on_loop.WouldBlock from None
         time.sleep(pause := min(pause * 2, 0.1))

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..base import on_loop
 from ..base.errors import GateError
 from ..base.limits import MAX_MERGE_BYTES
 from ..base.requests import Change
@@ -58,7 +57,6 @@ def units_of(
 
     Data is split no deeper once the levels so far are `enough`.
     """
-    on_loop.check_diff_size(8 * len(text))
     if len(text) > MAX_MERGE_BYTES:
         return []
     if "\n" not in text:

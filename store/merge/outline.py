@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from typing import NamedTuple
 
-from ..base import on_loop
 from .code.languages import LARGEST, language_of
 from .code.python import python_error_line
 from .outcome import Budget, GiveUp
@@ -31,7 +30,6 @@ def outline(path: str, text: str) -> list[Unit]:
     from .code.declarations import declarations
     from .code.source import Source
 
-    on_loop.check_diff_size(8 * len(text))
     budget = Budget()
     try:
         source = Source(language, _with_line_feeds(text), budget)

@@ -12,7 +12,6 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from ..base import on_loop
 from ..base.errors import GateError
 from ..base.limits import LOCK_SECONDS
 from . import locks, schema
@@ -97,7 +96,7 @@ class Database(Queries):
 
         This process's writers with the same `queue` wait here, and not on a connection each.
         """
-        thread, deadline = self._thread, time.monotonic() + on_loop.patience(LOCK_SECONDS)
+        thread, deadline = self._thread, time.monotonic() + LOCK_SECONDS
         with ExitStack() as stack:
             try:
                 if thread.connection:

@@ -3,7 +3,6 @@
 import struct
 import zlib
 
-from ..base import on_loop
 from ..base.errors import GateError
 
 MAX_SIDE = 8000
@@ -56,7 +55,6 @@ def _png(data: bytes) -> tuple[int, int]:
     if max(width, height) > MAX_SIDE:
         return width, height
     least = height * (1 + (width * depth * _PNG_CHANNELS[colour] + 7) // 8)
-    on_loop.check_size(least)
     inflater, inflated, at = zlib.decompressobj(), 0, 8
     while kind != b"IEND":
         length, kind = struct.unpack_from(">I4s", data, at)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from zstandard import ZstdError
 
-from ..base import on_loop
 from ..base.digest import digest_of
 from ..base.records import Entry, Packed
 from ..text.diff import Compare, trim_bytes
@@ -78,7 +77,6 @@ class Blobs:
         """Return a version's text, or None if it was never kept, was dropped, or is damaged."""
         if entry is None or entry.blob is None or entry.digest is None:
             return None
-        on_loop.check_diff_size(entry.size)
         return self.load(sql, entry.blob, entry.digest)
 
     def load(self, sql: Sql, blob: int, digest: bytes) -> bytes | None:

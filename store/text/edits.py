@@ -5,7 +5,6 @@ from itertools import islice
 from typing import NamedTuple
 from unicodedata import combining, normalize
 
-from ..base import on_loop
 from ..base.errors import GateError
 from ..base.limits import MAX_FILE_BYTES
 from ..base.requests import Edit
@@ -41,7 +40,6 @@ def apply_edits(
 
     Unless a version has `guarded` the text, the match is the only guard, so it has to be exact.
     """
-    on_loop.check_size(len(text) * len(edits))
     counts: list[int] = []
     for index, edit in enumerate(edits):
         if edit.unit:
@@ -90,8 +88,6 @@ def _apply(text: str, edits: Sequence[Edit], index: int, guarded: bool) -> tuple
 
 def _check_size(text: str, count: int, edit: Edit) -> None:
     size = len(text) + count * (len(edit.new_text) - len(edit.old_text))
-    on_loop.check_size(size)
-    on_loop.check_diff_size(50 * count)
     if size > MAX_FILE_BYTES:
         raise GateError("too_large", "The edit would take the file past the limit of 64 MB.")
 

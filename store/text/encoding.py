@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import webencodings  # pyright: ignore[reportMissingTypeStubs]
 
-from ..base import on_loop
 from ..base.errors import GateError
 from .binary import is_binary
 
@@ -62,7 +61,6 @@ def as_text(data: bytes | None, encoding: str | None = None) -> str | None:
     """Decode bytes for a diff or a merge. Return None if they are not text."""
     if data is None or encoding == BASE64:
         return None
-    on_loop.check_diff_size(len(data))
     try:
         return decode(data, encoding, "")[0]
     except GateError:

@@ -1,6 +1,5 @@
 """Gives text that was sent with LF the line endings of the text that it replaces."""
 
-from ..base import on_loop
 from ..base.requests import Newline
 from .diff import changed_blocks, line_ending, split_lines
 
@@ -21,7 +20,6 @@ def conform(new: str, old: str, newline: Newline | None = None, around: str = "\
         return new if "\n" in old or around == "\n" else _replace_lf(new, around)
     if ending := sole_ending(old):
         return _replace_lf(new, ending)
-    on_loop.check_diff_size(len(new) + len(old))
     return _line_by_line(split_lines(new), split_lines(old))
 
 

@@ -318,13 +318,11 @@ HELD_COMMITS = """
 import sys, threading
 from casgate.server.cli import main
 from casgate.server.http.waits import Waits
-from casgate.store.base import on_loop
 from casgate.store.local.backend import LocalBackend
 
 stopping, apply, stop = threading.Event(), LocalBackend.apply, Waits.stop
 
 def held(backend, plan, checkpoint):
-    on_loop.check_size(1 << 30)  # Off the event loop, like any commit that has to wait.
     print("held", flush=True, file=open(sys.argv[2] + "/../signal", "w"))
     stopping.wait()
     threading.Event().wait(0.5)

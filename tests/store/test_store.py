@@ -1,6 +1,5 @@
 """The database: its format, its size, and what happens when it is lost."""
 
-import itertools
 import os
 import random
 import shutil
@@ -11,9 +10,7 @@ from contextlib import closing
 import pytest
 from harness import CASGATE
 
-from casgate.store.base import on_loop
-from casgate.store.base.errors import GateError, Raced
-from casgate.store.base.retry import retrying
+from casgate.store.base.errors import GateError
 from casgate.store.tables import blobs, schema
 from casgate.store.tables.blobs import Blobs
 from casgate.store.tables.versions import at
@@ -167,15 +164,3 @@ def test_a_folder_whose_names_have_no_case_is_not_listed_for_each_call(local, na
     version, listed, scandir = local.read(name)["version"], [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
     assert not local.write(name, "new\n", version).error and listed == []
-
-
-def test_a_call_on_the_loop_asks_once_and_again_after_a_lost_race():
-    ask, answers = itertools.count().__next__, []
-
-    def attempt():
-        answers.extend([on_loop.once(ask), on_loop.once(ask)])
-        if len(answers) == 2:
-            raise Raced
-
-    on_loop.run(lambda: retrying(attempt), on_loop=True)
-    assert answers == [0, 0, 1, 1]
