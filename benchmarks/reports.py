@@ -17,8 +17,8 @@ from casgate.server.ui.query import Arguments
 from casgate.store.base.digest import digest_of
 from casgate.store.base.records import Draft, Entry
 from casgate.store.base.requests import Batch, Change
-from casgate.store.tables import audit, blobs, codec, drafts, versions
-from casgate.store.tables.sql import Sql
+from casgate.store.db.tables import audit, blobs, codec, drafts, versions
+from casgate.store.db.tables.sql import Sql
 from casgate.store.workspace import Workspace
 
 from . import harness

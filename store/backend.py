@@ -10,8 +10,8 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
 from .base.records import Child, Outcome, Plan, State
-from .tables.blobs import Blobs
-from .tables.sql import Sql
+from .db.tables.blobs import Blobs
+from .db.tables.sql import Sql
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

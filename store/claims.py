@@ -21,9 +21,9 @@ from .base.names import covers
 from .base.paths import fold, parent, upwards, within
 from .commit import refusals
 from .commit.validate import check_agent, check_note
-from .tables import claims
-from .tables.claims import Claim, touching
-from .tables.sql import Sql
+from .db.tables import claims
+from .db.tables.claims import Claim, touching
+from .db.tables.sql import Sql
 from .view import View
 
 MAX_CLAIM_SECONDS = 3600

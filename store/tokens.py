@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from .backend import Backend
 from .base.errors import GateError
 from .base.records import OUTSIDE
-from .tables import tokens
-from .tables.tokens import Token
+from .db.tables import tokens
+from .db.tables.tokens import Token
 
 ENVIRONMENT_TOKEN = Token("default")
 """This is the token that $CASGATE_TOKEN stands for."""

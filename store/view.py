@@ -10,7 +10,7 @@ from .base.records import Child, Draft, Entry, State
 from .base.requests import Batch
 from .base.retry import retrying
 from .base.signing import Receipt, Signer, number_in
-from .tables import blobs, codec, drafts, versions
+from .db.tables import blobs, codec, drafts, versions
 
 T = TypeVar("T")
 

@@ -23,12 +23,13 @@ from .base.requests import Committed, Request
 from .base.results import commit_fields
 from .claims import MAX_CLAIM_SECONDS, Claims, Grant, Release
 from .commit.validate import check_agent
+from .db.tables.claims import Claim
+from .db.tables.tokens import Token
 from .history.log import History, Query, draft_fields, version_fields
 from .history.reports import Reports
 from .history.stats import PERIODS
 from .hooks.calls import Call, CellEdit
 from .hooks.entrance import Hooks
-from .local.backend import DEFAULT_STORE, LocalBackend
 from .read import file as reading
 from .read.file import Difference, Reading, Selection
 from .read.listing import Item, Listing, list_tree
@@ -38,12 +39,11 @@ from .read.search import Found, Match, search_tree
 from .read.search import Query as SearchQuery
 from .read.units import Part
 from .read.walk import Scope
-from .tables.claims import Claim
-from .tables.tokens import Token
 from .text.encoding import BASE64, as_text, decode
 from .tokens import ENVIRONMENT_TOKEN, Tokens, token_digest
 from .view import look
 from .waiting import ChangeWaiter, Sighting, Tracker
+from .working_copy.backend import DEFAULT_STORE, LocalBackend
 
 if TYPE_CHECKING:
     from .commit.run import Commit
@@ -352,7 +352,7 @@ def _connect(
 ) -> tuple[Backend, list[str]]:
     """Return the backend of a store, and the real paths of the roots in it."""
     if is_postgres(store):
-        from .postgres import open_backend  # It is an extra, and slow to load.
+        from .db.postgres import open_backend  # It is an extra, and slow to load.
 
         return open_backend(store, name, holder, create=create, wait_seconds=wait_seconds), ["/"]
     if name is not None:

@@ -20,12 +20,14 @@ LAYERS = [
     "store.receipts",
     "store.view",
     "store.access",
-    "store.local store.postgres",
+    "store.working_copy store.db.postgres",
     "store.ignore",
     "store.backend",
-    "store.tables",
+    "store.db.sqlite",
+    "store.db",
     "store.merge",
     "store.text",
+    "store.system",
     "store.base",
 ]
 """A part imports only from itself and from the rows below its own."""
@@ -65,8 +67,7 @@ def module_of(name, trees):
 
 
 def part_of(module):
-    words = module.split(".")
-    return ".".join(words[:2]) if words[0] == "store" else words[0]
+    return max((part for part in RANKS if f"{module}.".startswith(f"{part}.")), key=len)
 
 
 def test_imports_point_down_the_layers(imports):

@@ -13,8 +13,8 @@ from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import State
 from ..base.requests import Change
+from ..db.tables import versions
 from ..merge.addresses import edited as with_edits
-from ..tables import versions
 from ..text.diff import changed_blocks
 from ..text.edits import NoMatch, find
 from ..text.encoding import as_text

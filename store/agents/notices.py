@@ -10,9 +10,9 @@ from itertools import pairwise
 from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import DISPLACED, SEEN, Entry
+from ..db.tables import versions
 from ..history.overwritten import LossFinder
 from ..merge import undone
-from ..tables import versions
 from ..text.diff import trim_bytes
 from ..text.encoding import as_text
 from ..view import View

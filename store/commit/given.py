@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from ..access import Access
 from ..backend import Backend
 from ..base.records import State
-from ..tables import blobs, drafts
+from ..db.tables import blobs, drafts
 from ..view import View
 
 T = TypeVar("T")

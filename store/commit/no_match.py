@@ -3,7 +3,7 @@
 from ..base.errors import GateError
 from ..base.records import State
 from ..base.requests import Change
-from ..tables import versions
+from ..db.tables import versions
 from ..text.diff import changed_blocks, count_breaks, split_lines
 from ..text.edits import NoMatch, find
 from ..text.encoding import as_text

@@ -11,12 +11,12 @@ from ..base.errors import Raced
 from ..base.limits import MAX_CHANGES
 from ..base.records import RECOVER, Entry
 from ..base.requests import Revert
+from ..db.tables import versions
+from ..db.tables.sql import marks
 from ..history.details import check_known, look_for_outside_changes
 from ..history.missing import find_missing
 from ..history.origin import Origins
 from ..history.overwritten import Overwrite
-from ..tables import versions
-from ..tables.sql import marks
 from ..view import View, open_cursor
 from .revert_text import TextReverter
 from .staging import Staging

@@ -11,8 +11,8 @@ from ..base.paths import is_secret
 from ..base.records import Draft
 from ..base.signing import NEW, Receipt
 from ..base.times import iso_time
-from ..tables import drafts, versions
-from ..tables.claims import Claim
+from ..db.tables import drafts, versions
+from ..db.tables.claims import Claim
 from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View

@@ -4,7 +4,7 @@ from ..access import Access
 from ..base.errors import GateError
 from ..base.records import Replay
 from ..base.requests import Committed, Request
-from ..tables import codec, commits
+from ..db.tables import codec, commits
 
 
 def record(fingerprint: bytes, result: Committed) -> Replay:

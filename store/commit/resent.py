@@ -6,9 +6,9 @@ from ..base.names import author
 from ..base.records import OUTSIDE, State
 from ..base.requests import Change
 from ..base.signing import Receipt
+from ..db.tables import drafts, versions
 from ..merge import undone
 from ..receipts import base_of, is_same_text
-from ..tables import drafts, versions
 from ..text.encoding import BASE64, as_text
 from ..view import View
 

@@ -15,10 +15,10 @@ from ..base.names import check_one
 from ..base.paths import overlap, upwards, within
 from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, SEEN, Entry, State
 from ..base.requests import Revert, Written
+from ..db.tables import undone, versions
+from ..db.tables.sql import inside
 from ..history.in_git import GitSearch
 from ..history.overwritten import LossFinder, Overwrite
-from ..tables import undone, versions
-from ..tables.sql import inside
 from ..view import View, open_cursor
 from . import clashes
 from .clashes import Resolutions

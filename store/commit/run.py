@@ -20,8 +20,8 @@ from ..base.records import Actor, Draft, Outcome, Plan
 from ..base.requests import Batch, Change, Committed, Copy, Request, Resolve, Revert
 from ..base.retry import retrying
 from ..base.signing import letters
+from ..db.tables import audit, claims, codec, commits, drafts
 from ..history.drafts import Fate, fates
-from ..tables import audit, claims, codec, commits, drafts
 from ..view import View
 from . import preview, refusals, remembering, replay, wildcard
 from .copying import plan_copy

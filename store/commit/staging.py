@@ -10,7 +10,7 @@ from ..base.records import Actor, Effect, Plan, State
 from ..base.requests import Written
 from ..base.secret_files import HEADER_BYTES
 from ..base.signing import PARTIAL, WHOLE, Receipt
-from ..tables import blobs, versions
+from ..db.tables import blobs, versions
 from ..text.binary import SAMPLE_BYTES
 from ..text.diff import Block, trim_bytes
 from ..view import View

@@ -7,8 +7,8 @@ from typing import Any
 from ..backend import Backend
 from ..base.errors import GateError
 from ..base.requests import Request, Resolve, Revert
-from ..tables import shown_clashes
-from ..tables.sql import Sql
+from ..db.tables import shown_clashes
+from ..db.tables.sql import Sql
 from .clashes import ALL
 
 

@@ -8,8 +8,8 @@ from ..base.digest import BLOCK, digest_of
 from ..base.errors import GateError
 from ..base.limits import MAX_FILE_BYTES
 from ..base.records import DISPLACED, REINSTATED, Entry, State
-from ..tables import versions
-from ..tables.sql import Sql, rows_in
+from ..db.tables import versions
+from ..db.tables.sql import Sql, rows_in
 from ..view import View
 from .steps import lineage
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ..base.digest import digest_of
 from ..base.names import author
 from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, SEEN, Entry
+from ..db.tables import versions
 from ..history.in_git import holds
 from ..merge.transplant import transplant_bytes
-from ..tables import versions
 from ..view import View
 
 _VERSIONS_BACK = 5000

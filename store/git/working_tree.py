@@ -9,8 +9,8 @@ from ..base.git import Repository
 from ..base.names import author
 from ..base.paths import join, within
 from ..base.records import OUTSIDE, SEEN, Entry, State
-from ..tables import versions
-from ..tables.sql import rows_in
+from ..db.tables import versions
+from ..db.tables.sql import rows_in
 from ..view import View
 from .committed import committed_at
 from .current import CurrentFiles

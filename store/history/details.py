@@ -9,8 +9,8 @@ from ..base.errors import GateError
 from ..base.paths import is_secret, overlap, within
 from ..base.records import Draft, Entry, FileChange
 from ..base.requests import Batch, Change
-from ..tables import claims, versions
-from ..tables.sql import inside
+from ..db.tables import claims, versions
+from ..db.tables.sql import inside
 from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View

@@ -12,9 +12,9 @@ from ..base.paths import within
 from ..base.records import Draft, Entry
 from ..base.requests import Change
 from ..base.signing import number_in
+from ..db.tables import audit, drafts, versions
+from ..db.tables.sql import Sql, rows_in
 from ..merge.addresses import edited
-from ..tables import audit, drafts, versions
-from ..tables.sql import Sql, rows_in
 from ..text import content
 from ..text.edits import NoMatch
 from ..view import View

@@ -12,8 +12,8 @@ from ..base.paths import is_secret, outermost
 from ..base.records import SEEN, Draft, Entry
 from ..base.signing import Receipt
 from ..base.times import iso_time
-from ..tables import audit, versions
-from ..tables.sql import Sql, inside
+from ..db.tables import audit, versions
+from ..db.tables.sql import Sql, inside
 from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View, open_cursor

@@ -1,8 +1,8 @@
 """Works out which version a save was really made from, since a stale one does not say."""
 
 from ..base.records import DISPLACED, REINSTATED, Entry
+from ..db.tables import versions
 from ..merge.presence import distance
-from ..tables import versions
 from ..text.encoding import as_text
 from ..view import View
 

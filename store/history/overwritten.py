@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..base.names import author
 from ..base.records import DISPLACED, RECOVER, REINSTATED, SEEN, Entry
+from ..db.tables import audit, versions
 from ..merge import undone
 from ..merge.presence import has_conflict_markers
-from ..tables import audit, versions
 from ..text.encoding import as_text
 from ..view import View
 from .in_git import GitSearch, holds

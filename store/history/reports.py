@@ -8,7 +8,7 @@ from ..access import Access
 from ..base.paths import outermost
 from ..base.records import FileChange
 from ..base.signing import NEW
-from ..tables import audit, versions
+from ..db.tables import audit, versions
 from ..text.encoding import form_of
 from ..view import View, look
 from . import details, drafts, log, patches, stats, timeline

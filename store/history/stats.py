@@ -10,9 +10,9 @@ from ..base.errors import Raced
 from ..base.paths import outermost, within
 from ..base.retry import retrying
 from ..base.times import iso_time
-from ..tables import tallies
-from ..tables.sql import Sql, inside, marks
-from ..tables.tallies import BY_AGENT, CONTESTED, Counts, Key, starts, total
+from ..db.tables import tallies
+from ..db.tables.sql import Sql, inside, marks
+from ..db.tables.tallies import BY_AGENT, CONTESTED, Counts, Key, starts, total
 
 PERIODS = {"minute": 60, "hour": 3600, "day": 86400}
 CHARS_PER_TOKEN = 4

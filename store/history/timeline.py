@@ -9,8 +9,8 @@ from ..base.names import covers
 from ..base.paths import outermost
 from ..base.records import Entry
 from ..base.times import iso_time
-from ..tables import audit, versions
-from ..tables.sql import Sql
+from ..db.tables import audit, versions
+from ..db.tables.sql import Sql
 from ..view import View
 from . import details, drafts
 from .log import Query, list_history, version_fields

@@ -3,7 +3,7 @@
 from ..access import Access
 from ..agents.memory import Memory
 from ..agents.notices import MAX_FILES_WATCHED
-from ..tables.sql import inside
+from ..db.tables.sql import inside
 from .running import Running, served
 
 _MOST_WORDS = 4

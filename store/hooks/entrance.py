@@ -10,7 +10,7 @@ from ..access import Access
 from ..agents.memory import Memory
 from ..base.errors import GateError
 from ..base.names import Agent
-from ..local.backend import LocalBackend
+from ..working_copy.backend import LocalBackend
 
 if TYPE_CHECKING:
     from .guard import Guard

@@ -13,7 +13,7 @@ from ..base.digest import digest_of
 from ..base.git import Repository, repository_of
 from ..base.paths import is_secret
 from ..base.records import Entry
-from ..tables import blobs, versions
+from ..db.tables import blobs, versions
 
 _MOST_BYTES = 1024 * 1024
 _MOST_BYTES_IN_ALL = 32 * 1024 * 1024

@@ -13,7 +13,7 @@ from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.names import Agent, author
 from ..base.records import OUTSIDE, Actor, Entry
 from ..commit.refusals import Refusal
-from ..tables import versions
+from ..db.tables import versions
 from ..view import View, look
 from . import elsewhere, from_git, leasing, outcome, prompts, shown
 from .calls import Call

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from ..backend import Backend
 from ..base.errors import GateError, Raced
-from ..tables import leases, versions
-from ..tables.leases import EXCLUSIVE, Kind, Lease
-from ..tables.sql import Sql
+from ..db.tables import leases, versions
+from ..db.tables.leases import EXCLUSIVE, Kind, Lease
+from ..db.tables.sql import Sql
 from ..view import View
 from .running import Running
 

@@ -9,8 +9,8 @@ from ..agents.memory import Memory
 from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import OUTSIDE, Entry
+from ..db.tables import versions
 from ..history.overwritten import LossFinder
-from ..tables import versions
 from ..text.encoding import as_text
 from ..view import View
 from . import presumed

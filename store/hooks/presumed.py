@@ -12,8 +12,8 @@ from typing import Literal
 from ..agents.memory import Memory
 from ..base.limits import MAX_MERGE_BYTES
 from ..base.records import Entry, State
+from ..db.tables import versions
 from ..merge import undone
-from ..tables import versions
 from ..text.encoding import as_text
 from ..view import View
 from .running import Running

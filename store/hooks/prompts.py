@@ -12,7 +12,7 @@ from contextlib import suppress
 from ..access import Access
 from ..base.digest import digest_of
 from ..base.errors import GateError
-from ..tables import versions
+from ..db.tables import versions
 from ..text.encoding import as_text
 from ..view import look
 from .running import Running

@@ -18,9 +18,9 @@ from ..base.signing import NEW, PARTIAL, WHOLE, Receipt
 from ..commit import refusals
 from ..commit.check import Check
 from ..commit.refusals import Refusal
+from ..db.tables import claims, versions
 from ..history.overwritten import RECENT_SECONDS
 from ..merge import addresses
-from ..tables import claims, versions
 from ..text.edits import NoMatch
 from ..text.encoding import BASE64, as_text
 from ..text.endings import to_lf

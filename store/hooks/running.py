@@ -13,7 +13,7 @@ from ..base.limits import MAX_CHANGES
 from ..base.names import Agent
 from ..base.paths import overlap
 from ..base.requests import Change
-from ..tables.leases import Kind
+from ..db.tables.leases import Kind
 from .calls import Call
 from .shell import read_command
 

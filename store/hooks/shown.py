@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..agents.memory import Memory
 from ..agents.sight import Lines
 from ..base.records import Entry, State
-from ..tables import versions
+from ..db.tables import versions
 from ..text.diff import changed_blocks
 from ..text.encoding import as_text
 from ..view import View

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ..access import Access
 from ..base.limits import page_bytes
 from ..base.paths import overlap, parent, printable, upwards
-from ..tables import claims
-from ..tables.claims import Claim
+from ..db.tables import claims
+from ..db.tables.claims import Claim
 from .walk import MISNAMED, Scope, Walk
 
 _DEFAULT_LIMIT = 200

@@ -10,7 +10,7 @@ from ..backend import Backend
 from ..base.chunks import chunks
 from ..base.errors import GateError
 from ..base.progress import Progress
-from ..tables.sql import Sql
+from ..db.tables.sql import Sql
 
 T = TypeVar("T")
 ROWS_PER_TURN = 500

@@ -10,8 +10,8 @@ from ..backend import Backend
 from ..base.paths import within
 from ..base.progress import Progress, silent
 from ..base.requests import Committed
-from ..tables import codec, drafts
-from ..tables.sql import Sql, inside, run_in
+from ..db.tables import codec, drafts
+from ..db.tables.sql import Sql, inside, run_in
 from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
 from .sweep import sweep
 

@@ -12,8 +12,8 @@ from ..base.paths import parent
 from ..base.progress import Progress, silent
 from ..base.retry import retrying
 from ..base.signing import number_in
-from ..tables import codec, drafts, versions
-from ..tables.sql import Sql, inside, run_in
+from ..db.tables import codec, drafts, versions
+from ..db.tables.sql import Sql, inside, run_in
 from .batches import PATHS_PER_TURN, Turns
 from .sweep import NoRoom, sweep
 

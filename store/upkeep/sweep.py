@@ -13,8 +13,8 @@ from ..base.chunks import chunks_by_size
 from ..base.digest import digest_of
 from ..base.errors import GateError
 from ..base.records import Packed
-from ..tables import blobs
-from ..tables.sql import Sql, rows_in, run_in
+from ..db.tables import blobs
+from ..db.tables.sql import Sql, rows_in, run_in
 from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
 
 _BYTES_PER_TURN = 16 * 1024 * 1024

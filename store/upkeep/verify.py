@@ -11,10 +11,10 @@ from ..backend import Backend
 from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import GateError
 from ..base.progress import Progress, silent
-from ..tables import codec, drafts
-from ..tables.blobs import Blobs
-from ..tables.deltas import decompress
-from ..tables.sql import Sql, marks, rows_in
+from ..db.tables import codec, drafts
+from ..db.tables.blobs import Blobs
+from ..db.tables.deltas import decompress
+from ..db.tables.sql import Sql, marks, rows_in
 from .sweep import Link, by_weight, links_of
 
 MOST_LISTED = 100

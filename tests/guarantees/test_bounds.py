@@ -13,7 +13,7 @@ import pytest
 from harness import REPOSITORY
 
 from casgate.store.base import large_store
-from casgate.store.local.scrub import scrub
+from casgate.store.db.sqlite.scrub import scrub
 from casgate.store.read import many
 
 FILES, SIZE = 10, 9 << 20
@@ -74,8 +74,8 @@ def test_a_large_log_that_keeps_growing_is_read_beside_other_files(local, folder
         return read(*arguments)
 
     monkeypatch.setattr(many, "read", append_and_read)
-    monkeypatch.setattr("casgate.store.local.snapshots._BUSY_SECONDS", 3600)
-    monkeypatch.setattr("casgate.store.local.disk.Disk._is_past", lambda *_: True)
+    monkeypatch.setattr("casgate.store.working_copy.snapshots._BUSY_SECONDS", 3600)
+    monkeypatch.setattr("casgate.store.working_copy.disk.Disk._is_past", lambda *_: True)
     assert all(
         "content" in each for each in local.ok("read_files", paths=["log", "other"])["files"]
     )

@@ -18,8 +18,8 @@ from harness import Died, leftovers
 from casgate.store.base.errors import GateError
 from casgate.store.base.records import Actor
 from casgate.store.base.requests import Batch, Change
-from casgate.store.local import platform
 from casgate.store.read.file import Selection
+from casgate.store.system import platform
 from casgate.store.workspace import Workspace
 
 if os.name != "posix":

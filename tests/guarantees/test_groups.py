@@ -10,7 +10,7 @@ from faults import KEY, fail, intercepted
 
 from casgate.store.base import on_loop
 from casgate.store.commit.run import Commit
-from casgate.store.local import platform
+from casgate.store.system import platform
 from casgate.tools import toolbox as toolbox_module
 from casgate.tools import writing
 from casgate.tools.tool import Caller

@@ -12,11 +12,13 @@ from changes import commit, edit, move
 
 from casgate.store.base.errors import Raced
 from casgate.store.commit.staging import Staging
+from casgate.store.db.sqlite import scrub, upkeep
 from casgate.store.hooks import leasing
-from casgate.store.local import journal, platform, scrub, upkeep
-from casgate.store.local.scratch import Scratch
+from casgate.store.system import platform
 from casgate.store.upkeep import prune
 from casgate.store.view import View
+from casgate.store.working_copy import journal
+from casgate.store.working_copy.scratch import Scratch
 
 pytestmark = pytest.mark.posix
 

@@ -16,8 +16,9 @@ from commands_harness import Commands
 from faults import KEY, faulty, intercepted
 from harness import CASGATE, Died, leftovers
 
-from casgate.store.local import journal, lock
-from casgate.store.tables import versions
+from casgate.store.db.sqlite import lock
+from casgate.store.db.tables import versions
+from casgate.store.working_copy import journal
 
 pytestmark = pytest.mark.posix
 CHANGES = [edit("a", "old", "new"), edit("b", "old", "new"), write("x/c", "new\n")]

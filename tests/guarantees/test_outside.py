@@ -10,7 +10,7 @@ from faults import intercepted
 from harness import leftovers
 
 from casgate.store.base.digest import BLOCK
-from casgate.store.local import platform
+from casgate.store.system import platform
 
 OUTSIDER = """
 import os, sys

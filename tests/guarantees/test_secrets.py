@@ -12,8 +12,8 @@ from repositories import git_in
 from trees import plant
 
 from casgate.store.base.paths import is_secret
-from casgate.store.local import browse
-from casgate.store.tables import codec
+from casgate.store.db.tables import codec
+from casgate.store.working_copy import browse
 
 LINES = [base64.b64encode(bytes([n]) * 48).decode() for n in (11, 22, 33)]
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n-----END OPENSSH PRIVATE KEY-----\n".format(

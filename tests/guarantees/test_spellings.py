@@ -10,7 +10,7 @@ from harness import InProcess
 
 from casgate.store.base import windows_names
 from casgate.store.base.progress import silent
-from casgate.store.local import names
+from casgate.store.working_copy import names
 
 COMPOSED = "caf\u00e9.md"
 DECOMPOSED = normalize("NFD", COMPOSED)

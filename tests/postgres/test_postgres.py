@@ -31,7 +31,7 @@ def admin(postgres, workspace_name):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("casgate.store.postgres.database.LOCK_SECONDS", 0.3)
+    monkeypatch.setattr("casgate.store.db.postgres.database.LOCK_SECONDS", 0.3)
 
 
 def waiters(admin):
@@ -244,7 +244,7 @@ def test_a_lock_that_is_not_had_names_its_holder(replica, impatient):
 
 
 def test_a_stalled_replica_loses_its_locks_and_its_commit(replica, monkeypatch):
-    from casgate.store.postgres import database
+    from casgate.store.db.postgres import database
 
     with monkeypatch.context() as patch:
         patch.setattr(database, "_SETTINGS", database._SETTINGS.replace("'15s'", "'300ms'"))
@@ -259,7 +259,7 @@ def test_a_stalled_replica_loses_its_locks_and_its_commit(replica, monkeypatch):
 def test_a_waiter_ends_a_stalled_holder_that_the_idle_timeout_misses(
     replica, impatient, monkeypatch
 ):
-    from casgate.store.postgres import locks
+    from casgate.store.db.postgres import locks
 
     monkeypatch.setattr(locks, "_HOLDERS", locks._HOLDERS.replace("15 seconds", "0.1 seconds"))
     stalled, other = replica(), replica()
@@ -411,7 +411,7 @@ def test_no_error_shows_the_password(url, postgres):
 
 @pytest.mark.parametrize("password", ["pa@hunter2", "12/hunter2", "hunter2/?sslmode="])
 def test_a_password_that_would_pass_for_the_host_is_refused_unread(password):
-    from casgate.store.postgres.address import Address
+    from casgate.store.db.postgres.address import Address
 
     with pytest.raises(GateError, match="%40") as caught:
         Address.parse(f"postgresql://casgate:{password}@127.0.0.1/postgres", None, "test")

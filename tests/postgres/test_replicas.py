@@ -190,7 +190,7 @@ def test_the_first_call_after_an_outage_works(own_postgres, connect, monkeypatch
     assert not any(gate.finish(call).error for call in calls)
     own_postgres.stop(crash=True)
     with monkeypatch.context() as patch:
-        patch.setattr("casgate.store.postgres.database.LOCK_SECONDS", 0.5)
+        patch.setattr("casgate.store.db.postgres.database.LOCK_SECONDS", 0.5)
         for failed in (gate.call("read_file", path="file0"), gate.write("new", "x")):
             assert failed.error == "io_error" and "Cannot connect" in failed.text
     own_postgres.start()
@@ -260,7 +260,7 @@ def test_a_dropped_commit_is_outcome_unknown_and_its_retry_lands_once(
     delivered, proxy, behind_proxy, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr("casgate.store.postgres.database.LOCK_SECONDS", 1)
+        patch.setattr("casgate.store.db.postgres.database.LOCK_SECONDS", 1)
         proxy.cut_at(b"COMMIT", delivered=delivered, stay_down=delivered)
         unknown = behind_proxy.call("append_file", **APPEND)
     assert unknown.error == "outcome_unknown" and "same `idempotency_key`" in unknown.text

@@ -30,7 +30,7 @@ def test_writes_go_on_after_the_primary_restarts(hosts, connect, workspace_name,
     gate.put("a", "1")
     primary.stop()
     with monkeypatch.context() as patch:
-        patch.setattr("casgate.store.postgres.database.LOCK_SECONDS", 0.3)
+        patch.setattr("casgate.store.db.postgres.database.LOCK_SECONDS", 0.3)
         meanwhile = gate.call("read_file", path="a")
     primary.start()
     assert gate.put("a", "2")["number"] == 2

@@ -11,9 +11,9 @@ import pytest
 from commands_harness import Commands
 from harness import CASGATE
 
+from casgate.store.db.tables import audit, tallies
 from casgate.store.history import log as history
 from casgate.store.history.stats import statistics
-from casgate.store.tables import audit, tallies
 
 NAMES = [
     *("log", "show", "diff", "restore", "revert", "recover", "resolve", "release", "commit"),

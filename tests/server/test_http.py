@@ -318,7 +318,7 @@ HELD_COMMITS = """
 import sys, threading
 from casgate.server.cli import main
 from casgate.server.http.waits import Waits
-from casgate.store.local.backend import LocalBackend
+from casgate.store.working_copy.backend import LocalBackend
 
 stopping, apply, stop = threading.Event(), LocalBackend.apply, Waits.stop
 

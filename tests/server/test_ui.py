@@ -10,7 +10,7 @@ import warm
 from harness import CASGATE
 
 from casgate.server.ui.actions import ACTIONS
-from casgate.store.tables import audit
+from casgate.store.db.tables import audit
 
 git = repositories.git
 

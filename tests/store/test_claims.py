@@ -7,7 +7,7 @@ from harness import InProcess
 from polling import until
 
 from casgate.store.claims import ClaimRequest
-from casgate.store.tables import claims
+from casgate.store.db.tables import claims
 from casgate.tools.tool import Caller
 
 

@@ -9,7 +9,7 @@ from typing import get_type_hints
 import pytest
 
 from casgate.store.base import requests
-from casgate.store.tables import codec
+from casgate.store.db.tables import codec
 
 PINNED = ["5877467a4fc61c1e", "775f9105550d7c7c", "cb31936c2e2a2a15"]
 ROW = '{"files":[{"action":"edit","number":2,"path":"/a","replacements":[1]}]}'

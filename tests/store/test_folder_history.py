@@ -9,9 +9,9 @@ from trees import plant_text
 
 from casgate.store.base.errors import GateError
 from casgate.store.base.limits import MAX_FILE_BYTES
-from casgate.store.local import browse, scan, scan_batch
-from casgate.store.local.database import DiskFault
-from casgate.store.local.disk import Disk
+from casgate.store.db.sqlite.database import DiskFault
+from casgate.store.working_copy import browse, scan, scan_batch
+from casgate.store.working_copy.disk import Disk
 
 
 class Looker:
@@ -194,7 +194,7 @@ def test_a_scan_of_unchanged_files_reads_none_and_takes_no_lock(
 
 
 def test_a_young_files_stamp_is_not_trusted(local, folder, store, monkeypatch):
-    monkeypatch.setattr("casgate.store.local.disk.time.time_ns", lambda: 0)
+    monkeypatch.setattr("casgate.store.working_copy.disk.time.time_ns", lambda: 0)
     plant_text(folder, "a")
     Looker(local)
     assert count(store, "heads WHERE stamp IS NULL") == 1

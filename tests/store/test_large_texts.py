@@ -9,8 +9,9 @@ import pytest
 from casgate.store.base import digest
 from casgate.store.base.digest import BLOCK, digest_after, digest_of
 from casgate.store.base.records import Effect
-from casgate.store.local import disk, platform, steps
+from casgate.store.system import platform
 from casgate.store.text.diff import trim, trim_bytes
+from casgate.store.working_copy import disk, steps
 
 
 def changed(draw, old):

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 from trees import plant_text
 
-from casgate.store.local import browse, scan, scanner
+from casgate.store.working_copy import browse, scan, scanner
 
 pytestmark = pytest.mark.linux
 
@@ -83,7 +83,7 @@ def test_a_first_scan_goes_on_where_it_stopped(local, folder, monkeypatch):
         if self.steps > 6:
             raise scan.OutOfTime
 
-    monkeypatch.setattr("casgate.store.local.disk.Disk._is_past", lambda *_: True)
+    monkeypatch.setattr("casgate.store.working_copy.disk.Disk._is_past", lambda *_: True)
     monkeypatch.setattr(scan.Scan, "_check_time", check_time)
     assert not refresh(local) and any(refresh(local) for _ in names)
     assert [row[2] for row in history(local)] == ["seen"] * len(names)

@@ -11,8 +11,8 @@ from confined import confined
 from harness import InProcess
 from trees import plant
 
-from casgate.store.local import browse
 from casgate.store.read import listing
+from casgate.store.working_copy import browse
 from casgate.tools.toolbox import Toolbox
 
 

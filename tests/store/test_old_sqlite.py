@@ -5,9 +5,9 @@ from contextlib import closing
 
 from casgate.store.base.records import Actor
 from casgate.store.base.requests import Batch, Change, Revert
+from casgate.store.db.sqlite import database
+from casgate.store.db.tables import tallies
 from casgate.store.history.log import Query
-from casgate.store.local import database
-from casgate.store.tables import tallies
 from casgate.store.upkeep import forget, prune, verify
 from casgate.store.workspace import Workspace
 

@@ -11,9 +11,10 @@ import pytest
 from harness import CASGATE
 
 from casgate.store.base.errors import GateError
-from casgate.store.tables import blobs, schema
-from casgate.store.tables.blobs import Blobs
-from casgate.store.tables.versions import at
+from casgate.store.db import migrations as schema
+from casgate.store.db.tables import blobs
+from casgate.store.db.tables.blobs import Blobs
+from casgate.store.db.tables.versions import at
 from casgate.store.workspace import Workspace
 
 

@@ -10,7 +10,7 @@ from harness import leftovers
 
 from casgate.server.cli import main
 from casgate.store.base.limits import MAX_FILE_BYTES
-from casgate.store.tables import tallies
+from casgate.store.db.tables import tallies
 from casgate.store.upkeep.transfer import backfill, inventory, transfer
 
 

@@ -19,11 +19,11 @@ from casgate.store.base.progress import silent
 from casgate.store.base.records import Actor
 from casgate.store.base.requests import Batch, Change
 from casgate.store.commit.staging import Staging
-from casgate.store.local import upkeep
-from casgate.store.local.journal import Journal
-from casgate.store.tables import blobs
+from casgate.store.db.sqlite import upkeep
+from casgate.store.db.tables import blobs
 from casgate.store.upkeep import prune, sweep, verify
 from casgate.store.upkeep.batches import Turns
+from casgate.store.working_copy.journal import Journal
 from casgate.store.workspace import Workspace
 
 EVERYTHING = ("prune", "--older-than", "0s", "--yes")

@@ -12,7 +12,7 @@ from polling import until
 
 from casgate.store.base.errors import GateError
 from casgate.store.history.log import list_history
-from casgate.store.local import disk_events
+from casgate.store.working_copy import disk_events
 from casgate.store.workspace import Workspace
 from casgate.tools import claims, waiting, waits
 from casgate.tools.tool import Caller

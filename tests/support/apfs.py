@@ -9,7 +9,7 @@ import io
 import os
 from unicodedata import normalize
 
-from casgate.store.local import platform
+from casgate.store.system import platform
 
 _ONE_PATH = "open stat lstat access listdir scandir mkdir rmdir unlink remove readlink chmod utime"
 _listdir, _lstat, _readlink = os.listdir, os.lstat, os.readlink

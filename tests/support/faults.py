@@ -13,8 +13,8 @@ from contextlib import contextmanager
 
 from casgate.store.base.errors import GateError
 from casgate.store.base.records import Actor
-from casgate.store.local import platform
-from casgate.store.local.database import Connection
+from casgate.store.db.sqlite.database import Connection
+from casgate.store.system import platform
 from casgate.store.workspace import Workspace
 
 WRITING = ("write", "pwrite")

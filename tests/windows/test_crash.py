@@ -10,7 +10,7 @@ from harness import Died, Server, leftovers
 DIES_AT_THE_SECOND_SWAP = """
 import os, sys
 from casgate.server.cli import main
-from casgate.store.local import platform
+from casgate.store.working_copy import platform
 swaps = iter([platform.exchange, lambda *_: os._exit(9)])
 platform.exchange = lambda *files: next(swaps)(*files)
 sys.exit(main())
@@ -35,7 +35,7 @@ def test_a_commit_is_finished_after_its_server_is_killed(server, top, place):
 
 
 def test_our_own_reader_holds_no_write_up(server, place):
-    from casgate.store.local.spot import Spot
+    from casgate.store.system.spot import Spot
 
     (place / "a").write_bytes(b"old\n")
     with Spot(str(place / "a")).opened() as reader:

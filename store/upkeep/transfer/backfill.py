@@ -9,9 +9,9 @@ from ...base.chunks import chunks_by_size
 from ...base.paths import is_secret
 from ...base.progress import Progress
 from ...base.records import Entry, Packed
-from ...tables import audit, blobs, versions
-from ...tables.sql import Sql, inside
-from ...tables.tallies import TRANSFER
+from ...db.tables import audit, blobs, versions
+from ...db.tables.sql import Sql, inside
+from ...db.tables.tallies import TRANSFER
 from .inventory import Inventory
 from .report import Report
 

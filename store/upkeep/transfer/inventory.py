@@ -14,9 +14,9 @@ from ...base.paths import is_secret, is_temporary, join, upwards, within
 from ...base.progress import Progress
 from ...base.records import Entry
 from ...base.retry import retrying
+from ...db.tables import versions
+from ...db.tables.sql import inside
 from ...ignore import GIT, Rules, rules_above
-from ...tables import versions
-from ...tables.sql import inside
 from .report import Report
 
 T = TypeVar("T")

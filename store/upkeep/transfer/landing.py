@@ -12,8 +12,8 @@ from ...base.records import Actor, Entry, State
 from ...base.requests import CopiedFile, Copy
 from ...base.retry import retrying
 from ...commit.run import Commit
-from ...tables import versions
-from ...tables.tallies import TRANSFER
+from ...db.tables import versions
+from ...db.tables.tallies import TRANSFER
 from .inventory import Inventory, batches
 from .report import Report
 

@@ -1,0 +1,1 @@
+"""Keeps the tables in one SQLite file, which several processes share."""

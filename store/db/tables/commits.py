@@ -1,0 +1,123 @@
+"""Checks that a plan may still land, and writes the rows that it leaves.
+
+`prepare` and `record` are apart so that a backend can make the first durable, change its files,
+and then do the second, in another process if this one dies.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ...base.errors import Raced
+from ...base.limits import DRAFT_SECONDS
+from ...base.records import Entry, Packed, Plan, Replay, State
+from . import audit, blobs, claims, drafts, leases, undone, versions
+from .audit import Event
+from .sql import Sql
+
+
+class Prepared(NamedTuple):
+    """Holds all that `record` needs. The texts are in their tables already."""
+
+    event: Event
+    entries: list[Entry]
+    undoes: list[Entry]
+    replays: dict[str, Replay]
+    lands: list[str]
+    supersedes: list[str]
+
+
+def admit(sql: Sql, plans: Sequence[Plan], *, has_leases: bool = True) -> None:
+    """Raise `Raced` unless the tables are still as the plans found them.
+
+    A lease counts as a race too, since it ends within moments.
+    """
+    if not heads_hold(sql, [state for plan in plans for state in plan.states()]):
+        raise Raced
+    claimed, leased = claims.live(sql), leases.live(sql) if has_leases else []
+    for plan in plans:
+        for source, _ in plan.moved_folders:
+            known, inside = {state.path for state in plan.states()}, versions.heads_in(sql, source)
+            if any(head.digest and path not in known for path, (head, _) in inside.items()):
+                raise Raced
+        # Another undo of a file's change shows in that file's head, which a folder does not have.
+        folders = [entry for entry in plan.undoes if not entry.number]
+        if (
+            (claimed and claims.blocking(claimed, plan.written_paths(), plan.actor.agent))
+            or (leased and leases.in_the_way(leased, plan.written_paths(), plan.actor.agent))
+            or any(replayed(sql, key) for key in plan.replays)
+            or (folders and undone.pending(sql, folders) != folders)
+            or (plan.lands and not drafts.is_open(sql, plan.lands.id))
+        ):
+            raise Raced
+
+
+def heads_hold(sql: Sql, states: Sequence[State]) -> bool:
+    """Tell whether each state's head is still its path's head."""
+    heads = versions.heads(sql, [state.path for state in states])
+    return all((heads[s.path][0] if s.path in heads else None) == s.head for s in states)
+
+
+def prepare(sql: Sql, plan: Plan) -> Prepared:
+    """Store the plan's texts, which nothing refers to until `record`."""
+    actor, now = plan.actor, sql.now()
+    entries: list[Entry] = []
+    folder_rows = [(path, "mkdir", None) for path in plan.made_folders]
+    folder_rows += [(source, "move", f"{target}/") for source, target in plan.moved_folders]
+    folder_rows += [(path, "rmdir", None) for path in plan.removed_folders]
+    # A draft stays its writer's work. The audit row says who landed it.
+    writer = plan.lands.agent if plan.lands else actor.agent
+    blank = Entry(0, "", 0, 0, now, writer, "", actor.note, 0, None, None, None)
+    for effect in plan.effects:
+        blob = effect.text
+        if isinstance(blob, Packed):
+            blob = blobs.save(sql, effect.digest or b"", effect.size, blob)
+        path, what = effect.before.path, (effect.size, effect.digest, blob, effect.other)
+        if effect.departure:
+            (action, other), number = effect.departure, effect.before.number + 1
+            entries.append(blank._replace(path=path, number=number, action=action, other=other))
+        entries.append(
+            Entry(0, path, effect.number, 0, now, writer, effect.action, actor.note, *what)
+        )
+    entries += [blank._replace(path=f"{p}/", action=a, other=o) for p, a, o in folder_rows]
+
+    lands: list[str] = []
+    outcome, saved = (audit.MERGED, actor.sent) if plan.merged else (audit.WRITTEN, 0)
+    if plan.lands:
+        outcome, saved = audit.RESOLVED, max(0, plan.lands.size - actor.sent)
+        outcome, saved = (outcome, saved) if entries else (audit.DROPPED, 0)
+        lands.append(plan.lands.id)
+    if plan.merged_request:
+        # Landed from the start: nobody was refused, so it must never be listed as waiting.
+        drafts.add(sql, plan.merged_request, now, landed=0)
+        lands.append(plan.merged_request.id)
+    first = entries[0].path if entries else plan.lands.paths[0] if plan.lands else ""
+    draft = plan.lands.id if plan.lands else None
+    event = Event(now, actor.agent, actor.tool, outcome, first, actor.sent, saved, draft)
+    return Prepared(event, entries, plan.undoes, plan.replays, lands, plan.supersedes)
+
+
+def record(sql: Sql, prepared: Prepared, stamps: Mapping[str, str | None], commit: int = 0) -> int:
+    """Write a commit's rows. `commit` is its number, if its audit row is there already."""
+    commit, now = commit or audit.add(sql, prepared.event), prepared.event.time
+    last = {entry.path: entry for entry in prepared.entries}
+    for entry in prepared.entries:
+        stamp, head = stamps.get(entry.path), entry is last[entry.path]
+        versions.add(sql, entry._replace(commit=commit), stamp, head=head)
+    for draft in prepared.lands:
+        sql.run("UPDATE drafts SET landed = ? WHERE id = ?", [commit, draft])
+    drafts.supersede(sql, prepared.supersedes, commit)
+    undone.add(sql, prepared.undoes, commit)
+    for key, (fingerprint, result) in prepared.replays.items():
+        sql.run("UPDATE drafts SET superseded = ? WHERE key = ?", [commit, key])
+        row = (key, fingerprint, commit, now, result)
+        sql.run("INSERT INTO replays VALUES (?,?,?,?,?)", row)
+        sql.run(
+            "DELETE FROM replays WHERE key IN (SELECT key FROM replays WHERE time < ? LIMIT 8)",
+            [now - DRAFT_SECONDS],
+        )
+    return commit
+
+
+def replayed(sql: Sql, key: str) -> tuple[int, Replay] | None:
+    rows = sql.rows("SELECT commit_id, fingerprint, result FROM replays WHERE key = ?", [key])
+    return (rows[0][0], Replay(rows[0][1], rows[0][2])) if rows else None

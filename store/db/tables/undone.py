@@ -1,0 +1,43 @@
+"""Notes which versions were undone, so that undoing one again takes out nobody else's text."""
+
+from collections.abc import Sequence
+
+from ...base.records import Entry
+from . import versions
+from .sql import Sql, rows_in
+
+
+def pending(sql: Sql, entries: Sequence[Entry]) -> list[Entry]:
+    """Return the versions that still stand, or whose undoing is among them."""
+    commits = {entry.commit for entry in entries}
+    ids = [entry.id for entry in entries]
+    rows = rows_in(sql, "SELECT version, by_commit FROM undone WHERE version IN", ids)
+    gone = {version for version, by in rows if by not in commits}
+    return [entry for entry in entries if entry.id not in gone]
+
+
+def undo_of(sql: Sql, entry: Entry) -> Entry | None:
+    """Return the version that undid a change to a file, if it was made at the same path."""
+    undoing = "v.commit_id = (SELECT by_commit FROM undone WHERE version = ?) AND v.path = ?"
+    found = versions.select(sql, undoing, [entry.id, entry.path]) if entry.number else []
+    return found[-1] if found else None
+
+
+def add(sql: Sql, entries: Sequence[Entry], by: int) -> None:
+    # What an undo took out stands again, once that undo is undone.
+    paths = {entry.path for entry in entries}
+    earlier = {
+        e.commit for e in entries if e.action in ("revert", "move", "delete", "mkdir", "rmdir")
+    }
+    for commit in earlier:
+        for version, path in sql.rows(
+            "SELECT version, path FROM undone WHERE by_commit = ?", [commit]
+        ):
+            if path in paths:
+                sql.run("DELETE FROM undone WHERE version = ?", [version])
+    for version, path, *_ in entries:
+        sql.run(
+            "INSERT INTO undone VALUES (?,?,?) ON CONFLICT (version)"
+            " DO UPDATE SET by_commit = excluded.by_commit",
+            [version, by, path],
+        )

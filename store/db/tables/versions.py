@@ -1,0 +1,120 @@
+"""Keeps the history of each path, and which version is its current one (its head)."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...base import names
+from ...base.records import Entry
+from .sql import Sql, inside, marks, rows_in
+
+COLUMNS = (
+    "v.id, v.path, COALESCE(v.number, 0), v.commit_id, v.time, v.agent, v.action, v.note, v.size,"
+    " v.digest, v.blob, v.other"
+)
+_HEADS = f"SELECT {COLUMNS}, h.stamp FROM heads h JOIN versions v ON v.id = h.version WHERE "
+
+Heads = dict[str, tuple[Entry, str | None]]
+"""Each path has its head, and the stamp under which those bytes were last seen on the disk."""
+
+
+def heads(sql: Sql, paths: Sequence[str]) -> Heads:
+    return _heads(rows_in(sql, _HEADS + "h.path IN", paths))
+
+
+def heads_in(sql: Sql, folder: str) -> Heads:
+    """Return the heads of all that is or was in a folder, at any depth."""
+    below, bounds = inside("h.path", folder)
+    return _heads(sql.rows(_HEADS + below, bounds))
+
+
+def select(sql: Sql, clauses: str, params: Sequence[Any]) -> list[Entry]:
+    rows = sql.rows(f"SELECT {COLUMNS} FROM versions v WHERE {clauses}", params)
+    return [Entry._make(row) for row in rows]
+
+
+def at(sql: Sql, path: str, number: int) -> Entry | None:
+    found = select(sql, "v.path = ? AND v.number = ?", [path, number])
+    return found[0] if found else None
+
+
+def recent(sql: Sql, path: str, before: int, limit: int) -> list[Entry]:
+    """Return a path's own versions with lower numbers, newest first."""
+    clauses = "v.path = ? AND v.number < ? ORDER BY v.number DESC LIMIT ?"
+    return select(sql, clauses, [path, before, limit])
+
+
+def lineage(sql: Sql, path: str, before: int) -> Iterator[Entry]:
+    """Yield a file's versions with lower numbers, newest first, through its earlier paths too.
+
+    Numbers only fall, since a moved file's number goes on from the higher of its two paths'.
+    """
+    batch = 2
+    while entries := recent(sql, path, before, batch):
+        for entry in entries:
+            yield entry
+            before = entry.number
+            if entry.other and entry.digest:
+                # The source's own row for this move says nothing more.
+                left = other_half(sql, entry)
+                path, before = entry.other, left.number if left else 0
+                break
+        batch = min(batch * 4, 500)
+
+
+def previous(sql: Sql, entry: Entry) -> Entry | None:
+    """Return the same file's version before this one, at whatever path."""
+    return next(
+        (each for each in lineage(sql, entry.path, entry.number + 1) if each.id != entry.id), None
+    )
+
+
+def other_half(sql: Sql, move: Entry) -> Entry | None:
+    """Return a move's arrival for its departure, which has no digest, or the other way round."""
+    found = select(sql, "v.commit_id = ? AND v.path = ?", [move.commit, move.other])
+    return next((each for each in found if bool(each.digest) != bool(move.digest)), None)
+
+
+def follow(sql: Sql, path: str, number: int) -> tuple[str, Entry | None]:
+    """Return the last path of the file that a path held at a number, and its removal if any."""
+    clauses = "v.path = ? AND v.number > ? AND v.digest IS NULL ORDER BY v.number LIMIT 1"
+    while gone := select(sql, clauses, [path, number]):
+        if not (arrival := gone[0].other and other_half(sql, gone[0])):
+            return path, gone[0]
+        path, number = arrival.path, arrival.number
+    return path, None
+
+
+def authors(sql: Sql, path: str, after: int) -> list[str]:
+    """Return who made the latest few versions after a number, newest first and once each."""
+    rows = sql.rows(
+        "SELECT agent FROM versions WHERE path = ? AND number > ? ORDER BY number DESC LIMIT 20",
+        [path, after],
+    )
+    return list(dict.fromkeys(agent for (agent,) in rows))
+
+
+def by_agent(agent: str) -> tuple[str, list[Any]]:
+    """Return a condition for the versions whose agents `names.covers` accepts."""
+    starts = names.prefixes(agent)
+    condition = f"(v.agent = ? OR substr(v.agent, 1, ?) IN ({marks(starts)}))"
+    return condition, [agent, len(agent) + 1, *starts]
+
+
+def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) -> Entry:
+    """Append a version, whose `id` is not yet known."""
+    row = sql.insert(
+        "INSERT INTO versions (path, number, commit_id, time, agent, action, note, size, digest,"
+        " blob, other) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
+        (entry.path, entry.number or None, *entry[3:]),
+    )
+    if entry.number and head:
+        sql.run(
+            "INSERT INTO heads VALUES (?,?,?) ON CONFLICT (path)"
+            " DO UPDATE SET version = excluded.version, stamp = excluded.stamp",
+            (entry.path, row, stamp),
+        )
+    return Entry(row, *entry[1:])
+
+
+def _heads(rows: list[Any]) -> Heads:
+    return {row[1]: (Entry._make(row[:-1]), row[-1]) for row in rows}

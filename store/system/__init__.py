@@ -1,0 +1,1 @@
+"""Wraps the calls on files that differ between operating systems."""

@@ -1,0 +1,351 @@
+"""Implements the backend over real files and one SQLite database."""
+
+import os
+import secrets
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..backend import Wake
+from ..base.errors import GateError, Raced
+from ..base.limits import LOCK_SECONDS, MAX_CHANGES
+from ..base.paths import within
+from ..base.records import Child, Outcome, Plan, State
+from ..base.retry import retrying
+from ..db.sqlite import space, upkeep
+from ..db.sqlite.database import Database, DiskFault, StoreReplaced
+from ..db.sqlite.lock import Lock
+from ..db.tables import blobs
+from ..db.tables.blobs import Blobs
+from ..db.tables.sql import Sql
+from ..system import platform
+from ..system.spot import explain
+from . import browse, folders, intent, keeping, names, outside, protected, respelling
+from .disk import Disk
+from .displaced import Displaced
+from .intent import Scope
+from .journal import Journal, Reserved
+from .recovery import Recovery
+from .scanner import Scanner
+from .scratch import Scratch
+from .snapshots import Snapshots, unrecorded
+from .tickets import Tickets
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from .watch import Watcher
+
+DEFAULT_STORE = "~/.casgate/versions.db"
+_LEFTOVERS = "SELECT NULL, NULL FROM intents UNION ALL SELECT file, size FROM displaced"
+
+
+class LocalBackend:
+    holds_files = False
+    parallel_calls = 1
+
+    def __init__(self, store: str, holder: str = "casgate", *, repair: bool = True) -> None:
+        """`holder` names this process to those who wait for it. `repair` allows a new store."""
+        path = names.real_path(os.path.expanduser(store))
+        if os.path.isdir(path):
+            raise GateError("invalid_arguments", f"The store must be a file; {path} is a folder.")
+        self.blobs = Blobs()
+        self.notices: list[str] = []
+        self._served: list[str] = []
+        default_folder = names.real_path(os.path.dirname(os.path.expanduser(DEFAULT_STORE)))
+        own = (
+            "/",
+            "-wal/",
+            "-shm/",
+            "-journal/",
+            ".lock/",
+            ".reserve/",
+            ".work/",
+            ".displaced/",
+            ".damaged-",
+        )
+        self.private = (default_folder + "/", *(path + ending for ending in own))
+        platform.allow_open_files(8 * MAX_CHANGES)
+        with _Explained(path):
+            # Only a command gives the reserve up, since a server would just fill its room.
+            self._spent_reserve = not repair and space.spend_reserve_if_full(path)
+            self._lock = Lock(path + ".lock", holder)
+            self.database = Database(path, self._lock, self.notices, repair=repair)
+            self._disk = Disk(self._lock.clock, self.blobs.recall)
+            scratch = Scratch(path)
+            self._tickets = tickets = Tickets(scratch)
+            self._displaced = Displaced(self.database, scratch, tickets, self.blobs)
+            self._journal = Journal(self.database, self._disk, self._displaced, scratch, tickets)
+            self._recovery = Recovery(self.database, self._journal, tickets, self.blobs)
+            self._snapshots = Snapshots(self.database, self._disk, self)
+            self._scanner = Scanner(self.database, self, self.blobs)
+            self._stand_in_secret = secrets.token_bytes(32)
+            with suppress(DiskFault, StoreReplaced):
+                self._tidy(everything=True)
+                with suppress(OSError):
+                    self._displaced.drop_orphans()
+            if repair:
+                space.keep_reserve(path)
+                self.database.size.check()
+
+    @property
+    def secret(self) -> bytes:
+        try:
+            return self.database.secret
+        except DiskFault:
+            return self._stand_in_secret
+
+    def real_path(self, path: str) -> str:
+        with _Explained(path):
+            return names.real_path(path)
+
+    def spelling(self, path: str) -> str:
+        return names.spelling(path)
+
+    def ignores_case(self, folder: str) -> bool:
+        return names.ignores_case(folder)
+
+    def join_spellings(self, paths: Sequence[str]) -> bool:
+        with self.tables() as sql:
+            if not respelling.find(sql, paths):
+                return False
+        while True:
+            with self.exclusive(paths), self.transaction() as sql:
+                if not self.is_changing(sql, paths):
+                    respelling.apply(sql, respelling.find(sql, paths))
+                    return True
+
+    def root_at(self, folder: str) -> str:
+        """Return a served folder's real path. The first time, its history is brought there."""
+        root = self.real_path(folder)
+        if os.path.isdir(root):
+            self._served.append(root)
+        if names.ignores_case(root):
+            key = f"spelled {root}"
+            with suppress(GateError):  # A store that cannot be written can still be read.
+                with self.tables() as sql:
+                    done = sql.rows("SELECT 1 FROM meta WHERE key = ?", [key])
+                if not done:
+                    self.join_spellings([root])
+                    with self.transaction() as sql:
+                        sql.run("INSERT OR IGNORE INTO meta VALUES (?, '')", [key])
+        return root
+
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(path)
+
+    def protected_uses(
+        self, paths: Sequence[str], roots: Sequence[str]
+    ) -> Iterable[tuple[str, str]]:
+        return protected.uses(paths, roots)
+
+    def children(self, folder: str) -> list[Child]:
+        with _Explained(folder):
+            return browse.children(folder)
+
+    def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
+        return browse.details(paths)
+
+    def peek(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
+        return browse.peek(paths)
+
+    def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
+        return self._watcher.watch(path)
+
+    @cached_property
+    def _watcher(self) -> "Watcher":
+        from .watch import Watcher  # Most servers never wait, and its libraries are slow to load.
+
+        return Watcher(self.database.path, self.private)
+
+    def tables(self) -> AbstractContextManager[Sql]:
+        return self.database.reading()
+
+    @contextmanager
+    def transaction(self, *keys: str, durable: bool = True) -> Generator[Sql]:
+        with (
+            _Explained(self.database.path),
+            self.database.writing(durable=durable, give_way=True) as sql,
+        ):
+            yield sql
+
+    @contextmanager
+    def exclusive(self, paths: Sequence[str]) -> Generator[None]:
+        wanted = Scope(list(paths))
+        with _Explained(paths[0] if paths else ""):
+            while True:
+                with folders.locked(paths):
+                    with self.database.reading() as sql:
+                        reserved = intent.in_the_way(sql, wanted)
+                    if not reserved:
+                        yield
+                        return
+                # Recovery may need these folders, and others too.
+                self._recovery.wait_for(wanted)
+
+    def is_changing(self, sql: Sql, paths: Sequence[str]) -> bool:
+        return intent.in_the_way(sql, Scope(list(paths))) is not None
+
+    def locked(
+        self, seconds: float = LOCK_SECONDS, *, give_way: bool = False
+    ) -> AbstractContextManager[None]:
+        return self._lock.store(seconds, give_way=give_way)
+
+    def snapshot(
+        self, paths: Sequence[str], *, lazy: Collection[str] = (), reading: bool = False
+    ) -> dict[str, State]:
+        with _Explained(paths[0] if len(paths) == 1 else "One of the files"):
+            try:
+                self._tidy()
+                states = self._snapshots.look(paths, lazy, {})
+                self._check_served(path for path, s in states.items() if s.kind == "absent")
+                unknown = [p for p, s in states.items() if not s.head and s.kind != "folder"]
+                if unknown and self.join_spellings(unknown):
+                    states = self._snapshots.look(paths, lazy, {})
+            except DiskFault:
+                if not reading:
+                    raise
+                return unrecorded({path: self._disk.look(path, None, None) for path in paths})
+            if not any(outside.needs_record(state, path in lazy) for path, state in states.items()):
+                return states
+            try:
+                return self._snapshots.observe(states, lazy)
+            except GateError as error:
+                if (
+                    not reading
+                    or isinstance(error, Raced)
+                    or self._snapshots.is_in_flux(paths, error)
+                ):
+                    raise
+                return unrecorded(self._snapshots.look(paths, lazy, states))
+
+    def private_among(self, paths: Iterable[str], served: Callable[[str], bool]) -> set[str]:
+        ignores = keeping.GitIgnores(served)
+        with _Explained("One of the files"):
+            return {path for path in paths if keeping.is_private(path) or ignores.hide(path)}
+
+    def keep_text(self, state: State) -> None:
+        head = state.head
+        if not (head and head.id and head.digest) or head.blob or state.is_secret():
+            return
+        packed = blobs.pack(state.read(0, state.size))
+        with self.transaction() as sql:
+            if sql.rows("SELECT 1 FROM versions WHERE id = ? AND blob IS NULL", [head.id]):
+                blob = blobs.save(sql, head.digest, head.size, packed)
+                sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, head.id])
+                state.head = head._replace(blob=blob)
+
+    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool:
+        with _Explained(folder):
+            self._tidy(everything=True)
+            return self._scanner.refresh(folder, wanted)
+
+    def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool]":
+        return self._watcher.scans.submit(retrying, lambda: self.refresh(folder, wanted))
+
+    def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
+        paths = plan.needed_paths()
+        with _Explained(paths[0] if paths else ""):
+            try:
+                (outcome,) = self._commit([plan], checkpoint)
+            except Reserved as reserved:
+                self._recovery.wait_for(reserved.wanted)
+                raise
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
+
+    def apply_together(self, plans: Sequence[Plan]) -> list[Outcome] | None:
+        try:
+            return self._commit(plans, lambda: None)
+        except (Raced, GateError, OSError):
+            return None  # Alone, only the one that is at fault will meet it again.
+
+    def check(self) -> list[str]:
+        with _Explained(self.database.path):
+            return upkeep.check(self.database) or self._recovery.stuck()
+
+    def pending_texts(self, sql: Sql) -> set[int]:
+        return intent.texts(sql)
+
+    def stored_bytes(self) -> int:
+        return space.stored_bytes(self.database.path)
+
+    def reclaim(self, *, erase: bool = False) -> None:
+        with _Explained(self.database.path):
+            (upkeep.rewrite if erase else upkeep.reclaim)(self.database, self)
+
+    def is_nearly_full(self) -> bool:
+        with _Explained(self.database.path):
+            return space.is_nearly_full(self.database.path)
+
+    def drop_displaced(self, paths: Collection[str]) -> None:
+        with _Explained(self.database.path):
+            retrying(lambda: self._recovery.wait_for(Scope(list(paths))))
+            self._recovery.clear_up()
+            self._displaced.drop(paths)
+
+    def damaged_stores(self) -> list[str]:
+        return upkeep.damaged_stores(self.database)
+
+    def close(self) -> None:
+        if "_watcher" in vars(self):  # A scan may outlive the wait that started it.
+            self._watcher.scans.shutdown(cancel_futures=True)
+        with suppress(GateError, OSError):
+            self._tidy(everything=True)
+        self._displaced.unlinked.close()
+        self._scanner.close()
+        self._tickets.close()
+        self.database.close()
+        if self._spent_reserve:
+            space.keep_reserve(self.database.path, leaving=0)
+        self._lock.close()
+
+    def _commit(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
+        paths = [path for plan in plans for path in plan.needed_paths()]
+        with folders.locked(paths) as at:
+            self._check_served(paths, at)
+            return self._journal.commit(plans, at, checkpoint)
+
+    def _tidy(self, *, everything: bool = False) -> None:
+        """Clear up after a crash or a slow outside writer, but wait for no live commit."""
+        with self.database.reading() as sql:
+            leftovers = sql.rows(_LEFTOVERS)
+        kept = [row for row in leftovers if row[0]]
+        if len(kept) < len(leftovers):
+            self._recovery.settle_all()
+        with suppress(GateError, OSError, Raced):
+            if everything:
+                self._recovery.clear_up()
+            if everything or self._displaced.due(kept):
+                self._displaced.sweep()
+
+    def _check_served(self, paths: Iterable[str], at: folders.Folders | None = None) -> None:
+        """Refuse paths in a served folder that has gone, which a write would make again."""
+        for path in paths:
+            for root in self._served:
+                if not within(path, root):
+                    continue
+                if not (
+                    within(at.above(path), root) if at and path != root else os.path.isdir(root)
+                ):
+                    raise GateError(
+                        "not_found",
+                        f"The served folder {root} has gone: it was moved, renamed or deleted. Put "
+                        "it back, or start the server on its new path.",
+                    )
+
+
+class _Explained:
+    """Turns a fault of the system into one that names the path."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, OSError):
+            raise explain(error, self._path) from error

@@ -1,0 +1,143 @@
+"""Locks the folders that a commit works in, and keeps them open while it does.
+
+The locks are on the folders themselves, so servers with different stores exclude each other too.
+"""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import contextmanager, suppress
+
+from ..base.errors import Raced
+from ..base.limits import LOCK_SECONDS
+from ..base.paths import parent, upwards, within
+from ..db.sqlite import lock
+from ..system import platform
+from ..system.spot import Spot
+
+_NESTED_SECONDS = 0.05
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.locked: set[tuple[int, int]] = set()
+
+
+_thread = _Thread()
+
+
+class Folders:
+    """Leads from paths to files. A folder that is renamed meanwhile takes its paths along."""
+
+    def __init__(self, renamed: Mapping[str, str] = {}) -> None:
+        """`renamed` gives the present path of each folder that has moved already."""
+        self._renamed = renamed
+        self._open: dict[str, int] = {}
+        self._found: dict[str, os.stat_result] = {}
+        self._to_close: list[tuple[int, tuple[int, int] | None]] = []
+
+    def __call__(self, path: str) -> Spot:
+        folder = self.above(path)
+        if sys.platform == "win32" or folder not in self._open:
+            return Spot(self.where(path))
+        return Spot(path[len(folder) :].lstrip("/") or ".", self._open[folder])
+
+    def where(self, path: str) -> str:
+        """Return the path at which a file was when the locks were taken."""
+        for old, new in self._renamed.items():
+            if within(path, old):
+                return new + path[len(old) :]
+        return path
+
+    def above(self, path: str) -> str:
+        """Return the nearest open folder above a path."""
+        folder = parent(path)
+        while folder not in self._open and (higher := parent(folder)) != folder:
+            folder = higher
+        return folder
+
+    def missing(self, path: str) -> list[str]:
+        """Return the folders above a path that did not exist, outermost first."""
+        if (above := self.above(path)) == parent(path):
+            return []
+        way = upwards(parent(path))
+        return way[: way.index(above)][::-1]
+
+    def device(self, path: str) -> int:
+        """Return the file system that a path is, or would be, on."""
+        return self._found[self.above(path)].st_dev
+
+    def devices(self) -> dict[int, int]:
+        """Return a descriptor on each file system."""
+        return {found.st_dev: self._open[folder] for folder, found in self._found.items()}
+
+    def are_in_place(self) -> bool:
+        """Tell whether each path still leads to the folder that is open for it."""
+        return all(os.path.samestat(os.stat(path), found) for path, found in self._found.items())
+
+    def add(self, folder: str) -> None:
+        """Open one more folder, without a lock."""
+        if sys.platform != "win32":
+            self._open[folder] = fd = self(folder).open(os.O_RDONLY | os.O_DIRECTORY)
+            self._to_close.append((fd, None))
+
+    def sync(self, folders: Iterable[str]) -> None:
+        """Make the names in these folders durable. Windows has no such call."""
+        for folder in set(folders) if sys.platform != "win32" else ():
+            if folder in self._open:
+                platform.sync_folder(self._open[folder])
+            else:
+                with suppress(FileNotFoundError), self(folder).opened() as fd:
+                    platform.sync_folder(fd)
+
+    def lock(self, paths: Iterable[str], seconds: float) -> None:
+        """Lock the nearest existing folder above each path."""
+        # All take them in one order, so none waits in a circle. One who holds some cannot wait.
+        nested = bool(_thread.locked)
+        deadline = time.monotonic() + (_NESTED_SECONDS if nested else seconds)
+        for folder in sorted({self._existing(each) for each in set(map(parent, paths))}):
+            try:
+                self._open[folder] = fd = platform.open_folder_lock(self.where(folder))
+                self._to_close.append((fd, None))
+                found = os.stat(self.where(folder) if sys.platform == "win32" else fd)
+            except (FileNotFoundError, NotADirectoryError):
+                raise Raced from None
+            self._found[folder] = found
+            if (identity := (found.st_dev, found.st_ino)) in _thread.locked:
+                continue
+            if not lock.wait_for(fd, deadline):
+                owner = platform.lock_owner(fd)
+                holder = f"process {owner}" if owner else "another server"
+                raise Raced if nested else lock.busy(holder, seconds)
+            self._to_close[-1] = (fd, identity)
+            _thread.locked.add(identity)
+
+    def close(self) -> None:
+        """This never fails, since the commit may have landed."""
+        for fd, identity in self._to_close:
+            if identity:
+                _thread.locked.discard(identity)
+                with suppress(OSError):
+                    platform.unlock(fd)
+            with suppress(OSError):
+                os.close(fd)
+
+    def _existing(self, folder: str) -> str:
+        while not os.path.isdir(self.where(folder)) and folder != parent(folder):
+            folder = parent(folder)
+        return folder
+
+
+@contextmanager
+def locked(
+    paths: Iterable[str], seconds: float = LOCK_SECONDS, renamed: Mapping[str, str] = {}
+) -> Generator[Folders]:
+    """Lock the folders of these paths, which this thread may have done already."""
+    folders = Folders(renamed)
+    try:
+        folders.lock(paths, seconds)
+        yield folders
+    finally:
+        folders.close()

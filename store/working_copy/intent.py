@@ -1,0 +1,147 @@
+"""Keeps the durable record of a commit that is under way.
+
+Its row also reserves its paths. Until the row goes, nothing else gives them a version.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from ..base.chunks import chunks
+from ..base.paths import upwards
+from ..base.records import Entry
+from ..db.tables import codec
+from ..db.tables.commits import Prepared
+from ..db.tables.deltas import compress, decompress
+from ..db.tables.sql import Sql
+from .steps import KINDS, Step
+
+T = TypeVar("T")
+VERSIONS_PER_TURN = 2000
+"""A move with more versions than this writes them in turns, so that others get the lock too."""
+
+
+@dataclass
+class Scope:
+    """Says what a commit keeps for itself."""
+
+    paths: list[str]
+    once: list[str] = field(default_factory=list[str])
+    """These are its idempotency keys, and the draft that it lands."""
+    ticket: str = "none"
+
+    def first_of(self, paths: Iterable[str]) -> str | None:
+        """Return the first of the paths that is at, above or below one of its own."""
+        own, above = self._reach
+        return next((p for p in paths if p in above or not own.isdisjoint(upwards(p))), None)
+
+    def meets(self, other: "Scope") -> bool:
+        return bool(self.first_of(other.paths)) or not set(self.once).isdisjoint(other.once)
+
+    @cached_property
+    def _reach(self) -> tuple[set[str], set[str]]:
+        return set(self.paths), {folder for path in self.paths for folder in upwards(path)}
+
+
+class _Text(NamedTuple):
+    """Loads one field of an `Entry`, which is much quicker than all of them."""
+
+    blob: int | None
+
+
+class Pending(NamedTuple):
+    id: int
+    scope: Scope
+
+
+@dataclass(slots=True)
+class Intent:
+    steps: list[Step]
+    prepared: Prepared
+    made: list[str] = field(default_factory=list[str])
+    """These folders are made for its steps. The outermost comes first."""
+    emptied: list[str] = field(default_factory=list[str])
+    """Release 0.1 listed the folders to remove here, and had no step for them."""
+    blobs: list[int] = field(default_factory=list[int])
+    drafts: list[str] = field(default_factory=list[str])
+    """These rows, and `blobs`, are dropped if it is taken back."""
+    devices: list[int] = field(default_factory=list[int])
+    """Its folders are on these file systems."""
+    modes: dict[str, int] = field(default_factory=dict[str, int])
+    """These new folders get the modes of the ones that they stand for."""
+
+    id: int = field(default=0, init=False)
+    carried: Sequence[Entry] = field(default=(), init=False)
+    """These versions of a large move are not in `prepared`."""
+    commit: int = field(default=0, init=False)
+    """A large move has its number from the first of its turns on."""
+
+    def save(self, sql: Sql, scope: Scope, carried: bytes | None) -> None:
+        row = [codec.dumps(self), codec.dumps(scope), carried]
+        self.id = sql.insert("INSERT INTO intents (body, scope, carried) VALUES (?,?,?)", row)
+
+    def update(self, sql: Sql) -> None:
+        query = "UPDATE intents SET body = ?, commit_id = ? WHERE id = ?"
+        sql.run(query, [codec.dumps(self), self.commit, self.id])
+
+    def drop(self, sql: Sql) -> None:
+        sql.run("DELETE FROM intents WHERE id = ?", [self.id])
+
+    def paths(self) -> list[str]:
+        sources = (s.spare for s in self.steps if s.spare and not (s.stages or s.displaces))
+        return [*(step.path for step in self.steps), *sources]
+
+
+def pending(sql: Sql) -> list[Pending]:
+    """List the commits that are under way, or were left unfinished."""
+    return [
+        Pending(row, codec.loads(Scope, scope) if scope else _scope_in_format_1(sql, row))
+        for row, scope in sql.rows("SELECT id, scope FROM intents ORDER BY id")
+    ]
+
+
+def in_the_way(sql: Sql, wanted: Scope) -> Pending | None:
+    return next((each for each in pending(sql) if each.scope.meets(wanted)), None)
+
+
+def load(sql: Sql, row: int, *, whole: bool = False) -> Intent | None:
+    """Load an intent, if it is still there. Only a `whole` one has the versions of a large move."""
+    query = f"SELECT body, commit_id, {'carried' if whole else 'NULL'} FROM intents WHERE id = ?"
+    for body, commit, carried in sql.rows(query, [row]):
+        intent = codec.loads(Intent, body)
+        intent.id, intent.commit = row, commit or 0
+        intent.steps = with_classes(intent.steps)
+        intent.steps += (KINDS["RemoveFolder"]("RemoveFolder", each) for each in intent.emptied)
+        intent.emptied, intent.carried = [], list(_unpack(carried, Entry)) if carried else ()
+        return intent
+    return None
+
+
+def texts(sql: Sql) -> set[int]:
+    """Return the blobs that pending commits refer to, which may have no version yet."""
+    intents = filter(None, (load(sql, row) for row, _ in pending(sql)))
+    blobs = {entry.blob for each in intents for entry in each.prepared.entries}
+    for (carried,) in sql.rows("SELECT carried FROM intents WHERE carried IS NOT NULL"):
+        blobs.update(entry.blob for entry in _unpack(carried, _Text))
+    return set(filter(None, blobs))
+
+
+def with_classes(steps: list[Step]) -> list[Step]:
+    """Give loaded steps the classes that they name."""
+    names = [each.name for each in fields(Step) if each.init]
+    return [KINDS[step.kind](**{name: getattr(step, name) for name in names}) for step in steps]
+
+
+def pack(entries: Sequence[Entry]) -> bytes:
+    return compress(b"\n".join(codec.dumps(e).encode() for e in chunks(entries, VERSIONS_PER_TURN)))
+
+
+def _unpack(packed: bytes, kind: type[T]) -> Iterator[T]:
+    for line in decompress(packed).split(b"\n"):
+        yield from codec.loads(list[kind], line.decode())
+
+
+def _scope_in_format_1(sql: Sql, row: int) -> Scope:
+    intent = load(sql, row)
+    return Scope(intent.paths(), list(intent.prepared.replays)) if intent else Scope([])

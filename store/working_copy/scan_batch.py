@@ -1,0 +1,219 @@
+"""Reads and packs what a scan finds without the lock, then checks and records it in batches."""
+
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ..base.digest import digest_of
+from ..base.errors import GateError
+from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
+from ..base.paths import parent
+from ..base.records import Entry, Packed, State
+from ..db.sqlite.database import Database
+from ..db.sqlite.locking import Locks
+from ..db.tables import versions
+from ..db.tables.blobs import Blobs
+from ..db.tables.sql import Sql
+from . import browse, coverage, disk, folders, intent, keeping, outside
+from .disk import Disk
+
+_FILES_PER_BATCH = 2000
+_BYTES_PER_BATCH = 64 * 1024 * 1024
+_UNNAMED_BYTES_PER_SCAN = 32 * 1024 * 1024
+
+
+@dataclass(slots=True)
+class _Pending:
+    states: list[tuple[State, str | None]] = field(default_factory=list[tuple[State, str | None]])
+    """Each state comes with its stamp from before it was read."""
+    changes: list[str] = field(default_factory=list[str])
+    """These are the paths among them that are no first sightings."""
+    packed: dict[str, Packed | None] = field(default_factory=dict[str, Packed | None])
+    unnamed: set[str] = field(default_factory=set[str])
+    """Nobody has named these files, so their packed texts are marked as a scan's."""
+    size: int = 0
+    stamps: list[tuple[str, str, int]] = field(default_factory=list[tuple[str, str, int]])
+    covered: list[str] = field(default_factory=list[str])
+    passed_over: list[str] = field(default_factory=list[str])
+    vanished: list[str] = field(default_factory=list[str])
+
+
+class _Glance(Disk):
+    """Looks more quickly. What changes meanwhile shows in the stamp, which is checked again."""
+
+    def __init__(self) -> None:
+        # Asking the file system's clock touches the lock file, so only age settles a stamp here.
+        super().__init__(clock=lambda: 0, recall=lambda _: None)
+
+    def glance(self, path: str, head: Entry | None) -> tuple[State | None, str | None]:
+        """Return the state, or None if it cannot be guarded, and the stamp before the read.
+
+        A link or a pipe in a file's place means that the file has gone.
+        """
+        try:
+            found = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return State(path, "absent", head), None
+        except OSError:
+            return None, None
+        stamp = disk.stamp_of(found)
+        if not stat.S_ISREG(found.st_mode):
+            return State(path, "absent", head), stamp
+        settled = stamp if self._is_past(found) else None
+        data = browse.contents(path) if found.st_size <= MAX_FILE_BYTES else ""
+        if isinstance(data, str) or len(data) > MAX_FILE_BYTES:
+            return None, stamp
+        return State(path, "file", head, len(data), digest_of(data), data, stamp=settled), stamp
+
+
+class ScanBatch:
+    """Records what a scan finds in the order in which it came, so a folder is covered last."""
+
+    def __init__(
+        self, database: Database, locks: Locks, texts: Blobs, served: Callable[[str], bool]
+    ) -> None:
+        self._database, self._locks, self._texts = database, locks, texts
+        self._disk = _Glance()
+        self._real: set[str] = set()
+        self._batch = _Pending()
+        self._commit = 0
+        self._bytes_left = _UNNAMED_BYTES_PER_SCAN
+        self._ignores = keeping.GitIgnores(served)
+
+    def examine(self, path: str, head: Entry | None, *, new: bool = False) -> bool:
+        """Note what has become of a path. Return False if it cannot be guarded."""
+        batch = self._batch
+        state, stamp = self._look(path, head)
+        if state is None:
+            return False
+        if not outside.has_changed(state):
+            if head and state.stamp:
+                batch.stamps.append((state.stamp, path, head.id))
+            return True
+        if head or new:
+            batch.changes.append(path)
+            self._pack(batch, state)
+        state.data = None
+        batch.states.append((state, stamp))
+        if (
+            len(batch.states) >= _FILES_PER_BATCH
+            or len(batch.changes) >= MAX_CHANGES
+            or batch.size >= _BYTES_PER_BATCH
+        ):
+            self.record()
+        return True
+
+    def cover(self, folder: str) -> None:
+        self._batch.covered.append(folder)
+        if len(self._batch.covered) + len(self._batch.passed_over) >= _FILES_PER_BATCH:
+            self.record()
+
+    def pass_over(self, path: str) -> None:
+        self._batch.passed_over.append(path)
+
+    def vanish(self, path: str) -> None:
+        self._batch.vanished.append(path)
+
+    def record(self) -> None:
+        batch, self._batch = self._batch, _Pending()
+        if batch.states or batch.covered:
+            with folders.locked(batch.changes), self._database.writing() as sql:
+                heads = outside.record(sql, self._still_so(sql, batch), batch.packed, self._commit)
+                for head in heads:
+                    if head.blob and head.path in batch.unnamed:
+                        sql.run("INSERT OR IGNORE INTO scanned_texts VALUES (?)", [head.blob])
+                _record_marks(sql, batch)
+            self._commit = max((self._commit, *(head.commit for head in heads)))
+        elif batch.stamps or batch.passed_over or batch.vanished:
+            # These only spare later work, which is not worth waiting for.
+            with (
+                suppress(GateError, OSError),
+                self._locks.locked(0),
+                self._database.writing() as sql,
+            ):
+                _record_marks(sql, batch)
+
+    def _pack(self, batch: _Pending, state: State) -> None:
+        """Pack a changed file's text, unless the history is to have only its hash."""
+        head, path = state.head, state.path
+        with self._database.reading() as sql:
+            query = "SELECT 1 FROM scanned_texts WHERE blob = ?"
+            if head and head.blob and not sql.rows(query, [head.blob]):
+                if not keeping.continues_history(state):
+                    return
+            elif state.size <= self._bytes_left and self._is_ordinary(state):
+                self._bytes_left -= state.size
+                batch.unnamed.add(path)
+            else:
+                return
+            batch.size += state.size
+            batch.packed[path] = outside.pack(sql, self._texts, state)
+
+    def _is_ordinary(self, state: State) -> bool:
+        """Tell whether a file's text may be kept although nobody has named the file."""
+        return (
+            keeping.is_small_text(state)
+            and not keeping.is_private(state.path)
+            and not self._ignores.hide(state.path)
+        )
+
+    def _look(self, path: str, head: Entry | None) -> tuple[State | None, str | None]:
+        if self._is_real(parent(path)):
+            return self._disk.glance(path, head)
+        # A link has taken its folder's place, and may lead anywhere.
+        return State(path, "absent", head), None
+
+    def _is_real(self, folder: str) -> bool:
+        """Tell whether the way to a folder is free of links."""
+        way: list[str] = []
+        while folder not in self._real and folder not in way[-1:]:
+            if browse.is_link(folder):
+                return False
+            way.append(folder)
+            folder = parent(folder)
+        self._real.update(way)
+        return True
+
+    def _still_so(self, sql: Sql, batch: _Pending) -> list[State]:
+        """Return the states that are still changed, and that no commit has reserved."""
+        reserved = [each.scope for each in intent.pending(sql)]
+        heads = versions.heads(sql, [state.path for state, _ in batch.states])
+        self._real.clear()
+        states: list[State] = []
+        for state, stamp in batch.states:
+            path = state.path
+            if any(scope.first_of([path]) for scope in reserved):
+                continue
+            head = heads[path][0] if path in heads else None
+            if head != state.head or stamp_at(path) != stamp or not self._is_real(parent(path)):
+                state, _ = self._look(path, head)
+                if state is None and head is None:
+                    batch.passed_over.append(path)
+                if state is None or not outside.has_changed(state):
+                    continue
+                batch.packed.pop(path, None)
+                if head or path in batch.changes:
+                    self._pack(batch, state)
+                state.data = None
+            states.append(state)
+        return states
+
+
+def stamp_at(path: str) -> str | None:
+    """Return a path's stamp: None where there is nothing, and empty where that is unknown."""
+    try:
+        return disk.stamp_of(os.lstat(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        return ""
+
+
+def _record_marks(sql: Sql, batch: _Pending) -> None:
+    for row in batch.stamps:
+        sql.run("UPDATE heads SET stamp = ? WHERE path = ? AND version = ?", row)
+    coverage.vanish(sql, batch.vanished)
+    coverage.pass_over(sql, batch.passed_over)
+    coverage.cover(sql, batch.covered)

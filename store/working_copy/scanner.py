@@ -1,0 +1,122 @@
+"""Runs the scans of one backend: in full for a small tree, and by its changes for a large one."""
+
+import os
+import sys
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ..base.errors import GateError, Raced
+from ..db.sqlite.database import Database
+from ..db.sqlite.locking import Locks
+from ..db.tables.blobs import Blobs
+from ..db.tables.sql import inside
+from ..ignore import Rules, rules_above
+from . import browse
+from .scan import OutOfTime, Scan
+from .scan_batch import ScanBatch
+
+if TYPE_CHECKING:
+    from .followed_tree import FollowedTree
+
+FOLLOWED_FROM = 1000
+"""A tree with fewer files is scanned in a few milliseconds, which needs no help."""
+_MOST_FOLLOWED = 4
+_PAUSE_AFTER_FAILURE = 300
+
+_Wanted = Callable[[str], bool]
+
+
+@dataclass(slots=True)
+class _LargeTree:
+    mutex: threading.Lock = field(default_factory=threading.Lock)
+    followed: "FollowedTree | None" = None
+    next_try: float = 0.0
+
+    def let_go(self) -> None:
+        if self.followed:
+            self.followed.close()
+            self.followed = None
+
+
+class Scanner:
+    def __init__(self, database: Database, locks: Locks, texts: Blobs) -> None:
+        self._database, self._locks, self._texts = database, locks, texts
+        self._large: OrderedDict[str, _LargeTree] = OrderedDict()
+        self._mutex = threading.Lock()
+
+    def refresh(self, top: str, wanted: _Wanted) -> bool:
+        """Scan a folder, and tell whether all was recorded. `wanted` must always be the same."""
+        if os.path.isfile(top):
+            return True
+        above = rules_above(browse, top, wanted)
+        try:
+            if (done := self._follow(top, above, wanted)) is not None:
+                return done
+            batch = ScanBatch(self._database, self._locks, self._texts, wanted)
+            scan = Scan(self._database, batch, wanted)
+            return _run(lambda: scan.folder(top, above), batch)
+        except GateError as error:
+            if isinstance(error, Raced):
+                raise
+            return False  # The lock is busy or the disk is full. The history is still an answer.
+
+    def close(self) -> None:
+        while self._large:
+            self._drop_oldest()
+
+    def _follow(self, top: str, above: Rules, wanted: _Wanted) -> bool | None:
+        """Scan a large tree by its changes, or return None if that cannot be done."""
+        if not (tree := self._large_tree(top)) or time.monotonic() < tree.next_try:
+            return None
+        from .followed_tree import FollowedTree
+        from .inotify import Lost
+
+        with tree.mutex:
+            if self._large.get(top) is not tree:
+                return None
+            try:
+                if not (tree.followed and tree.followed.still_holds(above)):
+                    tree.let_go()
+                followed = tree.followed = tree.followed or FollowedTree(self._database, top, above)
+                batch = ScanBatch(self._database, self._locks, self._texts, wanted)
+                scan = Scan(self._database, batch, wanted, followed, followed.known)
+                return _run(lambda: followed.catch_up(scan), batch)
+            except BaseException as error:
+                tree.let_go()  # The events that it has taken are not all recorded.
+                if not isinstance(error, OSError):
+                    raise
+                if not isinstance(error, (Lost, FileNotFoundError)):
+                    tree.next_try = time.monotonic() + _PAUSE_AFTER_FAILURE
+                return None
+
+    def _large_tree(self, top: str) -> _LargeTree | None:
+        if sys.platform == "linux" and top not in self._large:
+            below, bounds = inside("path", top)
+            with self._database.reading() as sql:
+                query = f"SELECT COUNT(*) FROM (SELECT 1 FROM heads WHERE {below} LIMIT ?)"
+                if sql.rows(query, [*bounds, FOLLOWED_FROM])[0][0] < FOLLOWED_FROM:
+                    return None
+            with self._mutex:
+                self._large.setdefault(top, _LargeTree())
+                if len(self._large) > _MOST_FOLLOWED:
+                    self._drop_oldest()
+        return self._large.get(top)
+
+    def _drop_oldest(self) -> None:
+        _, tree = self._large.popitem(last=False)
+        with tree.mutex:
+            tree.let_go()
+
+
+def _run(scanning: Callable[[], None], batch: ScanBatch) -> bool:
+    done = False
+    with suppress(OutOfTime):
+        scanning()
+        done = True
+    batch.record()
+    return done
