@@ -1,18 +1,22 @@
-"""Makes the stores in this folder. It must run on casgate 0.1, and its output never changes.
+"""Makes the stores of one format. It must run on that format's release.
 
-    git worktree add ../casgate-0.1 608a3e1 && pip install -e '../casgate-0.1[postgres,test]'
-    PYTHONPATH=../casgate-0.1/tests python tests/store/format_1/make.py
+    git worktree add ../old 608a3e1 && pip install -e '../old[postgres,test]'
+    PYTHONPATH=../old/tests:../old/tests/support python tests/store/formats/make.py 1
 
-Each store gets a history with deltas and a move, a draft, idempotency keys, a claim and a token.
-The local one also gets a commit of two files whose server was killed between them.
+Format 2 is that of 9504293. Each store gets a history with deltas and a move, a draft, idempotency
+keys, a claim and a token. The local one also gets a commit of three files whose server was killed
+after the first. Format 2 adds clashes that were shown, a lease, a scanned text, and a replaced file
+that another program still had open.
 """
 
 import hashlib
 import json
 import lzma
+import os
 import shutil
 import sqlite3
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -21,11 +25,18 @@ from faults import faulty
 from harness import Died, InProcess, Server
 from postgres import Postgres, programs
 
-from casgate.store import commit, tokens
 from casgate.store.workspace import Workspace
 
-HERE = Path(__file__).parent
-ROOT = Path("/tmp/casgate-format-1")
+FORMAT = int(sys.argv[1])
+if FORMAT == 1:
+    from casgate.store import commit as fingerprints
+    from casgate.store import tokens
+else:
+    from casgate.store.tables import codec as fingerprints
+    from casgate.store.tables import leases
+
+HERE = Path(__file__).parent / str(FORMAT)
+ROOT = Path(f"/tmp/casgate-format-{FORMAT}")
 PLAN = "".join(f"step {number}: to do\n" for number in range(60))
 hashed = {}
 
@@ -50,7 +61,7 @@ def fill(gate):
     calls = []
 
     def keyed(tool, **arguments):
-        arguments["idempotency_key"] = f"format-1-key-number-{len(calls)}"
+        arguments["idempotency_key"] = f"format-{FORMAT}-key-number-{len(calls)}"
         result = gate.ok(tool, **arguments)
         calls.append({"tool": tool, "arguments": arguments, "commit": result["commit"]})
         return result
@@ -79,9 +90,32 @@ def fill(gate):
 
     gate.put("claimed.md", "held\n")
     holder = gate.ok("claim_files", paths=["claimed.md"], seconds=3600, agent="owner")["holder"]
-    _, token = tokens.create(gate.workspace.backend, "reader", read_only=True)
-    facts = {"texts": texts, "draft": draft, "calls": calls, "holder": holder, "token": token}
+    facts = {"texts": texts, "draft": draft, "calls": calls, "holder": holder}
+    if FORMAT == 1:
+        _, facts["token"] = tokens.create(gate.workspace.backend, "reader", read_only=True)
+    else:
+        _, facts["token"] = gate.workspace.tokens.create("reader", read_only=True)
+        base = gate.put("shown.md", "old\n")["version"]
+        gate.put("shown.md", "theirs\n")
+        facts["shown"] = gate.write("shown.md", "mine\n", base)["draft"]
+        gate.put(".env", "KEY=secret\n")
     return facts | {"version": gate.read("docs/plan.md")["version"], "made": time.time()}
+
+
+def fill_the_disk(gate, folder):
+    """Returns a file that must stay open until the store has been saved."""
+    (folder / "scanned.md").write_text("first\n")
+    gate.ok("list_versions")
+    (folder / "scanned.md").write_text("second\n")
+    gate.ok("list_versions")
+    gate.put("open.log", "old\n")
+    writer = (folder / "open.log").open("a")
+    gate.put("open.log", "new\n")
+    path, now = str(folder / "leased.md"), time.time()
+    with gate.workspace.backend.transaction() as sql:
+        lease = leases.Lease("call", "write", path, "coder", "Write", None, now, now + 3600)
+        leases.add(sql, [lease])
+    return writer
 
 
 def kill_in_a_commit(folder, store):
@@ -103,6 +137,7 @@ def make_sqlite(portal):
     facts = fill(gate)
     for name in ("a.md", "b.md", "c.md"):
         gate.put(name, f"old {name}\n")
+    writer = fill_the_disk(gate, folder) if FORMAT > 1 else None
     gate.workspace.close()
     kill_in_a_commit(folder, store)
     database = sqlite3.connect(store)
@@ -110,21 +145,28 @@ def make_sqlite(portal):
     database.close()
     (HERE / "versions.db.xz").write_bytes(lzma.compress(store.read_bytes()))
     files = {
-        str(path.relative_to(folder)): {"text": path.read_text(), "inode": path.stat().st_ino}
-        for path in sorted(folder.rglob("*"))
+        os.path.relpath(path, folder): {"text": path.read_text(), "inode": path.stat().st_ino}
+        for path in sorted([*folder.rglob("*"), *Path(f"{store}.work").glob("*")])
         if path.is_file()
     }
     lock = Path(f"{store}.lock").read_text()
+    if writer:
+        writer.close()
     shutil.rmtree(ROOT)
     return facts | {"root": str(folder), "files": files, "lock": lock, "hashed": dict(hashed)}
 
 
 def make_postgres(portal):
     with Postgres() as server:
-        gate = InProcess(Workspace.open([], server.url, name="format_1"), portal)
+        gate = InProcess(Workspace.open([], server.url, name=f"format_{FORMAT}"), portal)
         facts = fill(gate)
         gate.workspace.close()
-        options = ["--schema=casgate_format_1", "--inserts", "--no-owner", "--no-privileges"]
+        options = [
+            f"--schema=casgate_format_{FORMAT}",
+            "--inserts",
+            "--no-owner",
+            "--no-privileges",
+        ]
         dump = subprocess.check_output([programs() / "pg_dump", *options, server.url], text=True)
     # Lines that start with a backslash are for psql, and the tests restore without it.
     kept = [line for line in dump.splitlines(keepends=True) if not line.startswith("\\")]
@@ -133,7 +175,8 @@ def make_postgres(portal):
 
 
 if __name__ == "__main__":
-    commit.sha256 = Recorded
+    HERE.mkdir(exist_ok=True)
+    fingerprints.sha256 = Recorded
     with start_blocking_portal() as running:
         made = {"sqlite": make_sqlite(running), "postgres": make_postgres(running)}
     (HERE / "facts.json").write_text(json.dumps(made, indent=1) + "\n")

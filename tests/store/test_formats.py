@@ -1,4 +1,4 @@
-"""Stores that casgate 0.1 wrote open whole. `format_1/make.py` says what is in them."""
+"""Stores of each released format open whole. `formats/make.py` says what is in them."""
 
 import json
 import lzma
@@ -17,14 +17,23 @@ from http_harness import HttpServer
 
 from casgate.store.base.signing import Signer
 
-SAVED = Path(__file__).parent / "format_1"
-FACTS = json.loads((SAVED / "facts.json").read_text())
+SAVED = Path(__file__).parent / "formats"
 CLOCKS = {"drafts": "time", "draft_paths": "time", "replays": "time", "claims": "expires"}
+LATER_CLOCKS = {"shown_clashes": "time", "leases": "expires"}
+
+
+def facts_of(number, backend):
+    facts = json.loads((SAVED / str(number) / "facts.json").read_text())
+    return facts[backend] | {"format": number}
+
+
+def unpacked(number, name):
+    return lzma.decompress((SAVED / str(number) / f"{name}.xz").read_bytes())
 
 
 def stop_the_clock(database, facts):
     """Drafts, keys and claims expire, so they are made as young as they were."""
-    for table, column in CLOCKS.items():
+    for table, column in (CLOCKS | LATER_CLOCKS if facts["format"] > 1 else CLOCKS).items():
         database.execute(f"UPDATE {table} SET {column} = {column} + {time.time() - facts['made']}")
 
 
@@ -32,11 +41,13 @@ class Move:
     """Rewrites what names the saved store's folder or its inodes, and keeps every layout."""
 
     def __init__(self, database, facts, folder):
-        self._names = {facts["root"]: folder.as_posix()}
+        self._names = {facts["root"].removesuffix("/work"): folder.parent.as_posix()}
         for name, file in facts["files"].items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(file["text"].encode())
-            self._names[f", {file['inode']}, "] = f", {(folder / name).stat().st_ino}, "
+            for spelled in (", {}, ", '"inode":{},'):
+                inode = (folder / name).stat().st_ino
+                self._names[spelled.format(file["inode"])] = spelled.format(inode)
         signer = Signer(bytes.fromhex(database.execute("SELECT value FROM meta").fetchone()[0]))
         bodies = [zstandard.decompress(b) for (b,) in database.execute("SELECT body FROM drafts")]
         versions = set(re.findall(r"v\d+-[a-z2-7]{8}", json.dumps(facts) + str(bodies)))
@@ -57,10 +68,10 @@ class Move:
         return zstandard.compress(self(zstandard.decompress(body).decode()).encode())
 
 
-def restore_sqlite(folder, store):
-    facts = FACTS["sqlite"]
+def restore_sqlite(number, folder, store):
+    facts = facts_of(number, "sqlite")
     store.parent.mkdir()
-    store.write_bytes(lzma.decompress((SAVED / "versions.db.xz").read_bytes()))
+    store.write_bytes(unpacked(number, "versions.db"))
     with closing(sqlite3.connect(store)) as database, database:
         move = Move(database, facts, folder)
         database.create_function("moved", 1, move)
@@ -73,28 +84,35 @@ def restore_sqlite(folder, store):
         database.execute(next(sql for _, name, sql in schema if name == "audit_no_update"))
         database.execute("UPDATE drafts SET body = moved_draft(body)")
         stop_the_clock(database, facts)
+    for ticket in Path(f"{store}.work").glob("*.ticket"):
+        ticket.write_text(move(ticket.read_text()))
     Path(f"{store}.lock").write_bytes(move(facts["lock"]).encode())
     return json.loads(move(json.dumps(facts)))
 
 
-def restore_postgres(postgres, name):
-    dump = lzma.decompress((SAVED / "postgres.sql.xz").read_bytes()).decode()
+def restore_postgres(number, postgres, name):
+    facts, dump = facts_of(number, "postgres"), unpacked(number, "postgres.sql").decode()
     with postgres.connect() as database:
-        database.execute(dump.replace("casgate_format_1", f"casgate_{name}"))
+        database.execute(dump.replace(f"casgate_format_{number}", f"casgate_{name}"))
     with postgres.connect(name) as database:
-        stop_the_clock(database, FACTS["postgres"])
-    return FACTS["postgres"]
+        stop_the_clock(database, facts)
+    return facts
+
+
+@pytest.fixture(params=[1, 2])
+def number(request):
+    return request.param
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def saved(request, folder, store, workspace_name):
+def saved(request, number, folder, store, workspace_name):
     """The facts of a restored store, with its `store`, `folders` and command line `options`."""
     if request.param == "sqlite":
         where = {"store": str(store), "folders": [folder], "options": [], "name": None}
-        return restore_sqlite(folder, store) | where
+        return restore_sqlite(number, folder, store) | where
     postgres = request.getfixturevalue("postgres")
     where = {"store": postgres.url, "folders": [], "options": ["--workspace", workspace_name]}
-    return restore_postgres(postgres, workspace_name) | where | {"name": workspace_name}
+    return restore_postgres(number, postgres, workspace_name) | where | {"name": workspace_name}
 
 
 @pytest.fixture
@@ -113,7 +131,8 @@ def test_the_history_is_whole_and_its_versions_still_hold(saved, gate, folder, m
 
 
 def test_the_draft_lands(saved, gate):
-    assert [each["draft"] for each in gate.ok("list_versions")["conflicts"]] == [saved["draft"]]
+    waiting = {each["draft"] for each in gate.ok("list_versions")["conflicts"]}
+    assert waiting == {saved[name] for name in ("draft", "shown") if name in saved}
     gate.ok("resolve_conflict", draft=saved["draft"])
     assert gate.text_of("notes.md") == "ONE\ntwo\nthree\nfour\nFIVE\n"
 
@@ -140,10 +159,43 @@ def test_the_token_reads_and_may_not_write(saved):
         assert server.client().write("new.md", "text\n").error is None
 
 
-def test_the_commit_of_a_killed_server_is_finished(folder, store, connect):
-    restore_sqlite(folder, store)
+def test_the_commit_of_a_killed_server_is_finished(number, folder, store, connect):
+    restore_sqlite(number, folder, store)
     gate = connect([folder])
     names = ("a.md", "b.md", "c.md")
     assert [gate.text_of(name) for name in names] == ["new a.md\n", "new b.md\n", "old c.md\nnew\n"]
     assert [gate.versions(name)[0]["agent"] for name in names] == ["killed"] * 3
     assert not leftovers(folder)
+
+
+@pytest.mark.parametrize("number", [2])
+def test_a_secret_is_still_there(gate):
+    assert gate.text_of(".env") == "KEY=secret\n"
+
+
+def test_a_clash_that_was_shown_is_settled_by_a_wildcard(postgres, replica, workspace_name):
+    """A clash is signed with its path, so this needs a store whose paths have not moved."""
+    draft, gate = restore_postgres(2, postgres, workspace_name)["shown"], replica()
+    gate.ok("resolve_conflict", draft=draft, resolutions=[{"clash": "*", "take": "yours"}])
+    assert gate.text_of("shown.md") == "mine\n"
+
+
+def test_a_scanned_text_is_kept(folder, store, connect):
+    restore_sqlite(2, folder, store)
+    (folder / "scanned.md").write_text("third\n")
+    assert connect([folder]).read("scanned.md", at=2)["content"] == "second\n"
+
+
+def test_a_lease_names_the_author_of_a_change(folder, store, connect):
+    restore_sqlite(2, folder, store)
+    (folder / "leased.md").write_text("text\n")
+    assert connect([folder]).versions("leased.md")[0]["agent"] == "coder"
+
+
+def test_a_line_appended_to_a_replaced_file_is_carried_over(folder, store, connect):
+    restore_sqlite(2, folder, store)
+    (replaced,) = (f for f in Path(f"{store}.work").glob("*.tmp") if f.read_text() == "old\n")
+    with replaced.open("a") as writer:
+        writer.write("late\n")
+    assert connect([folder]).text_of("open.log") == "new\nlate\n"
+    assert not replaced.exists()
