@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator,
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
+from .base.caches import Caches
 from .base.records import Child, Outcome, Plan, State
 from .db.tables.blobs import Blobs
 from .db.tables.sql import Sql
@@ -25,6 +26,7 @@ It returns True where the change may be from outside.
 
 class Backend(Protocol):
     blobs: Blobs
+    caches: Caches
     holds_files: bool
     """If true, the tables hold the files too, so that a head's text is the only copy."""
     parallel_calls: int

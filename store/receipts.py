@@ -10,7 +10,7 @@ from .base.errors import GateError
 from .base.records import State
 from .base.requests import Change
 from .base.signing import Receipt
-from .merge import undone
+from .losses import was_lost
 from .merge.addresses import edited
 from .text import content
 from .text.edits import NoMatch
@@ -54,7 +54,7 @@ def judge(view: View, state: State, receipt: Receipt, new: bytes, encoding: str 
         refused = as_text(_made_by(change, base), change.encoding)
     if refused is not None and is_same_text(refused, later):
         return Verdict(start, REFUSED_TEXT)
-    if lost := undone(state.path, before, shown, later, refused):
+    if lost := was_lost(state.path, before, shown, later, refused).parts:
         return Verdict(start, "it undoes changes by others: " + "; ".join(lost[:3])[:600])
     return Verdict(Receipt(receipt.number, "whole"))
 

@@ -18,6 +18,7 @@ LAYERS = [
     "store.agents",
     "store.read store.history",
     "store.receipts",
+    "store.losses",
     "store.view",
     "store.access",
     "store.working_copy store.db.postgres",

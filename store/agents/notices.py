@@ -5,16 +5,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import pairwise
 
 from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import DISPLACED, SEEN, Entry
 from ..db.tables import versions
-from ..history.overwritten import LossFinder
-from ..merge import undone
-from ..text.diff import trim_bytes
-from ..text.encoding import as_text
+from ..history.overwritten import LossFinder, steps_in
 from ..view import View
 from .branch import branch_notices
 from .memory import Look, Memory, Record
@@ -24,11 +20,10 @@ SOURCES: list[Callable[[View, Memory], Iterable[str]]] = [branch_notices]
 
 MAX_FILES_WATCHED = 200
 
-_VERSIONS_BACK = 24
+_VERSIONS_WATCHED = 24
 _COMPARED_BYTES = 4 * 1024 * 1024
 _SETTLED_SECONDS = 0.05
 """A file's time says nothing until the clock has moved on from it."""
-_LINES_TRIED = 20
 _NOTE_CHARS = 120
 _LINE_CHARS = 600
 _AUTHORS_NAMED = 3
@@ -56,7 +51,7 @@ def _collect(view: View, memory: Memory, can_recover: bool, look: Look) -> list[
             update = record._replace(told=max(newest, record.told), mark=mark, written=0)
             if newest > record.told:
                 with view.backend.tables() as sql:
-                    past = versions.recent(sql, path, newest + 1, _VERSIONS_BACK)
+                    past = versions.recent(sql, path, newest + 1, _VERSIONS_WATCHED)
                 news = [each for each in past if _is_news(each, record, memory)]
                 if culprit := _overwriter(view, record.own, past, news):
                     lost[_signed([culprit])].append(path)
@@ -130,42 +125,18 @@ def _overwriter(
     suspects = [each for each in news if each.action != "append" and each.size < _COMPARED_BYTES]
     if not (own and suspects) or past[0].other:
         return None
-    steps = [*pairwise(past), *([(past[-1], None)] if past[-1].number == 1 else [])]
-    missing = {
-        after.number
-        for after, before in steps
-        if after.number in own and _is_missing(view, before, after, past[0])
-    }
     finder = LossFinder(view)
+    # Busy files ask often, and one comparison with the newest version mostly settles it.
+    missing = {
+        step.after.number
+        for step in steps_in(past)
+        if step.after.number in own and finder.parts_lost(step, past[0])
+    }
+    finder = LossFinder(view)  # This one has a budget of its own.
     for entry in suspects if missing else ():
         if any(loss.number in missing for loss in finder.undone_by(entry)):
             return entry
     return None
-
-
-def _is_missing(view: View, before: Entry | None, after: Entry, now: Entry) -> bool:
-    """Say whether a change has gone from the file. Busy files ask often, so this is quick."""
-    if now.digest == after.digest:
-        return False
-    if now.digest == (before and before.digest):
-        return True
-    old, new, current = (view.text_of(e) if e and e.digest else b"" for e in (before, after, now))
-    if old is None or new is None or current is None:
-        return False
-    start, old_end, _, new_end = trim_bytes(old, new)
-    removed, added = _touched(old, start, old_end), _touched(new, start, new_end)
-    if len(removed ^ added) <= _LINES_TRIED and (
-        all(current.count(line) >= new.count(line) for line in added - removed)
-        and all(current.count(line) <= new.count(line) for line in removed - added)
-    ):
-        return False
-    base, changed, later = (as_text(data) or "" for data in (old, new, current))
-    return bool(undone(now.path, base, changed, later))
-
-
-def _touched(data: bytes, start: int, end: int) -> set[bytes]:
-    last = data.find(b"\n", end)
-    return set(data[data.rfind(b"\n", 0, start) + 1 : None if last < 0 else last].splitlines())
 
 
 def _merged(now: Record, was: Record, update: Record) -> Record:

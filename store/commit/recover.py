@@ -7,7 +7,7 @@ from that base to the replaced version are merged into the file as it is now.
 from collections.abc import Iterator
 
 from ..access import Access
-from ..base.errors import Raced
+from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES
 from ..base.records import RECOVER, Entry
 from ..base.requests import Revert
@@ -21,6 +21,8 @@ from ..view import View, open_cursor
 from .revert_text import TextReverter
 from .staging import Staging
 
+_MOST_NAMED = 5
+
 
 def find_overwrites(access: Access, request: Revert) -> list[Overwrite]:
     """Return what to bring back, oldest first. This may take the lock, so it precedes planning."""
@@ -32,11 +34,13 @@ def find_overwrites(access: Access, request: Revert) -> list[Overwrite]:
     # Whoever names one file wants its work back in it, even if git has a copy.
     one_file = bool(request.path) and access.allows(places[0]) and _is_file(view, places[0])
     found = find_missing(view, places, even_in_git=one_file)
-    # One file without a text to bring back must not stop the recovery of all the others.
-    found = [each for each in found if one_file or each.replaced.blob or not each.replaced.digest]
     # A recovery closes the matter for a file, so the filters pick whole files.
-    paths = {each.head.path for each in found if _is_wanted(view, each, request)}
-    paths = set(sorted(paths)[:MAX_CHANGES])
+    wanted = {each.head.path for each in found if _is_wanted(view, each, request)}
+    # One file without a text to bring back must not stop the recovery of all the others.
+    found = [each for each in found if each.steps and (one_file or _is_kept(each))]
+    paths = set(sorted(wanted.intersection(each.head.path for each in found))[:MAX_CHANGES])
+    if wanted and not paths:
+        raise _cannot_know([access.show(path) for path in sorted(wanted)])
     return [each for each in reversed(found) if each.head.path in paths]
 
 
@@ -60,13 +64,32 @@ def _changes(view: View, overwrite: Overwrite) -> Iterator[tuple[Entry, Entry]]:
     if not save.digest or not replaced.digest:
         yield save, replaced
         return
-    base = Origins(view, save).common_base(save, replaced) or replaced
+    # Without the replaced text, only the changes that are known to be missing can come back.
+    base = (replaced.blob and Origins(view, save).common_base(save, replaced)) or replaced
     # A save may lack a change from before its base, as when a script filters lines out.
     for before, after in reversed(overwrite.steps):
         if before and after.number <= base.number:
             yield before, after
     if base.digest != replaced.digest:
         yield base, replaced
+
+
+def _is_kept(overwrite: Overwrite) -> bool:
+    """Tell whether the history has the replaced text, or else those of the missing changes."""
+    if overwrite.replaced.blob or not overwrite.replaced.digest:
+        return True
+    kept = all(each and each.blob for step in overwrite.steps for each in step)
+    return kept and bool(overwrite.save.digest)
+
+
+def _cannot_know(names: list[str]) -> GateError:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return GateError(
+        "not_found",
+        f"casgate cannot know what work was overwritten in {', '.join(names[:_MOST_NAMED])}{more}: "
+        "a text that it needs is not kept, or there was too much to compare. It found nothing "
+        "else to recover.",
+    )
 
 
 def _is_file(view: View, path: str) -> bool:
@@ -76,7 +99,7 @@ def _is_file(view: View, path: str) -> bool:
 
 def _is_wanted(view: View, overwrite: Overwrite, request: Revert) -> bool:
     """Apply the request's filters to the save, or to any of the changes that it overwrote."""
-    ids = [overwrite.save.id, *(after.id for _, after in overwrite.steps)]
+    ids = [overwrite.save.id, *(after.id for _, after in overwrite.steps + overwrite.doubtful)]
     conditions = [(f"v.id IN ({marks(ids)})", ids)]
     if request.commit is not None:
         conditions.append(("v.commit_id = ?", [request.commit]))

@@ -7,7 +7,7 @@ from ..base.records import OUTSIDE, State
 from ..base.requests import Change
 from ..base.signing import Receipt
 from ..db.tables import drafts, versions
-from ..merge import undone
+from ..losses import was_lost
 from ..receipts import base_of, is_same_text
 from ..text.encoding import BASE64, as_text
 from ..view import View
@@ -63,5 +63,6 @@ def _wipes(view: View, state: State, change: Change, start: Receipt, agent: str)
     if not start.number and authors <= {OUTSIDE}:
         return False  # The writer did not know that the file was there. It has lost no race.
     # One that has written since may well come to the same text again, as a counter does.
-    name = state.path.rpartition("/")[2]
-    return author(agent) not in authors or bool(undone(name, base, current, change.content))
+    if author(agent) in authors:
+        return was_lost(state.path, base, current, change.content).lost == "yes"
+    return True

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from ..base.records import OUTSIDE
-from ..merge import undone
+from ..losses import was_lost
 from ..merge.transplant import transplant_bytes
 from ..view import View
 from .steps import Step, Uncommitted
@@ -113,7 +113,7 @@ def _lacks(path: str, committed: bytes | None, share: bytes | None, now: bytes |
     if share is None or now is None or committed is None:
         return (share is None) != (now is None)
     before, after, later = (data.decode(errors="replace") for data in (committed, share, now))
-    return bool(undone(path, before, after, later))
+    return was_lost(path, before, after, later).lost == "yes"
 
 
 def _is_gone(

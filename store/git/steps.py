@@ -12,7 +12,7 @@ from ..history.in_git import holds
 from ..merge.transplant import transplant_bytes
 from ..view import View
 
-_VERSIONS_BACK = 5000
+_LONGEST_LINEAGE = 5000
 _STEPS_COMPARED = 300
 _STEPS_BEHIND = 50
 _RESTORING = (RECOVER, "revert", "restore")
@@ -50,7 +50,7 @@ class Uncommitted(NamedTuple):
 def lineage(view: View, head: Entry) -> list[Entry]:
     """Return a file's versions under all its names, newest first."""
     with view.backend.tables() as sql:
-        found = islice(versions.lineage(sql, head.path, head.number + 1), _VERSIONS_BACK)
+        found = islice(versions.lineage(sql, head.path, head.number + 1), _LONGEST_LINEAGE)
         return [each for each in found if each.action not in (DISPLACED, REINSTATED)]
 
 

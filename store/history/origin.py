@@ -2,6 +2,7 @@
 
 from ..base.records import DISPLACED, REINSTATED, Entry
 from ..db.tables import versions
+from ..losses import text_to_compare
 from ..merge.presence import distance
 from ..text.encoding import as_text
 from ..view import View
@@ -9,7 +10,7 @@ from ..view import View
 BLIND = ("write", "create", "delete", DISPLACED, REINSTATED)
 """These actions can replace text that their author never saw. An edit names what it replaces."""
 
-_VERSIONS_BACK = 500
+_CANDIDATES = 500
 _PATIENCE = 10
 _BYTES_COMPARED = 256 * 1024 * 1024
 
@@ -20,7 +21,7 @@ class Origins:
     def __init__(self, view: View, newest: Entry) -> None:
         self._view = view
         with view.backend.tables() as sql:
-            self._versions = versions.recent(sql, newest.path, newest.number + 1, _VERSIONS_BACK)
+            self._versions = versions.recent(sql, newest.path, newest.number + 1, _CANDIDATES)
         self._budget = _BYTES_COMPARED
 
     def parent(self, entry: Entry, *, oldest: bool = False) -> Entry | None:
@@ -34,13 +35,13 @@ class Origins:
             return next(iter(earlier), None)
         if twin := next((each for each in earlier if each.digest == entry.digest), None):
             return twin
-        text = as_text(self._view.text_of(entry))
+        text = as_text(text_to_compare(self._view, entry))
         best, least, misses = earlier[0], None, 0
         for each in earlier:
             self._budget -= each.size + entry.size
             if text is None or misses == _PATIENCE or self._budget < 0:
                 break
-            if (other := as_text(self._view.text_of(each))) is None:
+            if not each.digest or (other := as_text(text_to_compare(self._view, each))) is None:
                 continue
             far = distance(other, text)
             if least is None or far < least or (far == least and oldest):

@@ -1,13 +1,13 @@
 """Finds the work that a save overwrote unseen, such as a stale editor's, and is still missing."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..base.names import author
 from ..base.records import DISPLACED, RECOVER, REINSTATED, SEEN, Entry
 from ..db.tables import audit, versions
-from ..merge import undone
+from ..losses import RECENT_SECONDS, RECENT_VERSIONS, text_to_compare, was_lost
 from ..merge.presence import has_conflict_markers
 from ..text.encoding import as_text
 from ..view import View
@@ -16,13 +16,11 @@ from .origin import BLIND, Origins
 
 T = TypeVar("T")
 
-RECENT_SECONDS = 24 * 3600
-_VERSIONS_BACK = 10
 _VERSIONS_ON = 20
 _VERSIONS_AFTER_UNDO = 200
 _MOVE_REACH = 1000
 _BYTES_PER_CALL = 48 * 1024 * 1024
-_MOST_REMEMBERED = 20_000
+_ALL_PARTS = 1 << 30
 _DELETING_TOOLS = ("delete_file", "commit_changes")
 
 
@@ -49,17 +47,25 @@ class Overwrite(NamedTuple):
     head: Entry
     """This is the file's version now, under whatever name it has."""
     steps: list[Step]
-    """The newest comes first."""
+    """These are known to be missing. The newest comes first."""
+    doubtful: list[Step]
+    """It cannot be known whether these are missing."""
 
     def losses(self) -> list[Loss]:
         return [Loss(after.agent, after.number, after.commit) for _, after in self.steps]
 
 
-_remembered: dict[Hashable, Any] = {}
+def steps_in(entries: Sequence[Entry]) -> list[Step]:
+    """Pair a path's versions, which come newest first, into its changes."""
+    steps = [Step(before, after) for after, before in pairwise(entries)]
+    return [*steps, Step(None, entries[-1])] if entries[-1].number == 1 else steps
 
 
 class LossFinder:
-    """Compares texts until its budget is spent, and from then on only hashes."""
+    """Compares texts until its budget is spent, and from then on only hashes.
+
+    A change was overwritten if it stood until a save, and no version since has it.
+    """
 
     def __init__(self, view: View, *, even_in_git: bool = False) -> None:
         """Work that is safe in a commit or a stash is left out, unless `even_in_git` is set."""
@@ -67,27 +73,51 @@ class LossFinder:
         self._git = None if even_in_git else GitSearch(view)
         self._budget = _BYTES_PER_CALL
         self._gaps = 0
-        """This many texts were asked for that are not kept, or not yet."""
+        """This counts the times that a text, or the budget to compare it, was lacking."""
 
     def undone_by(self, entry: Entry) -> list[Loss]:
         found = self.overwrite(entry)
         return found.losses() if found else []
 
     def overwrite(self, save: Entry) -> Overwrite | None:
-        """Return what a version overwrote and is still missing, if there is any such work."""
+        """Return what a version overwrote and is still missing, or may be."""
         if save.other or save.action not in BLIND or save.action == DISPLACED or save.number < 2:
             return None
-        replaced, steps = self._remember(save, lambda: self._taken_back(save))
-        if not (steps and replaced and (later := self._since(save))):
+        replaced, suspects = self._remember(save, lambda: self._taken_back(save))
+        if not (suspects and replaced and (later := self._since(save))):
             return None
-        steps = [
-            step for step in steps if all(self._lacks(step, each) for each in later if each != save)
-        ]
+        head, steps, doubtful = later[0], list[Step](), list[Step]()
+        for step in suspects:
+            if all(self.parts_lost(step, each) != 0 for each in later):
+                is_sure = self.parts_lost(step, save) and self.parts_lost(step, head)
+                (steps if is_sure else doubtful).append(step)
         if steps and self._git:
             commits = self._git.commits(save.path)
             key = (save, tuple(steps), hash(commits))
             steps = self._remember(key, lambda: self._not_in_git(steps, replaced, commits))
-        return Overwrite(save, replaced, later[0], steps) if steps else None
+        return Overwrite(save, replaced, head, steps, doubtful) if steps or doubtful else None
+
+    def parts_lost(self, step: Step, later: Entry) -> int | None:
+        """Count the parts of a change that a later version has lost. None means "cannot know"."""
+        old, new = step.before and step.before.digest, step.after.digest
+        if new in (old, later.digest):
+            return 0
+        if later.digest == old:
+            return _ALL_PARTS
+        if not old and later.size:
+            return 0  # Any edit takes out some of a new file. Only its removal undoes its making.
+
+        def compare() -> int | None:
+            if self._budget <= 0:
+                self._gaps += 1
+                return None
+            before, after = map(self._text, step)
+            text = None if before is None or after is None else self._text(later)
+            verdict = was_lost(later.path, before, after, text)
+            self._budget -= len(after or b"") + len(text or b"")
+            return None if verdict.lost == "cannot know" else len(verdict.parts)
+
+        return self._remember((later.path, old, new, later.digest), compare)
 
     def brought_back_unseen(self, undo: Entry) -> bool:
         """Tell whether what an undo took out is in the file again because of a stale save."""
@@ -95,21 +125,19 @@ class LossFinder:
             step = Step(versions.previous(sql, undo), undo)
             clauses = "v.path = ? AND v.number > ? ORDER BY v.number LIMIT ?"
             later = versions.select(sql, clauses, [undo.path, undo.number, _VERSIONS_AFTER_UNDO])
-        first = next((each for each in later if self._lacks(step, each)), None)
+        first = next((each for each in later if self.parts_lost(step, each)), None)
         return first is not None and first.action in BLIND and not self._is_deliberate(first)
 
     def _taken_back(self, save: Entry) -> tuple[Entry | None, list[Step]]:
-        """Return the version that a save replaced, and others' recent changes that it lacks."""
+        """Return the version that a save replaced, and others' changes that it may have lost."""
         with self._view.backend.tables() as sql:
-            earlier = versions.recent(sql, save.path, save.number, _VERSIONS_BACK + 1)
+            earlier = versions.recent(sql, save.path, save.number, RECENT_VERSIONS + 1)
         if not earlier or save.digest == earlier[0].digest:
             return None, []
-        replaced, steps = earlier[0], [Step(before, after) for after, before in pairwise(earlier)]
-        if earlier[-1].number == 1:
-            steps.append(Step(None, earlier[-1]))
+        replaced = earlier[0]
         steps = [
             step
-            for step in steps
+            for step in steps_in(earlier)
             if step.after.time > save.time - RECENT_SECONDS
             and (
                 author(step.after.agent) != author(save.agent)
@@ -134,30 +162,11 @@ class LossFinder:
         ]
 
     def _takes_back(self, step: Step, replaced: Entry, save: Entry) -> bool:
-        """Tell whether a change stood in the replaced version, but does not in the save."""
-        lost = self._lacks(step, save)
-        return lost > 0 and lost > self._lacks(step, replaced)
-
-    def _lacks(self, step: Step, later: Entry) -> int:
-        """Count the parts of a change for which a later version has the old state again."""
-        old, new = step.before and step.before.digest, step.after.digest
-        if new in (old, later.digest):
-            return 0
-        if later.digest == old:
-            return 1 << 30
-        name = later.path
-
-        def compare() -> int:
-            self._budget -= step.after.size + later.size
-            # Any edit of a new file takes out some of its text. Only its removal undoes its making.
-            if self._budget <= 0 or (not old and later.size):
-                return 0
-            before, after, text = map(self._text, (*step, later))
-            if before is None or after is None or text is None:
-                return 0
-            return len(undone(name, before, after, text))
-
-        return self._remember((name, old, new, later.digest), compare)
+        """Tell whether the save may have lost more of a change than the replaced version had."""
+        if (lost := self.parts_lost(step, save)) == 0:
+            return False
+        before = self.parts_lost(step, replaced) or 0
+        return not before if lost is None else lost > before
 
     def _is_deliberate(self, save: Entry) -> bool:
         """Tell whether its author chose this outcome, in settling a clash or deleting the file."""
@@ -206,23 +215,20 @@ class LossFinder:
         return steps
 
     def _has_markers(self, entry: Entry | None) -> bool:
-        return has_conflict_markers(self._text(entry) or "")
+        return has_conflict_markers(as_text(self._text(entry)) or "")
 
-    def _text(self, entry: Entry | None) -> str | None:
-        if not (entry and entry.digest):
-            return ""
-        data = self._view.text_of(entry)
+    def _text(self, entry: Entry | None) -> bytes | None:
+        data = text_to_compare(self._view, entry)
         self._gaps += data is None
-        return as_text(data)
+        return data
 
     def _remember(self, key: Hashable, work: Callable[[], T]) -> T:
-        """Keep an answer for later calls, unless a text or the budget for it was lacking."""
-        if (known := _remembered.get(key)) is not None:
+        """Keep an answer for later calls, unless anything that it rests on could not be known."""
+        cache = self._view.backend.caches.losses
+        if (known := cache.get(key)) is not None:
             return known
         gaps = self._gaps
         answer = work()
-        if self._budget > 0 and self._gaps == gaps:
-            if len(_remembered) >= _MOST_REMEMBERED:
-                _remembered.clear()
-            _remembered[key] = answer
+        if self._gaps == gaps:
+            cache.put(key, answer)
         return answer

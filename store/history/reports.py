@@ -135,7 +135,7 @@ class Reports:
 
         def ask(view: View) -> list[Json]:
             details.look_for_outside_changes(view, paths if scan else ())
-            return [missing_fields(view, each) for each in find_missing(view, paths)]
+            return [missing_fields(view, each) for each in find_missing(view, paths) if each.steps]
 
         return look(self._access, ask)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ..agents.memory import Memory
 from ..commit.refusals import Refusal
-from ..merge import undone
+from ..losses import was_lost
 from ..text.encoding import as_text
 from ..view import View
 from .running import Running
@@ -31,9 +31,10 @@ class Crowd:
             first = self._first_seen.setdefault(path, state.number)
             if path not in texts or first == state.number:
                 continue
+            # Where the first text is not kept, all of the file counts as a change since.
             old, now = (as_text(view.bytes_at(state, n)) or "" for n in (first, state.number))
             name, text = view.access.show(path), texts[path]
-            if lost := undone(path.rpartition("/")[2], old, now, text) if text else ["any of them"]:
+            if lost := was_lost(path, old, now, text).parts if text else ["any of them"]:
                 which = f": {'; '.join(lost[:3])}" if memory.has_read(path) else ""
                 raise Refusal(
                     "stale_content",

@@ -13,14 +13,12 @@ from ..agents.memory import Memory
 from ..base.limits import MAX_MERGE_BYTES
 from ..base.records import Entry, State
 from ..db.tables import versions
-from ..merge import undone
-from ..text.encoding import as_text
+from ..losses import RECENT_VERSIONS, was_lost
 from ..view import View
 from .running import Running
 
 _QUICK_SECONDS = 2
 """A person may well save a file while a script runs for longer than this."""
-_VERSIONS_BACK = 10
 _WORD = re.compile(rb"""\w+|[^\s"',;()\\]""")
 
 
@@ -33,7 +31,7 @@ def judge(
     if quick and named:
         return "known"
     with view.backend.tables() as sql:
-        past = versions.recent(sql, entry.path, entry.number, _VERSIONS_BACK)
+        past = versions.recent(sql, entry.path, entry.number, RECENT_VERSIONS)
     restored = "git" in running.programs and any(each.digest == entry.digest for each in past)
     if restored or (past and _has_same_words(view, past[0], entry)):
         return "known"
@@ -44,8 +42,8 @@ def last_before_undone(view: View, memory: Memory, state: State, text: str) -> E
     """If `text` undoes a presumed change, return the version before that change."""
     sight = memory.sight(state.path)
     for number in sight.presumed if sight and state.size <= MAX_MERGE_BYTES else ():
-        old, new = (as_text(view.bytes_at(state, each)) for each in (number - 1, number))
-        if old is not None and new is not None and undone(state.path, old, new, text):
+        old, new = (view.bytes_at(state, each) for each in (number - 1, number))
+        if was_lost(state.path, old, new, text).lost == "yes":
             return view.entry(state, number - 1)
     return None
 

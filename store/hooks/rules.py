@@ -19,7 +19,7 @@ from ..commit import refusals
 from ..commit.check import Check
 from ..commit.refusals import Refusal
 from ..db.tables import claims, versions
-from ..history.overwritten import RECENT_SECONDS
+from ..losses import RECENT_SECONDS, RECENT_VERSIONS
 from ..merge import addresses
 from ..text.edits import NoMatch
 from ..text.encoding import BASE64, as_text
@@ -28,7 +28,6 @@ from ..view import View
 from . import notebook, presumed
 from .calls import CellEdit
 
-_VERSIONS_BACK = 10
 _BLANK_BYTES = 16
 
 
@@ -209,7 +208,7 @@ class Rules:
 
     def _has_work_of_others(self, state: State) -> bool:
         with self._view.backend.tables() as sql:
-            latest = versions.recent(sql, state.path, state.number + 1, _VERSIONS_BACK)
+            latest = versions.recent(sql, state.path, state.number + 1, RECENT_VERSIONS)
             since = sql.now() - RECENT_SECONDS
         own = {OUTSIDE, self._memory.name, *self._notes.aliases}
         return any(

@@ -15,7 +15,7 @@ from . import notebook
 MOST_BYTES = 4 * 1024 * 1024
 """No client shows a larger file whole, so reading one leaves no copy in the store."""
 
-_VERSIONS_BACK = 3
+_VERSIONS_MATCHED = 3
 _CUT_LINE_CHARS = 1000
 _BREAK = re.compile(r"\r\n?|\n")
 # These are the marks that `cat -n`, `nl`, `grep -n` and `rg` put before a line.
@@ -81,7 +81,7 @@ def _remember(memory: Memory, entry: Entry, lines: list[str], passages: list[Lin
 
 def _latest(view: View, state: State) -> list[Entry]:
     with view.backend.tables() as sql:
-        found = versions.recent(sql, state.path, state.number + 1, _VERSIONS_BACK)
+        found = versions.recent(sql, state.path, state.number + 1, _VERSIONS_MATCHED)
     return [entry for entry in found if entry.digest and (entry.blob or entry == state.head)]
 
 

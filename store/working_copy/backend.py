@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..backend import Wake
+from ..base.caches import Caches
 from ..base.errors import GateError, Raced
 from ..base.limits import LOCK_SECONDS, MAX_CHANGES
 from ..base.paths import within
@@ -51,6 +52,7 @@ class LocalBackend:
         if os.path.isdir(path):
             raise GateError("invalid_arguments", f"The store must be a file; {path} is a folder.")
         self.blobs = Blobs()
+        self.caches = Caches()
         self.notices: list[str] = []
         self._served: list[str] = []
         default_folder = names.real_path(os.path.dirname(os.path.expanduser(DEFAULT_STORE)))

@@ -7,6 +7,8 @@ import repositories
 cli, here, git = commands_harness.cli, commands_harness.here, repositories.git
 
 PLAN = "".join(f"task {n}: open\n" for n in range(40))
+NOTES = "a long note\n" * 100_000
+"""A scan keeps only the hash of a file that has grown by this much."""
 
 
 def plan(**states):
@@ -211,8 +213,41 @@ def test_a_revert_says_when_git_has_committed_the_work(local, git):
 def test_a_loss_is_found_after_a_listing_that_could_not_see_the_saves_text(local, folder):
     local.put("plan.md", PLAN)
     finish(local, 1)
-    (folder / "plan.md").write_text(PLAN + "a long note\n" * 100_000)
+    (folder / "plan.md").write_text(PLAN + NOTES)
     local.versions(".")
-    local.read("plan.md", head=1)
     local.ok("revert_changes", recover=True)
-    assert (folder / "plan.md").read_text() == plan(t1="done") + "a long note\n" * 100_000
+    assert (folder / "plan.md").read_text() == plan(t1="done") + NOTES
+
+
+@pytest.mark.parametrize("operand", [[], ["plan.md"]])
+def test_the_commands_find_a_loss_in_a_save_that_only_the_file_holds(local, folder, here, operand):
+    local.put("plan.md", PLAN)
+    finish(local, 1)
+    (folder / "plan.md").write_text(PLAN + NOTES)
+    assert local.versions(".")[0]["undid"] and undone(here) == ["ann"]
+    here.ok("recover", *operand)
+    assert (folder / "plan.md").read_text() == plan(t1="done") + NOTES
+
+
+@pytest.mark.parametrize("redone", [False, True])
+def test_the_file_as_it_is_now_settles_a_save_whose_text_is_gone(local, folder, redone):
+    local.put("plan.md", PLAN)
+    finish(local, 1)
+    for text in (PLAN + NOTES, (plan(t1="done") if redone else PLAN) + NOTES + "more\n"):
+        (folder / "plan.md").write_text(text)
+        local.versions(".")
+    assert local.ok("revert_changes", recover=True).get("nothing_landed", False) == redone
+    assert (folder / "plan.md").read_text() == plan(t1="done") + NOTES + "more\n"
+
+
+def test_recover_says_where_it_cannot_know(local, folder, here):
+    for name in (".env", "plan.md"):
+        local.put(name, PLAN)
+        finish(local, 1, path=name)
+        (folder / name).write_text(plan(t9="mine"))
+    assert [each["path"] for each in here.ok("recover")["files"]] == ["plan.md"]
+    refused = local.call("revert_changes", recover=True)
+    assert refused.error == "not_found" and "cannot know" in refused.text and ".env" in refused.text
+    assert "cannot know" in here("recover").err
+    assert local.ok("revert_changes", recover=True, by="nobody")["nothing_landed"]
+    assert local.ok("revert_changes", recover=True, path="plan.md")["nothing_landed"]

@@ -10,6 +10,7 @@ from contextlib import (
 )
 
 from ...backend import Wake
+from ...base.caches import Caches
 from ...base.errors import GateError, Raced, outcome_unknown
 from ...base.large_store import SizeWatch
 from ...base.records import Child, Outcome, Packed, Plan, State
@@ -36,6 +37,7 @@ class PostgresBackend:
     def __init__(self, url: str, name: str | None, holder: str, *, create: bool) -> None:
         self._database = Database(Address.parse(url, name, holder), create=create)
         self.blobs = Blobs()
+        self.caches = Caches()
         self.notices: list[str] = []
         self._files = Files(self._database, self.blobs)
         self._watcher = Watcher(self._database)

@@ -1,0 +1,59 @@
+"""Holds what one workspace remembers only to save time. Any entry may be dropped at any moment."""
+
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from cachetools import Cache, LRUCache, TTLCache
+
+from .git import Repository
+from .globs import Patterns
+from .records import Child, State
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class LockedCache(Generic[K, V]):
+    """Makes one of cachetools' caches safe on any thread."""
+
+    def __init__(self, cache: Cache[K, V]) -> None:
+        self._cache = cache
+        self._mutex = threading.Lock()
+
+    def get(self, key: K) -> V | None:
+        with self._mutex:
+            return self._cache.get(key)
+
+    def put(self, key: K, value: V) -> None:
+        with self._mutex:
+            self._cache[key] = value
+
+    def drop(self, key: K) -> None:
+        with self._mutex:
+            self._cache.pop(key, None)
+
+    def get_or_make(self, key: K, make: Callable[[], V]) -> V:
+        """`make` runs without the lock, so two threads may both run it."""
+        with suppress(KeyError), self._mutex:
+            return self._cache[key]
+        value = make()
+        self.put(key, value)
+        return value
+
+
+class Caches:
+    def __init__(self) -> None:
+        self.losses = LockedCache[Hashable, Any](LRUCache(20_000))
+        """What comparisons of versions have shown for certain."""
+        self.listings = LockedCache[str, tuple[str | None, list[Child]]](TTLCache(8, ttl=60))
+        """The stamp and the sorted children of each large folder."""
+        self.ignore_files = LockedCache[bytes, tuple[Patterns, ...]](LRUCache(256))
+        """The patterns of an ignore file, by its bytes."""
+        self.repositories = LockedCache[str, Repository | None](TTLCache(256, ttl=10))
+        """The repository that a folder is in."""
+        self.line_indexes = LockedCache[bytes, list[int]](LRUCache(64))
+        """The number of line breaks before each block, by the hash of a file's whole blocks."""
+        self.recoded = LockedCache[tuple[bytes | None, str | None], State](LRUCache(1))
+        """A file as UTF-8, by its digest and its encoding."""
