@@ -2,8 +2,9 @@
 
 import io
 import os
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -13,10 +14,17 @@ from .paths import join, upwards
 _QUERY_SECONDS = 30
 _MESSAGE_CHARS = 4000
 _FEW_FILES = 3
+_HEADER = re.compile(rb"([0-9a-f]+) (blob|tree|commit|tag) (\d+)\n")
 # A hook that git starts inherits these, and they would point every call at git's own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 # Clearing up after a commit on a separate index would drop the texts that only the user's has.
 _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
+
+
+class GitObject(NamedTuple):
+    id: str
+    kind: str
+    data: bytes
 
 
 class Repository(NamedTuple):
@@ -80,38 +88,55 @@ class Repository(NamedTuple):
         except GateError:
             return None
 
-    def blob_ids(self, revisions: Sequence[str]) -> list[str | None]:
-        """Return the id for each name such as `HEAD:a.txt`, or None where that is no file."""
-        usable = [each for each in revisions if "\n" not in each]
-        lines = os.fsencode("".join(f"{each}\n" for each in usable))
-        answer = self.ask("cat-file", "--batch-check=%(objecttype) %(objectname)", stdin=lines)
-        found = dict(zip(usable, (answer or b"").split(b"\n"), strict=False))
-        rows = (found.get(each, b"").partition(b" ") for each in revisions)
-        return [name.decode() if kind == b"blob" else None for kind, _, name in rows]
+    def objects(self, names: Sequence[str], *, data: bool = True) -> dict[str, GitObject]:
+        """Read the objects that exist, by ids or by names such as `HEAD:a.txt`, in one run of git.
+
+        No filter is run. Without `data`, only their ids and kinds are read.
+        """
+        # git takes its questions line by line.
+        if not (names := [each for each in dict.fromkeys(names) if each and "\n" not in each]):
+            return {}
+        lines = os.fsencode("".join(f"{each}\n" for each in names))
+        mode = "--batch" if data else "--batch-check"
+        answer = io.BytesIO(self.ask("cat-file", mode, stdin=lines) or b"")
+        found: dict[str, GitObject] = {}
+        for name in names:
+            if header := _HEADER.fullmatch(answer.readline()):
+                body = answer.read(int(header[3])) if data else b""
+                answer.read(1 if data else 0)
+                found[name] = GitObject(header[1].decode(), header[2].decode(), body)
+        return found
+
+    def blob_ids(self, names: Sequence[str]) -> list[str | None]:
+        """Return the id for each name, or None where that is no file that git has."""
+        found = self.objects(names, data=False)
+        blobs = {name: each.id for name, each in found.items() if each.kind == "blob"}
+        return list(map(blobs.get, names))
 
     def blobs_at(self, commit: str, paths: Sequence[str]) -> dict[str, str | None]:
-        ids = self.blob_ids([f"{commit}:{self.name_of(each)}" for each in paths]) if paths else []
-        return dict(zip(paths, ids, strict=True))
+        """Return the id of each path's blob, or None where the commit has no file there."""
+        names = [self.name_of(path) for path in paths]
+        folders = {name.rpartition("/")[0] for name in names}
+        asked = [f"{commit}:{name}" for name in names]
+        if len(names) > _FEW_FILES * len(folders):
+            # git would search a folder's tree anew for each name in it.
+            listed = dict(self._entries(commit, folders))
+            asked = [listed.get(name, "") for name in names]
+        return dict(zip(paths, self.blob_ids(asked), strict=True))
 
-    def checked_out(self, blob: str, path: str) -> bytes | None:
+    def checked_out(self, blob: str, path: str) -> bytes:
         """Return a blob, or a name such as `HEAD:a.txt`, as git would write it to the path."""
-        return self.ask("cat-file", "--filters", f"--path={self.name_of(path)}", blob)
+        return self.run("cat-file", "--filters", f"--path={self.name_of(path)}", blob)
 
-    def plain_texts(self, blobs: Mapping[str, str]) -> dict[str, bytes]:
+    def plain_texts(self, blobs: Mapping[str, str | None]) -> dict[str, bytes]:
         """Do what `checked_out` does for many paths at once, for those that git would not convert.
 
         It leaves out the others, since git gives wrong sizes for a batch of converted texts.
         """
-        if len(blobs) <= _FEW_FILES or not (paths := self._unconverted(list(blobs))):
-            return {}
-        asked = "".join(f"{blobs[path]}\n" for path in paths).encode()
-        answer = io.BytesIO(self.ask("cat-file", "--batch", stdin=asked) or b"")
-        texts: dict[str, bytes] = {}
-        for path in paths:
-            if len(header := answer.readline().split()) == 3:
-                texts[path] = answer.read(int(header[2]))
-                answer.read(1)
-        return texts
+        ids = {path: blob for path, blob in blobs.items() if blob}
+        paths = self._unconverted(list(ids)) if len(ids) > _FEW_FILES else []
+        found = self.objects([ids[path] for path in paths])
+        return {path: found[ids[path]].data for path in paths if ids[path] in found}
 
     def store_plain_texts(self, texts: Mapping[str, bytes], scratch: str) -> dict[str, str]:
         """Store many paths' texts at once, and return their ids, if git would not convert them."""
@@ -126,6 +151,16 @@ class Repository(NamedTuple):
         words = ("hash-object", "-w", "--no-filters", "--stdin-paths")
         ids = self.run(*words, stdin=names, seconds=None).decode().split()
         return dict(zip(paths, ids, strict=True))
+
+    def _entries(self, commit: str, folders: set[str]) -> Iterator[tuple[str, str]]:
+        """Yield the name and the id of all that is directly in one of the folders."""
+        stems = [f"{folder}/".lstrip("/") for folder in folders]
+        for name, tree in self.objects([f"{commit}:{stem}" for stem in stems]).items():
+            stem = name.removeprefix(f"{commit}:")
+            # An entry is a mode, a name, and an id that has half as many bytes as hex digits.
+            entry = re.compile(rb"[0-7]+ ([^\0]+)\0(.{%d})" % (len(tree.id) // 2), re.DOTALL)
+            for child, blob in entry.findall(tree.data) if tree.kind == "tree" else ():
+                yield stem + os.fsdecode(child), blob.hex()
 
     def _unconverted(self, paths: list[str]) -> list[str]:
         settings = self.ask("config", "--get-regexp", r"^core\.(autocrlf|eol)$") or b""

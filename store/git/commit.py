@@ -113,7 +113,8 @@ def _advance_index(
             updates[name] = both
         elif theirs.blob != _blob_in_folder(repository, name):
             updates[name] = after
-            if repository.ask("cat-file", "blob", theirs.blob):  # `git add -N` stages no text.
+            staged = repository.objects([theirs.blob]).get(theirs.blob)
+            if staged and staged.data:  # `git add -N` stages no text.
                 warnings.append(
                     f"An earlier text of {name} was staged, and is not any more. To see it, run "
                     f"`git show {theirs.blob}`."
@@ -128,8 +129,11 @@ def _combined(
     repository: Repository, name: str, before: _Item, after: _Item, staged: _Item
 ) -> _Item | None:
     """Make the committed change in the staged text, unless the two clash."""
-    texts = (repository.run("cat-file", "blob", each.blob) for each in (before, after, staged))
-    both = transplant_bytes(name, *texts)
+    ids = [before.blob, after.blob, staged.blob]
+    found = repository.objects(ids)
+    if found.keys() != set(ids):
+        return None
+    both = transplant_bytes(name, *(found[each].data for each in ids))
     return None if both is None else _Item(staged.mode, _store(repository, both, "--no-filters"))
 
 

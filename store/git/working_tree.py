@@ -12,7 +12,6 @@ from ..base.records import OUTSIDE, SEEN, Entry, State
 from ..db.tables import versions
 from ..db.tables.sql import rows_in
 from ..view import View
-from .committed import committed_at
 from .current import CurrentFiles
 from .shares import Share, split
 from .steps import uncommitted
@@ -34,7 +33,8 @@ def changed_files(view: View, repository: Repository, commit: str, place: str) -
     dirty = {join(repository.top, os.fsdecode(row[3:])): row[:2] for row in rows if row}
     paths = sorted(each for each in dirty if within(each, place) and view.access.allows(each))
     known = _changed_by_agents(view, paths)
-    blobs, texts = committed_at(repository, commit, list(known))
+    blobs = repository.blobs_at(commit, list(known))
+    texts = repository.plain_texts(blobs)
     tree = _Tree(view, CurrentFiles(view, list(known)), repository, commit, dirty, blobs, texts)
     files = [tree.compare(path) if path in known else tree.unread(path) for path in paths]
     left = {each.source for each in files if each.source != each.path}
@@ -99,7 +99,7 @@ class _Tree(NamedTuple):
         """Return a blob with the line endings that the folder has, if git would drop those."""
         name = f"--path={self.repository.name_of(path)}"
         if (data := self.texts.get(path)) is None:
-            data = self.repository.run("cat-file", "--filters", name, blob)
+            data = self.repository.checked_out(blob, path)
         if b"\r" not in data and digest_of(data) not in {each.digest for each in entries}:
             converted = data.replace(b"\n", b"\r\n")
             if b"\r\n" in state.read(0, state.size):

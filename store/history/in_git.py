@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from ..base.errors import GateError
 from ..base.git import Repository, repository_of
 from ..merge.presence import has_change
 from ..text.diff import changed_blocks
@@ -39,7 +40,7 @@ class GitSearch:
         if commits and (repository := self._repository(path)):
             blobs = repository.blob_ids([f"{each}:{repository.name_of(path)}" for each in commits])
             for blob in list(dict.fromkeys(filter(None, blobs)))[:_TEXTS_COMPARED]:
-                if (data := repository.checked_out(blob, path)) is not None:
+                if (data := _checked_out(repository, blob, path)) is not None:
                     yield data
 
     def load_committed(self, paths: Iterable[str]) -> None:
@@ -52,7 +53,7 @@ class GitSearch:
             if len(own) > 1:
                 blobs = repository.blobs_at("HEAD", own)
                 self._at_head |= {path: None for path, blob in blobs.items() if not blob}
-                self._at_head |= repository.plain_texts({p: b for p, b in blobs.items() if b})
+                self._at_head |= repository.plain_texts(blobs)
 
     def has_committed(self, path: str, before: bytes | None, after: bytes) -> bool:
         """Tell whether the commit that is checked out has any of a change."""
@@ -60,13 +61,20 @@ class GitSearch:
         if repository and path in self._at_head:
             data = self._at_head.pop(path)
         else:
-            data = repository and repository.checked_out(f"HEAD:{repository.name_of(path)}", path)
+            data = repository and _checked_out(repository, f"HEAD:{repository.name_of(path)}", path)
         if data is None or before is None:
             return data is not None
         return any(holds(path, before, each, data) for each in _parts(before, after))
 
     def _repository(self, path: str) -> Repository | None:
         return repository_of(path) if self._local else None
+
+
+def _checked_out(repository: Repository, blob: str, path: str) -> bytes | None:
+    try:
+        return repository.checked_out(blob, path)
+    except GateError:
+        return None
 
 
 def _parts(before: bytes, after: bytes) -> Iterator[bytes]:

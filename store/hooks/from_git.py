@@ -4,9 +4,7 @@ Of a file that nobody has read, the store has only a hash. That hash says whethe
 is the right one, so nothing is guessed.
 """
 
-import io
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ..backend import Backend
 from ..base.digest import digest_of
@@ -28,7 +26,7 @@ def fill_in(backend: Backend, changes: Sequence[Entry]) -> None:
     with backend.tables() as sql:
         earlier = [versions.at(sql, each.path, each.number - 1) for each in changes]
     for entry in earlier:
-        lacks_text = entry and entry.digest and not entry.blob and "\n" not in entry.path
+        lacks_text = entry and entry.digest and not entry.blob
         if entry and lacks_text and entry.size <= min(_MOST_BYTES, bytes_left):
             bytes_left -= entry.size
             if repository := repository_of(entry.path):
@@ -46,21 +44,12 @@ def fill_in(backend: Backend, changes: Sequence[Entry]) -> None:
 def _texts(repository: Repository, entries: list[Entry]) -> dict[Entry, bytes]:
     found: dict[Entry, bytes] = {}
     for places in _PLACES:
-        if not (asked := [(e, place) for e in entries if e not in found for place in places]):
-            break
-        names = "".join(f"{place}:{repository.name_of(e.path)}\n" for e, place in asked)
-        answer = repository.ask("cat-file", "--batch", stdin=os.fsencode(names)) or b""
-        for (entry, _), blob in zip(asked, _blobs(answer), strict=False):
+        missing = [each for each in entries if each not in found]
+        asked = {f"{place}:{repository.name_of(e.path)}": e for e in missing for place in places}
+        for name, blob in repository.objects(list(asked)).items():
+            entry = asked[name]
             # Git may have changed the line endings. Its filters are programs, so they are not run.
-            for data in (blob, blob.replace(b"\n", b"\r\n")):
+            for data in (blob.data, blob.data.replace(b"\n", b"\r\n")):
                 if len(data) == entry.size and digest_of(data) == entry.digest:
                     found[entry] = data
     return found
-
-
-def _blobs(answer: bytes) -> Iterator[bytes]:
-    """Split what `cat-file --batch` prints. What is missing comes as no bytes."""
-    stream = io.BytesIO(answer)
-    while header := stream.readline():
-        size = header.split()[-1]
-        yield stream.read(int(size) + 1)[:-1] if size.isdigit() else b""

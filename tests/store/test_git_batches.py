@@ -7,7 +7,6 @@ import pytest
 from repositories import Git
 
 from casgate.store.base.git import repository_of
-from casgate.store.git.committed import committed_at
 from casgate.store.git.current import CurrentFiles
 from casgate.store.git.steps import lineage
 from casgate.store.view import View
@@ -69,9 +68,8 @@ def test_blobs_that_are_read_from_trees_are_those_that_git_names(tmp_path, hashe
         for folder in ("", "in", f"in/{odd}", "missing", "a.txt", "module")
         for name in (*TEXTS, "link", "in", "module", "missing")
     ]
-    blobs, texts = committed_at(repository, tree, paths)
-    assert blobs == repository.blobs_at(tree, paths)
-    assert texts and texts == repository.plain_texts({p: blob for p, blob in blobs.items() if blob})
+    one_by_one = repository.blob_ids([f"{tree}:{repository.name_of(path)}" for path in paths])
+    assert any(one_by_one) and list(repository.blobs_at(tree, paths).values()) == one_by_one
 
 
 def test_files_that_are_looked_at_together_come_out_as_they_do_one_by_one(local, folder):
