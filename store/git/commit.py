@@ -113,8 +113,8 @@ def _advance_index(
             updates[name] = both
         elif theirs.blob != _blob_in_folder(repository, name):
             updates[name] = after
-            staged = repository.objects([theirs.blob]).get(theirs.blob)
-            if staged and staged.data:  # `git add -N` stages no text.
+            dropped = repository.objects([theirs.blob]).get(theirs.blob)
+            if dropped and dropped.data:  # `git add -N` stages no text.
                 warnings.append(
                     f"An earlier text of {name} was staged, and is not any more. To see it, run "
                     f"`git show {theirs.blob}`."
