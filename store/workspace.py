@@ -5,7 +5,7 @@ Code outside the store imports from this module and from `base`, and from nothin
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 
 from .access import Access
 from .agents import notices
-from .agents.memory import Memories, Memory
+from .agents.memory import Lessons, Memories, Memory
 from .agents.reads import note_difference, note_matches, note_reading
 from .backend import Backend, Wake
 from .base.errors import GateError
@@ -46,7 +46,7 @@ from .waiting import ChangeWaiter, Sighting, Tracker
 from .working_copy.backend import DEFAULT_STORE, LocalBackend
 
 if TYPE_CHECKING:
-    from .commit.run import Commit
+    from .commit.request import Job
     from .git.work import Work
     from .upkeep.jobs import Upkeep
 
@@ -65,6 +65,7 @@ __all__ = [
     "Grant",
     "History",
     "Item",
+    "Lessons",
     "Match",
     "Memory",
     "Part",
@@ -225,12 +226,15 @@ class Workspace:
     def reachable_roots(self) -> list[str]:
         return [root for root in self.roots if self.access.leads_in(root)]
 
-    def memory(self, agent: Agent, name: str | None = None) -> Memory:
+    def memory(
+        self, agent: Agent, name: str | None = None, lessons: Lessons | None = None
+    ) -> Memory:
         """Return what an agent has been shown. `name` is the one that its call gives, if any."""
         # The token is part of the key, since anybody can send another's conversation id.
         key, name = (self._token, agent.conversation), name or agent.name
         unnamed = author(name) == author(agent.name)
-        return Memory(self._memories, key, name, unnamed=unnamed, remote=self._token is not None)
+        remote = self._token is not None
+        return Memory(self._memories, key, name, lessons, unnamed=unnamed, remote=remote)
 
     def notices(
         self, memory: Memory, *, can_recover: bool = True, asked: float = math.inf
@@ -253,31 +257,30 @@ class Workspace:
         checkpoint: Callable[[], None] = lambda: None,
         memory: Memory | None = None,
     ) -> Committed:
-        """Make a change. With `preview_chars` nothing is written, and diffs show what would be.
+        """Make a change. `Job` explains the options."""
+        from .commit.pipeline import commit  # A server starts sooner without it.
+        from .commit.request import Job
 
-        `checkpoint` is called just before the commit point, and what it raises cancels the commit.
-        Edits without a version are checked against `memory`, and it takes note of the outcome.
-        """
-        return self.begin(request, actor, preview_chars, checkpoint, memory).run()
+        return commit(Job(self.access, request, actor, memory, preview_chars, checkpoint))
 
-    def begin(
+    def job(
         self,
         request: Request,
         actor: Actor,
-        preview_chars: int | None,
-        checkpoint: Callable[[], None],
-        memory: Memory | None,
-    ) -> "Commit":
-        """Return a `commit` that has yet to be `run`, and may go to `land_together` first."""
-        from .commit.run import Commit  # A server starts sooner without it.
+        *,
+        preview_chars: int | None = None,
+        checkpoint: Callable[[], None] = lambda: None,
+        memory: Memory | None = None,
+    ) -> "Job":
+        from .commit.request import Job
 
-        return Commit(self.access, request, actor, preview_chars, checkpoint, memory)
+        return Job(self.access, request, actor, memory, preview_chars, checkpoint)
 
-    def land_together(self, commits: Sequence["Commit"]) -> None:
-        """Let commits on this backend, by any of its tokens, share their syncs where they can."""
-        from .commit.together import land_together
+    def commit_all(self, jobs: Sequence["Job"]) -> Iterator[tuple[int, Committed | Exception]]:
+        """Run jobs from any of this backend's tokens, and yield each index with its result."""
+        from .commit.pipeline import commit_all
 
-        land_together(self.backend, commits)
+        return commit_all(jobs)
 
     def read(self, name: str, selection: Selection) -> Reading:
         return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))

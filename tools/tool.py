@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..store.base.names import Agent
+from ..store.base.requests import Committed
 from ..store.workspace import Memory, Workspace
 from .arguments import Arguments
 from .clients import Client
 
 if TYPE_CHECKING:
-    from ..store.workspace import Commit
+    from ..store.workspace import Job
 
 Progress = Callable[[float, float], Awaitable[None]]
 """It takes the seconds that have passed, and the most that will."""
@@ -72,8 +73,8 @@ class Reply(NamedTuple):
 class Begun(NamedTuple):
     """Holds a change that has yet to be made."""
 
-    commit: "Commit"
-    finish: Callable[[], Reply]
+    job: "Job"
+    reply: Callable[[Committed], Reply]
 
 
 @dataclass(frozen=True, slots=True)

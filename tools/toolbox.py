@@ -136,10 +136,6 @@ class Toolbox:
                 call = cast(Started, partial(tool.run, caller, parsed))
             elif tool is reading.READ_FILE and (pause := self._pacer.pause_before_read(*racer)):
                 call = partial(self._after, pause, tool, caller, parsed)
-            elif self._groups and tool.begin:
-                commit, run = tool.begin(caller, parsed)
-                member = Member(commit, vars(parsed)["path"], self._work(tool, caller, parsed, run))
-                call = partial(self._in_a_group, self._groups, member, caller.workspace)
             else:
                 call = self._start_blocking(tool, caller, parsed)
         except Exception as error:

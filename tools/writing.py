@@ -53,7 +53,7 @@ def _single(
         return _begin(caller, name, args, Batch((change_of(action, args),)), preview, listed=False)
 
     def run(caller: Caller, args: Signed) -> Reply:
-        return begin(caller, args).finish()
+        return _finish(caller, begin(caller, args))
 
     effect = "adds" if action == "append" else "replaces"
     return Tool(name, description, arguments, run, effect, one_file, begin if one_file else None)
@@ -64,19 +64,19 @@ def commit_changes(caller: Caller, args: CommitChanges) -> Reply:
         tuple(change_of(item.action, item) for item in args.changes),
         tuple(Dependency(item.path, item.version) for item in args.depends_on),
     )
-    return _begin(caller, "commit_changes", args, batch, None).finish()
+    return _finish(caller, _begin(caller, "commit_changes", args, batch, None))
 
 
 def resolve_conflict(caller: Caller, args: ResolveConflict) -> Reply:
     request = Resolve(args.draft, _resolutions(args), tuple(args.seen), path=args.path)
     preview = max(args.max_chars or PAGE_CHARS * 8 // 10, 2000) if args.dry_run else None
-    return _begin(caller, "resolve_conflict", args, request, preview).finish()
+    return _finish(caller, _begin(caller, "resolve_conflict", args, request, preview))
 
 
 def revert_changes(caller: Caller, args: RevertChanges) -> Reply:
     request = Revert(args.commit, args.by, args.since, args.path, _resolutions(args), args.recover)
     preview = PAGE_CHARS // 2 if args.dry_run else None
-    return _begin(caller, "revert_changes", args, request, preview).finish()
+    return _finish(caller, _begin(caller, "revert_changes", args, request, preview))
 
 
 def _resolutions(args: ResolveConflict | RevertChanges) -> dict[str, Resolution]:
@@ -101,8 +101,21 @@ def _begin(
         args.idempotency_key or None,
         _size(request),
     )
-    commit = caller.workspace.begin(request, actor, preview, checkpoint, caller.memory(args.agent))
-    return Begun(commit, lambda: _reply(caller, request, commit.run(), bool(preview), listed))
+    job = caller.workspace.job(
+        request,
+        actor,
+        preview_chars=preview,
+        checkpoint=checkpoint,
+        memory=caller.memory(args.agent),
+    )
+    return Begun(job, lambda result: _reply(caller, request, result, bool(preview), listed))
+
+
+def _finish(caller: Caller, begun: Begun) -> Reply:
+    ((_, result),) = caller.workspace.commit_all([begun.job])
+    if isinstance(result, Exception):
+        raise result
+    return begun.reply(result)
 
 
 def _reply(

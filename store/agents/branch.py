@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from ..base.git import Repository, repository_of
 from ..base.paths import parent
@@ -32,7 +32,7 @@ def branch_notices(view: View, memory: Memory) -> Iterator[str]:
     repositories = filter(None, map(_repository, _watched(facts)))
     for top, now in [(each.top, each.branch() or "") for each in repositories]:
         if (was := facts.get(_FACT + top, now)) != now:
-            facts[_FACT + top] = now
+            memory.once_delivered(partial(facts.update, {_FACT + top: now}))
             yield (
                 f"The git branch has changed from {_named(was)} to {_named(now)}, so files that "
                 "you read before may differ."

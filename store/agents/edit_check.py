@@ -20,7 +20,7 @@ from ..text.edits import NoMatch, find
 from ..text.encoding import as_text
 from ..text.endings import to_lf
 from ..view import View
-from .memory import Memory
+from .sight import Knowledge, settle
 
 _VERSIONS_BACK = 16
 _BYTES_BACK = 8 * 1024 * 1024
@@ -31,13 +31,13 @@ _NUMBER = re.compile(r"\d+")
 _OPENING = re.compile(r"""\s*["']?(?:[^\W\d]+|\d|[^\w\s]+)?""")
 
 
-def edits_unseen_lines(view: View, memory: Memory, state: State, change: Change) -> bool:
+def edits_unseen_lines(view: View, knowledge: Knowledge, state: State, change: Change) -> bool:
     """Say whether the edit applies, but to lines that are not as the agent last saw them."""
-    sight = memory.sight(state.path)
+    sight = knowledge.sight(state.path)
     if sight is None or state.kind != "file" or sight.is_exactly(state.digest):
         return False
     data = state.read(0, state.size)
-    believed, current = (_flat(each, change) for each in (memory.text(view, state), data))
+    believed, current = (_flat(each, change) for each in (settle(view, state, sight)[1], data))
     if believed is None or current is None or believed == current:
         return False
     try:
@@ -48,15 +48,15 @@ def edits_unseen_lines(view: View, memory: Memory, state: State, change: Change)
     places = _matched(current, lines, edited, change)
     if all(_surroundings(lines, place) in f"\n{believed}\n" for place in places):
         return False
-    steps = _steps_back(view, memory, state, change, believed, sight.latest)
+    steps = _steps_back(view, knowledge, state, change, believed, sight.latest)
     if _were_there(lines, [at for place in places for at in place], steps):
         return False
     if all(next(find(believed, edit.old_text), None) for edit in change.edits):
         return True
     # It quotes text that it was not shown. If that came over its own connection, or if it has only
     # ever written the file, it evidently knows more than this memory does.
-    shared = memory.of_conversation()
-    if shared.sight(state.path) == memory.sight(state.path):
+    shared = knowledge.of_conversation()
+    if shared.sight(state.path) == knowledge.sight(state.path):
         return sight.read
     return edits_unseen_lines(view, shared, state, change)
 
@@ -87,7 +87,7 @@ def _surroundings(lines: list[str], place: range) -> str:
 
 
 def _steps_back(
-    view: View, memory: Memory, state: State, change: Change, believed: str, known: int
+    view: View, knowledge: Knowledge, state: State, change: Change, believed: str, known: int
 ) -> Iterator[tuple[str, bool]]:
     """Yield earlier texts, newest first, each with whether the agent itself changed it next."""
     most = min(state.number - known, _VERSIONS_BACK, _BYTES_BACK // (state.size + 1))
@@ -96,7 +96,7 @@ def _steps_back(
     later = state.head
     for entry in earlier:
         if (text := _flat(view.text_of(entry) if entry.digest else b"", change)) is not None:
-            yield text, bool(memory.remote and later and author(later.agent) == memory.name)
+            yield text, bool(knowledge.remote and later and author(later.agent) == knowledge.name)
         later = entry
     yield believed, False
 

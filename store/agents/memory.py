@@ -2,24 +2,31 @@
 
 Reads carry no name, so they count for the whole conversation. Changes may carry one, and agents
 that share a connection under different names do not know of each other's changes.
+
+A call teaches its agent nothing unless its reply is delivered. Until then, what it notes here is
+among its `Lessons`, which no other call sees.
 """
 
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Generator, Hashable, Iterable
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from ..base.errors import Shown
 from ..base.names import author
-from ..base.records import State
+from ..base.records import Plan, State
+from ..base.requests import Batch
 from ..view import View
 from .sight import Lines, Sight, Step, after_change, after_page, has_seen_all, settle
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_CONVERSATIONS = 2000
+MAX_FILES_WATCHED = 200
 
 _SHARE_OF_ONE = 4
 """One conversation may take this part of the whole, so that it cannot push out all others."""
@@ -32,8 +39,6 @@ _MOST_QUEUED = 10
 _NO_LOOK = "", 0.0
 _READER, _UNNAMED = "\0reader", "\0unnamed"
 """A name that has not written a file knows what `_READER` does. `_UNNAMED` knows of all writes."""
-
-Look = Literal["all", "written", "nothing"]
 
 
 class Record(NamedTuple):
@@ -62,8 +67,6 @@ class _Conversation:
     facts: dict[str, str] = field(default_factory=dict[str, str])
     look: tuple[str, float] = _NO_LOOK
     """The last look at all its files was for this name, and began at this time."""
-    wrote: bool = False
-    """It has written a file since that name's notices were last collected."""
 
 
 class Memories:
@@ -100,13 +103,36 @@ class Memories:
             self.size -= self._conversations.popitem(last=False)[1].size
 
 
+class Lessons:
+    """Holds what one call has noted, until its reply is delivered."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, dict[str, Record]] = {}
+        """The call itself goes by these records."""
+        self.steps: list[Callable[[], None]] = []
+
+    def learn(self) -> None:
+        """Keep it all. This is quick, and waits for nothing."""
+        steps, self.steps, self.files = self.steps, [], {}
+        for step in steps:
+            step()
+
+
 class Memory:
     """This is one agent's memory. Its methods are safe on any thread."""
 
     def __init__(
-        self, memories: Memories, key: Hashable, name: str, *, unnamed: bool, remote: bool
+        self,
+        memories: Memories,
+        key: Hashable,
+        name: str,
+        lessons: Lessons | None,
+        *,
+        unnamed: bool,
+        remote: bool,
     ) -> None:
-        """The agent is `unnamed` if its call gave no name of its own."""
+        """The agent is `unnamed` if its call gave none. Without `lessons`, it learns at once."""
+        self._lessons = lessons
         self._memories = memories
         self._key = key
         self._slot = _UNNAMED if unnamed else author(name)
@@ -116,7 +142,45 @@ class Memory:
 
     def of_conversation(self) -> "Memory":
         """Return what all the names on this agent's connection know between them."""
-        return Memory(self._memories, self._key, self.name, unnamed=True, remote=self.remote)
+        return Memory(
+            self._memories, self._key, self.name, self._lessons, unnamed=True, remote=self.remote
+        )
+
+    def note_shown(self, shown: Iterable[Shown]) -> None:
+        """Note what an error shows."""
+        for path, number, digest, lines in shown:
+            if lines:
+                self.saw_part(path, number, digest, [lines])
+            else:
+                self.saw_changes(path, number, digest)
+
+    def note_changes(self, plan: Plan, known: Collection[str]) -> None:
+        """Note a plan that has landed. The agent knows all of the text of the `known` paths."""
+        # These are looked up first, since a move's first half makes the memory forget its source.
+        carried = {
+            effect.before.path: sight
+            for effect in plan.effects
+            if effect.source
+            and (sight := self.sight(effect.source.path))
+            and sight.is_exactly(effect.source.digest)
+        }
+        for effect in plan.effects:
+            path, before = effect.before.path, effect.before.digest
+            if effect.carried and path not in carried and not self.sight(path):
+                continue
+            whole = (path in known and not plan.lands) or (path in carried and carried[path].whole)
+            self.wrote(path, effect.number, effect.digest, before, whole=whole)
+            in_part = effect.action in ("edit", "append") and not plan.lands
+            if effect.digest and not (whole or in_part):
+                self.saw_less(path)
+
+    def catch_up(self, view: View, batch: Batch) -> None:
+        """Work out the texts that edits without a version are checked against, and keep them."""
+        for change in batch.changes:
+            if change.action == "edit" and change.expected_version is None:
+                state, sight = view.state(change.path), self.sight(change.path)
+                if sight and state.kind == "file" and not sight.is_exactly(state.digest):
+                    self.text(view, state)
 
     def saw(self, path: str, number: int, digest: bytes | None, *, whole: bool = True) -> None:
         """Note that the agent knows all changes up to a version, and if `whole`, its text."""
@@ -173,19 +237,22 @@ class Memory:
         such as a formatter's, shows it nothing of the lines that it has touched.
         """
 
-        def change(slot: str, old: Record) -> Record:
+        def mark(slot: str, old: Record) -> Record:
+            return old if slot == _READER else old._replace(own=(*old.own, number)[-_OWN_VERSIONS:])
+
+        def change(_: str, old: Record) -> Record:
             if whole or not digest:
                 sight = Sight(number, digest, True, bool(old.sight and old.sight.read))
             else:
                 sight = after_change(old.sight, Step(number, blind=blind), digest, before)
-            own = (*old.own, number)[-_OWN_VERSIONS:] if slot != _READER else ()
-            behind = old.told < number - 1 and bool(old.own or old.sight)
+            behind = old.told < number - 1 and bool(old.sight or set(old.own) - {number})
             warned = old.warned and not (sight and sight.is_exactly(digest))
-            return Record(sight, own, old.told if behind else number, warned, None, number)
+            return Record(sight, old.own, old.told if behind else number, warned, None, number)
 
-        with self._memories.mutex:
-            self._update(path, change, (self._slot, _UNNAMED), everyone=self._slot == _UNNAMED)
-            self._memories.conversation(self._key).wrote = True
+        slots, everyone = (self._slot, _UNNAMED), self._slot == _UNNAMED
+        # The version is its own even if it never hears so. No other call may report it as news.
+        self._update(path, mark, slots, everyone=everyone, at_once=True)
+        self._update(path, change, slots, everyone=everyone)
 
     def sight(self, path: str) -> Sight | None:
         """Return what the agent knows of a file, or None if it has not seen it."""
@@ -228,21 +295,33 @@ class Memory:
                 queued.append(notice)
 
     def take_queued(self) -> list[str]:
-        with self._memories.mutex:
-            queued = self._memories.conversation(self._key).queued
-            return [queued.popleft() for _ in range(len(queued))]
+        queued = self._memories.conversation(self._key).queued
+        taken = list(queued)
+
+        def remove() -> None:
+            with self._memories.mutex:
+                for notice in set(taken).intersection(queued):
+                    queued.remove(notice)
+
+        if taken:
+            self.once_delivered(remove)
+        return taken
+
+    def once_delivered(self, step: Callable[[], None]) -> None:
+        if self._lessons:
+            self._lessons.steps.append(step)
+        else:
+            step()
 
     @contextmanager
-    def look_since(self, moment: float) -> Generator[Look]:
-        """Give what to look at. A look that began after `moment` has seen to the other files."""
+    def look_since(self, moment: float) -> Generator[dict[str, Record]]:
+        """Give the files to look at. A look that began after `moment` leaves only this call's."""
         with self._memories.mutex:
             own = self._memories.conversation(self._key)
-            look: Look = "written" if own.wrote else "nothing"
-            if own.look[0] != self._slot or own.look[1] <= moment:
-                look, own.look = "all", (self._slot, time.monotonic())
-            own.wrote = False
+            if is_due := own.look[0] != self._slot or own.look[1] <= moment:
+                own.look = self._slot, time.monotonic()
         try:
-            yield look
+            yield self.recent(MAX_FILES_WATCHED if is_due else 0)
         except BaseException:
             own.look = _NO_LOOK
             raise
@@ -253,13 +332,16 @@ class Memory:
         return self._memories.conversation(self._key).facts
 
     def record(self, path: str) -> Record:
-        return _of(self._memories.conversation(self._key).files.get(path, {}), self._slot)
+        return _of(self._records(path), self._slot)
 
     def recent(self, limit: int) -> dict[str, Record]:
-        """Return the records of the files that were used last, newest first."""
+        """Return the records of this call's files and the `limit` used last, newest first."""
         with self._memories.mutex:
-            files = reversed(self._memories.conversation(self._key).files.items())
-            return {path: _of(records, self._slot) for path, records in islice(files, limit)}
+            files = dict(
+                islice(reversed(self._memories.conversation(self._key).files.items()), limit)
+            )
+        files |= self._lessons.files if self._lessons else {}
+        return {path: _of(records, self._slot) for path, records in files.items()}
 
     def amend(self, path: str, change: Callable[[Record], Record]) -> None:
         """Change this agent's record, which does not count as a use of the file."""
@@ -300,17 +382,38 @@ class Memory:
         *,
         everyone: bool = False,
         used: bool = True,
+        at_once: bool = False,
     ) -> None:
-        with self._memories.mutex:
-            old = self._memories.conversation(self._key).files.get(path, {})
+        def edited(old: dict[str, Record]) -> dict[str, Record]:
             changed = dict.fromkeys((*slots, _READER, *old) if everyone else slots)
             records = old | {slot: change(slot, _of(old, slot)) for slot in changed}
             if len(records) > _NAMES_PER_FILE:
                 del records[next(slot for slot in records if slot not in (_READER, _UNNAMED))]
-            self._memories.put(self._key, path, records, used=used)
+            return records
+
+        def keep(noted_from: object = None, noted: dict[str, Record] | None = None) -> None:
+            with self._memories.mutex:
+                old = self._memories.conversation(self._key).files.get(path, _NO_RECORDS)
+                records = noted if noted and old is noted_from else edited(old)
+                self._memories.put(self._key, path, records, used=used)
+
+        lessons = self._lessons
+        if lessons and (path in lessons.files or not at_once):
+            old = self._records(path)
+            lessons.files[path] = edited(old)
+            if not at_once:
+                lessons.steps.append(partial(keep, old, lessons.files[path]))
+        if at_once or not lessons:
+            keep()
+
+    def _records(self, path: str) -> dict[str, Record]:
+        if self._lessons and path in self._lessons.files:
+            return self._lessons.files[path]
+        return self._memories.conversation(self._key).files.get(path, _NO_RECORDS)
 
 
 _BLANK = Record()
+_NO_RECORDS: dict[str, Record] = {}
 
 
 def _of(records: dict[str, Record], slot: str) -> Record:

@@ -13,12 +13,10 @@ from ..db.tables import versions
 from ..history.overwritten import LossFinder, steps_in
 from ..view import View
 from .branch import branch_notices
-from .memory import Look, Memory, Record
+from .memory import Memory, Record
 
 SOURCES: list[Callable[[View, Memory], Iterable[str]]] = [branch_notices]
 """Each of these may add notices of its own. It runs after every change, so it has to be quick."""
-
-MAX_FILES_WATCHED = 200
 
 _VERSIONS_WATCHED = 24
 _COMPARED_BYTES = 4 * 1024 * 1024
@@ -32,15 +30,17 @@ _AUTHORS_NAMED = 3
 def collect(view: View, memory: Memory, *, can_recover: bool, asked: float) -> list[str]:
     """Return the notices that were due at the time `asked`, and mark them as given."""
     # Many clients may share one memory. A look at its files serves all that were waiting for it.
-    with memory.look_since(asked) as look:
-        return _collect(view, memory, can_recover, look)
+    with memory.look_since(asked) as records:
+        return _collect(view, memory, can_recover, records)
 
 
-def _collect(view: View, memory: Memory, can_recover: bool, look: Look) -> list[str]:
+def _collect(
+    view: View, memory: Memory, can_recover: bool, records: dict[str, Record]
+) -> list[str]:
     changed: defaultdict[str, list[str]] = defaultdict(list)
     lost: defaultdict[str, list[str]] = defaultdict(list)
     updates: list[tuple[str, Record, Record]] = []
-    suspects = _suspects(view, memory, look)
+    suspects = _suspects(view, records)
     if len(unsure := [path for path, record, _ in suspects if not record.written]) > 1:
         with suppress(GateError):
             view.load(unsure, unsure)  # One look at all is quicker, if none of them fails.
@@ -77,16 +77,15 @@ def _collect(view: View, memory: Memory, can_recover: bool, look: Look) -> list[
 
 
 def _suspects(
-    view: View, memory: Memory, look: Look
+    view: View, records: dict[str, Record]
 ) -> list[tuple[str, Record, tuple[int, float] | None]]:
     """List the files that may have changed, with their marks. A look costs a `stat` for each."""
-    records = memory.recent(0 if look == "nothing" else MAX_FILES_WATCHED)
     found: list[tuple[str, Record, tuple[int, float] | None]] = []
     others: list[str] = []
     for path, record in records.items():
         if record.written:
             found.append((path, record, None))
-        elif look == "all" and (record.sight or record.own):
+        elif record.sight or record.own:
             others.append(path)
     settled = time.time() - _SETTLED_SECONDS
     for path, details in zip(others, view.backend.details(others) if others else (), strict=True):

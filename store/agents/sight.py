@@ -7,7 +7,7 @@ when somebody asks.
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ..base.limits import MAX_MERGE_BYTES
 from ..base.records import State
@@ -67,6 +67,22 @@ class Sight(NamedTuple):
     def then(self, step: Step) -> "Sight | None":
         """Add a step. An agent that is too far behind counts as not having read the file."""
         return self._replace(steps=(*self.steps, step)) if len(self.steps) < _MOST_STEPS else None
+
+
+class Knowledge(Protocol):
+    """Gives planning what an agent knows, and no way to change that."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def remote(self) -> bool: ...
+
+    def sight(self, path: str) -> Sight | None: ...
+
+    def has_read(self, path: str) -> bool: ...
+
+    def of_conversation(self) -> "Knowledge": ...
 
 
 def after_page(sight: Sight | None, digest: bytes | None, page: Step) -> Sight | None:

@@ -1,6 +1,7 @@
 """Defines the one exception that callers are meant to see, and the signal to plan again."""
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 Code = Literal[
     "conflict",
@@ -24,6 +25,16 @@ Reason = Literal["missing", "removed", "no_version", "own_claim", "no_unit", "no
 """It tells apart the causes of one code that call for different advice."""
 
 
+class Shown(NamedTuple):
+    """Says what an error shows of a file's version."""
+
+    path: str
+    number: int
+    digest: bytes | None
+    lines: tuple[int, int] | None = None
+    """It shows these lines, or else all that has changed since its caller's version."""
+
+
 class GateError(Exception):
     """Reports a refusal or a fault. `message` names the cause, and `fields` are plain JSON values.
 
@@ -40,6 +51,7 @@ class GateError(Exception):
         self.fields = fields
         self.path = ""
         """The error is about this real path, if that is known."""
+        self.shown: Sequence[Shown] = ()
 
     def as_json(self) -> dict[str, Any]:
         return {"error": self.code, "message": self.message} | self.fields

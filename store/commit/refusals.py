@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..base.errors import Code, GateError
+from ..base.errors import Code, GateError, Shown
 from ..base.limits import CLASH_CHARS, DIFF_CHARS, MESSAGE_CHARS
 from ..base.paths import is_secret
 from ..base.records import Draft
@@ -17,7 +17,7 @@ from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View
 from . import clashes
-from .stale import WHOLE_FILE, Stale
+from .stale import WHOLE_FILE, Obstacle, Stale
 
 _FILES_DETAILED = 8
 _CHARS_PER_FILE = 300
@@ -44,8 +44,6 @@ class Refusal(GateError):
     draft: Draft | None = None
     supersedes: Sequence[str] = ()
     """These are earlier drafts of the same work."""
-    refused: Sequence[Stale] = ()
-    """Its agent knows what it shows of these only once it is the call's answer."""
     path = ""
 
 
@@ -67,15 +65,17 @@ def claimed(view: View, claim: Claim, draft: str | None, writer: str = "") -> Re
 
 def stale_files(
     view: View,
-    refused: Sequence[Stale],
+    obstacles: Sequence[Obstacle],
     draft: str | None,
     *,
     several: bool,
     landing: bool,
-    max_chars: int = DIFF_CHARS + CLASH_CHARS,
+    max_chars: int | None,
 ) -> Refusal:
     """Build the refusal. `several` says that the request named more than one path."""
-    refused = sorted(refused, key=lambda stale: _GRAVEST_FIRST.index(stale.code))
+    obstacles = sorted(obstacles, key=lambda each: _GRAVEST_FIRST.index(each.stale.code))
+    refused, diffs = [each.stale for each in obstacles], list[Shown]()
+    max_chars = max_chars or DIFF_CHARS + CLASH_CHARS
     first, show = refused[0], view.access.show
     code = (
         "conflict" if landing and first.code not in ("too_large", "suspect_write") else first.code
@@ -90,15 +90,18 @@ def stale_files(
         diff_chars = min(max_chars * DIFF_CHARS // (DIFF_CHARS + CLASH_CHARS), DIFF_CHARS)
         # Whoever lands a draft has seen the diff, or need not be its writer.
         diff_chars //= len(detailed) * (
-            4 if landing and any(each.disputes for each in refused) else 1
+            4 if landing and any(each.disputes for each in obstacles) else 1
         )
-        files = [_file(view, each, draft, diff_chars, landing) for each in detailed]
+        files = [
+            _file(view, each, draft, diff_chars, landing) for each in obstacles[: len(detailed)]
+        ]
+        diffs = [shown for each in files if (shown := each.pop("shown", None))]
         message = " ".join(each.pop("cause") for each in files)
         max_chars -= max(0, min(len(message), MESSAGE_CHARS) - _CHARS_PER_FILE)
         disputes = [
             (f"{show(dispute.path)}: " if several else "", dispute)
-            for stale in refused
-            for dispute in stale.disputes
+            for each in obstacles
+            for dispute in each.disputes
         ]
         max_chars -= sum(len(each["diff"] or "") for each in files)
         if code == "suspect_write":
@@ -106,7 +109,7 @@ def stale_files(
         shown = clashes.show_all(view.signer, disputes, max_chars)
         if len(disputes) > len(shown) and not landing:
             shown = _few_of_each_kind(shown)
-        verdicts = {stale.mergeable for stale in refused}
+        verdicts = {each.mergeable for each in obstacles}
         mergeable = False if False in verdicts else None if None in verdicts else True
         fields |= files[0] | {"mergeable": mergeable, "clashes": shown}
         if len(disputes) > len(shown):
@@ -124,7 +127,7 @@ def stale_files(
         message += f" {len(rest)} more are stale: {names[:500]}{'…' if len(names) > 500 else '.'}"
     reason = "no_version" if code == "invalid_arguments" else None
     refusal = Refusal(code, message, reason=reason, **fields)
-    refusal.path = first.state.path
+    refusal.path, refusal.shown = first.state.path, diffs
     return refusal
 
 
@@ -147,8 +150,9 @@ def _few_of_each_kind(shown: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _file(
-    view: View, stale: Stale, draft: str | None, max_chars: int, landing: bool
+    view: View, obstacle: Obstacle, draft: str | None, max_chars: int, landing: bool
 ) -> dict[str, Any]:
+    stale = obstacle.stale
     state, receipt = stale.state, stale.receipt
     if stale.code == "suspect_write":
         name = view.access.show(state.path)
@@ -163,10 +167,8 @@ def _file(
     if stale.current is not None and not is_secret(state.path, stale.base, stale.current):
         old, new = (as_text(data, stale.encoding) for data in (stale.base, stale.current))
         diff = None if old is None or new is None else show_diff(old, new, max_chars)
-    stale.shown = bool(diff and diff.complete and not landing)
-    known = None
-    informed = diff and diff.complete and stale.single and not landing
-    if diff and informed and receipt and receipt.scope in ("whole", "own"):
+    known, shown = None, diff and diff.complete and not landing
+    if diff and shown and obstacle.single and receipt and receipt.scope in ("whole", "own"):
         if not diff.text and receipt.scope == "whole":
             known = receipt
         elif draft:
@@ -181,6 +183,8 @@ def _file(
         "rewritable": known is not None or state.kind == "absent",
         "cause": _cause(view, stale, agents),
     }
+    if shown and not stale.moved_to:
+        details["shown"] = Shown(state.path, state.number, state.digest)
     if stale.repeated and details["diff"]:
         details["diff_shown"] = True
     target = stale.moved_to or (

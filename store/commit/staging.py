@@ -7,7 +7,7 @@ from ..base.errors import GateError
 from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import is_secret, is_temporary, parent, within
 from ..base.records import Actor, Effect, Plan, State
-from ..base.requests import Written
+from ..base.requests import Committed, Written
 from ..base.secret_files import HEADER_BYTES
 from ..base.signing import PARTIAL, WHOLE, Receipt
 from ..db.tables import blobs, versions
@@ -206,11 +206,12 @@ class Staging:
         self.plan.made_from |= made
         self.plan.removed_folders += reversed(folders)
 
-    def finish(self, *, drop_unchanged: bool = False) -> list[Written]:
+    def finish(self, *, drop_unchanged: bool = False) -> Committed:
         """Complete the plan, and say what it does.
 
         A write of the same bytes is a new version, unless `drop_unchanged`.
         """
+        self.view.load(list(self.files))
         self._check_nesting()
         moves = {c.state.path: path for path, c in self.files.items() if self._source(c)}
         results: list[Written] = []
@@ -234,8 +235,18 @@ class Staging:
                 self.plan.effects.append(effect)
             if staged.action and (staged.exists or staged.action != "move"):
                 results.append(self._result(staged, before, effect))
-        self.view.access.check_unprotected(self.plan.written_paths())
-        return results + self._folders
+        self.view.access.check_unprotected(written := self.plan.written_paths())
+        return Committed(results + self._folders, nothing_landed=not written)
+
+    def known_whole(self) -> set[str]:
+        """Return the paths whose planned text the caller knows in full."""
+        return {p for p, staged in self.files.items() if staged.known.scope in ("whole", "merged")}
+
+    def cache_texts(self) -> None:
+        """Keep the texts that have landed at hand, since the next change starts from them."""
+        for effect in self.plan.effects:
+            if effect.digest and effect.data is not None and effect.text:
+                self.view.backend.blobs.remember(effect.digest, effect.data)
 
     def pack(self) -> None:
         """Compress the new texts for the history, now, since no lock is held yet."""

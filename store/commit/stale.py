@@ -1,8 +1,8 @@
 """Merges a change that was made from an older version into the file, or finds its clashes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 from ..base.errors import Code, GateError
 from ..base.limits import MAX_MERGE_BYTES, PAGE_CHARS
@@ -24,43 +24,35 @@ Bytes = bytes | Callable[[], bytes | None] | None
 """A function loads the bytes at each use, so that many files need not be in memory at once."""
 
 
-@dataclass(slots=True)
-class Stale:
+class Stale(NamedTuple):
     """Describes a file whose version did not allow the change as it was sent."""
 
     code: Code
     state: State
     """This is the file that the version was given for."""
-    receipt: Receipt | None
-    base_source: Bytes
-    current_source: Bytes
+    receipt: Receipt | None = None
+    base_source: Bytes = None
+    current_source: Bytes = None
     encoding: str | None = None
     reason: str = ""
-    rebased: bool = False
-    """The staged file holds the caller's changes to `base`, and not to the current bytes."""
+    applied_to: Literal["base", "current", "current anew", "nothing"] = "current"
+    """The staged file holds the caller's changes to this. A `replace_all` can be made anew, which
+    needs no merge. A change that applies to nothing can never land."""
     earlier: int = 0
     """The staged file had this many changes before the first stale one."""
     replaced: bool = False
     """Another file has taken the path, so nothing may be merged into it."""
     may_merge: bool = False
     moved_to: str | None = None
-    single: bool = True
-    """The request names the file once, so its draft can anchor a version."""
-    mergeable: bool | None = False
-    stuck: bool = False
-    """No resolution could land it."""
-    anew: bool = False
-    """The staged file holds a `replace_all` of the current bytes, which needs no merge."""
-    caught_up: bool = False
-    """The merge has applied `replace_all` to others' lines too."""
-    replace_all: list[Edit] = field(default_factory=list[Edit])
+    replace_all: tuple[Edit, ...] = ()
     reported_as: Code | None = None
     """The caller gave no version, so its refusal has this code, and not that of the stand-in."""
     repeated: bool = False
     """The refusal of an earlier draft showed the caller the changes since `base`."""
-    shown: bool = False
-    """The refusal shows all that has changed since `base`."""
-    disputes: list[Dispute] = field(default_factory=list[Dispute])
+
+    @property
+    def rebased(self) -> bool:
+        return self.applied_to == "base"
 
     @property
     def base(self) -> bytes | None:
@@ -71,9 +63,23 @@ class Stale:
     def current(self) -> bytes | None:
         return self.current_source() if callable(self.current_source) else self.current_source
 
+    def because(self, reason: str) -> "Stale":
+        return self._replace(reason=f"{self.reason} {reason}".strip())
+
+
+class Obstacle(NamedTuple):
+    """Describes a file that keeps a request from landing."""
+
+    stale: Stale
+    mergeable: bool | None = False
+    """It is None if a merge would cost too much to find out."""
+    disputes: Sequence[Dispute] = ()
+    single: bool = True
+    """The request names the file once, so its draft can anchor a version."""
+
 
 class Reconciler:
-    """Sets each stale file's `mergeable` and `disputes`, and its staged file to what would land."""
+    """Finds out whether a stale file can land, and sets its staged file to what would."""
 
     def __init__(self, resolutions: Resolutions, stale: Stale, prefix: str, *, seen: bool) -> None:
         self._resolutions = resolutions
@@ -81,6 +87,10 @@ class Reconciler:
         self._prefix = prefix
         self._seen = seen
         self._path = stale.moved_to or stale.state.path
+        self._mergeable: bool | None = False
+        self._disputes: list[Dispute] = []
+        self.caught_up = False
+        """The merge has applied `replace_all` to others' lines too."""
 
     @cached_property
     def _base(self) -> str | None:
@@ -94,30 +104,31 @@ class Reconciler:
         hidden = is_secret(self._path, data) or len(data or b"") > MAX_MERGE_BYTES
         return None if hidden else as_text(data, self._stale.encoding)
 
-    def change(self, staged: StagedFile, *, landing: bool) -> None:
+    def change(self, staged: StagedFile, *, landing: bool) -> Obstacle:
         stale, yours = self._stale, staged.read()
         actions = set(staged.actions[stale.earlier :])
         harmless = stale.code == "conflict" and actions <= {"append", "move"} and not stale.replaced
         if (
             harmless
-            or (stale.anew and actions == {"edit"})
+            or (stale.applied_to == "current anew" and actions == {"edit"})
             or (stale.current == stale.base and stale.rebased)
             or stale.current is yours is None
         ):
-            stale.mergeable = True
+            self._mergeable = True
         elif yours is None:
             if resolution := self._decide("delete", "(delete the file)"):
                 staged.put(stale.current if resolution.take == "current" else None)
         elif not self._merge(staged, yours):
             self._replace(staged, yours)
-            if stale.mergeable is None and not landing:
-                stale.disputes.clear()
+            if self._mergeable is None and not landing:
+                self._disputes.clear()
+        return Obstacle(self._stale, self._mergeable, self._disputes)
 
-    def dependency(self) -> None:
+    def dependency(self) -> Obstacle:
         """Ask about a changed dependency, since only the caller can tell if it matters."""
         stale = self._stale
         if stale.base is not None and stale.base == stale.current:
-            stale.mergeable = True
+            self._mergeable = True
         elif (resolution := self._decide("depends_on", "(land the commit anyway)")) and (
             resolution.take == "current"
         ):
@@ -126,6 +137,7 @@ class Reconciler:
                 "A changed dependency takes only `yours`, which lands the commit anyway. If the "
                 "commit no longer holds, leave the draft and send a new one.",
             )
+        return Obstacle(stale, self._mergeable, self._disputes)
 
     def _merge(self, staged: StagedFile, data: bytes) -> bool:
         """Merge the texts. Return False if the file can only be taken or left as a whole."""
@@ -134,7 +146,8 @@ class Reconciler:
         if stale.replaced or not (stale.rebased and stale.receipt and stale.receipt.number):
             return False
         if max(len(each or b"") for each in (stale.base, stale.current, data)) > MAX_MERGE_BYTES:
-            stale.reason, stale.mergeable = "The file is too large to merge.", None
+            self._stale = stale._replace(reason="The file is too large to merge.")
+            self._mergeable = None
             return False
         base, current = self._base, self._current
         yours = self._text(data)
@@ -144,16 +157,15 @@ class Reconciler:
             self._path, base, current, yours
         )
         if result.problem:
-            stale.reason = result.detail
-            stale.mergeable = None if result.problem == "too_costly" else False
-            if result.problem == "too_deep" and stale.may_merge:
-                stale.code = "too_large"
+            code = "too_large" if result.problem == "too_deep" and stale.may_merge else stale.code
+            self._stale = stale._replace(code=code, reason=result.detail)
+            self._mergeable = None if result.problem == "too_costly" else False
             return False
         if result.clashes:
             chosen = {
                 c.name: r for c in result.clashes if (r := self._resolution(Dispute(self._path, c)))
             }
-            if stale.disputes:
+            if self._disputes:
                 return True
             result = merge(self._path, base, current, yours, chosen)
             if result.text is None and any(each.text for each in chosen.values()):
@@ -162,7 +174,7 @@ class Reconciler:
         if result.text is None:
             raise unworkable(result.detail)
         staged.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))
-        stale.mergeable = True
+        self._mergeable = True
         return True
 
     def _merge_past_replacements(self, base: str, current: str, yours: str) -> Merge | None:
@@ -170,8 +182,8 @@ class Reconciler:
         if not (edits := self._stale.replace_all):
             return None
         result = merge(self._path, applied(edits, base), applied(edits, current), yours)
-        self._stale.caught_up = result.text is not None
-        return result if self._stale.caught_up else None
+        self.caught_up = result.text is not None
+        return result if self.caught_up else None
 
     def _replace(self, staged: StagedFile, data: bytes) -> None:
         stale = self._stale
@@ -182,7 +194,7 @@ class Reconciler:
         texts = (_describe(current, stale.current), _describe(yours, data))
         clash = Clash(WHOLE_FILE, base or "", *texts, same=data == stale.current)
         if resolution := self._resolution(Dispute(self._path, clash, hidden=current is None)):
-            stale.mergeable = True
+            self._mergeable = True
             if resolution.text is not None:
                 text = conform(resolution.text, current or yours or "")
                 staged.put(form_of(data[:3], stale.encoding).encode(text))
@@ -214,13 +226,13 @@ class Reconciler:
         )
         if resolution and resolution.text is not None:
             raise GateError("invalid_arguments", f"The clash {name} needs `take`, not `text`.")
-        stale.mergeable = resolution is not None
+        self._mergeable = resolution is not None
         return resolution
 
     def _resolution(self, dispute: Dispute) -> Resolution | None:
         resolution = self._resolutions.take(dispute, self._prefix, seen=self._seen)
         if resolution is None:
-            self._stale.disputes.append(dispute)
+            self._disputes.append(dispute)
         return resolution
 
 

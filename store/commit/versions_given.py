@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from ..agents.memory import Memory
+from ..agents.sight import Knowledge
 from ..base.records import State
 from ..base.requests import Change, Resolution, Resolve
 from ..base.signing import NEW, Receipt
@@ -19,19 +19,21 @@ def signed(view: View, state: State, receipt: Receipt) -> str:
     return view.signer.version(state.path, entry and entry.digest, receipt)
 
 
-def last_seen(view: View, state: State, memory: Memory | None) -> str:
+def last_seen(view: View, state: State, knowledge: Knowledge | None) -> str:
     """Return the version that a write without one most likely started from. It proves nothing."""
-    sight = memory and memory.sight(state.path)
+    sight = knowledge.sight(state.path) if knowledge else None
     return signed(view, state, Receipt(sight.number, "partial")) if sight and sight.number else ""
 
 
-def likely_start(state: State, version: str, read: Receipt | None, memory: Memory | None) -> int:
+def likely_start(
+    state: State, version: str, read: Receipt | None, knowledge: Knowledge | None
+) -> int:
     """Return the number that a text was made from, when its version does not vouch for one.
 
     The version of an edit or a search can be newer than what its holder has seen. A start that is
     too late would drop others' changes, and one that is too early costs at most a clash.
     """
-    sight = memory and memory.sight(state.path)
+    sight = knowledge.sight(state.path) if knowledge else None
     known = [each.number for each in (read, sight) if each and each.number]
     if not known and (named := _NUMBER.match(version)):
         known = [int(named[1])]

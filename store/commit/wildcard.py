@@ -12,9 +12,9 @@ from ..db.tables.sql import Sql
 from .clashes import ALL
 
 
-def expanded(backend: Backend, request: Request, agent: str) -> Request:
+def expanded(backend: Backend, request: Resolve | Revert, agent: str) -> Resolve | Revert:
     """Return the request with a resolution named `*#tag` for each clash that `*` stands for."""
-    if not isinstance(request, Resolve | Revert) or ALL not in request.resolutions:
+    if ALL not in request.resolutions:
         return request
     resolution = request.resolutions[ALL]
     if resolution.take is None:

@@ -1,8 +1,7 @@
 """Finds the files that a command's relative paths may mean, where its folder is not certain."""
 
 from ..access import Access
-from ..agents.memory import Memory
-from ..agents.notices import MAX_FILES_WATCHED
+from ..agents.memory import MAX_FILES_WATCHED, Memory
 from ..db.tables.sql import inside
 from .running import Running, served
 

@@ -4,8 +4,7 @@ import threading
 from contextlib import suppress
 
 from ..access import Access
-from ..agents.memory import Memory
-from ..agents.notices import MAX_FILES_WATCHED
+from ..agents.memory import MAX_FILES_WATCHED, Memory
 from ..base.errors import GateError
 from ..base.retry import retrying
 from ..view import look

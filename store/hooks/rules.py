@@ -16,8 +16,9 @@ from ..base.records import OUTSIDE, SEEN, Actor, State
 from ..base.requests import Batch, Change
 from ..base.signing import NEW, PARTIAL, WHOLE, Receipt
 from ..commit import refusals
-from ..commit.check import Check
+from ..commit.pipeline import commit
 from ..commit.refusals import Refusal
+from ..commit.request import Job
 from ..db.tables import claims, versions
 from ..losses import RECENT_SECONDS, RECENT_VERSIONS
 from ..merge import addresses
@@ -140,13 +141,13 @@ class Rules:
         if not changes:
             return {}
         access, batch = self._view.access, Batch(tuple(changes))
-        check = Check(access, batch, actor, self._memory, keep_draft=self._keep_draft)
+        job = Job(access, batch, actor, self._memory, for_hook=True, may_keep=self._keep_draft)
         try:
-            check.run()
+            planned = commit(job).changes
         except Refusal as refusal:
             self._note_offers(refusal)
             raise
-        return check.planned
+        return {each.path: each.new for each in planned if each.new is not None}
 
     def _note_offers(self, refusal: Refusal) -> None:
         for file in refusal.fields.get("files") or [refusal.fields]:

@@ -28,7 +28,7 @@ if os.name != "posix":
 git = repositories.git
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["pytest", "pydantic_core", "casgate.store.workspace", "casgate.store.commit.together"]
+    ["pytest", "pydantic_core", "casgate.store.workspace", "casgate.store.commit.pipeline"]
 )
 
 OLD = {"a": "old a\n", "b": "old b\n", "c": "old c\n", "log": "one\n", "in/d": "old d\n"}

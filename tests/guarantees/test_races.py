@@ -6,7 +6,7 @@ import pytest
 from faults import KEY, faulty
 from harness import leftovers
 
-from casgate.store.commit import run as commit
+from casgate.store.commit import pipeline as commit
 from casgate.store.commit.staging import Staging
 
 

@@ -3,9 +3,9 @@
 import traceback
 from pathlib import Path
 
-from casgate.store.commit.planner import Planner
+from casgate.store.commit import pipeline
 
-PLANNING = {"planner.py", "staging.py", "stale.py", "revert.py", "revert_text.py"}
+PLANNING = {"plan.py", "batch.py", "staging.py", "stale.py", "revert.py", "revert_text.py"}
 
 
 def test_planning_loads_no_file_even_where_it_follows_moves(gate, monkeypatch):
@@ -24,14 +24,14 @@ def test_planning_loads_no_file_even_where_it_follows_moves(gate, monkeypatch):
     gate.ok("revert_changes", by="mover")
 
     assert gate.text_of("old/a") == "one\ntwo\n"
-    assert "given.py" in loaders and not loaders & PLANNING
+    assert "snapshot.py" in loaders and not loaders & PLANNING
 
 
 def test_many_moved_files_cost_one_more_round_of_planning(local, monkeypatch):
     versions = {f"old/{n}": local.write(f"old/{n}", "a\n")["version"] for n in range(10)}
     local.ok("move_file", source="old", destination="new")
-    run, rounds = Planner.run, []
-    monkeypatch.setattr(Planner, "run", lambda self: (rounds.append(1), run(self)))
+    plan, rounds = pipeline.plan, []
+    monkeypatch.setattr(pipeline, "plan", lambda *given: rounds.append(1) or plan(*given))
     changes = [
         {"action": "write", "path": path, "content": "b\n", "expected_version": version}
         for path, version in versions.items()

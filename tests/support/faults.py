@@ -11,7 +11,6 @@ import sqlite3
 import sys
 from contextlib import contextmanager
 
-from casgate.store.base.errors import GateError
 from casgate.store.base.records import Actor
 from casgate.store.db.sqlite.database import Connection
 from casgate.store.system import platform
@@ -81,20 +80,11 @@ def commit_with_fault(folder, store, request, fault, step, native, report):
             fail(name)
 
     requests = request if isinstance(request, list) else [request]
-    commits = [
-        workspace.begin(each, Actor("writer", key=key_of(index)), None, lambda: None, None)
-        for index, each in enumerate(requests)
-    ]
-    outcomes = []
+    jobs = [workspace.job(each, Actor("writer", key=key_of(n))) for n, each in enumerate(requests)]
+    outcomes = [None] * len(jobs)
     with intercepted(before, reads=fault != "kill"):
-        if requests is request:
-            workspace.land_together(commits)
-        for commit in commits:
-            try:
-                commit.run()
-                outcomes.append("ok")
-            except GateError as error:
-                outcomes.append(error.code)
+        for index, result in workspace.commit_all(jobs):
+            outcomes[index] = result.code if isinstance(result, Exception) else "ok"
     report.send(None if calls < step else outcomes if requests is request else outcomes[0])
     os._exit(0)
 

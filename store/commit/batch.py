@@ -1,75 +1,62 @@
-"""Decides a batch of changes from the files given. It changes nothing, and takes no lock."""
+"""Makes a batch's changes to the staged files, and notes each one whose version is stale."""
 
 from functools import partial
+from typing import Any
 
 from .. import receipts
 from ..agents.edit_check import edits_unseen_lines
-from ..agents.memory import Memory
-from ..base.errors import Code, GateError
+from ..agents.sight import Knowledge
+from ..base.errors import Code, GateError, Shown
 from ..base.names import author
 from ..base.paths import is_secret, join, overlap
-from ..base.records import Actor, State
+from ..base.records import State
 from ..base.requests import Batch, Change, Resolve
 from ..base.signing import NEW, PARTIAL, WHOLE, Receipt, Span, number_in
 from ..merge.addresses import edited
 from ..text import content
 from ..text.edits import NoMatch
 from ..text.encoding import BASE64, as_text
-from ..view import View
 from . import replace_all, versions_given
 from .holding import Typed
 from .no_match import explain_no_match
 from .resent import refused_before
-from .settling import Settler
+from .settling import Settled, Settler, in_the_way
 from .staging import StagedFile, Staging
-from .stale import Stale
+from .stale import Obstacle, Stale
 from .suspect import may_doubt_append
 from .unit_edits import check_units, span_after
 
 
-def files_named_by(batch: Batch) -> tuple[list[str], list[str]]:
-    """Return a batch's paths, and those of them whose bytes planning does not need."""
-    read = {c.path for c in batch.changes if c.action not in ("append", "move", "delete")}
-    read |= {change.destination for change in batch.changes}
-    read |= {each.path for each in batch.depends_on}
-    paths = batch.paths()
-    return paths, [path for path in paths if path not in read]
+def stage_batch(
+    staging: Staging, batch: Batch, draft: str, landing: Resolve | None, knowledge: Knowledge | None
+) -> tuple[Batch, Settled]:
+    """Stage the changes. Return them for a draft, each write with the version it started from.
+
+    `draft` is the name under which the request is, or would be, kept.
+    """
+    stager = _Stager(staging, batch, landing, None if landing else knowledge)
+    kept = stager.run()
+    settler = Settler(staging, batch, draft, landing)
+    return kept, settler.settle(stager.stale, stager.typed, stager.obstacles)
 
 
-class Planner:
-    """After `run`, `refused` names the files in the way, or `staging` can be finished."""
-
+class _Stager:
     def __init__(
-        self,
-        view: View,
-        batch: Batch,
-        actor: Actor,
-        draft: str,
-        landing: Resolve | None = None,
-        memory: Memory | None = None,
+        self, staging: Staging, batch: Batch, landing: Resolve | None, knowledge: Knowledge | None
     ) -> None:
-        """`draft` is the name under which the request is, or would be, kept."""
-        self.staging = Staging(view, actor)
-        self._settler = Settler(self.staging, batch, draft, landing)
-        self.refused, self.resolutions = self._settler.refused, self._settler.resolutions
-        self._view = view
+        self.staging = staging
+        self.stale: dict[StagedFile, Stale] = {}
+        self.typed: dict[StagedFile, Typed] = {}
+        self.obstacles: list[Obstacle] = []
+        self._view = staging.view
+        self._agent = staging.plan.actor.agent
         self._batch = batch
         self._changes = list(batch.changes)
         self._started: dict[str, int] = {}
         self._landing = landing
-        self._memory = None if landing else memory
-        self._stale, self._typed = self._settler.stale, self._settler.typed
-        self._agent = actor.agent
+        self._knowledge = knowledge
 
-    @property
-    def outdated(self) -> bool:
-        return self._settler.outdated
-
-    @property
-    def anchored(self) -> set[str]:
-        return self._settler.anchored
-
-    def run(self) -> None:
+    def run(self) -> Batch:
         if len(self._batch.paths()) > 1:
             self._ask_for_moved_files()
         for index, change in enumerate(self._batch.changes):
@@ -84,13 +71,10 @@ class Planner:
                 self._edit_as_seen(change, index)
             else:
                 getattr(self, f"_{change.action}")(change)
-        self._settler.run()
+        return Batch(tuple(self._changes), self._batch.depends_on, started=self._started)
 
-    def kept(self) -> Batch:
-        """Return the request for a draft, each write with the version it really started from."""
-        shown = {each.state.path: each.state.number for each in self.refused if each.shown}
-        changes = tuple(self._changes)
-        return self._batch._replace(changes=changes, shown=shown, started=self._started)
+    def _amend(self, staged: StagedFile, **facts: Any) -> None:
+        self.stale[staged] = self.stale[staged]._replace(**facts)
 
     def _ask_for_moved_files(self) -> None:
         view = self._view
@@ -127,7 +111,7 @@ class Planner:
             self.staging.plan.supersedes += [anchor] if anchor else []
         if state.kind == "file" and (receipt is None or receipt.scope == "partial"):
             version = change.expected_version or ""
-            start = versions_given.likely_start(state, version, receipt, self._memory)
+            start = versions_given.likely_start(state, version, receipt, self._knowledge)
             self._started[state.path] = start
         if receipt is None:
             self._flag(staged, change, "invalid_version", None)
@@ -136,19 +120,18 @@ class Planner:
                 f"The version is not from a read of all of it. Your text has {len(data):,} bytes, "
                 f"and the file {state.size:,}."
             )
-            self._flag(staged, change, "partial_read", None).reason = sizes
+            self._flag(staged, change, "partial_read", None, reason=sizes)
         elif problem or not fresh:
             staged = self._follow(staged, receipt)
-            stale = self._flag(
-                staged, change, "stale_content" if problem else "conflict", receipt, state
-            )
-            stale.reason = problem or stale.reason
-            stale.rebased = stale.base is not None
-            stale.repeated = stale.repeated or self._was_shown(anchor, state)
+            code = "stale_content" if problem else "conflict"
+            stale = self._flag(staged, change, code, receipt, state, reason=problem)
+            self._amend(staged, repeated=stale.repeated or self._was_shown(anchor, state))
+            self._note_made_from_base(staged)
             old = old if stale.base is None else stale.base
-        if forgotten and (stale := self._stale.get(staged)) and stale.code != "conflict":
+        if forgotten and (stale := self.stale.get(staged)) and stale.code != "conflict":
             moved = f'{view.access.show(named)} was moved there; "new" makes that path anew.'
-            stale.reported_as, stale.reason = "invalid_arguments", moved * (named != change.path)
+            reason = moved if named != change.path else ""
+            self._amend(staged, reported_as="invalid_arguments", reason=reason)
         self._note_typed(staged, change, old)
         staged.put(data)
         staged.known = WHOLE
@@ -162,21 +145,26 @@ class Planner:
             target = view.moved_to(state.path, state.number - 1)
             if target and not is_secret(target) and self.staging.file(target).exists:
                 return change._replace(path=target)
-        version = versions_given.last_seen(view, state, self._memory) if staged.exists else NEW
+        version = versions_given.last_seen(view, state, self._knowledge) if staged.exists else NEW
         return change._replace(expected_version=version)
+
+    def _note_made_from_base(self, staged: StagedFile) -> None:
+        """Note that a change replaces all of the text that its version stands for."""
+        if (stale := self.stale.get(staged)) and stale.applied_to != "nothing":
+            self._amend(staged, applied_to="current" if stale.base is None else "base")
 
     def _note_typed(self, staged: StagedFile, change: Change, old: bytes) -> None:
         """Keep what a text started from, to look for accidents once all its changes are made."""
         if change.encoding == BASE64:
-            self._typed.pop(staged, None)
+            self.typed.pop(staged, None)
         else:
-            self._typed.setdefault(staged, Typed(old, change.encoding))
+            self.typed.setdefault(staged, Typed(old, change.encoding))
 
     def _edit_as_seen(self, change: Change, index: int) -> None:
         """Make an edit that has no version. If it meets unseen lines, it gets the one last seen."""
-        view, memory, state = self._view, self._memory, self._view.state(change.path)
-        sight = memory and memory.sight(state.path)
-        if memory and sight and edits_unseen_lines(view, memory, state, change):
+        view, knowledge, state = self._view, self._knowledge, self._view.state(change.path)
+        sight = knowledge.sight(state.path) if knowledge else None
+        if knowledge and sight and edits_unseen_lines(view, knowledge, state, change):
             version = view.signer.version(
                 state.path, sight.digest, Receipt(sight.number, "partial")
             )
@@ -185,20 +173,21 @@ class Planner:
             self._edit(change)
         except GateError as error:
             passage = error.fields.get("current") or error.fields.get("nearest")
-            if memory and sight and passage and not self.staging.file(state.path).actions:
+            if sight and passage and not self.staging.file(state.path).actions:
                 # The error shows these lines, so that the next edit can quote them.
                 first = error.fields["line"]
                 lines = (first, first + passage.count("\n", 0, len(passage) - 1))
-                memory.saw_part(state.path, state.number, state.digest, [lines])
+                error.shown = [Shown(state.path, state.number, state.digest, lines)]
             raise
-        if change.expected_version and (stale := self._stale.get(self.staging.file(state.path))):
-            stale.reason = stale.reason or "The lines that your edit matches are new or changed."
+        staged = self.staging.file(state.path)
+        if change.expected_version and (stale := self.stale.get(staged)) and not stale.reason:
+            self._amend(staged, reason="The lines that your edit matches are new or changed.")
 
     def _edit(self, change: Change) -> None:
         change, span = self._with_units_checked(change)
         staged, stale = self._guard(change, follow=True)
         if stale and change.expected_version == "":
-            stale.reported_as = "invalid_arguments"
+            self._amend(staged, reported_as="invalid_arguments")
         name = self._view.access.show(staged.path)
         starts = [staged.read()]
         if stale and stale.base is not None and stale.earlier == len(staged.actions):
@@ -216,11 +205,12 @@ class Planner:
             except GateError as error:
                 failure = failure or error
             else:
-                if stale and len(starts) > 1:
-                    stale.rebased = start is stale.base
-                    stale.anew = not stale.rebased and start is starts[0]
+                if stale and len(starts) > 1 and stale.applied_to != "nothing":
+                    other = "current anew" if start is starts[0] else "current"
+                    self._amend(staged, applied_to="base" if start is stale.base else other)
                 if stale:
-                    stale.replace_all += (each for each in change.edits if each.replace_all)
+                    everywhere = tuple(each for each in change.edits if each.replace_all)
+                    self._amend(staged, replace_all=stale.replace_all + everywhere)
                 if span and (span := span_after(span, change, start, data)):
                     staged.known = Receipt(0, "partial", span=span)
                 elif staged.known.span:
@@ -233,7 +223,7 @@ class Planner:
         assert failure
         if not stale or (stale.base is not None and staged.exists):
             raise failure
-        stale.stuck = True
+        self._amend(staged, applied_to="nothing")
 
     def _with_units_checked(self, change: Change) -> tuple[Change, Span | None]:
         """Give an edit the current version if its units have not changed, whatever else has."""
@@ -243,7 +233,7 @@ class Planner:
         unseen, span = check_units(self._view, staged.state, change)
         if unseen:
             reason = f"The version is not from a read of the unit {unseen}."
-            self._flag(staged, change, "partial_read", None).reason = reason
+            self._flag(staged, change, "partial_read", None, reason=reason)
         elif span:
             change = change._replace(expected_version=self._view.version(staged.state))
         return change, None if staged.actions else span
@@ -255,7 +245,7 @@ class Planner:
             change = self._changes[index] = change._replace(expected_version=moved)
         staged, stale = self._guard(change, follow=True)
         if moved and stale:
-            stale.reported_as = "not_found"
+            self._amend(staged, reported_as="not_found")
         start, end = staged.ends(content.APPEND_CONTEXT)
         added = content.appended(change, start, end, view.access.show(staged.path))
         if change.encoding == BASE64 or may_doubt_append(staged.path, change, start, added):
@@ -266,13 +256,12 @@ class Planner:
         staged.actions.append("append")
 
     def _restore(self, change: Change) -> None:
-        staged, stale = self._guard(change)
+        staged, _ = self._guard(change)
         staged.put(self._view.past(staged.state, change.number or 0)[1])
-        self._typed.pop(staged, None)
+        self.typed.pop(staged, None)
         staged.known = PARTIAL
         staged.actions.append("restore")
-        if stale:
-            stale.rebased = stale.base is not None
+        self._note_made_from_base(staged)
 
     def _mkdir(self, change: Change) -> None:
         self.staging.make_folder(change.path)
@@ -289,9 +278,8 @@ class Planner:
                 "invalid_arguments",
                 "Deleting a file needs its `expected_version`. read_file with head=1 gives one.",
             )
-        if stale:
-            stale.rebased = stale.base is not None
-        self._typed.pop(staged, None)
+        self._note_made_from_base(staged)
+        self.typed.pop(staged, None)
         staged.put(None)
         staged.actions.append("delete")
 
@@ -303,14 +291,14 @@ class Planner:
             if not staged.exists and not (stale and staged.state.head):
                 raise view.missing(staged.state)
             if stale and (stale.replaced or not stale.receipt or not staged.exists):
-                stale.stuck = True
+                self._amend(staged, applied_to="nothing")
                 return
             if change.into:
                 destination = view.access.resolve_itself(
                     join(destination, source.rpartition("/")[2])
                 )
         if self.staging.is_taken(destination):
-            self._settler.in_the_way(destination)
+            self.obstacles.append(in_the_way(self.staging, destination))
         elif staged:
             self.staging.move(staged, destination)
         else:
@@ -322,8 +310,8 @@ class Planner:
     def _guard(self, change: Change, *, follow: bool = False) -> tuple[StagedFile, Stale | None]:
         """Check a version for a change that needs no knowledge of the whole file."""
         staged = self.staging.file(change.path)
-        if staged in self._stale or change.expected_version is None:
-            return staged, self._stale.get(staged)
+        if staged in self.stale or change.expected_version is None:
+            return staged, self.stale.get(staged)
         state = staged.state
         receipt = self._view.receipt(state, change.expected_version)
         if receipt is None:
@@ -334,7 +322,7 @@ class Planner:
             return staged, None
         if follow:
             staged = self._follow(staged, receipt)
-        return staged, self._stale.get(staged) or self._flag(
+        return staged, self.stale.get(staged) or self._flag(
             staged, change, "conflict", receipt, state
         )
 
@@ -352,9 +340,10 @@ class Planner:
         code: Code,
         receipt: Receipt | None,
         state: State | None = None,
+        reason: str = "",
     ) -> Stale:
         state = state or staged.state
-        earlier = self._stale.get(staged)
+        earlier = self.stale.get(staged)
         # One request may move or delete many large files, and sends none of their bytes.
         lazy = change.action in ("move", "delete", "append")
         base = partial(receipts.base_of, self._view, state, receipt) if receipt else None
@@ -366,16 +355,29 @@ class Planner:
             current = partial(staged.state.read, 0, staged.state.size)
         else:
             current = staged.read()
-        stale = self._stale[staged] = Stale(code, state, receipt, base, current, change.encoding)
-        stale.moved_to = staged.path if state is not staged.state else None
-        stale.may_merge = change.merge and not stale.moved_to and (not earlier or earlier.may_merge)
-        stale.single = not staged.actions and not stale.moved_to
-        stale.repeated = self._was_shown(self._landing and self._landing.draft, state)
-        stale.earlier = earlier.earlier if earlier else len(staged.actions)
-        if receipt and receipt.number and staged.exists and stale.base != stale.current:
-            stale.replaced = self._view.whereabouts(state.path, receipt.number) != staged.state.path
-            stale.reason = "The file that you read is gone, and this is another." * stale.replaced
+        moved_to = staged.path if state is not staged.state else None
+        stale = Stale(
+            code,
+            state,
+            receipt,
+            base,
+            current,
+            change.encoding,
+            reason,
+            earlier=earlier.earlier if earlier else len(staged.actions),
+            may_merge=change.merge and not moved_to and (not earlier or earlier.may_merge),
+            moved_to=moved_to,
+            repeated=self._was_shown(self._landing and self._landing.draft, state),
+        )
+        differs = receipt and receipt.number and staged.exists and stale.base != stale.current
+        if receipt and differs and self._is_another_file(state, receipt, staged):
+            reason = reason or "The file that you read is gone, and this is another."
+            stale = stale._replace(replaced=True, reason=reason)
+        self.stale[staged] = stale
         return stale
+
+    def _is_another_file(self, state: State, receipt: Receipt, staged: StagedFile) -> bool:
+        return self._view.whereabouts(state.path, receipt.number) != staged.state.path
 
     def _was_shown(self, draft: str | None, state: State) -> bool:
         """Say whether a draft's refusal showed this caller the changes up to a file's state."""
