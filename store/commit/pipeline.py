@@ -161,8 +161,8 @@ def _one_for_each_file(tasks: list[_Task]) -> list[_Task]:
     firsts: dict[object, _Task] = {}
     for task in tasks:
         request = task.job.request
-        is_simple = isinstance(request, Batch) and len(request.changes) == 1
-        firsts.setdefault(request.changes[0].path if is_simple else task, task)
+        changes = request.changes if isinstance(request, Batch) else ()
+        firsts.setdefault(changes[0].path if len(changes) == 1 else task, task)
     return list(firsts.values())
 
 

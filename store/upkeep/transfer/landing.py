@@ -11,7 +11,8 @@ from ...base.progress import Progress
 from ...base.records import Actor, Entry, State
 from ...base.requests import CopiedFile, Copy
 from ...base.retry import retrying
-from ...commit.run import Commit
+from ...commit.pipeline import commit
+from ...commit.request import Job
 from ...db.tables import versions
 from ...db.tables.tallies import TRANSFER
 from .inventory import Inventory, batches
@@ -85,7 +86,7 @@ class _Landing:
             self._report.skip(path, error.message.rstrip("."), blocked=True)
 
     def _commit(self, request: Copy) -> None:
-        Commit(self._target, request, self._actor, None, lambda: None).run()
+        commit(Job(self._target, request, self._actor))
 
     def _copy(self, heads: list[Entry]) -> None:
         places = [self._inventory.targets[head.path] for head in heads]
