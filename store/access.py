@@ -6,11 +6,10 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Self
 from unicodedata import normalize
 
-from .backend import Backend
+from .backend import Backend, WorkingCopy
 from .base import windows_names
 from .base.errors import GateError
 from .base.limits import MAX_PATH_CHARS
@@ -34,6 +33,8 @@ class Access:
     """Where given, only these files and folders are in reach."""
     unprotected: _Matcher | None = None
     """This says in the same way whether `--writable` allows changing a protected file."""
+    private: tuple[str, ...] = ()
+    """The store's own paths start with one of these, once they are folded."""
 
     @classmethod
     def of(
@@ -44,9 +45,11 @@ class Access:
         excludes: Sequence[str],
         writable: Sequence[str] = (),
     ) -> Self:
-        excluded = _matcher(backend, excludes, "--exclude") if excludes else None
-        unprotected = _matcher(backend, writable, "--writable") if writable else None
-        return cls(backend, tuple(roots), read_only, excluded, unprotected=unprotected)
+        files = backend.working_copy
+        excluded = _matcher(files, excludes, "--exclude") if excludes else None
+        unprotected = _matcher(files, writable, "--writable") if writable else None
+        private = tuple(map(fold, files.private)) if files else ()
+        return cls(backend, tuple(roots), read_only, excluded, None, unprotected, private)
 
     def without_protection(self) -> Self:
         """Return the same reach, in which protected files may be changed too."""
@@ -62,7 +65,7 @@ class Access:
             and self._matches(self.excluded, posixpath.normpath(named))
         ):
             raise self._out_of_reach(name, path)
-        if named != path and is_secret(named) and self.backend.is_link(named):
+        if named != path and is_secret(named) and self.is_link(named):
             keep_secret(path)
         if write:
             self.check_writable(path)
@@ -73,7 +76,7 @@ class Access:
     def resolve_itself(self, name: str) -> str:
         """Resolve a name for a move or a delete, and refuse a link instead of following it."""
         path = self.resolve(name, write=True)
-        if self.backend.is_link(self._absolute(name).rstrip("/")):
+        if self.is_link(self._absolute(name).rstrip("/")):
             raise GateError(
                 "not_allowed",
                 f"{name} is a symbolic link to {self.show(path)}. casgate does not move, replace "
@@ -93,8 +96,22 @@ class Access:
         """Refuse protected files, by their names and by what links and git make of them."""
         for path in filter(has_protected_name, paths):
             self._refuse_protected(path, path)
-        for path, name in self.backend.protected_uses(paths, self.roots) if paths else ():
-            self._refuse_protected(path, name)
+        if paths and (files := self.backend.working_copy):
+            for path, name in files.protected_uses(paths, self.roots):
+                self._refuse_protected(path, name)
+
+    def is_link(self, path: str) -> bool:
+        files = self.backend.working_copy
+        return files is not None and files.is_link(path)
+
+    def ignores_case(self, folder: str) -> bool:
+        files = self.backend.working_copy
+        return files is not None and files.ignores_case(folder)
+
+    def refresh(self, folder: str) -> bool:
+        """Record the changes from outside in a folder, and say whether it has seen them all."""
+        files = self.backend.working_copy
+        return files is None or files.refresh(folder, self.serves)
 
     def allows(self, path: str) -> bool:
         return self.serves(path) and (
@@ -111,7 +128,7 @@ class Access:
         """Say whether the server offers a path at all, whoever asks."""
         return (
             any(within(path, root) for root in self.roots)
-            and not fold(path + "/").startswith(_folded(self.backend.private))
+            and not fold(path + "/").startswith(self.private)
             and not is_temporary(path)
             and not (self.excluded and self._matches(self.excluded, path))
             and (path.isascii() or not _UNUSABLE.search(path))
@@ -181,16 +198,11 @@ class Access:
         return GateError("not_allowed", f"{name} {why}.")
 
 
-@cache
-def _folded(paths: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(fold, paths))
-
-
 def _anything(_root: str, _name: str) -> bool:
     return True
 
 
-def _matcher(backend: Backend, patterns: Sequence[str], option: str) -> _Matcher:
+def _matcher(files: WorkingCopy | None, patterns: Sequence[str], option: str) -> _Matcher:
     from pathspec import GitIgnoreSpec
 
     try:
@@ -204,7 +216,7 @@ def _matcher(backend: Backend, patterns: Sequence[str], option: str) -> _Matcher
         return spec.match_file(name) or spec.match_file(name + "/")
 
     def selects(root: str, name: str) -> bool:
-        if backend.ignores_case(root) or backend.ignores_case(parent(join(root, name))):
+        if files and (files.ignores_case(root) or files.ignores_case(parent(join(root, name)))):
             return matches(folded, fold(name))
         return matches(exact, normalize("NFC", name))
 

@@ -1,6 +1,6 @@
 """Defines what the rules need of a backend, which is where files and their history live.
 
-A backend never sees version strings, encodings or merges. The package `tables` holds the SQL for
+A backend never sees version strings, encodings or merges. The package `db` holds the SQL for
 every backend. Paths are absolute, with `/` between their parts. All methods block, may be called
 from several threads at once, and report faults as `GateError`.
 """
@@ -27,40 +27,21 @@ It returns True where the change may be from outside.
 class Backend(Protocol):
     blobs: Blobs
     caches: Caches
-    holds_files: bool
-    """If true, the tables hold the files too, so that a head's text is the only copy."""
     parallel_calls: int
     """This many short calls are worth running at once: one, unless they wait for a network."""
     notices: list[str]
     """A user must hear each of these once, such as that a damaged store was set aside."""
-    private: tuple[str, ...]
-    """Paths that start with one of these are the store's own, and nobody may reach them."""
+
+    @property
+    def working_copy(self) -> "WorkingCopy | None":
+        """Without one the tables hold the files too, so that a head's text is the only copy."""
+        ...
 
     @property
     def secret(self) -> bytes: ...
 
     def real_path(self, path: str) -> str:
         """Return the one name of what `path` leads to, whether or not that exists."""
-        ...
-
-    def spelling(self, path: str) -> str:
-        """Spell the parts of a path that exist as their folders list them, and follow no link."""
-        ...
-
-    def ignores_case(self, folder: str) -> bool:
-        """Say whether a folder, once it exists, takes `A` and `a` for one name."""
-        ...
-
-    def join_spellings(self, paths: Sequence[str]) -> bool:
-        """Move here what history the paths have under other spellings, and say if there was any."""
-        ...
-
-    def is_link(self, path: str) -> bool: ...
-
-    def protected_uses(
-        self, paths: Sequence[str], roots: Sequence[str]
-    ) -> Iterable[tuple[str, str]]:
-        """Yield each path that a link or git uses as a protected file, with that file's name."""
         ...
 
     def children(self, folder: str) -> list[Child]:
@@ -101,6 +82,59 @@ class Backend(Protocol):
         """
         ...
 
+    def exclusive(self, paths: Sequence[str]) -> AbstractContextManager[None]:
+        """Keep other writers off the paths, so that this thread's next plan is not raced."""
+        ...
+
+    def apply(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
+        """Apply plans that have no path or key in common, and let them share their syncs.
+
+        Each lands durably and whole, or not at all. Its outcome is its commit, `Raced` if it has
+        to be planned again, or an error. Plans whose locks are not free now are `Raced`; only if
+        that is all of them does this wait. `checkpoint` is called just before the commit point,
+        and what it raises cancels them all.
+        """
+        ...
+
+    def check(self) -> list[str]:
+        """Say what is wrong with the database itself, and which commits are stuck."""
+        ...
+
+    def stored_bytes(self) -> int: ...
+
+    def reclaim(self, *, erase: bool = False) -> None:
+        """Give freed space back. With `erase`, leave no trace of removed text, however slowly."""
+        ...
+
+    def close(self) -> None: ...
+
+
+class WorkingCopy(Protocol):
+    """Real files, which other programs change too, and whose history the store only follows."""
+
+    private: tuple[str, ...]
+    """Paths that start with one of these are the store's own, and nobody may reach them."""
+
+    def spelling(self, path: str) -> str:
+        """Spell the parts of a path that exist as their folders list them, and follow no link."""
+        ...
+
+    def ignores_case(self, folder: str) -> bool:
+        """Say whether a folder, once it exists, takes `A` and `a` for one name."""
+        ...
+
+    def join_spellings(self, paths: Sequence[str]) -> bool:
+        """Move here what history the paths have under other spellings, and say if there was any."""
+        ...
+
+    def is_link(self, path: str) -> bool: ...
+
+    def protected_uses(
+        self, paths: Sequence[str], roots: Sequence[str]
+    ) -> Iterable[tuple[str, str]]:
+        """Yield each path that a link or git uses as a protected file, with that file's name."""
+        ...
+
     def private_among(self, paths: Iterable[str], served: Callable[[str], bool]) -> set[str]:
         """Return the files whose text must not be stored unless somebody names them."""
         ...
@@ -109,19 +143,15 @@ class Backend(Protocol):
         """Give the history the text of a lazy state's version, unless it is a secret."""
         ...
 
-    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool | None:
+    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool:
         """Make versions of the changes from outside to the `wanted` paths in a folder.
 
         Return False if it could not look at them all this time.
         """
         ...
 
-    def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool] | None":
-        """Start a `refresh`, or return None where nothing can change files from outside."""
-        ...
-
-    def exclusive(self, paths: Sequence[str]) -> AbstractContextManager[None]:
-        """Keep other writers off the paths, so that this thread's next plan is not raced."""
+    def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool]":
+        """Start a `refresh` on another thread."""
         ...
 
     def is_changing(self, sql: Sql, paths: Sequence[str]) -> bool:
@@ -131,33 +161,8 @@ class Backend(Protocol):
         """
         ...
 
-    def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
-        """Apply all of a plan durably and return its commit, or apply none of it.
-
-        Raises `Raced` where the plan no longer holds. `checkpoint` is called just before the
-        commit point, and what it raises cancels the commit.
-        """
-        ...
-
-    def apply_together(self, plans: Sequence[Plan]) -> list[Outcome] | None:
-        """Apply plans for different files with shared syncs. Each lands or fails by itself.
-
-        Return None, with nothing changed, if they have to be applied one by one.
-        """
-        ...
-
-    def check(self) -> list[str]:
-        """Say what is wrong with the database itself, and which commits are stuck."""
-        ...
-
     def pending_texts(self, sql: Sql) -> set[int]:
         """Return the blobs of the commits that have not been recorded yet."""
-        ...
-
-    def stored_bytes(self) -> int: ...
-
-    def reclaim(self, *, erase: bool = False) -> None:
-        """Give freed space back. With `erase`, leave no trace of removed text, however slowly."""
         ...
 
     def is_nearly_full(self) -> bool:
@@ -171,5 +176,3 @@ class Backend(Protocol):
     def damaged_stores(self) -> list[str]:
         """Return the files of earlier stores that were found damaged and set aside."""
         ...
-
-    def close(self) -> None: ...

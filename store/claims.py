@@ -134,7 +134,7 @@ class ClaimRequest:
     def attempt(self) -> Grant | None:
         """Take the claim if its turn has come, or else keep a place while the wait lasts."""
         grant = self._attempt()
-        if grant and not self._backend.holds_files:
+        if grant and self._backend.working_copy:
             # A commit that was let in just before must land before the holder reads the files.
             with suppress(GateError, Raced), self._backend.exclusive(self._paths):
                 pass
@@ -242,7 +242,7 @@ class ClaimRequest:
                 self._add(sql, path, self._note, expires, granted=False)
 
     def _add(self, sql: Sql, path: str, note: str | None, expires: float, *, granted: bool) -> None:
-        ignores_case = int(self._backend.ignores_case(parent(path)))
+        ignores_case = int(self._access.ignores_case(parent(path)))
         claims.add(sql, Claim(0, path, self._holder, note, int(granted), expires, ignores_case))
 
     def _grant(self, sql: Sql, table: _Table, standing: _Standing) -> Grant:

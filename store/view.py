@@ -46,6 +46,11 @@ class View:
         with self.backend.tables() as sql:
             return self.backend.blobs.text_of(sql, entry)
 
+    def keep_text(self, state: State) -> None:
+        """Give the history the text of a file that was loaded lazily, unless it is a secret."""
+        if files := self.backend.working_copy:
+            files.keep_text(state)
+
     def bytes_at(self, state: State, number: int) -> bytes | None:
         """Return a version's bytes: empty where there was no file, None where they are not kept."""
         if number and number == state.number:

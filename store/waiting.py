@@ -51,9 +51,10 @@ class ChangeWaiter:
 
     def start_scan(self) -> Future[bool] | None:
         """Start a scan for outside changes. A look at one file sees those, and so needs none."""
-        if number_in(self.since) is not None:
+        files = self._access.backend.working_copy
+        if files is None or number_in(self.since) is not None:
             return None
-        return self._access.backend.start_refresh(self.path, self._access.serves)
+        return files.start_refresh(self.path, self._access.serves)
 
     def _compare(self, view: View) -> Sighting | None:
         """Compare the file with `since`, or return None if the path has become a folder."""

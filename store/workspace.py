@@ -177,7 +177,9 @@ class Workspace:
         """Return what a token reaches. It shares this one's backend, so it is never closed."""
         # The prefixes are not resolved again: a link put in one's place must not widen the token.
         read_only = self.read_only or token.read_only
-        prefixes = token.prefixes and tuple(map(self.backend.spelling, token.prefixes))
+        prefixes = token.prefixes
+        if prefixes and (files := self.backend.working_copy):
+            prefixes = tuple(map(files.spelling, prefixes))
         access = replace(self.access, read_only=read_only, prefixes=prefixes)
         return type(self)(access, token, self._memories)
 

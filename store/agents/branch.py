@@ -24,7 +24,7 @@ def note_branch(memory: Memory, path: str) -> None:
 
 
 def branch_notices(view: View, memory: Memory) -> Iterator[str]:
-    if view.backend.holds_files:
+    if not view.backend.working_copy:
         return
     for path in memory.recent(1):
         note_branch(memory, path)

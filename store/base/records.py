@@ -22,7 +22,7 @@ RECOVER = "recover"
 
 Kind = Literal["file", "folder", "absent"]
 Outcome = int | Exception
-"""A plan ends in the number of its commit, or in what `Backend.apply` would raise."""
+"""A plan ends in the number of its commit, or in `Raced` or an error."""
 
 
 class Entry(NamedTuple):

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from ..backend import Backend
 from ..base.errors import GateError, Raced, Stuck
 from ..base.limits import LOCK_SECONDS
-from ..base.records import Outcome, Plan
+from ..base.records import Plan
 from ..base.requests import Batch, Committed
 from ..base.retry import Races
 from ..base.signing import letters
@@ -131,7 +131,13 @@ def _round(backend: Backend, tasks: list[_Task], *, locked: bool) -> Iterator[tu
             yield task, proposal.result
 
     for group in _groups(plans):
-        for task, outcome in zip(group, _apply(backend, group), strict=True):
+        # One call that is cancelled must not take the others with it.
+        checkpoint = next(iter(group)).job.checkpoint if len(group) == 1 else lambda: None
+        try:
+            outcomes = backend.apply(list(group.values()), checkpoint)
+        except Exception as fault:
+            outcomes = [fault] * len(group)  # They may have landed, so none is tried again.
+        for task, outcome in zip(group, outcomes, strict=True):
             yield task, outcome if isinstance(outcome, Exception) else _landed(task, outcome)
 
 
@@ -178,21 +184,6 @@ def _groups(plans: dict[_Task, Plan]) -> list[dict[_Task, Plan]]:
             taken.update(names)
     alone = [{task: each} for task, each in plans.items() if task not in together]
     return [together, *alone] if together else alone
-
-
-def _apply(backend: Backend, group: dict[_Task, Plan]) -> Sequence[Outcome]:
-    try:
-        if len(group) > 1 and (outcomes := backend.apply_together(list(group.values()))):
-            return outcomes
-    except Exception as fault:
-        return [fault] * len(group)  # They may have landed, so none is tried again.
-    alone: list[Outcome] = []
-    for task, each in group.items():
-        try:
-            alone.append(backend.apply(each, task.job.checkpoint))
-        except Exception as error:
-            alone.append(error)
-    return alone
 
 
 def _landed(task: _Task, number: int) -> Committed:

@@ -253,7 +253,7 @@ class Staging:
         for effect in self.plan.effects:
             old = effect.source or effect.before
             if effect.digest != old.digest and (effect.digest or not effect.other):
-                self.view.backend.keep_text(old)  # It may have come lazily, and an undo needs it.
+                self.view.keep_text(old)  # It may have come lazily, and an undo needs it.
         new: list[tuple[Effect, State]] = []
         for effect in self.plan.effects:
             old = effect.source or effect.before

@@ -108,7 +108,7 @@ def _in_one_spelling(access: Access, batch: Batch) -> Batch:
         folder, *names = path.split("/")
         for name in names:
             earlier = first.setdefault((folder, fold(name)), name)
-            is_same = earlier != name and access.backend.ignores_case(folder or "/")
+            is_same = earlier != name and access.ignores_case(folder or "/")
             folder += "/" + (earlier if is_same else name)
         return folder
 

@@ -49,7 +49,7 @@ class CurrentFiles:
 
 def _looked_at(view: View, path: str) -> State:
     try:
-        if not view.backend.is_link(path):
+        if not view.access.is_link(path):
             state = View(view.access, reading=True).state(path, lazy=True)
             if state.size <= MAX_FILE_BYTES:
                 return state

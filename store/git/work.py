@@ -71,12 +71,12 @@ class Work:
         return about | {"dry_run": dry_run, "files": listed, "warnings": warnings}, changes
 
     def _find(self, path: str) -> Repository | None:
-        return None if self._access.backend.holds_files else repository_of(path)
+        return repository_of(path) if self._access.backend.working_copy else None
 
     def _repository(self, path: str) -> Repository:
         if repository := self._find(path):
             return repository
-        if self._access.backend.holds_files:
+        if not self._access.backend.working_copy:
             why = "A PostgreSQL workspace has no git repository. `casgate export` makes a folder."
             raise GateError("invalid_arguments", why)
         raise GateError("not_found", f"{path} is not in a git repository.")

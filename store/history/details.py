@@ -39,7 +39,7 @@ def look_for_outside_changes(view: View, places: Sequence[str]) -> None:
     """Bring the history of some files and folders up to date."""
     for place in places:
         if not view.access.allows(place) or view.state(place, lazy=True).kind != "file":
-            view.backend.refresh(place, view.access.serves)
+            view.access.refresh(place)
 
 
 def version_at(view: View, path: str, number: int | None) -> Entry:

@@ -18,7 +18,7 @@ class GitSearch:
     """Looks at each repository's commits once, so it is made anew for each request."""
 
     def __init__(self, view: View) -> None:
-        self._local = not view.backend.holds_files
+        self._local = view.backend.working_copy is not None
         self._commits: dict[Repository, tuple[str, ...]] = {}
         self._at_head: dict[str, bytes | None] = {}
 

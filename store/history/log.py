@@ -71,7 +71,7 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     places = [path] if path else list(access.roots)
     state = view.state(path, lazy=True) if path and access.allows(path) else None
     is_file = state is not None and state.kind != "folder" and state.head is not None
-    scans = [backend.refresh(place, access.serves) for place in places if query.scan]
+    scans = [access.refresh(place) for place in places if query.scan]
     with backend.tables() as sql:
         position = sql.position()
         period = sql.between(since or None, position)

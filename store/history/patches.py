@@ -20,7 +20,7 @@ def as_patch(access: Access, change: FileChange) -> bytes:
         raise GateError(
             "not_allowed", f"{access.show(change.path)} holds secrets, so it is left out."
         )
-    local = not access.backend.holds_files
+    local = access.backend.working_copy is not None
     repository = repository_of(change.path) if local else None
     old, new = (
         repository.name_of(path) if repository else access.show(path).lstrip("/")

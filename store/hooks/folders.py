@@ -62,10 +62,9 @@ class Folders:
                 return
 
     def _scan(self) -> bool:
-        backend, serves = self._access.backend, self._access.serves
         with suppress(GateError):
             return all(
-                retrying(lambda root=root: backend.refresh(root, serves))
+                retrying(lambda root=root: self._access.refresh(root))
                 for root in self._access.roots
             )
         return False

@@ -32,7 +32,8 @@ def take(view: View, running: Running) -> None:
     with view.backend.exclusive(paths), view.backend.transaction(durable=False) as sql:
         heads = versions.heads(sql, paths)
         moved_on = any(head != view.state(path).head for path, (head, _) in heads.items())
-        if moved_on or rival(sql, running) or view.backend.is_changing(sql, paths):
+        files = view.backend.working_copy
+        if moved_on or rival(sql, running) or (files and files.is_changing(sql, paths)):
             raise Raced
         running.position, running.started = sql.position(), sql.now()
         leases.add(sql, _rows(running, running.started))

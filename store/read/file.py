@@ -244,7 +244,7 @@ def _keep_text(view: View, state: State) -> None:
     """Keep a text that has been sent, for later merges. A full disk must not fail the read."""
     if state.head and not state.head.blob:
         with suppress(GateError):
-            view.backend.keep_text(state)
+            view.keep_text(state)
 
 
 def _text(

@@ -102,7 +102,8 @@ class _Search:
             self._skip(folder, "unreadable")
         found.ignored = walk.ignored
         # Giving a file a version stores its text, and a search names no file.
-        private = self._access.backend.private_among(self._digests, self._access.serves)
+        files = self._access.backend.working_copy
+        private = files.private_among(self._digests, self._access.serves) if files else ()
         ordinary = [path for path in self._digests if path not in private]
         for batch in chunks(ordinary, _VERSIONS_PER_BATCH):
             # The matches are worth having even if the store is busy, or a file cannot be opened.

@@ -63,7 +63,7 @@ class Walk:
     def __init__(self, access: Access, scope: Scope, seconds: float) -> None:
         self._access, self._backend = access, access.backend
         self._deadline = time.monotonic() + seconds
-        self._near_store = {parent(each.rstrip("/")).casefold() for each in self._backend.private}
+        self._near_store = {parent(each.rstrip("/")).casefold() for each in access.private}
         self._scope, self.start, self.start_line = _open_cursor(access, scope)
         self.ignored = 0
         self.unreadable: list[str] = []
@@ -177,7 +177,7 @@ class Walk:
                 target = self._backend.real_path(path)
             except GateError:
                 return None
-            if not access.allows(target) or self._backend.is_link(target):
+            if not access.allows(target) or access.is_link(target):
                 return None
         return kind
 

@@ -29,7 +29,7 @@ class Turns:
     def __init__(self, backend: Backend, progress: Progress) -> None:
         self.backend = backend
         self.progress = progress
-        self.cramped = backend.is_nearly_full()
+        self.cramped = self._is_nearly_full()
         """The disk has room only for small turns, so each gives back what it has freed."""
         self._token = secrets.token_hex(8)
 
@@ -70,6 +70,10 @@ class Turns:
             yield chunk
             self.progress(stage, done := done + len(chunk), len(items))
 
+    def _is_nearly_full(self) -> bool:
+        files = self.backend.working_copy
+        return files is not None and files.is_nearly_full()
+
     def _make_room(self) -> None:
-        if self.cramped and self.backend.is_nearly_full():
+        if self.cramped and self._is_nearly_full():
             self.backend.reclaim()

@@ -45,7 +45,8 @@ class Forgetting:
 
 def plan(backend: Backend, place: str) -> Forgetting:
     """Work out what would go. This reads no file, since that would store its text."""
-    backend.join_spellings([place])
+    if files := backend.working_copy:
+        files.join_spellings([place])
     with backend.tables() as sql:
         below, bounds = inside("path", place)
         here = f"path = ? OR ({below})"
@@ -71,7 +72,8 @@ def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetti
     """Returns what went, which may be more than a plan said if servers have written since."""
     with Turns(backend, progress) as turns:
         found = plan(backend, place)
-        backend.drop_displaced(found.paths)
+        if files := backend.working_copy:
+            files.drop_displaced(found.paths)
         # Heads first: from then on, no new version can share an old text or build on one.
         ids = _clear_heads(turns, found.stays)
         found.versions = sorted(ids)
@@ -166,7 +168,7 @@ def _clear_heads(turns: Turns, stays: list[Stay]) -> set[int]:
 def _held(backend: Backend, sql: Sql, stay: Stay) -> list[Any]:
     """Return the versions with a text or a note, oldest first."""
     # Where the store holds the files too, a head's text is the file itself.
-    spare = "AND (h.path IS NULL OR v.digest IS NULL)" if backend.holds_files else ""
+    spare = "AND (h.path IS NULL OR v.digest IS NULL)" if not backend.working_copy else ""
     return sql.rows(
         "SELECT v.id, v.digest, v.size FROM versions v"
         " LEFT JOIN heads h ON h.path = v.path AND h.version = v.id"

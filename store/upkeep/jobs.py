@@ -57,7 +57,7 @@ class Upkeep:
         return {name: getattr(report, name) for name in counts} | {"skipped": skipped}
 
     def _describe(self, found: Forgetting) -> Json:
-        show = self._access.show
+        show, files = self._access.show, self._backend.working_copy
         last_names = [stay.path for stay in found.stays if stay.lasts]
         present = zip(last_names, self._backend.details(last_names), strict=True)
         return {
@@ -67,5 +67,5 @@ class Upkeep:
             "drafts": len(found.drafts),
             "still_exist": [show(path) for path, details in present if details],
             "same_bytes": [show(path) for path in found.same_bytes],
-            "set_aside": self._backend.damaged_stores(),
+            "set_aside": files.damaged_stores() if files else [],
         }

@@ -67,7 +67,7 @@ def sweep(turns: Turns) -> None:
         try:
             _repack(turns, links, dead)
         except GateError as error:
-            if error.code != "io_error" or turns.backend.holds_files:
+            if error.code != "io_error" or not turns.backend.working_copy:
                 raise
             if turns.cramped and len(bases) >= bases_before:
                 raise NoRoom from None
@@ -91,7 +91,8 @@ def _dead(turns: Turns) -> set[int]:
     with turns.turn() as sql:
         top = sql.rows("SELECT COALESCE(MAX(id), 0) FROM blobs")[0][0]
         # These are heads to be, so their runs of appends are ended too.
-        pending = turns.backend.pending_texts(sql)
+        files = turns.backend.working_copy
+        pending = files.pending_texts(sql) if files else set[int]()
         run_in(sql, "UPDATE blobs SET appends = 0 WHERE appends > 0 AND id IN", pending)
     with turns.backend.tables() as sql:
         dead = {blob for (blob,) in sql.rows("SELECT id FROM blobs WHERE id <= ?", [top])}

@@ -5,13 +5,13 @@ import secrets
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from itertools import compress
+from typing import TYPE_CHECKING, Self
 
 from ..backend import Wake
 from ..base.caches import Caches
 from ..base.errors import GateError, Raced
 from ..base.limits import LOCK_SECONDS, MAX_CHANGES
-from ..base.paths import within
 from ..base.records import Child, Outcome, Plan, State
 from ..base.retry import retrying
 from ..db.sqlite import space, upkeep
@@ -26,7 +26,7 @@ from . import browse, folders, intent, keeping, names, outside, protected, respe
 from .disk import Disk
 from .displaced import Displaced
 from .intent import Scope
-from .journal import Journal, Reserved
+from .journal import Alone, Journal, Reserved, explained
 from .recovery import Recovery
 from .scanner import Scanner
 from .scratch import Scratch
@@ -43,7 +43,6 @@ _LEFTOVERS = "SELECT NULL, NULL FROM intents UNION ALL SELECT file, size FROM di
 
 
 class LocalBackend:
-    holds_files = False
     parallel_calls = 1
 
     def __init__(self, store: str, holder: str = "casgate", *, repair: bool = True) -> None:
@@ -78,7 +77,9 @@ class LocalBackend:
             scratch = Scratch(path)
             self._tickets = tickets = Tickets(scratch)
             self._displaced = Displaced(self.database, scratch, tickets, self.blobs)
-            self._journal = Journal(self.database, self._disk, self._displaced, scratch, tickets)
+            self._journal = Journal(
+                self.database, self._disk, self._displaced, scratch, tickets, self._served
+            )
             self._recovery = Recovery(self.database, self._journal, tickets, self.blobs)
             self._snapshots = Snapshots(self.database, self._disk, self)
             self._scanner = Scanner(self.database, self, self.blobs)
@@ -90,6 +91,10 @@ class LocalBackend:
             if repair:
                 space.keep_reserve(path)
                 self.database.size.check()
+
+    @property
+    def working_copy(self) -> Self:
+        return self
 
     @property
     def secret(self) -> bytes:
@@ -201,7 +206,8 @@ class LocalBackend:
             try:
                 self._tidy()
                 states = self._snapshots.look(paths, lazy, {})
-                self._check_served(path for path, s in states.items() if s.kind == "absent")
+                absent = [path for path, state in states.items() if state.kind == "absent"]
+                folders.check_served(absent, self._served)
                 unknown = [p for p, s in states.items() if not s.head and s.kind != "folder"]
                 if unknown and self.join_spellings(unknown):
                     states = self._snapshots.look(paths, lazy, {})
@@ -246,23 +252,21 @@ class LocalBackend:
     def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool]":
         return self._watcher.scans.submit(retrying, lambda: self.refresh(folder, wanted))
 
-    def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
-        paths = plan.needed_paths()
-        with _Explained(paths[0] if paths else ""):
-            try:
-                (outcome,) = self._commit([plan], checkpoint)
-            except Reserved as reserved:
-                self._recovery.wait_for(reserved.wanted)
-                raise
-            if isinstance(outcome, Exception):
-                raise outcome
-            return outcome
-
-    def apply_together(self, plans: Sequence[Plan]) -> list[Outcome] | None:
-        try:
-            return self._commit(plans, lambda: None)
-        except (Raced, GateError, OSError):
-            return None  # Alone, only the one that is at fault will meet it again.
+    def apply(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
+        outcomes = self._commit(plans, checkpoint)
+        may_wait = all(isinstance(each, Raced) for each in outcomes)
+        for index, outcome in enumerate(outcomes):
+            if isinstance(outcome, Alone):
+                (outcomes[index],) = self.apply([plans[index]], lambda: None)
+                may_wait = False
+        for index, outcome in enumerate(outcomes if may_wait else ()):
+            if isinstance(outcome, Reserved):
+                try:
+                    self._recovery.wait_for(outcome.wanted)
+                    break
+                except (Raced, GateError, OSError) as fault:
+                    outcomes[index] = explained(fault, plans[index])
+        return outcomes
 
     def check(self) -> list[str]:
         with _Explained(self.database.path):
@@ -305,10 +309,15 @@ class LocalBackend:
         self._lock.close()
 
     def _commit(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
-        paths = [path for plan in plans for path in plan.needed_paths()]
-        with folders.locked(paths) as at:
-            self._check_served(paths, at)
-            return self._journal.commit(plans, at, checkpoint)
+        """Lock the folders, and hand the plans that have their locks to the journal."""
+        try:
+            with folders.Folders() as at:
+                taken = at.lock([plan.needed_paths() for plan in plans], LOCK_SECONDS)
+                locked = list(compress(plans, taken))
+                outcomes = iter(self._journal.commit(locked, at, checkpoint))
+                return [next(outcomes) if has_locks else Raced() for has_locks in taken]
+        except (Raced, GateError, OSError) as fault:
+            return [explained(fault, plan) for plan in plans]
 
     def _tidy(self, *, everything: bool = False) -> None:
         """Clear up after a crash or a slow outside writer, but wait for no live commit."""
@@ -322,21 +331,6 @@ class LocalBackend:
                 self._recovery.clear_up()
             if everything or self._displaced.due(kept):
                 self._displaced.sweep()
-
-    def _check_served(self, paths: Iterable[str], at: folders.Folders | None = None) -> None:
-        """Refuse paths in a served folder that has gone, which a write would make again."""
-        for path in paths:
-            for root in self._served:
-                if not within(path, root):
-                    continue
-                if not (
-                    within(at.above(path), root) if at and path != root else os.path.isdir(root)
-                ):
-                    raise GateError(
-                        "not_found",
-                        f"The served folder {root} has gone: it was moved, renamed or deleted. Put "
-                        "it back, or start the server on its new path.",
-                    )
 
 
 class _Explained:

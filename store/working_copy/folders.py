@@ -7,10 +7,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import Self
 
-from ..base.errors import Raced
+from ..base.errors import GateError, Raced
 from ..base.limits import LOCK_SECONDS
 from ..base.paths import parent, upwards, within
 from ..db.sqlite import lock
@@ -18,6 +19,7 @@ from ..system import platform
 from ..system.spot import Spot
 
 _NESTED_SECONDS = 0.05
+_PAUSE_SECONDS = 0.002
 
 
 class _Thread(threading.local):
@@ -37,6 +39,14 @@ class Folders:
         self._open: dict[str, int] = {}
         self._found: dict[str, os.stat_result] = {}
         self._to_close: list[tuple[int, tuple[int, int] | None]] = []
+        self._owner: int | None = None
+        """This process held a lock that was asked for."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __call__(self, path: str) -> Spot:
         folder = self.above(path)
@@ -92,27 +102,26 @@ class Folders:
                 with suppress(FileNotFoundError), self(folder).opened() as fd:
                     platform.sync_folder(fd)
 
-    def lock(self, paths: Iterable[str], seconds: float) -> None:
-        """Lock the nearest existing folder above each path."""
+    def lock(self, wanted: Sequence[Iterable[str]], seconds: float) -> list[bool]:
+        """Lock the nearest existing folder above each path, and say for which sets that worked.
+
+        It waits only until one set is locked whole.
+        """
         # All take them in one order, so none waits in a circle. One who holds some cannot wait.
         nested = bool(_thread.locked)
         deadline = time.monotonic() + (_NESTED_SECONDS if nested else seconds)
-        for folder in sorted({self._existing(each) for each in set(map(parent, paths))}):
-            try:
-                self._open[folder] = fd = platform.open_folder_lock(self.where(folder))
-                self._to_close.append((fd, None))
-                found = os.stat(self.where(folder) if sys.platform == "win32" else fd)
-            except (FileNotFoundError, NotADirectoryError):
-                raise Raced from None
-            self._found[folder] = found
-            if (identity := (found.st_dev, found.st_ino)) in _thread.locked:
-                continue
-            if not lock.wait_for(fd, deadline):
-                owner = platform.lock_owner(fd)
-                holder = f"process {owner}" if owner else "another server"
+        sets = [sorted(set(map(self._existing, set(map(parent, paths))))) for paths in wanted]
+        while True:
+            # Waiting for one of several would hold up the others.
+            patience = deadline if len(sets) == 1 else 0
+            taken = [all(self._lock(folder, patience) for folder in each) for each in sets]
+            if any(taken):
+                return taken
+            if time.monotonic() >= deadline:
+                holder = f"process {self._owner}" if self._owner else "another server"
                 raise Raced if nested else lock.busy(holder, seconds)
-            self._to_close[-1] = (fd, identity)
-            _thread.locked.add(identity)
+            self.close()
+            time.sleep(_PAUSE_SECONDS)
 
     def close(self) -> None:
         """This never fails, since the commit may have landed."""
@@ -123,6 +132,25 @@ class Folders:
                     platform.unlock(fd)
             with suppress(OSError):
                 os.close(fd)
+        self._open, self._found, self._to_close = {}, {}, []
+
+    def _lock(self, folder: str, deadline: float) -> bool:
+        if folder in self._found:
+            return True
+        try:
+            fd = platform.open_folder_lock(self.where(folder))
+            self._to_close.append((fd, None))
+            found = os.stat(self.where(folder) if sys.platform == "win32" else fd)
+        except (FileNotFoundError, NotADirectoryError):
+            raise Raced from None
+        if (identity := (found.st_dev, found.st_ino)) not in _thread.locked:
+            if not lock.wait_for(fd, deadline):
+                self._owner = self._owner or platform.lock_owner(fd)
+                return False
+            self._to_close[-1] = (fd, identity)
+            _thread.locked.add(identity)
+        self._open[folder], self._found[folder] = fd, found
+        return True
 
     def _existing(self, folder: str) -> str:
         while not os.path.isdir(self.where(folder)) and folder != parent(folder):
@@ -135,9 +163,20 @@ def locked(
     paths: Iterable[str], seconds: float = LOCK_SECONDS, renamed: Mapping[str, str] = {}
 ) -> Generator[Folders]:
     """Lock the folders of these paths, which this thread may have done already."""
-    folders = Folders(renamed)
-    try:
-        folders.lock(paths, seconds)
+    with Folders(renamed) as folders:
+        folders.lock([paths], seconds)
         yield folders
-    finally:
-        folders.close()
+
+
+def check_served(paths: Iterable[str], roots: Sequence[str], at: Folders | None = None) -> None:
+    """Refuse paths in a served folder that has gone, which a write would make again."""
+    for path in paths:
+        for root in roots:
+            if not within(path, root):
+                continue
+            if not (within(at.above(path), root) if at and path != root else os.path.isdir(root)):
+                raise GateError(
+                    "not_found",
+                    f"The served folder {root} has gone: it was moved, renamed or deleted. Put "
+                    "it back, or start the server on its new path.",
+                )

@@ -10,22 +10,24 @@ Only 2 and 5 take the store's lock. An intent is dropped in just two cases: all 
 or none of it is on the disk. Otherwise it stays for recovery, which goes on at 3. So 5 can be done
 again, and the usual commit does not wait for its sync: the next commit's intent brings that.
 
-Several commits can go through this side by side, and share its syncs. Each has an intent of its
-own, so from 3 on none depends on another.
+A group of commits goes through this side by side, and shares its syncs. One that fails drops out,
+and each has an intent of its own, so none depends on another.
 """
 
 import errno
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 from ..base.chunks import chunks
 from ..base.errors import GateError, Raced, outcome_unknown
 from ..base.paths import parent
-from ..base.records import Effect, Entry, Outcome, Plan
+from ..base.records import Entry, Outcome, Plan
+from ..db.sqlite import deleted_modes
 from ..db.sqlite.database import Database
-from ..db.tables import audit, commits, drafts, versions
+from ..db.tables import audit, blobs, commits, drafts, versions
 from ..db.tables.sql import Sql
 from ..system import platform
 from ..system.spot import explain
@@ -33,7 +35,7 @@ from . import execution, preparation
 from . import intent as intents
 from .disk import Content, Disk
 from .displaced import Displaced
-from .folders import Folders
+from .folders import Folders, check_served
 from .intent import VERSIONS_PER_TURN, Intent, Scope
 from .scratch import Scratch
 from .steps import Append, Displacing, Remove, Replace, Step
@@ -52,6 +54,10 @@ class Reserved(Raced):
         self.wanted = wanted
 
 
+class Alone(Raced):
+    """A commit may touch what others in its group do, so it has to be applied after them."""
+
+
 class TakenBack(Exception):
     """A commit met an obstacle, and none of it is on the disk."""
 
@@ -60,21 +66,17 @@ class TakenBack(Exception):
 
 
 @dataclass(slots=True)
-class _Start:
-    """Holds a commit that has no intent yet."""
+class _Commit:
+    """Holds one plan on its way through the journal."""
 
     plan: Plan
     ticket: Ticket
-    effects: dict[str, Effect]
-    steps: list[Step]
-    made: list[str]
-    carried: list[Entry]
-    packed: bytes | None
+    steps: list[Step] = field(default_factory=list[Step])
+    made: list[str] = field(default_factory=list[str])
+    carried: list[Entry] = field(default_factory=list[Entry])
+    packed: bytes | None = None
     """These two hold the versions of a large move, which are made ready without the lock."""
-
-    def reaches_others(self) -> bool:
-        """Tell whether it may touch what another commit does: a new folder, or a hard link."""
-        return bool(self.made) or any(s.checked and s.checked.st_nlink > 1 for s in self.steps)
+    outcome: Outcome | None = None
 
 
 class Journal:
@@ -85,7 +87,9 @@ class Journal:
         displaced: Displaced,
         scratch: Scratch,
         tickets: Tickets,
+        served: Sequence[str],
     ) -> None:
+        self._served = served
         self._database = database
         self._disk = disk
         self._displaced = displaced
@@ -101,25 +105,23 @@ class Journal:
         among the outcomes leave one of its plan, unless it is `outcome_unknown`.
         """
         with self._tickets.issued(len(plans)) as tickets:
+            group = list(map(_Commit, plans, tickets))
+            begun: list[tuple[_Commit, Intent]] = []
             try:
-                begun = self._begin(plans, at, tickets, checkpoint)
+                checked = _each(group, lambda commit: self._check(commit, at, len(group) > 1))
+                if not at.are_in_place():
+                    raise Raced
+                with preparation.StagedFiles() as files:
+                    staged = _each(checked, lambda commit: self._stage(commit, at, files))
+                checkpoint()
+                begun = self._save(staged, at) if staged else []
             except (FileExistsError, FileNotFoundError):
                 raise Raced from None
-            outcomes: dict[int, Outcome] = {}
-            for index, (intent, ticket) in enumerate(begun):
-                try:
-                    self._change_files(intent, at, ticket)
-                except TakenBack as taken_back:
-                    outcomes[index] = self._explain(taken_back.obstacle, intent, plans[index], at)
-                except Exception as fault:
-                    outcomes[index] = _outcome_unknown(fault, plans[index])
-            changed = [index for index in range(len(plans)) if index not in outcomes]
-            try:
-                numbers = self._conclude([begun[index] for index in changed], at) if changed else []
-                outcomes.update(zip(changed, numbers, strict=True))
-            except Exception as fault:
-                outcomes.update((index, _outcome_unknown(fault, plans[index])) for index in changed)
-            return [outcomes[index] for index in range(len(plans))]
+            finally:
+                if len(begun) < len(group):
+                    self._unstage(group, at)
+            self._land(begun, at)
+            return [commit.outcome or Raced() for commit in group]
 
     def carry_out(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
         """Do the steps that are left and record the commit, or raise `TakenBack`."""
@@ -132,8 +134,7 @@ class Journal:
             with suppress(OSError):  # One that something outside has put a file in stays.
                 at(folder).remove_folder()
         with self._database.writing(_RECORD_SECONDS) as sql:
-            for blob in intent.blobs:
-                sql.run("DELETE FROM blobs WHERE id = ?", [blob])
+            blobs.remove(sql, intent.blobs)
             for draft in intent.drafts:
                 drafts.remove(sql, draft)
             intent.drop(sql)
@@ -166,91 +167,102 @@ class Journal:
             and parent(intent.steps[0].spare) == self._scratch.folder
         )
 
-    def _begin(
-        self,
-        plans: Sequence[Plan],
-        at: Folders,
-        tickets: Sequence[Ticket],
-        checkpoint: Callable[[], None],
-    ) -> list[tuple[Intent, Ticket]]:
-        starts = [
-            self._check(plan, at, ticket) for plan, ticket in zip(plans, tickets, strict=True)
-        ]
-        if not at.are_in_place() or (len(starts) > 1 and any(s.reaches_others() for s in starts)):
-            raise Raced
-        try:
-            with preparation.StagedFiles() as staged:
-                for start in starts:
-                    self._stage(start, at, staged)
-            checkpoint()
-            return self._save(starts, at)
-        except BaseException:
-            # An intent may be there after all, and must then look abandoned, with its spares.
-            with suppress(OSError, GateError):
-                with self._database.reading() as sql:
-                    owners = [each.scope.ticket for each in intents.pending(sql)]
-                for start in starts:
-                    if start.ticket.name not in owners:
-                        for step in start.steps:
-                            if step.stages:
-                                at(step.spare).remove()
-                        start.ticket.is_clear = True
-            raise
-
-    def _check(self, plan: Plan, at: Folders, ticket: Ticket) -> _Start:
+    def _check(self, commit: _Commit, at: Folders, in_group: bool) -> None:
+        """Turn a plan into steps, if the files are still as it found them."""
+        plan = commit.plan
+        check_served(plan.needed_paths(), self._served, at)
         effects = {effect.before.path: effect for effect in plan.effects if not effect.carried}
         steps = preparation.steps_for(plan, effects, at)
         preparation.check(plan, effects, steps, self._disk, at)
-        made = preparation.folders_to_make(steps, at)
+        commit.made = preparation.folders_to_make(steps, at)
+        if in_group and (commit.made or plan.moved_folders or any(map(_has_other_name, steps))):
+            raise Alone
         preparation.name_spares(plan, steps, self._scratch, at)
-        carried = self._versions_of_large_move(plan)
-        packed = intents.pack(carried) if carried else None
-        return _Start(plan, ticket, effects, steps, made, carried, packed)
+        commit.steps = steps
+        if plan.moved_folders and (carried := self._versions_of_large_move(plan)):
+            commit.carried, commit.packed = carried, intents.pack(carried)
 
-    def _stage(self, start: _Start, at: Folders, staged: preparation.StagedFiles) -> None:
-        staging = [step for step in start.steps if step.stages]
-        start.ticket.note_steps(start.steps)
+    def _stage(self, commit: _Commit, at: Folders, files: preparation.StagedFiles) -> None:
+        """Write the new files under spare names, which the ticket notes first."""
+        effects = {each.before.path: each for each in commit.plan.effects if not each.carried}
+        staging = [step for step in commit.steps if step.stages]
+        commit.ticket.note_steps(commit.steps)
         for step in staging:
-            effect = start.effects[step.path]
+            effect = effects[step.path]
             like, mode = effect.source or effect.before, None
             if like.kind != "file" and effect.action in ("revert", "restore", "recover"):
                 with self._database.reading() as sql:
-                    found = sql.rows("SELECT mode FROM deleted_modes WHERE path = ?", [step.path])
-                mode = found[0][0] if found else None
+                    mode = deleted_modes.get(sql, step.path)
             like_file = at(like.path) if like.kind == "file" else None
-            staged.add(step, preparation.new_bytes(effect), at, like_file, mode)
-        start.ticket.note_staged(start.steps)
-        if len(start.steps) > 1:
+            files.add(step, preparation.new_bytes(effect), at, like_file, mode)
+        commit.ticket.note_staged(commit.steps)
+        if len(commit.steps) > 1:
             # Of several steps one may reach the disk alone, and then the rest must be findable.
             at.sync(parent(step.spare) for step in staging)
-        for path, effect in start.effects.items():
+        for path, effect in effects.items():
             if effect.digest and effect.digest == effect.before.digest:
                 platform.sync_file(at(path))
 
-    def _save(self, starts: list[_Start], at: Folders) -> list[tuple[Intent, Ticket]]:
+    def _save(self, group: list[_Commit], at: Folders) -> list[tuple[_Commit, Intent]]:
+        """Store the intents of the commits that the tables still admit, and sync them."""
         devices = at.devices()
         with self._database.writing(flush=False) as sql:
-            pending = intents.pending(sql)
-            scopes = [_scope_of(start, pending) for start in starts]
+            if pending := intents.pending(sql):
+                group = _each(group, lambda commit: _check_reservations(commit.plan, pending))
             # Moving a folder further up needs none of our locks, and a new file has no head yet.
             if not at.are_in_place():
                 raise Raced
-            commits.admit(sql, [start.plan for start in starts if not start.carried])
-            begun = [
-                (_save_intent(sql, start, scope, at), start.ticket)
-                for start, scope in zip(starts, scopes, strict=True)
-            ]
+            large_moves = [commit.plan for commit in group if commit.carried]
+            if not large_moves:
+                group = list(compress(group, commits.admit(sql, [each.plan for each in group])))
+            begun = [(commit, _save_intent(sql, commit, at)) for commit in group]
         try:
             self._database.order_before(devices)
-            if large_moves := [start.plan for start in starts if start.carried]:
-                # Their paths are reserved by now, so this long check needs no lock.
+            if large_moves:
+                # Such a move is alone and has reserved its paths, so this long check takes no lock.
                 with self._database.reading() as sql:
-                    commits.admit(sql, large_moves)
+                    if not all(commits.admit(sql, large_moves)):
+                        raise Raced
         except Exception:
-            for intent, ticket in begun:
-                self.give_up(intent, at, ticket)
+            for commit, intent in begun:
+                self.give_up(intent, at, commit.ticket)
             raise
         return begun
+
+    def _unstage(self, group: list[_Commit], at: Folders) -> None:
+        """Remove the staged files of the commits that have no intent.
+
+        One may be there although saving it failed, and must then look abandoned, with its spares.
+        """
+        staged = [commit for commit in group if not commit.ticket.is_clear]
+        with suppress(OSError, GateError):
+            with self._database.reading() as sql:
+                owners = [each.scope.ticket for each in intents.pending(sql)] if staged else []
+            for commit in staged:
+                if commit.ticket.name not in owners:
+                    for step in commit.steps:
+                        if step.stages:
+                            at(step.spare).remove()
+                    commit.ticket.is_clear = True
+
+    def _land(self, begun: list[tuple[_Commit, Intent]], at: Folders) -> None:
+        """Change the files, record the versions, and give each commit its outcome."""
+        changed: list[tuple[_Commit, Intent]] = []
+        for commit, intent in begun:
+            try:
+                self._change_files(intent, at, commit.ticket)
+                changed.append((commit, intent))
+            except TakenBack as taken_back:
+                commit.outcome = self._explain(taken_back.obstacle, intent, commit.plan, at)
+            except Exception as fault:
+                commit.outcome = _outcome_unknown(fault, commit.plan)
+        try:
+            done = [(intent, commit.ticket) for commit, intent in changed]
+            outcomes = self._conclude(done, at) if done else []
+        except Exception as fault:
+            outcomes = [_outcome_unknown(fault, commit.plan) for commit, _ in changed]
+        for (commit, _), outcome in zip(changed, outcomes, strict=True):
+            commit.outcome = outcome
 
     def _versions_of_large_move(self, plan: Plan) -> list[Entry]:
         carried = [effect for effect in plan.effects if effect.carried]
@@ -331,31 +343,56 @@ class Journal:
         return explain(obstacle, paths[-1]) if isinstance(obstacle, OSError) else obstacle
 
 
-def _scope_of(start: _Start, pending: list[intents.Pending]) -> Scope:
-    """Return what a commit reserves. Raise `Reserved` if another has some of what it needs."""
-    plan = start.plan
-    once = [*plan.replays, *([plan.lands.id] if plan.lands else [])]
-    wanted = Scope(plan.needed_paths(), once)
+def explained(fault: Exception, plan: Plan) -> Exception:
+    """Give a fault of the system the name of a plan's file."""
+    if isinstance(fault, OSError):
+        return explain(fault, next(iter(plan.needed_paths()), ""))
+    return fault
+
+
+def _each(group: list[_Commit], step: Callable[[_Commit], None]) -> list[_Commit]:
+    """Take each commit one step on, and return those that did not fail at it."""
+    passed: list[_Commit] = []
+    for commit in group:
+        try:
+            step(commit)
+            passed.append(commit)
+        except (FileExistsError, FileNotFoundError):
+            commit.outcome = Raced()
+        except (Raced, GateError, OSError) as fault:
+            commit.outcome = explained(fault.with_traceback(None), commit.plan)
+    return passed
+
+
+def _has_other_name(step: Step) -> bool:
+    return step.checked is not None and step.checked.st_nlink > 1
+
+
+def _single_use_keys(plan: Plan) -> list[str]:
+    return [*plan.replays, *([plan.lands.id] if plan.lands else [])]
+
+
+def _check_reservations(plan: Plan, pending: list[intents.Pending]) -> None:
+    wanted = Scope(plan.needed_paths(), _single_use_keys(plan))
     if any(other.scope.meets(wanted) for other in pending):
         raise Reserved(wanted)
-    return Scope(plan.written_paths(), once, start.ticket.name)
 
 
-def _save_intent(sql: Sql, start: _Start, scope: Scope, at: Folders) -> Intent:
+def _save_intent(sql: Sql, commit: _Commit, at: Folders) -> Intent:
     """Store an intent, with its texts and the modes of what it deletes."""
-    plan = start.plan
-    if start.carried:
+    plan = commit.plan
+    scope = Scope(plan.written_paths(), _single_use_keys(plan), commit.ticket.name)
+    if commit.carried:
         plan = replace(plan, effects=[effect for effect in plan.effects if not effect.carried])
-    intent = Intent(start.steps, commits.prepare(sql, plan), start.made, devices=[*at.devices()])
-    intent.modes, intent.carried = preparation.folder_modes(plan, at), start.carried
+    intent = Intent(commit.steps, commits.prepare(sql, plan), commit.made, devices=[*at.devices()])
+    intent.modes, intent.carried = preparation.folder_modes(plan, at), commit.carried
     reused = {None, *(e.text for e in plan.effects if isinstance(e.text, int))}
     intent.blobs = [e.blob or 0 for e in intent.prepared.entries if e.blob not in reused]
     intent.drafts = [plan.merged_request.id] if plan.merged_request else []
-    for step in start.steps:
+    for step in commit.steps:
         if isinstance(step, Remove) and step.checked:
-            row = (step.path, step.checked.st_mode & 0o777)
-            sql.run("INSERT OR REPLACE INTO deleted_modes VALUES (?,?)", row)
-    intent.save(sql, scope, start.packed)
+            deleted_modes.put(sql, step.path, step.checked.st_mode & 0o777)
+    intent.save(sql, scope, commit.packed)
     return intent
 
 

@@ -10,6 +10,7 @@ from faults import KEY, fail, intercepted
 
 from casgate.store.base import on_loop
 from casgate.store.commit.run import Commit
+from casgate.store.db.tables import commits
 from casgate.store.system import platform
 from casgate.tools import toolbox as toolbox_module
 from casgate.tools import writing
@@ -56,14 +57,13 @@ def versions(gate):
 @pytest.fixture
 def groups(gate, monkeypatch):
     """Collects the size of each group that was applied as one."""
-    sizes, apply_together = [], gate.workspace.backend.apply_together
+    sizes, apply = [], gate.workspace.backend.apply
 
-    def counted(plans):
-        outcomes = apply_together(plans)
-        sizes.extend([len(plans)] if outcomes else [])
-        return outcomes
+    def counted(plans, checkpoint):
+        sizes.extend([len(plans)] if len(plans) > 1 else [])
+        return apply(plans, checkpoint)
 
-    monkeypatch.setattr(gate.workspace.backend, "apply_together", counted)
+    monkeypatch.setattr(gate.workspace.backend, "apply", counted)
     return sizes
 
 
@@ -148,17 +148,18 @@ async def test_what_overtakes_a_group_refuses_only_its_own_file(
     at_once, versions, gate, join, overtaker, monkeypatch
 ):
     backend, other = gate.workspace.backend, join(agent="other")
-    apply_together = backend.apply_together
+    apply = backend.apply
     arguments, error = {
         "append_file": ({"path": NAMES[2], "content": "more\n"}, "conflict"),
         "claim_files": ({"paths": [NAMES[2]], "seconds": 60}, "claimed"),
     }[overtaker]
 
-    def overtaken(plans):
+    def overtaken(plans, checkpoint):
+        monkeypatch.setattr(backend, "apply", apply)
         other.ok(overtaker, **arguments)
-        return apply_together(plans)
+        return apply(plans, checkpoint)
 
-    monkeypatch.setattr(backend, "apply_together", overtaken)
+    monkeypatch.setattr(backend, "apply", overtaken)
     tasks = at_once(*(write(*each) for each in versions.items()))
     assert await errors(tasks) == [None, None, error, None, None, None]
 
@@ -183,7 +184,7 @@ async def test_a_save_from_outside_costs_only_its_own_file(local, folder, monkey
 async def test_a_new_name_is_either_a_file_or_a_folder(at_once, gate, names):
     outcomes = await errors(at_once(*(write(name, "new") for name in names)))
     landed = [name for name, error in zip(names, outcomes, strict=True) if not error]
-    assert landed == (["in", "other"] if names[0] == "in" else ["in/a", "in/b"])
+    assert set(landed) in ({"in", "other"} & set(names), set(names) - {"in"})
     assert set(map(gate.text_of, landed)) == {"new\n"} and gate.workspace.backend.check() == []
 
 
@@ -204,9 +205,7 @@ async def test_a_large_change_leaves_its_group(at_once, versions, gate, groups, 
 
 @pytest.mark.parametrize("unknown", [1, 6])
 async def test_a_fault_after_landing_repeats_nothing(at_once, versions, gate, unknown, monkeypatch):
-    owner, name = (
-        (Commit, "_landed") if unknown == 1 else (gate.workspace.backend, "apply_together")
-    )
+    owner, name = (Commit, "_landed") if unknown == 1 else (gate.workspace.backend, "apply")
     original = getattr(owner, name)
 
     def fail_once(*arguments):
@@ -220,11 +219,18 @@ async def test_a_fault_after_landing_repeats_nothing(at_once, versions, gate, un
     assert set(map(gate.text_of, NAMES)) == {"old\nx\n"}
 
 
-async def test_a_change_that_makes_a_folder_lands_alone(at_once, groups):
+async def test_a_change_that_makes_a_folder_lands_alone(at_once, monkeypatch):
     """Two groups that made the same folders in different orders would wait for each other."""
+    sizes, admit = [], commits.admit
+
+    def counted(sql, plans, **options):
+        sizes.append(len(plans))
+        return admit(sql, plans, **options)
+
+    monkeypatch.setattr(commits, "admit", counted)
     assert await errors(at_once(write("x/a", "new"), write("y/a", "new"))) == [None] * 2
     assert await errors(at_once(write("x/b", "new"), write("y/b", "new"))) == [None] * 2
-    assert groups == [2]
+    assert sizes[-3:] == [1, 1, 2]
 
 
 @pytest.mark.posix
@@ -335,17 +341,17 @@ async def test_a_call_that_is_cancelled_in_its_group_uses_up_no_notice(local, mo
     shared, own, unrelated, *_ = old_files(local)
     await toolbox.call("read_file", {"path": shared}, writer)
     await toolbox.call(*append(shared, "news\n"), other)
-    loop, apply_together = asyncio.get_running_loop(), backend.apply_together
+    loop, apply = asyncio.get_running_loop(), backend.apply
 
     async def cancel():
         doomed.cancel()
         await asyncio.wait([doomed])
 
-    def cancel_and_apply(plans):
+    def cancel_and_apply(plans, checkpoint):
         asyncio.run_coroutine_threadsafe(cancel(), loop).result()
-        return apply_together(plans)
+        return apply(plans, checkpoint)
 
-    monkeypatch.setattr(backend, "apply_together", cancel_and_apply)
+    monkeypatch.setattr(backend, "apply", cancel_and_apply)
     doomed = asyncio.create_task(toolbox.call(*append(own, "x\n"), writer))
     await toolbox.call(*append(unrelated, "x\n"), other)
     reply = await toolbox.call(*append(own, "y\n"), writer)

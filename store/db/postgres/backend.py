@@ -23,16 +23,19 @@ from .connection import Fault, Lost
 from .database import DEADLOCK, CommitLost, Database
 from .files import Files
 from .locks import Locks
-from .queries import Batched
+from .queries import Batched, Transaction
 from .watch import Watcher
 
 _OF_EVERY_COMMIT = locks.on_keys((), shared=[claims.KEY])
 
 
+class _Taken(Exception):
+    """Others hold a lock of every plan in a group."""
+
+
 class PostgresBackend:
-    holds_files = True
+    working_copy = None
     parallel_calls = 4
-    private: tuple[str, ...] = ()
 
     def __init__(self, url: str, name: str | None, holder: str, *, create: bool) -> None:
         self._database = Database(Address.parse(url, name, holder), create=create)
@@ -50,23 +53,6 @@ class PostgresBackend:
 
     def real_path(self, path: str) -> str:
         return tree.real_path(path)
-
-    def spelling(self, path: str) -> str:
-        return path
-
-    def ignores_case(self, folder: str) -> bool:
-        return False
-
-    def join_spellings(self, paths: Sequence[str]) -> bool:
-        return False
-
-    def is_link(self, path: str) -> bool:
-        return False
-
-    def protected_uses(
-        self, paths: Sequence[str], roots: Sequence[str]
-    ) -> Iterable[tuple[str, str]]:
-        return ()
 
     def children(self, folder: str) -> list[Child]:
         return tree.children(self._database, folder)
@@ -94,57 +80,29 @@ class PostgresBackend:
     ) -> dict[str, State]:
         return self._files.snapshot(paths, lazy)
 
-    def private_among(self, paths: Iterable[str], served: Callable[[str], bool]) -> set[str]:
-        return set()
-
-    def keep_text(self, state: State) -> None:
-        """Every file here came through a commit, which has kept its text."""
-
-    def refresh(self, folder: str, wanted: Callable[[str], bool]) -> None:
-        """Nothing changes these files from outside."""
-
-    start_refresh = refresh
-
     @contextmanager
     def exclusive(self, paths: Sequence[str]) -> Generator[None]:
         wanted = _OF_EVERY_COMMIT | locks.on_paths(paths)
         with _raced_if_retryable(), self._database.holding(wanted, min(paths, default=None)):
             yield
 
-    def is_changing(self, sql: Sql, paths: Sequence[str]) -> bool:
-        """A commit here is one transaction."""
-        return False
-
-    def apply(self, plan: Plan, checkpoint: Callable[[], None]) -> int:
-        (outcome,) = self._commit([plan], checkpoint, min(plan.written_paths(), default=None))
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
-
-    def apply_together(self, plans: Sequence[Plan]) -> list[Outcome] | None:
+    def apply(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
         try:
-            return self._commit(plans, lambda: None, None)
-        except (Raced, GateError):
-            return None  # Alone, only the one that is at fault will meet it again.
+            return self._commit(plans, checkpoint)
+        except _Taken:
+            return [*self.apply(plans[:1], checkpoint), *(Raced() for _ in plans[1:])]
+        except (Raced, GateError) as fault:
+            if len(plans) == 1:
+                return [fault]
+        # They shared a transaction. Alone, only the one that is at fault will meet it again.
+        checkpoint()
+        return [outcome for plan in plans for outcome in self.apply([plan], lambda: None)]
 
     def reclaim(self, *, erase: bool = False) -> None:
         upkeep.reclaim(self._database)
 
-    def is_nearly_full(self) -> bool:
-        return False
-
-    def drop_displaced(self, paths: Collection[str]) -> None:
-        """No other program can hold these files open, so there are no such copies."""
-
-    def damaged_stores(self) -> list[str]:
-        return []
-
     def check(self) -> list[str]:
         return upkeep.check(self._database)
-
-    def pending_texts(self, sql: Sql) -> set[int]:
-        """A commit here stores its texts and its versions in one transaction."""
-        return set()
 
     def stored_bytes(self) -> int:
         return upkeep.stored_bytes(self._database)
@@ -152,31 +110,51 @@ class PostgresBackend:
     def close(self) -> None:
         self._database.close()
 
-    def _commit(
-        self, plans: Sequence[Plan], checkpoint: Callable[[], None], queue: str | None
-    ) -> list[Outcome]:
+    def _commit(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
         """Apply plans in one transaction. Whatever this raises has changed nothing."""
-        numbers, time = list[int](), 0.0
+        numbers, time = dict[int, int](), 0.0
         try:
-            with _raced_if_retryable(), self._database.writing(_locks_for(plans), queue) as direct:
-                commits.admit(direct, plans, has_leases=False)
-                sql = Batched(direct, _inserts_of(plans))
-                for plan in plans:
+            with _raced_if_retryable(), self._locking(plans) as (direct, locked):
+                admitted = commits.admit(direct, plans, has_leases=False)
+                landing = {i: plan for i, plan in enumerate(plans) if locked[i] and admitted[i]}
+                if not landing:
+                    return [Raced() for _ in plans]
+                sql = Batched(direct, _inserts_of(landing.values()))
+                for index, plan in landing.items():
                     _check_bases(direct, plan)
                     stored = self._files.keep_secrets(sql, plan)
                     tree.update(sql, plan, alone=len(plans) == 1)
-                    numbers.append(commits.record(sql, commits.prepare(sql, stored), {}))
+                    numbers[index] = commits.record(sql, commits.prepare(sql, stored), {})
                 time = sql.now()
                 sql.flush()
                 checkpoint()
         except CommitLost as lost:
-            if not self._has_landed(numbers[0], time):
-                return [outcome_unknown(lost.message, plan.actor.key) for plan in plans]
-        for plan in plans:
-            self._files.remember(plan)
-            self._size.note_write(plan.actor.sent)
+            if numbers and not self._has_landed(min(numbers.values()), time):
+                return [
+                    outcome_unknown(lost.message, plan.actor.key) if index in numbers else Raced()
+                    for index, plan in enumerate(plans)
+                ]
+        for index in numbers:
+            self._files.remember(plans[index])
+            self._size.note_write(plans[index].actor.sent)
         self._watcher.poke()
-        return [*numbers]
+        return [numbers.get(index) or Raced() for index in range(len(plans))]
+
+    @contextmanager
+    def _locking(self, plans: Sequence[Plan]) -> Generator[tuple[Transaction, list[bool]]]:
+        """Open a transaction, and say which plans have their locks. Only a single one waits."""
+        wanted = _locks_for(plans)
+        if len(plans) == 1:
+            queue = min(plans[0].written_paths(), default=None)
+            with self._database.writing(_OF_EVERY_COMMIT | wanted, queue) as sql:
+                yield sql, [True]
+            return
+        with self._database.writing(_OF_EVERY_COMMIT) as sql:
+            missed = locks.take_free(sql, self._database.address.schema, wanted)
+            locked = [not missed or missed.isdisjoint(_locks_for([plan])) for plan in plans]
+            if not any(locked):
+                raise _Taken
+            yield sql, locked
 
     def _size_if_known(self) -> int:
         with suppress(GateError):  # A commit that has landed must not fail over this.
@@ -199,10 +177,10 @@ def _locks_for(plans: Sequence[Plan]) -> Locks:
         written += plan.written_paths() + [s.path for s in plan.unchanged if s.kind == "absent"]
         read += (state.path for state in plan.unchanged)
         once += [*plan.replays, *([plan.lands.id] if plan.lands else []), *plan.supersedes]
-    return _OF_EVERY_COMMIT | locks.on_paths(written, read) | locks.on_single_use(once)
+    return locks.on_paths(written, read) | locks.on_single_use(once)
 
 
-def _inserts_of(plans: Sequence[Plan]) -> dict[str, int]:
+def _inserts_of(plans: Collection[Plan]) -> dict[str, int]:
     folders = sum(len(p.made_folders + p.removed_folders) + len(p.moved_folders) for p in plans)
     effects = [effect for plan in plans for effect in plan.effects]
     files = sum(1 + bool(effect.departure) for effect in effects)

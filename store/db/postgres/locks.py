@@ -46,6 +46,11 @@ BEGIN
     END LOOP;
 END $$ LANGUAGE plpgsql"""
 
+_TRY = """
+SELECT id FROM unnest(?::bigint[], ?::boolean[]) l (id, is_exclusive)
+WHERE NOT CASE WHEN is_exclusive THEN pg_try_advisory_xact_lock(id)
+    ELSE pg_try_advisory_xact_lock_shared(id) END"""
+
 # The idle timeout misses a replica that stopped in the middle of a message, so waiters end those.
 _HOLDERS = f"""
 SELECT a.application_name, (l.classid::bigint << 32) | l.objid::bigint, l.mode = 'ExclusiveLock',
@@ -88,6 +93,13 @@ def statement(schema: str, locks: Locks, seconds: float) -> str:
     ids = array([lock_id(schema, lock) for lock in order])
     modes = ",".join(["t" if locks[lock] else "f" for lock in order])
     return f"SELECT take_locks('{ids}', '{{{modes}}}', {seconds:.3f})"
+
+
+def take_free(sql: Queries, schema: str, locks: Locks) -> set[tuple[int, str]]:
+    """Take the locks that are free now, and return the others."""
+    by_id = {lock_id(schema, lock): lock for lock in locks}
+    modes = array(map(int, locks.values()))
+    return {by_id[missed] for (missed,) in sql.rows(_TRY, [array(by_id), modes])}
 
 
 def busy(sql: Queries, schema: str, locks: Locks) -> GateError:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from zstandard import ZstdError
@@ -11,7 +11,7 @@ from ...base.digest import digest_of
 from ...base.records import Entry, Packed
 from ...text.diff import Compare, trim_bytes
 from .deltas import compress, decompress
-from .sql import Sql, rows_in
+from .sql import Sql, rows_in, run_in
 
 MAX_DEPTH = 500
 _MAX_WORK = 1 << 30
@@ -151,6 +151,10 @@ def save(sql: Sql, digest: bytes, size: int, packed: Packed) -> int:
         " VALUES (?,?,?,?,?,?,?,?,?)",
         (digest, size, *packed),
     )
+
+
+def remove(sql: Sql, ids: Sequence[int]) -> None:
+    run_in(sql, "DELETE FROM blobs WHERE id IN", ids)
 
 
 def _unpack(links: list[_Link], base: bytes) -> bytes:

@@ -7,7 +7,6 @@ and then do the second, in another process if this one dies.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...base.errors import Raced
 from ...base.limits import DRAFT_SECONDS
 from ...base.records import Entry, Packed, Plan, Replay, State
 from . import audit, blobs, claims, drafts, leases, undone, versions
@@ -26,34 +25,38 @@ class Prepared(NamedTuple):
     supersedes: list[str]
 
 
-def admit(sql: Sql, plans: Sequence[Plan], *, has_leases: bool = True) -> None:
-    """Raise `Raced` unless the tables are still as the plans found them.
+def admit(sql: Sql, plans: Sequence[Plan], *, has_leases: bool = True) -> list[bool]:
+    """Tell for each plan whether the tables are still as it found them.
 
-    A lease counts as a race too, since it ends within moments.
+    A lease counts against a plan too, since it ends within moments.
     """
-    if not heads_hold(sql, [state for plan in plans for state in plan.states()]):
-        raise Raced
+    heads = versions.heads(sql, [state.path for plan in plans for state in plan.states()])
     claimed, leased = claims.live(sql), leases.live(sql) if has_leases else []
-    for plan in plans:
+
+    def holds(plan: Plan) -> bool:
         for source, _ in plan.moved_folders:
             known, inside = {state.path for state in plan.states()}, versions.heads_in(sql, source)
             if any(head.digest and path not in known for path, (head, _) in inside.items()):
-                raise Raced
+                return False
         # Another undo of a file's change shows in that file's head, which a folder does not have.
         folders = [entry for entry in plan.undoes if not entry.number]
-        if (
+        return _are_heads(plan.states(), heads) and not (
             (claimed and claims.blocking(claimed, plan.written_paths(), plan.actor.agent))
             or (leased and leases.in_the_way(leased, plan.written_paths(), plan.actor.agent))
             or any(replayed(sql, key) for key in plan.replays)
             or (folders and undone.pending(sql, folders) != folders)
             or (plan.lands and not drafts.is_open(sql, plan.lands.id))
-        ):
-            raise Raced
+        )
+
+    return list(map(holds, plans))
 
 
 def heads_hold(sql: Sql, states: Sequence[State]) -> bool:
     """Tell whether each state's head is still its path's head."""
-    heads = versions.heads(sql, [state.path for state in states])
+    return _are_heads(states, versions.heads(sql, [state.path for state in states]))
+
+
+def _are_heads(states: Sequence[State], heads: versions.Heads) -> bool:
     return all((heads[s.path][0] if s.path in heads else None) == s.head for s in states)
 
 
