@@ -45,7 +45,7 @@ class Backend(Protocol):
         ...
 
     def children(self, folder: str) -> list[Child]:
-        """List what is directly in a folder, in no order."""
+        """List what is directly in a folder, by name. The caller must not change the list."""
         ...
 
     def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:

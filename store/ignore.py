@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
+from .base.caches import Caches
 from .base.chunks import chunks
 from .base.errors import GateError
 from .base.globs import Patterns
@@ -30,6 +30,7 @@ class Files(Protocol):
 class Rules(NamedTuple):
     """Holds the patterns that are in force in one folder."""
 
+    caches: Caches
     layers: tuple[tuple[int, Patterns], ...] = ()
     """Each set of patterns matches a path from its offset on. The strongest comes first."""
 
@@ -43,7 +44,7 @@ class Rules(NamedTuple):
     def inside(self, files: Files, folder: str, has: Callable[[str], bool]) -> "Rules":
         """Return the rules one level down. `has` tells whether that folder holds a name."""
         # Another repository starts afresh.
-        rules = Rules() if has(GIT) and _is_repository(files, folder) else self
+        rules = Rules(self.caches) if has(GIT) and _is_repository(files, folder) else self
         for _, data in files.peek([join(folder, GITIGNORE)]) if has(GITIGNORE) else ():
             if isinstance(data, bytes):
                 rules = rules.adding(folder, data)
@@ -51,26 +52,28 @@ class Rules(NamedTuple):
 
     def adding(self, folder: str, data: bytes) -> "Rules":
         """Put the patterns of an ignore file, which are relative to a folder, over these."""
-        added = _parse(data) if len(data) <= _MOST_BYTES else ()
-        return Rules((*((len(join(folder, "")), each) for each in added), *self.layers))
+        if len(data) > _MOST_BYTES:
+            return self
+        start = len(join(folder, ""))
+        added = self.caches.ignore_files.get_or_make(data, lambda: _parse(data))
+        return self._replace(layers=(*((start, each) for each in added), *self.layers))
 
+    def above(self, files: Files, folder: str, served: Callable[[str], bool]) -> "Rules":
+        """Add the rules of the folders above: its repository's, or else those that are served.
 
-def rules_above(files: Files, folder: str, served: Callable[[str], bool]) -> Rules:
-    """Return the rules of the folders above: its repository's, or else those that are served.
-
-    A folder that they hide was asked for by name, so they have no say in it.
-    """
-    way = upwards(folder)[::-1]
-    marks = [join(each, name) for each in way[:-1] for name in (GIT, GITIGNORE)]
-    there = {path for path, found in zip(marks, files.details(marks), strict=True) if found}
-    rules, counts = Rules(), False
-    for above, below in pairwise(way):
-        is_top = join(above, GIT) in there and _is_repository(files, above)
-        if counts := counts or is_top or served(above):
-            rules = rules.inside(files, above, lambda name, at=above: join(at, name) in there)
-            if rules.hide(below + "/"):
-                rules = Rules()
-    return rules
+        A folder that they hide was asked for by name, so they have no say in it.
+        """
+        way = upwards(folder)[::-1]
+        marks = [join(each, name) for each in way[:-1] for name in (GIT, GITIGNORE)]
+        there = {path for path, found in zip(marks, files.details(marks), strict=True) if found}
+        rules, counts = self, False
+        for above, below in pairwise(way):
+            is_top = join(above, GIT) in there and _is_repository(files, above)
+            if counts := counts or is_top or served(above):
+                rules = rules.inside(files, above, lambda name, at=above: join(at, name) in there)
+                if rules.hide(below + "/"):
+                    rules = self
+        return rules
 
 
 def _is_repository(files: Files, folder: str) -> bool:
@@ -79,7 +82,6 @@ def _is_repository(files: Files, folder: str) -> bool:
     return any(isinstance(data, bytes) for _, data in files.peek(marks))
 
 
-@lru_cache(256)
 def _parse(data: bytes) -> tuple[Patterns, ...]:
     form = form_of(data[:3], None)
     lines = re.split("[\r\n]+", data[len(form.mark) :].decode(form.codec, "replace"))

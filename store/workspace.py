@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 
 from .access import Access
 from .agents import notices
+from .agents.branch import note_branch
 from .agents.memory import Lessons, Memories, Memory
 from .agents.reads import note_difference, note_matches, note_reading
 from .backend import Backend, Wake
@@ -86,7 +87,6 @@ __all__ = [
     "draft_fields",
     "is_postgres",
     "note_difference",
-    "note_reading",
     "store_named",
     "token_digest",
     "version_fields",
@@ -286,6 +286,10 @@ class Workspace:
 
     def read(self, name: str, selection: Selection) -> Reading:
         return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))
+
+    def note_reading(self, memory: Memory, shown: Reading) -> None:
+        note_branch(self.backend.caches, memory, shown.path)
+        note_reading(memory, shown)
 
     def size_and_time(self, name: str) -> tuple[int, float] | None:
         return self.backend.details([self.resolve(name)])[0]

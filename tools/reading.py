@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from ..store.base.errors import GateError
 from ..store.base.results import present
-from ..store.workspace import Difference, Part, Reading, Selection, note_difference, note_reading
+from ..store.workspace import Difference, Part, Reading, Selection, note_difference
 from .arguments import Arguments, Count, Listed, Number, Short, Version
 from .errors import name_look_alike
 from .render import block, counted, one_line
@@ -160,7 +160,7 @@ def _part_reply(data: dict[str, Any], header: str, part: Part) -> Reply:
 
 
 def _describe(caller: Caller, reading: Reading) -> tuple[dict[str, Any], str]:
-    note_reading(caller.memory(), reading)
+    caller.workspace.note_reading(caller.memory(), reading)
     name = caller.show(reading.path)
     data: dict[str, Any] = {
         "path": name,

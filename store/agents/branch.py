@@ -1,10 +1,10 @@
 """Tells an agent when the git branch has changed under it."""
 
 import json
-import time
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 
+from ..base.caches import Caches
 from ..base.git import Repository, repository_of
 from ..base.paths import parent
 from ..view import View
@@ -12,12 +12,11 @@ from .memory import Memory
 
 _FACT = "branch in "
 _MOST_WATCHED = 8
-_FOUND_FOR_SECONDS = 10
 
 
-def note_branch(memory: Memory, path: str) -> None:
+def note_branch(caches: Caches, memory: Memory, path: str) -> None:
     """Remember the branch on which an agent has first met a file's repository."""
-    if repository := _repository(parent(path)):
+    if repository := _repository(caches, parent(path)):
         facts, key = memory.facts, _FACT + repository.top
         if key not in facts and len(_watched(facts)) < _MOST_WATCHED:
             facts[key] = repository.branch() or ""
@@ -26,10 +25,11 @@ def note_branch(memory: Memory, path: str) -> None:
 def branch_notices(view: View, memory: Memory) -> Iterator[str]:
     if not view.backend.working_copy:
         return
+    caches = view.backend.caches
     for path in memory.recent(1):
-        note_branch(memory, path)
+        note_branch(caches, memory, path)
     facts = memory.facts
-    repositories = filter(None, map(_repository, _watched(facts)))
+    repositories = filter(None, (_repository(caches, top) for top in _watched(facts)))
     for top, now in [(each.top, each.branch() or "") for each in repositories]:
         if (was := facts.get(_FACT + top, now)) != now:
             memory.once_delivered(partial(facts.update, {_FACT + top: now}))
@@ -47,11 +47,6 @@ def _named(branch: str) -> str:
     return json.dumps(branch[:100]) if branch else "a detached HEAD"
 
 
-def _repository(folder: str) -> Repository | None:
+def _repository(caches: Caches, folder: str) -> Repository | None:
     """Every read and change asks, so the answer is kept for a few seconds."""
-    return _repository_at(folder, int(time.monotonic() / _FOUND_FOR_SECONDS))
-
-
-@lru_cache(256)
-def _repository_at(folder: str, _: int) -> Repository | None:
-    return repository_of(folder)
+    return caches.repositories.get_or_make(folder, lambda: repository_of(folder))

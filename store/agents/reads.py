@@ -7,13 +7,11 @@ from ..base.errors import GateError
 from ..read.file import Difference, Reading
 from ..read.search import Found
 from ..view import View
-from .branch import note_branch
 from .memory import Memory
 from .sight import Lines
 
 
 def note_reading(memory: Memory, reading: Reading) -> None:
-    note_branch(memory, reading.path)
     if not reading.number or not reading.digest:
         return
     if reading.complete:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from cachetools import Cache, LRUCache, TTLCache
@@ -13,6 +14,8 @@ from .records import Child, State
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
+
+_LARGE_FOLDER = 1000
 
 
 class LockedCache(Generic[K, V]):
@@ -57,3 +60,17 @@ class Caches:
         """The number of line breaks before each block, by the hash of a file's whole blocks."""
         self.recoded = LockedCache[tuple[bytes | None, str | None], State](LRUCache(1))
         """A file as UTF-8, by its digest and its encoding."""
+
+    def children(
+        self, folder: str, stamp: str | None, read: Callable[[], list[Child]]
+    ) -> list[Child]:
+        """Return a folder's children by name. `stamp` changes with them, or else is None."""
+        kept = self.listings.get(folder)
+        if kept and stamp and kept[0] == stamp:
+            return kept[1]
+        children = sorted(read(), key=itemgetter(0))
+        if len(children) >= _LARGE_FOLDER:
+            self.listings.put(folder, (stamp, children))
+        elif kept:
+            self.listings.drop(folder)
+        return children

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .. import receipts
+from ..base.caches import Caches
 from ..base.digest import digest_of
 from ..base.errors import GateError
 from ..base.limits import MAX_FILE_BYTES, MAX_IMAGE_BYTES, MAX_MERGE_BYTES, PAGE_CHARS, page_bytes
@@ -130,9 +131,8 @@ def read(view: View, path: str, selection: Selection) -> Reading:
         reading, after = Reading(path, state.size, content, True, mime_type=mime_type), None
     else:
         form = form_of(start, encoding)
-        reading, after = _text(
-            state, name, form, selection._replace(encoding=encoding), place or None
-        )
+        selection = selection._replace(encoding=encoding)
+        reading, after = _text(state, name, form, selection, place or None, view.backend.caches)
         encoding = None if form.codec == "utf-8" else form.codec
     reading.encoding = encoding
     if state.head:
@@ -248,11 +248,11 @@ def _keep_text(view: View, state: State) -> None:
 
 
 def _text(
-    state: State, name: str, form: Form, selection: Selection, place: _Place | None
+    state: State, name: str, form: Form, selection: Selection, place: _Place | None, caches: Caches
 ) -> tuple[Reading, _Place | None]:
     source, first = state, len(form.mark)
     if form.codec != "utf-8":
-        source, first = _as_utf8(state, name, selection.encoding), 0
+        source, first = _as_utf8(state, name, selection.encoding, caches), 0
     if place:
         start, line, from_start = place.offset, place.line, bool(place.from_start)
     else:
@@ -260,7 +260,7 @@ def _text(
         if selection.tail:
             start = pages.tail_offset(source, selection.tail, MAX_FILE_BYTES)
         else:
-            start = pages.line_offset(source, line)
+            start = pages.line_offset(source, line, caches)
         start = max(start, first)
         from_start = start == first
     chars = selection.max_chars or PAGE_CHARS
@@ -273,7 +273,7 @@ def _text(
     if reading.complete and not place:
         return reading, None
     if state.head:
-        reading.total_lines = pages.count_lines(source, first)
+        reading.total_lines = pages.count_lines(source, first, caches)
         if selection.tail:
             line = max(1, reading.total_lines - selection.tail + 1)
     reading.span = 0 if from_start else start - first, page.end - first
@@ -285,21 +285,18 @@ def _text(
     return reading, None if at_end else after
 
 
-_recoded: dict[tuple[bytes | None, str | None], State] = {}
-
-
-def _as_utf8(state: State, name: str, encoding: str | None) -> State:
+def _as_utf8(state: State, name: str, encoding: str | None, caches: Caches) -> State:
     """Recode a file. The last one is remembered, so that paging decodes it only once."""
     if state.size > MAX_FILE_BYTES:
         raise GateError(
             "too_large", f"{name} is over 64 MB, so it can be read only as UTF-8 or base64."
         )
-    if (found := _recoded.get((state.digest, encoding))) is None:
+
+    def recode() -> State:
         data = decode(state.read(0, state.size), encoding, name)[0].encode()
-        found = State(state.path, "file", None, len(data), digest_of(data), data)
-        _recoded.clear()
-        _recoded[state.digest, encoding] = found
-    return found
+        return State(state.path, "file", None, len(data), digest_of(data), data)
+
+    return caches.recoded.get_or_make((state.digest, encoding), recode)
 
 
 def _open_cursor(view: View, state: State, cursor: str) -> _Place:

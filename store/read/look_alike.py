@@ -58,7 +58,7 @@ def _elsewhere(access: Access, root: str, path: str) -> str | None:
 def _names(access: Access, folder: str) -> dict[str, str]:
     """Return the kinds of a folder's files and folders that the caller may know of."""
     try:
-        children = sorted(access.backend.children(folder))[:_MAX_NAMES]
+        children = access.backend.children(folder)[:_MAX_NAMES]
     except GateError:
         return {}
     may_know = {"file": access.allows, "folder": access.leads_in}

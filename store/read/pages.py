@@ -3,19 +3,14 @@
 import codecs
 import json
 import re
-import threading
 from bisect import bisect_left
-from collections import OrderedDict
 from typing import NamedTuple
 
+from ..base.caches import Caches
 from ..base.digest import BLOCK, whole_blocks_hash
 from ..base.records import State
 
 _BREAK = re.compile(rb"\r\n?|\n")
-_INDEXES_KEPT = 64
-
-_indexes: OrderedDict[bytes, list[int]] = OrderedDict()
-_mutex = threading.Lock()
 
 
 class Page(NamedTuple):
@@ -51,11 +46,11 @@ def read_page(
     return Page(text, start + (end if text.isascii() else len(text.encode())))
 
 
-def line_offset(state: State, line: int) -> int:
+def line_offset(state: State, line: int, caches: Caches) -> int:
     """Find where a line starts, counting from 1. Past the last, return the file's size."""
     if line <= 1:
         return 0
-    index = _index(state, line - 1)
+    index = _index(state, line - 1, caches)
     block = bisect_left(index, line - 1) - 1
     start = block * BLOCK
     # One more byte on each side, for a CRLF that a block's edge parts.
@@ -64,9 +59,9 @@ def line_offset(state: State, line: int) -> int:
     return start + parted + _after_breaks(raw, line - 1 - index[block])
 
 
-def count_lines(state: State, first: int) -> int:
+def count_lines(state: State, first: int, caches: Caches) -> int:
     """Count the lines of the text, which starts at `first`, after any byte order mark."""
-    index = _index(state, state.size)
+    index = _index(state, state.size, caches)
     breaks = index[-1] + _breaks_in_block(state, len(index) - 1)
     return breaks + (state.size > first and state.read(state.size - 1, 1) not in b"\r\n")
 
@@ -82,21 +77,18 @@ def tail_offset(state: State, lines: int, most: int) -> int:
         length *= 8
 
 
-def _index(state: State, wanted: int) -> list[int]:
+def _index(state: State, wanted: int, caches: Caches) -> list[int]:
     """Count the line breaks before each block, up to the block with break number `wanted`."""
     blocks = state.size // BLOCK
     # The hash of the whole blocks survives most appends, and so does the index.
     key = whole_blocks_hash(state.digest or b"")
-    index = _indexes.get(key, [0]) if key else [0]
+    index = (key and caches.line_indexes.get(key)) or [0]
     if len(index) <= blocks and index[-1] < wanted:
         index = list(index)
         while len(index) <= blocks and index[-1] < wanted:
             index.append(index[-1] + _breaks_in_block(state, len(index) - 1))
         if key:
-            with _mutex:
-                _indexes[key] = index
-                if len(_indexes) > _INDEXES_KEPT:
-                    _indexes.popitem(last=False)
+            caches.line_indexes.put(key, index)
     return index
 
 

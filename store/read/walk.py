@@ -14,15 +14,12 @@ from ..base.errors import GateError
 from ..base.globs import Glob
 from ..base.paths import join, parent, printable, within
 from ..base.records import Child
-from ..ignore import GIT, Rules, rules_above
+from ..ignore import GIT, Rules
 from ..view import missing_path
 
 MISNAMED = "misnamed"
 """This is the kind of whatever has a name that is not UTF-8, which no call can name."""
 
-_LARGE_FOLDER = 1000
-_FOLDERS_KEPT = 8
-_KEPT_SECONDS = 60
 _NAME = itemgetter(0)
 
 
@@ -45,16 +42,6 @@ class _Level(NamedTuple):
     """Only `--exclude` can put an ordinary name in it out of reach, which spares asking more."""
     resume: list[str]
     """These names lead on to where the walk starts, if that lies through here."""
-
-
-class _Sorted(NamedTuple):
-    backend: Backend
-    expires: float
-    given: list[Child]
-    children: list[Child]
-
-
-_large: dict[str, _Sorted] = {}
 
 
 class Walk:
@@ -100,8 +87,10 @@ class Walk:
         glob = Glob(scope.glob, (top, access.show(top))) if scope.glob else None
         cut = len(join(top, ""))
         resume = self.start[cut:].split("/") if self.start and within(self.start, top) else []
-        rules = Rules() if scope.ignored else rules_above(self._backend, top, access.serves)
-        children = _sorted_children(self._backend, top, bool(resume))
+        rules = Rules(self._backend.caches)
+        if not scope.ignored:
+            rules = rules.above(self._backend, top, access.serves)
+        children = _children(self._backend, top, bool(resume))
         if not children:
             kind = self._kind_of(top)
             if kind != "folder" and (not glob or glob.selects(top.rpartition("/")[2])):
@@ -139,7 +128,7 @@ class Walk:
                 if len(levels) == scope.depth or (glob and not glob.may_select_below(marked[cut:])):
                     continue
                 try:
-                    children = _sorted_children(self._backend, path, bool(onward))
+                    children = _children(self._backend, path, bool(onward))
                 except GateError as error:
                     if error.code not in ("not_allowed", "invalid_arguments"):
                         raise
@@ -197,20 +186,10 @@ class Walk:
         raise missing_path(self._access, path)
 
 
-def _sorted_children(backend: Backend, folder: str, resuming: bool) -> list[Child]:
+def _children(backend: Backend, folder: str, resuming: bool) -> list[Child]:
     """Later pages of a large folder go on through the names that an earlier page found."""
-    kept = _large.get(folder)
-    if kept and resuming and kept.backend is backend and time.monotonic() < kept.expires:
-        return kept.children
-    given = backend.children(folder)
-    children = kept.children if kept and kept.given is given else sorted(given, key=_NAME)
-    if len(children) >= _LARGE_FOLDER:
-        if not kept and len(_large) >= _FOLDERS_KEPT:
-            _large.clear()
-        _large[folder] = _Sorted(backend, time.monotonic() + _KEPT_SECONDS, given, children)
-    elif kept:
-        _large.pop(folder, None)
-    return children
+    kept = backend.caches.listings.get(folder) if resuming else None
+    return kept[1] if kept else backend.children(folder)
 
 
 def _open_cursor(access: Access, scope: Scope) -> tuple[Scope, str | None, int]:

@@ -82,7 +82,7 @@ class LocalBackend:
             )
             self._recovery = Recovery(self.database, self._journal, tickets, self.blobs)
             self._snapshots = Snapshots(self.database, self._disk, self)
-            self._scanner = Scanner(self.database, self, self.blobs)
+            self._scanner = Scanner(self.database, self, self.blobs, self.caches)
             self._stand_in_secret = secrets.token_bytes(32)
             with suppress(DiskFault, StoreReplaced):
                 self._tidy(everything=True)
@@ -149,7 +149,7 @@ class LocalBackend:
 
     def children(self, folder: str) -> list[Child]:
         with _Explained(folder):
-            return browse.children(folder)
+            return browse.children(folder, self.caches)
 
     def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
         return browse.details(paths)
@@ -229,7 +229,7 @@ class LocalBackend:
                 return unrecorded(self._snapshots.look(paths, lazy, states))
 
     def private_among(self, paths: Iterable[str], served: Callable[[str], bool]) -> set[str]:
-        ignores = keeping.GitIgnores(served)
+        ignores = keeping.GitIgnores(served, self.caches)
         with _Explained("One of the files"):
             return {path for path in paths if keeping.is_private(path) or ignores.hide(path)}
 

@@ -6,15 +6,13 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..base.caches import Caches
 from ..base.limits import MAX_FILE_BYTES
 from ..base.records import Child
 from ..system import platform
 from ..system.spot import Spot
 from . import disk
 
-_LARGE_FOLDER = 1000
-_FOLDERS_KEPT = 8
-_KEPT_SECONDS = 60
 _TICK_NS = 50 * 10**6
 _FIRST_READ = 64 * 1024
 
@@ -25,27 +23,22 @@ _DATALESS = 0x40000000
 _RECALLED = 0x400000 | 0x40000 | 0x1000
 """These are Windows' attributes RECALL_ON_DATA_ACCESS, RECALL_ON_OPEN and OFFLINE."""
 
-_large: dict[str, tuple[str, float, list[Child]]] = {}
 
+def children(folder: str, caches: Caches) -> list[Child]:
+    """List a folder by name. The list may be a cached one, so the caller must not change it."""
 
-def children(folder: str) -> list[Child]:
-    """List a folder. The list may be a cached one, so the caller must not change it."""
+    def read() -> list[Child]:
+        with os.scandir(folder) as entries:
+            return [_child(entry) for entry in entries]
+
     try:
         now, found = time.time_ns(), os.stat(folder)
         if not stat.S_ISDIR(found.st_mode):
             return []
-        stamp, expires, listed = _large.get(folder) or ("", 0.0, [])
-        if stamp == disk.stamp_of(found) and time.monotonic() < expires:
-            return listed
-        with os.scandir(folder) as entries:
-            listed = [_child(entry) for entry in entries]
+        stamp = disk.stamp_of(found) if _will_show_change(found, now) else None
+        return caches.children(folder, stamp, read)
     except (FileNotFoundError, NotADirectoryError):
         return []
-    if len(listed) >= _LARGE_FOLDER and _will_show_change(found, now):
-        if len(_large) >= _FOLDERS_KEPT:
-            _large.clear()
-        _large[folder] = (disk.stamp_of(found), time.monotonic() + _KEPT_SECONDS, listed)
-    return listed
 
 
 def details(paths: Sequence[str]) -> list[tuple[int, float] | None]:

@@ -7,6 +7,7 @@ it. The rules here are for the times before that: a scan, a wait, or a read that
 import os
 from collections.abc import Callable
 
+from ..base.caches import Caches
 from ..base.errors import GateError
 from ..base.git import Repository, repository_of
 from ..base.limits import MAX_UNREAD_BYTES
@@ -54,8 +55,8 @@ def is_private(path: str) -> bool:
 class GitIgnores:
     """Tells what any of git's ignore sources hides. It reads each once, so it serves one scan."""
 
-    def __init__(self, served: Callable[[str], bool]) -> None:
-        self._served = served
+    def __init__(self, served: Callable[[str], bool], caches: Caches) -> None:
+        self._served, self._caches = served, caches
         self._rules: dict[str, Rules | None] = {}
         """A folder that is hidden as a whole has None."""
 
@@ -70,7 +71,7 @@ class GitIgnores:
             top = repository.top if repository else min(filter(self._served, way), default=folder)
             if top not in self._rules:
                 own = settings_of(repository or Repository(top, *[join(top, GIT)] * 2))
-                self._rules[top] = self._enter(top, Rules(), own.ignore_files)
+                self._rules[top] = self._enter(top, Rules(self._caches), own.ignore_files)
             for inner in reversed(way[: way.index(top)]):
                 if inner not in self._rules:
                     self._rules[inner] = self._enter(inner, self._rules[parent(inner)], [])

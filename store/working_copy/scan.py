@@ -178,7 +178,7 @@ class Scan:
         if self._observer:
             self._observer.watch([folder])
         try:
-            children = browse.children(folder)
+            children = browse.children(folder, above.caches)
         except OSError:
             self._pass_over(folder)
             return None

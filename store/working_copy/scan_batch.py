@@ -2,7 +2,6 @@
 
 import os
 import stat
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -72,7 +71,7 @@ class ScanBatch:
     """Records what a scan finds in the order in which it came, so a folder is covered last."""
 
     def __init__(
-        self, database: Database, locks: Locks, texts: Blobs, served: Callable[[str], bool]
+        self, database: Database, locks: Locks, texts: Blobs, ignores: keeping.GitIgnores
     ) -> None:
         self._database, self._locks, self._texts = database, locks, texts
         self._disk = _Glance()
@@ -80,7 +79,7 @@ class ScanBatch:
         self._batch = _Pending()
         self._commit = 0
         self._bytes_left = _UNNAMED_BYTES_PER_SCAN
-        self._ignores = keeping.GitIgnores(served)
+        self._ignores = ignores
 
     def examine(self, path: str, head: Entry | None, *, new: bool = False) -> bool:
         """Note what has become of a path. Return False if it cannot be guarded."""

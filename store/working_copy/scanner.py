@@ -10,13 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ..base.caches import Caches
 from ..base.errors import GateError, Raced
 from ..db.sqlite.database import Database
 from ..db.sqlite.locking import Locks
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import inside
-from ..ignore import Rules, rules_above
+from ..ignore import Rules
 from . import browse
+from .keeping import GitIgnores
 from .scan import OutOfTime, Scan
 from .scan_batch import ScanBatch
 
@@ -44,7 +46,8 @@ class _LargeTree:
 
 
 class Scanner:
-    def __init__(self, database: Database, locks: Locks, texts: Blobs) -> None:
+    def __init__(self, database: Database, locks: Locks, texts: Blobs, caches: Caches) -> None:
+        self._caches = caches
         self._database, self._locks, self._texts = database, locks, texts
         self._large: OrderedDict[str, _LargeTree] = OrderedDict()
         self._mutex = threading.Lock()
@@ -53,11 +56,11 @@ class Scanner:
         """Scan a folder, and tell whether all was recorded. `wanted` must always be the same."""
         if os.path.isfile(top):
             return True
-        above = rules_above(browse, top, wanted)
+        above = Rules(self._caches).above(browse, top, wanted)
         try:
             if (done := self._follow(top, above, wanted)) is not None:
                 return done
-            batch = ScanBatch(self._database, self._locks, self._texts, wanted)
+            batch = self._batch(wanted)
             scan = Scan(self._database, batch, wanted)
             return _run(lambda: scan.folder(top, above), batch)
         except GateError as error:
@@ -68,6 +71,10 @@ class Scanner:
     def close(self) -> None:
         while self._large:
             self._drop_oldest()
+
+    def _batch(self, wanted: _Wanted) -> ScanBatch:
+        ignores = GitIgnores(wanted, self._caches)
+        return ScanBatch(self._database, self._locks, self._texts, ignores)
 
     def _follow(self, top: str, above: Rules, wanted: _Wanted) -> bool | None:
         """Scan a large tree by its changes, or return None if that cannot be done."""
@@ -83,7 +90,7 @@ class Scanner:
                 if not (tree.followed and tree.followed.still_holds(above)):
                     tree.let_go()
                 followed = tree.followed = tree.followed or FollowedTree(self._database, top, above)
-                batch = ScanBatch(self._database, self._locks, self._texts, wanted)
+                batch = self._batch(wanted)
                 scan = Scan(self._database, batch, wanted, followed, followed.known)
                 return _run(lambda: followed.catch_up(scan), batch)
             except BaseException as error:

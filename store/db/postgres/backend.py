@@ -55,7 +55,7 @@ class PostgresBackend:
         return tree.real_path(path)
 
     def children(self, folder: str) -> list[Child]:
-        return tree.children(self._database, folder)
+        return self.caches.children(folder, None, lambda: tree.children(self._database, folder))
 
     def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
         return self._files.details(paths)

@@ -16,7 +16,7 @@ from ...base.records import Entry
 from ...base.retry import retrying
 from ...db.tables import versions
 from ...db.tables.sql import inside
-from ...ignore import GIT, Rules, rules_above
+from ...ignore import GIT, Rules
 from .report import Report
 
 T = TypeVar("T")
@@ -89,7 +89,8 @@ class _Tree:
         self._rules: dict[str, Rules] = {}
         self._skipped: set[str] = set()
         root = access.roots[0]
-        pending = [(root, Rules() if ignored else rules_above(access.backend, root, access.serves))]
+        rules = Rules(access.backend.caches)
+        pending = [(root, rules if ignored else rules.above(access.backend, root, access.serves))]
         while pending:
             pending += self._enter(*pending.pop())
 
@@ -115,7 +116,7 @@ class _Tree:
     def _enter(self, folder: str, rules: Rules) -> list[tuple[str, Rules]]:
         access = self._access
         try:
-            children = sorted(access.backend.children(folder))
+            children = access.backend.children(folder)
         except GateError as error:
             if error.code != "not_allowed" or folder == access.roots[0]:
                 raise
