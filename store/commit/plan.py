@@ -109,7 +109,7 @@ def _batch(
 
 
 def _revert(order: Order, request: Revert, staging: Staging, snapshot: Snapshot) -> Committed:
-    plan_revert(staging, request, list(order.overwrites), order.job.preview_chars)
+    plan_revert(staging, request, list(order.recoveries), order.job.preview_chars)
     staging.plan.allow_outside_appends = snapshot.locked
     # A recovery that changes nothing is a version too, which records that it was decided.
     result = staging.finish(drop_unchanged=not request.recover)

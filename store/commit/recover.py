@@ -5,6 +5,7 @@ from that base to the replaced version are merged into the file as it is now.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..access import Access
 from ..base.errors import GateError, Raced
@@ -24,7 +25,13 @@ from .staging import Staging
 _MOST_NAMED = 5
 
 
-def find_overwrites(access: Access, request: Revert) -> list[Overwrite]:
+class Recovery(NamedTuple):
+    head: Entry
+    changes: list[tuple[Entry, Entry]]
+    """Each change to make again, as the versions before and after it."""
+
+
+def find_recoveries(access: Access, request: Revert) -> list[Recovery]:
     """Return what to bring back, oldest first. This may take the lock, so it precedes planning."""
     view = View(access)
     places = [request.path] if request.path else list(access.roots)
@@ -41,25 +48,25 @@ def find_overwrites(access: Access, request: Revert) -> list[Overwrite]:
     paths = set(sorted(wanted.intersection(each.head.path for each in found))[:MAX_CHANGES])
     if wanted and not paths:
         raise _cannot_know([access.show(path) for path in sorted(wanted)])
-    return [each for each in reversed(found) if each.head.path in paths]
+    chosen = [each for each in reversed(found) if each.head.path in paths]
+    return [Recovery(each.head, list(_changes(view, each))) for each in chosen]
 
 
-def stage_recovery(staging: Staging, texts: TextReverter, overwrites: list[Overwrite]) -> None:
+def stage_recovery(staging: Staging, texts: TextReverter, recoveries: list[Recovery]) -> None:
     view = staging.view
-    view.load([each.head.path for each in overwrites])
-    for overwrite in overwrites:
-        path = overwrite.head.path
+    view.load([each.head.path for each in recoveries])
+    for head, changes in recoveries:
+        path = head.path
         view.access.check_writable(path)
-        if view.state(path).number != overwrite.head.number:
+        if view.state(path).number != head.number:
             raise Raced
         staged = staging.file(path)
-        for base, wanted in _changes(view, overwrite):
+        for base, wanted in changes:
             texts.undo(staged, wanted, base)
         staged.actions.append(RECOVER)
 
 
 def _changes(view: View, overwrite: Overwrite) -> Iterator[tuple[Entry, Entry]]:
-    """Yield each change to make again, as the versions before and after it."""
     save, replaced = overwrite.save, overwrite.replaced
     if not save.digest or not replaced.digest:
         yield save, replaced

@@ -10,10 +10,9 @@ from ..base.records import Actor, Draft
 from ..base.requests import Batch, Change, Committed, Copy, Request, Resolve, Revert
 from ..db.tables import codec, commits
 from ..history.drafts import Fate, fates
-from ..history.overwritten import Overwrite
 from ..view import View
 from . import wildcard
-from .recover import find_overwrites
+from .recover import Recovery, find_recoveries
 from .validate import with_real_paths
 
 
@@ -49,7 +48,7 @@ class Order(NamedTuple):
     draft: Draft | None = None
     drafted: Batch | None = None
     """The draft's writer sent this, and may yet send it again."""
-    overwrites: Sequence[Overwrite] = ()
+    recoveries: Sequence[Recovery] = ()
 
     def files(self) -> list[str]:
         """Return the paths that planning is sure to need."""
@@ -111,8 +110,8 @@ def opened(order: Order) -> Order:
         return order
     request = wildcard.expanded(access.backend, request, order.job.actor.agent)
     if isinstance(request, Revert):
-        overwrites = find_overwrites(access, request) if request.recover else ()
-        return order._replace(request=request, overwrites=overwrites)
+        recoveries = find_recoveries(access, request) if request.recover else ()
+        return order._replace(request=request, recoveries=recoveries)
     draft, drafted = _waiting_draft(View(access), request.draft)
     batch = drafted
     if request.path and sent_to_folders(batch):

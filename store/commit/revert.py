@@ -18,11 +18,11 @@ from ..base.requests import Revert, Written
 from ..db.tables import undone, versions
 from ..db.tables.sql import inside
 from ..history.in_git import GitSearch
-from ..history.overwritten import LossFinder, Overwrite
+from ..history.overwritten import LossFinder
 from ..view import View, open_cursor
 from . import clashes
 from .clashes import Resolutions
-from .recover import stage_recovery
+from .recover import Recovery, stage_recovery
 from .refusals import Refusal
 from .revert_text import TextReverter
 from .staging import StagedFile, Staging
@@ -31,14 +31,14 @@ _MOST_VERSIONS = 100 * MAX_CHANGES
 
 
 def plan_revert(
-    staging: Staging, request: Revert, overwrites: list[Overwrite], max_chars: int | None
+    staging: Staging, request: Revert, recoveries: list[Recovery], max_chars: int | None
 ) -> None:
-    """Stage an undo, or the recovery of the `overwrites`. Raise a refusal if that cannot land."""
+    """Stage an undo, or the `recoveries`. Raise a refusal if that cannot land."""
     view = staging.view
     resolutions = Resolutions(view.signer, request.resolutions)
     texts = TextReverter(view, resolutions)
     if request.recover:
-        stage_recovery(staging, texts, overwrites)
+        stage_recovery(staging, texts, recoveries)
     else:
         staging.plan.undoes, returned = _standing(view, _select(view, request))
         _Reverter(staging, texts, returned).undo(staging.plan.undoes)
