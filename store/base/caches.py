@@ -62,15 +62,18 @@ class Caches:
         """A file as UTF-8, by its digest and its encoding."""
 
     def children(
-        self, folder: str, stamp: str | None, read: Callable[[], list[Child]]
+        self, folder: str, read: Callable[[], list[Child]], stamp: Callable[[], str | None]
     ) -> list[Child]:
-        """Return a folder's children by name. `stamp` changes with them, or else is None."""
+        """Return a folder's children by name.
+
+        `stamp` gives a value that changes with them, or None if it cannot vouch for what was read.
+        """
         kept = self.listings.get(folder)
-        if kept and stamp and kept[0] == stamp:
+        if kept and kept[0] and kept[0] == stamp():
             return kept[1]
         children = sorted(read(), key=itemgetter(0))
         if len(children) >= _LARGE_FOLDER:
-            self.listings.put(folder, (stamp, children))
+            self.listings.put(folder, (stamp(), children))
         elif kept:
             self.listings.drop(folder)
         return children

@@ -26,17 +26,18 @@ _RECALLED = 0x400000 | 0x40000 | 0x1000
 
 def children(folder: str, caches: Caches) -> list[Child]:
     """List a folder by name. The list may be a cached one, so the caller must not change it."""
+    started = time.time_ns()
 
     def read() -> list[Child]:
         with os.scandir(folder) as entries:
             return [_child(entry) for entry in entries]
 
+    def stamp() -> str | None:
+        found = os.stat(folder)
+        return disk.stamp_of(found) if _will_show_change(found, started) else None
+
     try:
-        now, found = time.time_ns(), os.stat(folder)
-        if not stat.S_ISDIR(found.st_mode):
-            return []
-        stamp = disk.stamp_of(found) if _will_show_change(found, now) else None
-        return caches.children(folder, stamp, read)
+        return caches.children(folder, read, stamp)
     except (FileNotFoundError, NotADirectoryError):
         return []
 
@@ -102,7 +103,8 @@ def _size_and_time(path: str) -> tuple[int, float] | None:
 
 
 def _will_show_change(found: os.stat_result, now: int) -> bool:
-    """Tell whether a later change would alter the stamp. Round stamps mean a coarse clock."""
+    """Tell whether any change from `now` on would alter the stamp."""
+    # Round stamps mean a coarse clock.
     changed = platform.changed_ns(found)
     return sys.platform != "win32" and changed % 10**7 != 0 and now - changed > _TICK_NS
 

@@ -55,7 +55,9 @@ class PostgresBackend:
         return tree.real_path(path)
 
     def children(self, folder: str) -> list[Child]:
-        return self.caches.children(folder, None, lambda: tree.children(self._database, folder))
+        return self.caches.children(
+            folder, lambda: tree.children(self._database, folder), lambda: None
+        )
 
     def details(self, paths: Sequence[str]) -> list[tuple[int, float] | None]:
         return self._files.details(paths)
