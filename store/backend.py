@@ -154,6 +154,15 @@ class WorkingCopy(Protocol):
         """Start a `refresh` on another thread."""
         ...
 
+    def on_save(
+        self, paths: Sequence[str], saved: Callable[[str], None], is_open: Callable[[], bool]
+    ) -> None:
+        """While `is_open`, call `saved` on another thread for each new state of one of the files.
+
+        The first counts as new. A call that raises `GateError` is made again.
+        """
+        ...
+
     def is_changing(self, sql: Sql, paths: Sequence[str]) -> bool:
         """Tell whether a commit that the tables do not show yet is under way on the paths.
 

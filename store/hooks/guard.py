@@ -156,9 +156,7 @@ class Guard:
     def close(self) -> None:
         for known in list(self._agents.values()):
             while known.running:
-                leasing.release(self._backend, running := known.running.popitem()[1])
-                if running.watcher:
-                    running.watcher.join()
+                leasing.release(self._backend, known.running.popitem()[1])
         self._folders.close()
 
     def _known(self, agent: Agent) -> _Known:

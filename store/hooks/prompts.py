@@ -4,21 +4,16 @@ The approved write would wipe out what a person saves meanwhile. Once that is in
 agent is told of it and it can be recovered.
 """
 
-import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from ..access import Access
 from ..base.digest import digest_of
-from ..base.errors import GateError
 from ..db.tables import versions
 from ..text.encoding import as_text
 from ..view import look
 from .running import Running
 
-_EAGER_SECONDS = 10
-_EAGER_PAUSE, _LATER_PAUSE = 0.01, 0.1
 _MOST_SECONDS = 24 * 3600
 """A prompt that is dismissed sends no event, and its agent may never call again."""
 
@@ -27,25 +22,13 @@ def watch(access: Access, running: Running, is_open: Callable[[], bool]) -> None
     # Without the call's own text, its write could not be told from a save.
     texts = {path: text for path, text in running.whole_texts().items() if text is not None}
     texts |= {each.path: "" for each in running.call.changes if each.action == "delete"}
-    if texts and not running.watcher:
-        job = (access, texts, is_open)
-        running.watcher = threading.Thread(target=_poll, args=job, name="casgate prompt")
-        running.watcher.daemon = True
-        running.watcher.start()
-
-
-def _poll(access: Access, texts: dict[str, str], is_open: Callable[[], bool]) -> None:
-    paths, started = list(texts), time.monotonic()
-    last, done = dict[str, object](), dict[str, object]()
-    while is_open() and (waited := time.monotonic() - started) < _MOST_SECONDS:
-        for path, mark in zip(paths, access.backend.details(paths), strict=True):
-            # A file that differs from the last look may be half written.
-            if mark and mark == last.get(path) != done.get(path):
-                with suppress(GateError):
-                    _record_save(access, path, texts[path])
-                    done[path] = mark
-            last[path] = mark
-        time.sleep(_EAGER_PAUSE if waited < _EAGER_SECONDS else _LATER_PAUSE)
+    if texts and not running.is_watched and (files := access.backend.working_copy):
+        running.is_watched, deadline = True, time.monotonic() + _MOST_SECONDS
+        files.on_save(
+            list(texts),
+            lambda path: _record_save(access, path, texts[path]),
+            lambda: is_open() and time.monotonic() < deadline,
+        )
 
 
 def _record_save(access: Access, path: str, own_text: str) -> None:

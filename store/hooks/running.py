@@ -1,7 +1,6 @@
 """Holds what is known of a call between its two hooks, starting with the files that it concerns."""
 
 import secrets
-import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -49,7 +48,7 @@ class Running:
     checked: dict[str, int] = field(default_factory=dict[str, int])
     planned: dict[str, bytes] = field(default_factory=dict[str, bytes])
     leased: bool = False
-    watcher: threading.Thread | None = None
+    is_watched: bool = False
 
     def whole_texts(self) -> dict[str, str | None]:
         """Map each file that the call replaces whole to its new text, where that is known."""

@@ -54,8 +54,10 @@ class Spot(NamedTuple):
             return patiently(attempt) if patient else attempt()
         return os.open(self.name, flags | _PLAIN_FILE, mode, dir_fd=self.folder)
 
-    def opened(self, flags: int = os.O_RDONLY, mode: int = 0o600) -> _Descriptor:
-        return _Descriptor(self.open(flags, mode))
+    def opened(
+        self, flags: int = os.O_RDONLY, mode: int = 0o600, *, patient: bool = True
+    ) -> _Descriptor:
+        return _Descriptor(self.open(flags, mode, patient=patient))
 
     def stat(self) -> os.stat_result | None:
         """Return None only where nothing is there. A folder that cannot be read raises."""

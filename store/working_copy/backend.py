@@ -4,7 +4,6 @@ import os
 import secrets
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
-from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Self
 
@@ -25,18 +24,16 @@ from ..system.spot import explain
 from . import browse, folders, intent, keeping, names, outside, protected, respelling
 from .disk import Disk
 from .displaced import Displaced
+from .feed import Feed
 from .intent import Scope
 from .journal import Alone, Journal, Reserved, explained
 from .recovery import Recovery
-from .scanner import Scanner
 from .scratch import Scratch
 from .snapshots import Snapshots, unrecorded
 from .tickets import Tickets
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
-
-    from .watch import Watcher
 
 DEFAULT_STORE = "~/.casgate/versions.db"
 _LEFTOVERS = "SELECT NULL, NULL FROM intents UNION ALL SELECT file, size FROM displaced"
@@ -82,7 +79,7 @@ class LocalBackend:
             )
             self._recovery = Recovery(self.database, self._journal, tickets, self.blobs)
             self._snapshots = Snapshots(self.database, self._disk, self)
-            self._scanner = Scanner(self.database, self, self.blobs, self.caches)
+            self._feed = Feed(self.database, self, self.blobs, self.caches, self.private)
             self._stand_in_secret = secrets.token_bytes(32)
             with suppress(DiskFault, StoreReplaced):
                 self._tidy(everything=True)
@@ -158,13 +155,12 @@ class LocalBackend:
         return browse.peek(paths)
 
     def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
-        return self._watcher.watch(path)
+        return self._feed.watch(path)
 
-    @cached_property
-    def _watcher(self) -> "Watcher":
-        from .watch import Watcher  # Most servers never wait, and its libraries are slow to load.
-
-        return Watcher(self.database.path, self.private)
+    def on_save(
+        self, paths: Sequence[str], saved: Callable[[str], None], is_open: Callable[[], bool]
+    ) -> None:
+        self._feed.on_save(paths, saved, is_open)
 
     def tables(self) -> AbstractContextManager[Sql]:
         return self.database.reading()
@@ -247,10 +243,10 @@ class LocalBackend:
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool:
         with _Explained(folder):
             self._tidy(everything=True)
-            return self._scanner.refresh(folder, wanted)
+            return self._feed.refresh(folder, wanted)
 
     def start_refresh(self, folder: str, wanted: Callable[[str], bool]) -> "Future[bool]":
-        return self._watcher.scans.submit(retrying, lambda: self.refresh(folder, wanted))
+        return self._feed.start(lambda: self.refresh(folder, wanted))
 
     def apply(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
         outcomes = self._commit(plans, checkpoint)
@@ -296,12 +292,10 @@ class LocalBackend:
         return upkeep.damaged_stores(self.database)
 
     def close(self) -> None:
-        if "_watcher" in vars(self):  # A scan may outlive the wait that started it.
-            self._watcher.scans.shutdown(cancel_futures=True)
+        self._feed.close()
         with suppress(GateError, OSError):
             self._tidy(everything=True)
         self._displaced.unlinked.close()
-        self._scanner.close()
         self._tickets.close()
         self.database.close()
         if self._spent_reserve:

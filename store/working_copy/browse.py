@@ -53,7 +53,7 @@ def peek(paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]:
 def contents(path: str) -> bytes | str:
     """Return a file's bytes, or the reason why it cannot be read."""
     try:
-        if _HAS_PLACEHOLDERS and _is_placeholder(os.lstat(path)):
+        if is_in_the_cloud(path):
             return IN_THE_CLOUD
         fd = Spot(path).open(patient=False)
         try:
@@ -79,8 +79,11 @@ def is_link(path: str) -> bool:
     return stat.S_ISLNK(found.st_mode)
 
 
-def _is_placeholder(found: os.stat_result) -> bool:
+def is_in_the_cloud(path: str) -> bool:
     """Tell whether reading a file would make a cloud drive download it."""
+    if not _HAS_PLACEHOLDERS:
+        return False
+    found = os.lstat(path)
     flags, attributes = getattr(found, "st_flags", 0), getattr(found, "st_file_attributes", 0)
     return bool(flags & _DATALESS or attributes & _RECALLED)
 

@@ -68,7 +68,7 @@ class Disk:
         if state.digest:
             state.stamp, state.fetch = now, partial(_read_range, path, now)
         else:
-            self._read(state, found, earlier)
+            self.read(state, found, earlier)
         return state
 
     def holds(self, state: State, *, swapping: os.stat_result | None = None) -> bool:
@@ -108,18 +108,22 @@ class Disk:
         # Asking the clock costs more than hashing a small file. Round stamps mean a coarse one.
         return found.st_size > BLOCK and changed % 10**7 != 0 and self._clock() > changed
 
-    def _read(self, state: State, found: os.stat_result, earlier: State | None) -> None:
+    def read(
+        self, state: State, found: os.stat_result, earlier: State | None, *, patient: bool = True
+    ) -> None:
+        """Give a file's state its bytes, its digest and its stamp. `found` is its status."""
         expected = state.head.digest if state.head else None
         known = self._recall(expected)
         try:
-            with Spot(state.path).opened() as fd:
+            with Spot(state.path).opened(patient=patient) as fd:
                 # Read again if a writer is at work, but take what is there if it never rests.
                 for _ in range(3):
                     past = self._is_past(found)
                     data = _known_or_read(fd, found.st_size, known)
-                    before, found = stamp_of(found), os.fstat(fd)
-                    if stamp_of(found) == before:
-                        state.stamp, state.recent_stamp = before if past else None, before
+                    before, found = found, os.fstat(fd)
+                    if _stamped(found) == _stamped(before):
+                        state.recent_stamp = stamp_of(found)
+                        state.stamp = state.recent_stamp if past else None
                         break
                 else:
                     data = read_all(fd, found.st_size)
@@ -154,9 +158,22 @@ class Content(NamedTuple):
 
 
 def stamp_of(found: os.stat_result) -> str:
+    return "{:x}:{:x}:{:x}:{:x}".format(*_stamped(found))
+
+
+def stamp_at(path: str) -> str | None:
+    """Return a path's stamp: None where there is nothing, and empty where that is unknown."""
+    try:
+        return stamp_of(os.lstat(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        return ""
+
+
+def _stamped(found: os.stat_result) -> tuple[int, int, int, int]:
     # On Windows, `lstat` and `fstat` do not agree on `st_ctime`.
-    changed = platform.changed_ns(found)
-    return f"{found.st_ino:x}:{found.st_size:x}:{found.st_mtime_ns:x}:{changed:x}"
+    return found.st_ino, found.st_size, found.st_mtime_ns, platform.changed_ns(found)
 
 
 def mark_of(found: os.stat_result) -> Mark:

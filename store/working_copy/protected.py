@@ -15,9 +15,9 @@ from ..base.git import Repository, repository_of
 from ..base.paths import join, parent, upwards, within
 from ..base.protected_files import IN_HOMES, IN_PROJECTS, has_protected_name
 from . import browse
+from .disk import stamp_at
 from .git_settings import settings_of
 from .names import real_path
-from .scan_batch import stamp_at
 
 _Tree = dict[str, "_Tree"]
 _Uses = list[tuple[str, str]]

@@ -17,7 +17,8 @@ from ..db.tables import versions
 from ..db.tables.sql import inside, rows_in
 from ..ignore import GIT, Rules
 from . import browse, coverage
-from .scan_batch import ScanBatch, stamp_at
+from .disk import stamp_at
+from .scan_batch import ScanBatch
 
 READING_SECONDS = 3.5
 """One scan reads files for this long. The next goes on from there."""

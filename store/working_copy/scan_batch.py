@@ -5,8 +5,7 @@ import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..base.digest import digest_of
-from ..base.errors import GateError
+from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.paths import parent
 from ..base.records import Entry, Packed, State
@@ -15,8 +14,8 @@ from ..db.sqlite.locking import Locks
 from ..db.tables import versions
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
-from . import browse, coverage, disk, folders, intent, keeping, outside
-from .disk import Disk
+from . import browse, coverage, folders, intent, keeping, outside
+from .disk import Disk, stamp_at, stamp_of
 
 _FILES_PER_BATCH = 2000
 _BYTES_PER_BATCH = 64 * 1024 * 1024
@@ -39,34 +38,6 @@ class _Pending:
     vanished: list[str] = field(default_factory=list[str])
 
 
-class _Glance(Disk):
-    """Looks more quickly. What changes meanwhile shows in the stamp, which is checked again."""
-
-    def __init__(self) -> None:
-        # Asking the file system's clock touches the lock file, so only age settles a stamp here.
-        super().__init__(clock=lambda: 0, recall=lambda _: None)
-
-    def glance(self, path: str, head: Entry | None) -> tuple[State | None, str | None]:
-        """Return the state, or None if it cannot be guarded, and the stamp before the read.
-
-        A link or a pipe in a file's place means that the file has gone.
-        """
-        try:
-            found = os.lstat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return State(path, "absent", head), None
-        except OSError:
-            return None, None
-        stamp = disk.stamp_of(found)
-        if not stat.S_ISREG(found.st_mode):
-            return State(path, "absent", head), stamp
-        settled = stamp if self._is_past(found) else None
-        data = browse.contents(path) if found.st_size <= MAX_FILE_BYTES else ""
-        if isinstance(data, str) or len(data) > MAX_FILE_BYTES:
-            return None, stamp
-        return State(path, "file", head, len(data), digest_of(data), data, stamp=settled), stamp
-
-
 class ScanBatch:
     """Records what a scan finds in the order in which it came, so a folder is covered last."""
 
@@ -74,7 +45,8 @@ class ScanBatch:
         self, database: Database, locks: Locks, texts: Blobs, ignores: keeping.GitIgnores
     ) -> None:
         self._database, self._locks, self._texts = database, locks, texts
-        self._disk = _Glance()
+        # Asking the file system's clock touches the lock file, so only age settles a stamp here.
+        self._disk = Disk(clock=lambda: 0, recall=lambda _: None)
         self._real: set[str] = set()
         self._batch = _Pending()
         self._commit = 0
@@ -159,10 +131,25 @@ class ScanBatch:
         )
 
     def _look(self, path: str, head: Entry | None) -> tuple[State | None, str | None]:
-        if self._is_real(parent(path)):
-            return self._disk.glance(path, head)
-        # A link has taken its folder's place, and may lead anywhere.
-        return State(path, "absent", head), None
+        """Return the state, or None if it cannot be guarded, and the stamp that it had.
+
+        A link or a pipe in the place of a file, or of its folder, means that the file has gone.
+        """
+        if not self._is_real(parent(path)):
+            return State(path, "absent", head), None
+        try:
+            found = os.lstat(path)
+            if not stat.S_ISREG(found.st_mode):
+                return State(path, "absent", head), stamp_of(found)
+            if found.st_size > MAX_FILE_BYTES or browse.is_in_the_cloud(path):
+                return None, None
+            state = State(path, "file", head)
+            self._disk.read(state, found, None, patient=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return State(path, "absent", head), None
+        except (OSError, Raced):
+            return None, None
+        return state, state.recent_stamp or stamp_of(found)
 
     def _is_real(self, folder: str) -> bool:
         """Tell whether the way to a folder is free of links."""
@@ -198,16 +185,6 @@ class ScanBatch:
                 state.data = None
             states.append(state)
         return states
-
-
-def stamp_at(path: str) -> str | None:
-    """Return a path's stamp: None where there is nothing, and empty where that is unknown."""
-    try:
-        return disk.stamp_of(os.lstat(path))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError:
-        return ""
 
 
 def _record_marks(sql: Sql, batch: _Pending) -> None:

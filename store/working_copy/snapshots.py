@@ -14,8 +14,7 @@ from ..db.sqlite.database import Database
 from ..db.tables import commits, versions
 from ..db.tables.sql import Sql
 from . import browse, disk, intent, names, outside
-from .disk import Disk
-from .scan_batch import stamp_at
+from .disk import Disk, stamp_at
 
 _BUSY_SECONDS = 1
 

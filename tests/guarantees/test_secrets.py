@@ -13,7 +13,7 @@ from trees import plant
 
 from casgate.store.base.paths import is_secret
 from casgate.store.db.tables import codec
-from casgate.store.working_copy import browse
+from casgate.store.working_copy import browse, disk
 
 LINES = [base64.b64encode(bytes([n]) * 48).decode() for n in (11, 22, 33)]
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n-----END OPENSSH PRIVATE KEY-----\n".format(
@@ -171,7 +171,8 @@ def test_scans_and_searches_do_not_download_cloud_placeholders(local, folder, mo
     system = SimpleNamespace(**vars(os))
     system.lstat = lambda p: SimpleNamespace(**mark) if p.endswith("/away") else os.lstat(p)
     spot = browse.Spot
-    monkeypatch.setattr(browse, "Spot", lambda p: opened.append(os.path.basename(p)) or spot(p))
+    for module in (browse, disk):
+        monkeypatch.setattr(module, "Spot", lambda p: opened.append(os.path.basename(p)) or spot(p))
     monkeypatch.setattr(browse, "os", system)
     monkeypatch.setattr(browse, "_HAS_PLACEHOLDERS", True)
     assert "partial" not in local.ok("list_versions")

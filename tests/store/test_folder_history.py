@@ -10,7 +10,7 @@ from trees import plant_text
 from casgate.store.base.errors import GateError
 from casgate.store.base.limits import MAX_FILE_BYTES
 from casgate.store.db.sqlite.database import DiskFault
-from casgate.store.working_copy import browse, scan, scan_batch
+from casgate.store.working_copy import disk, scan, scan_batch
 from casgate.store.working_copy.disk import Disk
 
 
@@ -146,9 +146,15 @@ def test_what_cannot_be_guarded_fails_nothing(local, folder, monkeypatch):
     (folder / "loop").symlink_to("loop")
     with open(folder / "huge", "wb") as file:
         file.truncate(MAX_FILE_BYTES + 1)
-    contents = browse.contents
+    read = disk.Disk.read
+
+    def refusing(self, state, *more, **options):
+        if state.path.endswith("/locked"):
+            raise PermissionError(13, "Permission denied")
+        read(self, state, *more, **options)
+
     with monkeypatch.context() as patch:
-        patch.setattr(browse, "contents", lambda p: "unreadable" if "/locked" in p else contents(p))
+        patch.setattr(disk.Disk, "read", refusing)
         looker = Looker(local)
     (folder / "becomes-pipe").unlink()
     os.mkfifo(folder / "becomes-pipe")
@@ -189,7 +195,7 @@ def test_a_scan_of_unchanged_files_reads_none_and_takes_no_lock(
     assert looker.changes() == [("delete", "gone")]
     costs = []
     monkeypatch.setattr(local.workspace.backend, "locked", lambda *_: costs.append("lock"))
-    monkeypatch.setattr(scan_batch, "digest_of", lambda _: costs.append("hash"))
+    monkeypatch.setattr(disk, "digest_of", lambda _: costs.append("hash"))
     assert looker.changes() == [] and costs == []
 
 

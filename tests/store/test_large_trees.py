@@ -9,14 +9,14 @@ from contextlib import suppress
 import pytest
 from trees import plant_text
 
-from casgate.store.working_copy import browse, scan, scanner
+from casgate.store.working_copy import browse, feed, scan
 
 pytestmark = pytest.mark.linux
 
 
 @pytest.fixture(autouse=True)
 def _every_tree_is_large(monkeypatch):
-    monkeypatch.setattr(scanner, "FOLLOWED_FROM", 0)
+    monkeypatch.setattr(feed, "FOLLOWED_FROM", 0)
 
 
 def refresh(gate):
@@ -53,7 +53,7 @@ def disturb(chance, folder, gates):
 @pytest.mark.parametrize("seed", range(3))
 def test_following_changes_gives_the_history_that_full_scans_give(connect, folder, tmp_path, seed):
     following, full = connect([folder]), connect([folder], tmp_path / "other.db")
-    full.workspace.backend._scanner._large_tree = lambda _: None
+    full.workspace.backend._feed._large_tree = lambda _: None
     chance = random.Random(seed)
     for step in range(60):
         assert refresh(following) and refresh(full)

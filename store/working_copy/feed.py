@@ -1,17 +1,23 @@
-"""Runs the scans of one backend: in full for a small tree, and by its changes for a large one."""
+"""Says what has changed on the disk. Scans, waits and hooks all ask here.
+
+Only a look at the files makes a version. The system's events merely say when and where to look.
+"""
 
 import os
 import sys
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ..backend import Wake
 from ..base.caches import Caches
 from ..base.errors import GateError, Raced
+from ..base.retry import retrying
 from ..db.sqlite.database import Database
 from ..db.sqlite.locking import Locks
 from ..db.tables.blobs import Blobs
@@ -23,12 +29,17 @@ from .scan import OutOfTime, Scan
 from .scan_batch import ScanBatch
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from .followed_tree import FollowedTree
+    from .watch import Watcher
 
 FOLLOWED_FROM = 1000
 """A tree with fewer files is scanned in a few milliseconds, which needs no help."""
 _MOST_FOLLOWED = 4
 _PAUSE_AFTER_FAILURE = 300
+_EAGER_SECONDS = 10
+_EAGER_PAUSE, _LATER_PAUSE = 0.01, 0.1
 
 _Wanted = Callable[[str], bool]
 
@@ -45,12 +56,21 @@ class _LargeTree:
             self.followed = None
 
 
-class Scanner:
-    def __init__(self, database: Database, locks: Locks, texts: Blobs, caches: Caches) -> None:
-        self._caches = caches
+class Feed:
+    def __init__(
+        self,
+        database: Database,
+        locks: Locks,
+        texts: Blobs,
+        caches: Caches,
+        private: tuple[str, ...],
+    ) -> None:
+        self._caches, self._private = caches, private
         self._database, self._locks, self._texts = database, locks, texts
         self._large: OrderedDict[str, _LargeTree] = OrderedDict()
         self._mutex = threading.Lock()
+        self._pollers: set[threading.Thread] = set()
+        self._closed = threading.Event()
 
     def refresh(self, top: str, wanted: _Wanted) -> bool:
         """Scan a folder, and tell whether all was recorded. `wanted` must always be the same."""
@@ -68,9 +88,49 @@ class Scanner:
                 raise
             return False  # The lock is busy or the disk is full. The history is still an answer.
 
+    def start(self, scan: Callable[[], bool]) -> "Future[bool]":
+        return self._watcher.scans.submit(retrying, scan)
+
+    def watch(self, path: str | None) -> AbstractAsyncContextManager[Wake]:
+        return self._watcher.watch(path)
+
+    def on_save(
+        self, paths: Sequence[str], saved: Callable[[str], None], is_open: Callable[[], bool]
+    ) -> None:
+        """This polls, since a missed save is lost, and events come late in a busy folder."""
+
+        def poll() -> None:
+            eager_until = time.monotonic() + _EAGER_SECONDS
+            last, done = dict[str, object](), dict[str, object]()
+            while is_open() and not self._closed.is_set():
+                for path, mark in zip(paths, browse.details(paths), strict=True):
+                    # A file that differs from the last look may be half written.
+                    if mark and mark == last.get(path) != done.get(path):
+                        with suppress(GateError):
+                            saved(path)
+                            done[path] = mark
+                    last[path] = mark
+                self._closed.wait(_EAGER_PAUSE if time.monotonic() < eager_until else _LATER_PAUSE)
+
+        with self._mutex:
+            poller = threading.Thread(target=poll, name="casgate saves", daemon=True)
+            self._pollers = {poller, *filter(threading.Thread.is_alive, self._pollers)}
+            poller.start()
+
     def close(self) -> None:
+        self._closed.set()
+        for poller in self._pollers:
+            poller.join()
+        if "_watcher" in vars(self):  # A scan may outlive the wait that started it.
+            self._watcher.scans.shutdown(cancel_futures=True)
         while self._large:
             self._drop_oldest()
+
+    @cached_property
+    def _watcher(self) -> "Watcher":
+        from .watch import Watcher  # Most servers never wait, and its libraries are slow to load.
+
+        return Watcher(self._database.path, self._private)
 
     def _batch(self, wanted: _Wanted) -> ScanBatch:
         ignores = GitIgnores(wanted, self._caches)
