@@ -10,6 +10,7 @@ from casgate.store.agents import memory as memory_module
 from casgate.store.agents.sight import Sight
 from casgate.store.base.errors import GateError
 from casgate.store.base.names import Agent
+from casgate.store.workspace import Lessons
 from casgate.tools.tool import Caller
 
 PLAN = "# Plan\n- [ ] Run ablation\n- [ ] Write paper\n- [ ] Make plots\n"
@@ -292,3 +293,19 @@ def test_a_refusal_that_was_never_given_teaches_nothing(pair, monkeypatch):
         assert alice.edit("plan.md", "Run ablation", "Run ablation (alice)").error == "busy"
     assert alice.edit("plan.md", "Run ablation", "Run ablation (alice)").error == "conflict"
     assert "(alice)" not in bob.text_of("plan.md")
+
+
+def test_a_calls_lessons_are_its_own_until_they_are_learnt(local, folder):
+    workspace, agent, lessons = local.workspace, Agent("tester", ""), Lessons()
+    local.put("spec.md", "old\n")
+    (folder / "spec.md").write_text("new\n")
+    shared, calls = workspace.memory(agent), workspace.memory(agent, None, lessons)
+    shared.tell("Queued.")
+    expected = ["Queued.", "Since you saw it: spec.md changed by outside."]
+    assert workspace.notices(workspace.memory(agent, None, Lessons())) == expected
+    assert workspace.notices(calls) == expected
+    calls.saw("/file", 1, b"1")
+    shared.saw("/file", 2, b"2")
+    assert (calls.sight("/file").number, shared.sight("/file").number) == (1, 2)
+    lessons.learn()
+    assert workspace.notices(shared) == [] and shared.sight("/file").number == 2

@@ -3,6 +3,10 @@
 import traceback
 from pathlib import Path
 
+from faults import intercepted
+
+from casgate.store.base.errors import GateError
+from casgate.store.base.names import Agent
 from casgate.store.commit import pipeline
 
 PLANNING = {"plan.py", "batch.py", "staging.py", "stale.py", "revert.py", "revert_text.py"}
@@ -55,3 +59,29 @@ def test_a_backend_leaves_a_plan_as_it_was(gate, monkeypatch):
     gate.ok("append_file", path=".aws/config", content="b")
     gate.ok("move_file", source=".aws", destination="open")
     assert unchanged == [True] * 3
+
+
+def test_planning_gives_the_same_again_and_changes_neither_store_nor_memory(join, monkeypatch):
+    alice, bob = join(agent="alice"), join(agent="bob")
+    version = bob.put("a.md", "- one\n- two\n- three\n")["version"]
+    alice.read("a.md")
+    bob.edit("a.md", "- one", "- one (bob)")
+    plan, memory, traces = pipeline.plan, alice.workspace.memory(Agent("alice", "")), []
+
+    def outcome(*given):
+        try:
+            return repr(plan(*given).result)
+        except GateError as refusal:
+            return repr(refusal.as_json())
+
+    def planned_thrice(*given):
+        known, steps = memory.recent(10), []
+        with intercepted(lambda name, _: steps.append(name)):
+            traces.append((outcome(*given) == outcome(*given), memory.recent(10) == known, steps))
+        return plan(*given)
+
+    monkeypatch.setattr(pipeline, "plan", planned_thrice)
+    assert alice.edit("a.md", "- one", "- one (alice)").error == "conflict"
+    assert alice.edit("a.md", "- tow", "- 2").error == "no_match"
+    assert alice.write("a.md", "- one\n- two\n- 3\n", version, merge=True)["merged"]
+    assert traces == [(True, True, [])] * 3
