@@ -27,7 +27,7 @@ class Files(Protocol):
     def peek(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | str]]: ...
 
 
-class Rules(NamedTuple):
+class IgnoreRules(NamedTuple):
     """Holds the patterns that are in force in one folder."""
 
     caches: Caches
@@ -41,16 +41,16 @@ class Rules(NamedTuple):
                 return verdict
         return False
 
-    def inside(self, files: Files, folder: str, has: Callable[[str], bool]) -> "Rules":
+    def inside(self, files: Files, folder: str, has: Callable[[str], bool]) -> "IgnoreRules":
         """Return the rules one level down. `has` tells whether that folder holds a name."""
         # Another repository starts afresh.
-        rules = Rules(self.caches) if has(GIT) and _is_repository(files, folder) else self
+        rules = IgnoreRules(self.caches) if has(GIT) and _is_repository(files, folder) else self
         for _, data in files.peek([join(folder, GITIGNORE)]) if has(GITIGNORE) else ():
             if isinstance(data, bytes):
                 rules = rules.adding(folder, data)
         return rules
 
-    def adding(self, folder: str, data: bytes) -> "Rules":
+    def adding(self, folder: str, data: bytes) -> "IgnoreRules":
         """Put the patterns of an ignore file, which are relative to a folder, over these."""
         if len(data) > _MOST_BYTES:
             return self
@@ -58,7 +58,7 @@ class Rules(NamedTuple):
         added = self.caches.ignore_files.get_or_make(data, lambda: _parse(data))
         return self._replace(layers=(*((start, each) for each in added), *self.layers))
 
-    def above(self, files: Files, folder: str, served: Callable[[str], bool]) -> "Rules":
+    def above(self, files: Files, folder: str, served: Callable[[str], bool]) -> "IgnoreRules":
         """Add the rules of the folders above: its repository's, or else those that are served.
 
         A folder that they hide was asked for by name, so they have no say in it.

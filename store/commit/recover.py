@@ -15,7 +15,7 @@ from ..base.requests import Revert
 from ..db.tables import versions
 from ..db.tables.sql import marks
 from ..history.details import check_known, look_for_outside_changes
-from ..history.missing import find_missing
+from ..history.log import find_missing
 from ..history.origin import Origins
 from ..history.overwritten import Overwrite
 from ..view import View, open_cursor

@@ -7,7 +7,7 @@ from ..base.records import OUTSIDE
 from ..losses import was_lost
 from ..merge.transplant import transplant_bytes
 from ..view import View
-from .steps import Step, Uncommitted
+from .steps import AgentStep, Uncommitted
 
 
 class Entangled:
@@ -61,7 +61,7 @@ def split(
 
 
 def _entries(
-    view: View, path: str, committed: bytes | None, now: bytes | None, steps: list[Step]
+    view: View, path: str, committed: bytes | None, now: bytes | None, steps: list[AgentStep]
 ) -> dict[str, Share] | None:
     """Give each agent its own lines of a log that has only grown, with no merge for each step."""
     sizes = [len(committed or b""), *(step.after.size for step in steps)]
@@ -83,7 +83,7 @@ def _entries(
     return {agent: committed + b"".join(own) for agent, own in pieces.items()}
 
 
-def _replay(view: View, path: str, committed: bytes | None, steps: list[Step]) -> Share:
+def _replay(view: View, path: str, committed: bytes | None, steps: list[AgentStep]) -> Share:
     share: Share = committed
     for step in steps:
         before, after = (

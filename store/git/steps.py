@@ -18,7 +18,7 @@ _STEPS_BEHIND = 50
 _RESTORING = (RECOVER, "revert", "restore")
 
 
-class Step(NamedTuple):
+class AgentStep(NamedTuple):
     """Holds what one agent did to a file in a row."""
 
     before: Entry | None
@@ -41,7 +41,7 @@ class Step(NamedTuple):
 
 
 class Uncommitted(NamedTuple):
-    steps: list[Step]
+    steps: list[AgentStep]
     """The oldest comes first."""
     restored: bool
     """Some of the work was away for a while, as in a stash, and came back in another's step."""
@@ -58,13 +58,13 @@ def uncommitted(view: View, entries: list[Entry], committed: bytes | None) -> Un
     """Return the steps that lead from git's text to the newest of the entries."""
     path, digest = entries[0].path, _digest(committed)
     chain = list(_without_detours(entries, digest))
-    every = [Step(before, after) for after, before in pairwise(chain)]
+    every = [AgentStep(before, after) for after, before in pairwise(chain)]
     oldest = chain[-1]
-    every.append(Step(None, oldest if oldest.number == 1 else oldest._replace(action=SEEN)))
+    every.append(AgentStep(None, oldest if oldest.number == 1 else oldest._replace(action=SEEN)))
     # After a commit of a part, no version is git's text. Then each step is looked for in that.
     whole = any(each.digest == digest for each in chain)
-    steps: list[Step] = []
-    passed: list[Step] = []
+    steps: list[AgentStep] = []
+    passed: list[AgentStep] = []
     rest = committed
     for index, step in enumerate(every):
         if step.after.digest == digest:
@@ -81,7 +81,7 @@ def uncommitted(view: View, entries: list[Entry], committed: bytes | None) -> Un
             digest = _digest(rest)
         else:
             steps.append(step)
-    restored: list[Step] = []
+    restored: list[AgentStep] = []
     if any(step.restores for step in steps):
         now = view.text_of(entries[0])
         restored = [
@@ -115,20 +115,20 @@ def _without_detours(entries: list[Entry], committed: bytes | None) -> Iterator[
         index += 1
 
 
-def _runs(steps: list[Step]) -> list[Step]:
+def _runs(steps: list[AgentStep]) -> list[AgentStep]:
     """Join the steps that one agent made one after the other. The oldest comes first."""
-    runs: list[Step] = []
+    runs: list[AgentStep] = []
     for step in steps:
         last = runs[-1] if runs else None
         joins = last and (last.agent, last.after) == (step.agent, step.before)
         if last and joins and not last.is_unknown:
-            runs[-1] = Step(last.before, step.after)
+            runs[-1] = AgentStep(last.before, step.after)
         else:
             runs.append(step)
     return runs
 
 
-def _is_in(view: View, path: str, step: Step, data: bytes | None) -> bool:
+def _is_in(view: View, path: str, step: AgentStep, data: bytes | None) -> bool:
     texts = [view.text_of(each) for each in step]
     if any(each and each.digest and text is None for each, text in zip(step, texts, strict=True)):
         return False

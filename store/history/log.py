@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..base.limits import PAGE_CHARS
 from ..base.names import covers
 from ..base.paths import is_secret, outermost
-from ..base.records import SEEN, Draft, Entry
+from ..base.records import OUTSIDE, SEEN, Draft, Entry
 from ..base.signing import Receipt
 from ..base.times import iso_time
 from ..db.tables import audit, versions
@@ -18,7 +18,8 @@ from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View, open_cursor
 from . import drafts
-from .overwritten import Loss, LossFinder
+from .origin import BLIND
+from .overwritten import Loss, LossFinder, Overwrite
 
 _DEFAULT_LIMIT = 20
 _DEFAULT_LIMIT_SINCE = 100
@@ -28,6 +29,8 @@ _LEAST_DIFF = 200
 _DIFFED_BYTES = 256 * 1024 * 1024
 _STRETCH = 2000
 _NO_END = 1 << 62
+_VERSIONS_SEARCHED = 2000
+_AGENTS_SAVES_SEARCHED = 200
 
 _Condition = tuple[str, list[Any]]
 
@@ -124,7 +127,20 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     return History(listed, conflicts, cursor, before, False in scans or narrower, more_conflicts)
 
 
-def latest_versions(view: View, path: str, limit: int) -> list[Entry]:
+def find_missing(
+    view: View, places: Sequence[str], *, even_in_git: bool = False
+) -> list[Overwrite]:
+    """List the latest saves at or below the places whose overwritten work is or may be missing."""
+    saves = set[Entry]()
+    for place in places:
+        blind = [e for e in _latest_versions(view, place, _VERSIONS_SEARCHED) if e.action in BLIND]
+        saves.update(each for each in blind if each.agent == OUTSIDE)
+        saves.update(islice((e for e in blind if e.agent != OUTSIDE), _AGENTS_SAVES_SEARCHED))
+    finder = LossFinder(view, even_in_git=even_in_git)
+    return list(filter(None, map(finder.overwrite, sorted(saves, key=lambda each: -each.id))))
+
+
+def _latest_versions(view: View, path: str, limit: int) -> list[Entry]:
     """List the versions of a folder, or of a file under all its names. This looks at no file."""
     with view.backend.tables() as sql:
         is_file = bool(versions.heads(sql, [path]))

@@ -32,7 +32,7 @@ class Loss(NamedTuple):
     commit: int
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     """Describes one change to a file. `before` is None where the change made the file."""
 
     before: Entry | None
@@ -46,19 +46,19 @@ class Overwrite(NamedTuple):
     replaced: Entry
     head: Entry
     """This is the file's version now, under whatever name it has."""
-    steps: list[Step]
+    steps: list[Transition]
     """These are known to be missing. The newest comes first."""
-    doubtful: list[Step]
+    doubtful: list[Transition]
     """It cannot be known whether these are missing."""
 
     def losses(self) -> list[Loss]:
         return [Loss(after.agent, after.number, after.commit) for _, after in self.steps]
 
 
-def steps_in(entries: Sequence[Entry]) -> list[Step]:
+def steps_in(entries: Sequence[Entry]) -> list[Transition]:
     """Pair a path's versions, which come newest first, into its changes."""
-    steps = [Step(before, after) for after, before in pairwise(entries)]
-    return [*steps, Step(None, entries[-1])] if entries[-1].number == 1 else steps
+    steps = [Transition(before, after) for after, before in pairwise(entries)]
+    return [*steps, Transition(None, entries[-1])] if entries[-1].number == 1 else steps
 
 
 class LossFinder:
@@ -86,7 +86,7 @@ class LossFinder:
         replaced, suspects = self._remember(save, lambda: self._taken_back(save))
         if not (suspects and replaced and (later := self._since(save))):
             return None
-        head, steps, doubtful = later[0], list[Step](), list[Step]()
+        head, steps, doubtful = later[0], list[Transition](), list[Transition]()
         for step in suspects:
             if all(self.parts_lost(step, each) != 0 for each in later):
                 is_sure = self.parts_lost(step, save) and self.parts_lost(step, head)
@@ -97,7 +97,7 @@ class LossFinder:
             steps = self._remember(key, lambda: self._not_in_git(steps, replaced, commits))
         return Overwrite(save, replaced, head, steps, doubtful) if steps or doubtful else None
 
-    def parts_lost(self, step: Step, later: Entry) -> int | None:
+    def parts_lost(self, step: Transition, later: Entry) -> int | None:
         """Count the parts of a change that a later version has lost. None means "cannot know"."""
         old, new = step.before and step.before.digest, step.after.digest
         if new in (old, later.digest):
@@ -122,13 +122,13 @@ class LossFinder:
     def brought_back_unseen(self, undo: Entry) -> bool:
         """Tell whether what an undo took out is in the file again because of a stale save."""
         with self._view.backend.tables() as sql:
-            step = Step(versions.previous(sql, undo), undo)
+            step = Transition(versions.previous(sql, undo), undo)
             clauses = "v.path = ? AND v.number > ? ORDER BY v.number LIMIT ?"
             later = versions.select(sql, clauses, [undo.path, undo.number, _VERSIONS_AFTER_UNDO])
         first = next((each for each in later if self.parts_lost(step, each)), None)
         return first is not None and first.action in BLIND and not self._is_deliberate(first)
 
-    def _taken_back(self, save: Entry) -> tuple[Entry | None, list[Step]]:
+    def _taken_back(self, save: Entry) -> tuple[Entry | None, list[Transition]]:
         """Return the version that a save replaced, and others' changes that it may have lost."""
         with self._view.backend.tables() as sql:
             earlier = versions.recent(sql, save.path, save.number, RECENT_VERSIONS + 1)
@@ -157,11 +157,13 @@ class LossFinder:
             if not any(map(self._has_markers, step))
             and (
                 step.before is None
-                or self._takes_back(Step(origins.parent(step.after), step.after), replaced, save)
+                or self._takes_back(
+                    Transition(origins.parent(step.after), step.after), replaced, save
+                )
             )
         ]
 
-    def _takes_back(self, step: Step, replaced: Entry, save: Entry) -> bool:
+    def _takes_back(self, step: Transition, replaced: Entry, save: Entry) -> bool:
         """Tell whether the save may have lost more of a change than the replaced version had."""
         if (lost := self.parts_lost(step, save)) == 0:
             return False
@@ -202,8 +204,8 @@ class LossFinder:
         return [each for each in found if each.digest or not save.digest]
 
     def _not_in_git(
-        self, steps: list[Step], replaced: Entry, commits: tuple[str, ...]
-    ) -> list[Step]:
+        self, steps: list[Transition], replaced: Entry, commits: tuple[str, ...]
+    ) -> list[Transition]:
         assert self._git
         text_of = self._view.text_of
         for data in self._git.texts(replaced.path, commits):

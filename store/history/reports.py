@@ -13,7 +13,7 @@ from ..text.encoding import form_of
 from ..view import View, look
 from . import details, drafts, log, patches, stats, timeline
 from .log import History, Listed, Query
-from .missing import find_missing, missing_fields
+from .overwritten import Overwrite
 
 Json = dict[str, Any]
 
@@ -135,7 +135,7 @@ class Reports:
 
         def ask(view: View) -> list[Json]:
             details.look_for_outside_changes(view, paths if scan else ())
-            return [missing_fields(view, each) for each in find_missing(view, paths) if each.steps]
+            return [self._save_fields(each) for each in log.find_missing(view, paths) if each.steps]
 
         return look(self._access, ask)
 
@@ -146,3 +146,9 @@ class Reports:
             paths = [p for root in outermost(access.roots) for p in versions.heads_in(sql, root)]
         names = (access.show(path) for path in paths if access.allows(path))
         return list(islice((name for name in names if text.casefold() in name.casefold()), limit))
+
+    def _save_fields(self, overwrite: Overwrite) -> Json:
+        """Describe the save as a version, under the name that its file has now."""
+        show = self._access.show
+        fields = log.version_fields(Listed(overwrite.save, None, overwrite.losses()), show)
+        return fields | {"path": show(overwrite.head.path)}

@@ -15,12 +15,12 @@ from ..base.records import OUTSIDE, Actor, Entry
 from ..commit.refusals import Refusal
 from ..db.tables import versions
 from ..view import View, look
-from . import elsewhere, from_git, leasing, outcome, prompts, shown
+from . import from_git, guess_workdir, leasing, outcome, prompts, shown
 from .calls import Call
-from .crowd import Crowd
 from .folders import Folders
-from .rules import Notes, Rules
+from .rules import CallCheck, Notes
 from .running import Running, describe, served, small
+from .shared_identity import SharedIdentityGuard
 
 _WAIT_SECONDS = 10
 _POLL_SECONDS = 0.003
@@ -33,7 +33,7 @@ _MOST_AGENTS = 500
 class _Known:
     notes: Notes = field(default_factory=Notes)
     running: dict[str, Running] = field(default_factory=dict[str, Running])
-    crowd: Crowd = field(default_factory=Crowd)
+    crowd: SharedIdentityGuard = field(default_factory=SharedIdentityGuard)
     logs: set[str] = field(default_factory=set[str])
 
 
@@ -61,9 +61,9 @@ class Guard:
         if running.folders:
             self._folders.record_changes(memory)
         if call.may_start_elsewhere:
-            elsewhere.add_overwrites(self._access, memory, running)
+            guess_workdir.add_overwrites(self._access, memory, running)
             if running.missing and not running.names and self._folders.are_known():
-                elsewhere.add_names(self._access, running)
+                guess_workdir.add_names(self._access, running)
         old_logs = known.logs & running.overwrites.keys()
         for path in old_logs:
             # What its own program has printed meanwhile is nobody's work.
@@ -202,7 +202,7 @@ class Guard:
         call, paths = running.call, small(self._access, list(running.files), MAX_FILE_BYTES)
         view.load(paths, paths if call.command is not None else ())
         running.checked = {path: view.state(path).number for path in paths}
-        rules = Rules(view, memory, known.notes)
+        rules = CallCheck(view, memory, known.notes)
         for change in call.changes:
             if change.path in running.checked:
                 rules.add(change)

@@ -42,7 +42,7 @@ class Notes:
     """It has given casgate's own tools these names, so their claims are its own."""
 
 
-class Rules:
+class CallCheck:
     """Collects one call's changes, and then checks them together."""
 
     def __init__(self, view: View, memory: Memory, notes: Notes) -> None:

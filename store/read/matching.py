@@ -1,5 +1,6 @@
 """Finds the lines of one file that match a pattern, in time that is linear in the file."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,13 +10,24 @@ from unicodedata import normalize
 from ..base.errors import GateError
 from ..base.regex import Test, compile_test, translate
 from ..text.encoding import as_text, form_of
-from .prefilter import sieve
 
 LINE_CHARS = 300
 _STRIDE = 1024 * 1024
 _BLOCK = 2048
 _LONGEST_CHARACTER = 4
 _NUL, _CR = b"\0\r"
+_TOKEN = re.compile(
+    r"""(?P<unclear>\\Q|\(\?(?![:P<]))
+      | (?P<repeat>[*+?]|\{\d+,?\d*\})
+      | \\[pPx]\{[^}]*\} | \\[pP]. | \\x.. | \\[0-7]+ | \\[a-zA-Z0-9]
+      | \[\^?\]?(?:\[:\^?\w+:\]|\\.|[^]\\])*+\]
+      | [.^$()|]
+      | \\?(?P<literal>.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_BYTES_TRIED = 8
+# Composing accents can make any other character, and these three from their Greek and other twins.
+_AS_SAVED = re.compile(r"[^;K`\x80-\U0010ffff]+")
 
 
 class Pattern:
@@ -166,3 +178,38 @@ class Lines:
 
 def _with_lf(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if _CR in data else data
+
+
+def required_text(pattern: str) -> list[str]:
+    """Return the texts that a valid RE2 pattern requires, leaving out any that are in doubt."""
+    runs, depth = [""], 0
+    for token in _TOKEN.finditer(pattern):
+        if token["unclear"] or token[0] == "[" or (token[0] == "|" and not depth):
+            return []
+        if token["literal"] and not depth:
+            runs[-1] += token["literal"]
+            continue
+        depth += (token[0] == "(") - (token[0] == ")")
+        if token["repeat"]:
+            runs[-1] = runs[-1][:-1]
+        runs.append("")
+    return [run for run in runs if run]
+
+
+def sieve(pattern: str) -> Callable[[bytes], bool] | None:
+    """Return a test of whether UTF-8 text may hold a match, before its accents are composed.
+
+    It looks for plain text, which is several times as fast as RE2 on the files that lack it.
+    """
+    runs = [part.encode() for run in required_text(pattern) for part in _AS_SAVED.findall(run)]
+    if not runs:
+        return None
+    longest = max(runs, key=len)
+    # One byte is found or missed at the speed of memory, and these are the likeliest to be missed.
+    rare = [byte for byte in dict.fromkeys(b"".join(runs)) if byte not in b" etaoinsrlcdhu"]
+    del rare[_BYTES_TRIED:]
+
+    def may_match(data: bytes) -> bool:
+        return all(map(data.__contains__, rare)) and longest in data
+
+    return may_match

@@ -14,7 +14,7 @@ from ..base.errors import GateError
 from ..base.globs import Glob
 from ..base.paths import join, parent, printable, within
 from ..base.records import Child
-from ..ignore import GIT, Rules
+from ..ignore import GIT, IgnoreRules
 from ..view import missing_path
 
 MISNAMED = "misnamed"
@@ -37,7 +37,7 @@ class Scope(NamedTuple):
 class _Level(NamedTuple):
     stem: str
     children: Iterator[Child]
-    rules: Rules
+    rules: IgnoreRules
     plain: bool
     """Only `--exclude` can put an ordinary name in it out of reach, which spares asking more."""
     resume: list[str]
@@ -87,7 +87,7 @@ class Walk:
         glob = Glob(scope.glob, (top, access.show(top))) if scope.glob else None
         cut = len(join(top, ""))
         resume = self.start[cut:].split("/") if self.start and within(self.start, top) else []
-        rules = Rules(self._backend.caches)
+        rules = IgnoreRules(self._backend.caches)
         if not scope.ignored:
             rules = rules.above(self._backend, top, access.serves)
         children = _children(self._backend, top, bool(resume))
@@ -139,7 +139,9 @@ class Walk:
             else:
                 levels.pop()
 
-    def _level(self, folder: str, children: list[Child], rules: Rules, resume: list[str]) -> _Level:
+    def _level(
+        self, folder: str, children: list[Child], rules: IgnoreRules, resume: list[str]
+    ) -> _Level:
         def has(name: str) -> bool:
             index = bisect_left(children, name, key=_NAME)
             return index < len(children) and children[index].name == name

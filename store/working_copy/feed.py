@@ -22,7 +22,7 @@ from ..db.sqlite.database import Database
 from ..db.sqlite.locking import Locks
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import inside
-from ..ignore import Rules
+from ..ignore import IgnoreRules
 from . import browse
 from .keeping import GitIgnores
 from .scan import OutOfTime, Scan
@@ -76,7 +76,7 @@ class Feed:
         """Scan a folder, and tell whether all was recorded. `wanted` must always be the same."""
         if os.path.isfile(top):
             return True
-        above = Rules(self._caches).above(browse, top, wanted)
+        above = IgnoreRules(self._caches).above(browse, top, wanted)
         try:
             if (done := self._follow(top, above, wanted)) is not None:
                 return done
@@ -136,7 +136,7 @@ class Feed:
         ignores = GitIgnores(wanted, self._caches)
         return ScanBatch(self._database, self._locks, self._texts, ignores)
 
-    def _follow(self, top: str, above: Rules, wanted: _Wanted) -> bool | None:
+    def _follow(self, top: str, above: IgnoreRules, wanted: _Wanted) -> bool | None:
         """Scan a large tree by its changes, or return None if that cannot be done."""
         if not (tree := self._large_tree(top)) or time.monotonic() < tree.next_try:
             return None

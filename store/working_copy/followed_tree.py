@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ..base.paths import parent, printable, upwards
 from ..db.sqlite.database import Database
 from ..db.tables.sql import inside
-from ..ignore import GIT, GITIGNORE, Rules
+from ..ignore import GIT, GITIGNORE, IgnoreRules
 from . import browse
 from .inotify import Inotify
 from .scan import OutOfTime, Scan
@@ -19,8 +19,8 @@ _TRUSTED_SECONDS = 300
 class FollowedTree:
     """Raises `OSError` once it cannot follow the tree. After any error it is only fit to close."""
 
-    def __init__(self, database: Database, top: str, above: Rules) -> None:
-        self.rules: dict[str, Rules] = {}
+    def __init__(self, database: Database, top: str, above: IgnoreRules) -> None:
+        self.rules: dict[str, IgnoreRules] = {}
         self.known: int | None = None
         self._database, self._top, self._above = database, top, above
         self._identity = self._identify()
@@ -30,7 +30,7 @@ class FollowedTree:
         self._folders = {top}
         self._events = Inotify()
 
-    def still_holds(self, above: Rules) -> bool:
+    def still_holds(self, above: IgnoreRules) -> bool:
         """Tell whether the folder, the rules above it and the store are still the same."""
         is_same = (above, self._identify()) == (self._above, self._identity)
         return is_same and time.monotonic() < self._expires
@@ -97,7 +97,7 @@ class FollowedTree:
             rows = [] if start is None else sql.rows(query, [start, *bounds])
         return [path for (path,) in rows if parent(path) not in self._events.watched]
 
-    def _rules_above(self, scan: Scan, folder: str) -> Rules | None:
+    def _rules_above(self, scan: Scan, folder: str) -> IgnoreRules | None:
         if folder == self._top:
             return self._above
         rules = self.rules.get(parent(folder))

@@ -13,7 +13,7 @@ from ..base.git import Repository, repository_of
 from ..base.limits import MAX_UNREAD_BYTES
 from ..base.paths import join, parent, upwards
 from ..base.records import State
-from ..ignore import GIT, GITIGNORE, Rules
+from ..ignore import GIT, GITIGNORE, IgnoreRules
 from ..text.encoding import decode
 from . import browse, names
 from .git_settings import settings_of
@@ -57,28 +57,28 @@ class GitIgnores:
 
     def __init__(self, served: Callable[[str], bool], caches: Caches) -> None:
         self._served, self._caches = served, caches
-        self._rules: dict[str, Rules | None] = {}
+        self._rules: dict[str, IgnoreRules | None] = {}
         """A folder that is hidden as a whole has None."""
 
     def hide(self, path: str) -> bool:
         rules = self._rules_in(parent(path))
         return rules is None or rules.hide(path)
 
-    def _rules_in(self, folder: str) -> Rules | None:
+    def _rules_in(self, folder: str) -> IgnoreRules | None:
         if folder not in self._rules:
             way = upwards(folder)
             repository = repository_of(folder)
             top = repository.top if repository else min(filter(self._served, way), default=folder)
             if top not in self._rules:
                 own = settings_of(repository or Repository(top, *[join(top, GIT)] * 2))
-                self._rules[top] = self._enter(top, Rules(self._caches), own.ignore_files)
+                self._rules[top] = self._enter(top, IgnoreRules(self._caches), own.ignore_files)
             for inner in reversed(way[: way.index(top)]):
                 if inner not in self._rules:
                     self._rules[inner] = self._enter(inner, self._rules[parent(inner)], [])
         return self._rules[folder]
 
     @staticmethod
-    def _enter(folder: str, rules: Rules | None, more: list[str]) -> Rules | None:
+    def _enter(folder: str, rules: IgnoreRules | None, more: list[str]) -> IgnoreRules | None:
         if rules is None or rules.hide(folder + "/"):
             return None
         for file in reversed([join(folder, GITIGNORE), *more]):

@@ -15,7 +15,7 @@ from ..base.paths import is_temporary, join, parent, printable, within
 from ..db.sqlite.database import Database
 from ..db.tables import versions
 from ..db.tables.sql import inside, rows_in
-from ..ignore import GIT, Rules
+from ..ignore import GIT, IgnoreRules
 from . import browse, coverage
 from .disk import stamp_at
 from .scan_batch import ScanBatch
@@ -38,7 +38,7 @@ class OutOfTime(Exception):
 class Observer(Protocol):
     """Hears where a scan goes, so that the next can look only at what has changed since."""
 
-    rules: dict[str, Rules]
+    rules: dict[str, IgnoreRules]
     """The scan notes here the rules in force in each folder that it lists."""
 
     def watch(self, folders: Iterable[str]) -> None:
@@ -61,13 +61,13 @@ class Scan:
         self._observer = observer
         self.known = known
         """The tree has this many files with a history. The first folder gives it, if it is None."""
-        self.left: deque[tuple[str, Rules | None]] = deque()
+        self.left: deque[tuple[str, IgnoreRules | None]] = deque()
         """These folders are still to be gone through, each with the rules from above it."""
         self._deadline: float | None = None
         self._coverage: coverage.Coverage = {}
         self._stamps: dict[str, str | None] = {}
 
-    def folder(self, top: str, above: Rules | None) -> None:
+    def folder(self, top: str, above: IgnoreRules | None) -> None:
         """Go through a tree. One that is hidden has no rules, and only its known files count."""
         self.left = deque([(top, above)])
         if self._deadline is not None:
@@ -91,7 +91,7 @@ class Scan:
             self._cover(*self.left[0])
             self.left.popleft()
 
-    def files(self, paths: Collection[str], rules: dict[str, Rules]) -> None:
+    def files(self, paths: Collection[str], rules: dict[str, IgnoreRules]) -> None:
         """Look at single files. `rules` has those of the covered folders that are not hidden."""
         paths = [path for path in paths if printable(path) == path and not is_temporary(path)]
         with self._database.reading() as sql:
@@ -106,7 +106,7 @@ class Scan:
             if os.path.isfile(path) and self.shows(path, around):
                 self._examine_new(path, created=True)
 
-    def shows(self, path: str, rules: Rules, *, is_folder: bool = False) -> bool:
+    def shows(self, path: str, rules: IgnoreRules, *, is_folder: bool = False) -> bool:
         """Tell whether a path with no history is to be scanned. If not, it is passed over."""
         marked = path + "/" * is_folder
         if path.endswith("/" + GIT) or rules.hide(marked) or not self._wanted(path):
@@ -123,11 +123,11 @@ class Scan:
                 self._batch.vanish(path)
 
     def _new_files(
-        self, top: str, above: Rules | None
-    ) -> tuple[list[str], deque[tuple[str, Rules | None]]]:
+        self, top: str, above: IgnoreRules | None
+    ) -> tuple[list[str], deque[tuple[str, IgnoreRules | None]]]:
         """Go through the covered folders. Return their new files, and the folders not covered."""
-        known: deque[tuple[str, Rules | None]] = deque()
-        unknown: deque[tuple[str, Rules | None]] = deque()
+        known: deque[tuple[str, IgnoreRules | None]] = deque()
+        unknown: deque[tuple[str, IgnoreRules | None]] = deque()
         (known if coverage.covers(self._coverage, top) else unknown).append((top, above))
         new: list[str] = []
         while known and len(new) <= max(0, MOST_FILES - (self.known or 0)):
@@ -155,7 +155,7 @@ class Scan:
         else:
             self._pass_over(path)
 
-    def _cover(self, folder: str, above: Rules | None) -> None:
+    def _cover(self, folder: str, above: IgnoreRules | None) -> None:
         self._check_time()
         if (untracked := self._untracked(folder, above)) is None:
             return
@@ -171,8 +171,8 @@ class Scan:
             self._batch.cover(folder)
 
     def _untracked(
-        self, folder: str, above: Rules | None
-    ) -> Iterator[tuple[str, Rules | None]] | None:
+        self, folder: str, above: IgnoreRules | None
+    ) -> Iterator[tuple[str, IgnoreRules | None]] | None:
         """List the files with no history and the subfolders, or return None if they are hidden."""
         if above is None:
             return None
@@ -188,7 +188,7 @@ class Scan:
         if self._observer:
             self._observer.rules[folder] = rules
 
-        def sift() -> Iterator[tuple[str, Rules | None]]:
+        def sift() -> Iterator[tuple[str, IgnoreRules | None]]:
             for name, kind in children:
                 path, is_folder = stem + name, kind == "folder"
                 if not is_folder and (kind != "file" or path in self._stamps or is_temporary(path)):

@@ -12,7 +12,7 @@ from harness import InProcess
 from casgate.store.base.errors import GateError
 from casgate.store.base.limits import MAX_FILE_BYTES
 from casgate.store.read import matching, search
-from casgate.store.read.prefilter import required_text
+from casgate.store.read.matching import required_text
 
 
 def found(gate, pattern, **arguments):

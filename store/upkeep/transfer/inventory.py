@@ -16,7 +16,7 @@ from ...base.records import Entry
 from ...base.retry import retrying
 from ...db.tables import versions
 from ...db.tables.sql import inside
-from ...ignore import GIT, Rules
+from ...ignore import GIT, IgnoreRules
 from .report import Report
 
 T = TypeVar("T")
@@ -86,10 +86,10 @@ class _Tree:
         self.files: list[str] = []
         self.folders: list[str] = []
         self._access, self._report, self._ignored = access, report, ignored
-        self._rules: dict[str, Rules] = {}
+        self._rules: dict[str, IgnoreRules] = {}
         self._skipped: set[str] = set()
         root = access.roots[0]
-        rules = Rules(access.backend.caches)
+        rules = IgnoreRules(access.backend.caches)
         pending = [(root, rules if ignored else rules.above(access.backend, root, access.serves))]
         while pending:
             pending += self._enter(*pending.pop())
@@ -113,7 +113,7 @@ class _Tree:
             for index, each in enumerate(way[:known])
         )
 
-    def _enter(self, folder: str, rules: Rules) -> list[tuple[str, Rules]]:
+    def _enter(self, folder: str, rules: IgnoreRules) -> list[tuple[str, IgnoreRules]]:
         access = self._access
         try:
             children = access.backend.children(folder)
@@ -125,7 +125,7 @@ class _Tree:
         if not self._ignored:
             rules = rules.inside(access.backend, folder, dict(children).__contains__)
         self._rules[folder] = rules
-        inner: list[tuple[str, Rules]] = []
+        inner: list[tuple[str, IgnoreRules]] = []
         for name, kind in children:
             path = join(folder, name)
             if is_temporary(path):

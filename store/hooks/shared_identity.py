@@ -14,7 +14,7 @@ from ..view import View
 from .running import Running
 
 
-class Crowd:
+class SharedIdentityGuard:
     def __init__(self) -> None:
         self._first_seen: dict[str, int] = {}
 
