@@ -9,10 +9,11 @@ from typing import Any
 import anyio
 from anyio import to_thread
 
+from ..server.scheduler import Scheduler
 from ..store.base.errors import GateError
 from ..store.base.names import derive
 from ..store.workspace import Workspace
-from ..tools.tool import Caller
+from ..tools.tool import Caller, Reply, ToolCall
 from ..tools.toolbox import Toolbox
 from .errors import Unreachable
 from .types import CONVERSATION, DEFAULT_AGENT, Call, Folders
@@ -34,17 +35,13 @@ async def connect(where: Folders) -> AsyncGenerator[Call]:
         workspace = await to_thread.run_sync(opening)
     except GateError as error:
         raise Unreachable(f"casgate did not start: {error.message}") from None
-    toolbox, caller = (
-        Toolbox(read_only=where.read_only),
-        Caller(workspace, derive(DEFAULT_AGENT, CONVERSATION.get()).name),
-    )
-    running: dict[asyncio.Task[dict[str, Any] | None], anyio.CancelScope] = {}
+    scheduler = Scheduler(Toolbox(read_only=where.read_only), workspace.parallel_calls)
+    caller = Caller(workspace, derive(DEFAULT_AGENT, CONVERSATION.get()).name)
+    running: dict[asyncio.Task[Reply | None], anyio.CancelScope] = {}
 
-    async def run(
-        tool: str, arguments: dict[str, Any], scope: anyio.CancelScope
-    ) -> dict[str, Any] | None:
+    async def run(tool: str, arguments: dict[str, Any], scope: anyio.CancelScope) -> Reply | None:
         with scope:
-            return (await toolbox.call(tool, arguments, caller)).data
+            return await scheduler.call(ToolCall(tool, arguments, caller))
 
     async def call(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
         # asyncio's own cancellation would abandon the worker thread in the middle of a commit.
@@ -54,13 +51,14 @@ async def connect(where: Folders) -> AsyncGenerator[Call]:
         running[task] = scope
         task.add_done_callback(running.pop)
         try:
-            data = await asyncio.shield(task)
+            reply = await asyncio.shield(task)
         except asyncio.CancelledError:
             scope.cancel()
             raise
-        if data is None:
+        if reply is None:
             raise Unreachable("The client was closed.")
-        return data
+        reply.learn()
+        return reply.data
 
     try:
         yield call

@@ -1,23 +1,25 @@
 """Builds the MCP server on the SDK's low-level class, for any transport."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import anyio.to_thread
 import mcp_types as types
+from anyio.lowlevel import checkpoint_if_cancelled
 from mcp.server import Server
+from msgspec import json
 
 from ..store.base.release import RELEASE
 from ..store.workspace import Workspace
 from ..tools.clients import Results, client_named
-from ..tools.tool import Caller, Origin
-from ..tools.toolbox import Toolbox, finish
+from ..tools.tool import Caller, Origin, ToolCall
 from .hooks.endpoint import TOOL as HOOK_TOOL
 from .hooks.endpoint import Endpoint
 from .naming import Namer
 from .plain_calls import NAME, CallerOf, Context, Shortcut, tool_result
 from .resources import Resources
+from .scheduler import Scheduler
 from .subscriptions import Subscriptions
 
 Identify = Callable[[Context], Origin]
@@ -35,23 +37,14 @@ class _Server(Server[Any]):
 
 def build_server(
     workspace: Workspace,
-    toolbox: Toolbox,
-    agent: str | None = None,
+    scheduler: Scheduler,
+    hooks: Endpoint | None = None,
     identify: Identify | None = None,
     results: Results | None = None,
     direct: Shortcut | None = None,
 ) -> Server[Any]:
-    namer = Namer(agent)
-    # Hooks speak of the files on their own machine, so they are not offered over HTTP.
-    hooks = None if identify else Endpoint(workspace, namer)
-
-    @asynccontextmanager
-    async def lifespan(_: Server[Any]) -> AsyncGenerator[None]:
-        try:
-            yield
-        finally:
-            if hooks:
-                hooks.close()
+    """Hooks speak of the files on their own machine, so HTTP has none."""
+    toolbox, namer = scheduler.toolbox, hooks.namer if hooks else Namer()
 
     def callers_of(context: Context) -> CallerOf:
         if client := context.session.client_params:
@@ -74,20 +67,24 @@ def build_server(
         return types.ListToolsResult.model_validate({"tools": toolbox.definitions})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
-        caller_of = callers_of(context)
-        started = direct.accepted(context, params, caller_of) if direct else None
-        if hooks and params.name == HOOK_TOOL:
-            event, meta = params.arguments or {}, dict(context.meta or {})
-            text = await anyio.to_thread.run_sync(hooks.answer, event.get("casgate"), event, meta)
-            return {"content": [{"type": "text", "text": text}], "resultType": "complete"}
-        if started:
-            caller, call = started
-            return tool_result(await finish(call), caller.client.results)
-        caller = caller_of(context.meta or {})._replace(progress=context.session.report_progress)
-        if identify:
-            caller = caller.coming_from(identify(context))
-        reply = await toolbox.call(params.name, params.arguments or {}, caller)
-        return tool_result(reply, caller.client.results)
+        caller_of, arguments = callers_of(context), params.arguments or {}
+        with direct.accepted(context, caller_of) if direct else nullcontext():
+            if hooks and params.name == HOOK_TOOL:
+                meta = dict(context.meta or {})
+                reply = await anyio.to_thread.run_sync(hooks.call, arguments, meta)
+                return tool_result(reply, "text")
+            caller = caller_of(context.meta or {})
+            caller = caller._replace(progress=context.session.report_progress)
+            if origin := identify and identify(context):
+                caller = caller.coming_from(origin)
+            reply = await scheduler.call(ToolCall(params.name, arguments, caller))
+        result = tool_result(reply, caller.client.results)
+        # Only a reply that will go out may teach. The SDK answers for one that is not JSON.
+        json.encode(result)
+        await checkpoint_if_cancelled()
+        if not (origin and origin.has_hung_up()):
+            reply.learn()
+        return result
 
     def reach_of(context: Context) -> Workspace:
         return identify(context).workspace if identify else workspace
@@ -97,7 +94,6 @@ def build_server(
         NAME,
         version=RELEASE,
         instructions=toolbox.instructions(workspace.roots),
-        lifespan=lifespan,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_list_resources=resources.page,

@@ -1,70 +1,95 @@
-"""Answers a plain `tools/call` on stdio without the SDK's dispatch, which is slow.
+"""Runs a plain `tools/call` on the thread that read it, without the SDK's dispatch, which is slow.
 
 It goes by example: once the SDK has accepted a call, the next one with the same envelope needs no
-second opinion. Everything else goes to the SDK, and so does the rest of a call that has to wait.
+second opinion. Everything else goes to the SDK, and so does a call that finds another under way.
 """
 
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
-from mcp_types import CallToolRequestParams
-
-from ..tools.tool import Caller, Reply
-from ..tools.toolbox import Started, Toolbox
+from ..tools.tool import ToolCall
 from .framing import Line
+from .hooks.endpoint import TOOL as HOOK_TOOL
+from .hooks.endpoint import Endpoint
 from .plain_calls import CallerOf, Context, Example, PlainCall, envelope, parsed, plain_call
+from .scheduler import Scheduler
 
-_MAX_BYTES = 3 * 1024 * 1024
-"""A larger call would move to a thread anyway, and be parsed twice."""
-
-
-class _Unfinished(NamedTuple):
-    call: PlainCall
-    caller: Caller
-    started: Started
+Send = Callable[[bytes], None]
 
 
 class Direct:
-    def __init__(self, toolbox: Toolbox) -> None:
-        self._toolbox = toolbox
+    def __init__(self, scheduler: Scheduler, hooks: Endpoint) -> None:
+        self._scheduler, self._hooks = scheduler, hooks
+        toolbox = scheduler.toolbox
+        self._tools = {HOOK_TOOL, *toolbox.offered} - toolbox.waiting
+        self._mutex = threading.Lock()
         self._example: Example | None = None
         self._latest: object = None
-        """This is the id of the request that went to the SDK last."""
-        self._unfinished: _Unfinished | None = None
+        """The id of the request that went to the SDK last."""
+        self._in_sdk = 0
+        """How many calls the SDK has under way, apart from those that wait."""
+        self._running: tuple[int | str, ToolCall] | None = None
+        self._is_closed = False
 
-    def answer(self, line: Line) -> bytes | None:
-        """Return the reply to a line, or None if the SDK must be given it."""
-        message = parsed(line) if len(line) <= _MAX_BYTES else {}
+    def take(self, line: Line) -> Callable[[Send], None] | None:
+        """Return the work that answers a line, or None if the SDK must be given it."""
+        message = parsed(line)
         if message and "id" not in message:
+            self._heed(message)
             return None
-        if not (self._example and (reply := self._call(message, self._example))):
-            # No call may overtake this one, so all go the same way until the SDK has started it.
-            self._example, self._latest = None, message.get("id")
-            return None
-        return reply
+        plain = plain_call(message, self._tools)
+        with self._mutex:
+            example = self._example if self.is_idle() and not self._is_closed else None
+            if not (plain and example and envelope(plain.meta) == example.envelope):
+                # No call may overtake this one, so all go the same way until the SDK has it.
+                self._example, self._latest = None, message.get("id")
+                return None
+            # A hook's `_meta` may be that of the call to come, whose name is only given out once.
+            caller = example.caller_of({} if plain.name == HOOK_TOOL else plain.meta)
+            call = ToolCall(plain.name, plain.arguments, caller)
+            self._running = plain.request, call
+        return partial(self._run, plain, example, call)
 
-    def accepted(
-        self, context: Context, params: CallToolRequestParams, caller_of: CallerOf
-    ) -> tuple[Caller, Started] | None:
-        if context.request_id == self._latest:
-            self._example = Example.of(context, caller_of)
-        unfinished, self._unfinished = self._unfinished, None
-        if unfinished and unfinished.call[:3] == (
-            context.request_id,
-            params.name,
-            params.arguments,
-        ):
-            return unfinished.caller, unfinished.started
-        return None
+    @contextmanager
+    def accepted(self, context: Context, caller_of: CallerOf) -> Generator[None]:
+        blocks = (context.params or {}).get("name") not in self._scheduler.toolbox.waiting
+        with self._mutex:
+            self._in_sdk += blocks
+            if context.request_id == self._latest:
+                self._example = Example.of(context, caller_of)
+        try:
+            yield
+        finally:
+            self._in_sdk -= blocks
 
-    def _call(self, message: dict[str, Any], example: Example) -> bytes | None:
-        call = plain_call(message, self._toolbox.on_one_file)
-        if not call or envelope(call.meta) != example.envelope:
-            return None
-        caller = example.caller_of(call.meta)
-        started = self._toolbox.start(call.name, call.arguments, caller)
-        if isinstance(started, Reply) and (
-            answer := example.answer(call, started, caller.client.results)
-        ):
-            return answer
-        self._unfinished = _Unfinished(call, caller, started)
-        return None
+    def is_idle(self) -> bool:
+        return not (self._running or self._in_sdk)
+
+    def close(self) -> None:
+        """Cancel the call that is running, and take no more."""
+        with self._mutex:
+            self._is_closed = True
+            if running := self._running:
+                running[1].cancel()
+
+    def _run(self, plain: PlainCall, example: Example, call: ToolCall, send: Send) -> None:
+        try:
+            if call.name == HOOK_TOOL:
+                reply, results = self._hooks.call(call.arguments, plain.meta), "text"
+            else:
+                reply, results = self._scheduler.call_here(call), call.caller.client.results
+            if not call.is_cancelled:
+                send(example.answer(plain, reply, results))
+        finally:
+            self._running = None
+
+    def _heed(self, notification: dict[str, Any]) -> None:
+        match notification, self._running:
+            case {"method": "notifications/cancelled", "params": {"requestId": named}}, (own, call):
+                if str(named) == str(own):  # To the SDK too, 7 and "7" are one request.
+                    call.cancel()
+            case _:
+                pass

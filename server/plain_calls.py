@@ -1,23 +1,25 @@
 """Reads and writes the messages of a plain `tools/call`, so that a transport can skip the SDK."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, cast
 
 from mcp.server import ServerRequestContext
-from mcp_types import SERVER_INFO_META_KEY, CallToolRequestParams
+from mcp_types import INTERNAL_ERROR, SERVER_INFO_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec import DecodeError, json
 
 from ..store.base.release import RELEASE
 from ..tools.clients import Results
 from ..tools.tool import Caller, Reply
-from ..tools.toolbox import Started
 
 NAME = "casgate"
 _RESERVED = "io.modelcontextprotocol/"
 _PARAMETERS = {"name", "arguments", "_meta"}
 _MAX_DEPTH = 16
 """The SDK refuses a message that nests deeply, so it is left to say how deep."""
+_NOT_JSON = {"code": INTERNAL_ERROR, "message": "Internal server error"}
+"""The SDK's answer to a result that cannot be encoded."""
 
 Context = ServerRequestContext[Any, Any]
 CallerOf = Callable[[Mapping[str, Any]], Caller]
@@ -25,10 +27,8 @@ CallerOf = Callable[[Mapping[str, Any]], Caller]
 
 
 class Shortcut(Protocol):
-    def accepted(
-        self, context: Context, params: CallToolRequestParams, caller_of: CallerOf
-    ) -> tuple[Caller, Started] | None:
-        """Note that the SDK is starting a call. Return it, if it was started here already."""
+    def accepted(self, context: Context, caller_of: CallerOf) -> AbstractContextManager[None]:
+        """Surround a call that the SDK has accepted."""
         ...
 
 
@@ -51,18 +51,21 @@ class Example(NamedTuple):
         meta: dict[str, Any] = (context.params or {}).get("_meta") or {}
         return cls(envelope(meta), caller_of, context.protocol_version in MODERN_PROTOCOL_VERSIONS)
 
-    def answer(self, call: PlainCall, reply: Reply, results: Results) -> bytes | None:
-        """Return None for a result that is not JSON, for which the SDK has its own answer."""
+    def answer(self, call: PlainCall, reply: Reply, results: Results) -> bytes:
+        """Encode a reply that is about to go out, and teach its agent what it shows."""
         result = tool_result(reply, results)
         if self.modern:
             result["_meta"] = {SERVER_INFO_META_KEY: {"name": NAME, "version": RELEASE}}
         else:
             del result["resultType"]
+        message = {"jsonrpc": "2.0", "id": call.request}
         try:
             # For a large text, this takes half the time of the SDK's encoder.
-            return json.encode({"jsonrpc": "2.0", "id": call.request, "result": result})
+            answer = json.encode(message | {"result": result})
         except (TypeError, ValueError):
-            return None
+            return json.encode(message | {"error": _NOT_JSON})
+        reply.learn()
+        return answer
 
 
 def parsed(data: bytes | bytearray) -> dict[str, Any]:

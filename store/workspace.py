@@ -294,6 +294,10 @@ class Workspace:
     def size_and_time(self, name: str) -> tuple[int, float] | None:
         return self.backend.details([self.resolve(name)])[0]
 
+    def sizes(self, paths: Sequence[str]) -> list[int]:
+        """Return the size of each file, or 0 where there is none."""
+        return [details[0] if details else 0 for details in self.backend.details(paths)]
+
     def read_many(
         self, names: Sequence[str], max_chars: int | None, max_bytes: int | None = None
     ) -> list[Reading | GateError]:

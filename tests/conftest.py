@@ -129,11 +129,11 @@ def connect(portal):
     """Opens workspaces in this process, each with connections and locks of its own."""
     opened = []
 
-    def open_tools(folders, store=None, *, agent="tester", core=False, own_loop=False, **options):
+    def open_tools(folders, store=None, *, agent="tester", core=False, **options):
         opened.append(
             Workspace.open([str(each) for each in folders], store and str(store), **options)
         )
-        return InProcess(opened[-1], portal, agent, core=core, own_loop=own_loop)
+        return InProcess(opened[-1], portal, agent, core=core)
 
     yield open_tools
     for workspace in opened:
@@ -183,5 +183,5 @@ def join(setting, request, connect, folder):
 
 @pytest.fixture
 def gate(join):
-    """Gives the tools on each backend in turn. Tests that take it reach files through them alone."""
+    """Gives the tools on each backend in turn. Its tests reach files through them alone."""
     return join()

@@ -203,7 +203,6 @@ READ_FILE = Tool(
     "`cursor` followed, allows a whole write.",
     ReadFile,
     read_file,
-    one_file=True,
 )
 READ_FILES = Tool(
     "read_files",

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..store.base.names import Agent
-from ..store.base.requests import Committed
-from ..store.workspace import Memory, Workspace
+from ..store.workspace import Lessons, Memory, Workspace
 from .arguments import Arguments
 from .clients import Client
 
@@ -19,11 +18,12 @@ Progress = Callable[[float, float], Awaitable[None]]
 
 
 class Origin(NamedTuple):
-    """Says what the transport knows of one request over HTTP. `Caller` explains the fields."""
+    """Says what the transport knows of one request over HTTP. `Caller` explains most fields."""
 
     workspace: Workspace
     token: str
     arrived: float = math.inf
+    has_hung_up: Callable[[], bool] = lambda: False
 
 
 class Caller(NamedTuple):
@@ -40,6 +40,10 @@ class Caller(NamedTuple):
     client: Client = Client()
     arrived: float = math.inf
     """The call had come in by this time on the monotonic clock, where the transport tells."""
+    lessons: Lessons | None = None
+    """What the call has shown its agent. The toolbox sets this, and the next field."""
+    checkpoint: Callable[[], None] = lambda: None
+    """It raises if the call has been cancelled."""
 
     def coming_from(self, origin: Origin) -> "Caller":
         return self._replace(workspace=origin.workspace, token=origin.token, arrived=origin.arrived)
@@ -54,10 +58,31 @@ class Caller(NamedTuple):
 
     def memory(self, agent: str | None = None) -> Memory:
         """Return the memory of the caller, under the `agent` that its call gives."""
-        return self.workspace.memory(Agent(self.name(None), self.conversation), self.name(agent))
+        own = Agent(self.name(None), self.conversation)
+        return self.workspace.memory(own, self.name(agent), self.lessons)
 
     def show(self, path: str) -> str:
         return self.workspace.show(path)
+
+
+class Cancelled(Exception):
+    """Stops a change before its commit point."""
+
+
+@dataclass(slots=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any]
+    caller: Caller
+    is_cancelled: bool = False
+
+    def cancel(self) -> None:
+        """Nobody waits for the reply any more. A change then lands whole or not at all."""
+        self.is_cancelled = True
+
+    def checkpoint(self) -> None:
+        if self.is_cancelled:
+            raise Cancelled
 
 
 class Reply(NamedTuple):
@@ -68,13 +93,8 @@ class Reply(NamedTuple):
     is_error: bool = False
     image: tuple[str, str] | None = None
     """It holds the media type, and the bytes in base64."""
-
-
-class Begun(NamedTuple):
-    """Holds a change that has yet to be made."""
-
-    job: "Job"
-    reply: Callable[[Committed], Reply]
+    learn: Callable[[], None] = lambda: None
+    """Call this just before the reply goes out. Its agent then knows what the reply shows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,9 +103,7 @@ class Tool:
     description: str
     arguments: type[Arguments]
     run: Callable[[Caller, Any], Reply] | Callable[[Caller, Any], Awaitable[Reply]]
-    """A plain function runs on a worker thread, and a coroutine on the event loop."""
+    """A plain function blocks. A tool that waits for others is a coroutine."""
     effect: Literal["reads", "adds", "replaces"] = "reads"
-    one_file: bool = False
-    """Its work is bounded by the size of one file, so it may be tried on the event loop."""
-    begin: Callable[[Caller, Any], Begun] | None = None
-    """This is the first half of `run`, for a change that may share its syncs with others."""
+    job: Callable[[Caller, Any], "Job"] | None = None
+    """A tool that changes one file gives its job here, so that it can land in a group."""

@@ -2,26 +2,21 @@
 
 import inspect
 import logging
-import math
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from traceback import clear_frames, format_tb
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..store.base.errors import GateError
-from ..store.base.records import OUTSIDE
-from ..store.workspace import Workspace
+from ..store.workspace import Lessons
 from . import browsing, claims, history, reading, waiting, writing
-from .arguments import Arguments, parse, schema_of
+from .arguments import parse, schema_of
 from .errors import error_reply, name_look_alike
-from .groups import Groups, Member
-from .lanes import Lane
-from .pacing import Pacer, Pause
-from .tool import Caller, Reply, Tool
+from .tool import Caller, Cancelled, Reply, Tool, ToolCall
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from ..store.workspace import Job
 
 CORE = (reading.READ_FILE, writing.WRITE_FILE, history.LIST_VERSIONS)
 ALL = (
@@ -39,41 +34,38 @@ ALL = (
     claims.CLAIM_FILES,
 )
 
-_READ_THREADS, _WRITE_THREADS = 16, 64
-_SLOW_DISK_SECONDS, _BACK_OFF_SECONDS = 0.2, 5
-"""A call that held up the event loop that long sends the next ones to threads for a while."""
-_KEY_CHARS = 500
+_LARGEST_IN_GROUP = 256 * 1024
+"""To copy, compare or merge more bytes than this would hold up the rest of a group."""
 _log = logging.getLogger("casgate")
 
-Started = Reply | Callable[[], Awaitable[Reply]]
-"""This is a call's reply, or the way to go on with a call that has to wait."""
+
+class _Member(NamedTuple):
+    """One call of a group."""
+
+    caller: Caller
+    tool: Tool
+    agent: str | None
+    job: "Job"
+    file_read: str | None
+    """The real path of its file, unless it only appends."""
 
 
 class Toolbox:
-    def __init__(
-        self,
-        *,
-        core: bool = False,
-        read_only: bool = False,
-        own_loop: bool = False,
-        grouping: bool = False,
-    ) -> None:
-        """With an event loop of its own, small calls on local files may run right on it.
+    """Every refusal and fault comes back as a reply. The methods are safe on any thread."""
 
-        `grouping` lets changes share their syncs, but a later read may then overtake one.
-        """
-        self._on_the_loop_from = 0.0 if own_loop else math.inf
-        self._groups = Groups() if grouping else None
+    def __init__(self, *, core: bool = False, read_only: bool = False) -> None:
         self._known = {tool.name: tool for tool in (CORE if core else ALL)}
         self.offered = {
             name: tool
             for name, tool in self._known.items()
             if not read_only or tool.effect == "reads"
         }
-        self.on_one_file = {name for name, tool in self.offered.items() if tool.one_file}
-        # Apart, so that writers who wait for a lock stop no reader.
-        self._reads, self._writes = Lane(_READ_THREADS), Lane(_WRITE_THREADS)
-        self._pacer = Pacer()
+        tools = self._known.values()
+        self.changing = {tool.name for tool in tools if tool.effect != "reads"}
+        self.waiting = {tool.name for tool in tools if inspect.iscoroutinefunction(tool.run)}
+        """The tools to call through `wait`."""
+        self.grouping = {tool.name for tool in tools if tool.job}
+        """The tools that may go through `call_together`."""
 
     @cached_property
     def definitions(self) -> list[dict[str, Any]]:
@@ -117,135 +109,110 @@ class Toolbox:
         )
         return "\n".join(lines)
 
-    async def call(self, name: str, arguments: dict[str, Any], caller: Caller) -> Reply:
-        """Every refusal and fault comes back as a reply. A cancelled write is whole or absent."""
-        return await finish(self.start(name, arguments, caller))
-
-    def start(self, name: str, arguments: dict[str, Any], caller: Caller) -> Started:
-        """Take a call as far as it can go without waiting."""
-        tool, started = self._known.get(name), time.perf_counter()
-        racer = (caller.token, caller.conversation), str(arguments.get("path"))[:_KEY_CHARS]
+    def call(self, call: ToolCall) -> Reply:
+        """Run a call to its end, on this thread."""
+        caller, tool = _caller_of(call), self._known.get(call.name)
         try:
             if tool is None:
-                raise GateError(
-                    "invalid_arguments",
-                    f"There is no tool {name[:60]!r}. The tools are: {', '.join(self.offered)}.",
-                )
-            parsed = parse(tool.arguments, arguments)
-            if not tool.one_file and inspect.iscoroutinefunction(tool.run):
-                call = cast(Started, partial(tool.run, caller, parsed))
-            elif tool is reading.READ_FILE and (pause := self._pacer.pause_before_read(*racer)):
-                call = partial(self._after, pause, tool, caller, parsed)
-            else:
-                call = self._start_blocking(tool, caller, parsed)
+                name, tools = call.name[:60], ", ".join(self.offered)
+                message = f"There is no tool {name!r}. The tools are: {tools}."
+                raise GateError("invalid_arguments", message)
+            arguments = parse(tool.arguments, call.arguments)
         except Exception as error:
-            call = self._refuse(error, tool)
+            return self._refusal(error, tool, caller)
+        run = cast(Callable[[], Reply], partial(tool.run, caller, arguments))
+        return self._answer(run, tool, caller, getattr(arguments, "agent", None))
 
-        def end(reply: Reply) -> Reply:
-            if tool and tool.effect != "reads":
-                lost = tool is writing.WRITE_FILE and _lost_to_an_agent(reply)
-                self._pacer.note_change(*racer, time.perf_counter() - started, lost=lost)
-            return _with_warning(reply, caller)
-
-        async def go_on() -> Reply:
-            try:
-                return end(await finish(call))
-            except Exception as error:
-                return end(self._refuse(error, tool))
-
-        return end(call) if isinstance(call, Reply) else go_on
-
-    async def _after(self, pause: Pause, tool: Tool, caller: Caller, arguments: Arguments) -> Reply:
-        workspace = caller.workspace
-        details = partial(workspace.size_and_time, vars(arguments)["path"])
-
-        async def look() -> object:
-            found = self._soonest(details, self._reads, workspace.parallel_calls, small=True)
-            return await found() if callable(found) else found
-
-        with suppress(GateError):  # The read will say what is wrong.
-            await pause.wait(look)
-        return await finish(self._start_blocking(tool, caller, arguments))
-
-    async def _in_a_group(self, groups: Groups, member: Member, workspace: Workspace) -> Reply:
-        width = workspace.parallel_calls
-
-        async def land(members: list[Member]) -> None:
-            try:
-                work = partial(_land_and_answer, workspace, members)
-                if later := self._soonest(work, self._writes, width, small=True):
-                    await later()
-            except Exception as error:
-                _log_fault(error)  # Each of them goes on alone.
-
-        await groups.join(member, land, width)
-        return member.reply or await finish(
-            self._soonest(member.answer, self._writes, width, small=True)
-        )
-
-    def _start_blocking(self, tool: Tool, caller: Caller, arguments: Arguments) -> Started:
-        work = self._work(tool, caller, arguments, partial(tool.run, caller, arguments))
-        lane = self._reads if tool.effect == "reads" else self._writes
-        return self._soonest(work, lane, caller.workspace.parallel_calls, small=tool.one_file)
-
-    def _work(
-        self, tool: Tool, caller: Caller, arguments: Arguments, run: Callable[[], object]
-    ) -> Callable[[], Reply]:
-        # If only the notices are too much for the event loop, the change must not be made again.
-        made: list[Reply] = []
-
-        def work() -> Reply:
-            if not made:
-                made.append(self._run(run, tool, caller))
-            if tool.effect == "reads" or made[0].is_error:
-                return made[0]
-            agent = getattr(arguments, "agent", None)
-            return _with_notices(made[0], caller, agent, "revert_changes" in self.offered)
-
-        return work
-
-    def _soonest(
-        self, work: Callable[[], T], lane: Lane, width: int, *, small: bool
-    ) -> T | Callable[[], Awaitable[T]]:
-        """Do small work right on the event loop if it can be, and else return the way to do it."""
-        return partial(lane.run, work, width)
-
-    def _run(self, run: Callable[[], object], tool: Tool, caller: Caller) -> Reply:
+    async def wait(self, call: ToolCall) -> Reply:
+        caller, tool = _caller_of(call), self._known[call.name]
         try:
-            return cast(Reply, run())
-        except GateError as error:
-            # Its frames hold whole files, and would stay until the next collection of cycles.
-            clear_frames(error.__traceback__)
-            name_look_alike(error, caller)
-            return self._refuse(error, tool)
+            running = tool.run(caller, parse(tool.arguments, call.arguments))
+            return _final(await cast(Awaitable[Reply], running), caller)
+        except Exception as error:
+            return self._refusal(error, tool, caller)
 
-    def _refuse(self, error: Exception, tool: Tool | None) -> Reply:
-        if not isinstance(error, GateError):
-            kind = type(error).__name__
-            _log_fault(error)
-            error = GateError(
-                "outcome_unknown" if tool and tool.effect != "reads" else "io_error",
-                f"casgate met a fault of its own ({kind}); its log has more. Read the file to see "
-                "its state.",
-            )
-        return error_reply(error, tool, self.offered)
+    def call_together(self, calls: Sequence[ToolCall]) -> Iterator[tuple[int, Callable[[], Reply]]]:
+        """Land changes to one file each as a group, which shares its locks and syncs.
+
+        Yield each call's index as soon as the group is done with it, and the function that gives
+        its reply. That may block, for its notices or because the change is left to run alone.
+        """
+        members = self._small_changes(calls)
+        for index, call in enumerate(calls):
+            if index not in members:
+                yield index, partial(self.call, call)
+        indexes, jobs = list(members), [member.job for member in members.values()]
+        for position, result in calls[0].caller.workspace.commit_all(jobs):
+            caller, tool, agent, job, _ = members[indexes[position]]
+            run = partial(writing.job_reply, caller, job, result)
+            yield indexes[position], partial(self._answer, run, tool, caller, agent)
+
+    def _small_changes(self, calls: Sequence[ToolCall]) -> dict[int, _Member]:
+        """Return the calls that are fit for a group. Alone, the others will say what is wrong."""
+        members: dict[int, _Member] = {}
+        for index, call in enumerate(calls):
+            with suppress(Exception):
+                member = _member(call, self._known[call.name])
+                if member.job.actor.sent <= _LARGEST_IN_GROUP:
+                    members[index] = member
+        paths = [member.file_read for member in members.values() if member.file_read]
+        try:
+            sizes = calls[0].caller.workspace.sizes(paths) if paths else []
+        except Exception:
+            return {}
+        large = {path for path, size in zip(paths, sizes, strict=True) if size > _LARGEST_IN_GROUP}
+        return {index: each for index, each in members.items() if each.file_read not in large}
+
+    def _answer(
+        self, run: Callable[[], Reply], tool: Tool, caller: Caller, agent: str | None
+    ) -> Reply:
+        try:
+            try:
+                reply = run()
+            except GateError as error:
+                # Its frames hold whole files, and would stay until the next collection of cycles.
+                clear_frames(error.__traceback__)
+                name_look_alike(error, caller)
+                raise
+        except Exception as error:
+            return self._refusal(error, tool, caller)
+        if tool.effect != "reads" and not reply.is_error:
+            reply = _with_notices(reply, caller, agent, "revert_changes" in self.offered)
+        return _final(reply, caller)
+
+    def _refusal(self, error: Exception, tool: Tool | None, caller: Caller) -> Reply:
+        if isinstance(error, Cancelled):
+            return error_reply(GateError("busy", "The call was cancelled."), tool, self.offered)
+        if isinstance(error, GateError):
+            try:
+                return _final(error_reply(error, tool, self.offered), caller)
+            except Exception as fault:
+                error = fault
+        _log_fault(error)
+        error = GateError(
+            "outcome_unknown" if tool and tool.effect != "reads" else "io_error",
+            f"casgate met a fault of its own ({type(error).__name__}); its log has more. Read the "
+            "file to see its state.",
+        )
+        # This reply shows nothing of what the call has noted, so it teaches nothing.
+        return _with_warning(error_reply(error, tool, self.offered), caller)
 
 
-async def finish(call: Started) -> Reply:
-    return call if isinstance(call, Reply) else await call()
+def _caller_of(call: ToolCall) -> Caller:
+    return call.caller._replace(lessons=Lessons(), checkpoint=call.checkpoint)
 
 
-def _land_and_answer(workspace: Workspace, members: list[Member]) -> None:
-    workspace.land_together([member.commit for member in members])
-    for member in members:
-        # An answer uses up notices, and one that would hold up the others is left to its own call.
-        if member.waiting and member.commit.has_landed():
-            member.reply = member.answer()
+def _member(call: ToolCall, tool: Tool) -> _Member:
+    assert tool.job
+    caller, arguments = _caller_of(call), parse(tool.arguments, call.arguments)
+    given = vars(arguments)
+    file_read = None if tool is writing.APPEND_FILE else caller.workspace.resolve(given["path"])
+    return _Member(caller, tool, given["agent"], tool.job(caller, arguments), file_read)
 
 
-def _lost_to_an_agent(reply: Reply) -> bool:
-    """A pause would be of no use to a writer from outside."""
-    return reply.data.get("error") == "conflict" and reply.data.get("changed_by") != OUTSIDE
+def _final(reply: Reply, caller: Caller) -> Reply:
+    assert caller.lessons
+    return _with_warning(reply, caller)._replace(learn=caller.lessons.learn)
 
 
 def _log_fault(error: Exception) -> None:
@@ -271,9 +238,10 @@ def _with_notices(reply: Reply, caller: Caller, agent: str | None, can_recover: 
 
 def _with_warning(reply: Reply, caller: Caller) -> Reply:
     """Put a warning on the header's line, since all that follows may be a file's text."""
-    if not (warnings := caller.workspace.warnings):
+    try:
+        notice = caller.workspace.warnings.pop(0)
+    except IndexError:
         return reply
-    notice = warnings.pop(0)
     header, newline, rest = reply.text.partition("\n")
     text = f"{header} | {notice}{newline}{rest}"
     return reply._replace(data=reply.data | {"notice": notice}, text=text)

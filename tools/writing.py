@@ -2,7 +2,7 @@
 
 import json
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..store.base.limits import PAGE_CHARS
 from ..store.base.records import Actor
@@ -19,9 +19,11 @@ from ..store.base.requests import (
 from ..store.base.results import present, written_fields
 from . import changes
 from .changes import CommitChanges, ResolveConflict, RevertChanges, Signed, change_of
-from .lanes import checkpoint
 from .render import block, clash_blocks, counted, one_line
-from .tool import Begun, Caller, Reply, Tool
+from .tool import Caller, Reply, Tool
+
+if TYPE_CHECKING:
+    from ..store.workspace import Job
 
 _CHARS_PER_CHANGE = 60
 _FILES_IN_FULL = 50
@@ -44,19 +46,19 @@ def _single(
     arguments: type[Signed],
     action: Action,
     *,
-    one_file: bool = False,
+    groups: bool = False,
 ) -> Tool:
     """Make the tool for one kind of change."""
 
-    def begin(caller: Caller, args: Signed) -> Begun:
+    def job(caller: Caller, args: Signed) -> "Job":
         preview = PAGE_CHARS * 9 // 10 if vars(args).get("dry_run") else None
-        return _begin(caller, name, args, Batch((change_of(action, args),)), preview, listed=False)
+        return _job(caller, name, args, Batch((change_of(action, args),)), preview)
 
     def run(caller: Caller, args: Signed) -> Reply:
-        return _finish(caller, begin(caller, args))
+        return _run(caller, job(caller, args), listed=False)
 
     effect = "adds" if action == "append" else "replaces"
-    return Tool(name, description, arguments, run, effect, one_file, begin if one_file else None)
+    return Tool(name, description, arguments, run, effect, job if groups else None)
 
 
 def commit_changes(caller: Caller, args: CommitChanges) -> Reply:
@@ -64,34 +66,26 @@ def commit_changes(caller: Caller, args: CommitChanges) -> Reply:
         tuple(change_of(item.action, item) for item in args.changes),
         tuple(Dependency(item.path, item.version) for item in args.depends_on),
     )
-    return _finish(caller, _begin(caller, "commit_changes", args, batch, None))
+    return _run(caller, _job(caller, "commit_changes", args, batch, None))
 
 
 def resolve_conflict(caller: Caller, args: ResolveConflict) -> Reply:
     request = Resolve(args.draft, _resolutions(args), tuple(args.seen), path=args.path)
     preview = max(args.max_chars or PAGE_CHARS * 8 // 10, 2000) if args.dry_run else None
-    return _finish(caller, _begin(caller, "resolve_conflict", args, request, preview))
+    return _run(caller, _job(caller, "resolve_conflict", args, request, preview))
 
 
 def revert_changes(caller: Caller, args: RevertChanges) -> Reply:
     request = Revert(args.commit, args.by, args.since, args.path, _resolutions(args), args.recover)
     preview = PAGE_CHARS // 2 if args.dry_run else None
-    return _finish(caller, _begin(caller, "revert_changes", args, request, preview))
+    return _run(caller, _job(caller, "revert_changes", args, request, preview))
 
 
 def _resolutions(args: ResolveConflict | RevertChanges) -> dict[str, Resolution]:
     return {item.clash: Resolution(item.take, item.text) for item in args.resolutions}
 
 
-def _begin(
-    caller: Caller,
-    tool: str,
-    args: Signed,
-    request: Request,
-    preview: int | None,
-    *,
-    listed: bool = True,
-) -> Begun:
+def _job(caller: Caller, tool: str, args: Signed, request: Request, preview: int | None) -> "Job":
     if preview and caller.client.max_bytes:
         preview = min(preview, caller.client.max_bytes // 3)  # A character may take three bytes.
     actor = Actor(
@@ -101,26 +95,27 @@ def _begin(
         args.idempotency_key or None,
         _size(request),
     )
-    job = caller.workspace.job(
+    return caller.workspace.job(
         request,
         actor,
         preview_chars=preview,
-        checkpoint=checkpoint,
+        checkpoint=caller.checkpoint,
         memory=caller.memory(args.agent),
     )
-    return Begun(job, lambda result: _reply(caller, request, result, bool(preview), listed))
 
 
-def _finish(caller: Caller, begun: Begun) -> Reply:
-    ((_, result),) = caller.workspace.commit_all([begun.job])
+def _run(caller: Caller, job: "Job", *, listed: bool = True) -> Reply:
+    ((_, result),) = caller.workspace.commit_all([job])
+    return job_reply(caller, job, result, listed=listed)
+
+
+def job_reply(
+    caller: Caller, job: "Job", result: Committed | Exception, *, listed: bool = False
+) -> Reply:
+    """Raise a job's error. A `listed` reply has a list of files, even if there is only one."""
     if isinstance(result, Exception):
         raise result
-    return begun.reply(result)
-
-
-def _reply(
-    caller: Caller, request: Request, result: Committed, dry_run: bool, listed: bool
-) -> Reply:
+    request, dry_run = job.request, bool(job.preview_chars)
     files = _that_fit([written_fields(each, caller.show) for each in result.files])
     more = len(result.files) - len(files)
     data: dict[str, Any] = dict(files[0]) if files else {}
@@ -235,7 +230,7 @@ WRITE_FILE = _single(
     "Returns the new version.",
     changes.WriteFile,
     "write",
-    one_file=True,
+    groups=True,
 )
 EDIT_FILE = _single(
     "edit_file",
@@ -243,7 +238,7 @@ EDIT_FILE = _single(
     "must match once, and then needs no version. Or give a `unit` that you have read in its place.",
     changes.EditFile,
     "edit",
-    one_file=True,
+    groups=True,
 )
 APPEND_FILE = _single(
     "append_file",
@@ -251,7 +246,7 @@ APPEND_FILE = _single(
     "`expected_version` it never conflicts.",
     changes.AppendFile,
     "append",
-    one_file=True,
+    groups=True,
 )
 RESOLVE_CONFLICT = Tool(
     "resolve_conflict",

@@ -116,14 +116,19 @@ def run(args: argparse.Namespace) -> int:
         from ...tools.toolbox import Toolbox
         from ..app import build_server
         from ..direct import Direct
+        from ..hooks.endpoint import Endpoint
+        from ..naming import Namer
+        from ..scheduler import Scheduler
         from ..stdio import serve_stdio
 
         gc.freeze()
         gc.enable()
-        toolbox = Toolbox(core=args.tools == "core", read_only=args.read_only, own_loop=True)
-        direct = Direct(toolbox)
-        server = build_server(workspace, toolbox, args.agent, results=args.results, direct=direct)
-        anyio.run(serve_stdio, server, direct)
+        toolbox = Toolbox(core=args.tools == "core", read_only=args.read_only)
+        scheduler = Scheduler(toolbox, workspace.parallel_calls, hold_loop=True)
+        with closing(Endpoint(workspace, Namer(args.agent))) as hooks:
+            direct = Direct(scheduler, hooks)
+            server = build_server(workspace, scheduler, hooks, results=args.results, direct=direct)
+            anyio.run(serve_stdio, server, direct)
     return 0
 
 

@@ -9,6 +9,7 @@ from traceback import format_tb
 from typing import TYPE_CHECKING, Any
 
 from ...store.workspace import Workspace
+from ...tools.tool import Reply
 from ..naming import Namer
 from .relay import CURSOR
 
@@ -26,7 +27,7 @@ _log = logging.getLogger("casgate")
 class Endpoint:
     def __init__(self, workspace: Workspace, namer: Namer) -> None:
         self._workspace = workspace
-        self._namer = namer
+        self.namer = namer
         self._adapters: dict[str, Adapter] = {}
         self._listener: Listener | None = None
         self._mutex = threading.Lock()
@@ -41,6 +42,10 @@ class Endpoint:
                 self._listener = Listener(self._workspace.roots, answer, owner)
             except (OSError, RuntimeError) as error:
                 _log.error("Hooks cannot reach this server: %s", error)
+
+    def call(self, event: dict[str, Any], meta: dict[str, Any]) -> Reply:
+        """Answer a call of `TOOL`, with a reply that has only a text."""
+        return Reply({}, self.answer(event.get("casgate"), event, meta))
 
     def answer(self, client: Any, event: dict[str, Any], meta: dict[str, Any]) -> str:
         """Return what the hook prints. This blocks."""
@@ -83,5 +88,5 @@ class Endpoint:
                     "gemini": Gemini,
                     CURSOR: Cursor,
                 }
-                self._adapters[client] = kinds[client](self._workspace, self._namer)
+                self._adapters[client] = kinds[client](self._workspace, self.namer)
             return self._adapters[client]

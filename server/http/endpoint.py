@@ -1,7 +1,5 @@
 """Speaks stateless MCP to the requests that have been let in."""
 
-import inspect
-import math
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -19,13 +17,13 @@ from ...store.workspace import Token, Workspace
 from ...tools.clients import Results
 from ...tools.errors import error_reply
 from ...tools.tool import Origin
-from ...tools.toolbox import Toolbox
 from ..app import build_server
 from ..plain_calls import Context, parsed, tool_result
+from ..scheduler import Scheduler
 from .bodies import MAX_BODY_BYTES
 from .direct import Direct
 from .waits import Waits
-from .wire import ARRIVED, respond
+from .wire import ARRIVED, HAS_HUNG_UP, respond
 
 _ORIGIN = "casgate.origin"
 
@@ -40,12 +38,16 @@ class Endpoint:
     """Answers are plain JSON, since clients cap an event at 1 MB. Only waits get a stream."""
 
     def __init__(
-        self, workspace: Workspace, toolbox: Toolbox, waits: Waits, results: Results | None = None
+        self,
+        workspace: Workspace,
+        scheduler: Scheduler,
+        waits: Waits,
+        results: Results | None = None,
     ) -> None:
         self._workspace = workspace
-        self._direct = Direct(toolbox)
+        self._direct = Direct(scheduler)
         server = build_server(
-            workspace, toolbox, identify=_origin_of, results=results, direct=self._direct
+            workspace, scheduler, identify=_origin_of, results=results, direct=self._direct
         )
         # Or the SDK lists all tools on each call, to look for arguments that go in headers.
         server.get_tool_input_schema = _no_header_arguments
@@ -57,9 +59,7 @@ class Endpoint:
             for plain in (True, False)
         )
         self._waits = waits
-        self._waiting_tools = [
-            name for name, tool in toolbox.offered.items() if inspect.iscoroutinefunction(tool.run)
-        ]
+        self._waiting_tools = scheduler.toolbox.waiting & scheduler.toolbox.offered.keys()
 
     @asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
@@ -70,8 +70,8 @@ class Endpoint:
         token, digest, body = request
         message = parsed(body)
         reach = self._workspace.for_token(token)
-        origin = scope[_ORIGIN] = Origin(reach, token.name, scope.get(ARRIVED, math.inf))
-        if answer := await self._direct.answer(message, scope, origin):
+        origin = scope[_ORIGIN] = Origin(reach, token.name, scope[ARRIVED], scope[HAS_HUNG_UP])
+        if (answer := await self._direct.answer(message, scope, origin)) is not None:
             await respond(send, 200, answer)
             return
         waiting = self._waiting_request(message)

@@ -8,8 +8,9 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.multiprocess import MultiProcessCollector
 from pydantic_core import to_json
 
-from ...tools.tool import Caller, Reply, Tool
+from ...tools.tool import Reply, Tool, ToolCall
 from ...tools.toolbox import Toolbox
+from .groups import GroupingScheduler
 
 MEDIA_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
@@ -62,13 +63,14 @@ class Metrics:
         return generate_latest(registry)
 
 
-class CountedToolbox(Toolbox):
-    def __init__(self, metrics: Metrics, *, core: bool, read_only: bool) -> None:
-        super().__init__(core=core, read_only=read_only, own_loop=True, grouping=True)
+class CountingScheduler(GroupingScheduler):
+    def __init__(self, toolbox: Toolbox, width: int, metrics: Metrics) -> None:
+        super().__init__(toolbox, width)
         self._metrics = metrics
 
-    async def call(self, name: str, arguments: dict[str, Any], caller: Caller) -> Reply:
+    async def call(self, call: ToolCall) -> Reply:
         started = time.perf_counter()
-        reply = await super().call(name, arguments, caller)
-        self._metrics.count(self.offered.get(name), arguments, reply, time.perf_counter() - started)
+        reply = await super().call(call)
+        tool = self.toolbox.offered.get(call.name)
+        self._metrics.count(tool, call.arguments, reply, time.perf_counter() - started)
         return reply

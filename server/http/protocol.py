@@ -1,11 +1,11 @@
-"""Adds two things to uvicorn's fast HTTP parser: a bound on headers, and a request's time."""
+"""Bounds the headers in uvicorn's fast HTTP parser, and adds to what a request's scope tells."""
 
 import time
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from .wire import ARRIVED
+from .wire import ARRIVED, HAS_HUNG_UP
 
 _MAX_HEAD_BYTES = 64 * 1024
 
@@ -22,7 +22,8 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._pending = 0
-        cast(dict[str, Any], self.scope)[ARRIVED] = time.monotonic()
+        scope = cast(dict[str, Any], self.scope)
+        scope[ARRIVED], scope[HAS_HUNG_UP] = time.monotonic(), self.transport.is_closing
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:

@@ -9,6 +9,8 @@ Headers = Sequence[tuple[bytes, bytes]]
 JSON = b"application/json"
 ARRIVED = "casgate.arrived"
 """Under this key, a request's scope has the time at which its headers were in."""
+HAS_HUNG_UP = "casgate.has_hung_up"
+"""Under this key it has a function, which says whether the connection has ended."""
 _INVALID_REQUEST = -32600
 
 

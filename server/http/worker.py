@@ -11,11 +11,12 @@ from types import FrameType
 
 from starlette.types import Receive, Scope, Send
 
+from ...tools.toolbox import Toolbox
 from . import hosts, metrics
 from .bearers import Bearers
 from .bodies import Bodies
 from .endpoint import Admitted, Endpoint
-from .metrics import CountedToolbox, Metrics
+from .metrics import CountingScheduler, Metrics
 from .settings import Settings
 from .waits import Waits
 from .wire import Refusal, respond
@@ -33,15 +34,12 @@ class Worker:
         self._metrics = Metrics()
         self._waits = Waits(self._bearers)
         # A token that only reads is offered only the tools that read.
-        self._endpoints = {
-            read_only: Endpoint(
-                workspace,
-                CountedToolbox(self._metrics, core=settings.core, read_only=read_only),
-                self._waits,
-                settings.results,
-            )
-            for read_only in {True, workspace.read_only}
-        }
+        self._endpoints: dict[bool, Endpoint] = {}
+        for read_only in {True, workspace.read_only}:
+            toolbox = Toolbox(core=settings.core, read_only=read_only)
+            scheduler = CountingScheduler(toolbox, workspace.parallel_calls, self._metrics)
+            endpoint = Endpoint(workspace, scheduler, self._waits, settings.results)
+            self._endpoints[read_only] = endpoint
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

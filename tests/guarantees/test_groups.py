@@ -7,27 +7,33 @@ import time
 
 import pytest
 from faults import KEY, fail, intercepted
+from harness import delivered
 
-from casgate.store.base import on_loop
-from casgate.store.commit.run import Commit
+from casgate.server.http.groups import GroupingScheduler
+from casgate.store.agents.memory import Memory
 from casgate.store.db.tables import commits
 from casgate.store.system import platform
 from casgate.tools import toolbox as toolbox_module
 from casgate.tools import writing
-from casgate.tools.tool import Caller
+from casgate.tools.tool import Caller, ToolCall
 from casgate.tools.toolbox import Toolbox
 
 NAMES = [f"{number}.txt" for number in range(6)]
 
 
-def starter(tools, own_loop):
+def grouping():
+    """Returns a way to make calls as a server over HTTP does."""
+    scheduler = GroupingScheduler(Toolbox(), 1)
+    return lambda *call: delivered(scheduler, ToolCall(*call))
+
+
+def starter(tools):
     """Returns a way to start calls in one turn of the event loop, which gives their tasks."""
-    toolbox = Toolbox(own_loop=own_loop, grouping=True)
-    tools.workspace.parallel_calls = 1
+    ask = grouping()
 
     def start(*calls):
         return [
-            asyncio.create_task(toolbox.call(*call, Caller(tools.workspace, f"agent{index}")))
+            asyncio.create_task(ask(*call, Caller(tools.workspace, f"agent{index}")))
             for index, call in enumerate(calls)
         ]
 
@@ -38,15 +44,9 @@ def old_files(tools):
     return {name: tools.put(name, "old\n")["version"] for name in NAMES}
 
 
-@pytest.fixture(autouse=True)
-def steady(monkeypatch):
-    monkeypatch.setattr(toolbox_module, "_SLOW_DISK_SECONDS", 1000)
-    monkeypatch.setattr(on_loop, "_MAX_WAIT_SECONDS", 1)
-
-
 @pytest.fixture
-def at_once(gate, setting):
-    return starter(gate, setting == "loop")
+def at_once(gate):
+    return starter(gate)
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ async def test_a_group_syncs_its_folder_once_and_the_store_twice(local):
             events.append("store" if arguments[0].syncs else "store, not synced")
 
     with intercepted(note):
-        assert await errors(starter(local, own_loop=True)(*calls)) == [None] * 6
+        assert await errors(starter(local)(*calls)) == [None] * 6
     assert events == ["file"] * 6 + ["store"] + ["swap"] * 6 + ["folder", "store"]
 
 
@@ -174,7 +174,7 @@ async def test_a_save_from_outside_costs_only_its_own_file(local, folder, monkey
         exchange(staged, target)
 
     monkeypatch.setattr(platform, "exchange", save_first)
-    tasks = starter(local, own_loop=True)(*(write(*each) for each in versions.items()))
+    tasks = starter(local)(*(write(*each) for each in versions.items()))
     assert await errors(tasks) == [None, None, "conflict", None, None, None]
     texts = [(folder / name).read_text() for name in NAMES]
     assert texts == ["new\n", "new\n", "saved\n", "new\n", "new\n", "new\n"]
@@ -197,15 +197,34 @@ async def test_a_call_that_is_cancelled_while_it_waits_lands_nothing(at_once, ve
 
 
 async def test_a_large_change_leaves_its_group(at_once, versions, gate, groups, monkeypatch):
-    monkeypatch.setattr(on_loop, "_MAX_COPY_BYTES", 500)
+    monkeypatch.setattr(toolbox_module, "_LARGEST_IN_GROUP", 500)
     calls = [append(name, "x\n" * (300 if name == NAMES[0] else 1)) for name in NAMES]
     assert await errors(at_once(*calls)) == [None] * 6
     assert gate.text_of(NAMES[0]).count("x") == 300 and groups == [5]
 
 
+async def test_a_change_to_a_large_file_leaves_its_group(at_once, versions, gate, groups):
+    large = "x\n" * 200_000
+    gate.put(NAMES[0], f"old\n{large}"), gate.put(NAMES[1], large)
+    edit = {"path": NAMES[0], "edits": [{"old_text": "old", "new_text": "new"}]}
+    tasks = at_once(("edit_file", edit), *(append(name, "y\n") for name in NAMES[1:]))
+    assert await errors(tasks) == [None] * 6 and groups == [5]
+
+
+async def test_a_file_whose_lock_is_held_holds_nobody_else_up(local):
+    calls = [append(name, "x\n") for name in ("in/held", *old_files(local))]
+    local.put("in/held", "old\n")
+    with local.workspace.backend.exclusive([local.workspace.resolve("in/held")]):
+        start = starter(local)
+        held, *others = start(*calls)
+        assert await errors(others) == [None] * 6
+        assert await errors(start(*calls[1:])) == [None] * 6 and not held.done()
+    assert await errors([held]) == [None]
+
+
 @pytest.mark.parametrize("unknown", [1, 6])
 async def test_a_fault_after_landing_repeats_nothing(at_once, versions, gate, unknown, monkeypatch):
-    owner, name = (Commit, "_landed") if unknown == 1 else (gate.workspace.backend, "apply")
+    owner, name = (Memory, "note_changes") if unknown == 1 else (gate.workspace.backend, "apply")
     original = getattr(owner, name)
 
     def fail_once(*arguments):
@@ -238,7 +257,7 @@ async def test_two_names_of_one_file_have_one_winner(local, folder):
     local.put("a", "old\n")
     os.link(folder / "a", folder / "b")
     calls = [append(name, "x\n", expected_version=local.read(name)["version"]) for name in "ab"]
-    assert await errors(starter(local, own_loop=True)(*calls)) == [None, "conflict"]
+    assert await errors(starter(local)(*calls)) == [None, "conflict"]
 
 
 async def test_a_file_that_cannot_be_synced_leaves_the_others_certain(local, monkeypatch):
@@ -249,25 +268,25 @@ async def test_a_file_that_cannot_be_synced_leaves_the_others_certain(local, mon
         fail("fsync")
 
     monkeypatch.setattr(platform, "sync_file", fail_once)
-    assert await errors(starter(local, own_loop=True)(*calls)) == ["outcome_unknown", *[None] * 5]
+    assert await errors(starter(local)(*calls)) == ["outcome_unknown", *[None] * 5]
     assert set(map(local.text_of, NAMES)) == {"old\nx\n"}
 
 
 async def test_a_read_meanwhile_costs_no_notice(local):
-    toolbox, other = Toolbox(own_loop=True, grouping=True), Caller(local.workspace, "other")
+    ask, other = grouping(), Caller(local.workspace, "other")
     writer = Caller(local.workspace, "writer", conversation="own", arrived=time.monotonic())
     shared, own, unrelated, *_ = old_files(local)
-    await toolbox.call("read_file", {"path": shared}, writer)
-    await toolbox.call(*append(own, "x\n"), writer)
-    await toolbox.call(*append(shared, "news\n"), other)
+    await ask("read_file", {"path": shared}, writer)
+    await ask(*append(own, "x\n"), writer)
+    await ask(*append(shared, "news\n"), other)
 
     async def read_after_the_landing():
         await asyncio.sleep(0)
-        await toolbox.call("read_file", {"path": own}, writer)
+        await ask("read_file", {"path": own}, writer)
 
     reply, *_ = await asyncio.gather(
-        toolbox.call(*append(shared, "x\n"), writer),
-        toolbox.call(*append(unrelated, "x\n"), other),
+        ask(*append(shared, "x\n"), writer),
+        ask(*append(unrelated, "x\n"), other),
         read_after_the_landing(),
     )
     assert reply.data["notices"] == [f"Since you saw it: {shared} changed by other."]
@@ -276,10 +295,10 @@ async def test_a_read_meanwhile_costs_no_notice(local):
 async def test_a_groups_queries_do_not_grow_with_it(local):
     async def queries(names):
         calls, seen = [write(n, local.read(n)["version"], f"{names}\n") for n in names], []
-        toolbox = Toolbox(own_loop=True, grouping=True)
+        ask = grouping()
         caller = Caller(local.workspace, "writer", arrived=time.monotonic())
         with intercepted(lambda name, _: seen.append(name), reads=True):
-            replies = await asyncio.gather(*(toolbox.call(*call, caller) for call in calls))
+            replies = await asyncio.gather(*(ask(*call, caller) for call in calls))
         assert not any(reply.is_error for reply in replies)
         return seen.count("rows")
 
@@ -310,13 +329,13 @@ async def test_a_groups_texts_are_kept_as_deltas(at_once, gate, groups):
 async def test_a_file_that_cannot_be_looked_at_holds_nobody_up(local, folder, caplog):
     calls = [write(*each) for each in old_files(local).items()]
     os.mkfifo(folder / "pipe")
-    tasks = starter(local, own_loop=True)(write("pipe", "new"), *calls)
+    tasks = starter(local)(write("pipe", "new"), *calls)
     assert await errors(tasks) == ["not_allowed", *[None] * 6] and not caplog.records
 
 
 @pytest.mark.posix
 async def test_each_group_looks_for_protected_links_anew(local, folder):
-    start = starter(local, own_loop=True)
+    start = starter(local)
     assert await errors(start(*(append(name, "x\n") for name in NAMES))) == [None] * 6
     (folder / ".mcp.json").symlink_to(NAMES[-1])
     tasks = start(*(append(name, "x\n") for name in NAMES))
@@ -324,23 +343,24 @@ async def test_each_group_looks_for_protected_links_anew(local, folder):
 
 
 async def test_a_fault_in_a_reply_repeats_nothing(at_once, versions, gate, monkeypatch):
-    reply = writing._reply
+    text = writing._text
 
     def fail_once(*_):
-        monkeypatch.setattr(writing, "_reply", reply)
+        monkeypatch.setattr(writing, "_text", text)
         raise MemoryError
 
-    monkeypatch.setattr(writing, "_reply", fail_once)
-    assert await errors(at_once(*(append(name, "x\n") for name in NAMES))) == [None] * 6
+    monkeypatch.setattr(writing, "_text", fail_once)
+    tasks = at_once(*(append(name, "x\n") for name in NAMES))
+    assert await errors(tasks) == ["outcome_unknown", *[None] * 5]
     assert set(map(gate.text_of, NAMES)) == {"old\nx\n"}
 
 
 async def test_a_call_that_is_cancelled_in_its_group_uses_up_no_notice(local, monkeypatch):
-    toolbox, backend = Toolbox(grouping=True), local.workspace.backend
+    ask, backend = grouping(), local.workspace.backend
     writer, other = (Caller(local.workspace, n, conversation=n) for n in ("writer", "other"))
     shared, own, unrelated, *_ = old_files(local)
-    await toolbox.call("read_file", {"path": shared}, writer)
-    await toolbox.call(*append(shared, "news\n"), other)
+    await ask("read_file", {"path": shared}, writer)
+    await ask(*append(shared, "news\n"), other)
     loop, apply = asyncio.get_running_loop(), backend.apply
 
     async def cancel():
@@ -352,22 +372,21 @@ async def test_a_call_that_is_cancelled_in_its_group_uses_up_no_notice(local, mo
         return apply(plans, checkpoint)
 
     monkeypatch.setattr(backend, "apply", cancel_and_apply)
-    doomed = asyncio.create_task(toolbox.call(*append(own, "x\n"), writer))
-    await toolbox.call(*append(unrelated, "x\n"), other)
-    reply = await toolbox.call(*append(own, "y\n"), writer)
+    doomed = asyncio.create_task(ask(*append(own, "x\n"), writer))
+    await ask(*append(unrelated, "x\n"), other)
+    reply = await ask(*append(own, "y\n"), writer)
     assert doomed.cancelled()
     assert reply.data["notices"] == [f"Since you saw it: {shared} changed by other."]
 
 
-async def test_a_notice_that_waits_for_a_lock_holds_nobody_else_up(local, folder, monkeypatch):
-    toolbox = Toolbox(grouping=True)
+async def test_a_notice_that_waits_for_a_lock_holds_nobody_else_up(local, folder):
+    ask = grouping()
     writer, other = (Caller(local.workspace, n, conversation=n) for n in ("writer", "other"))
     own, unrelated, *_ = old_files(local)
     local.put("in/seen", "old\n")
-    await toolbox.call("read_file", {"path": "in/seen"}, writer)
+    await ask("read_file", {"path": "in/seen"}, writer)
     (folder / "in/seen").write_text("from outside\n")
-    monkeypatch.setattr(on_loop, "_MAX_WAIT_SECONDS", 0.01)
     with local.workspace.backend.exclusive([local.workspace.resolve("in/seen")]):
-        slow = asyncio.create_task(toolbox.call(*append(own, "x\n"), writer))
-        assert not (await toolbox.call(*append(unrelated, "x\n"), other)).is_error
+        slow = asyncio.create_task(ask(*append(own, "x\n"), writer))
+        assert not (await ask(*append(unrelated, "x\n"), other)).is_error
     assert (await slow).data["notices"] == ["Since you saw it: in/seen changed by outside."]

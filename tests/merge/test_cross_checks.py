@@ -6,8 +6,6 @@ import pytest
 
 from casgate.store.base.requests import Resolution
 from casgate.store.merge import merge
-from casgate.tools.tool import Caller
-from casgate.tools.toolbox import Toolbox
 
 PLAN = "## Todo\n\n- T1: a\n{}\n## Done\n\n- T2: b\n{}"
 JOBS = "jobs:\n{}  test:\n    run: b\n{}"
@@ -25,19 +23,16 @@ LOST = ("a.yml", JOBS, (BUILD, ""), ("", ""), (BUILD, "    needs: build\n"), "bu
         (LOST, [{"take": "current"}] * 2, LOST[3]),
     ],
 )
-async def test_one_more_call_settles_it(connect, folder, case, answers, result):
+def test_one_more_call_settles_it(local, folder, case, answers, result):
     path, form, base, current, yours, cause = case
-    toolbox, caller = Toolbox(), Caller(connect([folder]).workspace, "tester")
     (folder / path).write_text(form.format(*base))
-    version = (await toolbox.call("read_file", {"path": path}, caller)).data["version"]
+    version = local.read(path)["version"]
     (folder / path).write_text(form.format(*current))
-    write = {"path": path, "content": form.format(*yours), "expected_version": version}
-    refusal = (await toolbox.call("write_file_if_version", write | {"merge": True}, caller)).data
+    refusal = local.write(path, form.format(*yours), version, merge=True)
     names = [each["clash"] for each in refusal["clashes"]]
     assert all(name.startswith(cause) for name in names)
     resolutions = [{"clash": name} | own for name, own in zip(names, answers, strict=True)]
-    settle = {"draft": refusal["draft"], "resolutions": resolutions}
-    assert not (await toolbox.call("resolve_conflict", settle, caller)).is_error
+    local.ok("resolve_conflict", draft=refusal["draft"], resolutions=resolutions)
     assert (folder / path).read_text() == form.format(*result)
 
 

@@ -11,6 +11,7 @@ from mcp.shared.exceptions import MCPError
 
 from casgate.server.app import build_server
 from casgate.server.resources import MAX_RESOURCE_BYTES, uri_of
+from casgate.server.scheduler import Scheduler
 from casgate.server.subscriptions import MAX_SUBSCRIPTIONS
 from casgate.tools.tool import Origin
 from casgate.tools.toolbox import Toolbox
@@ -21,7 +22,9 @@ ERAS = ["legacy", "2026-07-28"]
 
 def client_of(tools, prefixes=None, **options):
     narrow = confined(tools.workspace, prefixes, False)
-    server = build_server(tools.workspace, Toolbox(), identify=lambda _: Origin(narrow, "token"))
+    server = build_server(
+        tools.workspace, Scheduler(Toolbox(), 1), identify=lambda _: Origin(narrow, "token")
+    )
     return Client(server, **options)
 
 

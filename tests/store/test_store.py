@@ -97,7 +97,7 @@ def test_running_servers_share_the_store_that_replaces_a_deleted_one(serve, stor
 def test_nothing_is_written_to_a_store_that_is_deleted_during_the_call(
     connect, folder, store, monkeypatch
 ):
-    gate = connect([folder], own_loop=True)
+    gate = connect([folder])
     version, backend = gate.write("a", "kept")["version"], gate.workspace.backend
     apply = backend.apply
 

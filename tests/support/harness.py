@@ -147,16 +147,20 @@ class InProcess(Calls):
     """The same tools with no transport, for the many tests that are about the rules."""
 
     def __init__(self, workspace, portal, agent="tester", **options):
+        from casgate.server.scheduler import Scheduler
         from casgate.tools.tool import Caller
         from casgate.tools.toolbox import Toolbox
 
         self.workspace = workspace
         self._portal = portal
-        self._toolbox = Toolbox(**options)
+        self._scheduler = Scheduler(Toolbox(**options), workspace.parallel_calls)
         self._caller = Caller(workspace, agent)
 
     def start(self, tool, /, **arguments):
-        return self._portal.start_task_soon(self._toolbox.call, tool, arguments, self._caller)
+        from casgate.tools.tool import ToolCall
+
+        call = ToolCall(tool, arguments, self._caller)
+        return self._portal.start_task_soon(delivered, self._scheduler, call)
 
     def finish(self, future):
         reply = future.result(60)
@@ -166,6 +170,12 @@ class InProcess(Calls):
 
     def call(self, tool, /, **arguments):
         return self.finish(self.start(tool, **arguments))
+
+
+async def delivered(scheduler, call):
+    reply = await scheduler.call(call)
+    reply.learn()
+    return reply
 
 
 def result_of(wire):

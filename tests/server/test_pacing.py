@@ -1,7 +1,7 @@
 """A program that reads again straight after a conflict is made to wait a little."""
 
-from casgate.tools import pacing
-from casgate.tools.pacing import Pacer, Pause
+from casgate.server import pacing
+from casgate.server.pacing import Pacer, Pause
 
 
 def test_pauses_grow_to_a_limit_and_end_with_a_win(monkeypatch):
@@ -16,25 +16,14 @@ def test_pauses_grow_to_a_limit_and_end_with_a_win(monkeypatch):
     assert [each and each.seconds for each in pauses] == [0.032, 0.064, 0.128, 0.2, None, 0.032]
 
 
-async def test_a_pause_ends_once_the_file_is_at_rest():
+def test_a_pause_ends_once_the_file_is_at_rest():
     sizes = [1, 2, 3, 3, 4]
-
-    async def look():
-        return sizes.pop(0)
-
-    await Pause(1000, 0).wait(look)
+    assert list(Pause(1000, 5).naps(lambda: sizes.pop(0))) == [5, 5, 5]
     assert sizes == [4]
 
 
-async def test_a_pause_ends_although_the_file_keeps_changing():
-    looks = []
-
-    async def look():
-        looks.append(None)
-        return len(looks)
-
-    await Pause(0.001, 1000).wait(look)
-    assert looks
+def test_a_pause_ends_although_the_file_keeps_changing():
+    assert all(seconds <= 0.001 for seconds in Pause(0.001, 1000).naps(object))
 
 
 def test_a_reader_that_took_its_time_does_not_wait(monkeypatch):
@@ -47,8 +36,8 @@ def test_a_reader_that_took_its_time_does_not_wait(monkeypatch):
 def test_the_read_after_a_conflict_waits_and_then_answers(local, folder, monkeypatch):
     pauses = []
     monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 1000)
-    wait = Pause.wait
-    monkeypatch.setattr(Pause, "wait", lambda *given: pauses.append(given) or wait(*given))
+    naps = Pause.naps
+    monkeypatch.setattr(Pause, "naps", lambda *given: pauses.append(given) or naps(*given))
     stale = local.write("a", "one\n")["version"]
     local.write("a", "two\n", stale)
     assert local.text_of("a") == "two\n" and not pauses
