@@ -1,10 +1,14 @@
 """Defines the tables, and the steps from each released format to the next."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from ..base.errors import GateError
+from .tables import format_1
 from .tables.sql import Sql
+
+Step = str | Callable[[Sql], None]
+"""This is a statement, or a function that converts rows."""
 
 # Each backend fills in: {id} a rising key, {fresh_id} one that is never used again, {path} text
 # that sorts by code point, {bytes}, {real}, and {clustered} for a table stored in key order.
@@ -61,7 +65,7 @@ _FORMAT_1 = (
         prefixes TEXT, created {real} NOT NULL, revoked {real})""",
 )
 
-# From here on, stored values have named fields, which 0.1 cannot read. Its rows stay as they are.
+# From here on, stored values have named fields, which 0.1 cannot read.
 _FORMAT_2 = (
     "CREATE INDEX versions_moved ON versions (path) WHERE other IS NOT NULL",
     "ALTER TABLE claims ADD COLUMN ignores_case BIGINT NOT NULL DEFAULT 0",
@@ -79,7 +83,10 @@ _FORMAT_2 = (
         tool TEXT NOT NULL, note TEXT, started {real} NOT NULL, expires {real} NOT NULL)""",
 )
 
-MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2]
+# This format is not released yet, so a new table or column goes at its end.
+_FORMAT_3: tuple[Step, ...] = (format_1.convert_requests,)
+
+MIGRATIONS: list[Sequence[Step]] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
 """Item n takes a store from format n to n + 1. A released item never changes."""
 
 
@@ -93,13 +100,25 @@ def is_current(found: int, store: str) -> bool:
     return found == len(MIGRATIONS)
 
 
+def must_restart(store: str) -> GateError:
+    """Return the error for a store that another process has migrated since this one opened it."""
+    return GateError(
+        "io_error",
+        f"A newer casgate has upgraded the store {store}, so this server writes nothing more to "
+        "it. It must be restarted, with that newer casgate.",
+    )
+
+
 def migrate(
-    sql: Sql, found: int, types: Mapping[str, str], own: Mapping[int, tuple[str, ...]]
+    sql: Sql, found: int, types: Mapping[str, str], own: Mapping[int, Sequence[Step]]
 ) -> int:
-    """Bring the tables up to date, with the backend's `own` statements for each format."""
-    for number, statements in enumerate(MIGRATIONS[found:], found + 1):
-        for statement in (*statements, *own.get(number, ())):
-            sql.run(statement.format_map(types))
+    """Bring the tables up to date, with the backend's `own` steps for each format."""
+    for number, steps in enumerate(MIGRATIONS[found:], found + 1):
+        for step in (*steps, *own.get(number, ())):
+            if isinstance(step, str):
+                sql.run(step.format_map(types))
+            else:
+                step(sql)
     if not found:
         sql.run("INSERT INTO meta VALUES ('secret', ?)", [secrets.token_hex(32)])
     return len(MIGRATIONS)

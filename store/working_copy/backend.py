@@ -13,10 +13,10 @@ from ..base.errors import GateError, Raced
 from ..base.limits import LOCK_SECONDS, MAX_CHANGES
 from ..base.records import Child, Outcome, Plan, State
 from ..base.retry import retrying
-from ..db.sqlite import space, upkeep
+from ..db.sqlite import displaced_files, space, upkeep
 from ..db.sqlite.database import Database, DiskFault, StoreReplaced
 from ..db.sqlite.lock import Lock
-from ..db.tables import blobs
+from ..db.tables import blobs, meta, versions
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
 from ..system import platform
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 DEFAULT_STORE = "~/.casgate/versions.db"
-_LEFTOVERS = "SELECT NULL, NULL FROM intents UNION ALL SELECT file, size FROM displaced"
 
 
 class LocalBackend:
@@ -129,11 +128,11 @@ class LocalBackend:
             key = f"spelled {root}"
             with suppress(GateError):  # A store that cannot be written can still be read.
                 with self.tables() as sql:
-                    done = sql.rows("SELECT 1 FROM meta WHERE key = ?", [key])
+                    done = meta.get(sql, key) is not None
                 if not done:
                     self.join_spellings([root])
                     with self.transaction() as sql:
-                        sql.run("INSERT OR IGNORE INTO meta VALUES (?, '')", [key])
+                        meta.put(sql, key, "")
         return root
 
     def is_link(self, path: str) -> bool:
@@ -235,9 +234,9 @@ class LocalBackend:
             return
         packed = blobs.pack(state.read(0, state.size))
         with self.transaction() as sql:
-            if sql.rows("SELECT 1 FROM versions WHERE id = ? AND blob IS NULL", [head.id]):
+            if versions.lacks_text(sql, head.id):
                 blob = blobs.save(sql, head.digest, head.size, packed)
-                sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, head.id])
+                versions.set_text(sql, head.id, blob)
                 state.head = head._replace(blob=blob)
 
     def refresh(self, folder: str, wanted: Callable[[str], bool]) -> bool:
@@ -316,9 +315,8 @@ class LocalBackend:
     def _tidy(self, *, everything: bool = False) -> None:
         """Clear up after a crash or a slow outside writer, but wait for no live commit."""
         with self.database.reading() as sql:
-            leftovers = sql.rows(_LEFTOVERS)
-        kept = [row for row in leftovers if row[0]]
-        if len(kept) < len(leftovers):
+            has_intents, kept = displaced_files.leftovers(sql)
+        if has_intents:
             self._recovery.settle_all()
         with suppress(GateError, OSError, Raced):
             if everything:

@@ -18,10 +18,10 @@ from ..base.digest import digest_of
 from ..base.errors import GateError, Raced
 from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import is_secret, is_temporary, join, parent
-from ..base.records import DISPLACED
+from ..db.sqlite import displaced_files
 from ..db.sqlite.database import Database
+from ..db.sqlite.displaced_files import DisplacedFile
 from ..db.tables.blobs import Blobs
-from ..db.tables.sql import rows_in
 from ..system import platform
 from ..system.spot import Spot, patiently
 from . import intent as intents
@@ -69,8 +69,7 @@ class Displaced:
                     known = self._save(fd, at, path, known, carried)
                 if writers:
                     with self._database.writing() as sql:
-                        query = "INSERT OR IGNORE INTO displaced VALUES (?,?,?,?)"
-                        sql.run(query, [at.where(file), path, *known])
+                        displaced_files.add(sql, DisplacedFile(at.where(file), path, *known))
                 if watched := sys.platform != "win32":
                     self.unlinked.add(fd, path, mark_of(found), None if writers else known)
                 if writers:
@@ -84,7 +83,7 @@ class Displaced:
         """Tell whether one of the kept files has been closed, or is no longer of that size."""
         for file, size in files:
             try:
-                with self._find(file).opened() as fd:
+                with Spot(file).opened() as fd:
                     if not platform.has_writers(fd) or size not in (None, os.fstat(fd).st_size):
                         return True
             except FileNotFoundError:
@@ -97,14 +96,15 @@ class Displaced:
         """Save what has been written to displaced files, and remove those that are closed."""
         self.unlinked.save(lambda fd, path, known: self._save(fd, Folders(), path, known))
         with self._database.reading() as sql:
-            if not sql.rows("SELECT 1 FROM displaced LIMIT 1"):
+            if not displaced_files.every(sql):
                 return
         # Two at once would carry the same lines over twice.
         with self._tickets.seized("displaced") as ticket:
             if ticket:
                 ticket.is_clear = True
                 with self._database.reading() as sql:
-                    kept = sql.rows("SELECT file, path, digest, size FROM displaced")
+                    sql.check_format()
+                    kept = displaced_files.every(sql)
                 for file, path, digest, size in kept:
                     with suppress(OSError, Raced):
                         self._sweep(file, path, Content(digest, size))
@@ -112,17 +112,12 @@ class Displaced:
     def drop(self, paths: Collection[str]) -> None:
         """Remove every file that still holds an earlier text of these paths."""
         with self._database.reading() as sql:
-            files = [
-                f for (f,) in rows_in(sql, "SELECT file FROM displaced WHERE path IN", [*paths])
-            ]
-            query = (
-                "SELECT path, note FROM versions WHERE action = ? AND note IS NOT NULL AND path IN"
-            )
-            notes = rows_in(sql, query, [*paths], [DISPLACED])
+            files = [each.file for each in displaced_files.every(sql) if each.path in paths]
+            notes = displaced_files.notes(sql, paths)
         for file in files:
-            self._find(file).remove()
+            Spot(file).remove()
             with self._database.writing() as sql:
-                sql.run("DELETE FROM displaced WHERE file = ?", [file])
+                displaced_files.remove(sql, file)
         # Release 0.1 kept its copies beside the file.
         beside = (join(parent(path), note.rpartition(" ")[2]) for path, note in notes)
         starts = {_copy_prefix(path) for path in paths}
@@ -137,12 +132,12 @@ class Displaced:
         for file in filter(is_temporary, self._own_files()):
             if (found := Spot(file).stat()) and found.st_ctime < oldest:
                 with self._database.reading() as sql:
-                    query = "SELECT 1 FROM intents UNION SELECT 1 FROM displaced WHERE file = ?"
-                    if not sql.rows(query, [file]):
-                        Spot(file).remove()
+                    has_intents, kept = displaced_files.leftovers(sql)
+                if not has_intents and file not in dict(kept):
+                    Spot(file).remove()
 
     def _sweep(self, file: str, path: str, known: Content) -> None:
-        spot, closed, now = self._find(file), True, known
+        spot, closed, now = Spot(file), True, known
         if spot.stat():
             with spot.opened() as fd:
                 closed = not platform.has_writers(fd)
@@ -150,10 +145,10 @@ class Displaced:
         if closed:
             spot.remove()
             with self._database.writing() as sql:
-                sql.run("DELETE FROM displaced WHERE file = ?", [file])
+                displaced_files.remove(sql, file)
         elif now != known:
             with self._database.writing() as sql:
-                sql.run("UPDATE displaced SET digest = ?, size = ? WHERE file = ?", [*now, file])
+                displaced_files.update(sql, file, *now)
 
     def _save(self, fd: int, at: Folders, path: str, known: Content, carried: int = 0) -> Content:
         """Save what a displaced file has gained, and return how much of it is safe now."""
@@ -203,11 +198,6 @@ class Displaced:
         with suppress(FileNotFoundError):
             return [join(self._scratch.folder, each) for each in os.listdir(self._scratch.folder)]
         return []
-
-    def _find(self, file: str) -> Spot:
-        """Release 0.1 moved the file that a row names to a folder beside the store."""
-        moved = join(self._database.path + ".displaced", file.rpartition("/")[2])
-        return Spot(file if Spot(file).stat() else moved)
 
     def _on_news(self) -> None:
         with suppress(GateError, OSError, Raced):

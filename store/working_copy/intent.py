@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 from ..base.chunks import chunks
 from ..base.paths import upwards
 from ..base.records import Entry
+from ..db.sqlite import intent_rows
 from ..db.tables import codec
 from ..db.tables.commits import Prepared
 from ..db.tables.deltas import compress, decompress
@@ -61,8 +62,6 @@ class Intent:
     prepared: Prepared
     made: list[str] = field(default_factory=list[str])
     """These folders are made for its steps. The outermost comes first."""
-    emptied: list[str] = field(default_factory=list[str])
-    """Release 0.1 listed the folders to remove here, and had no step for them."""
     blobs: list[int] = field(default_factory=list[int])
     drafts: list[str] = field(default_factory=list[str])
     """These rows, and `blobs`, are dropped if it is taken back."""
@@ -78,15 +77,13 @@ class Intent:
     """A large move has its number from the first of its turns on."""
 
     def save(self, sql: Sql, scope: Scope, carried: bytes | None) -> None:
-        row = [codec.dumps(self), codec.dumps(scope), carried]
-        self.id = sql.insert("INSERT INTO intents (body, scope, carried) VALUES (?,?,?)", row)
+        self.id = intent_rows.add(sql, codec.dumps(self), codec.dumps(scope), carried)
 
     def update(self, sql: Sql) -> None:
-        query = "UPDATE intents SET body = ?, commit_id = ? WHERE id = ?"
-        sql.run(query, [codec.dumps(self), self.commit, self.id])
+        intent_rows.update(sql, self.id, codec.dumps(self), self.commit)
 
     def drop(self, sql: Sql) -> None:
-        sql.run("DELETE FROM intents WHERE id = ?", [self.id])
+        intent_rows.remove(sql, self.id)
 
     def paths(self) -> list[str]:
         sources = (s.spare for s in self.steps if s.spare and not (s.stages or s.displaces))
@@ -95,10 +92,7 @@ class Intent:
 
 def pending(sql: Sql) -> list[Pending]:
     """List the commits that are under way, or were left unfinished."""
-    return [
-        Pending(row, codec.loads(Scope, scope) if scope else _scope_in_format_1(sql, row))
-        for row, scope in sql.rows("SELECT id, scope FROM intents ORDER BY id")
-    ]
+    return [Pending(row, codec.loads(Scope, scope)) for row, scope in intent_rows.scopes(sql)]
 
 
 def in_the_way(sql: Sql, wanted: Scope) -> Pending | None:
@@ -107,22 +101,21 @@ def in_the_way(sql: Sql, wanted: Scope) -> Pending | None:
 
 def load(sql: Sql, row: int, *, whole: bool = False) -> Intent | None:
     """Load an intent, if it is still there. Only a `whole` one has the versions of a large move."""
-    query = f"SELECT body, commit_id, {'carried' if whole else 'NULL'} FROM intents WHERE id = ?"
-    for body, commit, carried in sql.rows(query, [row]):
-        intent = codec.loads(Intent, body)
-        intent.id, intent.commit = row, commit or 0
-        intent.steps = with_classes(intent.steps)
-        intent.steps += (KINDS["RemoveFolder"]("RemoveFolder", each) for each in intent.emptied)
-        intent.emptied, intent.carried = [], list(_unpack(carried, Entry)) if carried else ()
-        return intent
-    return None
+    if not (found := intent_rows.get(sql, row, whole=whole)):
+        return None
+    body, commit, carried = found
+    intent = codec.loads(Intent, body)
+    intent.id, intent.commit = row, commit or 0
+    intent.steps = with_classes(intent.steps)
+    intent.carried = list(_unpack(carried, Entry)) if carried else ()
+    return intent
 
 
 def texts(sql: Sql) -> set[int]:
     """Return the blobs that pending commits refer to, which may have no version yet."""
     intents = filter(None, (load(sql, row) for row, _ in pending(sql)))
     blobs = {entry.blob for each in intents for entry in each.prepared.entries}
-    for (carried,) in sql.rows("SELECT carried FROM intents WHERE carried IS NOT NULL"):
+    for carried in intent_rows.carried(sql):
         blobs.update(entry.blob for entry in _unpack(carried, _Text))
     return set(filter(None, blobs))
 
@@ -140,8 +133,3 @@ def pack(entries: Sequence[Entry]) -> bytes:
 def _unpack(packed: bytes, kind: type[T]) -> Iterator[T]:
     for line in decompress(packed).split(b"\n"):
         yield from codec.loads(list[kind], line.decode())
-
-
-def _scope_in_format_1(sql: Sql, row: int) -> Scope:
-    intent = load(sql, row)
-    return Scope(intent.paths(), list(intent.prepared.replays)) if intent else Scope([])

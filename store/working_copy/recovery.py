@@ -71,6 +71,8 @@ class Recovery:
 
     def clear_up(self) -> None:
         """Remove the spare files that dead servers left without an intent."""
+        with self._database.reading() as sql:
+            sql.check_format()
         for name in self._tickets.names():
             with suppress(OSError), self._tickets.seized(name) as ticket:
                 if ticket and all(each.scope.ticket != name for each in self._pending()):
@@ -101,6 +103,7 @@ class Recovery:
 
     def _recover(self, pending: Pending, ticket: Ticket, seconds: float) -> None:
         with self._database.reading() as sql:
+            sql.check_format()
             intent = intents.load(sql, pending.id, whole=True)
         if not intent:
             return

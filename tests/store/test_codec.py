@@ -13,7 +13,6 @@ from casgate.store.db.tables import codec
 
 PINNED = ["5877467a4fc61c1e", "775f9105550d7c7c", "cb31936c2e2a2a15"]
 ROW = '{"files":[{"action":"edit","number":2,"path":"/a","replacements":[1]}]}'
-FORMAT_1_ROW = '[[["/a", "edit", null, 2, false, null, [1], null, false, null]], false]'
 
 
 def samples(types):
@@ -80,7 +79,6 @@ def test_old_rows_load_after_a_field_is_added(later):
     assert later.codec.unpack_batch(codec.pack_batch(samples(requests)[0])) == samples(later)[0]
     expected = later.Committed([later.Written("/a", "edit", number=2, replacements=[1])])
     assert later.codec.loads(later.Committed, ROW) == expected
-    assert later.codec.loads(later.Committed, FORMAT_1_ROW) == expected
 
 
 def test_a_new_field_is_stored(later):

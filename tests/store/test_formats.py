@@ -16,6 +16,8 @@ from harness import leftovers
 from http_harness import HttpServer
 
 from casgate.store.base.signing import Signer
+from casgate.store.db import migrations
+from casgate.store.working_copy.journal import Journal
 
 SAVED = Path(__file__).parent / "formats"
 CLOCKS = {"drafts": "time", "draft_paths": "time", "replays": "time", "claims": "expires"}
@@ -199,3 +201,63 @@ def test_a_line_appended_to_a_replaced_file_is_carried_over(folder, store, conne
         writer.write("late\n")
     assert connect([folder]).text_of("open.log") == "new\nlate\n"
     assert not replaced.exists()
+
+
+def migrate_further(open_again, monkeypatch):
+    """Open the store as a later release would."""
+    with monkeypatch.context() as patch:
+        later = ("CREATE TABLE later (id BIGINT)",)
+        patch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, later])
+        open_again()
+
+
+def count_rows(gate):
+    with gate.workspace.backend.tables() as sql:
+        tables = ("versions", "blobs", "audit", "drafts", "claims", "tokens", "meta")
+        return [sql.rows(f"SELECT COUNT(*) FROM {table}") for table in tables]
+
+
+def test_a_server_whose_store_was_migrated_asks_for_a_restart(join, monkeypatch):
+    old = join()
+    stale = old.put("a", "one\n")["version"]
+    version = old.put("a", "two\n")["version"]
+    migrate_further(join, monkeypatch)
+    before = count_rows(old)
+    replies = [
+        old.write("a", "three\n", version),
+        old.write("a", "three\n", stale),
+        old.write("new", "text\n"),
+        old.call("claim_files", paths=["a"], seconds=60),
+    ]
+    assert all(each.error == "io_error" and "must be restarted" in each.text for each in replies)
+    assert (count_rows(old), old.text_of("a")) == (before, "two\n")
+
+
+def test_a_migration_in_the_middle_of_a_commit_loses_nothing(local, connect, folder, monkeypatch):
+    version, record = local.put("a", "old\n")["version"], Journal._record
+    later = [*migrations.MIGRATIONS, ("CREATE TABLE later (id BIGINT)",)]
+    newer = []
+
+    def migrate_first(*arguments):
+        monkeypatch.setattr(Journal, "_record", record)
+        monkeypatch.setattr(migrations, "MIGRATIONS", later)
+        newer.append(connect([folder]))
+        return record(*arguments)
+
+    monkeypatch.setattr(Journal, "_record", migrate_first)
+    reply = local.write("a", "new\n", version, agent="writer")
+    assert reply.error == "outcome_unknown" and "must be restarted" in reply.text
+    assert "must be restarted" in local.write("a", "next\n", version).text
+    assert (newer[0].text_of("a"), newer[0].versions("a")[0]["agent"]) == ("new\n", "writer")
+
+
+def test_a_file_that_format_1_moved_beside_the_store_is_still_followed(folder, store, connect):
+    restore_sqlite(1, folder, store)
+    moved = Path(f"{store}.displaced") / ".casgate-0123456789abcdef.tmp"
+    moved.parent.mkdir()
+    moved.write_text("written late\n")
+    with closing(sqlite3.connect(store)) as database, database:
+        row = [(folder / moved.name).as_posix(), (folder / "title.md").as_posix(), b"other"]
+        database.execute("INSERT INTO displaced VALUES (?,?,?)", row)
+    gate = connect([folder])
+    assert gate.versions("title.md")[1]["action"] == "displaced" and not moved.exists()

@@ -14,6 +14,7 @@ from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from ...base.errors import GateError
 from ...base.limits import LOCK_SECONDS
+from .. import migrations
 from . import locks, schema
 from .address import READ_WRITE, Address
 from .connection import Connection, Fault, Lost
@@ -27,6 +28,7 @@ _CONNECTIONS = 12
 _WRITERS = 9
 """The other connections stay free for reads, however many writers wait."""
 _RECONNECT_SECONDS = 0.1
+_FORMAT = "SELECT value FROM meta WHERE key = 'format'"
 
 # Every query has an index to use, and a plan made while a table was small must stay good.
 _SETTINGS = f"""
@@ -72,6 +74,7 @@ class Database(Queries):
         self._unreachable = False
         with closing(self._connect()) as connection:
             self.secret = schema.prepare(connection, address, create=create)
+        self._format = b"%d" % len(migrations.MIGRATIONS)
         # It must not back off, or a call made once the database is back would wait that out.
         self._pool = ConnectionPool(
             connection_class=Connection,
@@ -158,7 +161,9 @@ class Database(Queries):
     def _lock(self, connection: Connection, wanted: Locks, deadline: float) -> None:
         statement = locks.statement(self.address.schema, wanted, deadline - time.monotonic())
         idle = connection.pgconn.transaction_status == TransactionStatus.IDLE
-        connection.script("BEGIN; " + statement if idle else statement)
+        found = connection.script(f"BEGIN; {statement}; {_FORMAT}" if idle else statement)
+        if idle and found.get_value(0, 0) != self._format:
+            raise migrations.must_restart(self.address.shown)
         self._thread.held = wanted if idle else self._thread.held | wanted
 
     def _lock_more(self, connection: Connection, wanted: Locks, deadline: float) -> None:

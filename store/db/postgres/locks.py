@@ -24,6 +24,7 @@ _MOST_PATHS = 100
 """The server's lock table is small, and shared with all its other users."""
 
 _KEY, _PATH, _ONCE = range(3)
+MAINTENANCE_LOCK = (_KEY, MAINTENANCE)
 
 Locks = dict[tuple[int, str], bool]
 """Maps a lock's rank and name to whether it is exclusive."""

@@ -2,6 +2,7 @@
 
 from ...base.errors import GateError
 from .. import migrations
+from ..tables import meta
 from . import locks
 from .address import Address
 from .connection import Connection
@@ -55,15 +56,16 @@ def prepare(connection: Connection, address: Address, *, create: bool) -> bytes:
         # Taken before BEGIN, so that the transaction starts with the winner's tables in view.
         turn = locks.lock_id(address.schema, (-1, "format"))
         connection.script(f"SET lock_timeout = '60s'; SELECT pg_advisory_lock({turn})")
-        connection.script("BEGIN")
+        # Writers check the format under this lock, so none straddles the migration.
+        alone = locks.lock_id(address.schema, locks.MAINTENANCE_LOCK)
+        connection.script(f"BEGIN; SELECT pg_advisory_xact_lock({alone})")
         found = _format(sql, address)
         if not migrations.is_current(found, address.shown):
             # IF NOT EXISTS would need a right that the owner of a ready-made schema may lack.
             if not sql.rows("SELECT 1 FROM pg_namespace WHERE nspname = ?", [address.schema]):
                 connection.script(f'CREATE SCHEMA "{address.schema}"')
             reached = migrations.migrate(sql, found, _TYPES, _OWN)
-            sql.run("DELETE FROM meta WHERE key = 'format'")
-            sql.run("INSERT INTO meta VALUES ('format', ?)", [str(reached)])
+            meta.put(sql, "format", str(reached))
         connection.script("COMMIT")
     # A dump that is restored on another server brings transaction ids that are yet to come there.
     restored = "xid >= pg_snapshot_xmax(pg_current_snapshot())"

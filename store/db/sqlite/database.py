@@ -18,7 +18,8 @@ from ...base.limits import LOCK_SECONDS
 from ...system import platform
 from ...system.spot import explain, is_in_use, patiently
 from .. import migrations
-from . import space
+from ..tables import format_1
+from . import displaced_files, space
 from .lock import Lock
 
 _APPLICATION_ID = 0x43415347
@@ -30,7 +31,7 @@ _TYPES = {
     "real": "REAL",
     "clustered": " WITHOUT ROWID",
 }
-_OWN_STATEMENTS = {
+_OWN_STEPS: dict[int, Sequence[migrations.Step]] = {
     1: (
         "CREATE TABLE intents (id {id}, body TEXT NOT NULL)",
         "CREATE TABLE displaced (file TEXT PRIMARY KEY, path TEXT NOT NULL, digest BLOB)",
@@ -48,6 +49,7 @@ _OWN_STATEMENTS = {
         "ALTER TABLE intents ADD carried BLOB",
         "ALTER TABLE displaced ADD size INTEGER",
     ),
+    3: (format_1.convert_intents, displaced_files.follow_moved),
 }
 _PRAGMAS = (
     "synchronous = FULL",
@@ -74,6 +76,7 @@ class Connection:
         self.added = 0
         """The open transaction has been given this many bytes to store."""
         self.syncs = True
+        self.format = 0
 
     def __enter__(self) -> Self:
         return self
@@ -97,6 +100,11 @@ class Connection:
             if type(param) is bytes:
                 self.added += len(param)
         return self.raw.execute(query, params)
+
+    def check_format(self) -> None:
+        """Raise if another process has migrated the store since this connection opened it."""
+        if self.rows("PRAGMA user_version")[0][0] != self.format:
+            raise migrations.must_restart(self._database.path)
 
     def now(self) -> float:
         return time.time()
@@ -158,6 +166,7 @@ class Database:
                 sql.syncs = durable
             sql.added = 0
             with _transaction(sql):
+                sql.check_format()
                 yield sql
                 if not space.has_room_to_commit(self.path, sql.added):
                     raise DiskFault("io_error", f"The store {self.path} failed: the disk is full.")
@@ -195,7 +204,10 @@ class Database:
                     self._create_file()
         sql = Connection(self)
         try:
-            if not migrations.is_current(self._format(sql), self.path):
+            found, sql.format = self._format(sql), len(migrations.MIGRATIONS)
+            if found > sql.format and self._secrets:
+                raise migrations.must_restart(self.path)
+            if not migrations.is_current(found, self.path):
                 with self._lock.store():
                     self._migrate(sql)
             for pragma in _PRAGMAS:
@@ -239,7 +251,7 @@ class Database:
             sql.rows("PRAGMA auto_vacuum = INCREMENTAL")
         _switch_to_wal(sql)
         with _transaction(sql):
-            reached = migrations.migrate(sql, found, _TYPES, _OWN_STATEMENTS)
+            reached = migrations.migrate(sql, found, _TYPES, _OWN_STEPS)
             sql.run(f"PRAGMA user_version = {reached}")
             sql.run(f"PRAGMA application_id = {_APPLICATION_ID}")
 

@@ -36,7 +36,7 @@ def dumps(value: object) -> str:
 
 
 def loads(kind: type[T], text: str) -> T:
-    """Return the value that `dumps` wrote, in this release or an earlier one."""
+    """Return the value that `dumps` wrote."""
     return decode(kind, json.loads(text))
 
 
@@ -56,9 +56,8 @@ def decode(kind: Any, data: Any) -> Any:
         return bytes.fromhex(data)
     if origin or not _defaults(kind):
         return data
-    named: dict[str, Any] = format_1.named(kind.__name__, data) if _is_format_1(data) else data
     types = _types(kind)
-    return kind(**{name: decode(types[name], named[name]) for name in named if name in types})
+    return kind(**{name: decode(types[name], data[name]) for name in data if name in types})
 
 
 def pack_batch(batch: Batch) -> bytes:
@@ -72,10 +71,9 @@ def unpack_batch(body: bytes) -> Batch:
     data = decompress(body)
     start = data.index(b"\n") + 1
     head: Any = json.loads(data[:start])
-    outline, sizes = (head[:2], head[2]) if _is_format_1(head) else (head["batch"], head["sizes"])
-    batch: Batch = decode(Batch, outline)
+    batch: Batch = decode(Batch, head["batch"])
     changes = list(batch.changes)
-    for index, (change, size) in enumerate(zip(batch.changes, sizes, strict=True)):
+    for index, (change, size) in enumerate(zip(batch.changes, head["sizes"], strict=True)):
         text = str(memoryview(data)[start : start + size], "utf-8", "surrogatepass")
         changes[index] = change._replace(content=text)
         start += size
@@ -97,10 +95,6 @@ def fingerprint(request: Request, note: str | None) -> bytes:
 def has_format_1_fingerprint(request: Request, note: str | None, stored: bytes) -> bool:
     """Tell whether this request is the one that casgate 0.1 stored that fingerprint for."""
     return format_1.fingerprint(_REQUEST_NAMES[type(request)], _encode(request), note) == stored
-
-
-def _is_format_1(record: object) -> bool:
-    return isinstance(record, list)
 
 
 def _without_texts(batch: Batch) -> tuple[Batch, list[bytes]]:

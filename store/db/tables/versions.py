@@ -116,5 +116,13 @@ def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) 
     return Entry(row, *entry[1:])
 
 
+def lacks_text(sql: Sql, version: int) -> bool:
+    return bool(sql.rows("SELECT 1 FROM versions WHERE id = ? AND blob IS NULL", [version]))
+
+
+def set_text(sql: Sql, version: int, blob: int | None) -> None:
+    sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, version])
+
+
 def _heads(rows: list[Any]) -> Heads:
     return {row[1]: (Entry._make(row[:-1]), row[-1]) for row in rows}
