@@ -95,9 +95,9 @@ class View:
         if entry := self.entry(state, number):
             return self.signer.check(version, state.path, entry.digest)
         with self.backend.tables() as sql:
-            oldest = versions.select(sql, "v.path = ? ORDER BY v.number LIMIT 1", [state.path])
+            oldest = versions.oldest(sql, state.path)
         # A pruned one cannot be checked. Being stale, with no text to merge from, it does no harm.
-        pruned = oldest and number < oldest[0].number and not oldest[0].other
+        pruned = oldest and number < oldest.number and not oldest.other
         return Receipt(number, "whole") if pruned else None
 
     def version(self, state: State, like: Receipt | None = None) -> str:

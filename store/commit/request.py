@@ -8,7 +8,7 @@ from ..agents.memory import Memory
 from ..base.errors import GateError
 from ..base.records import Actor, Draft
 from ..base.requests import Batch, Change, Committed, Copy, Request, Resolve, Revert
-from ..db.tables import codec, commits
+from ..db.tables import codec, replays
 from ..history.drafts import Fate, fates
 from ..view import View
 from . import wildcard
@@ -86,7 +86,7 @@ def first_result(order: Order) -> Committed | None:
         return None
     access = order.job.access
     with access.backend.tables() as sql:
-        found = commits.replayed(sql, order.key)
+        found = replays.get(sql, order.key)
     if not found:
         return None
     commit, replay = found
@@ -134,7 +134,7 @@ def _waiting_draft(view: View, name: str) -> tuple[Draft, Batch]:
         raise GateError("not_found", f"There is no draft {name[:40]!r} here. Drafts last 30 days.")
     draft = found[0]
     with view.backend.tables() as sql:
-        twin = commits.replayed(sql, draft.key) if draft.key else None
+        twin = replays.get(sql, draft.key) if draft.key else None
     if (landed := twin[0] if twin else draft.landed) is not None:
         dropped = fates(view, [draft.id]).get(draft.id) == Fate("dropped")
         what = "was dropped" if dropped else f"has landed already, in commit {landed}"

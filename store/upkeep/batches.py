@@ -10,12 +10,15 @@ from ..backend import Backend
 from ..base.chunks import chunks
 from ..base.errors import GateError
 from ..base.progress import Progress
+from ..db.tables import meta
 from ..db.tables.sql import Sql
 
 T = TypeVar("T")
 ROWS_PER_TURN = 500
 PATHS_PER_TURN = 50
 _SMALLER_WHEN_CRAMPED = 25
+_RUN = "upkeep"
+"""This key names the run that may go on."""
 PAUSE_SECONDS = 0.005
 """This is longer than a waiter's pause between tries for the lock."""
 
@@ -36,20 +39,19 @@ class Turns:
     def __enter__(self) -> Self:
         self._make_room()
         with self.backend.transaction("maintenance") as sql:
-            sql.run("DELETE FROM meta WHERE key = 'upkeep'")
-            sql.run("INSERT INTO meta VALUES ('upkeep', ?)", [self._token])
+            meta.put(sql, _RUN, self._token)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:
             with self.turn() as sql:
-                sql.run("DELETE FROM meta WHERE key = 'upkeep'")
+                meta.remove(sql, _RUN)
 
     @contextmanager
     def turn(self) -> Generator[Sql]:
         """Open a transaction. Commits may be under way, with texts but no versions yet."""
         with self.backend.transaction("maintenance") as sql:
-            if not sql.rows("SELECT 1 FROM meta WHERE key = 'upkeep' AND value = ?", [self._token]):
+            if meta.get(sql, _RUN) != self._token:
                 raise GateError(
                     "busy", "Another prune or forget has started. Run this again after it."
                 )

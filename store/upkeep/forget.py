@@ -4,14 +4,14 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..backend import Backend
 from ..base.paths import within
 from ..base.progress import Progress, silent
 from ..base.requests import Committed
-from ..db.tables import codec, drafts
-from ..db.tables.sql import Sql, inside, run_in
+from ..db.tables import codec, drafts, removal, replays, versions
+from ..db.tables.sql import Sql
 from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
 from .sweep import sweep
 
@@ -48,10 +48,7 @@ def plan(backend: Backend, place: str) -> Forgetting:
     if files := backend.working_copy:
         files.join_spellings([place])
     with backend.tables() as sql:
-        below, bounds = inside("path", place)
-        here = f"path = ? OR ({below})"
-        own = sql.rows(f"SELECT path FROM heads WHERE {here}", [place, *bounds])
-        stays = _stays(sql, [path for (path,) in own])
+        stays = _stays(sql, removal.known_paths(sql, place))
         ids: set[int] = set()
         digests: set[bytes] = set()
         for stay in stays:
@@ -59,11 +56,7 @@ def plan(backend: Backend, place: str) -> Forgetting:
                 ids.add(row)
                 digests.update([digest] if size else [])
         paths = sorted({stay.path for stay in stays})
-        query = "SELECT draft FROM draft_paths WHERE "
-        names = {name for (name,) in sql.rows(query + here, [place, *bounds])}
-        for path in paths:
-            if not within(path, place):
-                names.update(name for (name,) in sql.rows(query + "path = ?", [path]))
+        names = drafts.naming(sql, {place, *(p for p in paths if not within(p, place))}, place)
         others = sorted(_holders(sql, digests, stays))
         return Forgetting(place, paths, sorted(ids), sorted(names), others, stays)
 
@@ -79,8 +72,9 @@ def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetti
         found.versions = sorted(ids)
         for batch in turns.batches("Forgetting versions", found.versions):
             with turns.turn() as sql:
-                run_in(sql, "UPDATE versions SET blob = NULL, note = NULL WHERE id IN", batch)
-        _clear_folder_notes(turns, place)
+                removal.clear_versions(sql, batch)
+        with turns.turn() as sql:
+            removal.clear_folder_notes(sql, place)
         for names in turns.batches("Dropping drafts", found.drafts, PATHS_PER_TURN):
             with turns.turn() as sql:
                 for name in names:
@@ -93,18 +87,7 @@ def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetti
 
 def _stays(sql: Sql, own: Collection[str]) -> list[Stay]:
     """Return all of these paths' numbers, and those that the same files had at other paths."""
-    moves: dict[tuple[int, str, str], tuple[int, int]] = {}
-    for commit, path, number, other, arrived, others_number in sql.rows(
-        "SELECT v.commit_id, v.path, v.number, v.other, v.digest IS NOT NULL,"
-        " COALESCE(o.number, 0) FROM versions v"
-        " LEFT JOIN versions o ON o.commit_id = v.commit_id AND o.path = v.other"
-        " AND (o.digest IS NULL) != (v.digest IS NULL)"
-        " WHERE v.other IS NOT NULL AND v.number IS NOT NULL"
-    ):
-        if arrived:
-            moves[commit, other, path] = others_number, number
-        else:
-            moves[commit, path, other] = number, others_number
+    moves = removal.moves(sql)
     cuts: defaultdict[str, list[int]] = defaultdict(lambda: [0, _NO_END])
     for (_, source, target), (left, arrived) in moves.items():
         cuts[source].append(left + 1)  # The departure, with its note, is still that file's.
@@ -137,17 +120,11 @@ def _holders(sql: Sql, digests: Collection[bytes], stays: list[Stay]) -> set[str
     covered: defaultdict[str, list[range]] = defaultdict(list)
     for stay in stays:
         covered[stay.path].append(range(stay.start, stay.end))
-    found: set[str] = set()
-    query = "SELECT id, path, number, digest FROM versions WHERE id > ? AND blob IS NOT NULL"
-    last = 0
-    while digests and (rows := sql.rows(f"{query} ORDER BY id LIMIT 20000", [last])):
-        found.update(
-            path
-            for _, path, number, digest in rows
-            if digest in digests and not any(number in each for each in covered[path])
-        )
-        last = rows[-1][0]
-    return found
+    return {
+        path
+        for path, number, digest in (removal.with_text(sql) if digests else ())
+        if digest in digests and not any(number in each for each in covered[path])
+    }
 
 
 def _clear_heads(turns: Turns, stays: list[Stay]) -> set[int]:
@@ -157,35 +134,17 @@ def _clear_heads(turns: Turns, stays: list[Stay]) -> set[int]:
         with turns.turn() as sql:
             for stay in batch:
                 if stay.lasts:  # Its note goes even where its text is the file, and stays.
-                    head = "SELECT version FROM heads WHERE path = ?"
-                    sql.run(f"UPDATE versions SET note = NULL WHERE id = ({head})", [stay.path])
+                    removal.clear_head_note(sql, stay.path)
                 if rows := _held(turns.backend, sql, stay):
                     ids.update(row[0] for row in rows)
-                    sql.run("UPDATE versions SET blob = NULL WHERE id = ?", rows[-1][:1])
+                    versions.set_text(sql, rows[-1][0], None)
     return ids
 
 
-def _held(backend: Backend, sql: Sql, stay: Stay) -> list[Any]:
+def _held(backend: Backend, sql: Sql, stay: Stay) -> list[tuple[int, bytes, int]]:
     """Return the versions with a text or a note, oldest first."""
     # Where the store holds the files too, a head's text is the file itself.
-    spare = "AND (h.path IS NULL OR v.digest IS NULL)" if not backend.working_copy else ""
-    return sql.rows(
-        "SELECT v.id, v.digest, v.size FROM versions v"
-        " LEFT JOIN heads h ON h.path = v.path AND h.version = v.id"
-        " WHERE v.path = ? AND v.number >= ? AND v.number < ?"
-        f" AND (v.blob IS NOT NULL OR v.note IS NOT NULL) {spare} ORDER BY v.number",
-        stay,
-    )
-
-
-def _clear_folder_notes(turns: Turns, place: str) -> None:
-    """A folder's own rows have no number. That of a move stands under the old name."""
-    (here, bounds), (arrived, _) = inside("path", place), inside("other", place)
-    with turns.turn() as sql:
-        sql.run(
-            f"UPDATE versions SET note = NULL WHERE number IS NULL AND (({here}) OR ({arrived}))",
-            [*bounds, *bounds],
-        )
+    return removal.with_text_or_note(sql, *stay, current=backend.working_copy is not None)
 
 
 def _clear_replays(turns: Turns, paths: Collection[str]) -> None:
@@ -193,8 +152,7 @@ def _clear_replays(turns: Turns, paths: Collection[str]) -> None:
     last = ""
     while True:
         with turns.backend.tables() as sql:
-            query = "SELECT key, result FROM replays WHERE key > ? ORDER BY key LIMIT ?"
-            rows = sql.rows(query, [last, ROWS_PER_TURN])
+            rows = replays.results_after(sql, last, ROWS_PER_TURN)
         if not rows:
             return
         last = rows[-1][0]
@@ -204,8 +162,8 @@ def _clear_replays(turns: Turns, paths: Collection[str]) -> None:
             if telling := [each for each in kept.files if each.diff and each.path in paths]:
                 for each in telling:
                     each.diff = None
-                cleared.append((codec.dumps(kept), key))
+                cleared.append((key, codec.dumps(kept)))
         if cleared:
             with turns.turn() as sql:
                 for row in cleared:
-                    sql.run("UPDATE replays SET result = ? WHERE key = ?", row)
+                    replays.set_result(sql, *row)

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..access import Access
 from ..base.progress import Progress
+from ..db.tables import versions
 from . import forget, prune, transfer, verify
 from .forget import Forgetting
 from .prune import Pruning
@@ -44,8 +45,8 @@ class Upkeep:
     def is_empty(self) -> bool:
         """Tell whether the first folder holds nothing, and the store has no history."""
         with self._backend.tables() as sql:
-            has_history = sql.rows("SELECT 1 FROM versions LIMIT 1")
-        return not has_history and not self._backend.children(self._access.roots[0])
+            no_history = versions.is_empty(sql)
+        return no_history and not self._backend.children(self._access.roots[0])
 
     def copy_to(self, target: "Upkeep", agent: str, progress: Progress, *, ignored: bool) -> Json:
         """Copy the first folder and its history. With `ignored`, what git ignores goes too."""

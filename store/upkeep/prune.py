@@ -1,10 +1,11 @@
 """Drops the oldest versions. Each path keeps its head, so no number is ever used again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import NamedTuple
 
 from ..backend import Backend
 from ..base.limits import DRAFT_SECONDS
@@ -12,14 +13,13 @@ from ..base.paths import parent
 from ..base.progress import Progress, silent
 from ..base.retry import retrying
 from ..base.signing import number_in
-from ..db.tables import codec, drafts, versions
-from ..db.tables.sql import Sql, inside, run_in
+from ..db.tables import codec, drafts, removal, replays, versions
+from ..db.tables.sql import Sql
 from .batches import PATHS_PER_TURN, Turns
 from .sweep import NoRoom, sweep
 
 _ROW_BYTES = 150
 """A version and its blob take roughly this much, besides the text and twice the path."""
-_PAGE = 20_000
 
 
 class Rules(NamedTuple):
@@ -64,18 +64,16 @@ def plan(backend: Backend, rules: Rules) -> Pruning:
         needed.update(sql)
         cutoff = 0.0 if rules.seconds is None else sql.now() - rules.seconds
         size, spare = 0, list[Old]()
-        for path, rows in groupby(_rows(sql, rules.place), lambda row: row[1]):
+        for path, rows in groupby(removal.stored_versions(sql, rules.place), attrgetter("path")):
             taken, olds = _weigh(list(rows))
             size += taken
             for old in filter(needed.allows_dropping, olds):
                 goes = path in lost or old.replaced < cutoff
                 (pruning.versions if goes else spare).append(old)
-        below, bounds = inside("path", rules.place) if rules.place else ("1 = 1", [])
-        query = f"SELECT time, id, path FROM versions WHERE number IS NULL AND {below}"
-        for time, row, path in sql.rows(query, bounds):
+        for row in versions.of_folders(sql, rules.place):
             size += _ROW_BYTES
-            (pruning.versions if time < cutoff else spare).append(
-                Old(time, row, path, 0, _ROW_BYTES)
+            (pruning.versions if row.time < cutoff else spare).append(
+                Old(row.time, row.id, row.path, 0, _ROW_BYTES)
             )
     if rules.max_bytes is not None:
         size -= sum(old.frees for old in pruning.versions)
@@ -105,7 +103,7 @@ def apply(backend: Backend, pruning: Pruning, progress: Progress = silent) -> in
             with turns.turn() as sql:
                 needed.update(sql)
                 ids = [old.id for old in batch if needed.allows_dropping(old)]
-                dropped += run_in(sql, "DELETE FROM versions WHERE id IN", ids)
+                dropped += versions.remove(sql, ids)
         _drop_expired(turns)
         with suppress(NoRoom):  # Such texts take little room, and a later run drops them.
             sweep(turns)
@@ -128,8 +126,7 @@ class _Needed:
 
     def update(self, sql: Sql) -> None:
         now = sql.now()
-        query = "SELECT id FROM drafts WHERE landed IS NULL AND time >= ?"
-        for (name,) in sql.rows(query, [max(self._since, now - DRAFT_SECONDS)]):
+        for name in drafts.open_since(sql, max(self._since, now - DRAFT_SECONDS)):
             if name not in self._known and (draft := drafts.get(sql, name)):
                 self._known.add(name)
                 batch = codec.unpack_batch(draft.body)
@@ -146,46 +143,27 @@ class _Needed:
         while number and pending:
             if number < self._lowest.get(path := pending.pop(), number + 1):
                 self._lowest[path] = number
-                query = "SELECT other FROM versions WHERE path = ? AND number > ? AND other != ''"
-                pending += (other for (other,) in sql.rows(query, [path, number]))
+                pending += removal.other_names(sql, path, number)
 
 
-def _rows(sql: Sql, place: str | None) -> Iterator[Any]:
-    """Yield each path's versions, oldest first."""
-    select = (
-        "SELECT v.id, v.path, v.number, v.time, v.blob, b.base, b.appends, length(b.data)"
-        " FROM versions v LEFT JOIN blobs b ON b.id = v.blob WHERE v.number IS NOT NULL AND"
-    )
-    start, end, bound = ("", 0), "", list[str]()
-    if place:
-        yield from sql.rows(f"{select} v.path = ? ORDER BY v.number", [place])
-        first, last = inside("", place)[1]
-        start, end, bound = (first, 0), "AND v.path < ?", [last]
-    query = f"{select} (v.path, v.number) > (?, ?) {end} ORDER BY v.path, v.number LIMIT ?"
-    while rows := sql.rows(query, [*start, *bound, _PAGE]):
-        yield from rows
-        start = rows[-1][1:3]
-
-
-def _weigh(rows: Sequence[Any]) -> tuple[int, list[Old]]:
+def _weigh(rows: Sequence[removal.Stored]) -> tuple[int, list[Old]]:
     """Return the bytes that a path's history takes, and what dropping each old version frees.
 
     The oldest that stays is always stored whole. So a drop frees the next one's delta, unless that
     is an append, whose text stays in the whole.
     """
-    row_bytes = _ROW_BYTES + 2 * len(rows[0][1])
-    whole = rows[0][7] or 0
+    row_bytes = _ROW_BYTES + 2 * len(rows[0].path)
+    whole = rows[0].size or 0
     size, replaced, olds = row_bytes + whole, 0.0, list[Old]()
-    for (row, path, number, _, blob, *_), later in pairwise(rows):
-        time, next_blob, base, appends, stored = later[3:]
-        stored = stored if stored and next_blob != blob else 0
-        if next_blob is None or (stored and base is None):
+    for old, later in pairwise(rows):
+        stored = later.size if later.size and later.blob != old.blob else 0
+        if later.blob is None or (stored and later.base is None):
             frees, whole = whole, stored
         else:
-            frees, whole = (0, whole + stored) if appends else (stored, whole)
+            frees, whole = (0, whole + stored) if later.appends else (stored, whole)
         # A clock that was set back must not leave a hole in the history.
-        replaced = max(replaced, time)
-        olds.append(Old(replaced, row, path, number, row_bytes + frees))
+        replaced = max(replaced, later.time)
+        olds.append(Old(replaced, old.id, old.path, old.number, row_bytes + frees))
         size += row_bytes + stored
     return size, olds
 
@@ -194,11 +172,7 @@ def _in_gone_folders(backend: Backend, pruning: Pruning) -> set[str]:
     """Find the files that ended in a folder that is gone. One that moved out lives on."""
     place = pruning.rules.place
     with backend.tables() as sql:
-        if place:
-            heads = versions.heads_in(sql, place)
-        else:
-            found = versions.select(sql, "v.id IN (SELECT version FROM heads)", [])
-            heads = {entry.path: (entry, None) for entry in found}
+        heads = versions.heads_in(sql, place) if place else versions.all_heads(sql)
         ends: dict[str, str] = {}
         for path, (head, _) in heads.items():
             moved = head.other and not head.digest
@@ -213,13 +187,11 @@ def _in_gone_folders(backend: Backend, pruning: Pruning) -> set[str]:
 
 def _drop_expired(turns: Turns) -> None:
     with turns.backend.tables() as sql:
-        limit = [sql.now() - DRAFT_SECONDS]
-        names = [name for (name,) in sql.rows("SELECT id FROM drafts WHERE time < ?", limit)]
-        keys = [key for (key,) in sql.rows("SELECT key FROM replays WHERE time < ?", limit)]
+        names, keys = drafts.expired(sql), replays.expired(sql)
     for batch in turns.batches("Dropping expired drafts", names, PATHS_PER_TURN):
         with turns.turn() as sql:
             for name in batch:
                 drafts.remove(sql, name)
     for batch in turns.batches("Dropping expired replays", keys):
         with turns.turn() as sql:
-            run_in(sql, "DELETE FROM replays WHERE key IN", batch)
+            replays.remove(sql, batch)

@@ -7,33 +7,16 @@ Such runs are ended first. From then on nothing new can lead to the dead blobs.
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ..base.chunks import chunks_by_size
 from ..base.digest import digest_of
 from ..base.errors import GateError
 from ..base.records import Packed
-from ..db.tables import blobs
-from ..db.tables.sql import Sql, rows_in, run_in
+from ..db.tables import blobs, removal, versions
+from ..db.tables.blobs import Link
 from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
 
 _BYTES_PER_TURN = 16 * 1024 * 1024
-_KEPT_COLUMNS = "digest, size, base, keep_start, keep_end, data, depth, work"
-_APPENDED = (
-    "SELECT h.path, v.id, v.blob FROM heads h JOIN versions v ON v.id = h.version"
-    " JOIN blobs b ON b.id = v.blob WHERE b.appends > 0"
-)
-
-
-class Link(NamedTuple):
-    base: int | None
-    appends: int
-    stored: int
-
-
-def links_of(sql: Sql) -> dict[int, Link]:
-    rows = sql.rows("SELECT id, base, appends, length(data) FROM blobs ORDER BY id")
-    return {row[0]: Link(*row[1:]) for row in rows}
 
 
 def by_weight(
@@ -56,8 +39,8 @@ def sweep(turns: Turns) -> None:
     bases_before = math.inf
     while dead := _dead(turns):
         with turns.backend.tables() as sql:
-            heads = sql.rows(_APPENDED)
-            links = links_of(sql)
+            heads = removal.appended_heads(sql)
+            links = blobs.links(sql)
         if exposed := [path for path, _, blob in heads if _run_meets(blob, links, dead)]:
             _end_runs(turns, exposed)
             continue
@@ -89,14 +72,13 @@ def _bases_of_live(links: Mapping[int, Link], dead: Collection[int]) -> set[int]
 
 def _dead(turns: Turns) -> set[int]:
     with turns.turn() as sql:
-        top = sql.rows("SELECT COALESCE(MAX(id), 0) FROM blobs")[0][0]
+        top = removal.newest_blob(sql)
         # These are heads to be, so their runs of appends are ended too.
         files = turns.backend.working_copy
         pending = files.pending_texts(sql) if files else set[int]()
-        run_in(sql, "UPDATE blobs SET appends = 0 WHERE appends > 0 AND id IN", pending)
+        removal.end_runs(sql, [*pending])
     with turns.backend.tables() as sql:
-        dead = {blob for (blob,) in sql.rows("SELECT id FROM blobs WHERE id <= ?", [top])}
-        return dead.difference(pending, (blob for (blob,) in sql.rows("SELECT blob FROM versions")))
+        return removal.unused_blobs(sql, top) - pending
 
 
 def _run_meets(blob: int | None, links: Mapping[int, Link], dead: Collection[int]) -> bool:
@@ -109,10 +91,10 @@ def _end_runs(turns: Turns, paths: Sequence[str]) -> None:
     """Give each head a copy of its blob that is in no run. Plans from the old one are raced."""
     for batch in turns.batches("Ending runs of appends", paths, PATHS_PER_TURN):
         with turns.turn() as sql:
-            for _, version, blob in rows_in(sql, f"{_APPENDED} AND h.path IN", batch):
-                (row,) = sql.rows(f"SELECT {_KEPT_COLUMNS} FROM blobs WHERE id = ?", [blob])
-                copy = blobs.save(sql, row[0], row[1], Packed(*row[2:]))
-                sql.run("UPDATE versions SET blob = ? WHERE id = ?", [copy, version])
+            for _, version, blob in removal.appended_heads(sql, batch):
+                digest, size, packed = blobs.stored(sql, [blob])[blob]
+                copy = blobs.save(sql, digest, size, packed._replace(appends=0))
+                versions.set_text(sql, version, copy)
 
 
 def _repack(turns: Turns, links: Mapping[int, Link], dead: Collection[int]) -> None:
@@ -126,8 +108,8 @@ def _repack(turns: Turns, links: Mapping[int, Link], dead: Collection[int]) -> N
     last, old, weight = 0, None, 0
     for done, blob in enumerate(orphans, 1):
         with turns.backend.tables() as sql:
-            digests = sql.rows("SELECT digest FROM blobs WHERE id = ?", [blob])
-            text = turns.backend.blobs.load(sql, blob, digests[0][0]) if digests else None
+            found = blobs.identity(sql, blob)
+            text = turns.backend.blobs.load(sql, blob, found[0]) if found else None
             # One that does not load is damaged already, which `verify` reports.
             if text is not None:
                 # A run of appends leaves several, which would each hold the whole file.
@@ -141,11 +123,7 @@ def _repack(turns: Turns, links: Mapping[int, Link], dead: Collection[int]) -> N
         ):
             with turns.turn() as sql:
                 for each, packed in packs:
-                    sql.run(
-                        "UPDATE blobs SET base = ?, keep_start = ?, keep_end = ?, data = ?,"
-                        " depth = ?, work = ?, appends = ? WHERE id = ?",
-                        [*packed, each],
-                    )
+                    removal.repack(sql, each, packed)
             packs, weight = [], 0
         turns.progress("Re-packing", done, len(orphans))
 
@@ -162,6 +140,5 @@ def _delete(turns: Turns, links: Mapping[int, Link], dead: set[int]) -> None:
         sorted(dead.intersection(links), reverse=True), links, turns.most(ROWS_PER_TURN)
     ):
         with turns.turn() as sql:
-            run_in(sql, "DELETE FROM blobs WHERE id IN", batch)
-            run_in(sql, "DELETE FROM scanned_texts WHERE blob IN", batch)
+            blobs.remove(sql, batch)
         turns.progress("Dropping texts", done := done + len(batch), len(dead))

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from zstandard import ZstdError
 
@@ -11,30 +10,14 @@ from ..backend import Backend
 from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import GateError
 from ..base.progress import Progress, silent
-from ..db.tables import codec, drafts
-from ..db.tables.blobs import Blobs
+from ..base.records import Packed
+from ..db.tables import blobs, checks, codec, drafts
+from ..db.tables.blobs import Blobs, Link
 from ..db.tables.deltas import decompress
-from ..db.tables.sql import Sql, marks, rows_in
-from .sweep import Link, by_weight, links_of
+from ..db.tables.sql import Sql
+from .sweep import by_weight
 
 MOST_LISTED = 100
-
-_VERSION = "SELECT v.path, v.number FROM versions v"
-# Each is one statement, and so of one moment, whatever servers do meanwhile.
-_RULES = {
-    "has lost its text": f"{_VERSION} LEFT JOIN blobs b ON b.id = v.blob"
-    " WHERE v.blob IS NOT NULL AND b.id IS NULL",
-    "does not match its text's hash or size": f"{_VERSION} JOIN blobs b ON b.id = v.blob"
-    " WHERE v.digest IS NULL OR b.digest != v.digest OR b.size != v.size",
-    "is in no known commit": f"{_VERSION} LEFT JOIN audit a ON a.id = v.commit_id"
-    " WHERE v.commit_id > 0 AND a.id IS NULL",
-    "is the newest, but not the head": "SELECT n.path, n.number FROM"
-    " (SELECT path, MAX(number) AS number FROM versions WHERE number > 0 GROUP BY path) n"
-    " LEFT JOIN heads h ON h.path = n.path LEFT JOIN versions v ON v.id = h.version"
-    " WHERE v.id IS NULL OR v.path != n.path OR v.number != n.number",
-    "has lost its head": "SELECT h.path, NULL FROM heads h"
-    " LEFT JOIN versions v ON v.id = h.version WHERE v.id IS NULL",
-}
 
 
 @dataclass(slots=True)
@@ -50,11 +33,11 @@ def verify(backend: Backend, progress: Progress = silent) -> Findings:
     try:
         findings.problems += backend.check()
         with backend.tables() as sql:
-            findings.versions = sql.rows("SELECT COUNT(*) FROM versions")[0][0]
-            for done, (fault, query) in enumerate(_RULES.items(), 1):
-                rows = sql.rows(f"{query} LIMIT ?", [MOST_LISTED])
+            findings.versions = checks.count_versions(sql)
+            for done, fault in enumerate(checks.FAULTS, 1):
+                rows = checks.with_fault(sql, fault, MOST_LISTED)
                 findings.problems += (f"{_name(*row)} {fault}." for row in rows)
-                progress("Checking tables", done, len(_RULES))
+                progress("Checking tables", done, len(checks.FAULTS))
             _check_texts(sql, findings, progress)
             _check_drafts(sql, findings, progress)
     except GateError as error:
@@ -66,7 +49,7 @@ def verify(backend: Backend, progress: Progress = silent) -> Findings:
 
 def _check_texts(sql: Sql, findings: Findings, progress: Progress) -> None:
     """Walks each tree of deltas on one buffer, and takes changes back to get to the next branch."""
-    links = links_of(sql)
+    links = blobs.links(sql)
     order = _depth_first(links)
     branches = Counter(link.base for link in links.values())
     failed: set[int] = set()
@@ -88,9 +71,9 @@ def _check_texts(sql: Sql, findings: Findings, progress: Progress) -> None:
             text[span] = old
         forks -= base is not None
         try:
-            if row is None or row[0] != base:
+            if row is None or row[2].base != base:
                 raise ValueError
-            digest, size, keep_start, keep_end, data = row[1:]
+            digest, size, (_, keep_start, keep_end, data, *_) = row
             end = len(text) - keep_end
             old = bytes(text[keep_start:end])
             new = decompress(data, old)
@@ -111,8 +94,7 @@ def _check_texts(sql: Sql, findings: Findings, progress: Progress) -> None:
     findings.texts = len(links)
     listed = sorted(damaged)[: 5 * MOST_LISTED]
     if listed:
-        query = f"{_VERSION} WHERE v.blob IN ({marks(listed)}) ORDER BY 1, 2 LIMIT ?"
-        rows = sql.rows(query, [*listed, MOST_LISTED])
+        rows = checks.with_blobs(sql, listed, MOST_LISTED)
         findings.problems.append(f"Texts that do not unpack to their hash: {len(damaged)}.")
         findings.problems += (f"{_name(*row)} is damaged." for row in rows)
 
@@ -129,30 +111,30 @@ def _depth_first(links: Mapping[int, Link]) -> list[int]:
     return order
 
 
-def _rows(sql: Sql, order: list[int], links: Mapping[int, Link]) -> Iterator[tuple[int, Any]]:
-    columns = "id, base, digest, size, keep_start, keep_end, data"
+def _rows(
+    sql: Sql, order: list[int], links: Mapping[int, Link]
+) -> Iterator[tuple[int, tuple[bytes, int, Packed] | None]]:
     for batch in by_weight(order, links):
-        rows = rows_in(sql, f"SELECT {columns} FROM blobs WHERE id IN", batch)
-        found = {row[0]: row[1:] for row in rows}
+        found = blobs.stored(sql, batch)
         yield from ((blob, found.get(blob)) for blob in batch)
 
 
 def _is_damaged(sql: Sql, blob: int) -> bool:
     """Look again, since a prune or an undone commit may have changed the chain meanwhile."""
-    for digest, size in sql.rows("SELECT digest, size FROM blobs WHERE id = ?", [blob]):
-        try:
-            text = Blobs().load(sql, blob, digest)
-        except (ValueError, TypeError, MemoryError):
-            return True
-        gone = not sql.rows("SELECT 1 FROM blobs WHERE id = ?", [blob])
-        return not gone and (text is None or len(text) != size)
-    return False
+    if not (found := blobs.identity(sql, blob)):
+        return False
+    digest, size = found
+    try:
+        text = Blobs().load(sql, blob, digest)
+    except (ValueError, TypeError, MemoryError):
+        return True
+    return blobs.identity(sql, blob) is not None and (text is None or len(text) != size)
 
 
 def _check_drafts(sql: Sql, findings: Findings, progress: Progress) -> None:
-    names = sql.rows("SELECT id FROM drafts")
+    names = drafts.names(sql)
     findings.drafts = len(names)
-    for done, (name,) in enumerate(names, 1):
+    for done, name in enumerate(names, 1):
         try:
             if draft := drafts.get(sql, name):
                 codec.unpack_batch(draft.body)

@@ -13,7 +13,7 @@ from ..base.errors import GateError, Raced
 from ..base.limits import LOCK_SECONDS, MAX_CHANGES
 from ..base.records import Child, Outcome, Plan, State
 from ..base.retry import retrying
-from ..db.sqlite import displaced_files, space, upkeep
+from ..db.sqlite import displaced_files, space, spellings, upkeep
 from ..db.sqlite.database import Database, DiskFault, StoreReplaced
 from ..db.sqlite.lock import Lock
 from ..db.tables import blobs, meta, versions
@@ -116,7 +116,7 @@ class LocalBackend:
         while True:
             with self.exclusive(paths), self.transaction() as sql:
                 if not self.is_changing(sql, paths):
-                    respelling.apply(sql, respelling.find(sql, paths))
+                    spellings.move(sql, respelling.find(sql, paths))
                     return True
 
     def root_at(self, folder: str) -> str:

@@ -65,16 +65,15 @@ def record(
     """
     now, at_work, commits = sql.now(), leases.live(sql), dict[Author, int]()
     new = coverage.covered(sql, [state.path for state in states if state.head is None])
-    latest = "SELECT id, outcome FROM audit WHERE id >= ? LIMIT 2"
     in_bulk = sum(bool(each.head or each.path in new) for each in states) > _MOST_SEPARATE
-    if in_bulk and joining and sql.rows(latest, [joining]) == [(joining, audit.OBSERVED)]:
+    if in_bulk and joining and audit.is_last_observed(sql, joining):
         commits[Author()] = joining
     heads: list[Entry] = []
     for state in states:
         text = packed.get(state.path)
         blob = text and blobs.save(sql, state.digest or b"", state.size, text)
         if state.head and not has_changed(state):
-            sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, state.head.id])
+            versions.set_text(sql, state.head.id, blob)
             heads.append(state.head._replace(blob=blob))
             continue
         author = author_of(state.path, at_work) if at_work else Author()

@@ -91,9 +91,8 @@ class Snapshots:
                         if state.path not in packed or not same:
                             packed[state.path] = pack(sql, state)
                 with self._database.writing() as sql:
-                    if self._backend.is_changing(sql, list(states)) or not commits.heads_hold(
-                        sql, changed
-                    ):
+                    reserved = intent.in_the_way(sql, intent.Scope(list(states)))
+                    if reserved or not commits.heads_hold(sql, changed):
                         raise Raced
                     heads = outside.record(sql, changed, packed)
                 for state, head in zip(changed, heads, strict=True):

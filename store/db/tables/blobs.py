@@ -38,7 +38,15 @@ class Base(NamedTuple):
     work: int
 
 
-class _Link(NamedTuple):
+class Link(NamedTuple):
+    """Says what a blob is built on, and how many bytes it takes."""
+
+    base: int | None
+    appends: int
+    stored: int
+
+
+class _Row(NamedTuple):
     id: int
     digest: bytes
     size: int
@@ -82,7 +90,7 @@ class Blobs:
     def load(self, sql: Sql, blob: int, digest: bytes) -> bytes | None:
         if (known := self.recall(digest)) is not None:
             return known
-        links: list[_Link] = []
+        links: list[_Row] = []
         for link in _chain(sql, blob):
             if (known := self.recall(link.digest)) is not None:
                 break
@@ -155,9 +163,28 @@ def save(sql: Sql, digest: bytes, size: int, packed: Packed) -> int:
 
 def remove(sql: Sql, ids: Sequence[int]) -> None:
     run_in(sql, "DELETE FROM blobs WHERE id IN", ids)
+    run_in(sql, "DELETE FROM scanned_texts WHERE blob IN", ids)
 
 
-def _unpack(links: list[_Link], base: bytes) -> bytes:
+def identity(sql: Sql, blob: int) -> tuple[bytes, int] | None:
+    """Return the digest and the size of a blob's text, if the blob is there."""
+    return next(iter(sql.rows("SELECT digest, size FROM blobs WHERE id = ?", [blob])), None)
+
+
+def stored(sql: Sql, ids: Iterable[int]) -> dict[int, tuple[bytes, int, Packed]]:
+    """Return these blobs as `save` took them."""
+    columns = "id, digest, size, base, keep_start, keep_end, data, depth, work, appends"
+    rows = rows_in(sql, f"SELECT {columns} FROM blobs WHERE id IN", ids)
+    return {row[0]: (row[1], row[2], Packed(*row[3:])) for row in rows}
+
+
+def links(sql: Sql) -> dict[int, Link]:
+    """Describe every blob, oldest first."""
+    rows = sql.rows("SELECT id, base, appends, length(data) FROM blobs ORDER BY id")
+    return {row[0]: Link(*row[1:]) for row in rows}
+
+
+def _unpack(links: list[_Row], base: bytes) -> bytes:
     """Apply the links, last first, letting go of each, since a text may be large."""
     if len(links) == 1 and not base:
         return decompress(links.pop().data)
@@ -169,11 +196,11 @@ def _unpack(links: list[_Link], base: bytes) -> bytes:
     return bytes(text)
 
 
-def _chain(sql: Sql, blob: int | None) -> Iterator[_Link]:
+def _chain(sql: Sql, blob: int | None) -> Iterator[_Row]:
     """Yield a blob and its bases, in growing batches, since most walks stop after a link or two."""
     hops = 0
     while blob is not None:
-        links = [_Link._make(row) for row in sql.rows(_CHAIN, [blob, hops])]
+        links = [_Row._make(row) for row in sql.rows(_CHAIN, [blob, hops])]
         yield from links
         # Bases are older than their deltas, so a damaged table cannot make this loop.
         blob = links[-1].base if links and (links[-1].base or 0) < blob else None

@@ -7,9 +7,8 @@ and then do the second, in another process if this one dies.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...base.limits import DRAFT_SECONDS
 from ...base.records import Entry, Packed, Plan, Replay, State
-from . import audit, blobs, claims, drafts, leases, undone, versions
+from . import audit, blobs, claims, drafts, leases, replays, undone, versions
 from .audit import Event
 from .sql import Sql
 
@@ -43,7 +42,7 @@ def admit(sql: Sql, plans: Sequence[Plan], *, has_leases: bool = True) -> list[b
         return _are_heads(plan.states(), heads) and not (
             (claimed and claims.blocking(claimed, plan.written_paths(), plan.actor.agent))
             or (leased and leases.in_the_way(leased, plan.written_paths(), plan.actor.agent))
-            or any(replayed(sql, key) for key in plan.replays)
+            or any(replays.get(sql, key) for key in plan.replays)
             or (folders and undone.pending(sql, folders) != folders)
             or (plan.lands and not drafts.is_open(sql, plan.lands.id))
         )
@@ -110,17 +109,7 @@ def record(sql: Sql, prepared: Prepared, stamps: Mapping[str, str | None], commi
         sql.run("UPDATE drafts SET landed = ? WHERE id = ?", [commit, draft])
     drafts.supersede(sql, prepared.supersedes, commit)
     undone.add(sql, prepared.undoes, commit)
-    for key, (fingerprint, result) in prepared.replays.items():
+    for key, replay in prepared.replays.items():
         sql.run("UPDATE drafts SET superseded = ? WHERE key = ?", [commit, key])
-        row = (key, fingerprint, commit, now, result)
-        sql.run("INSERT INTO replays VALUES (?,?,?,?,?)", row)
-        sql.run(
-            "DELETE FROM replays WHERE key IN (SELECT key FROM replays WHERE time < ? LIMIT 8)",
-            [now - DRAFT_SECONDS],
-        )
+        replays.add(sql, key, replay, commit, now)
     return commit
-
-
-def replayed(sql: Sql, key: str) -> tuple[int, Replay] | None:
-    rows = sql.rows("SELECT commit_id, fingerprint, result FROM replays WHERE key = ?", [key])
-    return (rows[0][0], Replay(rows[0][1], rows[0][2])) if rows else None

@@ -28,8 +28,8 @@ def add(sql: Sql, draft: Draft, now: float, landed: int | None = None) -> None:
         sql.run("INSERT INTO draft_paths VALUES (?,?,?)", (path, now, draft.id))
     # Each new draft clears a few expired ones, so no call pays for a long backlog.
     query = "SELECT id FROM drafts WHERE time < ? ORDER BY time LIMIT ?"
-    for (expired,) in sql.rows(query, [now - DRAFT_SECONDS, _EXPIRED_AT_ONCE]):
-        remove(sql, expired)
+    for (old,) in sql.rows(query, [now - DRAFT_SECONDS, _EXPIRED_AT_ONCE]):
+        remove(sql, old)
 
 
 def supersede(sql: Sql, names: Sequence[str], commit: int = 0) -> None:
@@ -111,6 +111,28 @@ def conflicts_since(sql: Sql, path: str, time: float, most: int) -> int:
         "WHERE p.path = ? AND p.time > ? AND d.error = 'conflict' LIMIT ?"
     )
     return len(sql.rows(query, [path, time, most]))
+
+
+def names(sql: Sql) -> list[str]:
+    return [name for (name,) in sql.rows("SELECT id FROM drafts")]
+
+
+def open_since(sql: Sql, time: float) -> list[str]:
+    rows = sql.rows("SELECT id FROM drafts WHERE landed IS NULL AND time >= ?", [time])
+    return [name for (name,) in rows]
+
+
+def expired(sql: Sql) -> list[str]:
+    rows = sql.rows("SELECT id FROM drafts WHERE time < ?", [sql.now() - DRAFT_SECONDS])
+    return [name for (name,) in rows]
+
+
+def naming(sql: Sql, paths: Iterable[str], folder: str) -> set[str]:
+    """Return the drafts that name one of the paths, or anything below the folder."""
+    below, bounds = inside("path", folder)
+    query = "SELECT draft FROM draft_paths WHERE"
+    rows = sql.rows(f"{query} {below}", bounds) + rows_in(sql, f"{query} path IN", paths)
+    return {name for (name,) in rows}
 
 
 def _draft(row: Any, body: bytes) -> Draft:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...base import names
 from ...base.records import Entry
-from .sql import Sql, inside, marks, rows_in
+from .sql import Sql, inside, marks, rows_in, run_in
 
 COLUMNS = (
     "v.id, v.path, COALESCE(v.number, 0), v.commit_id, v.time, v.agent, v.action, v.note, v.size,"
@@ -114,6 +114,45 @@ def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) 
             (entry.path, row, stamp),
         )
     return Entry(row, *entry[1:])
+
+
+def oldest(sql: Sql, path: str) -> Entry | None:
+    return next(iter(select(sql, "v.path = ? ORDER BY v.number LIMIT 1", [path])), None)
+
+
+def newest(sql: Sql, path: str) -> Entry | None:
+    """Return a path's last row. Unlike a head, a folder has one too."""
+    return next(iter(select(sql, "v.path = ? ORDER BY v.id DESC LIMIT 1", [path])), None)
+
+
+def all_heads(sql: Sql) -> Heads:
+    return _heads(sql.rows(_HEADS + "1 = 1"))
+
+
+def all_in(sql: Sql, folder: str) -> list[Entry]:
+    """Return every row below a folder, as of one moment."""
+    (below, bounds), (period, params) = inside("v.path", folder), sql.between(None, sql.position())
+    return select(sql, f"{below} AND {period}", [*bounds, *params])
+
+
+def of_folders(sql: Sql, folder: str | None) -> list[Entry]:
+    """Return the rows about the folders below a folder, or about all."""
+    below, bounds = inside("v.path", folder) if folder else ("1 = 1", [])
+    return select(sql, f"{below} AND v.number IS NULL", bounds)
+
+
+def set_head(sql: Sql, path: str, number: int, stamp: str | None) -> None:
+    version = "SELECT id FROM versions WHERE path = ? AND number = ?"
+    query = f"UPDATE heads SET version = ({version}), stamp = ? WHERE path = ?"
+    sql.run(query, [path, number, stamp, path])
+
+
+def is_empty(sql: Sql) -> bool:
+    return not sql.rows("SELECT 1 FROM versions LIMIT 1")
+
+
+def remove(sql: Sql, ids: Sequence[int]) -> int:
+    return run_in(sql, "DELETE FROM versions WHERE id IN", ids)
 
 
 def lacks_text(sql: Sql, version: int) -> bool:

@@ -8,18 +8,13 @@ from ...backend import Backend
 from ...base.chunks import chunks_by_size
 from ...base.paths import is_secret
 from ...base.progress import Progress
-from ...base.records import Entry, Packed
-from ...db.tables import audit, blobs, versions
-from ...db.tables.sql import Sql, inside
+from ...base.records import Entry
+from ...db.tables import audit, blobs, stand_ins, versions
+from ...db.tables.sql import Sql
 from ...db.tables.tallies import TRANSFER
 from .inventory import Inventory
 from .report import Report
 
-_STANDS_IN = "EXISTS (SELECT 1 FROM audit a WHERE a.id = commit_id AND a.tool = ?)"
-_BLOB = "SELECT base, keep_start, keep_end, data, depth, work, appends FROM blobs WHERE id = ?"
-_SET_HEAD = """
-UPDATE heads SET version = (SELECT id FROM versions WHERE path = ? AND number = ?), stamp = ?
-WHERE path = ?"""
 _COMMITS_PER_TURN = 300
 """The target's other writers wait for each turn."""
 _BYTES_PER_TURN = 256 * 1024 * 1024
@@ -31,13 +26,10 @@ def fill(
     source: Backend, target: Access, inventory: Inventory, report: Report, progress: Progress
 ) -> None:
     backend, root = target.backend, target.roots[0]
-    below, bounds = inside("path", root)
     with backend.tables() as sql:
-        stand_ins = versions.select(
-            sql, f"{below} AND number IS NOT NULL AND {_STANDS_IN}", [*bounds, TRANSFER]
-        )
-        commits = _missing(sql, root, inventory, stand_ins)
-    writer = _Writer(source, inventory.targets, stand_ins)
+        standing_in = stand_ins.of_files(sql, root)
+        commits = _missing(sql, root, inventory, standing_in)
+    writer = _Writer(source, inventory.targets, standing_in)
     total = sum(map(len, commits))
     for turn in chunks_by_size(commits, _COMMITS_PER_TURN, _weight, _BYTES_PER_TURN):
         with backend.transaction("maintenance") as sql:
@@ -45,23 +37,20 @@ def fill(
         report.versions += sum(map(len, turn))
         progress("Copying history", report.versions, total)
     with backend.transaction("maintenance") as sql:
-        query = f"DELETE FROM versions WHERE {below} AND number IS NULL AND {_STANDS_IN}"
-        sql.run(query, [*bounds, TRANSFER])
+        stand_ins.remove_of_folders(sql, root)
 
 
-def _missing(sql: Sql, root: str, inventory: Inventory, stand_ins: list[Entry]) -> list[Commit]:
+def _missing(sql: Sql, root: str, inventory: Inventory, standing_in: list[Entry]) -> list[Commit]:
     """Return the source's rows that the target lacks, commit by commit, oldest first."""
     histories = {inventory.targets[path]: rows for path, rows in inventory.histories.items()}
     missing: list[Entry] = []
-    for each in stand_ins:
+    for each in standing_in:
         rows = histories.get(each.path, [])
         if any((row.number, row.digest) == (each.number, each.digest) for row in rows):
             before = versions.recent(sql, each.path, each.number, 1) if each.number > 1 else []
             floor = before[0].number if before else 0
             missing += (row for row in rows if floor < row.number <= each.number)
-    below, bounds = inside("path", root)
-    query = f"SELECT path, time, action FROM versions WHERE {below} AND number IS NULL"
-    present = {tuple(row) for row in sql.rows(query, bounds)}
+    present = {(row.path, row.time, row.action) for row in versions.of_folders(sql, root)}
     # A folder's row goes with the files of its commit, or stays behind with them.
     left = {row.commit for row in chain(*histories.values())} - {row.commit for row in missing}
     missing += (
@@ -82,10 +71,10 @@ def _weight(commit: Commit) -> int:
 
 
 class _Writer:
-    def __init__(self, source: Backend, targets: dict[str, str], stand_ins: list[Entry]) -> None:
+    def __init__(self, source: Backend, targets: dict[str, str], standing_in: list[Entry]) -> None:
         self._source = source
         self._targets = targets
-        self._stand_ins = {(each.path, each.number) for each in stand_ins}
+        self._stand_ins = {(each.path, each.number) for each in standing_in}
         self._blobs: dict[int, tuple[int, bytes]] = {}
         """Maps a blob's id in the source to its id in the target and its digest."""
 
@@ -106,14 +95,14 @@ class _Writer:
                     self._add(sql, origin, row._replace(commit=commit))
         # Each added row has made itself the head, though the files have not changed.
         for path, (head, stamp) in heads.items():
-            sql.run(_SET_HEAD, [path, head.number, stamp, path])
+            versions.set_head(sql, path, head.number, stamp)
 
     def _add(self, sql: Sql, origin: Sql, row: Entry) -> None:
         path = self._targets[row.path]
         stand_in = (path, row.number) in self._stand_ins and versions.at(sql, path, row.number)
         if stand_in:
             blob = stand_in.blob
-            sql.run("DELETE FROM versions WHERE id = ?", [stand_in.id])
+            versions.remove(sql, [stand_in.id])
         else:
             blob = None if is_secret(path) else self._copy_text(sql, origin, row)
         other = self._targets.get(row.other or "")
@@ -129,7 +118,7 @@ class _Writer:
             return None
         if known := self._copied(sql, row.blob):
             return known
-        packed = next((Packed(*each) for each in origin.rows(_BLOB, [row.blob])), None)
+        packed = next((each for _, _, each in blobs.stored(origin, [row.blob]).values()), None)
         if packed and packed.base:
             if base := self._copied(sql, packed.base):
                 packed = packed._replace(base=base)
@@ -144,5 +133,5 @@ class _Writer:
     def _copied(self, sql: Sql, blob: int) -> int | None:
         """Return the target's copy of a blob, unless maintenance has dropped it since."""
         known = self._blobs.get(blob)
-        there = known and sql.rows("SELECT 1 FROM blobs WHERE id = ? AND digest = ?", known)
-        return known[0] if known and there else None
+        there = known and blobs.identity(sql, known[0])
+        return known[0] if known and there and there[0] == known[1] else None

@@ -15,7 +15,6 @@ from ...base.progress import Progress
 from ...base.records import Entry
 from ...base.retry import retrying
 from ...db.tables import versions
-from ...db.tables.sql import inside
 from ...ignore import GIT, IgnoreRules
 from .report import Report
 
@@ -40,10 +39,8 @@ def take(
 ) -> Inventory:
     tree = _Tree(source, report, ignored)
     _observe(source, tree, progress)
-    below, bounds = inside("v.path", source.roots[0])
     with source.backend.tables() as sql:
-        period, params = sql.between(None, sql.position())
-        entries = versions.select(sql, f"{below} AND {period}", [*bounds, *params])
+        entries = versions.all_in(sql, source.roots[0])
     histories: defaultdict[str, list[Entry]] = defaultdict(list)
     for entry in sorted(entries, key=lambda each: each.number):
         histories[entry.path].append(entry)
