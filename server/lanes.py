@@ -14,11 +14,16 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import anyio
+from anyio.lowlevel import RunVar
+
+from ..tools.tool import Chore
 
 T = TypeVar("T")
 SLOW_SECONDS = 0.02
 """A call that has taken this long no longer holds up the calls behind it."""
 _IDLE_SECONDS = 30
+_THREADS_PER_CHORE = 4
+_chore_lanes: RunVar[dict[Chore, "Lane"]] = RunVar("casgate's lanes for waits")
 
 
 @dataclass(slots=True, eq=False)
@@ -165,3 +170,15 @@ class _Runner:
         self.wake = threading.Lock()
         self.wake.acquire()
         threading.Thread(target=work, args=(self,), name="casgate call", daemon=True).start()
+
+
+async def in_thread(chore: Chore, step: Callable[[], T]) -> T:
+    """Run one step of a wait, which has a thread only while it looks.
+
+    Each chore has a lane of its own, so that no scan of a folder delays a claim's heartbeat.
+    """
+    if (lanes := _chore_lanes.get(None)) is None:
+        _chore_lanes.set(lanes := {})
+    if chore not in lanes:
+        lanes[chore] = Lane(_THREADS_PER_CHORE, _THREADS_PER_CHORE)
+    return await lanes[chore].run(step)

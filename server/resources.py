@@ -15,7 +15,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from ..store.base.errors import GateError
 from ..store.base.times import iso_time
 from ..store.workspace import Scope, Workspace, as_text
-from ..tools.waits import in_thread
+from .lanes import in_thread
 
 T = TypeVar("T")
 Context = ServerRequestContext[Any, Any]

@@ -10,7 +10,7 @@ from ..tools.reading import READ_FILE
 from ..tools.tool import Reply, ToolCall
 from ..tools.toolbox import Toolbox
 from ..tools.writing import WRITE_FILE
-from .lanes import Lane
+from .lanes import Lane, in_thread
 from .pacing import Pacer
 
 _READ_THREADS, _WRITE_THREADS = 16, 64
@@ -47,7 +47,7 @@ class Scheduler:
 
     async def _run(self, call: ToolCall) -> Reply:
         if call.name in self.toolbox.waiting:
-            return await self.toolbox.wait(call)
+            return await self.toolbox.wait(call, in_thread)
         lane = self._writes if call.name in self.toolbox.changing else self._reads
         return await lane.run(partial(self.toolbox.call, call), call.cancel)
 

@@ -16,7 +16,7 @@ from mcp.shared.exceptions import MCPError
 
 from ..store.base.errors import GateError
 from ..store.workspace import Tracker, Workspace
-from ..tools.waits import in_thread
+from .lanes import in_thread
 from .resources import Context, Reach, answer, path_of
 
 MAX_SUBSCRIPTIONS = 200

@@ -14,8 +14,8 @@ from ..store.base.times import iso_time
 from ..store.workspace import MAX_CLAIM_SECONDS, Grant, Release
 from .arguments import Arguments, Listed, Short
 from .render import one_line
-from .tool import Caller, Reply, Tool
-from .waits import MAX_WAIT_SECONDS, in_thread, wait_until
+from .tool import Caller, Offload, Reply, Tool
+from .waits import MAX_WAIT_SECONDS, wait_until
 
 _PATHS_NAMED = 20
 
@@ -30,35 +30,35 @@ class ClaimFiles(Arguments):
     other_names: ClassVar[Mapping[str, str]] = {"path": "paths"}
 
 
-async def claim_files(caller: Caller, args: ClaimFiles) -> Reply:
+async def claim_files(caller: Caller, args: ClaimFiles, offload: Offload) -> Reply:
     claims, agent = caller.workspace.claims, caller.name(args.agent)
     if not args.seconds:
-        ended = await in_thread("claims", lambda: claims.release(args.paths, agent))
+        ended = await offload("claims", lambda: claims.release(args.paths, agent))
         return _released(caller, agent, ended)
-    request = await in_thread(
+    request = await offload(
         "claims",
         lambda: claims.request(args.paths, agent, args.seconds, args.note or None, args.wait),
     )
     try:
-        grant = await in_thread("claims", request.attempt)
+        grant = await offload("claims", request.attempt)
         if not grant and args.wait:
             grant = await wait_until(
                 lambda _: request.attempt(),
-                caller.workspace,
+                caller,
                 None,
+                offload,
                 "claims",
                 args.wait,
-                caller.progress,
                 lambda: request.patience,
             )
         await checkpoint_if_cancelled()
     except anyio.get_cancelled_exc_class():
         # Should this fail, the rows run out by themselves.
         with anyio.CancelScope(shield=True), suppress(GateError):
-            await in_thread("claims", request.withdraw)
+            await offload("claims", request.withdraw)
         raise
     if not grant:
-        raise await in_thread("claims", request.refusal)
+        raise await offload("claims", request.refusal)
     return _granted(caller, grant)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from ..store.base.names import Agent
 from ..store.workspace import Lessons, Memory, Workspace
@@ -13,8 +13,17 @@ from .clients import Client
 if TYPE_CHECKING:
     from ..store.workspace import Job
 
+T = TypeVar("T")
 Progress = Callable[[float, float], Awaitable[None]]
 """It takes the seconds that have passed, and the most that will."""
+Chore = Literal["claims", "starts", "files", "folders", "resources", "subscriptions"]
+"""A kind of blocking step in a wait."""
+
+
+class Offload(Protocol):
+    async def __call__(self, chore: Chore, step: Callable[[], T], /) -> T:
+        """Run a blocking step off the event loop."""
+        ...
 
 
 class Origin(NamedTuple):
@@ -102,7 +111,7 @@ class Tool:
     name: str
     description: str
     arguments: type[Arguments]
-    run: Callable[[Caller, Any], Reply] | Callable[[Caller, Any], Awaitable[Reply]]
+    run: Callable[[Caller, Any], Reply] | Callable[[Caller, Any, Offload], Awaitable[Reply]]
     """A plain function blocks. A tool that waits for others is a coroutine."""
     effect: Literal["reads", "adds", "replaces"] = "reads"
     job: Callable[[Caller, Any], "Job"] | None = None

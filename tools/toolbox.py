@@ -13,7 +13,7 @@ from ..store.workspace import Lessons
 from . import browsing, claims, history, reading, waiting, writing
 from .arguments import parse, schema_of
 from .errors import error_reply, name_look_alike
-from .tool import Caller, Cancelled, Reply, Tool, ToolCall
+from .tool import Caller, Cancelled, Offload, Reply, Tool, ToolCall
 
 if TYPE_CHECKING:
     from ..store.workspace import Job
@@ -120,14 +120,15 @@ class Toolbox:
             arguments = parse(tool.arguments, call.arguments)
         except Exception as error:
             return self._refusal(error, tool, caller)
-        run = cast(Callable[[], Reply], partial(tool.run, caller, arguments))
-        return self._answer(run, tool, caller, getattr(arguments, "agent", None))
+        run = partial(cast(Callable[..., Reply], tool.run), caller, arguments)
+        return self._answer(run, tool, caller, vars(arguments).get("agent"))
 
-    async def wait(self, call: ToolCall) -> Reply:
+    async def wait(self, call: ToolCall, offload: Offload) -> Reply:
+        """Run a call of a tool that may wait for others."""
         caller, tool = _caller_of(call), self._known[call.name]
+        run = cast(Callable[..., Awaitable[Reply]], tool.run)
         try:
-            running = tool.run(caller, parse(tool.arguments, call.arguments))
-            return _final(await cast(Awaitable[Reply], running), caller)
+            return _final(await run(caller, parse(tool.arguments, call.arguments), offload), caller)
         except Exception as error:
             return self._refusal(error, tool, caller)
 

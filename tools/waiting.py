@@ -10,8 +10,8 @@ from .arguments import Arguments, Short, Version
 from .history import history_reply
 from .reading import difference_reply
 from .render import one_line
-from .tool import Caller, Reply, Tool
-from .waits import MAX_WAIT_SECONDS, in_thread, wait_until
+from .tool import Caller, Offload, Reply, Tool
+from .waits import MAX_WAIT_SECONDS, wait_until
 
 _DEFAULT_SECONDS = 25
 """Most clients give up on a call after 60 seconds and some after 30, progress or not."""
@@ -29,18 +29,19 @@ class WaitForChange(Arguments):
     )
 
 
-async def wait_for_change(caller: Caller, args: WaitForChange) -> Reply:
+async def wait_for_change(caller: Caller, args: WaitForChange, offload: Offload) -> Reply:
     workspace = caller.workspace
-    waiter = await in_thread("starts", lambda: workspace.waiter(args.path, args.since or None))
+    waiter = await offload("starts", lambda: workspace.waiter(args.path, args.since or None))
     latest: list[Sighting] = []
 
     def look(scan: bool) -> Sighting | None:
         latest[:] = [waiter.look(scan)]
         return latest[0] if latest[0].changed else None
 
-    lane = "folders" if waiter.is_folder else "files"
-    scan = waiter.start_scan
-    await wait_until(look, workspace, waiter.path, lane, args.timeout, caller.progress, scan=scan)
+    chore = "folders" if waiter.is_folder else "files"
+    await wait_until(
+        look, caller, waiter.path, offload, chore, args.timeout, scan=waiter.start_scan
+    )
     return _reply(caller, waiter, latest[0])
 
 

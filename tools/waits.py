@@ -6,19 +6,14 @@ from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import anyio
-from anyio import CapacityLimiter, to_thread
-from anyio.lowlevel import RunVar
 
 from ..store.base.errors import GateError
-from ..store.workspace import Workspace
-from .tool import Progress
+from .tool import Caller, Chore, Offload
 
 T = TypeVar("T")
-Lane = Literal["claims", "starts", "files", "folders", "resources", "subscriptions"]
-"""Each has threads of its own, so that no scan of a folder delays a claim's heartbeat."""
 Scan = Callable[[], Future[bool] | None]
 """It starts a scan for changes from outside, or gives None where there can be none."""
 
@@ -28,26 +23,15 @@ _PROGRESS_SECONDS = 5.0
 _RETRY_SECONDS = 0.05
 _FIRST_SCAN_SECONDS = 0.05
 """The first look waits this long for the scan, so that a small folder's news comes all at once."""
-_THREADS_PER_LANE = 4
-_limiters: RunVar[dict[Lane, CapacityLimiter]] = RunVar("casgate's wait lanes")
-
-
-async def in_thread(lane: Lane, job: Callable[[], T]) -> T:
-    """A waiter has a thread only while it looks, and none of those that other tools use."""
-    if (limiters := _limiters.get(None)) is None:
-        _limiters.set(limiters := {})
-    if lane not in limiters:
-        limiters[lane] = CapacityLimiter(_THREADS_PER_LANE)
-    return await to_thread.run_sync(job, limiter=limiters[lane])
 
 
 async def wait_until(
     look: Callable[[bool], T | None],
-    workspace: Workspace,
+    caller: Caller,
     path: str | None,
-    lane: Lane,
+    offload: Offload,
+    chore: Chore,
     seconds: float,
-    progress: Progress | None,
     patience: Callable[[], float] = lambda: float("inf"),
     scan: Scan | None = None,
 ) -> T | None:
@@ -56,13 +40,14 @@ async def wait_until(
     `look` is told whether it is the last, and so has to scan for changes from outside itself.
     `patience` says how soon after a look the next is due, even if nothing changes.
     """
+    workspace, progress = caller.workspace, caller.progress
     start = next_report = time.monotonic()
     deadline = start + seconds
     async with workspace.watch(path) as wake, _scanning(scan if seconds else None) as scan_due:
         while True:
             last = time.monotonic() >= deadline
             try:
-                found = await in_thread(lane, partial(look, last))
+                found = await offload(chore, partial(look, last))
             except GateError as error:
                 if error.code != "busy" or last:
                     raise
