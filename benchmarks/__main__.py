@@ -9,6 +9,7 @@ from . import harness
 # A suite is a module of this package with a `main()`.
 SUITES = {
     "peers": "speed, lost writes, start-up and memory, beside other file servers",
+    "path": "the files, calls and SQL statements of one warm write",
     "growth": "how time, the store and memory grow with the history and the file",
     "conflicts": "conflicts and merges on 6 MB files",
     "cost": "what N agents pay to land their work; draws docs/cost.svg",

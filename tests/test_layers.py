@@ -1,6 +1,7 @@
 """Holds the source to the layers that docs/architecture.md describes."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
@@ -100,6 +101,30 @@ def test_the_workspace_is_the_only_entrance_to_the_store(imports, trees):
         if isinstance(node, ast.Attribute)
         and node.attr in ("backend", "access")
         and ast.unparse(node) not in ("args.access", "os.access")
+    )
+    assert wrong == []
+
+
+def test_all_sql_is_in_one_package(trees):
+    """Code elsewhere neither holds a statement, nor calls what takes or gives a piece of one."""
+    statement = re.compile(r"\b(SELECT|INSERT|UPDATE|DELETE FROM|PRAGMA|ORDER BY|VACUUM)\b| = \?")
+    calls = re.compile(r".*sql\.(rows|run|insert|between)|versions\.select")
+    wrong = [
+        f"{module}:{node.lineno}"
+        for module, tree in trees.items()
+        if not module.startswith("store.db.")
+        for node in ast.walk(tree)
+        if (isinstance(node, ast.Constant) and statement.search(str(node.value)))
+        or (isinstance(node, ast.Call) and calls.fullmatch(ast.unparse(node.func)))
+    ]
+    wrong += (
+        f"{module} imports {alias.name}"
+        for module, tree in trees.items()
+        if not module.startswith("store.db.")
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ImportFrom) and (node.module or "").endswith("tables.sql")
+        for alias in node.names
+        if alias.name != "Sql"
     )
     assert wrong == []
 

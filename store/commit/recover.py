@@ -12,8 +12,8 @@ from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES
 from ..base.records import RECOVER, Entry
 from ..base.requests import Revert
-from ..db.tables import versions
-from ..db.tables.sql import marks
+from ..db.tables import history
+from ..db.tables.history import Filter, Period
 from ..history.details import check_known, look_for_outside_changes
 from ..history.log import find_missing
 from ..history.origin import Origins
@@ -107,13 +107,7 @@ def _is_file(view: View, path: str) -> bool:
 def _is_wanted(view: View, overwrite: Overwrite, request: Revert) -> bool:
     """Apply the request's filters to the save, or to any of the changes that it overwrote."""
     ids = [overwrite.save.id, *(after.id for _, after in overwrite.steps + overwrite.doubtful)]
-    conditions = [(f"v.id IN ({marks(ids)})", ids)]
-    if request.commit is not None:
-        conditions.append(("v.commit_id = ?", [request.commit]))
-    if request.by is not None:
-        conditions.append(versions.by_agent(request.by))
+    since = request.since and open_cursor(view, request.since)
     with view.backend.tables() as sql:
-        if request.since:
-            conditions.append(sql.between(open_cursor(view, request.since), sql.position()))
-        clauses = " AND ".join(condition for condition, _ in conditions)
-        return bool(versions.select(sql, clauses, [p for _, each in conditions for p in each]))
+        period = Period(since, sql.position()) if since else None
+        return history.any_passes(sql, ids, Filter(request.commit, request.by, period))

@@ -7,16 +7,15 @@ it should hold. The files move at the end, all at once, so that swaps and rotati
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 from ..base.errors import GateError
 from ..base.limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES
 from ..base.names import check_one
 from ..base.paths import overlap, upwards, within
-from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, SEEN, Entry, State
+from ..base.records import OUTSIDE, RECOVER, Entry, State
 from ..base.requests import Revert, Written
-from ..db.tables import undone, versions
-from ..db.tables.sql import inside
+from ..db.tables import history, undone, versions
+from ..db.tables.history import Filter, Period
 from ..history.in_git import GitSearch
 from ..history.overwritten import LossFinder
 from ..view import View, open_cursor
@@ -101,29 +100,13 @@ def _standing(view: View, entries: list[Entry]) -> tuple[list[Entry], set[int]]:
 def _select(view: View, request: Revert) -> list[Entry]:
     """Return the versions to undo, newest first."""
     access = view.access
-    conditions: list[tuple[str, list[Any]]] = [
-        ("v.action NOT IN (?,?,?)", [SEEN, DISPLACED, REINSTATED])
-    ]
-    if request.commit is not None:
-        conditions.append(("v.commit_id = ?", [request.commit]))
-    if request.by is not None:
-        conditions.append(versions.by_agent(request.by))
-    places = [request.path] if request.path else access.roots
-    if request.path or request.commit is None:
-        ranges = [inside("v.path", place) for place in places]
-        either = " OR ".join(f"v.path = ? OR ({below})" for below, _ in ranges)
-        bounds = [
-            each for place, (_, pair) in zip(places, ranges, strict=True) for each in (place, *pair)
-        ]
-        conditions.append((f"({either})", bounds))
+    places = [request.path] if request.path else access.roots if request.commit is None else ()
+    since = request.since and open_cursor(view, request.since)
     with view.backend.tables() as sql:
-        if request.since:
-            conditions.append(sql.between(open_cursor(view, request.since), sql.position()))
-        clauses = " AND ".join(condition for condition, _ in conditions)
-        params = [param for _, each in conditions for param in each]
-        found = versions.select(
-            sql, f"{clauses} ORDER BY v.id DESC LIMIT ?", [*params, _MOST_VERSIONS]
+        wanted = Filter(
+            request.commit, request.by, Period(since, sql.position()) if since else None
         )
+        found = history.changes(sql, places, wanted, _MOST_VERSIONS)
     if len(found) == _MOST_VERSIONS:
         raise _too_many()
     entries = [entry for entry in found if access.allows(entry.path.rstrip("/"))]

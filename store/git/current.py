@@ -9,7 +9,7 @@ from ..base.errors import GateError
 from ..base.limits import MAX_FILE_BYTES
 from ..base.records import DISPLACED, REINSTATED, Entry, State
 from ..db.tables import versions
-from ..db.tables.sql import Sql, rows_in
+from ..db.tables.sql import Sql
 from ..view import View
 from .steps import lineage
 
@@ -62,10 +62,8 @@ def _looked_at(view: View, path: str) -> State:
 def _short_lineages(sql: Sql, heads: dict[str, Entry]) -> dict[str, list[Entry]]:
     """Do what `lineage` does for the files that have few versions and were never moved."""
     paths = [path for path, head in heads.items() if 1 < head.number <= _FEW_VERSIONS]
-    query = f"SELECT {versions.COLUMNS} FROM versions v WHERE v.number <= ? AND v.path IN"
     found = defaultdict(list, {path: [head] for path, head in heads.items() if head.number == 1})
-    for row in rows_in(sql, query, paths, [_FEW_VERSIONS]):
-        entry = Entry._make(row)
+    for entry in versions.up_to(sql, paths, _FEW_VERSIONS):
         found[entry.path].append(entry)
     return {
         path: sorted(entries, key=lambda each: -each.number)

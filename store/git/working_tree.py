@@ -9,8 +9,7 @@ from ..base.git import Repository
 from ..base.names import author
 from ..base.paths import join, within
 from ..base.records import OUTSIDE, SEEN, Entry, State
-from ..db.tables import versions
-from ..db.tables.sql import rows_in
+from ..db.tables import history, versions
 from ..view import View
 from .current import CurrentFiles
 from .shares import Share, split
@@ -124,6 +123,5 @@ def _with_shares(
 
 def _changed_by_agents(view: View, paths: list[str]) -> set[str]:
     """Only these paths are read, since a look stores the text of a file that nobody has named."""
-    query = "SELECT DISTINCT path FROM versions WHERE agent != ? AND path IN"
     with view.backend.tables() as sql:
-        return {path for (path,) in rows_in(sql, query, paths, [OUTSIDE])}
+        return history.changed_by_agents(sql, paths)

@@ -9,8 +9,7 @@ from ..base.errors import GateError
 from ..base.paths import is_secret, overlap, within
 from ..base.records import Draft, Entry, FileChange
 from ..base.requests import Batch, Change
-from ..db.tables import claims, versions
-from ..db.tables.sql import inside
+from ..db.tables import claims, history, versions
 from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View
@@ -23,12 +22,9 @@ _DRAFT_CONTEXT = 5
 def check_known(access: Access, path: str) -> None:
     """Refuse a mistyped path, which must not pass for one where nothing has happened."""
     if access.backend.details([path])[0] is None:
-        below, bounds = inside("path", path)
         with access.backend.tables() as sql:
-            for table in ("versions", "draft_paths", "claims"):
-                query = f"SELECT 1 FROM {table} WHERE path = ? OR ({below}) LIMIT 1"
-                if sql.rows(query, [path, *bounds]):
-                    return
+            if history.knows(sql, path):
+                return
         name = access.show(path)
         raise GateError(
             "not_found", f"{name} does not exist, and has no history.", reason="missing"
@@ -90,7 +86,7 @@ def commit_diffs(
 ) -> list[dict[str, Any]]:
     """Diff each file that a commit changed, up to `max_chars` in all. A move counts once."""
     with view.backend.tables() as sql:
-        entries = versions.select(sql, "v.commit_id = ? ORDER BY v.id", [commit])
+        entries = versions.of_commit(sql, commit)
     entries = [each for each in entries if view.access.allows(each.path.rstrip("/"))]
     entries = [each for each in entries if not place or within(each.path, place)]
     if not entries:

@@ -12,8 +12,8 @@ from ..base.paths import within
 from ..base.records import Draft, Entry
 from ..base.requests import Change
 from ..base.signing import number_in
-from ..db.tables import audit, drafts, versions
-from ..db.tables.sql import Sql, rows_in
+from ..db.tables import audit, drafts, history, versions
+from ..db.tables.sql import Sql
 from ..merge.addresses import edited
 from ..text import content
 from ..text.edits import NoMatch
@@ -83,11 +83,10 @@ def follow(view: View, draft: Draft) -> Draft:
 def fates(view: View, names: Sequence[str]) -> dict[str, Fate]:
     """Say what is recorded of each draft that is still kept."""
     with view.backend.tables() as sql:
-        rows = rows_in(sql, "SELECT id, landed, superseded FROM drafts WHERE id IN", names)
+        rows = drafts.endings(sql, names)
         commits = [each for row in rows for each in row[1:] if each]
         events = audit.get(sql, commits)
-        query = "SELECT DISTINCT commit_id FROM versions WHERE commit_id IN"
-        known = {commit for (commit,) in rows_in(sql, query, commits)}
+        known = history.commits_with_versions(sql, commits)
 
     def fate(landed: int | None, superseded: int | None) -> Fate:
         if landed in events and events[landed].outcome == audit.DROPPED:
@@ -98,7 +97,7 @@ def fates(view: View, names: Sequence[str]) -> dict[str, Fate]:
             return Fate("settled", superseded if superseded in known else None)
         return Fate("waiting" if superseded is None else "replaced")
 
-    return {name: fate(*row) for name, *row in rows}
+    return {name: fate(landed, superseded) for name, landed, superseded in rows}
 
 
 def fate_of(view: View, draft: Draft) -> Fate:
@@ -152,8 +151,7 @@ def _version_with(view: View, change: Change, draft: Draft) -> Entry | None:
         if base and base.digest:
             path, removal = versions.follow(sql, base.path, base.number)
         head = versions.heads(sql, [path]).get(path, (None,))[0]
-        clauses = "v.path = ? AND v.number > ? ORDER BY v.number LIMIT 50"
-        later = versions.select(sql, clauses, [path, base.number if base else 0])
+        later = versions.following(sql, path, base.number if base else 0, 50)
     if change.action == "delete":
         return removal
     if change.action == "move":
@@ -174,6 +172,5 @@ def _base(sql: Sql, change: Change, draft: Draft) -> Entry | None:
     number = number_in(change.expected_version or "")
     if number == 0:
         return None
-    met = "v.path = ? AND v.time <= ? ORDER BY v.number DESC LIMIT 1"
     named = versions.at(sql, change.path, number) if number else None
-    return named or next(iter(versions.select(sql, met, [change.path, draft.time])), None)
+    return named or versions.at_time(sql, change.path, draft.time)

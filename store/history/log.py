@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from heapq import heappop, heappush
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ..base.limits import PAGE_CHARS
 from ..base.names import covers
-from ..base.paths import is_secret, outermost
+from ..base.paths import is_secret
 from ..base.records import OUTSIDE, SEEN, Draft, Entry
 from ..base.signing import Receipt
 from ..base.times import iso_time
-from ..db.tables import audit, versions
-from ..db.tables.sql import Sql, inside
+from ..db.tables import audit, history, versions
+from ..db.tables.history import Filter, Period
+from ..db.tables.sql import Sql
 from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View, open_cursor
@@ -27,12 +27,9 @@ _DRAFTS_LISTED = 20
 _CHARS_PER_VERSION = 170
 _LEAST_DIFF = 200
 _DIFFED_BYTES = 256 * 1024 * 1024
-_STRETCH = 2000
 _NO_END = 1 << 62
 _VERSIONS_SEARCHED = 2000
 _AGENTS_SAVES_SEARCHED = 200
-
-_Condition = tuple[str, list[Any]]
 
 
 class Query(NamedTuple):
@@ -77,7 +74,7 @@ def list_history(view: View, path: str | None, query: Query) -> History:
     scans = [access.refresh(place) for place in places if query.scan]
     with backend.tables() as sql:
         position = sql.position()
-        period = sql.between(since or None, position)
+        period = Period(since or None, position)
         latest_event = audit.latest(sql)
         after = _time_of(sql, query.since)
     most = query.limit or _DRAFTS_LISTED
@@ -145,7 +142,7 @@ def _latest_versions(view: View, path: str, limit: int) -> list[Entry]:
     with view.backend.tables() as sql:
         is_file = bool(versions.heads(sql, [path]))
     own = _of_file(view, path, Query(), None) if is_file else ()
-    below = _of_folders(view, [path], Query(), ("1 = 1", []), min(limit, 1000))
+    below = _of_folders(view, [path], Query(), None, min(limit, 1000))
     return [*islice(own, limit), *islice(below, limit)]
 
 
@@ -207,12 +204,11 @@ def _time_of(sql: Sql, cursor: str | None) -> float:
     return max((event.time for event in audit.get(sql, marked).values()), default=0)
 
 
-def _of_file(view: View, path: str, query: Query, period: _Condition | None) -> Iterator[Entry]:
+def _of_file(view: View, path: str, query: Query, period: Period | None) -> Iterator[Entry]:
     before = query.before or _NO_END
     with view.backend.tables() as sql:
         if period:
-            clauses = f"v.path = ? AND v.number < ? AND {period[0]} ORDER BY v.number DESC"
-            found = iter(versions.select(sql, clauses, [path, before, *period[1]]))
+            found = iter(history.of_file(sql, path, before, period))
         else:
             # Older pages may lie under an earlier name, so the walk starts where the names part.
             exists = versions.at(sql, path, before)
@@ -225,81 +221,11 @@ def _of_file(view: View, path: str, query: Query, period: _Condition | None) -> 
 
 
 def _of_folders(
-    view: View, folders: Sequence[str], query: Query, period: _Condition, batch: int
+    view: View, folders: Sequence[str], query: Query, period: Period | None, batch: int
 ) -> Iterator[Entry]:
-    """Yield the versions newest first, at a cost that does not grow with the history.
-
-    A busy folder's versions are among the store's newest, so those are scanned first. A quiet
-    one's may lie anywhere, and are found from its files' heads.
-    """
-    if not query.since:
-        period = (f"({period[0]}) IS TRUE", period[1])  # Too wide a range to search by.
-    wanted = [("v.action != ?", [SEEN]), period]
-    wanted += [versions.by_agent(query.agent)] if query.agent else []
-    with view.backend.tables() as sql:
-        newest = sql.rows("SELECT COALESCE(MAX(id), 0) FROM versions")[0][0]
-    before = min(query.before or newest + 1, newest + 1)
-    floor = 0 if query.since else max(0, before - _STRETCH)
-    # Joining '' to a column keeps the planner off that column's index.
-    stretch = [*wanted, _below("v.path || ''", folders)]
-    stretch += [("v.id >= ?", [floor])] if floor else []
-    found = _descending(view, stretch, "id", before, batch)
-    if floor and query.agent:
-        # Most files may have none of this agent's, and asking each would cost more than a sort.
-        older = _descending(view, [*wanted, _below("v.path", folders)], "id", floor, batch)
-        found = chain(found, older)
-    elif floor:
-        found = chain(found, _file_by_file(view, folders, [*wanted, ("v.id + 0 < ?", [floor])]))
+    wanted = Filter(agent=query.agent or None, period=period)
+    found = history.of_folders(view.backend.tables, folders, wanted, query.before, batch)
     return (entry for entry in found if view.access.allows(entry.path.rstrip("/")))
-
-
-def _file_by_file(view: View, folders: Sequence[str], wanted: list[_Condition]) -> Iterator[Entry]:
-    """Merge the files' histories, and open each only once its head's turn has come."""
-    below, bounds = _below("h.path", folders)
-    with view.backend.tables() as sql:
-        unopened = sql.rows(
-            "SELECT h.version, h.path FROM heads h JOIN versions v ON v.id = h.version"
-            f" WHERE ({below}) AND v.action != ? ORDER BY h.version + 0",
-            [*bounds, SEEN],
-        )
-    heap: list[tuple[int, Entry, Iterator[Entry]]] = []
-
-    def take_next(entries: Iterator[Entry]) -> None:
-        if entry := next(entries, None):
-            heappush(heap, (-entry.id, entry, entries))
-
-    for folder in outermost(folders):
-        own_rows: list[_Condition] = [*wanted, inside("v.path", folder), ("v.number IS NULL", [])]
-        take_next(_descending(view, own_rows, "id", _NO_END, 50, order="v.id + 0"))
-    while heap or unopened:
-        if unopened and (not heap or unopened[-1][0] > heap[0][1].id):
-            own = [*wanted, ("v.path = ?", [unopened.pop()[1]])]
-            take_next(_descending(view, own, "number", _NO_END, 4))
-        else:
-            _, entry, rest = heappop(heap)
-            yield entry
-            take_next(rest)
-
-
-def _descending(
-    view: View, conditions: list[_Condition], key: str, before: int, batch: int, order: str = ""
-) -> Iterator[Entry]:
-    column = order or f"v.{key}"
-    clauses = " AND ".join(f"({condition})" for condition, _ in conditions)
-    clauses += f" AND {column} < ? ORDER BY {column} DESC LIMIT ?"
-    params = [param for _, each in conditions for param in each]
-    while True:
-        with view.backend.tables() as sql:
-            found = versions.select(sql, clauses, [*params, before, batch])
-        yield from found
-        if len(found) < batch:
-            return
-        before, batch = getattr(found[-1], key), min(4 * batch, 5000)
-
-
-def _below(column: str, folders: Sequence[str]) -> _Condition:
-    ranges = [inside(column, folder) for folder in folders]
-    return " OR ".join(each for each, _ in ranges), [bound for _, pair in ranges for bound in pair]
 
 
 def _add_diffs(view: View, listed: list[Listed], max_chars: int) -> None:

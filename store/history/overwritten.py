@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from ..base.names import author
 from ..base.records import DISPLACED, RECOVER, REINSTATED, SEEN, Entry
-from ..db.tables import audit, versions
+from ..db.tables import audit, history, versions
 from ..losses import RECENT_SECONDS, RECENT_VERSIONS, text_to_compare, was_lost
 from ..merge.presence import has_conflict_markers
 from ..text.encoding import as_text
@@ -123,8 +123,7 @@ class LossFinder:
         """Tell whether what an undo took out is in the file again because of a stale save."""
         with self._view.backend.tables() as sql:
             step = Transition(versions.previous(sql, undo), undo)
-            clauses = "v.path = ? AND v.number > ? ORDER BY v.number LIMIT ?"
-            later = versions.select(sql, clauses, [undo.path, undo.number, _VERSIONS_AFTER_UNDO])
+            later = versions.following(sql, undo.path, undo.number, _VERSIONS_AFTER_UNDO)
         first = next((each for each in later if self.parts_lost(step, each)), None)
         return first is not None and first.action in BLIND and not self._is_deliberate(first)
 
@@ -188,16 +187,12 @@ class LossFinder:
                 # An editor or a stash may take a file away for a moment.
                 if removal and not (head and head[0].digest):
                     return []
-            later = "v.path = ? AND v.number >= ?"
-            if versions.select(sql, f"{later} AND v.action = ? LIMIT 1", [path, number, RECOVER]):
+            if history.has_action_from(sql, path, number, RECOVER):
                 return []
-            order = "ORDER BY v.number DESC LIMIT ?"
-            found = versions.select(sql, f"{later} {order}", [path, number, _VERSIONS_ON])
+            found = versions.latest_from(sql, path, number, _VERSIONS_ON)
             if not save.digest and (last := versions.previous(sql, save)):
-                moved = "v.id > ? AND v.id < ? AND v.digest = ? AND v.path != ?"
-                moved += " AND v.action IN ('create', 'seen') LIMIT 1"
-                near = [max(last.id, save.id - _MOVE_REACH), save.id + _MOVE_REACH]
-                if versions.select(sql, moved, [*near, last.digest, path]):
+                near = max(last.id, save.id - _MOVE_REACH), save.id + _MOVE_REACH
+                if history.appeared_elsewhere(sql, path, last.digest, *near):
                     return []  # Something outside moved the file, which shows as two changes.
         if not self._view.access.allows(path):
             return []

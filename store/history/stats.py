@@ -11,7 +11,7 @@ from ..base.paths import outermost, within
 from ..base.retry import retrying
 from ..base.times import iso_time
 from ..db.tables import tallies
-from ..db.tables.sql import Sql, inside, marks
+from ..db.tables.sql import Sql
 from ..db.tables.tallies import BY_AGENT, CONTESTED, Counts, Key, starts, total
 
 PERIODS = {"minute": 60, "hour": 3600, "day": 86400}
@@ -61,12 +61,7 @@ class _Sums:
     def at(self, period: int, places: Sequence[str]) -> list[tuple[Key, Counts]]:
         names = {name for place in places for name in (place, place.rstrip("/") + "/")}
         times = starts(period, self.now) if period > 0 else [0]
-        rows = self.sql.rows(
-            f"SELECT {tallies.COLUMNS} FROM tallies WHERE period = ? AND start IN ({marks(times)})"
-            f" AND place IN ({marks(list(names))})",
-            [period, *times, *names],
-        )
-        return [(Key(*row[:4]), Counts(*row[4:])) for row in rows] + [
+        return tallies.stored(self.sql, period, times, [*names]) + [
             (key, counts)
             for key, counts in self.recent.items()
             if key.period == period and key.place in names and key.start in times
@@ -86,15 +81,8 @@ class _Sums:
         """List the files with the most conflicts in those periods."""
         found = Counter[str]()
         for place in places:
-            for condition, params in (("place = ?", [place]), inside("place", place)):
-                rows = self.sql.rows(
-                    f"SELECT place, SUM(conflicts) FROM tallies WHERE period = ? AND {condition}"
-                    f" AND start IN ({marks(times)}) AND conflicts > 0"
-                    " AND substr(place, length(place)) != '/'"
-                    " GROUP BY place ORDER BY 2 DESC LIMIT ?",
-                    [period, *params, *times, _HOT_FILES + len(self.recent)],
-                )
-                found.update({path: int(count) for path, count in rows})
+            limit = _HOT_FILES + len(self.recent)
+            found.update(tallies.most_conflicts(self.sql, period, times, place, limit))
         for key, counts in self.recent.items():
             is_file = counts.conflicts and key.period == period and not key.place.endswith("/")
             if is_file and key.start in times and any(within(key.place, p) for p in places):

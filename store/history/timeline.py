@@ -86,5 +86,5 @@ def commit_details(view: View, number: int, max_chars: int) -> Json:
 
 
 def _reached(access: Access, sql: Sql, commit: int) -> list[Entry]:
-    entries = versions.select(sql, "v.commit_id = ?", [commit])
+    entries = versions.of_commit(sql, commit)
     return [each for each in entries if access.allows(each.path.rstrip("/"))]

@@ -10,6 +10,7 @@ from ..access import Access
 from ..agents.memory import Memory
 from ..base.errors import GateError
 from ..base.names import Agent
+from ..db.tables import meta
 from ..working_copy.backend import LocalBackend
 
 if TYPE_CHECKING:
@@ -38,14 +39,10 @@ class Hooks:
         if (now := time.time()) > self._noted.get(client, 0) + _NOTE_EVERY_SECONDS:
             self._noted[client] = now
             with suppress(GateError), self._access.backend.transaction(durable=False) as sql:
-                sql.run(
-                    "INSERT INTO meta VALUES (?,?)"
-                    " ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-                    [_KEY + client, str(int(now))],
-                )
+                meta.put(sql, _KEY + client, str(int(now)))
 
     def last_ran(self) -> dict[str, float]:
         """Return when each client's hooks last ran, to within a minute."""
         with self._access.backend.tables() as sql:
-            rows = sql.rows("SELECT key, value FROM meta WHERE key LIKE ?", [f"{_KEY}%"])
+            rows = meta.starting_with(sql, _KEY)
         return {key.removeprefix(_KEY): float(value) for key, value in rows}

@@ -38,7 +38,7 @@ def fill_in(backend: Backend, changes: Sequence[Entry]) -> None:
             for entry, text in packed.items():
                 if versions.at(sql, entry.path, entry.number) == entry:
                     blob = blobs.save(sql, entry.digest or b"", entry.size, text)
-                    sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, entry.id])
+                    versions.set_text(sql, entry.id, blob)
 
 
 def _texts(repository: Repository, entries: list[Entry]) -> dict[Entry, bytes]:

@@ -13,7 +13,8 @@ from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.names import Agent, author
 from ..base.records import OUTSIDE, Actor, Entry
 from ..commit.refusals import Refusal
-from ..db.tables import versions
+from ..db.tables import history
+from ..db.tables.history import Period
 from ..view import View, look
 from . import from_git, guess_workdir, leasing, outcome, prompts, shown
 from .calls import Call
@@ -232,12 +233,7 @@ class Guard:
         if running.folders:
             self._folders.record_changes(memory)
         with self._backend.tables() as sql:
-            since, bounds = sql.between(running.position, sql.position())
-            found = versions.select(
-                sql,
-                f"{since} AND v.agent IN (?, ?) AND v.commit_id > 0 ORDER BY v.id",
-                [*bounds, running.agent, OUTSIDE],
-            )
+            found = history.changes_by(sql, running.agent, Period(running.position, sql.position()))
         return [entry for entry in found if _may_be_from(entry, running)]
 
     def _note_output(self, memory: Memory, running: Running, own: set[str], output: str) -> None:

@@ -2,7 +2,7 @@
 
 from ..access import Access
 from ..agents.memory import MAX_FILES_WATCHED, Memory
-from ..db.tables.sql import inside
+from ..db.sqlite import scanning
 from .running import Running, served
 
 _MOST_WORDS = 4
@@ -25,12 +25,8 @@ def add_names(access: Access, running: Running) -> None:
     """Count the files as named whose paths end that way. The output will show which were read."""
     found: list[str] = []
     endings = ["/" + word for word in running.missing[-_MOST_WORDS:]]
-    matches = " OR ".join(["substr(path, ?) = ?"] * len(endings))
-    params = [each for ending in endings for each in (-len(ending), ending)]
     for root in access.roots:
-        below, bounds = inside("path", root)
-        query = f"SELECT path FROM heads WHERE {below} AND ({matches}) LIMIT ?"
         with access.backend.tables() as sql:
-            found += (path for (path,) in sql.rows(query, [*bounds, *params, _MOST_FILES]))
+            found += scanning.paths_ending_in(sql, root, endings, _MOST_FILES)
     names = served(access, found)
     running.names |= zip(names, access.backend.details(names), strict=True)

@@ -18,10 +18,10 @@ from ..backend import Wake
 from ..base.caches import Caches
 from ..base.errors import GateError, Raced
 from ..base.retry import retrying
+from ..db.sqlite import scanning
 from ..db.sqlite.database import Database
 from ..db.sqlite.locking import Locks
 from ..db.tables.blobs import Blobs
-from ..db.tables.sql import inside
 from ..ignore import IgnoreRules
 from . import browse
 from .keeping import GitIgnores
@@ -163,10 +163,8 @@ class Feed:
 
     def _large_tree(self, top: str) -> _LargeTree | None:
         if sys.platform == "linux" and top not in self._large:
-            below, bounds = inside("path", top)
             with self._database.reading() as sql:
-                query = f"SELECT COUNT(*) FROM (SELECT 1 FROM heads WHERE {below} LIMIT ?)"
-                if sql.rows(query, [*bounds, FOLLOWED_FROM])[0][0] < FOLLOWED_FROM:
+                if scanning.count_files(sql, top, FOLLOWED_FROM) < FOLLOWED_FROM:
                     return None
             with self._mutex:
                 self._large.setdefault(top, _LargeTree())

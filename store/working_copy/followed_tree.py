@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterable
 
 from ..base.paths import parent, printable, upwards
+from ..db.sqlite import scanning
 from ..db.sqlite.database import Database
-from ..db.tables.sql import inside
 from ..ignore import GIT, GITIGNORE, IgnoreRules
 from . import browse
 from .inotify import Inotify
@@ -89,13 +89,10 @@ class FollowedTree:
 
     def _new_versions(self) -> list[str]:
         """Find the files that have gained a history in folders that are hidden, so not watched."""
-        # Joining '' to a column keeps the planner off that column's index.
-        below, bounds = inside("path || ''", self._top)
         with self._database.reading() as sql:
             start, self._position = self._position, int(sql.position())
-            query = f"SELECT path FROM versions WHERE id > ? AND number IS NOT NULL AND {below}"
-            rows = [] if start is None else sql.rows(query, [start, *bounds])
-        return [path for (path,) in rows if parent(path) not in self._events.watched]
+            paths = [] if start is None else scanning.paths_changed_after(sql, self._top, start)
+        return [path for path in paths if parent(path) not in self._events.watched]
 
     def _rules_above(self, scan: Scan, folder: str) -> IgnoreRules | None:
         if folder == self._top:

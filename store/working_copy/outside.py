@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from ..base.digest import digest_of
 from ..base.limits import MAX_FILE_BYTES
 from ..base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry, Packed, State
+from ..db.sqlite import coverage
 from ..db.tables import audit, blobs, leases, versions
 from ..db.tables.audit import Event
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
-from . import coverage, keeping
+from . import keeping
 from .authors import Author, author_of
 
 _MOST_SEPARATE = 20

@@ -12,11 +12,11 @@ from typing import Protocol
 
 from ..base.chunks import chunks
 from ..base.paths import is_temporary, join, parent, printable, within
+from ..db.sqlite import coverage, scanning
 from ..db.sqlite.database import Database
 from ..db.tables import versions
-from ..db.tables.sql import inside, rows_in
 from ..ignore import GIT, IgnoreRules
-from . import browse, coverage
+from . import browse
 from .disk import stamp_at
 from .scan_batch import ScanBatch
 
@@ -27,8 +27,6 @@ MOST_FILES = 1_000_000
 
 _HEADS_PER_QUERY = 500
 # A removed file's stamp is None, as at a path with nothing; "?" matches no stamp.
-_STAMPS = """SELECT path, COALESCE(stamp,
-    (SELECT '?' FROM versions v WHERE v.id = h.version AND v.digest IS NOT NULL)) FROM heads h"""
 
 
 class OutOfTime(Exception):
@@ -72,10 +70,9 @@ class Scan:
         self.left = deque([(top, above)])
         if self._deadline is not None:
             self._check_time()
-        condition, params = inside("h.path", top)
         with self._database.reading() as sql:
             self._coverage = coverage.around(sql, top)
-            self._stamps = dict(sql.rows(f"{_STAMPS} WHERE {condition}", params))
+            self._stamps = scanning.stamps_in(sql, top)
         if self.known is None:
             self.known = sum(stamp is not None for stamp in self._stamps.values())
         if self._observer:
@@ -96,7 +93,7 @@ class Scan:
         paths = [path for path in paths if printable(path) == path and not is_temporary(path)]
         with self._database.reading() as sql:
             self._coverage = coverage.at(sql, paths)
-            self._stamps = dict(rows_in(sql, f"{_STAMPS} WHERE h.path IN", paths))
+            self._stamps = scanning.stamps_of(sql, paths)
         self._note_vanished(self._coverage)
         self._examine_known(self._stale())
         for path in paths:

@@ -9,12 +9,13 @@ from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.paths import parent
 from ..base.records import Entry, Packed, State
+from ..db.sqlite import coverage, scanning
 from ..db.sqlite.database import Database
 from ..db.sqlite.locking import Locks
 from ..db.tables import versions
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
-from . import browse, coverage, folders, intent, keeping, outside
+from . import browse, folders, intent, keeping, outside
 from .disk import Disk, stamp_at, stamp_of
 
 _FILES_PER_BATCH = 2000
@@ -94,7 +95,7 @@ class ScanBatch:
                 heads = outside.record(sql, self._still_so(sql, batch), batch.packed, self._commit)
                 for head in heads:
                     if head.blob and head.path in batch.unnamed:
-                        sql.run("INSERT OR IGNORE INTO scanned_texts VALUES (?)", [head.blob])
+                        scanning.note_scanned_text(sql, head.blob)
                 _record_marks(sql, batch)
             self._commit = max((self._commit, *(head.commit for head in heads)))
         elif batch.stamps or batch.passed_over or batch.vanished:
@@ -110,8 +111,7 @@ class ScanBatch:
         """Pack a changed file's text, unless the history is to have only its hash."""
         head, path = state.head, state.path
         with self._database.reading() as sql:
-            query = "SELECT 1 FROM scanned_texts WHERE blob = ?"
-            if head and head.blob and not sql.rows(query, [head.blob]):
+            if head and head.blob and not scanning.is_scanned_text(sql, head.blob):
                 if not keeping.continues_history(state):
                     return
             elif state.size <= self._bytes_left and self._is_ordinary(state):
@@ -189,7 +189,7 @@ class ScanBatch:
 
 def _record_marks(sql: Sql, batch: _Pending) -> None:
     for row in batch.stamps:
-        sql.run("UPDATE heads SET stamp = ? WHERE path = ? AND version = ?", row)
+        scanning.set_stamp(sql, *row)
     coverage.vanish(sql, batch.vanished)
     coverage.pass_over(sql, batch.passed_over)
     coverage.cover(sql, batch.covered)

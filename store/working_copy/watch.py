@@ -19,10 +19,10 @@ import aiosqlite
 
 from ..backend import Wake
 from ..base.paths import concerned
+from ..db.sqlite import scanning
 
 _POLL_SECONDS = 0.015
 _RETRY_SECONDS = 0.25
-_NEWEST = "SELECT id, path FROM versions WHERE id > ? ORDER BY id DESC LIMIT ?"
 _MOST_SORTED = 500
 _SCAN_THREADS = 2
 """Scans share the interpreter, so more are no faster. The second lets a small folder pass."""
@@ -141,9 +141,13 @@ class Watcher:
         address = f"{Path(self._database).as_uri()}?mode=ro"
         async with aiosqlite.connect(address, uri=True, isolation_level=None, timeout=1) as store:
             while self._store.waiters() and os.stat(self._database).st_ino == inode:
-                if (now := await store.execute_fetchall("PRAGMA data_version")) != seen:
+                if (now := await store.execute_fetchall(scanning.DATA_VERSION)) != seen:
                     seen = now
-                    rows = list(await store.execute_fetchall(_NEWEST, [last or 0, _MOST_SORTED]))
+                    rows = list(
+                        await store.execute_fetchall(
+                            scanning.NEWEST_VERSIONS, [last or 0, _MOST_SORTED]
+                        )
+                    )
                     if last is None or len(rows) == _MOST_SORTED:
                         self._store.ring()
                     else:

@@ -11,8 +11,7 @@ import pytest
 from commands_harness import Commands
 from harness import CASGATE
 
-from casgate.store.db.tables import audit, tallies
-from casgate.store.history import log as history
+from casgate.store.db.tables import audit, history, tallies
 from casgate.store.history.stats import statistics
 
 NAMES = [

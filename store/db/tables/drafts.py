@@ -113,6 +113,11 @@ def conflicts_since(sql: Sql, path: str, time: float, most: int) -> int:
     return len(sql.rows(query, [path, time, most]))
 
 
+def endings(sql: Sql, ids: Sequence[str]) -> list[tuple[str, int | None, int | None]]:
+    """Return each draft with the commits that have landed it and superseded it."""
+    return rows_in(sql, "SELECT id, landed, superseded FROM drafts WHERE id IN", ids)
+
+
 def names(sql: Sql) -> list[str]:
     return [name for (name,) in sql.rows("SELECT id FROM drafts")]
 

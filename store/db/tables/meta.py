@@ -8,6 +8,10 @@ def get(sql: Sql, key: str) -> str | None:
     return rows[0][0] if rows else None
 
 
+def starting_with(sql: Sql, prefix: str) -> list[tuple[str, str]]:
+    return sql.rows("SELECT key, value FROM meta WHERE key LIKE ?", [f"{prefix}%"])
+
+
 def put(sql: Sql, key: str, value: str) -> None:
     query = "INSERT INTO meta VALUES (?,?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
     sql.run(query, [key, value])

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...base.chunks import chunks
-from .sql import MAX_VARIABLES, Sql, marks, rows_in
+from .sql import MAX_VARIABLES, Sql, inside, marks, rows_in
 
 BATCH = 256
 CONFLICTS = ("conflict", "stale_content", "claimed")
@@ -100,6 +100,34 @@ def sums(events: Iterable[Any], now: float) -> dict[Key, Counts]:
         if counts.conflicts:
             parts[CONTESTED, 0, path, ""].append(Counts(conflicts=counts.conflicts))
     return {Key(*key): total(each) if each[1:] else each[0] for key, each in parts.items()}
+
+
+def stored(
+    sql: Sql, period: int, times: Sequence[int], places: Sequence[str]
+) -> list[tuple[Key, Counts]]:
+    rows = sql.rows(
+        f"SELECT {COLUMNS} FROM tallies WHERE period = ? AND start IN ({marks(times)})"
+        f" AND place IN ({marks(places)})",
+        [period, *times, *places],
+    )
+    return [(Key(*row[:4]), Counts(*row[4:])) for row in rows]
+
+
+def most_conflicts(
+    sql: Sql, period: int, times: Sequence[int], place: str, limit: int
+) -> dict[str, int]:
+    """Count the conflicts of a file, or of the files in a folder that have the most."""
+    found: dict[str, int] = {}
+    for condition, params in (("place = ?", [place]), inside("place", place)):
+        rows = sql.rows(
+            f"SELECT place, SUM(conflicts) FROM tallies WHERE period = ? AND {condition}"
+            f" AND start IN ({marks(times)}) AND conflicts > 0"
+            " AND substr(place, length(place)) != '/'"
+            " GROUP BY place ORDER BY 2 DESC LIMIT ?",
+            [period, *params, *times, limit],
+        )
+        found |= {path: int(count) for path, count in rows}
+    return found
 
 
 def roll_up(sql: Sql, limit: int = 4 * BATCH) -> int:

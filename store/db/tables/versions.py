@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...base import names
 from ...base.records import Entry
-from .sql import Sql, inside, marks, rows_in, run_in
+from .sql import Sql, inside, rows_in, run_in
 
 COLUMNS = (
     "v.id, v.path, COALESCE(v.number, 0), v.commit_id, v.time, v.agent, v.action, v.note, v.size,"
@@ -93,11 +92,32 @@ def authors(sql: Sql, path: str, after: int) -> list[str]:
     return list(dict.fromkeys(agent for (agent,) in rows))
 
 
-def by_agent(agent: str) -> tuple[str, list[Any]]:
-    """Return a condition for the versions whose agents `names.covers` accepts."""
-    starts = names.prefixes(agent)
-    condition = f"(v.agent = ? OR substr(v.agent, 1, ?) IN ({marks(starts)}))"
-    return condition, [agent, len(agent) + 1, *starts]
+def following(sql: Sql, path: str, after: int, limit: int) -> list[Entry]:
+    """Return a path's own versions with higher numbers, oldest first."""
+    return select(
+        sql, "v.path = ? AND v.number > ? ORDER BY v.number LIMIT ?", [path, after, limit]
+    )
+
+
+def latest_from(sql: Sql, path: str, number: int, limit: int) -> list[Entry]:
+    """Return a path's newest versions, down to a number."""
+    clauses = "v.path = ? AND v.number >= ? ORDER BY v.number DESC LIMIT ?"
+    return select(sql, clauses, [path, number, limit])
+
+
+def at_time(sql: Sql, path: str, time: float) -> Entry | None:
+    clauses = "v.path = ? AND v.time <= ? ORDER BY v.number DESC LIMIT 1"
+    return next(iter(select(sql, clauses, [path, time])), None)
+
+
+def up_to(sql: Sql, paths: Sequence[str], number: int) -> list[Entry]:
+    """Return the first versions of many paths, in no order."""
+    query = f"SELECT {COLUMNS} FROM versions v WHERE v.number <= ? AND v.path IN"
+    return [Entry._make(row) for row in rows_in(sql, query, paths, [number])]
+
+
+def of_commit(sql: Sql, commit: int) -> list[Entry]:
+    return select(sql, "v.commit_id = ? ORDER BY v.id", [commit])
 
 
 def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) -> Entry:

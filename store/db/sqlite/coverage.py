@@ -7,8 +7,8 @@ or above a path speaks for it.
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..base.paths import parent, upwards
-from ..db.tables.sql import Sql, inside, rows_in
+from ...base.paths import parent, upwards
+from ..tables.sql import Sql, inside, rows_in
 
 _SELECT = "SELECT folder, last IS NOT NULL FROM scans WHERE "
 
