@@ -10,6 +10,7 @@ from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import DISPLACED, SEEN, Entry
 from ..db.tables import versions
+from ..history.origin import BLIND
 from ..history.overwritten import LossFinder, steps_in
 from ..view import View
 from .branch import branch_notices
@@ -121,7 +122,7 @@ def _overwriter(
     view: View, own: tuple[int, ...], past: list[Entry], news: list[Entry]
 ) -> Entry | None:
     """Find the version that undid one of the agent's own changes, if that is still missing."""
-    suspects = [each for each in news if each.action != "append" and each.size < _COMPARED_BYTES]
+    suspects = [each for each in news if each.action in BLIND and each.size < _COMPARED_BYTES]
     if not (own and suspects) or past[0].other:
         return None
     finder = LossFinder(view)
