@@ -38,20 +38,18 @@ def look_for_outside_changes(view: View, places: Sequence[str]) -> None:
             view.access.refresh(place)
 
 
-def version_at(view: View, path: str, number: int | None) -> Entry:
-    """Find a version, by default the newest. It may be a removal, or lie under an earlier name."""
-    state = view.state(path, lazy=True)
-    if not state.head or state.kind == "folder":
-        raise view.missing(state)
-    return state.head if number is None else view.version_at(state, number)
-
-
 def versions_at(
     view: View, path: str, old: int | None, new: int | None
 ) -> tuple[Entry | None, Entry]:
-    """Return two versions. `new` defaults to the newest, and `old` to the one before `new`."""
-    after = version_at(view, path, new)
-    return version_at(view, path, old) if old else version_before(view, after), after
+    """Return two versions. `new` defaults to the newest, and `old` to the one before `new`.
+
+    Either may be a removal, or lie under an earlier name.
+    """
+    state = view.state(path, lazy=True)
+    if not state.head or state.kind == "folder":
+        raise view.missing(state)
+    after = state.head if new is None else view.version_at(state, new)
+    return view.version_at(state, old) if old else version_before(view, after), after
 
 
 def compare(

@@ -22,10 +22,6 @@ from .in_git import holds
 
 _SEARCHED = 200
 _LATER_WRITES = 2
-_MOST_REMEMBERED = 10_000
-
-_unsettled: set[tuple[str, tuple[Entry, ...]]] = set()
-"""These drafts were not in their files, when those had these heads."""
 
 
 class Fate(NamedTuple):
@@ -128,16 +124,15 @@ def _settled_by(view: View, draft: Draft) -> int | None:
     """Return the commit after which the files had all of a draft's changes, if there is one."""
     with view.backend.tables() as sql:
         heads = tuple(head for head, _ in versions.heads(sql, draft.paths).values())
-    if (draft.id, heads) in _unsettled or not (found := view.draft(draft.id)):
+    unsettled = view.backend.caches.unsettled
+    if unsettled.get((draft.id, heads)) or not (found := view.draft(draft.id)):
         return None
     commits: list[int] = []
     for change in found[1].changes:
         if change.action == "mkdir":
             continue
         if not (version := _version_with(view, change, draft)):
-            if len(_unsettled) >= _MOST_REMEMBERED:
-                _unsettled.clear()
-            _unsettled.add((draft.id, heads))
+            unsettled.put((draft.id, heads), True)
             return None
         commits.append(version.commit)
     return max(commits, default=None)

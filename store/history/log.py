@@ -130,20 +130,16 @@ def find_missing(
     """List the latest saves at or below the places whose overwritten work is or may be missing."""
     saves = set[Entry]()
     for place in places:
-        blind = [e for e in _latest_versions(view, place, _VERSIONS_SEARCHED) if e.action in BLIND]
+        with view.backend.tables() as sql:
+            is_file = bool(versions.heads(sql, [place]))
+        own = _of_file(view, place, Query(), None) if is_file else ()
+        below = _of_folders(view, [place], Query(), None, 1000)
+        latest = [*islice(own, _VERSIONS_SEARCHED), *islice(below, _VERSIONS_SEARCHED)]
+        blind = [each for each in latest if each.action in BLIND]
         saves.update(each for each in blind if each.agent == OUTSIDE)
         saves.update(islice((e for e in blind if e.agent != OUTSIDE), _AGENTS_SAVES_SEARCHED))
     finder = LossFinder(view, even_in_git=even_in_git)
     return list(filter(None, map(finder.overwrite, sorted(saves, key=lambda each: -each.id))))
-
-
-def _latest_versions(view: View, path: str, limit: int) -> list[Entry]:
-    """List the versions of a folder, or of a file under all its names. This looks at no file."""
-    with view.backend.tables() as sql:
-        is_file = bool(versions.heads(sql, [path]))
-    own = _of_file(view, path, Query(), None) if is_file else ()
-    below = _of_folders(view, [path], Query(), None, min(limit, 1000))
-    return [*islice(own, limit), *islice(below, limit)]
 
 
 def version_before(view: View, entry: Entry) -> Entry | None:
