@@ -37,6 +37,12 @@ class LockedCache(Generic[K, V]):
         with self._mutex:
             self._cache.pop(key, None)
 
+    def make_room(self, size: int) -> None:
+        """Drop entries until a value of this size would fit."""
+        with self._mutex:
+            while self._cache and self._cache.currsize + size > self._cache.maxsize:
+                self._cache.popitem()
+
     def get_or_make(self, key: K, make: Callable[[], V]) -> V:
         """`make` runs without the lock, so two threads may both run it."""
         with suppress(KeyError), self._mutex:

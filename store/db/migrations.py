@@ -7,8 +7,8 @@ from ..base.errors import GateError
 from .tables import format_1
 from .tables.sql import Sql
 
-Step = str | Callable[[Sql], None]
-"""This is a statement, or a function that converts rows."""
+Migration = Sequence[str | Callable[[Sql], None]]
+"""Each of its steps is a statement, or a function that converts rows."""
 
 # Each backend fills in: {id} a rising key, {fresh_id} one that is never used again, {path} text
 # that sorts by code point, {bytes}, {real}, and {clustered} for a table stored in key order.
@@ -84,9 +84,9 @@ _FORMAT_2 = (
 )
 
 # This format is not released yet, so a new table or column goes at its end.
-_FORMAT_3: tuple[Step, ...] = (format_1.convert_requests,)
+_FORMAT_3: Migration = (format_1.convert_requests,)
 
-MIGRATIONS: list[Sequence[Step]] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
+MIGRATIONS: list[Migration] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
 """Item n takes a store from format n to n + 1. A released item never changes."""
 
 
@@ -109,9 +109,7 @@ def must_restart(store: str) -> GateError:
     )
 
 
-def migrate(
-    sql: Sql, found: int, types: Mapping[str, str], own: Mapping[int, Sequence[Step]]
-) -> int:
+def migrate(sql: Sql, found: int, types: Mapping[str, str], own: Mapping[int, Migration]) -> int:
     """Bring the tables up to date, with the backend's `own` steps for each format."""
     for number, steps in enumerate(MIGRATIONS[found:], found + 1):
         for step in (*steps, *own.get(number, ())):

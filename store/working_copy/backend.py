@@ -21,12 +21,13 @@ from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
 from ..system import platform
 from ..system.spot import explain
-from . import browse, folders, intent, keeping, names, outside, protected, respelling
+from . import browse, folders, intent, keeping, names, outside, respelling
 from .disk import Disk
 from .displaced import Displaced
 from .feed import Feed
 from .intent import Scope
 from .journal import Alone, Journal, Reserved, explained
+from .protected import ProtectedUses
 from .recovery import Recovery
 from .scratch import Scratch
 from .snapshots import Snapshots, unrecorded
@@ -48,6 +49,7 @@ class LocalBackend:
             raise GateError("invalid_arguments", f"The store must be a file; {path} is a folder.")
         self.blobs = Blobs()
         self.caches = Caches()
+        self._protected = ProtectedUses()
         self.notices: list[str] = []
         self._served: list[str] = []
         default_folder = names.real_path(os.path.dirname(os.path.expanduser(DEFAULT_STORE)))
@@ -78,7 +80,7 @@ class LocalBackend:
             )
             self._recovery = Recovery(self.database, self._journal, tickets, self.blobs)
             self._snapshots = Snapshots(self.database, self._disk, self)
-            self._feed = Feed(self.database, self, self.blobs, self.caches, self.private)
+            self._feed = Feed(self.database, self.blobs, self.caches, self.private)
             self._stand_in_secret = secrets.token_bytes(32)
             with suppress(DiskFault, StoreReplaced):
                 self._tidy(everything=True)
@@ -141,7 +143,7 @@ class LocalBackend:
     def protected_uses(
         self, paths: Sequence[str], roots: Sequence[str]
     ) -> Iterable[tuple[str, str]]:
-        return protected.uses(paths, roots)
+        return self._protected.uses(paths, roots)
 
     def children(self, folder: str) -> list[Child]:
         with _Explained(folder):
@@ -188,11 +190,6 @@ class LocalBackend:
 
     def is_changing(self, sql: Sql, paths: Sequence[str]) -> bool:
         return intent.in_the_way(sql, Scope(list(paths))) is not None
-
-    def locked(
-        self, seconds: float = LOCK_SECONDS, *, give_way: bool = False
-    ) -> AbstractContextManager[None]:
-        return self._lock.store(seconds, give_way=give_way)
 
     def snapshot(
         self, paths: Sequence[str], *, lazy: Collection[str] = (), reading: bool = False
@@ -275,7 +272,7 @@ class LocalBackend:
 
     def reclaim(self, *, erase: bool = False) -> None:
         with _Explained(self.database.path):
-            (upkeep.rewrite if erase else upkeep.reclaim)(self.database, self)
+            (upkeep.rewrite if erase else upkeep.reclaim)(self.database)
 
     def is_nearly_full(self) -> bool:
         with _Explained(self.database.path):

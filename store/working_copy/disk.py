@@ -8,6 +8,9 @@ from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
+from ..base.caches import LockedCache
 from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import GateError, Raced
 from ..base.limits import MAX_FILE_BYTES
@@ -32,7 +35,7 @@ class Disk:
     ) -> None:
         self._clock = clock
         self._recall = recall
-        self._verified: dict[str, tuple[str, bytes]] = {}
+        self._verified = LockedCache[str, tuple[str, bytes]](LRUCache(_MOST_VERIFIED))
 
     def look(
         self,
@@ -139,9 +142,7 @@ class Disk:
             state.data, state.digest = data, digest_of(data)
         state.size = len(data)
         if state.stamp and state.digest and state.size > BLOCK:
-            if len(self._verified) >= _MOST_VERIFIED:
-                self._verified.clear()
-            self._verified[state.path] = (state.stamp, state.digest)
+            self._verified.put(state.path, (state.stamp, state.digest))
 
 
 def let_go_of_data(state: State) -> None:

@@ -20,7 +20,6 @@ from ..base.errors import GateError, Raced
 from ..base.retry import retrying
 from ..db.sqlite import scanning
 from ..db.sqlite.database import Database
-from ..db.sqlite.locking import Locks
 from ..db.tables.blobs import Blobs
 from ..ignore import IgnoreRules
 from . import browse
@@ -60,13 +59,12 @@ class Feed:
     def __init__(
         self,
         database: Database,
-        locks: Locks,
         texts: Blobs,
         caches: Caches,
         private: tuple[str, ...],
     ) -> None:
         self._caches, self._private = caches, private
-        self._database, self._locks, self._texts = database, locks, texts
+        self._database, self._texts = database, texts
         self._large: OrderedDict[str, _LargeTree] = OrderedDict()
         self._mutex = threading.Lock()
         self._pollers: set[threading.Thread] = set()
@@ -134,7 +132,7 @@ class Feed:
 
     def _batch(self, wanted: _Wanted) -> ScanBatch:
         ignores = GitIgnores(wanted, self._caches)
-        return ScanBatch(self._database, self._locks, self._texts, ignores)
+        return ScanBatch(self._database, self._texts, ignores)
 
     def _follow(self, top: str, above: IgnoreRules, wanted: _Wanted) -> bool | None:
         """Scan a large tree by its changes, or return None if that cannot be done."""

@@ -39,6 +39,8 @@ class Folders:
         self._open: dict[str, int] = {}
         self._found: dict[str, os.stat_result] = {}
         self._to_close: list[tuple[int, tuple[int, int] | None]] = []
+        self.devices: dict[int, int] = {}
+        """This has a descriptor on each file system."""
         self._owner: int | None = None
         """This process held a lock that was asked for."""
 
@@ -63,10 +65,10 @@ class Folders:
 
     def above(self, path: str) -> str:
         """Return the nearest open folder above a path."""
-        folder = parent(path)
-        while folder not in self._open and (higher := parent(folder)) != folder:
-            folder = higher
-        return folder
+        if (folder := parent(path)) in self._open:
+            return folder
+        way = upwards(folder)
+        return next(filter(self._open.__contains__, way), way[-1])
 
     def missing(self, path: str) -> list[str]:
         """Return the folders above a path that did not exist, outermost first."""
@@ -78,10 +80,6 @@ class Folders:
     def device(self, path: str) -> int:
         """Return the file system that a path is, or would be, on."""
         return self._found[self.above(path)].st_dev
-
-    def devices(self) -> dict[int, int]:
-        """Return a descriptor on each file system."""
-        return {found.st_dev: self._open[folder] for folder, found in self._found.items()}
 
     def are_in_place(self) -> bool:
         """Tell whether each path still leads to the folder that is open for it."""
@@ -132,7 +130,7 @@ class Folders:
                     platform.unlock(fd)
             with suppress(OSError):
                 os.close(fd)
-        self._open, self._found, self._to_close = {}, {}, []
+        self._open, self._found, self._to_close, self.devices = {}, {}, [], {}
 
     def _lock(self, folder: str, deadline: float) -> bool:
         if folder in self._found:
@@ -150,6 +148,7 @@ class Folders:
             self._to_close[-1] = (fd, identity)
             _thread.locked.add(identity)
         self._open[folder], self._found[folder] = fd, found
+        self.devices[found.st_dev] = fd
         return True
 
     def _existing(self, folder: str) -> str:

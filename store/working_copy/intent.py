@@ -1,22 +1,26 @@
-"""Keeps the durable record of a commit that is under way.
+"""Defines the durable record of a commit under way, whose steps can be done or taken back.
 
 Its row also reserves its paths. Until the row goes, nothing else gives them a version.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from ..base.chunks import chunks
-from ..base.paths import upwards
+from ..base.errors import Raced
+from ..base.paths import parent, upwards
 from ..base.records import Entry
 from ..db.sqlite import intent_rows
 from ..db.tables import codec
 from ..db.tables.commits import Prepared
 from ..db.tables.deltas import compress, decompress
 from ..db.tables.sql import Sql
-from .steps import KINDS, Step
+from ..system import platform
+from .folders import Folders
+from .steps import KINDS, Append, Step
 
 T = TypeVar("T")
 VERSIONS_PER_TURN = 2000
@@ -84,6 +88,61 @@ class Intent:
 
     def drop(self, sql: Sql) -> None:
         intent_rows.remove(sql, self.id)
+
+    def do_steps(self, at: Folders, *, past_outside_changes: bool = False) -> None:
+        """With `past_outside_changes`, such a change stays, as if it had come after the commit."""
+        passed = (Raced, FileExistsError, FileNotFoundError, NotADirectoryError, IsADirectoryError)
+        ignored = passed if past_outside_changes else ()
+        left = [step for step in self.steps if not step.done]
+        for folder in self.made if left else ():
+            with suppress(*ignored):
+                with suppress(FileExistsError):
+                    at(folder).make_folder(self.modes.get(folder, 0o777) & 0o777 | 0o700)
+                at.add(folder)
+        renamed = [each for step in self.steps for each in step.folders()]
+        for step in left:
+            if renamed and isinstance(step, Append):
+                # Recovery believes an append only after the steps before it, so those go first.
+                at.sync([*map(parent, self.made), *renamed])
+                platform.order_writes(at.devices.values())
+                renamed = []
+            with suppress(*ignored):
+                try:
+                    step.do(at)
+                except OSError as error:
+                    error.add_note(step.path)
+                    if not step.done and not isinstance(error, FileExistsError):
+                        step.inspect(at)
+                    raise
+
+    def take_back(self, at: Folders) -> bool:
+        """Undo the steps that have begun, and tell whether that left none."""
+        begun = [step for step in self.steps if step.has_begun()]
+        if not all(step.can_undo(at) for step in begun):
+            return False
+        for step in reversed(begun):
+            try:
+                step.undo(at)
+            except OSError:
+                step.inspect(at)
+                return False
+        at.sync(folder for step in begun for folder in step.folders())
+        platform.order_writes(at.devices.values())
+        return True
+
+    def finish(self, at: Folders) -> None:
+        """Do what must wait until the commit can no longer be taken back."""
+        for step in self.steps:
+            if step.done:
+                step.finish(at)
+        for folder, mode in self.modes.items():
+            with suppress(OSError), at(folder).opened() as fd:
+                platform.set_mode(fd, mode)
+
+    def changed_folders(self) -> list[str]:
+        """Return the folders whose names must be synced."""
+        changed = [folder for step in self.steps if step.done for folder in step.folders()]
+        return [*map(parent, self.made), *changed]
 
     def paths(self) -> list[str]:
         sources = (s.spare for s in self.steps if s.spare and not (s.stages or s.displaces))

@@ -31,8 +31,8 @@ from ..db.tables import audit, blobs, commits, drafts, versions
 from ..db.tables.sql import Sql
 from ..system import platform
 from ..system.spot import explain
-from . import execution, preparation
 from . import intent as intents
+from . import preparation
 from .disk import Content, Disk
 from .displaced import Displaced
 from .folders import Folders, check_served
@@ -205,7 +205,6 @@ class Journal:
 
     def _save(self, group: list[_Commit], at: Folders) -> list[tuple[_Commit, Intent]]:
         """Store the intents of the commits that the tables still admit, and sync them."""
-        devices = at.devices()
         with self._database.writing(flush=False) as sql:
             if pending := intents.pending(sql):
                 group = _each(group, lambda commit: _check_reservations(commit.plan, pending))
@@ -217,7 +216,7 @@ class Journal:
                 group = list(compress(group, commits.admit(sql, [each.plan for each in group])))
             begun = [(commit, _save_intent(sql, commit, at)) for commit in group]
         try:
-            self._database.order_before(devices)
+            self._database.order_before(at.devices)
             if large_moves:
                 # Such a move is alone and has reserved its paths, so this long check takes no lock.
                 with self._database.reading() as sql:
@@ -273,22 +272,22 @@ class Journal:
 
     def _change_files(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
         try:
-            execution.do_steps(intent, at)
+            intent.do_steps(at)
         except _OBSTACLES as obstacle:
             self._get_past(obstacle, intent, at, ticket)
-        execution.finish(intent, at)
+        intent.finish(at)
 
     def _get_past(self, obstacle: Exception, intent: Intent, at: Folders, ticket: Ticket) -> None:
         """Take the commit back if all of it can be, and otherwise go forward."""
-        if execution.take_back(intent, at):
+        if intent.take_back(at):
             with suppress(GateError, OSError):
                 self.give_up(intent, at, ticket)
             raise TakenBack(obstacle)
-        execution.do_steps(intent, at, past_outside_changes=True)
+        intent.do_steps(at, past_outside_changes=True)
 
     def _conclude(self, changed: list[tuple[Intent, Ticket]], at: Folders) -> list[int]:
-        at.sync(folder for intent, _ in changed for folder in execution.changed_folders(intent))
-        platform.flush_drives(at.devices().values())
+        at.sync(folder for intent, _ in changed for folder in intent.changed_folders())
+        platform.flush_drives(at.devices.values())
         numbers = self._record([intent for intent, _ in changed])
         for intent, ticket in changed:
             self.clear_up(intent.steps, at, ticket)
@@ -384,7 +383,7 @@ def _save_intent(sql: Sql, commit: _Commit, at: Folders) -> Intent:
     scope = Scope(plan.written_paths(), _single_use_keys(plan), commit.ticket.name)
     if commit.carried:
         plan = replace(plan, effects=[effect for effect in plan.effects if not effect.carried])
-    intent = Intent(commit.steps, commits.prepare(sql, plan), commit.made, devices=[*at.devices()])
+    intent = Intent(commit.steps, commits.prepare(sql, plan), commit.made, devices=[*at.devices])
     intent.modes, intent.carried = preparation.folder_modes(plan, at), commit.carried
     reused = {None, *(e.text for e in plan.effects if isinstance(e.text, int))}
     intent.blobs = [e.blob or 0 for e in intent.prepared.entries if e.blob not in reused]

@@ -3,20 +3,35 @@
 They stand under the agent `outside`, unless a lease says which agent's own tool was at work.
 """
 
+import os
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ..base.digest import digest_of
 from ..base.limits import MAX_FILE_BYTES
+from ..base.paths import within
 from ..base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry, Packed, State
 from ..db.sqlite import coverage
 from ..db.tables import audit, blobs, leases, versions
 from ..db.tables.audit import Event
 from ..db.tables.blobs import Blobs
+from ..db.tables.leases import EXCLUSIVE, Lease
 from ..db.tables.sql import Sql
 from . import keeping
-from .authors import Author, author_of
 
 _MOST_SEPARATE = 20
+_CLOCK_SLACK_SECONDS = 0.02
+"""A file's times come from a coarser clock, and so may lag behind."""
+
+
+class Author(NamedTuple):
+    agent: str = OUTSIDE
+    tool: str = OUTSIDE
+    note: str | None = None
+    edits: bool = False
+    """It changed a passage that it chose, and did not save a whole text."""
+    looked_first: bool = False
+    """The path was looked at beforehand, so a file with no history there is a new one."""
 
 
 def has_changed(state: State) -> bool:
@@ -77,7 +92,7 @@ def record(
             versions.set_text(sql, state.head.id, blob)
             heads.append(state.head._replace(blob=blob))
             continue
-        author = author_of(state.path, at_work) if at_work else Author()
+        author = _author_of(state.path, at_work) if at_work else Author()
         entry = next_entry(state, now, new=state.path in new or author.looked_first)
         if blob:
             entry = entry._replace(blob=blob)
@@ -118,3 +133,29 @@ def record_displaced(sql: Sql, texts: Blobs, path: str, data: bytes, kept_in: st
 def _new_commit(sql: Sql, path: str, now: float, agent: str = OUTSIDE, tool: str = OUTSIDE) -> int:
     outcome = audit.OBSERVED if agent == OUTSIDE else audit.WRITTEN
     return audit.add(sql, Event(now, agent, tool, outcome, path))
+
+
+def _author_of(path: str, leases: Sequence[Lease]) -> Author:
+    """Name the agent that was at work on a path. If there were several, say so and name none."""
+    suspects = [each for each in leases if each.kind in EXCLUSIVE and each.path == path]
+    if not suspects:
+        running = [each for each in leases if each.kind == "run" and within(path, each.path)]
+        changed = _changed_at(path) if running else None
+        running = [each for each in running if not changed or each.started <= changed]
+        naming = {each.call for each in leases if each.kind == "name" and each.path == path}
+        suspects = [each for each in running if each.call in naming] or running
+    agents = sorted({each.agent for each in suspects})
+    if len(agents) > 1:
+        return Author(note=f"by {' or '.join(agents)}, whose commands overlapped")
+    if not agents:
+        return Author()
+    lease = suspects[-1]
+    return Author(lease.agent, lease.tool, lease.note, lease.kind == "edit", lease.kind != "run")
+
+
+def _changed_at(path: str) -> float | None:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return None
+    return max(found.st_mtime, found.st_ctime) + _CLOCK_SLACK_SECONDS

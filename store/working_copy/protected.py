@@ -7,10 +7,13 @@ import fnmatch
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 
+from cachetools import TTLCache
+
+from ..base.caches import LockedCache
 from ..base.git import Repository, repository_of
 from ..base.paths import join, parent, upwards, within
 from ..base.protected_files import IN_HOMES, IN_PROJECTS, has_protected_name
@@ -34,38 +37,38 @@ _HOOK = re.compile(
 )
 
 
-def uses(paths: Sequence[str], roots: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yield each such path with the protected name under which it is used."""
-    links, places = _leads(frozenset(map(parent, paths)), tuple(roots))
-    for path in paths:
-        for target, link in links:
-            if within(path, target) and has_protected_name(name := link + path[len(target) :]):
-                yield path, name
-        for place, name in places:
-            if _is_in(path, place):
-                yield path, name
-        if folder := _git_folder_above(path):
-            yield path, folder
+class ProtectedUses:
+    def __init__(self) -> None:
+        self._recent = LockedCache[Hashable, _Uses](
+            TTLCache(32, _REMEMBERED_SECONDS, time.monotonic)
+        )
 
+    def uses(self, paths: Sequence[str], roots: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Yield each such path with the protected name under which it is used."""
+        links, places = self._leads(frozenset(map(parent, paths)), tuple(roots))
+        for path in paths:
+            for target, link in links:
+                if within(path, target) and has_protected_name(name := link + path[len(target) :]):
+                    yield path, name
+            for place, name in places:
+                if _is_in(path, place):
+                    yield path, name
+            if folder := _git_folder_above(path):
+                yield path, folder
 
-def _leads(folders: frozenset[str], roots: tuple[str, ...]) -> tuple[_Uses, _Uses]:
-    """Return the protected links and git's places, for files in these folders."""
-    repositories = {each for each in map(repository_of, folders) if each}
-    period = int(time.monotonic() / _REMEMBERED_SECONDS)
-    home = os.path.expanduser("~")
-    links = [*_links_at_home(home, period)]
-    for folder in {*roots, *(each.top for each in repositories)}:
-        links += _links_in_project(folder)
-    places: _Uses = []
-    for each in repositories:
-        own = (join(each.common_dir, "config"), join(each.common_dir, "hooks"))
-        stamps = tuple(map(stamp_at, (*own, join(home, ".gitconfig"))))
-        places += _places_of_git(each, (period, stamps))
-    return links, places
-
-
-def _links_in_project(folder: str) -> _Uses:
-    return _links(folder, _tree(tuple(IN_PROJECTS)))
+    def _leads(self, folders: frozenset[str], roots: tuple[str, ...]) -> tuple[_Uses, _Uses]:
+        """Return the protected links and git's places, for files in these folders."""
+        repositories = {each for each in map(repository_of, folders) if each}
+        home = os.path.expanduser("~")
+        links = [*self._recent.get_or_make(home, partial(_links_at_home, home))]
+        for folder in {*roots, *(each.top for each in repositories)}:
+            links += _links(folder, _IN_PROJECTS)
+        places: _Uses = []
+        for each in repositories:
+            own = (join(each.common_dir, "config"), join(each.common_dir, "hooks"))
+            stamps = tuple(map(stamp_at, (*own, join(home, ".gitconfig"))))
+            places += self._recent.get_or_make((each, stamps), partial(_places_of_git, each))
+        return links, places
 
 
 def _is_in(path: str, place: str) -> bool:
@@ -84,8 +87,7 @@ def _git_folder_above(path: str) -> str | None:
     return next((each for each in above if all(os.path.exists(join(each, m)) for m in marks)), None)
 
 
-@lru_cache(32)
-def _places_of_git(repository: Repository, _as_of: object) -> _Uses:
+def _places_of_git(repository: Repository) -> _Uses:
     settings, name = settings_of(repository), join(repository.top, ".git")
     places = [(each, name) for each in settings.own]
     for folder in map(real_path, settings.hook_folders):
@@ -97,9 +99,8 @@ def _places_of_git(repository: Repository, _as_of: object) -> _Uses:
     return places
 
 
-@lru_cache(1)
-def _links_at_home(home: str, _as_of: object) -> _Uses:
-    return _links(real_path(home), _tree((*IN_PROJECTS, *IN_HOMES)))
+def _links_at_home(home: str) -> _Uses:
+    return _links(real_path(home), _AT_HOME)
 
 
 def _links(folder: str, names: _Tree, *, nested: bool = True) -> _Uses:
@@ -125,11 +126,13 @@ def _existing(folder: str, names: _Tree) -> Iterator[tuple[str, _Tree]]:
             yield stem + name, inner
 
 
-@lru_cache(2)
-def _tree(patterns: tuple[str, ...]) -> _Tree:
+def _tree(patterns: Sequence[str]) -> _Tree:
     tree: _Tree = {}
     for pattern in patterns:
         level = tree
         for part in pattern.split("/"):
             level = level.setdefault(part, {})
     return tree
+
+
+_IN_PROJECTS, _AT_HOME = _tree(IN_PROJECTS), _tree([*IN_PROJECTS, *IN_HOMES])

@@ -9,6 +9,9 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from cachetools import TTLCache
+
+from ..base.caches import LockedCache
 from ..base.errors import GateError, Raced, Stuck
 from ..base.limits import LOCK_SECONDS
 from ..base.paths import join, parent, temporary_in, upwards, within
@@ -40,12 +43,13 @@ class Recovery:
         self._journal = journal
         self._tickets = tickets
         self._texts = texts
-        self._next_try: dict[str, float] = {}
+        self._resting = LockedCache[str, bool](TTLCache(1000, _RETRY_SECONDS, time.monotonic))
+        """The commits with these tickets were found stuck a moment ago."""
 
     def settle_all(self) -> None:
         """Settle the abandoned commits that can be, and wait for nobody."""
         for each in self._pending():
-            if time.monotonic() >= self._next_try.get(each.scope.ticket, 0):
+            if not self._resting.get(each.scope.ticket):
                 with suppress(GateError, Raced):
                     self._settle(each, each.scope.paths, 0)
 
@@ -98,7 +102,7 @@ class Recovery:
         except (OSError, GateError) as fault:
             if isinstance(fault, Raced) or (isinstance(fault, GateError) and fault.code == "busy"):
                 raise
-            self._next_try[pending.scope.ticket] = time.monotonic() + _RETRY_SECONDS
+            self._resting.put(pending.scope.ticket, True)
             raise self._stuck(pending, asked, fault) from fault
 
     def _recover(self, pending: Pending, ticket: Ticket, seconds: float) -> None:

@@ -11,7 +11,6 @@ from ..base.paths import parent
 from ..base.records import Entry, Packed, State
 from ..db.sqlite import coverage, scanning
 from ..db.sqlite.database import Database
-from ..db.sqlite.locking import Locks
 from ..db.tables import versions
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
@@ -42,10 +41,8 @@ class _Pending:
 class ScanBatch:
     """Records what a scan finds in the order in which it came, so a folder is covered last."""
 
-    def __init__(
-        self, database: Database, locks: Locks, texts: Blobs, ignores: keeping.GitIgnores
-    ) -> None:
-        self._database, self._locks, self._texts = database, locks, texts
+    def __init__(self, database: Database, texts: Blobs, ignores: keeping.GitIgnores) -> None:
+        self._database, self._texts = database, texts
         # Asking the file system's clock touches the lock file, so only age settles a stamp here.
         self._disk = Disk(clock=lambda: 0, recall=lambda _: None)
         self._real: set[str] = set()
@@ -102,7 +99,7 @@ class ScanBatch:
             # These only spare later work, which is not worth waiting for.
             with (
                 suppress(GateError, OSError),
-                self._locks.locked(0),
+                self._database.locked(0),
                 self._database.writing() as sql,
             ):
                 _record_marks(sql, batch)

@@ -92,7 +92,8 @@ class Snapshots:
                             packed[state.path] = pack(sql, state)
                 with self._database.writing() as sql:
                     reserved = intent.in_the_way(sql, intent.Scope(list(states)))
-                    if reserved or not commits.heads_hold(sql, changed):
+                    current = versions.heads(sql, [state.path for state in changed])
+                    if reserved or not commits.heads_hold(changed, current):
                         raise Raced
                     heads = outside.record(sql, changed, packed)
                 for state, head in zip(changed, heads, strict=True):

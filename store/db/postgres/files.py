@@ -1,15 +1,16 @@
 """Loads the files' current bytes: from the history, or for secrets from a table apart."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
+from cachetools import LRUCache
 from zstandard import ZstdError
 
+from ...base.caches import LockedCache
 from ...base.chunks import chunks
 from ...base.digest import BLOCK, digest_of, extend_digest
 from ...base.errors import GateError, Raced
@@ -65,8 +66,7 @@ class Files:
     def __init__(self, sql: Sql, texts: Blobs) -> None:
         self._sql = sql
         self._texts = texts
-        self._large: OrderedDict[str, _Text] = OrderedDict()
-        self._mutex = threading.Lock()
+        self._large = LockedCache[str, _Text](LRUCache(_LARGE_BYTES_KEPT, attrgetter("size")))
 
     def snapshot(self, paths: Sequence[str], lazy: Collection[str]) -> dict[str, State]:
         states = self._look(paths)
@@ -134,9 +134,9 @@ class Files:
                 if effect.added and effect.before.data is not None:
                     self._texts.remember(effect.digest, effect.before.data + effect.added)
             elif effect.data is not None:
-                self._keep(path, _Text(effect.digest, effect.data))
+                self._large.put(path, _Text(effect.digest, effect.data))
             elif effect.added and old and old.digest == effect.before.digest:
-                self._keep(path, old.extended(effect.digest, effect.added))
+                self._large.put(path, old.extended(effect.digest, effect.added))
 
     def _look(self, paths: Sequence[str]) -> list[State]:
         """Look at all the paths in one statement, and so at one moment."""
@@ -205,9 +205,9 @@ class Files:
         if text and text.digest != head.digest:
             text = self._caught_up(text, head)
         if not text:
-            self._make_room(head.size)
+            self._large.make_room(head.size)  # Or both would be in memory at once.
             text = _Text(head.digest or b"", self._load(head))
-        self._keep(head.path, text)
+        self._large.put(head.path, text)
         return text
 
     def _caught_up(self, old: _Text, head: Entry) -> _Text | None:
@@ -222,17 +222,6 @@ class Files:
         last_block = old.read(old.size - old.size % BLOCK, BLOCK)
         digest = extend_digest(old.digest, last_block, added)
         return old.extended(digest, added) if digest == head.digest else None
-
-    def _keep(self, path: str, text: _Text) -> None:
-        with self._mutex:
-            self._large[path] = text
-            self._large.move_to_end(path)
-        self._make_room(0)
-
-    def _make_room(self, size: int) -> None:
-        with self._mutex:
-            while size + sum(each.size for each in self._large.values()) > _LARGE_BYTES_KEPT:
-                self._large.popitem(last=False)
 
 
 def _named(paths: Sequence[str]) -> str:

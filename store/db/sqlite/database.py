@@ -31,7 +31,7 @@ _TYPES = {
     "real": "REAL",
     "clustered": " WITHOUT ROWID",
 }
-_OWN_STEPS: dict[int, Sequence[migrations.Step]] = {
+_OWN_STEPS: dict[int, migrations.Migration] = {
     1: (
         "CREATE TABLE intents (id {id}, body TEXT NOT NULL)",
         "CREATE TABLE displaced (file TEXT PRIMARY KEY, path TEXT NOT NULL, digest BLOB)",
@@ -145,6 +145,10 @@ class Database:
                 sql.raw.close()  # SQLite leaves the WAL alone when its file has moved.
         except (sqlite3.Error, OSError) as error:
             raise self.explain(error, None) from error
+
+    def locked(self, seconds: float = LOCK_SECONDS) -> Lock:
+        """Hold the store's lock for a `with` block, across any number of transactions."""
+        return self._lock.store(seconds)
 
     @contextmanager
     def writing(

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ...base.errors import GateError
 from . import space
 from .database import Database, DiskFault
-from .locking import Locks
 from .scrub import scrub
 
 _REWRITTEN_AT_MOST = 64 * 1024 * 1024
@@ -31,27 +30,27 @@ def check(database: Database) -> list[str]:
     return [] if found == ["ok"] else [f"SQLite reports: {line}" for line in found]
 
 
-def reclaim(database: Database, locks: Locks) -> None:
+def reclaim(database: Database) -> None:
     if space.is_nearly_full(database.path):
-        _empty_wal(database, locks, 1)
+        _empty_wal(database, 1)
     used = _pages(database).used_bytes
-    if used > _REWRITTEN_AT_MOST or not _vacuum(database, locks):
-        _give_up_free_pages(database, locks)
-    _empty_wal(database, locks, 1)
+    if used > _REWRITTEN_AT_MOST or not _vacuum(database):
+        _give_up_free_pages(database)
+    _empty_wal(database, 1)
 
 
-def rewrite(database: Database, locks: Locks) -> None:
+def rewrite(database: Database) -> None:
     """Leave no trace of deleted rows, which linger in half-used pages too."""
-    if _vacuum(database, locks):
-        _erase_wal(database, locks)
+    if _vacuum(database):
+        _erase_wal(database)
         return
-    _give_up_free_pages(database, locks)
-    with locks.locked():
-        _give_up_free_pages(database, locks)  # Others may have written meanwhile.
-        _erase_wal(database, locks)
+    _give_up_free_pages(database)
+    with database.locked():
+        _give_up_free_pages(database)  # Others may have written meanwhile.
+        _erase_wal(database)
         _scrub(database)
         # This also makes readers drop their cached pages, which they might write back later.
-        _erase_wal(database, locks)
+        _erase_wal(database)
 
 
 def _scrub(database: Database) -> None:
@@ -64,8 +63,8 @@ def _scrub(database: Database) -> None:
         scrub(database.path, [1, *(root for (root,) in roots)], page_size)
 
 
-def _erase_wal(database: Database, locks: Locks) -> None:
-    if not _empty_wal(database, locks, _READERS_SECONDS):
+def _erase_wal(database: Database) -> None:
+    if not _empty_wal(database, _READERS_SECONDS):
         raise GateError(
             "busy",
             f"A program that keeps reading {database.path} holds the text in its "
@@ -87,34 +86,34 @@ def _pages(database: Database) -> _Pages:
         return _Pages(*sql.rows(query)[0])
 
 
-def _vacuum(database: Database, locks: Locks) -> bool:
+def _vacuum(database: Database) -> bool:
     """Write the whole store anew, unless there is no room for its two temporary copies."""
     if space.free_bytes(database.path) > 2 * _pages(database).used_bytes + space.RESERVE_BYTES:
-        with suppress(DiskFault), locks.locked(), database.reading() as sql:
+        with suppress(DiskFault), database.locked(), database.reading() as sql:
             sql.run("VACUUM")
             return True
     return False
 
 
-def _give_up_free_pages(database: Database, locks: Locks) -> None:
+def _give_up_free_pages(database: Database) -> None:
     """Shorten the file, in steps that the log has room for. Each makes room for a larger one."""
     pages = _pages(database)
     left = pages.free
     while left > 0:
-        _empty_wal(database, locks, 0)
+        _empty_wal(database, 0)
         step = min(_PAGES_PER_TURN, max(16, space.free_bytes(database.path) // pages.size // 8))
-        with locks.locked(), database.reading() as connection:
+        with database.locked(), database.reading() as connection:
             # `execute` would take one step, which frees one page.
             connection.raw.executescript(f"PRAGMA incremental_vacuum({step})")
         left -= step
 
 
-def _empty_wal(database: Database, locks: Locks, seconds: float) -> bool:
+def _empty_wal(database: Database, seconds: float) -> bool:
     """Empty the write-ahead log. Readers that are in the way are waited for without the lock."""
     deadline = time.monotonic() + seconds
     while True:
         time.sleep(_PAUSE_SECONDS)
-        with locks.locked(), database.reading() as sql:
+        with database.locked(), database.reading() as sql:
             usual = sql.rows("PRAGMA busy_timeout")[0][0]
             sql.rows("PRAGMA busy_timeout = 50")
             try:

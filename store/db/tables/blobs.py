@@ -1,12 +1,12 @@
 """Keeps the history's texts compressed, mostly as deltas in bounded chains, checked by hash."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from cachetools import LRUCache
 from zstandard import ZstdError
 
+from ...base.caches import LockedCache
 from ...base.digest import digest_of
 from ...base.records import Entry, Packed
 from ...text.diff import Compare, trim_bytes
@@ -63,23 +63,14 @@ class Blobs:
     """Packs and unpacks texts, and remembers the recent ones by digest."""
 
     def __init__(self) -> None:
-        self._recent: OrderedDict[bytes, bytes] = OrderedDict()
-        self._recent_bytes = 0
-        self._mutex = threading.Lock()
+        self._recent = LockedCache[bytes, bytes](LRUCache(_CACHE_BYTES, _weight))
 
     def recall(self, digest: bytes | None) -> bytes | None:
         return self._recent.get(digest) if digest else None
 
     def remember(self, digest: bytes, data: bytes) -> None:
-        if len(data) > _CACHE_BYTES // 3:
-            return
-        with self._mutex:
-            if digest not in self._recent:
-                self._recent[digest] = data
-                self._recent_bytes += len(data)
-            self._recent.move_to_end(digest)
-            while self._recent_bytes > _CACHE_BYTES or len(self._recent) > _CACHE_TEXTS:
-                self._recent_bytes -= len(self._recent.popitem(last=False)[1])
+        if len(data) <= _CACHE_BYTES // 3:
+            self._recent.put(digest, data)
 
     def text_of(self, sql: Sql, entry: Entry | None) -> bytes | None:
         """Return a version's text, or None if it was never kept, was dropped, or is damaged."""
@@ -104,6 +95,11 @@ class Blobs:
             return None
         self.remember(digest, data)
         return data
+
+
+def _weight(text: bytes) -> int:
+    """Small texts count for more than their size, so that their number is bounded too."""
+    return max(len(text), _CACHE_BYTES // _CACHE_TEXTS)
 
 
 def bases(sql: Sql, ids: Iterable[int]) -> dict[int, Base]:

@@ -39,7 +39,7 @@ def admit(sql: Sql, plans: Sequence[Plan], *, has_leases: bool = True) -> list[b
                 return False
         # Another undo of a file's change shows in that file's head, which a folder does not have.
         folders = [entry for entry in plan.undoes if not entry.number]
-        return _are_heads(plan.states(), heads) and not (
+        return heads_hold(plan.states(), heads) and not (
             (claimed and claims.blocking(claimed, plan.written_paths(), plan.actor.agent))
             or (leased and leases.in_the_way(leased, plan.written_paths(), plan.actor.agent))
             or any(replays.get(sql, key) for key in plan.replays)
@@ -50,12 +50,8 @@ def admit(sql: Sql, plans: Sequence[Plan], *, has_leases: bool = True) -> list[b
     return list(map(holds, plans))
 
 
-def heads_hold(sql: Sql, states: Sequence[State]) -> bool:
+def heads_hold(states: Sequence[State], heads: versions.Heads) -> bool:
     """Tell whether each state's head is still its path's head."""
-    return _are_heads(states, versions.heads(sql, [state.path for state in states]))
-
-
-def _are_heads(states: Sequence[State], heads: versions.Heads) -> bool:
     return all((heads[s.path][0] if s.path in heads else None) == s.head for s in states)
 
 
@@ -108,7 +104,8 @@ def record(sql: Sql, prepared: Prepared, stamps: Mapping[str, str | None], commi
     for draft in prepared.lands:
         sql.run("UPDATE drafts SET landed = ? WHERE id = ?", [commit, draft])
     drafts.supersede(sql, prepared.supersedes, commit)
-    undone.add(sql, prepared.undoes, commit)
+    if prepared.undoes:
+        undone.add(sql, prepared.undoes, commit)
     for key, replay in prepared.replays.items():
         sql.run("UPDATE drafts SET superseded = ? WHERE key = ?", [commit, key])
         replays.add(sql, key, replay, commit, now)
