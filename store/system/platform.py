@@ -13,7 +13,7 @@ import sys
 import threading
 from collections.abc import Iterable
 
-from .spot import Spot, patiently
+from .path_at import PathAt, patiently
 
 NATIVE = True
 """Tests turn this off to run the portable forms."""
@@ -52,7 +52,7 @@ else:
 _seek_mutex = threading.Lock()
 
 
-def exchange(staged: Spot, target: Spot) -> None:
+def exchange(staged: PathAt, target: PathAt) -> None:
     """Put `staged` at `target`, and the file that was there at `staged`."""
     if _rename_natively(staged, target, swap=True):
         return
@@ -70,7 +70,7 @@ def exchange(staged: Spot, target: Spot) -> None:
     patiently(lambda: spare.rename(staged))
 
 
-def mend_exchange(staged: Spot, target: Spot) -> None:
+def mend_exchange(staged: PathAt, target: PathAt) -> None:
     """Finish or undo a portable exchange that was cut short."""
     spare = staged._replace(name=staged.name + "~")
     if not spare.stat():
@@ -83,7 +83,7 @@ def mend_exchange(staged: Spot, target: Spot) -> None:
         spare.rename(target)
 
 
-def rename_no_replace(source: Spot, target: Spot) -> None:
+def rename_no_replace(source: PathAt, target: PathAt) -> None:
     """Rename a file or a folder, and raise `FileExistsError` rather than overwrite."""
     if _rename_natively(source, target, swap=False):
         return
@@ -104,7 +104,7 @@ def sync_folder(fd: int) -> None:
             raise
 
 
-def sync_file(file: Spot) -> None:
+def sync_file(file: PathAt) -> None:
     """Sync the bytes that some program has written. Windows needs the right to write for that."""
     with file.opened(os.O_WRONLY | os.O_APPEND if sys.platform == "win32" else os.O_RDONLY) as fd:
         os.fsync(fd)
@@ -187,7 +187,7 @@ def has_writers(fd: int) -> bool:
     return False
 
 
-def copy_metadata(source: Spot, fd: int) -> None:
+def copy_metadata(source: PathAt, fd: int) -> None:
     """Give an open file the mode of another and, where permitted, its owner and attributes."""
     if sys.platform == "win32":
         return  # ReplaceFileW carries them over.
@@ -302,7 +302,7 @@ def _passed_on(folder: str) -> list[object] | None:
     return [found.st_gid]
 
 
-def _try_link(source: Spot, target: Spot) -> bool:
+def _try_link(source: PathAt, target: PathAt) -> bool:
     """Folders, and the files of some file systems, cannot be linked."""
     try:
         source.link(target)
@@ -313,7 +313,7 @@ def _try_link(source: Spot, target: Spot) -> bool:
     return True
 
 
-def _rename_natively(source: Spot, target: Spot, *, swap: bool) -> bool:
+def _rename_natively(source: PathAt, target: PathAt, *, swap: bool) -> bool:
     if sys.platform == "win32" or not NATIVE:
         return False
     old, new = (

@@ -20,12 +20,12 @@ from ..db.tables import blobs, meta, versions
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
 from ..system import platform
-from ..system.spot import explain
+from ..system.path_at import explain
 from . import browse, folders, intent, keeping, names, outside, respelling
 from .disk import Disk
 from .displaced import Displaced
 from .feed import Feed
-from .intent import Scope
+from .intent import Reservation
 from .journal import Alone, Journal, Reserved, explained
 from .protected import ProtectedUses
 from .recovery import Recovery
@@ -176,7 +176,7 @@ class LocalBackend:
 
     @contextmanager
     def exclusive(self, paths: Sequence[str]) -> Generator[None]:
-        wanted = Scope(list(paths))
+        wanted = Reservation(list(paths))
         with _Explained(paths[0] if paths else ""):
             while True:
                 with folders.locked(paths):
@@ -189,7 +189,7 @@ class LocalBackend:
                 self._recovery.wait_for(wanted)
 
     def is_changing(self, sql: Sql, paths: Sequence[str]) -> bool:
-        return intent.in_the_way(sql, Scope(list(paths))) is not None
+        return intent.in_the_way(sql, Reservation(list(paths))) is not None
 
     def snapshot(
         self, paths: Sequence[str], *, lazy: Collection[str] = (), reading: bool = False
@@ -280,7 +280,7 @@ class LocalBackend:
 
     def drop_displaced(self, paths: Collection[str]) -> None:
         with _Explained(self.database.path):
-            retrying(lambda: self._recovery.wait_for(Scope(list(paths))))
+            retrying(lambda: self._recovery.wait_for(Reservation(list(paths))))
             self._recovery.clear_up()
             self._displaced.drop(paths)
 

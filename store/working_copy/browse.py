@@ -10,7 +10,7 @@ from ..base.caches import Caches
 from ..base.limits import MAX_FILE_BYTES
 from ..base.records import Child
 from ..system import platform
-from ..system.spot import Spot
+from ..system.path_at import PathAt
 from . import disk
 
 _TICK_NS = 50 * 10**6
@@ -55,7 +55,7 @@ def contents(path: str) -> bytes | str:
     try:
         if is_in_the_cloud(path):
             return IN_THE_CLOUD
-        fd = Spot(path).open(patient=False)
+        fd = PathAt(path).open(patient=False)
         try:
             # Most files end within this, which spares asking for the size. A pipe refuses it.
             data = platform.read_at(fd, _FIRST_READ, 0)

@@ -17,7 +17,7 @@ from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import fold
 from ..base.records import Entry, State
 from ..system import platform
-from ..system.spot import Spot, explain
+from ..system.path_at import PathAt, explain
 from . import names
 
 Mark = str
@@ -90,7 +90,7 @@ class Disk:
                 return stamp_of(os.lstat(state.path)) == state.stamp
             if swapping and stamp_of(swapping) == state.recent_stamp:
                 return True
-            with Spot(state.path).opened() as fd:
+            with PathAt(state.path).opened() as fd:
                 return _starts_with(fd, state.data) and not platform.read_at(fd, 1, len(state.data))
         except (FileNotFoundError, NotADirectoryError):
             return state.kind == "absent"
@@ -118,7 +118,7 @@ class Disk:
         expected = state.head.digest if state.head else None
         known = self._recall(expected)
         try:
-            with Spot(state.path).opened(patient=patient) as fd:
+            with PathAt(state.path).opened(patient=patient) as fd:
                 # Read again if a writer is at work, but take what is there if it never rests.
                 for _ in range(3):
                     past = self._is_past(found)
@@ -218,7 +218,7 @@ def content_of(fd: int, size: int | None) -> Content:
     return Content(digest, None if size is None else done)
 
 
-def append_to(file: Spot, data: bytes, *, sync: bool = False) -> None:
+def append_to(file: PathAt, data: bytes, *, sync: bool = False) -> None:
     with file.opened(os.O_WRONLY | os.O_APPEND) as fd:
         platform.write_all(fd, data)
         if sync:
@@ -244,7 +244,7 @@ def _starts_with(fd: int, data: bytes) -> bool:
 
 def _read_range(path: str, stamp: str, start: int, length: int) -> bytes:
     try:
-        with Spot(path).opened() as fd:
+        with PathAt(path).opened() as fd:
             size = os.fstat(fd).st_size
             data = platform.read_at(fd, max(0, min(length, size - start)), start)
             if stamp_of(os.fstat(fd)) == stamp:

@@ -23,12 +23,12 @@ from ..db.sqlite.database import Database
 from ..db.sqlite.displaced_files import DisplacedFile
 from ..db.tables.blobs import Blobs
 from ..system import platform
-from ..system.spot import Spot, patiently
+from ..system.path_at import PathAt, patiently
 from . import intent as intents
 from . import names, outside
 from .disk import Content, Mark, added_since, append_to, content_of, mark_of, read_all
 from .folders import Folders
-from .intent import Scope
+from .intent import Reservation
 from .scratch import Scratch
 from .tickets import Tickets
 from .unlinked import UnlinkedFiles
@@ -83,7 +83,7 @@ class Displaced:
         """Tell whether one of the kept files has been closed, or is no longer of that size."""
         for file, size in files:
             try:
-                with Spot(file).opened() as fd:
+                with PathAt(file).opened() as fd:
                     if not platform.has_writers(fd) or size not in (None, os.fstat(fd).st_size):
                         return True
             except FileNotFoundError:
@@ -115,7 +115,7 @@ class Displaced:
             files = [each.file for each in displaced_files.every(sql) if each.path in paths]
             notes = displaced_files.notes(sql, paths)
         for file in files:
-            Spot(file).remove()
+            PathAt(file).remove()
             with self._database.writing() as sql:
                 displaced_files.remove(sql, file)
         # Release 0.1 kept its copies beside the file.
@@ -123,27 +123,27 @@ class Displaced:
         starts = {_copy_prefix(path) for path in paths}
         copies = [file for file in self._own_files() if file.rpartition("/")[2][:21] in starts]
         for file in [*filter(is_temporary, beside), *copies]:
-            Spot(file).remove()
+            PathAt(file).remove()
         self.drop_orphans()
 
     def drop_orphans(self) -> None:
         """Remove the old spare files that nothing refers to, which a power cut can leave."""
         oldest = time.time() - _ORPHAN_SECONDS
         for file in filter(is_temporary, self._own_files()):
-            if (found := Spot(file).stat()) and found.st_ctime < oldest:
+            if (found := PathAt(file).stat()) and found.st_ctime < oldest:
                 with self._database.reading() as sql:
                     has_intents, kept = displaced_files.leftovers(sql)
                 if not has_intents and file not in dict(kept):
-                    Spot(file).remove()
+                    PathAt(file).remove()
 
     def _sweep(self, file: str, path: str, known: Content) -> None:
-        spot, closed, now = Spot(file), True, known
-        if spot.stat():
-            with spot.opened() as fd:
+        kept, closed, now = PathAt(file), True, known
+        if kept.stat():
+            with kept.opened() as fd:
                 closed = not platform.has_writers(fd)
                 now = self._save(fd, Folders(), path, known)
         if closed:
-            spot.remove()
+            kept.remove()
             with self._database.writing() as sql:
                 displaced_files.remove(sql, file)
         elif now != known:
@@ -160,11 +160,11 @@ class Displaced:
         data = read_all(fd, os.fstat(fd).st_size)
         fits = len(data) <= MAX_FILE_BYTES and not is_secret(path, data)
         with self._database.reading() as sql:
-            if intents.in_the_way(sql, Scope([path])):
+            if intents.in_the_way(sql, Reservation([path])):
                 raise Raced
         kept_in = None if fits else self._copy(fd, path)
         with self._database.writing() as sql:
-            if intents.in_the_way(sql, Scope([path])):
+            if intents.in_the_way(sql, Reservation([path])):
                 raise Raced
             outside.record_displaced(sql, self._texts, path, data, kept_in)
         # This is another text now, and nothing that follows it belongs in the file.
@@ -186,7 +186,7 @@ class Displaced:
         """Copy bytes that the history may not hold to beside the store, and return the path."""
         self._scratch.prepare()
         copy = join(self._scratch.folder, f"{_copy_prefix(path)}-{secrets.token_hex(4)}")
-        target = Spot(copy).open(os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+        target = PathAt(copy).open(os.O_WRONLY | os.O_CREAT | os.O_EXCL)
         with open(fd, "rb", closefd=False) as source, open(target, "wb") as kept:
             source.seek(0)
             shutil.copyfileobj(source, kept)

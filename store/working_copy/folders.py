@@ -16,7 +16,7 @@ from ..base.limits import LOCK_SECONDS
 from ..base.paths import parent, upwards, within
 from ..db.sqlite import lock
 from ..system import platform
-from ..system.spot import Spot
+from ..system.path_at import PathAt
 
 _NESTED_SECONDS = 0.05
 _PAUSE_SECONDS = 0.002
@@ -50,11 +50,11 @@ class Folders:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __call__(self, path: str) -> Spot:
+    def __call__(self, path: str) -> PathAt:
         folder = self.above(path)
         if sys.platform == "win32" or folder not in self._open:
-            return Spot(self.where(path))
-        return Spot(path[len(folder) :].lstrip("/") or ".", self._open[folder])
+            return PathAt(self.where(path))
+        return PathAt(path[len(folder) :].lstrip("/") or ".", self._open[folder])
 
     def where(self, path: str) -> str:
         """Return the path at which a file was when the locks were taken."""

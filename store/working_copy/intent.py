@@ -3,11 +3,12 @@
 Its row also reserves its paths. Until the row goes, nothing else gives them a version.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from ..base.chunks import chunks
 from ..base.errors import Raced
@@ -23,26 +24,39 @@ from .folders import Folders
 from .steps import KINDS, Append, Step
 
 T = TypeVar("T")
+_NO_TICKET = "none"
 VERSIONS_PER_TURN = 2000
 """A move with more versions than this writes them in turns, so that others get the lock too."""
 
 
 @dataclass
-class Scope:
+class Reservation:
     """Says what a commit keeps for itself."""
 
     paths: list[str]
-    once: list[str] = field(default_factory=list[str])
+    single_use_keys: list[str] = field(default_factory=list[str])
     """These are its idempotency keys, and the draft that it lands."""
-    ticket: str = "none"
+    ticket: str = _NO_TICKET
 
     def first_of(self, paths: Iterable[str]) -> str | None:
         """Return the first of the paths that is at, above or below one of its own."""
         own, above = self._reach
         return next((p for p in paths if p in above or not own.isdisjoint(upwards(p))), None)
 
-    def meets(self, other: "Scope") -> bool:
-        return bool(self.first_of(other.paths)) or not set(self.once).isdisjoint(other.once)
+    def meets(self, other: "Reservation") -> bool:
+        return bool(self.first_of(other.paths)) or not set(self.single_use_keys).isdisjoint(
+            other.single_use_keys
+        )
+
+    def dumps(self) -> str:
+        return json.dumps(
+            {"paths": self.paths, "once": self.single_use_keys, "ticket": self.ticket}
+        )
+
+    @classmethod
+    def loads(cls, text: str) -> Self:
+        stored = json.loads(text)
+        return cls(stored["paths"], stored.get("once", []), stored.get("ticket", _NO_TICKET))
 
     @cached_property
     def _reach(self) -> tuple[set[str], set[str]]:
@@ -57,7 +71,7 @@ class _Text(NamedTuple):
 
 class Pending(NamedTuple):
     id: int
-    scope: Scope
+    reservation: Reservation
 
 
 @dataclass(slots=True)
@@ -80,8 +94,8 @@ class Intent:
     commit: int = field(default=0, init=False)
     """A large move has its number from the first of its turns on."""
 
-    def save(self, sql: Sql, scope: Scope, carried: bytes | None) -> None:
-        self.id = intent_rows.add(sql, codec.dumps(self), codec.dumps(scope), carried)
+    def save(self, sql: Sql, reservation: Reservation, carried: bytes | None) -> None:
+        self.id = intent_rows.add(sql, codec.dumps(self), reservation.dumps(), carried)
 
     def update(self, sql: Sql) -> None:
         intent_rows.update(sql, self.id, codec.dumps(self), self.commit)
@@ -151,11 +165,13 @@ class Intent:
 
 def pending(sql: Sql) -> list[Pending]:
     """List the commits that are under way, or were left unfinished."""
-    return [Pending(row, codec.loads(Scope, scope)) for row, scope in intent_rows.scopes(sql)]
+    return [
+        Pending(row, Reservation.loads(reservation)) for row, reservation in intent_rows.scopes(sql)
+    ]
 
 
-def in_the_way(sql: Sql, wanted: Scope) -> Pending | None:
-    return next((each for each in pending(sql) if each.scope.meets(wanted)), None)
+def in_the_way(sql: Sql, wanted: Reservation) -> Pending | None:
+    return next((each for each in pending(sql) if each.reservation.meets(wanted)), None)
 
 
 def load(sql: Sql, row: int, *, whole: bool = False) -> Intent | None:

@@ -30,13 +30,13 @@ from ..db.sqlite.database import Database
 from ..db.tables import audit, blobs, commits, drafts, versions
 from ..db.tables.sql import Sql
 from ..system import platform
-from ..system.spot import explain
+from ..system.path_at import explain
 from . import intent as intents
 from . import preparation
 from .disk import Content, Disk
 from .displaced import Displaced
 from .folders import Folders, check_served
-from .intent import VERSIONS_PER_TURN, Intent, Scope
+from .intent import VERSIONS_PER_TURN, Intent, Reservation
 from .scratch import Scratch
 from .steps import Append, Displacing, Remove, Replace, Step
 from .tickets import Ticket, Tickets
@@ -50,7 +50,7 @@ _PAUSE_SECONDS = 0.01
 class Reserved(Raced):
     """Another commit has reserved some of what this one needs."""
 
-    def __init__(self, wanted: Scope) -> None:
+    def __init__(self, wanted: Reservation) -> None:
         self.wanted = wanted
 
 
@@ -236,7 +236,9 @@ class Journal:
         staged = [commit for commit in group if not commit.ticket.is_clear]
         with suppress(OSError, GateError):
             with self._database.reading() as sql:
-                owners = [each.scope.ticket for each in intents.pending(sql)] if staged else []
+                owners = (
+                    [each.reservation.ticket for each in intents.pending(sql)] if staged else []
+                )
             for commit in staged:
                 if commit.ticket.name not in owners:
                     for step in commit.steps:
@@ -372,15 +374,15 @@ def _single_use_keys(plan: Plan) -> list[str]:
 
 
 def _check_reservations(plan: Plan, pending: list[intents.Pending]) -> None:
-    wanted = Scope(plan.needed_paths(), _single_use_keys(plan))
-    if any(other.scope.meets(wanted) for other in pending):
+    wanted = Reservation(plan.needed_paths(), _single_use_keys(plan))
+    if any(other.reservation.meets(wanted) for other in pending):
         raise Reserved(wanted)
 
 
 def _save_intent(sql: Sql, commit: _Commit, at: Folders) -> Intent:
     """Store an intent, with its texts and the modes of what it deletes."""
     plan = commit.plan
-    scope = Scope(plan.written_paths(), _single_use_keys(plan), commit.ticket.name)
+    reservation = Reservation(plan.written_paths(), _single_use_keys(plan), commit.ticket.name)
     if commit.carried:
         plan = replace(plan, effects=[effect for effect in plan.effects if not effect.carried])
     intent = Intent(commit.steps, commits.prepare(sql, plan), commit.made, devices=[*at.devices])
@@ -391,7 +393,7 @@ def _save_intent(sql: Sql, commit: _Commit, at: Folders) -> Intent:
     for step in commit.steps:
         if isinstance(step, Remove) and step.checked:
             deleted_modes.put(sql, step.path, step.checked.st_mode & 0o777)
-    intent.save(sql, scope, commit.packed)
+    intent.save(sql, reservation, commit.packed)
     return intent
 
 

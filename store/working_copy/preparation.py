@@ -11,7 +11,7 @@ from ..base.errors import Raced
 from ..base.paths import fold, is_secret, parent, temporary_in
 from ..base.records import Effect, Plan, State
 from ..system import platform
-from ..system.spot import Spot
+from ..system.path_at import PathAt
 from .disk import Disk, mark_of
 from .folders import Folders
 from .scratch import Scratch, hidden_from_git
@@ -104,7 +104,7 @@ class StagedFiles:
         self._open: list[tuple[Step, int]] = []
 
     def add(
-        self, step: Step, data: bytes, at: Folders, like: Spot | None, mode: int | None = None
+        self, step: Step, data: bytes, at: Folders, like: PathAt | None, mode: int | None = None
     ) -> None:
         """The file gets the metadata of `like`, or else `mode`, or else that of any new file."""
         private = like or mode is not None or is_secret(step.path, data)

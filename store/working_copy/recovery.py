@@ -20,12 +20,12 @@ from ..db.sqlite import lock
 from ..db.sqlite.database import Database
 from ..db.tables import versions
 from ..db.tables.blobs import Blobs
-from ..system.spot import Spot
+from ..system.path_at import PathAt
 from . import folders, preparation
 from . import intent as intents
 from .disk import mark_of
 from .folders import Folders
-from .intent import Intent, Pending, Scope
+from .intent import Intent, Pending, Reservation
 from .journal import Journal, TakenBack
 from .steps import Append, Step
 from .tickets import Ticket, Tickets
@@ -49,14 +49,16 @@ class Recovery:
     def settle_all(self) -> None:
         """Settle the abandoned commits that can be, and wait for nobody."""
         for each in self._pending():
-            if not self._resting.get(each.scope.ticket):
+            if not self._resting.get(each.reservation.ticket):
                 with suppress(GateError, Raced):
-                    self._settle(each, each.scope.paths, 0)
+                    self._settle(each, each.reservation.paths, 0)
 
-    def wait_for(self, wanted: Scope) -> None:
+    def wait_for(self, wanted: Reservation) -> None:
         """Return once no commit has reserved any of this. Raise `Stuck` if a stuck one has."""
         deadline = time.monotonic() + LOCK_SECONDS
-        while other := next((each for each in self._pending() if each.scope.meets(wanted)), None):
+        while other := next(
+            (each for each in self._pending() if each.reservation.meets(wanted)), None
+        ):
             if not self._settle(other, wanted.paths, LOCK_SECONDS):
                 if time.monotonic() >= deadline:
                     raise lock.busy("a commit that is changing these paths", LOCK_SECONDS)
@@ -67,9 +69,9 @@ class Recovery:
         found: list[str] = []
         for each in self._pending():
             try:
-                self._settle(each, each.scope.paths, LOCK_SECONDS)
+                self._settle(each, each.reservation.paths, LOCK_SECONDS)
             except Stuck as stuck:
-                others = each.scope.paths[1:]
+                others = each.reservation.paths[1:]
                 found.append(stuck.message + f" It also blocks {', '.join(others)}." * bool(others))
         return found
 
@@ -79,7 +81,7 @@ class Recovery:
             sql.check_format()
         for name in self._tickets.names():
             with suppress(OSError), self._tickets.seized(name) as ticket:
-                if ticket and all(each.scope.ticket != name for each in self._pending()):
+                if ticket and all(each.reservation.ticket != name for each in self._pending()):
                     at = Folders()
                     steps = [s for s in ticket.noted_steps() if s.stages or s.displaces]
                     left = [step for step in steps if at(step.spare).stat()]
@@ -95,14 +97,14 @@ class Recovery:
     def _settle(self, pending: Pending, asked: Iterable[str], seconds: float) -> bool:
         """Return False if the commit is in the hands of its server, or of another recovery."""
         try:
-            with self._tickets.seized(pending.scope.ticket) as ticket:
+            with self._tickets.seized(pending.reservation.ticket) as ticket:
                 if ticket:
                     self._recover(pending, ticket, seconds)
                 return bool(ticket)
         except (OSError, GateError) as fault:
             if isinstance(fault, Raced) or (isinstance(fault, GateError) and fault.code == "busy"):
                 raise
-            self._resting.put(pending.scope.ticket, True)
+            self._resting.put(pending.reservation.ticket, True)
             raise self._stuck(pending, asked, fault) from fault
 
     def _recover(self, pending: Pending, ticket: Ticket, seconds: float) -> None:
@@ -111,7 +113,7 @@ class Recovery:
             intent = intents.load(sql, pending.id, whole=True)
         if not intent:
             return
-        with folders.locked(pending.scope.paths, seconds, _renamed_folders(intent)) as at:
+        with folders.locked(pending.reservation.paths, seconds, _renamed_folders(intent)) as at:
             # Its server is alive if the ticket was deleted under it, and has finished by now.
             if pending not in self._pending():
                 return
@@ -183,11 +185,11 @@ class Recovery:
         whose = f" by {event.agent} from {iso_time(event.time)}" if event else ""
         cause = fault.message if isinstance(fault, GateError) else f"{fault.strerror}."
         # The caller may not be allowed to know the commit's other paths.
-        path = pending.scope.first_of(asked) or "This call"
+        path = pending.reservation.first_of(asked) or "This call"
         return Stuck(
             f"{path} is blocked by an unfinished commit{whose}, which cannot go on: {cause} It "
             "goes on by itself once that is put right. Other files are not affected.",
-            pending.scope.once,
+            pending.reservation.single_use_keys,
         )
 
 
@@ -202,7 +204,7 @@ def _renamed_folders(intent: Intent) -> dict[str, str]:
     removed = {step.path for step in intent.steps if step.kind == "RemoveFolder"}
     gone: set[str] = set()
     for folder in set(map(parent, intent.paths())):
-        gone.update([each for each in upwards(folder) if not Spot(each).stat()][-1:])
+        gone.update([each for each in upwards(folder) if not PathAt(each).stat()][-1:])
     renamed: dict[str, str] = {}
     for folder in gone.difference(intent.made, removed):
         if intent.devices and os.stat(parent(folder)).st_dev not in intent.devices:

@@ -161,13 +161,13 @@ class ScanBatch:
 
     def _still_so(self, sql: Sql, batch: _Pending) -> list[State]:
         """Return the states that are still changed, and that no commit has reserved."""
-        reserved = [each.scope for each in intent.pending(sql)]
+        reserved = [each.reservation for each in intent.pending(sql)]
         heads = versions.heads(sql, [state.path for state, _ in batch.states])
         self._real.clear()
         states: list[State] = []
         for state, stamp in batch.states:
             path = state.path
-            if any(scope.first_of([path]) for scope in reserved):
+            if any(reservation.first_of([path]) for reservation in reserved):
                 continue
             head = heads[path][0] if path in heads else None
             if head != state.head or stamp_at(path) != stamp or not self._is_real(parent(path)):

@@ -91,7 +91,7 @@ class Snapshots:
                         if state.path not in packed or not same:
                             packed[state.path] = pack(sql, state)
                 with self._database.writing() as sql:
-                    reserved = intent.in_the_way(sql, intent.Scope(list(states)))
+                    reserved = intent.in_the_way(sql, intent.Reservation(list(states)))
                     current = versions.heads(sql, [state.path for state in changed])
                     if reserved or not commits.heads_hold(changed, current):
                         raise Raced
@@ -103,8 +103,10 @@ class Snapshots:
     def is_in_flux(self, paths: Sequence[str], error: GateError) -> bool:
         """Tell whether an unfinished commit might show half of itself, or yet be undone."""
         with self._database.reading() as sql:
-            ours = [each.scope for each in intent.pending(sql) if each.scope.first_of(paths)]
-        return any(error.code == "busy" or len(scope.paths) > 1 for scope in ours)
+            ours = [
+                each.reservation for each in intent.pending(sql) if each.reservation.first_of(paths)
+            ]
+        return any(error.code == "busy" or len(reservation.paths) > 1 for reservation in ours)
 
 
 def _is_busy(path: str) -> bool:

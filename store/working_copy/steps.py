@@ -17,7 +17,7 @@ from ..base.digest import BLOCK
 from ..base.errors import Raced
 from ..base.paths import join, parent
 from ..system import platform
-from ..system.spot import Spot, patiently
+from ..system.path_at import PathAt, patiently
 from . import names
 from .disk import Content, Mark, added_since, append_to, mark_of, read_all, stamp_of
 from .folders import Folders
@@ -96,7 +96,7 @@ class Displacing(Step):
     def _old(self) -> Content:
         return Content(self.old, self.old_size)
 
-    def _appended(self, file: Spot) -> bytes:
+    def _appended(self, file: PathAt) -> bytes:
         """Return the lines that were appended to the old file. Raise `Raced` for other changes."""
         with file.opened() as fd:
             writers, self.last_seen = platform.has_writers(fd), os.fstat(fd)
@@ -157,7 +157,7 @@ class Replace(Displacing):
         shared = after_old if after_old in after_new else _common_lines(after_old, after_new)
         self.carried = len(shared) if self.done or after_new.startswith(shared) else 0
 
-    def _carry_over(self, old_file: Spot, new_file: Spot) -> None:
+    def _carry_over(self, old_file: PathAt, new_file: PathAt) -> None:
         if missing := self._appended(old_file)[self.carried :]:
             append_to(new_file, missing)
             self.carried += len(missing)
@@ -239,7 +239,7 @@ class Respell(Step):
         patiently(lambda: at(source).rename(self._between(at)))
         patiently(lambda: platform.rename_no_replace(self._between(at), at(target)))
 
-    def _between(self, at: Folders) -> Spot:
+    def _between(self, at: Folders) -> PathAt:
         return at(join(parent(self.path), f".casgate-{self.inode % 2**64:016x}.tmp"))
 
 
@@ -358,7 +358,7 @@ KINDS: dict[str, type[Step]] = {
 }
 
 
-def _added(file: Spot, content: Content) -> bytes | None:
+def _added(file: PathAt, content: Content) -> bytes | None:
     """Return what a file has after that content, or None if it does not start with it."""
     found = file.stat()
     if not found or not stat.S_ISREG(found.st_mode):
@@ -376,7 +376,7 @@ def _common_lines(one: bytes, other: bytes) -> bytes:
     return b"".join(line for line, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
-def _drop_second_link(kept: Spot, dropped: Spot) -> None:
+def _drop_second_link(kept: PathAt, dropped: PathAt) -> None:
     """A portable rename links and then unlinks, so for a moment the file has both names."""
     one, other = kept.stat(), dropped.stat()
     if one and other and os.path.samestat(one, other):

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from ..base.paths import join
 from ..db.tables import codec
 from ..system import platform
-from ..system.spot import Spot
+from ..system.path_at import PathAt
 from .intent import with_classes
 from .scratch import Scratch
 from .steps import Step
@@ -22,7 +22,7 @@ _INODES = "inodes "
 
 
 class Ticket:
-    def __init__(self, name: str, file: Spot) -> None:
+    def __init__(self, name: str, file: PathAt) -> None:
         self.name = name
         self.is_clear = True
         """Its note names nothing that is left to clear up."""
@@ -127,7 +127,7 @@ class Tickets:
 
     def _try(self, name: str) -> Ticket | None:
         self._scratch.prepare()
-        ticket = Ticket(name, Spot(join(self._scratch.folder, name + _ENDING)))
+        ticket = Ticket(name, PathAt(join(self._scratch.folder, name + _ENDING)))
         ticket.is_clear = locked = False
         try:
             locked = ticket.try_lock()

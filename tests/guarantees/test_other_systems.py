@@ -9,7 +9,8 @@ from changes import append, commit, edit, write
 from faults import intercepted
 from harness import leftovers
 
-from casgate.store.system import platform, spot
+from casgate.store.system import path_at as spot
+from casgate.store.system import platform
 from casgate.store.working_copy import disk
 
 BARRIER, FULL_FLUSH = 85, 51

@@ -170,9 +170,11 @@ def test_scans_and_searches_do_not_download_cloud_placeholders(local, folder, mo
     opened = []
     system = SimpleNamespace(**vars(os))
     system.lstat = lambda p: SimpleNamespace(**mark) if p.endswith("/away") else os.lstat(p)
-    spot = browse.Spot
+    spot = browse.PathAt
     for module in (browse, disk):
-        monkeypatch.setattr(module, "Spot", lambda p: opened.append(os.path.basename(p)) or spot(p))
+        monkeypatch.setattr(
+            module, "PathAt", lambda p: opened.append(os.path.basename(p)) or spot(p)
+        )
     monkeypatch.setattr(browse, "os", system)
     monkeypatch.setattr(browse, "_HAS_PLACEHOLDERS", True)
     assert "partial" not in local.ok("list_versions")

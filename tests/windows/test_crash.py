@@ -35,10 +35,10 @@ def test_a_commit_is_finished_after_its_server_is_killed(server, top, place):
 
 
 def test_our_own_reader_holds_no_write_up(server, place):
-    from casgate.store.system.spot import Spot
+    from casgate.store.system.path_at import PathAt
 
     (place / "a").write_bytes(b"old\n")
-    with Spot(str(place / "a")).opened() as reader:
+    with PathAt(str(place / "a")).opened() as reader:
         assert not server.edit(place / "a", "old", "new").error
         assert os.read(reader, 9) == b"old\n"
 

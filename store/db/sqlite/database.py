@@ -16,7 +16,7 @@ from ...base.errors import GateError, Raced
 from ...base.large_store import SizeWatch
 from ...base.limits import LOCK_SECONDS
 from ...system import platform
-from ...system.spot import explain, is_in_use, patiently
+from ...system.path_at import explain, is_in_use, patiently
 from .. import migrations
 from ..tables import format_1
 from . import displaced_files, space

@@ -42,7 +42,7 @@ class _Descriptor(int):
         os.close(self)
 
 
-class Spot(NamedTuple):
+class PathAt(NamedTuple):
     """Names a file relative to the descriptor of a folder, or by its whole path."""
 
     name: str
@@ -72,10 +72,10 @@ class Spot(NamedTuple):
     def is_folder(self) -> bool:
         return (found := self.stat()) is not None and stat.S_ISDIR(found.st_mode)
 
-    def rename(self, target: "Spot") -> None:
+    def rename(self, target: "PathAt") -> None:
         os.rename(self.name, target.name, src_dir_fd=self.folder, dst_dir_fd=target.folder)
 
-    def link(self, target: "Spot") -> None:
+    def link(self, target: "PathAt") -> None:
         os.link(self.name, target.name, src_dir_fd=self.folder, dst_dir_fd=target.folder)
 
     def remove(self) -> None:
