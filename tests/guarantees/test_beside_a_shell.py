@@ -186,7 +186,7 @@ def test_a_served_folder_is_never_made_again(local, folder):
 def test_a_served_folder_that_goes_after_the_plan_is_not_made_again(local, folder, monkeypatch):
     backend = local.workspace.backend
     apply = backend.apply
-    monkeypatch.setattr(backend, "apply", lambda *given: (shutil.rmtree(folder), apply(*given)))
+    monkeypatch.setattr(backend, "apply", lambda *given: shutil.rmtree(folder) or apply(*given))
     assert "has gone" in local.write("new", "text\n").text and not folder.exists()
 
 

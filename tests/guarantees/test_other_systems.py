@@ -9,8 +9,7 @@ from changes import append, commit, edit, write
 from faults import intercepted
 from harness import leftovers
 
-from casgate.store.system import path_at as spot
-from casgate.store.system import platform
+from casgate.store.system import path_at, platform
 from casgate.store.working_copy import disk
 
 BARRIER, FULL_FLUSH = 85, 51
@@ -62,7 +61,7 @@ def test_a_file_in_use_is_waited_for_and_then_refused_with_a_draft(local, folder
         local.put(name, "one\n")
     with in_use(3):
         assert not commit(local, *(edit(name, "one", "two") for name in "ab")).error
-    monkeypatch.setattr(spot, "IN_USE_SECONDS", 0.05)
+    monkeypatch.setattr(path_at, "IN_USE_SECONDS", 0.05)
     with in_use(10**6):
         refused = commit(local, *(edit(name, "two", "three") for name in "ab"))
     assert refused.error == "busy" and f"draft {refused['draft']}" in refused.text
