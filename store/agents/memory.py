@@ -238,16 +238,17 @@ class Memory:
         """
 
         def mark(slot: str, old: Record) -> Record:
-            return old if slot == _READER else old._replace(own=(*old.own, number)[-_OWN_VERSIONS:])
+            own = old.own if slot == _READER else (*old.own, number)[-_OWN_VERSIONS:]
+            behind = old.told < number - 1 and bool(old.sight or old.own)
+            return old._replace(own=own, told=old.told if behind else number)
 
         def change(_: str, old: Record) -> Record:
             if whole or not digest:
                 sight = Sight(number, digest, True, bool(old.sight and old.sight.read))
             else:
                 sight = after_change(old.sight, Step(number, blind=blind), digest, before)
-            behind = old.told < number - 1 and bool(old.sight or set(old.own) - {number})
             warned = old.warned and not (sight and sight.is_exactly(digest))
-            return Record(sight, old.own, old.told if behind else number, warned, None, number)
+            return Record(sight, old.own, old.told, warned, None, number)
 
         slots, everyone = (self._slot, _UNNAMED), self._slot == _UNNAMED
         # The version is its own even if it never hears so. No other call may report it as news.
