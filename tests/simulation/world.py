@@ -1,0 +1,138 @@
+"""Holds one seed's machine, and brings its faults."""
+
+import os
+import posix
+from contextlib import contextmanager
+from random import Random
+
+from .disk import Disk
+from .outsider import Outsider
+from .scheduler import Scheduler
+from .seam import Killed, Process
+from .texts import PATHS
+
+_LONGER_THAN_ANY_WAIT = 5.0
+_RARELY = 0.04
+"""A fault is this much less likely at a call that changes nothing, of which there are many."""
+
+
+class Weather:
+    """Each seed has only some kinds of fault, so that those go deep and excuse less."""
+
+    def __init__(self, random):
+        def sometimes(share, *chances):
+            return random.choice(chances) if random.random() < share else 0
+
+        self.stores = 2 if random.random() < 0.15 else 1
+        # No promise covers what a server on another store does to a commit that was cut short.
+        self.crashes = sometimes(0.4 * (self.stores == 1), 0.01, 0.04)
+        self.power_cuts = sometimes(0.4 * (self.stores == 1), 0.01, 0.03)
+        self.stalls = sometimes(0.2, 0.02)
+        self.busy_locks = sometimes(0.3, 0.03, 0.15)
+        self.cancels = sometimes(0.3, 0.2)
+        self.outside = sometimes(0.45, 0.03, 0.12)
+        # Nor does one cover an outside save on a file system that cannot swap two names.
+        self.swaps = bool(self.outside) or random.random() < 0.85
+        self.switching = random.choice((0.005, 0.03, 0.15))
+        self.stamp_ns = random.choice((1, 4_000_000, 10**9))
+
+
+class World:
+    def __init__(self, seed, root):
+        self.random, self.entropy = Random(seed), Random(f"entropy {seed}")
+        self.weather = Weather(self.random)
+        self.scheduler = Scheduler(self.random, self.weather.switching)
+        self.disk = Disk(root, self._stamp)
+        self.folder = f"{root}/files"
+        self.trace = [str(vars(self.weather))]
+        self.is_calm = True
+        self.busy_paths = self.random.choice((PATHS[:1], PATHS[:2], PATHS[:3], PATHS))
+        self.outsider = Outsider(self)
+        self._processes = []
+        self._marks = 0
+
+    @property
+    def process(self):
+        return self.scheduler.task.process
+
+    def start_process(self, name):
+        """Have this thread run as a new process."""
+        process = self.scheduler.task.process = Process(name)
+        self._processes.append(process)
+        return process
+
+    @contextmanager
+    def as_another_program(self):
+        """Its calls are no steps, and all that it writes is synced at once."""
+        task = self.scheduler.task
+        process, task.process, self.disk.syncs_at_once = task.process, None, True
+        try:
+            yield
+        finally:
+            task.process, self.disk.syncs_at_once = process, False
+
+    def new_mark(self):
+        """Return a word that no other change has, by which its fate can be followed."""
+        self._marks += 1
+        return f"m{self._marks}x"
+
+    def log(self, text):
+        self.trace.append(f"{self.process.name if self.process else 'outside'}: {text}")
+
+    def step(self, call, *changed):
+        """Come before each system call. One that changes something names what it changes."""
+        if not (process := self.process):
+            return
+        if process.alive:
+            self.scheduler.step()
+        if process.alive and not self.is_calm:
+            self._bring_faults(process, 1 if changed else _RARELY)
+        if not process.alive:
+            raise Killed
+        if changed:
+            self.scheduler.task.overslept = 0
+            self.log("    " + " ".join([call, *map(_name_of, changed)]))
+
+    def is_locked_by_another(self, node):
+        now = self.scheduler.now
+        if self.is_calm:
+            return False
+        # A lock that is being waited for is not taken again, so that each wait can end.
+        if not self.scheduler.task.overslept and self.random.random() < self.weather.busy_locks:
+            self.log("finds a lock busy")
+            node.locked_until = now + _LONGER_THAN_ANY_WAIT
+        return now < node.locked_until
+
+    def kill_all(self):
+        for process in self._processes:
+            process.kill()
+
+    def cut_power(self):
+        self.kill_all()
+        with self.as_another_program():
+            self.outsider.stop()
+            self.trace.append(f"POWER CUT, which loses {self.disk.cut_power(self.random)} changes")
+
+    def _bring_faults(self, process, weight):
+        weather, draw = self.weather, self.random.random() / weight
+        if (draw := draw - weather.outside) < 0:
+            with self.as_another_program():
+                self.outsider.act()
+        elif (draw := draw - weather.crashes) < 0:
+            self.log("CRASH")
+            process.kill()
+        elif (draw := draw - weather.power_cuts) < 0:
+            self.cut_power()
+        elif draw < weather.stalls:
+            self.log("is suspended")
+            self.scheduler.sleep(_LONGER_THAN_ANY_WAIT)
+
+    def _stamp(self):
+        now = int(self.scheduler.now * 1e9)
+        return now - now % self.weather.stamp_ns
+
+
+def _name_of(file):
+    return os.path.basename(
+        posix.readlink(f"/proc/self/fd/{file}") if isinstance(file, int) else file
+    )
