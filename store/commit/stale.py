@@ -206,7 +206,7 @@ class Reconciler:
     def _both(self, current: str, yours: str | None) -> bytes:
         if yours is None:
             raise unworkable("Bytes that are not text take only `yours` or `current`.")
-        result = take_both(self._path, current, yours)
+        result = take_both(self._path, current, conform(yours, current))
         if result.text is None:
             raise unworkable(result.detail)
         return form_of((self._stale.current or b"")[:3], self._stale.encoding).encode(result.text)

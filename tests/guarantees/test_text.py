@@ -67,6 +67,13 @@ def test_a_byte_order_mark_is_neither_added_nor_dropped(local, folder, mark, cod
     assert local.read("a", offset=2, limit=1)["content"] == "two\r\n"
 
 
+def test_taking_both_of_two_new_files_keeps_the_endings_of_the_first(local, folder):
+    (folder / "a").write_bytes(b"one\r\n")
+    refused = local.write("a", "two\n")
+    local.ok("resolve_conflict", draft=refused["draft"], resolutions={"take": "both"})
+    assert (folder / "a").read_bytes() == b"one\r\ntwo\r\n"
+
+
 def test_byte_0x99_never_becomes_a_replacement_character(local, folder):
     (folder / "a").write_bytes(b"brand\x99\n")
     version = local.versions("a")[0]["version"]
