@@ -52,10 +52,10 @@ class Displaced:
         file: str,
         path: str,
         known: Content,
-        carried: int = 0,
+        carried: bytes = b"",
         untouched: Mark | None = None,
     ) -> None:
-        """Get rid of a spare file. Its `known` start, and `carried` more bytes, are safe."""
+        """Get rid of a spare file. Its `known` start, and the `carried` bytes, are safe."""
         try:
             fd = at(file).open()
         except (FileNotFoundError, NotADirectoryError):
@@ -150,13 +150,17 @@ class Displaced:
             with self._database.writing() as sql:
                 displaced_files.update(sql, file, *now)
 
-    def _save(self, fd: int, at: Folders, path: str, known: Content, carried: int = 0) -> Content:
+    def _save(
+        self, fd: int, at: Folders, path: str, known: Content, carried: bytes = b""
+    ) -> Content:
         """Save what a displaced file has gained, and return how much of it is safe now."""
         added = added_since(fd, known)
         if added == b"":
             return known
-        if added and (len(added) <= carried or self._append(at, path, added[carried:])):
-            return content_of(fd, (known.size or 0) + len(added))
+        if added and added.startswith(carried):
+            missing = added[len(carried) :]
+            if not missing or self._append(at, path, missing):
+                return content_of(fd, (known.size or 0) + len(added))
         data = read_all(fd, os.fstat(fd).st_size)
         fits = len(data) <= MAX_FILE_BYTES and not is_secret(path, data)
         with self._database.reading() as sql:

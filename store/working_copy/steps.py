@@ -85,8 +85,8 @@ class Displacing(Step):
     """Comparing with these bytes is quicker than hashing."""
     untouched: Mark | None = None
     """The displaced file had only the old bytes, and no writer, when it was like this."""
-    carried = 0
-    """This many bytes that were appended from outside are in both the old and the new file."""
+    carried = b""
+    """These bytes were appended from outside, and are in both the old and the new file."""
     last_seen: os.stat_result | None = None
 
     def left_in_spare(self) -> Content:
@@ -103,7 +103,7 @@ class Displacing(Step):
             added = added_since(fd, self._old(), self.old_data)
             # Bytes that go on with the last line would be misplaced after another text.
             last = platform.read_at(fd, 1, self.old_size - 1) if added and self.old_size else b"\n"
-        if added is None or last != b"\n":
+        if added is None or last != b"\n" or not added.startswith(self.carried):
             raise Raced
         self.untouched = None if writers or added else mark_of(self.last_seen)
         return added
@@ -155,12 +155,12 @@ class Replace(Displacing):
         old_file, new_file = (spare, path) if self.done else (path, spare)
         after_old, after_new = _added(old_file, self._old()) or b"", _added(new_file, new) or b""
         shared = after_old if after_old in after_new else _common_lines(after_old, after_new)
-        self.carried = len(shared) if self.done or after_new.startswith(shared) else 0
+        self.carried = shared if self.done or after_new.startswith(shared) else b""
 
     def _carry_over(self, old_file: PathAt, new_file: PathAt) -> None:
-        if missing := self._appended(old_file)[self.carried :]:
+        if missing := self._appended(old_file)[len(self.carried) :]:
             append_to(new_file, missing)
-            self.carried += len(missing)
+            self.carried += missing
 
 
 class Remove(Displacing):

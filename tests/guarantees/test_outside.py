@@ -157,6 +157,22 @@ def test_lines_appended_through_an_open_descriptor_reach_the_file(
 
 
 @pytest.mark.linux
+def test_a_save_over_a_line_that_was_carried_over_is_kept(local, folder):
+    version = local.write("a", "old\n")["version"]
+    with open(folder / "a", "r+", buffering=1) as editor:
+        saves = {"exchange": "old\nfirst\n", "COMMIT": "old\nlater\n"}
+
+        def before(name, arguments):
+            event = arguments[1] if name == "run" and "exchange" not in saves else name
+            if text := saves.pop(event, None):
+                editor.seek(0)
+                editor.write(text)
+
+        with intercepted(before):
+            assert not local.write("a", "new\n", version).error
+    assert "old\nlater\n" in every_text(local, "a")
+
+
 def test_displaced_bytes_outlive_the_server(serve, folder):
     first = serve()
     version = first.write("log", "start\n")["version"]
