@@ -246,6 +246,7 @@ class LocalBackend:
 
     def apply(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
         outcomes = self._commit(plans, checkpoint)
+        # Only a group that has got nowhere waits for another commit to give up its paths.
         may_wait = all(isinstance(each, Raced) for each in outcomes)
         for index, outcome in enumerate(outcomes):
             if isinstance(outcome, Alone):

@@ -1,10 +1,13 @@
 """Commits to local files. The caller holds the locks of their folders.
 
-1. Check the files against the plan, and stage the new ones.
-2. Save the intent, with the texts. Until now no file has changed.
-3. Do the steps. If one meets an obstacle, take back those before it.
-4. Carry over what was appended from outside, and sync. From here the commit only goes forward.
-5. Record the versions and drop the intent. Then retire the displaced files.
+1. Check the files against the plan, and stage the new ones (`_check`, `_stage`).
+2. Save the intent, with the texts (`_save`). Until now no file has changed.
+3. Do the steps, such as swapping a staged file in (`_change_files`). If one meets an obstacle, take
+   back those before it. Then carry over what was appended from outside.
+4. Sync the folders (`_conclude`). By now the commit only goes forward.
+5. Record the versions and drop the intent (`_record`). Then retire the displaced files.
+
+The methods stand in that order. Those after `clear_up` deal with faults and with large moves.
 
 Only 2 and 5 take the store's lock. An intent is dropped in just two cases: all of it is recorded,
 or none of it is on the disk. Otherwise it stays for recovery, which goes on at 3. So 5 can be done
@@ -123,50 +126,6 @@ class Journal:
             self._land(begun, at)
             return [commit.outcome or Raced() for commit in group]
 
-    def carry_out(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
-        """Do the steps that are left and record the commit, or raise `TakenBack`."""
-        self._change_files(intent, at, ticket)
-        self._conclude([(intent, ticket)], at)
-
-    def give_up(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
-        """Drop an intent of which no step is done."""
-        for folder in reversed(intent.made):
-            with suppress(OSError):  # One that something outside has put a file in stays.
-                at(folder).remove_folder()
-        with self._database.writing(_RECORD_SECONDS) as sql:
-            blobs.remove(sql, intent.blobs)
-            for draft in intent.drafts:
-                drafts.remove(sql, draft)
-            intent.drop(sql)
-        self.clear_up(intent.steps, at, ticket)
-
-    def clear_up(self, steps: Sequence[Step], at: Folders, ticket: Ticket) -> None:
-        """Get rid of the spare files. After a fault, the ticket's next holder does."""
-        with suppress(GateError, *_OBSTACLES):
-            for step in steps:
-                if step.stages and not step.inode:
-                    at(step.spare).remove()
-                elif isinstance(step, Displacing):
-                    known = step.left_in_spare()
-                    self._displaced.retire(
-                        at, step.spare, step.path, known, step.carried, step.untouched
-                    )
-                elif step.stages and not step.done:
-                    self._displaced.retire(at, step.spare, step.path, Content(step.new, None))
-            ticket.is_clear = True
-
-    def may_answer_early(self, intent: Intent) -> bool:
-        """Tell whether recovery could record this commit as it was, whatever happened since.
-
-        It must be the oldest under way, to get the same number. And it must be one swap, staged
-        where nothing else removes files, so that a missing spare proves the swap.
-        """
-        return (
-            intent.id == len(intent.steps) == 1
-            and isinstance(intent.steps[0], Replace)
-            and parent(intent.steps[0].spare) == self._scratch.folder
-        )
-
     def _check(self, commit: _Commit, at: Folders, in_group: bool) -> None:
         """Turn a plan into steps, if the files are still as it found them."""
         plan = commit.plan
@@ -228,24 +187,6 @@ class Journal:
             raise
         return begun
 
-    def _unstage(self, group: list[_Commit], at: Folders) -> None:
-        """Remove the staged files of the commits that have no intent.
-
-        One may be there although saving it failed, and must then look abandoned, with its spares.
-        """
-        staged = [commit for commit in group if not commit.ticket.is_clear]
-        with suppress(OSError, GateError):
-            with self._database.reading() as sql:
-                owners = (
-                    [each.reservation.ticket for each in intents.pending(sql)] if staged else []
-                )
-            for commit in staged:
-                if commit.ticket.name not in owners:
-                    for step in commit.steps:
-                        if step.stages:
-                            at(step.spare).remove()
-                    commit.ticket.is_clear = True
-
     def _land(self, begun: list[tuple[_Commit, Intent]], at: Folders) -> None:
         """Change the files, record the versions, and give each commit its outcome."""
         changed: list[tuple[_Commit, Intent]] = []
@@ -265,27 +206,12 @@ class Journal:
         for (commit, _), outcome in zip(changed, outcomes, strict=True):
             commit.outcome = outcome
 
-    def _versions_of_large_move(self, plan: Plan) -> list[Entry]:
-        carried = [effect for effect in plan.effects if effect.carried]
-        if len(carried) <= VERSIONS_PER_TURN:
-            return []
-        with self._database.reading() as sql:  # They have no new text, so this writes nothing.
-            return commits.prepare(sql, Plan(plan.actor, carried, lands=plan.lands)).entries
-
     def _change_files(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
         try:
             intent.do_steps(at)
         except _OBSTACLES as obstacle:
             self._get_past(obstacle, intent, at, ticket)
         intent.finish(at)
-
-    def _get_past(self, obstacle: Exception, intent: Intent, at: Folders, ticket: Ticket) -> None:
-        """Take the commit back if all of it can be, and otherwise go forward."""
-        if intent.take_back(at):
-            with suppress(GateError, OSError):
-                self.give_up(intent, at, ticket)
-            raise TakenBack(obstacle)
-        intent.do_steps(at, past_outside_changes=True)
 
     def _conclude(self, changed: list[tuple[Intent, Ticket]], at: Folders) -> list[int]:
         at.sync(folder for intent, _ in changed for folder in intent.changed_folders())
@@ -316,18 +242,75 @@ class Journal:
                 numbers.append(commits.record(sql, intent.prepared, stamps, intent.commit))
         return numbers
 
-    def _record_large_move(self, intent: Intent) -> None:
-        resumed, event = bool(intent.commit), intent.prepared.event
-        if not resumed:
-            with self._database.writing(_RECORD_SECONDS, flush=False) as sql:
-                intent.commit = audit.add(sql, event)
-                intent.update(sql)
-        for turn in chunks(intent.carried, VERSIONS_PER_TURN):
-            entries = [entry._replace(commit=intent.commit, time=event.time) for entry in turn]
-            with self._database.writing(_RECORD_SECONDS, durable=False) as sql:
-                for entry in _unrecorded(sql, entries) if resumed else entries:
-                    versions.add(sql, entry)
-            time.sleep(_PAUSE_SECONDS)
+    def may_answer_early(self, intent: Intent) -> bool:
+        """Tell whether recovery could record this commit as it was, whatever happened since.
+
+        It must be the oldest under way, to get the same number. And it must be one swap, staged
+        where nothing else removes files, so that a missing spare proves the swap.
+        """
+        return (
+            intent.id == len(intent.steps) == 1
+            and isinstance(intent.steps[0], Replace)
+            and parent(intent.steps[0].spare) == self._scratch.folder
+        )
+
+    def clear_up(self, steps: Sequence[Step], at: Folders, ticket: Ticket) -> None:
+        """Get rid of the spare files. After a fault, the ticket's next holder does."""
+        with suppress(GateError, *_OBSTACLES):
+            for step in steps:
+                if step.stages and not step.inode:
+                    at(step.spare).remove()
+                elif isinstance(step, Displacing):
+                    known = step.left_in_spare()
+                    self._displaced.retire(
+                        at, step.spare, step.path, known, step.carried, step.untouched
+                    )
+                elif step.stages and not step.done:
+                    self._displaced.retire(at, step.spare, step.path, Content(step.new, None))
+            ticket.is_clear = True
+
+    def carry_out(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
+        """Do the steps that are left and record the commit, or raise `TakenBack`."""
+        self._change_files(intent, at, ticket)
+        self._conclude([(intent, ticket)], at)
+
+    def _get_past(self, obstacle: Exception, intent: Intent, at: Folders, ticket: Ticket) -> None:
+        """Take the commit back if all of it can be, and otherwise go forward."""
+        if intent.take_back(at):
+            with suppress(GateError, OSError):
+                self.give_up(intent, at, ticket)
+            raise TakenBack(obstacle)
+        intent.do_steps(at, past_outside_changes=True)
+
+    def give_up(self, intent: Intent, at: Folders, ticket: Ticket) -> None:
+        """Drop an intent of which no step is done."""
+        for folder in reversed(intent.made):
+            with suppress(OSError):  # One that something outside has put a file in stays.
+                at(folder).remove_folder()
+        with self._database.writing(_RECORD_SECONDS) as sql:
+            blobs.remove(sql, intent.blobs)
+            for draft in intent.drafts:
+                drafts.remove(sql, draft)
+            intent.drop(sql)
+        self.clear_up(intent.steps, at, ticket)
+
+    def _unstage(self, group: list[_Commit], at: Folders) -> None:
+        """Remove the staged files of the commits that have no intent.
+
+        One may be there although saving it failed, and must then look abandoned, with its spares.
+        """
+        staged = [commit for commit in group if not commit.ticket.is_clear]
+        with suppress(OSError, GateError):
+            with self._database.reading() as sql:
+                owners = (
+                    [each.reservation.ticket for each in intents.pending(sql)] if staged else []
+                )
+            for commit in staged:
+                if commit.ticket.name not in owners:
+                    for step in commit.steps:
+                        if step.stages:
+                            at(step.spare).remove()
+                    commit.ticket.is_clear = True
 
     def _explain(self, obstacle: Exception, intent: Intent, plan: Plan, at: Folders) -> Exception:
         if isinstance(obstacle, OSError) and obstacle.errno == errno.EXDEV:
@@ -342,6 +325,26 @@ class Journal:
         # An error of the system names the file only as it is called in its open folder.
         paths: list[str] = getattr(obstacle, "__notes__", plan.written_paths()[:1])
         return explain(obstacle, paths[-1]) if isinstance(obstacle, OSError) else obstacle
+
+    def _versions_of_large_move(self, plan: Plan) -> list[Entry]:
+        carried = [effect for effect in plan.effects if effect.carried]
+        if len(carried) <= VERSIONS_PER_TURN:
+            return []
+        with self._database.reading() as sql:  # They have no new text, so this writes nothing.
+            return commits.prepare(sql, Plan(plan.actor, carried, lands=plan.lands)).entries
+
+    def _record_large_move(self, intent: Intent) -> None:
+        resumed, event = bool(intent.commit), intent.prepared.event
+        if not resumed:
+            with self._database.writing(_RECORD_SECONDS, flush=False) as sql:
+                intent.commit = audit.add(sql, event)
+                intent.update(sql)
+        for turn in chunks(intent.carried, VERSIONS_PER_TURN):
+            entries = [entry._replace(commit=intent.commit, time=event.time) for entry in turn]
+            with self._database.writing(_RECORD_SECONDS, durable=False) as sql:
+                for entry in _unrecorded(sql, entries) if resumed else entries:
+                    versions.add(sql, entry)
+            time.sleep(_PAUSE_SECONDS)
 
 
 def explained(fault: Exception, plan: Plan) -> Exception:
