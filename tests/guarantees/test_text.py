@@ -69,8 +69,8 @@ def test_a_byte_order_mark_is_neither_added_nor_dropped(local, folder, mark, cod
 
 def test_taking_both_of_two_new_files_keeps_the_endings_of_the_first(local, folder):
     (folder / "a").write_bytes(b"one\r\n")
-    refused = local.write("a", "two\n")
-    local.ok("resolve_conflict", draft=refused["draft"], resolutions={"take": "both"})
+    refused, both = local.write("a", "two\n"), [{"clash": "*", "take": "both"}]
+    local.ok("resolve_conflict", draft=refused["draft"], resolutions=both)
     assert (folder / "a").read_bytes() == b"one\r\ntwo\r\n"
 
 
