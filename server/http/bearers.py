@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 from hmac import compare_digest
 from itertools import islice
 
 from ...store.base.errors import GateError
 from ...store.workspace import ENVIRONMENT_TOKEN, Token, Workspace, token_digest
+from ..lanes import Lane
 from .wire import Refusal
 
 _DIGESTS_PER_QUERY = 500
@@ -20,6 +22,7 @@ class Bearers:
 
     def __init__(self, workspace: Workspace, from_environment: bytes | None) -> None:
         self._tokens = workspace.tokens
+        self._lane = Lane(1, 1, hold_loop=workspace.parallel_calls == 1)
         self._from_environment = from_environment or b""
         self._asked: dict[bytes, list[asyncio.Future[Token | None]]] = {}
         self._asking: asyncio.Task[None] | None = None
@@ -63,7 +66,7 @@ class Bearers:
             digests = list(islice(self._asked, _DIGESTS_PER_QUERY))
             waiting = [(each, answer) for each in digests for answer in self._asked.pop(each)]
             try:
-                found = await asyncio.to_thread(self._tokens.live, digests)
+                found = await self._lane.run(partial(self._tokens.live, digests))
             except Exception as fault:
                 found = fault
             for digest, answer in waiting:

@@ -19,6 +19,7 @@ from harness import CASGATE
 from http_harness import ERAS, HANDSHAKE, MODERN, TOKEN, HttpServer, messages, outcome
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from polling import until
 from postgres import Postgres
 
 from casgate.server.http import logs
@@ -269,6 +270,30 @@ def test_a_waiter_that_hangs_up_leaves_the_queue(server, era):
     assert server.status("/healthz") == 200
     client.ok("claim_files", paths=claim["paths"], seconds=0, agent=holder)
     assert outcome(patient).error is None
+
+
+def test_a_client_that_hangs_up_uses_up_no_notice(folder, store, local):
+    local.put("in/held", "old\n"), local.put("seen", "old\n")
+    with HttpServer(store, folder) as server:
+        client = server.client(era=HANDSHAKE)
+        client.read("seen"), client.ok("append_file", path="own", content="x\n")
+        local.put("seen", "new\n")
+        arguments = {"path": "in/held", "content": "lands\n"}
+        body = client.body("tools/call", {"name": "append_file", "arguments": arguments})
+        head = (
+            f"POST /mcp HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {TOKEN}\r\n"
+            "Accept: application/json, text/event-stream\r\nContent-Type: application/json\r\n"
+            f"Mcp-Protocol-Version: {HANDSHAKE}\r\nMcp-Method: tools/call\r\n"
+            f"Mcp-Name: append_file\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
+        with local.workspace.backend.exclusive([local.workspace.resolve("in/held")]):
+            with socket.create_connection(("127.0.0.1", server.port)) as link:
+                link.sendall(head.encode() + body)
+                assert server.status("/healthz") == 200
+            assert server.status("/healthz") == 200
+        until(lambda: server.metrics()["casgate_writes_total",] == 2)
+        told = client.ok("append_file", path="own", content="y\n")
+    assert told["notices"] == ["Since you saw it: seen changed by tester."]
 
 
 @pytest.mark.linux
