@@ -96,10 +96,11 @@ class Lane:
         self._next_start = None
         with self._mutex:
             self._holding = self._hold_loop and not self._running
-            while self._can_start():
-                runner = self._idle.pop() if self._idle else _Runner(self._work)
-                runner.task = self._take()
-                runner.wake.release()
+            with suppress(RuntimeError):  # No thread can be started now, so the timer tries again.
+                while self._can_start():
+                    runner = self._idle.pop() if self._idle else _Runner(self._work)
+                    runner.task = self._take()
+                    runner.wake.release()
             while self._holding and (left := self._until_slow()) > 0:
                 self._release.wait(left)
             self._holding = False

@@ -9,6 +9,7 @@ from traceback import clear_frames, format_tb
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..store.base.errors import GateError
+from ..store.base.requests import Committed
 from ..store.workspace import Lessons
 from . import browsing, claims, history, reading, waiting, writing
 from .arguments import parse, schema_of
@@ -143,10 +144,17 @@ class Toolbox:
             if index not in members:
                 yield index, partial(self.call, call)
         indexes, jobs = list(members), [member.job for member in members.values()]
-        for position, result in calls[0].caller.workspace.commit_all(jobs):
-            caller, tool, agent, job, _ = members[indexes[position]]
-            run = partial(writing.job_reply, caller, job, result)
-            yield indexes[position], partial(self._answer, run, tool, caller, agent)
+        try:
+            for position, result in calls[0].caller.workspace.commit_all(jobs):
+                yield indexes[position], self._answering(members.pop(indexes[position]), result)
+        except Exception as fault:
+            for index, member in members.items():
+                yield index, self._answering(member, fault)
+
+    def _answering(self, member: _Member, result: Committed | Exception) -> Callable[[], Reply]:
+        caller, tool, agent, job, _ = member
+        run = partial(writing.job_reply, caller, job, result)
+        return partial(self._answer, run, tool, caller, agent)
 
     def _small_changes(self, calls: Sequence[ToolCall]) -> dict[int, _Member]:
         """Return the calls that are fit for a group. Alone, the others will say what is wrong."""

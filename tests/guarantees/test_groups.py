@@ -238,6 +238,18 @@ async def test_a_fault_after_landing_repeats_nothing(at_once, versions, gate, un
     assert set(map(gate.text_of, NAMES)) == {"old\nx\n"}
 
 
+async def test_a_fault_in_the_pipeline_leaves_no_call_unanswered(local, monkeypatch):
+    commit_all = local.workspace.commit_all
+
+    def fail_after_one(jobs):
+        yield next(commit_all(jobs))
+        raise RuntimeError
+
+    monkeypatch.setattr(local.workspace, "commit_all", fail_after_one)
+    tasks = starter(local)(*(append(name, "x\n") for name in NAMES))
+    assert await errors(tasks) == [None, *["outcome_unknown"] * 5]
+
+
 async def test_a_change_that_makes_a_folder_lands_alone(at_once, monkeypatch):
     """Two groups that made the same folders in different orders would wait for each other."""
     sizes, admit = [], commits.admit
