@@ -15,7 +15,7 @@ from casgate.server import cli
 from casgate.server.ui.answers import overview, scan
 from casgate.server.ui.query import Arguments
 from casgate.store.base.digest import digest_of
-from casgate.store.base.records import Draft, Entry
+from casgate.store.base.records import Draft, VersionRow
 from casgate.store.base.requests import Batch, Change
 from casgate.store.db.tables import audit, blobs, codec, drafts, versions
 from casgate.store.db.tables.sql import Sql
@@ -125,7 +125,8 @@ def _write(sql: Sql, event: audit.Event, number: int) -> None:
     held = (len(text), digest, blobs.save(sql, digest, len(text), blobs.pack(text)), None)
     commit = audit.add(sql, event)
     versions.add(
-        sql, Entry(0, event.path, number, commit, event.time, event.agent, "write", None, *held)
+        sql,
+        VersionRow(0, event.path, number, commit, event.time, event.agent, "write", None, *held),
     )
 
 

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from .base.digest import digest_of
 from .base.paths import is_secret
-from .base.records import Entry
+from .base.records import VersionRow
 from .merge import undone
 from .text.encoding import as_text
 from .view import View
@@ -41,7 +41,7 @@ def was_lost(
     return Verdict("yes" if parts else "no", tuple(parts))
 
 
-def text_to_compare(view: View, entry: Entry | None) -> bytes | None:
+def text_to_compare(view: View, entry: VersionRow | None) -> bytes | None:
     """Return a version's text from the history, or else from its file while that still holds it.
 
     A scan keeps only the hash of a large file. This stores nothing, and never returns a secret.

@@ -6,7 +6,7 @@ from typing import TypeVar
 from .access import Access
 from .base.errors import GateError
 from .base.paths import is_temporary, join
-from .base.records import Child, Draft, Entry, State
+from .base.records import Child, Draft, State, VersionRow
 from .base.requests import Batch
 from .base.retry import retrying
 from .base.signing import Receipt, Signer, number_in
@@ -24,7 +24,7 @@ class View:
         self.signer = Signer(self.backend.secret)
         self._reading = reading
         self._states: dict[str, State] = {}
-        self._last_base: tuple[Entry | None, bytes | None] = None, None
+        self._last_base: tuple[VersionRow | None, bytes | None] = None, None
         self._drafts: dict[str, tuple[Draft, Batch] | None] = {}
 
     def load(self, paths: Sequence[str], lazy: Collection[str] = ()) -> None:
@@ -36,13 +36,13 @@ class View:
             self.load([path], [path] if lazy else ())
         return self._states[path]
 
-    def entry(self, state: State, number: int) -> Entry | None:
+    def entry(self, state: State, number: int) -> VersionRow | None:
         if number == state.number:
             return state.head
         with self.backend.tables() as sql:
             return versions.at(sql, state.path, number)
 
-    def text_of(self, entry: Entry | None) -> bytes | None:
+    def text_of(self, entry: VersionRow | None) -> bytes | None:
         with self.backend.tables() as sql:
             return self.backend.blobs.text_of(sql, entry)
 
@@ -63,7 +63,7 @@ class View:
             self._last_base = entry, self.text_of(entry)
         return self._last_base[1]
 
-    def version_at(self, state: State, number: int) -> Entry:
+    def version_at(self, state: State, number: int) -> VersionRow:
         """Find a version by its number, under an earlier name too. It may be a removal."""
         entry = self.entry(state, number)
         if entry is None and number < state.number:
@@ -76,7 +76,7 @@ class View:
             raise GateError("not_found", f"{name} has no version number {number}. {newest}")
         return entry
 
-    def past(self, state: State, number: int) -> tuple[Entry, bytes]:
+    def past(self, state: State, number: int) -> tuple[VersionRow, bytes]:
         name, entry = self.access.show(state.path), self.version_at(state, number)
         if not entry.digest:
             raise GateError(

@@ -12,10 +12,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from .access import Access
-from .agents import notices
-from .agents.branch import note_branch
-from .agents.memory import Lessons, Memories, Memory
-from .agents.reads import note_difference, note_matches, note_reading
 from .backend import Backend, Wake
 from .base.errors import GateError
 from .base.names import Agent, author
@@ -31,6 +27,10 @@ from .history.reports import Reports
 from .history.stats import PERIODS
 from .hooks.calls import Call, CellEdit
 from .hooks.entrance import Hooks
+from .knowledge import notices
+from .knowledge.branch import note_branch
+from .knowledge.memory import Lessons, Memories, Memory
+from .knowledge.reads import note_difference, note_matches, note_reading
 from .read import file as reading
 from .read.file import Difference, Reading, Selection
 from .read.listing import Item, Listing, list_tree

@@ -16,7 +16,7 @@ LAYERS = [
     "store.workspace",
     "store.claims store.waiting store.tokens store.upkeep store.git store.hooks",
     "store.commit",
-    "store.agents",
+    "store.knowledge",
     "store.read store.history",
     "store.receipts",
     "store.losses",

@@ -10,7 +10,7 @@ from cachetools import Cache, LRUCache, TTLCache
 
 from .git import Repository
 from .globs import Patterns
-from .records import Child, Entry, State
+from .records import Child, State, VersionRow
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -56,7 +56,7 @@ class Caches:
     def __init__(self) -> None:
         self.losses = LockedCache[Hashable, Any](LRUCache(20_000))
         """What comparisons of versions have shown for certain."""
-        self.unsettled = LockedCache[tuple[str, tuple[Entry, ...]], bool](LRUCache(10_000))
+        self.unsettled = LockedCache[tuple[str, tuple[VersionRow, ...]], bool](LRUCache(10_000))
         """The drafts that were not in their files, when those had these heads."""
         self.listings = LockedCache[str, tuple[str | None, list[Child]]](TTLCache(8, ttl=60))
         """The stamp and the sorted children of each large folder."""

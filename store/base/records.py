@@ -25,7 +25,7 @@ Outcome = int | Exception
 """A plan ends in the number of its commit, or in `Raced` or an error."""
 
 
-class Entry(NamedTuple):
+class VersionRow(NamedTuple):
     """Holds one row of the history. A folder's rows have a path that ends in `/`, and number 0."""
 
     id: int
@@ -51,7 +51,7 @@ class State:
 
     path: str
     kind: Kind
-    head: Entry | None = None
+    head: VersionRow | None = None
     size: int = 0
     digest: bytes | None = None
     data: bytes | None = None
@@ -187,7 +187,7 @@ class Plan:
     merged: bool = False
     replays: dict[str, Replay] = field(default_factory=dict[str, Replay])
     """Its keys are the request's idempotency key, and that of a draft that it lands."""
-    undoes: list[Entry] = field(default_factory=list[Entry])
+    undoes: list[VersionRow] = field(default_factory=list[VersionRow])
     merged_request: Draft | None = None
     """The request itself is kept, because a version in the result refers to it."""
     lands: Draft | None = None

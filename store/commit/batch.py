@@ -4,14 +4,14 @@ from functools import partial
 from typing import Any
 
 from .. import receipts
-from ..agents.edit_check import edits_unseen_lines
-from ..agents.sight import Knowledge
 from ..base.errors import Code, GateError, Shown
 from ..base.names import author
 from ..base.paths import is_secret, join, overlap
 from ..base.records import State
 from ..base.requests import Batch, Change, Resolve
 from ..base.signing import NEW, PARTIAL, WHOLE, Receipt, Span, number_in
+from ..knowledge.edit_check import edits_unseen_lines
+from ..knowledge.known_text import Knowledge
 from ..merge.addresses import edited
 from ..text import content
 from ..text.edits import NoMatch

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..agents.sight import Knowledge
 from ..base.errors import GateError
 from ..base.names import author
 from ..base.paths import is_secret
 from ..base.records import Actor, Draft, FileChange, Replay
 from ..base.requests import Batch, Committed, Copy, Resolve, Revert
 from ..db.tables import audit, claims, codec
+from ..knowledge.known_text import Knowledge
 from . import preview, refusals
 from .batch import stage_batch
 from .refusals import Refusal

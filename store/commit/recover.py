@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..access import Access
 from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES
-from ..base.records import RECOVER, Entry
+from ..base.records import RECOVER, VersionRow
 from ..base.requests import Revert
 from ..db.tables import history
 from ..db.tables.history import Filter, Period
@@ -26,8 +26,8 @@ _MOST_NAMED = 5
 
 
 class Recovery(NamedTuple):
-    head: Entry
-    changes: list[tuple[Entry, Entry]]
+    head: VersionRow
+    changes: list[tuple[VersionRow, VersionRow]]
     """Each change to make again, as the versions before and after it."""
 
 
@@ -66,7 +66,7 @@ def stage_recovery(staging: Staging, texts: TextReverter, recoveries: list[Recov
         staged.actions.append(RECOVER)
 
 
-def _changes(view: View, overwrite: Overwrite) -> Iterator[tuple[Entry, Entry]]:
+def _changes(view: View, overwrite: Overwrite) -> Iterator[tuple[VersionRow, VersionRow]]:
     save, replaced = overwrite.save, overwrite.replaced
     if not save.digest or not replaced.digest:
         yield save, replaced

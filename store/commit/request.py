@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..access import Access
-from ..agents.memory import Memory
 from ..base.errors import GateError
 from ..base.records import Actor, Draft
 from ..base.requests import Batch, Change, Committed, Copy, Request, Resolve, Revert
 from ..db.tables import codec, replays
 from ..history.drafts import Fate, fates
+from ..knowledge.memory import Memory
 from ..view import View
 from . import wildcard
 from .recover import Recovery, find_recoveries

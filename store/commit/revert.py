@@ -12,7 +12,7 @@ from ..base.errors import GateError
 from ..base.limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES
 from ..base.names import check_one
 from ..base.paths import overlap, upwards, within
-from ..base.records import OUTSIDE, RECOVER, Entry, State
+from ..base.records import OUTSIDE, RECOVER, State, VersionRow
 from ..base.requests import Revert, Written
 from ..db.tables import history, undone, versions
 from ..db.tables.history import Filter, Period
@@ -84,7 +84,7 @@ def describe_revert(staging: Staging, files: list[Written]) -> None:
             written.action = written.action if staged.exists else "delete"
 
 
-def _standing(view: View, entries: list[Entry]) -> tuple[list[Entry], set[int]]:
+def _standing(view: View, entries: list[VersionRow]) -> tuple[list[VersionRow], set[int]]:
     """Return the versions that are not undone yet, and those of them that a stale save put back."""
     with view.backend.tables() as sql:
         pending = set(undone.pending(sql, entries))
@@ -97,7 +97,7 @@ def _standing(view: View, entries: list[Entry]) -> tuple[list[Entry], set[int]]:
     return [each for each in entries if each in pending or each.id in returned], returned
 
 
-def _select(view: View, request: Revert) -> list[Entry]:
+def _select(view: View, request: Revert) -> list[VersionRow]:
     """Return the versions to undo, newest first."""
     access = view.access
     places = [request.path] if request.path else access.roots if request.commit is None else ()
@@ -147,7 +147,7 @@ class _Reverter:
         self._files: dict[str | int, _File] = {}
         """The key is the file's path now or, if it was deleted, the id of that version."""
 
-    def undo(self, entries: list[Entry]) -> None:
+    def undo(self, entries: list[VersionRow]) -> None:
         folders = [entry for entry in entries if not entry.number]
         entries = self._by_arrival(self._rename_back(entries, folders))
         runs = _runs([entry for entry in entries if entry.number])
@@ -166,7 +166,9 @@ class _Reverter:
         if not self._staging.plan.moved_folders:
             self._undo_folders(folders)
 
-    def _rename_back(self, entries: list[Entry], folders: list[Entry]) -> list[Entry]:
+    def _rename_back(
+        self, entries: list[VersionRow], folders: list[VersionRow]
+    ) -> list[VersionRow]:
         """Undo a lone folder move with one rename, and return what is left to undo."""
         if len(folders) != 1 or not folders[0].other:
             return entries
@@ -188,9 +190,9 @@ class _Reverter:
         self._staging.move_folder(new, old, file_by_file=False)
         return [entry for entry in entries if entry not in inner]
 
-    def _by_arrival(self, entries: list[Entry]) -> list[Entry]:
+    def _by_arrival(self, entries: list[VersionRow]) -> list[VersionRow]:
         """Represent each move by its arrival alone, whichever half was selected."""
-        found: dict[Entry, None] = {}
+        found: dict[VersionRow, None] = {}
         for entry in entries:
             if entry.number and entry.other and not entry.digest:
                 with self._view.backend.tables() as sql:
@@ -198,7 +200,7 @@ class _Reverter:
             found[entry] = None
         return list(found)
 
-    def _follow(self, entry: Entry) -> tuple[str, Entry | None]:
+    def _follow(self, entry: VersionRow) -> tuple[str, VersionRow | None]:
         """Return where a version's file is now, or where it was removed and by which version."""
         if entry.id in self._returned and self._view.state(entry.path).kind == "file":
             return entry.path, None
@@ -213,7 +215,9 @@ class _Reverter:
             raise _too_many()
         self._view.load(allowed, set(allowed) if only_moving else ())
 
-    def _undo_run(self, newest: Entry, oldest: Entry, path: str, removal: Entry | None) -> None:
+    def _undo_run(
+        self, newest: VersionRow, oldest: VersionRow, path: str, removal: VersionRow | None
+    ) -> None:
         for end in filter(None, (newest.path, newest.other)):
             self._view.access.check_writable(end)
         with self._view.backend.tables() as sql:
@@ -226,7 +230,7 @@ class _Reverter:
         if newest.other and file.target == newest.path:
             file.target = newest.other
 
-    def _file(self, path: str, removal: Entry | None = None) -> _File:
+    def _file(self, path: str, removal: VersionRow | None = None) -> _File:
         key = removal.id if removal else path
         if key not in self._files:
             if len(self._files) == MAX_CHANGES:
@@ -274,7 +278,7 @@ class _Reverter:
         """Return the served folders above a path."""
         return [each for each in upwards(path)[1:] if self._view.access.serves(each)]
 
-    def _undo_folders(self, folders: Sequence[Entry]) -> None:
+    def _undo_folders(self, folders: Sequence[VersionRow]) -> None:
         staging, view = self._staging, self._view
         wanted: dict[str, bool] = {}
         for entry in folders:
@@ -296,9 +300,9 @@ class _Reverter:
                 staging.remove_folder(path)
 
 
-def _runs(entries: Sequence[Entry]) -> dict[int, Entry]:
+def _runs(entries: Sequence[VersionRow]) -> dict[int, VersionRow]:
     """Group a file's consecutive versions, and map each run's newest id to its oldest entry."""
-    runs: dict[int, Entry] = {}
+    runs: dict[int, VersionRow] = {}
     newest: dict[str, int] = {}
     for entry in entries:
         later = runs.get(newest.get(entry.path, 0))

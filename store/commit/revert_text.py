@@ -1,6 +1,6 @@
 """Takes one past change out of a file's text."""
 
-from ..base.records import Entry
+from ..base.records import VersionRow
 from ..base.requests import Resolution
 from ..merge import is_prose, undo
 from ..text.encoding import as_text, form_of
@@ -17,7 +17,7 @@ class TextReverter:
         self.obstacles: dict[str, str] = {}
         """This maps a path to what is in its way, where no resolution can settle that."""
 
-    def undo(self, staged: StagedFile, previous: Entry | None, entry: Entry) -> None:
+    def undo(self, staged: StagedFile, previous: VersionRow | None, entry: VersionRow) -> None:
         """Undo what led from `previous` to `entry`."""
         before, now = self._view.text_of(previous), staged.read()
         untouched = not staged.actions and staged.state.digest == entry.digest
@@ -60,7 +60,9 @@ class TextReverter:
             staged.put(form_of(now[:3], None).encode(result.text))
 
 
-def _are_separate_appends(path: str, entry: Entry, before: bytes, after: bytes, now: bytes) -> bool:
+def _are_separate_appends(
+    path: str, entry: VersionRow, before: bytes, after: bytes, now: bytes
+) -> bool:
     """Tell whether a log got lines and then more lines, which may well be the same ones."""
     is_log = is_prose(path) or path.lower().endswith((".jsonl", ".ndjson"))
     if not (is_log or (before and entry.action == "append")):

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from ..agents.sight import Knowledge
 from ..base.records import State
 from ..base.requests import Change, Resolution, Resolve
 from ..base.signing import NEW, Receipt
+from ..knowledge.known_text import Knowledge
 from ..view import View
 from .stale import WHOLE_FILE
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ..base.digest import BLOCK, digest_of
 from ..base.errors import GateError
 from ..base.limits import MAX_FILE_BYTES
-from ..base.records import DISPLACED, REINSTATED, Entry, State
+from ..base.records import DISPLACED, REINSTATED, State, VersionRow
 from ..db.tables import versions
 from ..db.tables.sql import Sql
 from ..view import View
@@ -30,7 +30,7 @@ class CurrentFiles:
         """Look at one file, and record any change from outside. A link counts as unknown."""
         return self._unchanged(path) or _looked_at(self._view, path)
 
-    def lineage(self, head: Entry) -> list[Entry]:
+    def lineage(self, head: VersionRow) -> list[VersionRow]:
         """Return a file's versions under all its names, newest first."""
         entries = self._lineages.get(head.path)
         return entries if entries and entries[0] == head else lineage(self._view, head)
@@ -59,7 +59,7 @@ def _looked_at(view: View, path: str) -> State:
     return State(path, "absent")
 
 
-def _short_lineages(sql: Sql, heads: dict[str, Entry]) -> dict[str, list[Entry]]:
+def _short_lineages(sql: Sql, heads: dict[str, VersionRow]) -> dict[str, list[VersionRow]]:
     """Do what `lineage` does for the files that have few versions and were never moved."""
     paths = [path for path, head in heads.items() if 1 < head.number <= _FEW_VERSIONS]
     found = defaultdict(list, {path: [head] for path, head in heads.items() if head.number == 1})

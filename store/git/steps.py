@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..base.digest import digest_of
 from ..base.names import author
-from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, SEEN, Entry
+from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, SEEN, VersionRow
 from ..db.tables import versions
 from ..history.in_git import holds
 from ..merge.transplant import transplant_bytes
@@ -21,9 +21,9 @@ _RESTORING = (RECOVER, "revert", "restore")
 class AgentStep(NamedTuple):
     """Holds what one agent did to a file in a row."""
 
-    before: Entry | None
+    before: VersionRow | None
     """None stands for no file or, if `after` is the oldest version known, for git's text."""
-    after: Entry
+    after: VersionRow
 
     @property
     def agent(self) -> str:
@@ -47,14 +47,14 @@ class Uncommitted(NamedTuple):
     """Some of the work was away for a while, as in a stash, and came back in another's step."""
 
 
-def lineage(view: View, head: Entry) -> list[Entry]:
+def lineage(view: View, head: VersionRow) -> list[VersionRow]:
     """Return a file's versions under all its names, newest first."""
     with view.backend.tables() as sql:
         found = islice(versions.lineage(sql, head.path, head.number + 1), _LONGEST_LINEAGE)
         return [each for each in found if each.action not in (DISPLACED, REINSTATED)]
 
 
-def uncommitted(view: View, entries: list[Entry], committed: bytes | None) -> Uncommitted:
+def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) -> Uncommitted:
     """Return the steps that lead from git's text to the newest of the entries."""
     path, digest = entries[0].path, _digest(committed)
     chain = list(_without_detours(entries, digest))
@@ -97,7 +97,7 @@ def uncommitted(view: View, entries: list[Entry], committed: bytes | None) -> Un
     )
 
 
-def _without_detours(entries: list[Entry], committed: bytes | None) -> Iterator[Entry]:
+def _without_detours(entries: list[VersionRow], committed: bytes | None) -> Iterator[VersionRow]:
     """Skip from a version that only brings back an earlier text, as a stash does, to that one."""
     digests = [each.digest for each in entries]
     index = 0

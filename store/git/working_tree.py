@@ -8,7 +8,7 @@ from ..base.digest import digest_of
 from ..base.git import Repository
 from ..base.names import author
 from ..base.paths import join, within
-from ..base.records import OUTSIDE, SEEN, Entry, State
+from ..base.records import OUTSIDE, SEEN, State, VersionRow
 from ..db.tables import history, versions
 from ..view import View
 from .current import CurrentFiles
@@ -94,7 +94,7 @@ class _Tree(NamedTuple):
         committed = self._text(blob, source, entries, state) if blob else None
         return _with_shares(self.view, state, entries, source, committed)
 
-    def _text(self, blob: str, path: str, entries: list[Entry], state: State) -> bytes:
+    def _text(self, blob: str, path: str, entries: list[VersionRow], state: State) -> bytes:
         """Return a blob with the line endings that the folder has, if git would drop those."""
         name = f"--path={self.repository.name_of(path)}"
         if (data := self.texts.get(path)) is None:
@@ -108,7 +108,7 @@ class _Tree(NamedTuple):
 
 
 def _with_shares(
-    view: View, state: State, entries: list[Entry], source: str, committed: bytes | None
+    view: View, state: State, entries: list[VersionRow], source: str, committed: bytes | None
 ) -> ChangedFile:
     now = state.read(0, state.size) if state.kind == "file" else None
     shares: dict[str, Share] = {}

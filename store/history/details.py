@@ -7,7 +7,7 @@ from .. import receipts
 from ..access import Access
 from ..base.errors import GateError
 from ..base.paths import is_secret, overlap, within
-from ..base.records import Draft, Entry, FileChange
+from ..base.records import Draft, FileChange, VersionRow
 from ..base.requests import Batch, Change
 from ..db.tables import claims, history, versions
 from ..text.diff import show_diff
@@ -40,7 +40,7 @@ def look_for_outside_changes(view: View, places: Sequence[str]) -> None:
 
 def versions_at(
     view: View, path: str, old: int | None, new: int | None
-) -> tuple[Entry | None, Entry]:
+) -> tuple[VersionRow | None, VersionRow]:
     """Return two versions. `new` defaults to the newest, and `old` to the one before `new`.
 
     Either may be a removal, or lie under an earlier name.
@@ -53,7 +53,7 @@ def versions_at(
 
 
 def compare(
-    view: View, old: Entry | None, new: Entry, max_chars: int, encoding: str | None = None
+    view: View, old: VersionRow | None, new: VersionRow, max_chars: int, encoding: str | None = None
 ) -> dict[str, Any]:
     """Diff two versions. Where there can be no `diff`, `reason` says why."""
     show = view.access.show

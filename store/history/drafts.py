@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from ..base.errors import GateError
 from ..base.names import author, covers
 from ..base.paths import within
-from ..base.records import Draft, Entry
+from ..base.records import Draft, VersionRow
 from ..base.requests import Change
 from ..base.signing import number_in
 from ..db.tables import audit, drafts, history, versions
@@ -138,7 +138,7 @@ def _settled_by(view: View, draft: Draft) -> int | None:
     return max(commits, default=None)
 
 
-def _version_with(view: View, change: Change, draft: Draft) -> Entry | None:
+def _version_with(view: View, change: Change, draft: Draft) -> VersionRow | None:
     """Find a change in its writer's next versions of the file, or in the file as it is."""
     with view.backend.tables() as sql:
         base = _base(sql, change, draft)
@@ -162,7 +162,7 @@ def _version_with(view: View, change: Change, draft: Draft) -> Entry | None:
     return None
 
 
-def _base(sql: Sql, change: Change, draft: Draft) -> Entry | None:
+def _base(sql: Sql, change: Change, draft: Draft) -> VersionRow | None:
     """Return the version that a change names, or else the one that it met."""
     number = number_in(change.expected_version or "")
     if number == 0:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..base.limits import PAGE_CHARS
 from ..base.names import covers
 from ..base.paths import is_secret
-from ..base.records import OUTSIDE, SEEN, Draft, Entry
+from ..base.records import OUTSIDE, SEEN, Draft, VersionRow
 from ..base.signing import Receipt
 from ..base.times import iso_time
 from ..db.tables import audit, history, versions
@@ -47,7 +47,7 @@ class Query(NamedTuple):
 
 @dataclass(slots=True)
 class Listed:
-    entry: Entry
+    entry: VersionRow
     version: str | None
     undid: list[Loss]
     diff: str | None = None
@@ -86,7 +86,7 @@ def list_history(view: View, path: str | None, query: Query) -> History:
         found = _of_file(view, path, query, period if since else None)
     else:
         found = _of_folders(view, places, query, period, min(limit + 1, 1000))
-    entries: list[Entry] = []
+    entries: list[VersionRow] = []
     max_chars = PAGE_CHARS - sum(_CHARS_PER_VERSION + len(each.paths[0]) for each in conflicts)
     more = False
     for entry in found:
@@ -128,7 +128,7 @@ def find_missing(
     view: View, places: Sequence[str], *, even_in_git: bool = False
 ) -> list[Overwrite]:
     """List the latest saves at or below the places whose overwritten work is or may be missing."""
-    saves = set[Entry]()
+    saves = set[VersionRow]()
     for place in places:
         with view.backend.tables() as sql:
             is_file = bool(versions.heads(sql, [place]))
@@ -142,12 +142,12 @@ def find_missing(
     return list(filter(None, map(finder.overwrite, sorted(saves, key=lambda each: -each.id))))
 
 
-def version_before(view: View, entry: Entry) -> Entry | None:
+def version_before(view: View, entry: VersionRow) -> VersionRow | None:
     with view.backend.tables() as sql:
         return versions.previous(sql, entry)
 
 
-def version_diff(view: View, entry: Entry, max_chars: int) -> str | None:
+def version_diff(view: View, entry: VersionRow, max_chars: int) -> str | None:
     """Return what a version changed, or None where either side is not kept or is not text."""
     if not entry.number or entry.action == SEEN or (entry.other and not entry.digest):
         return None
@@ -200,7 +200,7 @@ def _time_of(sql: Sql, cursor: str | None) -> float:
     return max((event.time for event in audit.get(sql, marked).values()), default=0)
 
 
-def _of_file(view: View, path: str, query: Query, period: Period | None) -> Iterator[Entry]:
+def _of_file(view: View, path: str, query: Query, period: Period | None) -> Iterator[VersionRow]:
     before = query.before or _NO_END
     with view.backend.tables() as sql:
         if period:
@@ -218,7 +218,7 @@ def _of_file(view: View, path: str, query: Query, period: Period | None) -> Iter
 
 def _of_folders(
     view: View, folders: Sequence[str], query: Query, period: Period | None, batch: int
-) -> Iterator[Entry]:
+) -> Iterator[VersionRow]:
     wanted = Filter(agent=query.agent or None, period=period)
     found = history.of_folders(view.backend.tables, folders, wanted, query.before, batch)
     return (entry for entry in found if view.access.allows(entry.path.rstrip("/")))
@@ -234,12 +234,12 @@ def _add_diffs(view: View, listed: list[Listed], max_chars: int) -> None:
             budget -= each.entry.size
 
 
-def _version(view: View, entry: Entry) -> str | None:
+def _version(view: View, entry: VersionRow) -> str | None:
     if not entry.number:
         return None
     return view.signer.version(entry.path, entry.digest, Receipt(entry.number, "partial"))
 
 
-def _within_reach(view: View, entry: Entry) -> Entry:
+def _within_reach(view: View, entry: VersionRow) -> VersionRow:
     hidden = entry.other and not view.access.allows(entry.other.rstrip("/"))
     return entry._replace(other=None) if hidden else entry

@@ -1,6 +1,6 @@
 """Works out which version a save was really made from, since a stale one does not say."""
 
-from ..base.records import DISPLACED, REINSTATED, Entry
+from ..base.records import DISPLACED, REINSTATED, VersionRow
 from ..db.tables import versions
 from ..losses import text_to_compare
 from ..merge.presence import distance
@@ -18,13 +18,13 @@ _BYTES_COMPARED = 256 * 1024 * 1024
 class Origins:
     """Compares the versions of one path, up to `newest`."""
 
-    def __init__(self, view: View, newest: Entry) -> None:
+    def __init__(self, view: View, newest: VersionRow) -> None:
         self._view = view
         with view.backend.tables() as sql:
             self._versions = versions.recent(sql, newest.path, newest.number + 1, _CANDIDATES)
         self._budget = _BYTES_COMPARED
 
-    def parent(self, entry: Entry, *, oldest: bool = False) -> Entry | None:
+    def parent(self, entry: VersionRow, *, oldest: bool = False) -> VersionRow | None:
         """Return the earlier version that is most like this one.
 
         Two are equally like it where it changed the very words in which they differ. Then the
@@ -50,7 +50,7 @@ class Origins:
                 misses += far > least
         return best
 
-    def common_base(self, save: Entry, replaced: Entry) -> Entry | None:
+    def common_base(self, save: VersionRow, replaced: VersionRow) -> VersionRow | None:
         """Return the last version that both a save and the version that it replaced come from."""
         # In doubt the base is older, so that a disputed line is a clash instead of being dropped.
         ours, theirs = self.parent(save, oldest=True), replaced

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from ..base.names import author
-from ..base.records import DISPLACED, RECOVER, REINSTATED, SEEN, Entry
+from ..base.records import DISPLACED, RECOVER, REINSTATED, SEEN, VersionRow
 from ..db.tables import audit, history, versions
 from ..losses import RECENT_SECONDS, RECENT_VERSIONS, text_to_compare, was_lost
 from ..merge.presence import has_conflict_markers
@@ -35,16 +35,16 @@ class Loss(NamedTuple):
 class Transition(NamedTuple):
     """Describes one change to a file. `before` is None where the change made the file."""
 
-    before: Entry | None
-    after: Entry
+    before: VersionRow | None
+    after: VersionRow
 
 
 class Overwrite(NamedTuple):
     """Describes a save, and the changes that have been missing ever since."""
 
-    save: Entry
-    replaced: Entry
-    head: Entry
+    save: VersionRow
+    replaced: VersionRow
+    head: VersionRow
     """This is the file's version now, under whatever name it has."""
     steps: list[Transition]
     """These are known to be missing. The newest comes first."""
@@ -55,7 +55,7 @@ class Overwrite(NamedTuple):
         return [Loss(after.agent, after.number, after.commit) for _, after in self.steps]
 
 
-def steps_in(entries: Sequence[Entry]) -> list[Transition]:
+def steps_in(entries: Sequence[VersionRow]) -> list[Transition]:
     """Pair a path's versions, which come newest first, into its changes."""
     steps = [Transition(before, after) for after, before in pairwise(entries)]
     return [*steps, Transition(None, entries[-1])] if entries[-1].number == 1 else steps
@@ -75,11 +75,11 @@ class LossFinder:
         self._gaps = 0
         """This counts the times that a text, or the budget to compare it, was lacking."""
 
-    def undone_by(self, entry: Entry) -> list[Loss]:
+    def undone_by(self, entry: VersionRow) -> list[Loss]:
         found = self.overwrite(entry)
         return found.losses() if found else []
 
-    def overwrite(self, save: Entry) -> Overwrite | None:
+    def overwrite(self, save: VersionRow) -> Overwrite | None:
         """Return what a version overwrote and is still missing, or may be."""
         if save.other or save.action not in BLIND or save.action == DISPLACED or save.number < 2:
             return None
@@ -97,7 +97,7 @@ class LossFinder:
             steps = self._remember(key, lambda: self._not_in_git(steps, replaced, commits))
         return Overwrite(save, replaced, head, steps, doubtful) if steps or doubtful else None
 
-    def parts_lost(self, step: Transition, later: Entry) -> int | None:
+    def parts_lost(self, step: Transition, later: VersionRow) -> int | None:
         """Count the parts of a change that a later version has lost. None means "cannot know"."""
         old, new = step.before and step.before.digest, step.after.digest
         if new in (old, later.digest):
@@ -119,7 +119,7 @@ class LossFinder:
 
         return self._remember((later.path, old, new, later.digest), compare)
 
-    def brought_back_unseen(self, undo: Entry) -> bool:
+    def brought_back_unseen(self, undo: VersionRow) -> bool:
         """Tell whether what an undo took out is in the file again because of a stale save."""
         with self._view.backend.tables() as sql:
             step = Transition(versions.previous(sql, undo), undo)
@@ -127,7 +127,7 @@ class LossFinder:
         first = next((each for each in later if self.parts_lost(step, each)), None)
         return first is not None and first.action in BLIND and not self._is_deliberate(first)
 
-    def _taken_back(self, save: Entry) -> tuple[Entry | None, list[Transition]]:
+    def _taken_back(self, save: VersionRow) -> tuple[VersionRow | None, list[Transition]]:
         """Return the version that a save replaced, and others' changes that it may have lost."""
         with self._view.backend.tables() as sql:
             earlier = versions.recent(sql, save.path, save.number, RECENT_VERSIONS + 1)
@@ -162,14 +162,14 @@ class LossFinder:
             )
         ]
 
-    def _takes_back(self, step: Transition, replaced: Entry, save: Entry) -> bool:
+    def _takes_back(self, step: Transition, replaced: VersionRow, save: VersionRow) -> bool:
         """Tell whether the save may have lost more of a change than the replaced version had."""
         if (lost := self.parts_lost(step, save)) == 0:
             return False
         before = self.parts_lost(step, replaced) or 0
         return not before if lost is None else lost > before
 
-    def _is_deliberate(self, save: Entry) -> bool:
+    def _is_deliberate(self, save: VersionRow) -> bool:
         """Tell whether its author chose this outcome, in settling a clash or deleting the file."""
         with self._view.backend.tables() as sql:
             event = audit.get(sql, [save.commit]).get(save.commit)
@@ -177,7 +177,7 @@ class LossFinder:
             event.outcome == audit.RESOLVED or (not save.digest and event.tool in _DELETING_TOOLS)
         )
 
-    def _since(self, save: Entry) -> list[Entry]:
+    def _since(self, save: VersionRow) -> list[VersionRow]:
         """Return the file's latest versions from a save on, or none if the matter is closed."""
         with self._view.backend.tables() as sql:
             path, number = save.path, save.number
@@ -199,7 +199,7 @@ class LossFinder:
         return [each for each in found if each.digest or not save.digest]
 
     def _not_in_git(
-        self, steps: list[Transition], replaced: Entry, commits: tuple[str, ...]
+        self, steps: list[Transition], replaced: VersionRow, commits: tuple[str, ...]
     ) -> list[Transition]:
         assert self._git
         text_of = self._view.text_of
@@ -211,10 +211,10 @@ class LossFinder:
                 break
         return steps
 
-    def _has_markers(self, entry: Entry | None) -> bool:
+    def _has_markers(self, entry: VersionRow | None) -> bool:
         return has_conflict_markers(as_text(self._text(entry)) or "")
 
-    def _text(self, entry: Entry | None) -> bytes | None:
+    def _text(self, entry: VersionRow | None) -> bytes | None:
         data = text_to_compare(self._view, entry)
         self._gaps += data is None
         return data

@@ -7,7 +7,7 @@ from ..access import Access
 from ..base.errors import GateError
 from ..base.git import repository_of
 from ..base.paths import is_secret
-from ..base.records import Entry, FileChange
+from ..base.records import FileChange, VersionRow
 from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..text.patch import make_patch
@@ -48,7 +48,7 @@ def describe(
     return fields | {"diff": show_diff(before, after, max_chars, context=3).text}
 
 
-def between(view: View, old: Entry | None, new: Entry) -> FileChange:
+def between(view: View, old: VersionRow | None, new: VersionRow) -> FileChange:
     """Return the change from one version to another, or raise if a text is not at hand."""
     before, after = view.text_of(old), view.text_of(new)
     hidden = not view.access.allows(old.path) if old else new.number > 1

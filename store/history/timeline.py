@@ -7,7 +7,7 @@ from ..access import Access
 from ..base.errors import GateError
 from ..base.names import covers
 from ..base.paths import outermost
-from ..base.records import Entry
+from ..base.records import VersionRow
 from ..base.times import iso_time
 from ..db.tables import audit, versions
 from ..db.tables.sql import Sql
@@ -85,6 +85,6 @@ def commit_details(view: View, number: int, max_chars: int) -> Json:
     }
 
 
-def _reached(access: Access, sql: Sql, commit: int) -> list[Entry]:
+def _reached(access: Access, sql: Sql, commit: int) -> list[VersionRow]:
     entries = versions.of_commit(sql, commit)
     return [each for each in entries if access.allows(each.path.rstrip("/"))]

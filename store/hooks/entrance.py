@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..access import Access
-from ..agents.memory import Memory
 from ..base.errors import GateError
 from ..base.names import Agent
 from ..db.tables import meta
+from ..knowledge.memory import Memory
 from ..working_copy.backend import LocalBackend
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ import threading
 from contextlib import suppress
 
 from ..access import Access
-from ..agents.memory import MAX_FILES_WATCHED, Memory
 from ..base.errors import GateError
 from ..base.retry import retrying
+from ..knowledge.memory import MAX_FILES_WATCHED, Memory
 from ..view import look
 
 _FIRST_SCAN_ROUNDS = 40

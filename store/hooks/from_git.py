@@ -10,7 +10,7 @@ from ..backend import Backend
 from ..base.digest import digest_of
 from ..base.git import Repository, repository_of
 from ..base.paths import is_secret
-from ..base.records import Entry
+from ..base.records import VersionRow
 from ..db.tables import blobs, versions
 
 _MOST_BYTES = 1024 * 1024
@@ -19,9 +19,9 @@ _MOST_BYTES_IN_ALL = 32 * 1024 * 1024
 _PLACES = (("HEAD",), ("", "HEAD~1", "ORIG_HEAD", "stash", "@{-1}"))
 
 
-def fill_in(backend: Backend, changes: Sequence[Entry]) -> None:
+def fill_in(backend: Backend, changes: Sequence[VersionRow]) -> None:
     """Give the version before each change its text, where the store lacks it and git has it."""
-    wanted: dict[Repository, list[Entry]] = {}
+    wanted: dict[Repository, list[VersionRow]] = {}
     bytes_left = _MOST_BYTES_IN_ALL
     with backend.tables() as sql:
         earlier = [versions.at(sql, each.path, each.number - 1) for each in changes]
@@ -41,8 +41,8 @@ def fill_in(backend: Backend, changes: Sequence[Entry]) -> None:
                     versions.set_text(sql, entry.id, blob)
 
 
-def _texts(repository: Repository, entries: list[Entry]) -> dict[Entry, bytes]:
-    found: dict[Entry, bytes] = {}
+def _texts(repository: Repository, entries: list[VersionRow]) -> dict[VersionRow, bytes]:
+    found: dict[VersionRow, bytes] = {}
     for places in _PLACES:
         missing = [each for each in entries if each not in found]
         asked = {f"{place}:{repository.name_of(e.path)}": e for e in missing for place in places}

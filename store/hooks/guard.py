@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..access import Access
-from ..agents.memory import Memory, Record
 from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.names import Agent, author
-from ..base.records import OUTSIDE, Actor, Entry
+from ..base.records import OUTSIDE, Actor, VersionRow
 from ..commit.refusals import Refusal
 from ..db.tables import history
 from ..db.tables.history import Period
+from ..knowledge.memory import Memory, Record
 from ..view import View, look
 from . import from_git, guess_workdir, leasing, outcome, prompts, shown
 from .calls import Call
@@ -103,7 +103,7 @@ class Guard:
                 return
             # Another hook may have rewritten the call.
             running = describe(self._access, agent, call)
-        made: list[Entry] = []
+        made: list[VersionRow] = []
         on_time = running.leased and time.time() < running.started + leasing.LEASE_SECONDS
         try:
             if (running.files or running.folders) and (call.command is not None or not failed):
@@ -224,7 +224,7 @@ class Guard:
 
     def _record(
         self, running: Running, memory: Memory, on_time: bool, seconds: float | None
-    ) -> list[Entry]:
+    ) -> list[VersionRow]:
         """Look at the files while the leases say whose work this is. Return the new versions."""
         if not on_time:
             leasing.renew(self._backend, running, seconds)
@@ -244,7 +244,7 @@ class Guard:
         look(self._access, lambda view: shown.after_command(view, memory, steady, output))
 
 
-def _may_be_from(entry: Entry, running: Running) -> bool:
+def _may_be_from(entry: VersionRow, running: Running) -> bool:
     if not (running.folders or entry.path in running.files):
         return False
     if entry.agent == OUTSIDE:

@@ -1,8 +1,8 @@
 """Finds the files that a command's relative paths may mean, where its folder is not certain."""
 
 from ..access import Access
-from ..agents.memory import MAX_FILES_WATCHED, Memory
 from ..db.sqlite import scanning
+from ..knowledge.memory import MAX_FILES_WATCHED, Memory
 from .running import Running, served
 
 _MOST_WORDS = 4

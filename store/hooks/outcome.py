@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..agents.memory import Memory
 from ..base.errors import GateError
 from ..base.names import author
-from ..base.records import OUTSIDE, Entry
+from ..base.records import OUTSIDE, VersionRow
 from ..db.tables import versions
 from ..history.overwritten import LossFinder
+from ..knowledge.memory import Memory
 from ..text.encoding import as_text
 from ..view import View
 from . import presumed
@@ -23,7 +23,7 @@ _MOST_NAMED = 5
 
 
 def take_note(
-    view: View, memory: Memory, running: Running, made: list[Entry], on_time: bool, crowd: bool
+    view: View, memory: Memory, running: Running, made: list[VersionRow], on_time: bool, crowd: bool
 ) -> None:
     """`made` has the call's versions, and `on_time` says that it ended within its lease."""
     whole = running.whole_texts()
@@ -46,17 +46,19 @@ def take_note(
     _remember(view, memory, own, whole, blind=running.call.command is not None)
     for entry in own:
         if entry.path in moved:
-            memory.saw_less(entry.path)  # A move shows nothing of what the agent has missed.
+            memory.mark_partly_read(
+                entry.path
+            )  # A move shows nothing of what the agent has missed.
         elif verdicts[entry] == "presumed":
             memory.presume(entry.path, entry.number)
 
 
 class _Removal(NamedTuple):
-    entry: Entry
-    before: Entry
+    entry: VersionRow
+    before: VersionRow
 
 
-def _removed_unseen(view: View, memory: Memory, made: Sequence[Entry]) -> list[_Removal]:
+def _removed_unseen(view: View, memory: Memory, made: Sequence[VersionRow]) -> list[_Removal]:
     """List the removals of files that were no longer as the agent had seen them."""
     found: list[_Removal] = []
     for entry in made:
@@ -71,7 +73,7 @@ def _removed_unseen(view: View, memory: Memory, made: Sequence[Entry]) -> list[_
     return found
 
 
-def _new_names(gone: _Removal, running: Running, made: Sequence[Entry]) -> list[str]:
+def _new_names(gone: _Removal, running: Running, made: Sequence[VersionRow]) -> list[str]:
     moves = [each.destination for each in running.call.changes if each.path == gone.entry.path]
     return [each.path for each in made if each.digest == gone.before.digest or each.path in moves]
 
@@ -88,7 +90,7 @@ def _lost_with_file(view: View, memory: Memory, removed: Sequence[_Removal]) -> 
 
 
 def _remember(
-    view: View, memory: Memory, made: Sequence[Entry], whole: Collection[str], *, blind: bool
+    view: View, memory: Memory, made: Sequence[VersionRow], whole: Collection[str], *, blind: bool
 ) -> None:
     """Note the agent's own changes. It knows all of the `whole` files, and of those it created."""
     new_files = 0
@@ -101,7 +103,7 @@ def _remember(
             memory.wrote(entry.path, entry.number, entry.digest, digest, whole=known, blind=blind)
 
 
-def _taken_back(view: View, memory: Memory, made: Sequence[Entry]) -> str | None:
+def _taken_back(view: View, memory: Memory, made: Sequence[VersionRow]) -> str | None:
     """Say which changes that the agent had not seen are gone."""
     finder, lost, shared = LossFinder(view), dict[str, list[str]](), False
     for entry in [each for each in made if each.number > 2][:_MOST_COMPARED]:
@@ -126,7 +128,9 @@ def _taken_back(view: View, memory: Memory, made: Sequence[Entry]) -> str | None
     )
 
 
-def _replaced_late(view: View, made: Sequence[Entry], checked: Mapping[str, int]) -> str | None:
+def _replaced_late(
+    view: View, made: Sequence[VersionRow], checked: Mapping[str, int]
+) -> str | None:
     """Say if a whole write replaced a version that came after its check, as during a prompt."""
     for entry in made:
         before = _before(view, entry) if entry.path in checked else None
@@ -158,14 +162,14 @@ def _undid_presumed(view: View, memory: Memory, running: Running) -> str | None:
     return None
 
 
-def _as_planned(view: View, running: Running, entry: Entry) -> bool:
+def _as_planned(view: View, running: Running, entry: VersionRow) -> bool:
     if (planned := running.planned.get(entry.path)) is None:
         return True
     before = running.checked.get(entry.path, 0) < entry.number - 1  # That change is on record.
     return before or planned.split() == (view.text_of(entry) or b"").split()
 
 
-def _before(view: View, entry: Entry) -> Entry | None:
+def _before(view: View, entry: VersionRow) -> VersionRow | None:
     with view.backend.tables() as sql:
         return versions.at(sql, entry.path, entry.number - 1)
 

@@ -9,10 +9,10 @@ import time
 from collections import Counter
 from typing import Literal
 
-from ..agents.memory import Memory
 from ..base.limits import MAX_MERGE_BYTES
-from ..base.records import Entry, State
+from ..base.records import State, VersionRow
 from ..db.tables import versions
+from ..knowledge.memory import Memory
 from ..losses import RECENT_VERSIONS, was_lost
 from ..view import View
 from .running import Running
@@ -23,7 +23,7 @@ _WORD = re.compile(rb"""\w+|[^\s"',;()\\]""")
 
 
 def judge(
-    view: View, memory: Memory, running: Running, entry: Entry
+    view: View, memory: Memory, running: Running, entry: VersionRow
 ) -> Literal["known", "presumed", "unseen"]:
     if not (running.runs_scripts and memory.sight(entry.path)) or entry.path in running.files:
         return "known"
@@ -38,7 +38,7 @@ def judge(
     return "presumed" if quick or named else "unseen"
 
 
-def last_before_undone(view: View, memory: Memory, state: State, text: str) -> Entry | None:
+def last_before_undone(view: View, memory: Memory, state: State, text: str) -> VersionRow | None:
     """If `text` undoes a presumed change, return the version before that change."""
     sight = memory.sight(state.path)
     for number in sight.presumed if sight and state.size <= MAX_MERGE_BYTES else ():
@@ -55,7 +55,7 @@ def _is_named(running: Running, path: str) -> bool:
     return path in running.names or quoted is not None
 
 
-def _has_same_words(view: View, before: Entry, after: Entry) -> bool:
+def _has_same_words(view: View, before: VersionRow, after: VersionRow) -> bool:
     """Say whether only the layout has changed, as after a formatter."""
     old, new = view.text_of(before), view.text_of(after)
     if old is None or new is None:

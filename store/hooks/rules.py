@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from ..agents.memory import Memory
 from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import OUTSIDE, SEEN, Actor, State
@@ -20,6 +19,7 @@ from ..commit.pipeline import commit
 from ..commit.refusals import Refusal
 from ..commit.request import Job
 from ..db.tables import claims, versions
+from ..knowledge.memory import Memory
 from ..losses import RECENT_SECONDS, RECENT_VERSIONS
 from ..merge import addresses
 from ..text.edits import NoMatch

@@ -6,8 +6,8 @@ everything that has been done to a file since any of them first met it.
 
 from collections.abc import Iterable
 
-from ..agents.memory import Memory
 from ..commit.refusals import Refusal
+from ..knowledge.memory import Memory
 from ..losses import was_lost
 from ..text.encoding import as_text
 from ..view import View

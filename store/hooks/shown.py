@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from ..agents.memory import Memory
-from ..agents.sight import Lines
-from ..base.records import Entry, State
+from ..base.records import State, VersionRow
 from ..db.tables import versions
+from ..knowledge.known_text import Lines
+from ..knowledge.memory import Memory
 from ..text.diff import changed_blocks
 from ..text.encoding import as_text
 from ..view import View
@@ -72,14 +72,14 @@ def _passages(lines: list[str], shown: list[str]) -> list[Lines]:
     return [(first, last) for first, last in (*passages, (done + 1, len(lines))) if first <= last]
 
 
-def _remember(memory: Memory, entry: Entry, lines: list[str], passages: list[Lines]) -> None:
+def _remember(memory: Memory, entry: VersionRow, lines: list[str], passages: list[Lines]) -> None:
     if sum(sum(map(bool, lines[a - 1 : b])) for a, b in passages) == sum(map(bool, lines)):
         memory.saw(entry.path, entry.number, entry.digest)
     elif passages:
         memory.saw_part(entry.path, entry.number, entry.digest, passages)
 
 
-def _latest(view: View, state: State) -> list[Entry]:
+def _latest(view: View, state: State) -> list[VersionRow]:
     with view.backend.tables() as sql:
         found = versions.recent(sql, state.path, state.number + 1, _VERSIONS_MATCHED)
     return [entry for entry in found if entry.digest and (entry.blob or entry == state.head)]

@@ -30,7 +30,7 @@ class Upkeep:
         self, path: str | None, seconds: float | None, max_bytes: int | None, *, gone: bool
     ) -> Pruning:
         """Work out which versions would go at or below `path`, or in the whole store."""
-        return prune.plan(self._backend, prune.Rules(path, seconds, max_bytes, gone))
+        return prune.plan(self._backend, prune.PruneRules(path, seconds, max_bytes, gone))
 
     def prune(self, plan: Pruning, progress: Progress) -> int:
         """Drop the versions of a plan, and return how many went."""

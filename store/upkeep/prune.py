@@ -22,7 +22,7 @@ _ROW_BYTES = 150
 """A version and its blob take roughly this much, besides the text and twice the path."""
 
 
-class Rules(NamedTuple):
+class PruneRules(NamedTuple):
     place: str | None
     """This is a file or a folder, or None for the whole store."""
     seconds: float | None = None
@@ -44,7 +44,7 @@ class Old(NamedTuple):
 
 @dataclass(slots=True)
 class Pruning:
-    rules: Rules
+    rules: PruneRules
     versions: list[Old] = field(default_factory=list[Old])
     gone_folders: list[str] = field(default_factory=list[str])
     unrecorded: list[str] = field(default_factory=list[str])
@@ -55,7 +55,7 @@ class Pruning:
         return len(self.versions) + len(self.unrecorded)
 
 
-def plan(backend: Backend, rules: Rules) -> Pruning:
+def plan(backend: Backend, rules: PruneRules) -> Pruning:
     """Work out what would go. This changes nothing."""
     pruning = Pruning(rules)
     lost = _in_gone_folders(backend, pruning) if rules.gone else set[str]()

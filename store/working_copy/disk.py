@@ -15,7 +15,7 @@ from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import GateError, Raced
 from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import fold
-from ..base.records import Entry, State
+from ..base.records import State, VersionRow
 from ..system import platform
 from ..system.path_at import PathAt, explain
 from . import names
@@ -40,7 +40,7 @@ class Disk:
     def look(
         self,
         path: str,
-        head: Entry | None,
+        head: VersionRow | None,
         stamp: str | None,
         *,
         lazy: bool = False,

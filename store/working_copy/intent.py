@@ -13,7 +13,7 @@ from typing import NamedTuple, Self, TypeVar
 from ..base.chunks import chunks
 from ..base.errors import Raced
 from ..base.paths import parent, upwards
-from ..base.records import Entry
+from ..base.records import VersionRow
 from ..db.sqlite import intent_rows
 from ..db.tables import codec
 from ..db.tables.commits import Prepared
@@ -64,7 +64,7 @@ class Reservation:
 
 
 class _Text(NamedTuple):
-    """Loads one field of an `Entry`, which is much quicker than all of them."""
+    """Loads one field of an `VersionRow`, which is much quicker than all of them."""
 
     blob: int | None
 
@@ -89,7 +89,7 @@ class Intent:
     """These new folders get the modes of the ones that they stand for."""
 
     id: int = field(default=0, init=False)
-    carried: Sequence[Entry] = field(default=(), init=False)
+    carried: Sequence[VersionRow] = field(default=(), init=False)
     """These versions of a large move are not in `prepared`."""
     commit: int = field(default=0, init=False)
     """A large move has its number from the first of its turns on."""
@@ -182,7 +182,7 @@ def load(sql: Sql, row: int, *, whole: bool = False) -> Intent | None:
     intent = codec.loads(Intent, body)
     intent.id, intent.commit = row, commit or 0
     intent.steps = with_classes(intent.steps)
-    intent.carried = list(_unpack(carried, Entry)) if carried else ()
+    intent.carried = list(_unpack(carried, VersionRow)) if carried else ()
     return intent
 
 
@@ -201,7 +201,7 @@ def with_classes(steps: list[Step]) -> list[Step]:
     return [KINDS[step.kind](**{name: getattr(step, name) for name in names}) for step in steps]
 
 
-def pack(entries: Sequence[Entry]) -> bytes:
+def pack(entries: Sequence[VersionRow]) -> bytes:
     return compress(b"\n".join(codec.dumps(e).encode() for e in chunks(entries, VERSIONS_PER_TURN)))
 
 

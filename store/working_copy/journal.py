@@ -27,7 +27,7 @@ from itertools import compress
 from ..base.chunks import chunks
 from ..base.errors import GateError, Raced, outcome_unknown
 from ..base.paths import parent
-from ..base.records import Entry, Outcome, Plan
+from ..base.records import Outcome, Plan, VersionRow
 from ..db.sqlite import deleted_modes
 from ..db.sqlite.database import Database
 from ..db.tables import audit, blobs, commits, drafts, versions
@@ -76,7 +76,7 @@ class _Commit:
     ticket: Ticket
     steps: list[Step] = field(default_factory=list[Step])
     made: list[str] = field(default_factory=list[str])
-    carried: list[Entry] = field(default_factory=list[Entry])
+    carried: list[VersionRow] = field(default_factory=list[VersionRow])
     packed: bytes | None = None
     """These two hold the versions of a large move, which are made ready without the lock."""
     outcome: Outcome | None = None
@@ -326,7 +326,7 @@ class Journal:
         paths: list[str] = getattr(obstacle, "__notes__", plan.written_paths()[:1])
         return explain(obstacle, paths[-1]) if isinstance(obstacle, OSError) else obstacle
 
-    def _versions_of_large_move(self, plan: Plan) -> list[Entry]:
+    def _versions_of_large_move(self, plan: Plan) -> list[VersionRow]:
         carried = [effect for effect in plan.effects if effect.carried]
         if len(carried) <= VERSIONS_PER_TURN:
             return []
@@ -400,7 +400,7 @@ def _save_intent(sql: Sql, commit: _Commit, at: Folders) -> Intent:
     return intent
 
 
-def _unrecorded(sql: Sql, entries: list[Entry]) -> list[Entry]:
+def _unrecorded(sql: Sql, entries: list[VersionRow]) -> list[VersionRow]:
     heads = versions.heads(sql, [entry.path for entry in entries])
     return [e for e in entries if e.path not in heads or heads[e.path][0].number < e.number]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..base.digest import digest_of
 from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import within
-from ..base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry, Packed, State
+from ..base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Packed, State, VersionRow
 from ..db.sqlite import coverage
 from ..db.tables import audit, blobs, leases, versions
 from ..db.tables.audit import Event
@@ -60,19 +60,19 @@ def pack(sql: Sql, texts: Blobs, state: State) -> Packed | None:
     return blobs.pack(state.read(0, state.size), base, texts.text_of(sql, state.head))
 
 
-def next_entry(state: State, now: float, commit: int = 0, *, new: bool = False) -> Entry:
+def next_entry(state: State, now: float, commit: int = 0, *, new: bool = False) -> VersionRow:
     """Return the version that a changed state becomes. With no history it is `new`, or seen."""
     if state.head is None:
         action = "create" if new else SEEN
     else:
         action = "delete" if not state.digest else "write" if state.head.digest else "create"
     what = (None, state.size, state.digest, None, None)
-    return Entry(0, state.path, state.number + 1, commit, now, OUTSIDE, action, *what)
+    return VersionRow(0, state.path, state.number + 1, commit, now, OUTSIDE, action, *what)
 
 
 def record(
     sql: Sql, states: Sequence[State], packed: Mapping[str, Packed | None], joining: int = 0
-) -> list[Entry]:
+) -> list[VersionRow]:
     """Make the states their paths' heads, in one commit for each author.
 
     First sightings belong to no commit. A few changes from outside are separate saves, so each is
@@ -84,7 +84,7 @@ def record(
     in_bulk = sum(bool(each.head or each.path in new) for each in states) > _MOST_SEPARATE
     if in_bulk and joining and audit.is_last_observed(sql, joining):
         commits[Author()] = joining
-    heads: list[Entry] = []
+    heads: list[VersionRow] = []
     for state in states:
         text = packed.get(state.path)
         blob = text and blobs.save(sql, state.digest or b"", state.size, text)

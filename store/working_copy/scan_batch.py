@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.paths import parent
-from ..base.records import Entry, Packed, State
+from ..base.records import Packed, State, VersionRow
 from ..db.sqlite import coverage, scanning
 from ..db.sqlite.database import Database
 from ..db.tables import versions
@@ -51,7 +51,7 @@ class ScanBatch:
         self._bytes_left = _UNNAMED_BYTES_PER_SCAN
         self._ignores = ignores
 
-    def examine(self, path: str, head: Entry | None, *, new: bool = False) -> bool:
+    def examine(self, path: str, head: VersionRow | None, *, new: bool = False) -> bool:
         """Note what has become of a path. Return False if it cannot be guarded."""
         batch = self._batch
         state, stamp = self._look(path, head)
@@ -127,7 +127,7 @@ class ScanBatch:
             and not self._ignores.hide(state.path)
         )
 
-    def _look(self, path: str, head: Entry | None) -> tuple[State | None, str | None]:
+    def _look(self, path: str, head: VersionRow | None) -> tuple[State | None, str | None]:
         """Return the state, or None if it cannot be guarded, and the stamp that it had.
 
         A link or a pipe in the place of a file, or of its folder, means that the file has gone.

@@ -10,8 +10,8 @@ from faults import KEY, fail, intercepted
 from harness import delivered
 
 from casgate.server.http.groups import GroupingScheduler
-from casgate.store.agents.memory import Memory
 from casgate.store.db.tables import commits
+from casgate.store.knowledge.memory import Memory
 from casgate.store.system import platform
 from casgate.tools import toolbox as toolbox_module
 from casgate.tools import writing

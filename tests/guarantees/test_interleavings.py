@@ -86,7 +86,7 @@ def test_a_large_move_keeps_its_texts_through_a_prune(connect, folder, monkeypat
     mover.ok("append_file", path="from/log", content="four\n")
 
     def prune_all():
-        prune.apply(pruner.backend, prune.plan(pruner.backend, prune.Rules(None, 0)))
+        prune.apply(pruner.backend, prune.plan(pruner.backend, prune.PruneRules(None, 0)))
 
     once_before(monkeypatch, journal.Journal, "_record", prune_all)
     mover.ok("move_file", source="from", destination="to")

@@ -4,9 +4,9 @@ import os
 import stat
 from unittest.mock import patch
 
-from casgate.store.agents.memory import Memory
 from casgate.store.commit import pipeline
 from casgate.store.db.tables import commits
+from casgate.store.knowledge.memory import Memory
 from casgate.store.working_copy.steps import Replace
 from casgate.tools.tool import Caller
 

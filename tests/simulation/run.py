@@ -12,7 +12,7 @@ from functools import cache, partial
 from unittest.mock import patch
 
 from . import promises
-from .agents import Agent
+from .knowledge import Agent
 from .record import Record
 from .scheduler import Endless
 from .seam import Killed, Seam

@@ -6,10 +6,10 @@ import pytest
 from confined import confined
 from harness import InProcess
 
-from casgate.store.agents import memory as memory_module
-from casgate.store.agents.sight import Sight
 from casgate.store.base.errors import GateError
 from casgate.store.base.names import Agent
+from casgate.store.knowledge import memory as memory_module
+from casgate.store.knowledge.known_text import KnownText
 from casgate.store.workspace import Lessons
 from casgate.tools.tool import Caller
 
@@ -259,7 +259,7 @@ def test_the_memory_is_bounded_and_one_conversation_cannot_empty_it(local, monke
     monkeypatch.setattr(memory_module, "MAX_BYTES", 100_000)
     quiet, busy = (local.workspace.memory(Agent(name, name)) for name in ("quiet", "busy"))
     quiet.saw("/kept", 1, b"")
-    with_text = Sight(1, b"", True, text=b"x" * 1000)
+    with_text = KnownText(1, b"", True, text=b"x" * 1000)
     for number in range(1000):
         busy.saw(f"/{number}", 1, b"")
         busy.amend(f"/{number}", lambda old: old._replace(sight=with_text))

@@ -36,5 +36,5 @@ def test_large_folders_work_within_the_limit(tmp_path, monkeypatch):
         for index in range(32):  # The statistics are summed, with a row for each path.
             workspace.commit(Batch((Change("append", f"a/{index}.md", content="x"),)), actor)
         assert forget.apply(backend, str(root / "a")).versions
-        assert prune.apply(backend, prune.plan(backend, prune.Rules(None, 0))) > FILES
+        assert prune.apply(backend, prune.plan(backend, prune.PruneRules(None, 0))) > FILES
         assert verify.verify(backend).problems == []

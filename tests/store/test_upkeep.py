@@ -197,7 +197,7 @@ def test_prune_keeps_the_text_of_a_commit_that_was_cut_short(local, connect, fol
     backend = connect([folder]).workspace.backend
     put_bytes(local, "a.bin", noise(1))
     version = put_bytes(local, "a.bin", noise(2))["version"]
-    pruning = prune.plan(backend, prune.Rules(None, seconds=0))
+    pruning = prune.plan(backend, prune.PruneRules(None, seconds=0))
     with monkeypatch.context() as patched:
         patched.setattr(Journal, "_record", lambda *_: os.close(-1))
         cut = local.write("a.bin", encoded(noise(2) + b"!"), version, encoding="base64")

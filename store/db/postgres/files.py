@@ -15,7 +15,7 @@ from ...base.chunks import chunks
 from ...base.digest import BLOCK, digest_of, extend_digest
 from ...base.errors import GateError, Raced
 from ...base.paths import is_secret
-from ...base.records import Effect, Entry, Plan, State
+from ...base.records import Effect, Plan, State, VersionRow
 from ..tables import blobs, versions
 from ..tables.blobs import Blobs
 from ..tables.deltas import decompress
@@ -150,7 +150,7 @@ class Files:
         states: dict[str, State] = {}
         for row in rows:
             path, kind, secret = row[:3]
-            head = Entry._make(row[3:]) if row[3] else None
+            head = VersionRow._make(row[3:]) if row[3] else None
             if head and head.digest:
                 data = self._texts.recall(head.digest) if secret is None else secret
                 states[path] = State(path, "file", head, head.size, head.digest, data)
@@ -186,7 +186,7 @@ class Files:
         text = self._texts.text_of(self._sql, state.head)
         return "damaged" if text is None else text
 
-    def _load(self, head: Entry) -> bytes:
+    def _load(self, head: VersionRow) -> bytes:
         # A second try tells damage from a chain that maintenance rewrote during the first.
         for _ in range(2):
             if (data := self._texts.text_of(self._sql, head)) is not None:
@@ -197,10 +197,10 @@ class Files:
             "io_error", f"The stored text of {head.path} is damaged. `casgate verify` says more."
         )
 
-    def _read_large(self, head: Entry, start: int, length: int) -> bytes:
+    def _read_large(self, head: VersionRow, start: int, length: int) -> bytes:
         return self._large_text(head).read(start, length)
 
-    def _large_text(self, head: Entry) -> _Text:
+    def _large_text(self, head: VersionRow) -> _Text:
         text = self._large.get(head.path)
         if text and text.digest != head.digest:
             text = self._caught_up(text, head)
@@ -210,7 +210,7 @@ class Files:
         self._large.put(head.path, text)
         return text
 
-    def _caught_up(self, old: _Text, head: Entry) -> _Text | None:
+    def _caught_up(self, old: _Text, head: VersionRow) -> _Text | None:
         """Return the head's text, if other replicas have only appended since `old`."""
         links = self._sql.rows(_APPENDED, [head.blob, old.size])
         if not links or not links[0][0] <= old.size < head.size:

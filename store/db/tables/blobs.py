@@ -8,7 +8,7 @@ from zstandard import ZstdError
 
 from ...base.caches import LockedCache
 from ...base.digest import digest_of
-from ...base.records import Entry, Packed
+from ...base.records import Packed, VersionRow
 from ...text.diff import Compare, trim_bytes
 from .deltas import compress, decompress
 from .sql import Sql, rows_in, run_in
@@ -72,7 +72,7 @@ class Blobs:
         if len(data) <= _CACHE_BYTES // 3:
             self._recent.put(digest, data)
 
-    def text_of(self, sql: Sql, entry: Entry | None) -> bytes | None:
+    def text_of(self, sql: Sql, entry: VersionRow | None) -> bytes | None:
         """Return a version's text, or None if it was never kept, was dropped, or is damaged."""
         if entry is None or entry.blob is None or entry.digest is None:
             return None

@@ -7,7 +7,7 @@ and then do the second, in another process if this one dies.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...base.records import Entry, Packed, Plan, Replay, State
+from ...base.records import Packed, Plan, Replay, State, VersionRow
 from . import audit, blobs, claims, drafts, leases, replays, undone, versions
 from .audit import Event
 from .sql import Sql
@@ -17,8 +17,8 @@ class Prepared(NamedTuple):
     """Holds all that `record` needs. The texts are in their tables already."""
 
     event: Event
-    entries: list[Entry]
-    undoes: list[Entry]
+    entries: list[VersionRow]
+    undoes: list[VersionRow]
     replays: dict[str, Replay]
     lands: list[str]
     supersedes: list[str]
@@ -58,13 +58,13 @@ def heads_hold(states: Sequence[State], heads: versions.Heads) -> bool:
 def prepare(sql: Sql, plan: Plan) -> Prepared:
     """Store the plan's texts, which nothing refers to until `record`."""
     actor, now = plan.actor, sql.now()
-    entries: list[Entry] = []
+    entries: list[VersionRow] = []
     folder_rows = [(path, "mkdir", None) for path in plan.made_folders]
     folder_rows += [(source, "move", f"{target}/") for source, target in plan.moved_folders]
     folder_rows += [(path, "rmdir", None) for path in plan.removed_folders]
     # A draft stays its writer's work. The audit row says who landed it.
     writer = plan.lands.agent if plan.lands else actor.agent
-    blank = Entry(0, "", 0, 0, now, writer, "", actor.note, 0, None, None, None)
+    blank = VersionRow(0, "", 0, 0, now, writer, "", actor.note, 0, None, None, None)
     for effect in plan.effects:
         blob = effect.text
         if isinstance(blob, Packed):
@@ -74,7 +74,7 @@ def prepare(sql: Sql, plan: Plan) -> Prepared:
             (action, other), number = effect.departure, effect.before.number + 1
             entries.append(blank._replace(path=path, number=number, action=action, other=other))
         entries.append(
-            Entry(0, path, effect.number, 0, now, writer, effect.action, actor.note, *what)
+            VersionRow(0, path, effect.number, 0, now, writer, effect.action, actor.note, *what)
         )
     entries += [blank._replace(path=f"{p}/", action=a, other=o) for p, a, o in folder_rows]
 

@@ -40,7 +40,7 @@ _REQUESTS: dict[str, dict[str, Any]] = {
 _ITEMS = {"changes": "Change", "depends_on": "Dependency", "edits": "Edit"}
 _ORDERS = {kind: " ".join(fields) for kind, fields in _REQUESTS.items()} | {
     "Committed": "files nothing_landed",
-    "Entry": "id path number commit time agent action note size digest blob other",
+    "VersionRow": "id path number commit time agent action note size digest blob other",
     "Event": "time agent tool outcome path sent saved draft",
     "Intent": "steps prepared made emptied blobs drafts",
     "Prepared": "event entries undoes replays lands supersedes",
@@ -48,7 +48,12 @@ _ORDERS = {kind: " ".join(fields) for kind, fields in _REQUESTS.items()} | {
     "Step": "kind path spare old new inode offset",
     "Written": "path action version number merged diff replacements moved_from partial shrank_from",
 }
-_PARTS = _ITEMS | {"files": "Written", "steps": "Step", "entries": "Entry", "undoes": "Entry"}
+_PARTS = _ITEMS | {
+    "files": "Written",
+    "steps": "Step",
+    "entries": "VersionRow",
+    "undoes": "VersionRow",
+}
 _DAMAGE = (ZstdError, ValueError, TypeError, LookupError)
 """A damaged row stays as it is, for `casgate verify` to report."""
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...base import names
 from ...base.paths import outermost
-from ...base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Entry
+from ...base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, VersionRow
 from . import versions
 from .sql import Sql, inside, marks, rows_in
 
@@ -38,7 +38,7 @@ def any_passes(sql: Sql, ids: Sequence[int], wanted: Filter) -> bool:
     return bool(versions.select(sql, *_all_of(conditions)))
 
 
-def changes(sql: Sql, places: Sequence[str], wanted: Filter, limit: int) -> list[Entry]:
+def changes(sql: Sql, places: Sequence[str], wanted: Filter, limit: int) -> list[VersionRow]:
     """Return what can be undone at or below the places, or anywhere if none is given."""
     conditions = [("v.action NOT IN (?,?,?)", [SEEN, DISPLACED, REINSTATED])]
     conditions += _conditions(sql, wanted)
@@ -50,14 +50,14 @@ def changes(sql: Sql, places: Sequence[str], wanted: Filter, limit: int) -> list
     return versions.select(sql, f"{clauses} ORDER BY v.id DESC LIMIT ?", [*params, limit])
 
 
-def changes_by(sql: Sql, agent: str, period: Period) -> list[Entry]:
+def changes_by(sql: Sql, agent: str, period: Period) -> list[VersionRow]:
     """Return the changes under exactly this name, and those from outside, oldest first."""
     since, bounds = sql.between(*period)
     clauses = f"{since} AND v.agent IN (?, ?) AND v.commit_id > 0 ORDER BY v.id"
     return versions.select(sql, clauses, [*bounds, agent, OUTSIDE])
 
 
-def of_file(sql: Sql, path: str, before: int, period: Period) -> list[Entry]:
+def of_file(sql: Sql, path: str, before: int, period: Period) -> list[VersionRow]:
     """Return a path's versions with lower numbers, newest first."""
     since, bounds = sql.between(*period)
     clauses = f"v.path = ? AND v.number < ? AND {since} ORDER BY v.number DESC"
@@ -66,7 +66,7 @@ def of_file(sql: Sql, path: str, before: int, period: Period) -> list[Entry]:
 
 def of_folders(
     tables: Tables, folders: Sequence[str], passing: Filter, before: int | None, batch: int
-) -> Iterator[Entry]:
+) -> Iterator[VersionRow]:
     """Yield the changes below an id, newest first, at a cost that does not grow with the history.
 
     A busy folder's versions are among the store's newest, so those are scanned first. A quiet
@@ -147,7 +147,7 @@ def _all_of(conditions: list[_Condition]) -> _Condition:
 
 def _file_by_file(
     tables: Tables, folders: Sequence[str], wanted: list[_Condition]
-) -> Iterator[Entry]:
+) -> Iterator[VersionRow]:
     """Merge the files' histories, and open each only once its head's turn has come."""
     below, bounds = _below("h.path", folders)
     with tables() as sql:
@@ -156,9 +156,9 @@ def _file_by_file(
             f" WHERE ({below}) AND v.action != ? ORDER BY h.version + 0",
             [*bounds, SEEN],
         )
-    heap: list[tuple[int, Entry, Iterator[Entry]]] = []
+    heap: list[tuple[int, VersionRow, Iterator[VersionRow]]] = []
 
-    def take_next(entries: Iterator[Entry]) -> None:
+    def take_next(entries: Iterator[VersionRow]) -> None:
         if entry := next(entries, None):
             heappush(heap, (-entry.id, entry, entries))
 
@@ -177,7 +177,7 @@ def _file_by_file(
 
 def _descending(
     tables: Tables, conditions: list[_Condition], key: str, before: int, batch: int, order: str = ""
-) -> Iterator[Entry]:
+) -> Iterator[VersionRow]:
     column = order or f"v.{key}"
     clauses, params = _all_of(conditions)
     clauses += f" AND {column} < ? ORDER BY {column} DESC LIMIT ?"

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ...base.records import Entry
+from ...base.records import VersionRow
 from . import versions
 from .sql import Sql, rows_in
 
 
-def pending(sql: Sql, entries: Sequence[Entry]) -> list[Entry]:
+def pending(sql: Sql, entries: Sequence[VersionRow]) -> list[VersionRow]:
     """Return the versions that still stand, or whose undoing is among them."""
     commits = {entry.commit for entry in entries}
     ids = [entry.id for entry in entries]
@@ -16,14 +16,14 @@ def pending(sql: Sql, entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.id not in gone]
 
 
-def undo_of(sql: Sql, entry: Entry) -> Entry | None:
+def undo_of(sql: Sql, entry: VersionRow) -> VersionRow | None:
     """Return the version that undid a change to a file, if it was made at the same path."""
     undoing = "v.commit_id = (SELECT by_commit FROM undone WHERE version = ?) AND v.path = ?"
     found = versions.select(sql, undoing, [entry.id, entry.path]) if entry.number else []
     return found[-1] if found else None
 
 
-def add(sql: Sql, entries: Sequence[Entry], by: int) -> None:
+def add(sql: Sql, entries: Sequence[VersionRow], by: int) -> None:
     # What an undo took out stands again, once that undo is undone.
     paths = {entry.path for entry in entries}
     earlier = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...base.records import Entry
+from ...base.records import VersionRow
 from .sql import Sql, inside, rows_in, run_in
 
 COLUMNS = (
@@ -12,7 +12,7 @@ COLUMNS = (
 )
 _HEADS = f"SELECT {COLUMNS}, h.stamp FROM heads h JOIN versions v ON v.id = h.version WHERE "
 
-Heads = dict[str, tuple[Entry, str | None]]
+Heads = dict[str, tuple[VersionRow, str | None]]
 """Each path has its head, and the stamp under which those bytes were last seen on the disk."""
 
 
@@ -26,23 +26,23 @@ def heads_in(sql: Sql, folder: str) -> Heads:
     return _heads(sql.rows(_HEADS + below, bounds))
 
 
-def select(sql: Sql, clauses: str, params: Sequence[Any]) -> list[Entry]:
+def select(sql: Sql, clauses: str, params: Sequence[Any]) -> list[VersionRow]:
     rows = sql.rows(f"SELECT {COLUMNS} FROM versions v WHERE {clauses}", params)
-    return [Entry._make(row) for row in rows]
+    return [VersionRow._make(row) for row in rows]
 
 
-def at(sql: Sql, path: str, number: int) -> Entry | None:
+def at(sql: Sql, path: str, number: int) -> VersionRow | None:
     found = select(sql, "v.path = ? AND v.number = ?", [path, number])
     return found[0] if found else None
 
 
-def recent(sql: Sql, path: str, before: int, limit: int) -> list[Entry]:
+def recent(sql: Sql, path: str, before: int, limit: int) -> list[VersionRow]:
     """Return a path's own versions with lower numbers, newest first."""
     clauses = "v.path = ? AND v.number < ? ORDER BY v.number DESC LIMIT ?"
     return select(sql, clauses, [path, before, limit])
 
 
-def lineage(sql: Sql, path: str, before: int) -> Iterator[Entry]:
+def lineage(sql: Sql, path: str, before: int) -> Iterator[VersionRow]:
     """Yield a file's versions with lower numbers, newest first, through its earlier paths too.
 
     Numbers only fall, since a moved file's number goes on from the higher of its two paths'.
@@ -60,20 +60,20 @@ def lineage(sql: Sql, path: str, before: int) -> Iterator[Entry]:
         batch = min(batch * 4, 500)
 
 
-def previous(sql: Sql, entry: Entry) -> Entry | None:
+def previous(sql: Sql, entry: VersionRow) -> VersionRow | None:
     """Return the same file's version before this one, at whatever path."""
     return next(
         (each for each in lineage(sql, entry.path, entry.number + 1) if each.id != entry.id), None
     )
 
 
-def other_half(sql: Sql, move: Entry) -> Entry | None:
+def other_half(sql: Sql, move: VersionRow) -> VersionRow | None:
     """Return a move's arrival for its departure, which has no digest, or the other way round."""
     found = select(sql, "v.commit_id = ? AND v.path = ?", [move.commit, move.other])
     return next((each for each in found if bool(each.digest) != bool(move.digest)), None)
 
 
-def follow(sql: Sql, path: str, number: int) -> tuple[str, Entry | None]:
+def follow(sql: Sql, path: str, number: int) -> tuple[str, VersionRow | None]:
     """Return the last path of the file that a path held at a number, and its removal if any."""
     clauses = "v.path = ? AND v.number > ? AND v.digest IS NULL ORDER BY v.number LIMIT 1"
     while gone := select(sql, clauses, [path, number]):
@@ -92,35 +92,35 @@ def authors(sql: Sql, path: str, after: int) -> list[str]:
     return list(dict.fromkeys(agent for (agent,) in rows))
 
 
-def following(sql: Sql, path: str, after: int, limit: int) -> list[Entry]:
+def following(sql: Sql, path: str, after: int, limit: int) -> list[VersionRow]:
     """Return a path's own versions with higher numbers, oldest first."""
     return select(
         sql, "v.path = ? AND v.number > ? ORDER BY v.number LIMIT ?", [path, after, limit]
     )
 
 
-def latest_from(sql: Sql, path: str, number: int, limit: int) -> list[Entry]:
+def latest_from(sql: Sql, path: str, number: int, limit: int) -> list[VersionRow]:
     """Return a path's newest versions, down to a number."""
     clauses = "v.path = ? AND v.number >= ? ORDER BY v.number DESC LIMIT ?"
     return select(sql, clauses, [path, number, limit])
 
 
-def at_time(sql: Sql, path: str, time: float) -> Entry | None:
+def at_time(sql: Sql, path: str, time: float) -> VersionRow | None:
     clauses = "v.path = ? AND v.time <= ? ORDER BY v.number DESC LIMIT 1"
     return next(iter(select(sql, clauses, [path, time])), None)
 
 
-def up_to(sql: Sql, paths: Sequence[str], number: int) -> list[Entry]:
+def up_to(sql: Sql, paths: Sequence[str], number: int) -> list[VersionRow]:
     """Return the first versions of many paths, in no order."""
     query = f"SELECT {COLUMNS} FROM versions v WHERE v.number <= ? AND v.path IN"
-    return [Entry._make(row) for row in rows_in(sql, query, paths, [number])]
+    return [VersionRow._make(row) for row in rows_in(sql, query, paths, [number])]
 
 
-def of_commit(sql: Sql, commit: int) -> list[Entry]:
+def of_commit(sql: Sql, commit: int) -> list[VersionRow]:
     return select(sql, "v.commit_id = ? ORDER BY v.id", [commit])
 
 
-def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) -> Entry:
+def add(sql: Sql, entry: VersionRow, stamp: str | None = None, *, head: bool = True) -> VersionRow:
     """Append a version, whose `id` is not yet known."""
     row = sql.insert(
         "INSERT INTO versions (path, number, commit_id, time, agent, action, note, size, digest,"
@@ -133,14 +133,14 @@ def add(sql: Sql, entry: Entry, stamp: str | None = None, *, head: bool = True) 
             " DO UPDATE SET version = excluded.version, stamp = excluded.stamp",
             (entry.path, row, stamp),
         )
-    return Entry(row, *entry[1:])
+    return VersionRow(row, *entry[1:])
 
 
-def oldest(sql: Sql, path: str) -> Entry | None:
+def oldest(sql: Sql, path: str) -> VersionRow | None:
     return next(iter(select(sql, "v.path = ? ORDER BY v.number LIMIT 1", [path])), None)
 
 
-def newest(sql: Sql, path: str) -> Entry | None:
+def newest(sql: Sql, path: str) -> VersionRow | None:
     """Return a path's last row. Unlike a head, a folder has one too."""
     return next(iter(select(sql, "v.path = ? ORDER BY v.id DESC LIMIT 1", [path])), None)
 
@@ -149,13 +149,13 @@ def all_heads(sql: Sql) -> Heads:
     return _heads(sql.rows(_HEADS + "1 = 1"))
 
 
-def all_in(sql: Sql, folder: str) -> list[Entry]:
+def all_in(sql: Sql, folder: str) -> list[VersionRow]:
     """Return every row below a folder, as of one moment."""
     (below, bounds), (period, params) = inside("v.path", folder), sql.between(None, sql.position())
     return select(sql, f"{below} AND {period}", [*bounds, *params])
 
 
-def of_folders(sql: Sql, folder: str | None) -> list[Entry]:
+def of_folders(sql: Sql, folder: str | None) -> list[VersionRow]:
     """Return the rows about the folders below a folder, or about all."""
     below, bounds = inside("v.path", folder) if folder else ("1 = 1", [])
     return select(sql, f"{below} AND v.number IS NULL", bounds)
@@ -184,4 +184,4 @@ def set_text(sql: Sql, version: int, blob: int | None) -> None:
 
 
 def _heads(rows: list[Any]) -> Heads:
-    return {row[1]: (Entry._make(row[:-1]), row[-1]) for row in rows}
+    return {row[1]: (VersionRow._make(row[:-1]), row[-1]) for row in rows}

@@ -8,7 +8,7 @@ from ...backend import Backend
 from ...base.chunks import chunks_by_size
 from ...base.paths import is_secret
 from ...base.progress import Progress
-from ...base.records import Entry
+from ...base.records import VersionRow
 from ...db.tables import audit, blobs, stand_ins, versions
 from ...db.tables.sql import Sql
 from ...db.tables.tallies import TRANSFER
@@ -19,7 +19,7 @@ _COMMITS_PER_TURN = 300
 """The target's other writers wait for each turn."""
 _BYTES_PER_TURN = 256 * 1024 * 1024
 
-Commit = list[Entry]
+Commit = list[VersionRow]
 
 
 def fill(
@@ -40,10 +40,12 @@ def fill(
         stand_ins.remove_of_folders(sql, root)
 
 
-def _missing(sql: Sql, root: str, inventory: Inventory, standing_in: list[Entry]) -> list[Commit]:
+def _missing(
+    sql: Sql, root: str, inventory: Inventory, standing_in: list[VersionRow]
+) -> list[Commit]:
     """Return the source's rows that the target lacks, commit by commit, oldest first."""
     histories = {inventory.targets[path]: rows for path, rows in inventory.histories.items()}
-    missing: list[Entry] = []
+    missing: list[VersionRow] = []
     for each in standing_in:
         rows = histories.get(each.path, [])
         if any((row.number, row.digest) == (each.number, each.digest) for row in rows):
@@ -71,7 +73,9 @@ def _weight(commit: Commit) -> int:
 
 
 class _Writer:
-    def __init__(self, source: Backend, targets: dict[str, str], standing_in: list[Entry]) -> None:
+    def __init__(
+        self, source: Backend, targets: dict[str, str], standing_in: list[VersionRow]
+    ) -> None:
         self._source = source
         self._targets = targets
         self._stand_ins = {(each.path, each.number) for each in standing_in}
@@ -97,7 +101,7 @@ class _Writer:
         for path, (head, stamp) in heads.items():
             versions.set_head(sql, path, head.number, stamp)
 
-    def _add(self, sql: Sql, origin: Sql, row: Entry) -> None:
+    def _add(self, sql: Sql, origin: Sql, row: VersionRow) -> None:
         path = self._targets[row.path]
         stand_in = (path, row.number) in self._stand_ins and versions.at(sql, path, row.number)
         if stand_in:
@@ -112,7 +116,7 @@ class _Writer:
             row = row._replace(action=action)
         versions.add(sql, row._replace(path=path, blob=blob, other=other))
 
-    def _copy_text(self, sql: Sql, origin: Sql, row: Entry) -> int | None:
+    def _copy_text(self, sql: Sql, origin: Sql, row: VersionRow) -> int | None:
         """A delta is copied as it is, unless its base stays behind."""
         if not row.blob or not row.digest:
             return None

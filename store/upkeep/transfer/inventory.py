@@ -12,7 +12,7 @@ from ...base.errors import GateError
 from ...base.limits import MAX_FILE_BYTES
 from ...base.paths import is_secret, is_temporary, join, upwards, within
 from ...base.progress import Progress
-from ...base.records import Entry
+from ...base.records import VersionRow
 from ...base.retry import retrying
 from ...db.tables import versions
 from ...ignore import GIT, IgnoreRules
@@ -26,10 +26,10 @@ _NOT_FILES = {"link": "a symbolic link", "other": "a device, socket or pipe"}
 
 @dataclass(slots=True)
 class Inventory:
-    histories: dict[str, list[Entry]]
+    histories: dict[str, list[VersionRow]]
     """Each path that is or was a file has its versions here, oldest first."""
     folders: list[str]
-    folder_rows: list[Entry]
+    folder_rows: list[VersionRow]
     targets: dict[str, str]
     """Maps those paths to the target's. A folder's row has its final `/` on both sides."""
 
@@ -41,7 +41,7 @@ def take(
     _observe(source, tree, progress)
     with source.backend.tables() as sql:
         entries = versions.all_in(sql, source.roots[0])
-    histories: defaultdict[str, list[Entry]] = defaultdict(list)
+    histories: defaultdict[str, list[VersionRow]] = defaultdict(list)
     for entry in sorted(entries, key=lambda each: each.number):
         histories[entry.path].append(entry)
     folder_rows = [histories.pop(path) for path in list(histories) if path.endswith("/")]

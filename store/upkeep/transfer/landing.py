@@ -8,7 +8,7 @@ from ...backend import Backend
 from ...base.errors import GateError
 from ...base.paths import parent
 from ...base.progress import Progress
-from ...base.records import Actor, Entry, State
+from ...base.records import Actor, State, VersionRow
 from ...base.requests import CopiedFile, Copy
 from ...base.retry import retrying
 from ...commit.pipeline import commit
@@ -59,7 +59,7 @@ class _Landing:
         self._source, self._target = source, target
         self._inventory, self._actor, self._report = inventory, actor, report
 
-    def files(self, heads: list[Entry]) -> None:
+    def files(self, heads: list[VersionRow]) -> None:
         """Copy the files in one commit or, if one of them is refused, each on its own."""
         if len(heads) == 1:
             self._or_skip(heads[0].path, partial(self._copy, heads))
@@ -88,11 +88,11 @@ class _Landing:
     def _commit(self, request: Copy) -> None:
         commit(Job(self._target, request, self._actor))
 
-    def _copy(self, heads: list[Entry]) -> None:
+    def _copy(self, heads: list[VersionRow]) -> None:
         places = [self._inventory.targets[head.path] for head in heads]
         states = retrying(lambda: self._target.backend.snapshot(places, lazy=places))
         files: list[CopiedFile] = []
-        changed: list[Entry] = []
+        changed: list[VersionRow] = []
         left: dict[str, _Left] = {}
         same = 0
         for head, place in zip(heads, places, strict=True):
@@ -112,7 +112,7 @@ class _Landing:
         for path, why in left.items():
             self._report.skip(path, why.reason, blocked=why.blocked)
 
-    def _is_behind(self, state: State, head: Entry) -> bool:
+    def _is_behind(self, state: State, head: VersionRow) -> bool:
         """Tell whether the target's file is an earlier version of the source's, or is new there."""
         if state.kind == "folder" and head.digest:
             raise _Left("a folder is in the way")
@@ -129,7 +129,7 @@ class _Landing:
             raise _Left("changed since it was copied", blocked=False)
         raise _Left("the two differ, and neither comes from the other")
 
-    def _bytes_of(self, head: Entry) -> bytes | None:
+    def _bytes_of(self, head: VersionRow) -> bytes | None:
         if not head.digest:
             return None
         with self._source.tables() as sql:

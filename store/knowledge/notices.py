@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ..base.errors import GateError
 from ..base.names import author
-from ..base.records import DISPLACED, SEEN, Entry
+from ..base.records import DISPLACED, SEEN, VersionRow
 from ..db.tables import versions
 from ..history.origin import BLIND
 from ..history.overwritten import LossFinder, steps_in
@@ -96,14 +96,14 @@ def _suspects(
     return found
 
 
-def _is_news(entry: Entry, record: Record, memory: Memory) -> bool:
+def _is_news(entry: VersionRow, record: Record, memory: Memory) -> bool:
     own = entry.number in record.own or (memory.remote and author(entry.agent) == memory.name)
     return entry.number > record.told and entry.action not in (SEEN, DISPLACED) and not own
 
 
 def _unseen(
-    view: View, memory: Memory, record: Record, newest: list[Entry], news: list[Entry]
-) -> list[Entry]:
+    view: View, memory: Memory, record: Record, newest: list[VersionRow], news: list[VersionRow]
+) -> list[VersionRow]:
     """Return the versions that the agent should hear of, newest first."""
     sight = record.sight
     # An agent that keeps changing a busy file would otherwise be told so with every change.
@@ -119,8 +119,8 @@ def _unseen(
 
 
 def _overwriter(
-    view: View, own: tuple[int, ...], past: list[Entry], news: list[Entry]
-) -> Entry | None:
+    view: View, own: tuple[int, ...], past: list[VersionRow], news: list[VersionRow]
+) -> VersionRow | None:
     """Find the version that undid one of the agent's own changes, if that is still missing."""
     suspects = [each for each in news if each.action in BLIND and each.size < _COMPARED_BYTES]
     if not (own and suspects) or past[0].other:
@@ -147,7 +147,7 @@ def _merged(now: Record, was: Record, update: Record) -> Record:
     return now._replace(told=told, warned=update.warned, mark=update.mark, written=0)
 
 
-def _what_happened(view: View, news: list[Entry]) -> str:
+def _what_happened(view: View, news: list[VersionRow]) -> str:
     last, verb = news[0], "changed"
     if not last.digest:
         moved = last.other and view.access.allows(last.other)
@@ -155,7 +155,7 @@ def _what_happened(view: View, news: list[Entry]) -> str:
     return f"{verb} {_signed(news if last.digest else [last])}"
 
 
-def _signed(entries: list[Entry]) -> str:
+def _signed(entries: list[VersionRow]) -> str:
     """Say who made some versions, each with the latest note that it gave."""
     notes: dict[str, str | None] = {}
     for entry in entries:

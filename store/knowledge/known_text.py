@@ -21,7 +21,7 @@ _MOST_STEPS = 64
 _MOST_PAGES = 256
 
 
-class Step(NamedTuple):
+class Update(NamedTuple):
     """Names passages that the agent saw in a version. With none, it made that version itself."""
 
     number: int
@@ -30,7 +30,7 @@ class Step(NamedTuple):
     """A command made the version, so the agent need not have seen the lines that it changed."""
 
 
-class Sight(NamedTuple):
+class KnownText(NamedTuple):
     """Says what an agent knows of one file."""
 
     number: int
@@ -45,9 +45,9 @@ class Sight(NamedTuple):
     """Where given, the agent believes in this text instead of that version's."""
     upto: int = 0
     """`text` takes account of the steps up to this version."""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Update, ...] = ()
     """These came later, and have yet to be applied."""
-    pages: tuple[Step, ...] = ()
+    pages: tuple[Update, ...] = ()
     """These are the passages that the agent was shown, apart from those of a text it knew."""
     presumed: tuple[int, ...] = ()
     """These versions came while its scripts ran, and count as its own. A person may be behind."""
@@ -64,7 +64,7 @@ class Sight(NamedTuple):
     def latest(self) -> int:
         return self.steps[-1].number if self.steps else max(self.number, self.upto)
 
-    def then(self, step: Step) -> "Sight | None":
+    def then(self, step: Update) -> "KnownText | None":
         """Add a step. An agent that is too far behind counts as not having read the file."""
         return self._replace(steps=(*self.steps, step)) if len(self.steps) < _MOST_STEPS else None
 
@@ -78,16 +78,16 @@ class Knowledge(Protocol):
     @property
     def remote(self) -> bool: ...
 
-    def sight(self, path: str) -> Sight | None: ...
+    def sight(self, path: str) -> KnownText | None: ...
 
     def has_read(self, path: str) -> bool: ...
 
     def of_conversation(self) -> "Knowledge": ...
 
 
-def after_page(sight: Sight | None, digest: bytes | None, page: Step) -> Sight | None:
+def after_page(sight: KnownText | None, digest: bytes | None, page: Update) -> KnownText | None:
     if sight is None:
-        return Sight(page.number, digest, False, pages=(page,))
+        return KnownText(page.number, digest, False, pages=(page,))
     is_known = sight.whole and sight.is_exactly(digest)
     sight = sight._replace(read=True, pages=() if is_known else (*sight.pages, page)[-_MOST_PAGES:])
     if sight.is_exactly(digest):
@@ -96,14 +96,14 @@ def after_page(sight: Sight | None, digest: bytes | None, page: Step) -> Sight |
 
 
 def after_change(
-    sight: Sight | None, step: Step, digest: bytes | None, before: bytes | None
-) -> Sight | None:
+    sight: KnownText | None, step: Update, digest: bytes | None, before: bytes | None
+) -> KnownText | None:
     if sight and sight.is_exactly(before):
         return sight._replace(number=step.number, digest=digest)
     return sight and sight.then(step)
 
 
-def settle(view: View, state: State, sight: Sight) -> tuple[Sight, bytes | None]:
+def settle(view: View, state: State, sight: KnownText) -> tuple[KnownText, bytes | None]:
     """Apply the steps, and return the sight with its text. That is None where it is not kept."""
     text = sight.text
     if state.size > MAX_MERGE_BYTES:
@@ -130,7 +130,7 @@ def settle(view: View, state: State, sight: Sight) -> tuple[Sight, bytes | None]
     return sight, text
 
 
-def has_seen_all(view: View, state: State, sight: Sight, text: bytes) -> bool:
+def has_seen_all(view: View, state: State, sight: KnownText, text: bytes) -> bool:
     """Say whether the pages add up to all of `text`, apart from what the agent has added."""
     unseen = set(text.splitlines())
     lines: list[bytes] = []

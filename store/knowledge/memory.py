@@ -22,7 +22,7 @@ from ..base.names import author
 from ..base.records import Plan, State
 from ..base.requests import Batch
 from ..view import View
-from .sight import Lines, Sight, Step, after_change, after_page, has_seen_all, settle
+from .known_text import KnownText, Lines, Update, after_change, after_page, has_seen_all, settle
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_CONVERSATIONS = 2000
@@ -44,7 +44,7 @@ _READER, _UNNAMED = "\0reader", "\0unnamed"
 class Record(NamedTuple):
     """Holds all that is remembered of one file for one name."""
 
-    sight: Sight | None = None
+    sight: KnownText | None = None
     own: tuple[int, ...] = ()
     """The agent made these of the file's versions."""
     told: int = 0
@@ -172,7 +172,7 @@ class Memory:
             self.wrote(path, effect.number, effect.digest, before, whole=whole)
             in_part = effect.action in ("edit", "append") and not plan.lands
             if effect.digest and not (whole or in_part):
-                self.saw_less(path)
+                self.mark_partly_read(path)
 
     def catch_up(self, view: View, batch: Batch) -> None:
         """Work out the texts that edits without a version are checked against, and keep them."""
@@ -184,24 +184,26 @@ class Memory:
 
     def saw(self, path: str, number: int, digest: bytes | None, *, whole: bool = True) -> None:
         """Note that the agent knows all changes up to a version, and if `whole`, its text."""
-        self._read(path, number, lambda _: Sight(number, digest, whole))
+        self._read(path, number, lambda _: KnownText(number, digest, whole))
 
     def knows(self, path: str, number: int, digest: bytes | None) -> None:
         """Note that the agent knows a version's text, although it was not shown it."""
-        self._read(path, number, lambda old: Sight(number, digest, True, bool(old and old.read)))
+        self._read(
+            path, number, lambda old: KnownText(number, digest, True, bool(old and old.read))
+        )
 
     def saw_changes(self, path: str, number: int, digest: bytes | None) -> None:
         """Note that the agent was shown a diff up to a version, if it had seen the file at all."""
 
-        def see(old: Sight | None) -> Sight | None:
+        def see(old: KnownText | None) -> KnownText | None:
             if old and old.is_exactly(digest):
                 return old._replace(number=number)
-            return old and Sight(number, digest, False, old.read)
+            return old and KnownText(number, digest, False, old.read)
 
         # The others on its connection were not shown it.
         self._read(path, number, see, (self._slot, _UNNAMED))
 
-    def saw_less(self, path: str) -> None:
+    def mark_partly_read(self, path: str) -> None:
         """Note that the agent has put text in a file that it may not have been shown."""
         self.amend(
             path, lambda r: r._replace(sight=r.sight and r.sight._replace(whole=False, pages=()))
@@ -210,7 +212,7 @@ class Memory:
     def presume(self, path: str, number: int) -> None:
         """Note that a version which counts as the agent's own may be a person's."""
 
-        def mark(sight: Sight) -> Sight:
+        def mark(sight: KnownText) -> KnownText:
             return sight._replace(presumed=(*sight.presumed, number)[-_OWN_VERSIONS:])
 
         self.amend(path, lambda r: r._replace(sight=r.sight and mark(r.sight)))
@@ -218,7 +220,7 @@ class Memory:
     def saw_part(
         self, path: str, number: int, digest: bytes | None, passages: Iterable[Lines]
     ) -> None:
-        page = Step(number, tuple(passages))
+        page = Update(number, tuple(passages))
         self._read(path, number, lambda old: after_page(old, digest, page))
 
     def wrote(
@@ -244,9 +246,9 @@ class Memory:
 
         def change(_: str, old: Record) -> Record:
             if whole or not digest:
-                sight = Sight(number, digest, True, bool(old.sight and old.sight.read))
+                sight = KnownText(number, digest, True, bool(old.sight and old.sight.read))
             else:
-                sight = after_change(old.sight, Step(number, blind=blind), digest, before)
+                sight = after_change(old.sight, Update(number, blind=blind), digest, before)
             warned = old.warned and not (sight and sight.is_exactly(digest))
             return Record(sight, old.own, old.told, warned, None, number)
 
@@ -255,7 +257,7 @@ class Memory:
         self._update(path, mark, slots, everyone=everyone, at_once=True)
         self._update(path, change, slots, everyone=everyone)
 
-    def sight(self, path: str) -> Sight | None:
+    def sight(self, path: str) -> KnownText | None:
         """Return what the agent knows of a file, or None if it has not seen it."""
         return self.record(path).sight
 
@@ -348,7 +350,7 @@ class Memory:
         """Change this agent's record, which does not count as a use of the file."""
         self._update(path, lambda _, old: change(old), (self._slot,), used=False)
 
-    def _sight_of(self, state: State) -> Sight | None:
+    def _sight_of(self, state: State) -> KnownText | None:
         """Forget a sight from beyond the newest version, which is of a store since replaced."""
         sight = self.sight(state.path)
         if sight and state.head and sight.latest > state.number:
@@ -360,7 +362,7 @@ class Memory:
         self,
         path: str,
         number: int,
-        see: Callable[[Sight | None], Sight | None],
+        see: Callable[[KnownText | None], KnownText | None],
         slots: tuple[str, ...] = (),
     ) -> None:
         def change(_: str, old: Record) -> Record:

@@ -7,8 +7,8 @@ from ..base.errors import GateError
 from ..read.file import Difference, Reading
 from ..read.search import Found
 from ..view import View
+from .known_text import Lines
 from .memory import Memory
-from .sight import Lines
 
 
 def note_reading(memory: Memory, reading: Reading) -> None:

@@ -20,7 +20,7 @@ from ..text.edits import NoMatch, find
 from ..text.encoding import as_text
 from ..text.endings import to_lf
 from ..view import View
-from .sight import Knowledge, settle
+from .known_text import Knowledge, settle
 
 _VERSIONS_BACK = 16
 _BYTES_BACK = 8 * 1024 * 1024
