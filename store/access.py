@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 from unicodedata import normalize
@@ -92,12 +92,18 @@ class Access:
         if "/.git/" in fold(path) + "/":
             raise GateError("not_allowed", f"{self.show(path)} is git's own, and is not writable.")
 
-    def check_unprotected(self, paths: Sequence[str]) -> None:
-        """Refuse protected files, by their names and by what links and git make of them."""
-        for path in filter(has_protected_name, paths):
-            self._refuse_protected(path, path)
+    def protected_names(self, paths: Sequence[str]) -> dict[str, list[str]]:
+        """Give each path the protected names that it has, or that links and git use it under."""
+        names = {path: [path] if has_protected_name(path) else [] for path in paths}
         if paths and (files := self.backend.working_copy):
             for path, name in files.protected_uses(paths, self.roots):
+                names[path].append(name)
+        return names
+
+    def check_unprotected(self, names: Mapping[str, list[str]]) -> None:
+        """Refuse the protected ones among `protected_names`."""
+        for path, own in names.items():
+            for name in own:
                 self._refuse_protected(path, name)
 
     def is_link(self, path: str) -> bool:

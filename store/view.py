@@ -112,6 +112,9 @@ class View:
             self._drafts[name] = draft and (draft, codec.unpack_batch(draft.body))
         return self._drafts[name]
 
+    def check_unprotected(self, paths: Sequence[str]) -> None:
+        self.access.check_unprotected(self.access.protected_names(paths))
+
     def may_have_drafts(self, path: str) -> bool:
         return True
 

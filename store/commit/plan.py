@@ -145,7 +145,7 @@ def _stale(
     if not obstacles:
         raise GateError("invalid_arguments", "This draft has no clashes. Send no `resolutions`.")
     if not job.preview_chars:  # A draft that could never land would only cost another call.
-        job.access.check_unprotected(Batch(batch.changes).paths())
+        snapshot.check_unprotected(Batch(batch.changes).paths())
     if job.for_hook:
         obstacles = [_without_unread_text(each, knowledge) for each in obstacles]
     keep = not landing and _can_keep(order, batch, _secrets_in(snapshot))

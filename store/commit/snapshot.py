@@ -26,6 +26,7 @@ class Loaded(NamedTuple):
     claims: Sequence[Claim] = ()
     with_drafts: Collection[str] = ()
     bases: Mapping[int, blobs.Base] = {}
+    protected_names: Mapping[str, list[str]] = {}
 
 
 def load(backend: Backend, orders: Collection[Order]) -> Loaded:
@@ -35,8 +36,10 @@ def load(backend: Backend, orders: Collection[Order]) -> Loaded:
     needs_bytes = {path for order in orders for path in order.files_to_read()}
     states = backend.snapshot(paths, lazy=set(paths) - needs_bytes) if paths else {}
     ids = [state.blob for state in states.values() if state.blob]
+    protected = next(iter(orders)).job.access.protected_names(paths)
     with backend.tables() as sql:
-        return Loaded(states, claims.live(sql), drafts.named_in(sql, paths), blobs.bases(sql, ids))
+        with_drafts = drafts.named_in(sql, paths)
+        return Loaded(states, claims.live(sql), with_drafts, blobs.bases(sql, ids), protected)
 
 
 class _NeedsFiles(Exception):
@@ -66,6 +69,11 @@ class Snapshot(View):
                 return planning()
             except _NeedsFiles as needed:
                 super().load(needed.paths, needed.lazy)
+
+    def check_unprotected(self, paths: Sequence[str]) -> None:
+        known = self._loaded.protected_names
+        self.access.check_unprotected({path: known[path] for path in paths if path in known})
+        super().check_unprotected([path for path in paths if path not in known])
 
     def may_have_drafts(self, path: str) -> bool:
         return path in self._loaded.with_drafts or path not in self._loaded.states

@@ -183,7 +183,7 @@ class Staging:
                 )
         # A repository moves whole, so its own folder stays what it was.
         names = [path[len(source) :] for path, _ in inner if "/.git/" not in path + "/"]
-        access.check_unprotected([end + name for end in (source, destination) for name in names])
+        self.view.check_unprotected([end + name for end in (source, destination) for name in names])
         self._folders.append(Written(destination, "move", moved_from=source))
         if not file_by_file:
             self._carry(source, destination, leaving)
@@ -235,7 +235,7 @@ class Staging:
                 self.plan.effects.append(effect)
             if staged.action and (staged.exists or staged.action != "move"):
                 results.append(self._result(staged, before, effect))
-        self.view.access.check_unprotected(written := self.plan.written_paths())
+        self.view.check_unprotected(written := self.plan.written_paths())
         return Committed(results + self._folders, nothing_landed=not written)
 
     def known_whole(self) -> set[str]:

@@ -242,7 +242,7 @@ class Memory:
         def mark(slot: str, old: Record) -> Record:
             own = old.own if slot == _READER else (*old.own, number)[-_OWN_VERSIONS:]
             behind = old.told < number - 1 and bool(old.sight or old.own)
-            return old._replace(own=own, told=old.told if behind else number)
+            return old._replace(own=own, told=old.told if behind else number, written=number)
 
         def change(_: str, old: Record) -> Record:
             if whole or not digest:
