@@ -5,6 +5,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 from unicodedata import normalize
@@ -72,6 +73,14 @@ class Access:
             for each in filter(has_protected_name, (path, posixpath.normpath(named))):
                 self._refuse_protected(path, each)
         return path
+
+    def guess(self, name: str) -> str:
+        """Return the path that a name most likely has, or the first root if that is not served."""
+        with suppress(GateError):
+            path = posixpath.normpath(self._absolute(name))
+            if any(within(path, root) for root in self.roots):
+                return path
+        return self.roots[0]
 
     def resolve_itself(self, name: str) -> str:
         """Resolve a name for a move or a delete, and refuse a link instead of following it."""

@@ -294,8 +294,9 @@ class Workspace:
     def size_and_time(self, name: str) -> tuple[int, float] | None:
         return self.backend.details([self.resolve(name)])[0]
 
-    def sizes(self, paths: Sequence[str]) -> list[int]:
-        """Return the size of each file, or 0 where there is none."""
+    def sizes(self, names: Sequence[str]) -> list[int]:
+        """Guess each file's size without checking its name. It is 0 where there is no file."""
+        paths = [self.access.guess(name) for name in names]
         return [details[0] if details else 0 for details in self.backend.details(paths)]
 
     def read_many(

@@ -48,7 +48,7 @@ class _Member(NamedTuple):
     agent: str | None
     job: "Job"
     file_read: str | None
-    """The real path of its file, unless it only appends."""
+    """The name of its file, unless it only appends."""
 
 
 class Toolbox:
@@ -215,7 +215,7 @@ def _member(call: ToolCall, tool: Tool) -> _Member:
     assert tool.job
     caller, arguments = _caller_of(call), parse(tool.arguments, call.arguments)
     given = vars(arguments)
-    file_read = None if tool is writing.APPEND_FILE else caller.workspace.resolve(given["path"])
+    file_read = None if tool is writing.APPEND_FILE else given["path"]
     return _Member(caller, tool, given["agent"], tool.job(caller, arguments), file_read)
 
 
