@@ -161,6 +161,7 @@ class Version(_Result):
     moved_to: str | None = None
     undid: list[Loss] = []
     diff: str | None = None
+    candidates: list[str] = []
 
 
 class Draft(_Result):

@@ -16,6 +16,7 @@ from .base.errors import GateError
 from .base.limits import MAX_PATH_CHARS
 from .base.paths import fold, is_secret, is_temporary, join, keep_secret, overlap, parent, within
 from .base.protected_files import has_protected_name
+from .base.retry import retrying
 
 _DRIVE = re.compile("[A-Za-z]:/")
 _FILE_URI = re.compile("file:/", re.IGNORECASE)
@@ -127,6 +128,15 @@ class Access:
         """Record the changes from outside in a folder, and say whether it has seen them all."""
         files = self.backend.working_copy
         return files is None or files.refresh(folder, self.serves)
+
+    def refresh_fully(self, folder: str) -> bool:
+        """Refresh until all is seen, or until a round records nothing more."""
+        reached = None
+        while not retrying(lambda: self.refresh(folder)):
+            with self.backend.tables() as sql:
+                if reached == (reached := sql.position()):
+                    return False
+        return True
 
     def allows(self, path: str) -> bool:
         return self.serves(path) and (

@@ -115,6 +115,12 @@ class WorkingCopy(Protocol):
     private: tuple[str, ...]
     """Paths that start with one of these are the store's own, and nobody may reach them."""
 
+    def server_name(self) -> str:
+        """Return the name under which this process counts as alive, until it closes the store."""
+        ...
+
+    def is_alive(self, server: str) -> bool: ...
+
     def spelling(self, path: str) -> str:
         """Spell the parts of a path that exist as their folders list them, and follow no link."""
         ...

@@ -66,6 +66,8 @@ def _commit_lines(versions: list[dict[str, Any]]) -> list[str]:
                 parts[0] += f" {direction} {one_line(other)}"
         if each["version"]:
             parts += (each["version"], counted(each["size"], "byte"))
+        if candidates := each.get("candidates"):
+            parts.append(f"unsure: by {' or '.join(candidates)}")
         parts += (
             f"UNDID {loss['agent']}'s change in number {loss['number']}"
             for loss in each.get("undid", ())

@@ -74,6 +74,8 @@ def _version_lines(version: dict[str, Any]) -> list[str]:
     size = f", {byte_size(version['size'])}" if version["size"] else ""
     number = "  " + paint(f"number {version['number']}{size}", "dim") if version["number"] else ""
     lines = [safe_line(what) + number]
+    if candidates := version.get("candidates"):
+        lines.append(paint(f"          unsure: by {' or '.join(candidates)}", "yellow"))
     lines += (
         paint(f"          undid {loss['agent']}'s change in number {loss['number']}", "red")
         for loss in version.get("undid", ())

@@ -43,6 +43,8 @@ class VersionRow(NamedTuple):
     """It is None where the text is not kept."""
     other: str | None
     """After a move, this is where the file went if it is gone, else where it came from."""
+    candidates: tuple[str, ...] = ()
+    """Where its author is unsure, one of these made it, and `agent` is `outside`."""
 
 
 @dataclass(slots=True)

@@ -84,7 +84,11 @@ _FORMAT_2 = (
 )
 
 # This format is not released yet, so a new table or column goes at its end.
-_FORMAT_3: Migration = (format_1.convert_requests,)
+_FORMAT_3: Migration = (
+    format_1.convert_requests,
+    "ALTER TABLE versions ADD COLUMN candidates TEXT",
+    "CREATE INDEX versions_unsure ON versions (path) WHERE candidates IS NOT NULL",
+)
 
 MIGRATIONS: list[Migration] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
 """Item n takes a store from format n to n + 1. A released item never changes."""

@@ -169,6 +169,7 @@ def version_fields(listed: Listed, show: Callable[[str], str]) -> dict[str, Any]
         "moved_from" if entry.digest else "moved_to": entry.other and show(entry.other),
         "undid": [loss._asdict() for loss in listed.undid] or None,
         "diff": listed.diff,
+        "candidates": list(entry.candidates) or None,
     }
     return {
         "path": show(entry.path),

@@ -35,6 +35,13 @@ class Hooks:
         # A client asks its user before its own tools touch a protected file.
         return Guard(self._access.without_protection(), self._memory_of)
 
+    def wait_for_scans(self, folder: str) -> None:
+        """Record all that has changed in a folder, each change under its author.
+
+        This finishes a scan that was cut short, also in another process.
+        """
+        self._access.refresh_fully(folder)
+
     def note_run(self, client: str) -> None:
         if (now := time.time()) > self._noted.get(client, 0) + _NOTE_EVERY_SECONDS:
             self._noted[client] = now

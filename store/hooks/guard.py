@@ -248,5 +248,5 @@ def _may_be_from(entry: VersionRow, running: Running) -> bool:
     if not (running.folders or entry.path in running.files):
         return False
     if entry.agent == OUTSIDE:
-        return running.agent in (entry.note or "")
+        return running.agent in entry.candidates
     return entry.note == running.note

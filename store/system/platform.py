@@ -143,12 +143,12 @@ def open_folder_lock(folder: str) -> int:
     return os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
 
 
-def try_lock(fd: int) -> bool:
+def try_lock(fd: int, *, shared: bool = False) -> bool:
     try:
         if sys.platform == "win32":
             _lock_byte(fd, msvcrt.LK_NBLCK)
         else:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except OSError as error:
         # Windows and Wine do not agree on the error for a lock that is held.
         if sys.platform != "win32" and error.errno not in (errno.EAGAIN, errno.EACCES):

@@ -30,6 +30,7 @@ from .journal import Alone, Journal, Reserved, explained
 from .protected import ProtectedUses
 from .recovery import Recovery
 from .scratch import Scratch
+from .servers import Servers
 from .snapshots import Snapshots, unrecorded
 from .tickets import Tickets
 
@@ -73,6 +74,7 @@ class LocalBackend:
             self.database = Database(path, self._lock, self.notices, repair=repair)
             self._disk = Disk(self._lock.clock, self.blobs.recall)
             scratch = Scratch(path)
+            self._servers = Servers(scratch)
             self._tickets = tickets = Tickets(scratch)
             self._displaced = Displaced(self.database, scratch, tickets, self.blobs)
             self._journal = Journal(
@@ -100,6 +102,13 @@ class LocalBackend:
             return self.database.secret
         except DiskFault:
             return self._stand_in_secret
+
+    def server_name(self) -> str:
+        with _Explained(self.database.path):
+            return self._servers.own_name()
+
+    def is_alive(self, server: str) -> bool:
+        return self._servers.is_alive(server)
 
     def real_path(self, path: str) -> str:
         with _Explained(path):
@@ -294,6 +303,7 @@ class LocalBackend:
             self._tidy(everything=True)
         self._displaced.unlinked.close()
         self._tickets.close()
+        self._servers.close()
         self.database.close()
         if self._spent_reserve:
             space.keep_reserve(self.database.path, leaving=0)

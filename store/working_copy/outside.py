@@ -32,6 +32,7 @@ class Author(NamedTuple):
     """It changed a passage that it chose, and did not save a whole text."""
     looked_first: bool = False
     """The path was looked at beforehand, so a file with no history there is a new one."""
+    candidates: tuple[str, ...] = ()
 
 
 def has_changed(state: State) -> bool:
@@ -103,7 +104,7 @@ def record(
             action = "edit" if author.edits and entry.action == "write" else entry.action
             entry = entry._replace(
                 commit=commits[call], agent=author.agent, action=action, note=author.note
-            )
+            )._replace(candidates=author.candidates)
         heads.append(versions.add(sql, entry, state.stamp))
     return heads
 
@@ -146,7 +147,7 @@ def _author_of(path: str, leases: Sequence[Lease]) -> Author:
         suspects = [each for each in running if each.call in naming] or running
     agents = sorted({each.agent for each in suspects})
     if len(agents) > 1:
-        return Author(note=f"by {' or '.join(agents)}, whose commands overlapped")
+        return Author(candidates=(*agents, OUTSIDE))
     if not agents:
         return Author()
     lease = suspects[-1]

@@ -160,7 +160,7 @@ def test_overlapping_commands_are_named_together_unless_one_names_the_file(
 
     unknown, named = (tools.versions(place / name)[0] for name in "fg")
     assert unknown["agent"] == "outside" and named["agent"].startswith("codex")
-    assert "claude-code/" in unknown["note"] and named["agent"] in unknown["note"]
+    assert unknown["candidates"][1:] == [named["agent"], "outside"]
     assert claude.write("f", BY_B).refusal and claude.write("g", BY_B).refusal
 
 

@@ -150,7 +150,7 @@ class Files:
         states: dict[str, State] = {}
         for row in rows:
             path, kind, secret = row[:3]
-            head = VersionRow._make(row[3:]) if row[3] else None
+            head = versions.from_columns(row[3:]) if row[3] else None
             if head and head.digest:
                 data = self._texts.recall(head.digest) if secret is None else secret
                 states[path] = State(path, "file", head, head.size, head.digest, data)

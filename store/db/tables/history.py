@@ -42,12 +42,18 @@ def changes(sql: Sql, places: Sequence[str], wanted: Filter, limit: int) -> list
     """Return what can be undone at or below the places, or anywhere if none is given."""
     conditions = [("v.action NOT IN (?,?,?)", [SEEN, DISPLACED, REINSTATED])]
     conditions += _conditions(sql, wanted)
-    if places:
-        below, bounds = _below("v.path", places)
-        named = " OR ".join(["v.path = ?"] * len(places))
-        conditions.append((f"{named} OR {below}", [*places, *bounds]))
-    clauses, params = _all_of(conditions)
+    clauses, params = _all_of(conditions + _at_or_below(places))
     return versions.select(sql, f"{clauses} ORDER BY v.id DESC LIMIT ?", [*params, limit])
+
+
+def unsure(
+    sql: Sql, candidate: str | None, places: Sequence[str] = (), period: Period | None = None
+) -> list[VersionRow]:
+    """Return the unsure changes of which a name, or else anybody, is a candidate, oldest first."""
+    conditions = _at_or_below(places) + _conditions(sql, Filter(period=period))
+    clauses, params = _all_of([("v.candidates IS NOT NULL", []), *conditions])
+    found = sorted(versions.select(sql, clauses, params))
+    return [each for each in found if any(names.covers(candidate, c) for c in each.candidates)]
 
 
 def changes_by(sql: Sql, agent: str, period: Period) -> list[VersionRow]:
@@ -188,6 +194,12 @@ def _descending(
         if len(found) < batch:
             return
         before, batch = getattr(found[-1], key), min(4 * batch, 5000)
+
+
+def _at_or_below(places: Sequence[str]) -> list[_Condition]:
+    below, bounds = _below("v.path", places)
+    named = " OR ".join(["v.path = ?"] * len(places))
+    return [(f"{named} OR {below}", [*places, *bounds])] if places else []
 
 
 def _below(column: str, folders: Sequence[str]) -> _Condition:

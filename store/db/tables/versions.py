@@ -8,12 +8,17 @@ from .sql import Sql, inside, rows_in, run_in
 
 COLUMNS = (
     "v.id, v.path, COALESCE(v.number, 0), v.commit_id, v.time, v.agent, v.action, v.note, v.size,"
-    " v.digest, v.blob, v.other"
+    " v.digest, v.blob, v.other, v.candidates"
 )
 _HEADS = f"SELECT {COLUMNS}, h.stamp FROM heads h JOIN versions v ON v.id = h.version WHERE "
 
 Heads = dict[str, tuple[VersionRow, str | None]]
 """Each path has its head, and the stamp under which those bytes were last seen on the disk."""
+
+
+def from_columns(row: Sequence[Any]) -> VersionRow:
+    """Return the version that `COLUMNS` selected."""
+    return VersionRow._make((*row[:-1], tuple(row[-1].split("\n")) if row[-1] else ()))
 
 
 def heads(sql: Sql, paths: Sequence[str]) -> Heads:
@@ -28,7 +33,7 @@ def heads_in(sql: Sql, folder: str) -> Heads:
 
 def select(sql: Sql, clauses: str, params: Sequence[Any]) -> list[VersionRow]:
     rows = sql.rows(f"SELECT {COLUMNS} FROM versions v WHERE {clauses}", params)
-    return [VersionRow._make(row) for row in rows]
+    return list(map(from_columns, rows))
 
 
 def at(sql: Sql, path: str, number: int) -> VersionRow | None:
@@ -113,7 +118,7 @@ def at_time(sql: Sql, path: str, time: float) -> VersionRow | None:
 def up_to(sql: Sql, paths: Sequence[str], number: int) -> list[VersionRow]:
     """Return the first versions of many paths, in no order."""
     query = f"SELECT {COLUMNS} FROM versions v WHERE v.number <= ? AND v.path IN"
-    return [VersionRow._make(row) for row in rows_in(sql, query, paths, [number])]
+    return list(map(from_columns, rows_in(sql, query, paths, [number])))
 
 
 def of_commit(sql: Sql, commit: int) -> list[VersionRow]:
@@ -124,8 +129,8 @@ def add(sql: Sql, entry: VersionRow, stamp: str | None = None, *, head: bool = T
     """Append a version, whose `id` is not yet known."""
     row = sql.insert(
         "INSERT INTO versions (path, number, commit_id, time, agent, action, note, size, digest,"
-        " blob, other) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
-        (entry.path, entry.number or None, *entry[3:]),
+        " blob, other, candidates) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
+        (entry.path, entry.number or None, *entry[3:-1], "\n".join(entry.candidates) or None),
     )
     if entry.number and head:
         sql.run(
@@ -184,4 +189,4 @@ def set_text(sql: Sql, version: int, blob: int | None) -> None:
 
 
 def _heads(rows: list[Any]) -> Heads:
-    return {row[1]: (VersionRow._make(row[:-1]), row[-1]) for row in rows}
+    return {row[1]: (from_columns(row[:-1]), row[-1]) for row in rows}
