@@ -1,26 +1,21 @@
 """Merges any text by its lines.
 
-Nothing is known of the text's syntax, so edits merge only where git would merge them too, and
-where no other alignment of the lines would put them elsewhere. Only prose is treated more boldly.
+Edits merge only where git would merge them too, and where no other alignment of the lines would
+put them elsewhere. Lines that are records, as a log's are, may also change side by side.
 """
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from ..text.diff import Block, changed_blocks, count_breaks, split_lines, trim
-from .difference import words
+from ..text.diff import Block, changed_blocks, changed_lines, count_breaks, split_lines, trim
 from .likeness import pairs_in_order
-from .outcome import Budget, MergeState, Place, prefer_changed
-from .owners import adopted, indent_of, is_underline, takes_in
-from .rival_lines import rivals
+from .outcome import Budget, MergeState, Place, once, prefer_changed, title_of
 
 _CHUNK = 50_000  # lines counted in one call, which holds the GIL
 _COPIES = 20  # places in an addition that are tried as the start of a copy
-_ENTRY = re.compile(r"(\d)|(\[)|([-*+] )")
 
 
 class _Edit(NamedTuple):
@@ -48,48 +43,14 @@ def budgeted_lines(texts: Sequence[str], budget: Budget) -> list[list[str]]:
 
 
 def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bool = False) -> str:
-    """Merge (base, current, yours) line by line.
-
-    In `prose`, two additions at one place are joined, and neighbouring lines may both change.
-    """
-    state.unchecked = True
+    """Merge (base, current, yours) line by line. In `prose`, each line is a record."""
 
     def ended(text: str) -> str:
         return text + state.ending if text and text[-1] not in "\r\n" else text
 
     # Otherwise adding a line after an unfinished one would count as an edit of that one.
     unfinished = prefer_changed(*(text[-1:] not in "\r\n" for text in texts))
-    base, *sides = budgeted_lines([ended(text) for text in texts], state.budget)
-    edits = _edits(base, sides, state.budget)
-    counts: Counter[str] = Counter()
-    for start in range(0, len(base), _CHUNK):
-        counts.update(base[start : start + _CHUNK])
-    unique = [at for at, line in enumerate(base) if counts[line] == 1 and not line.isspace()]
-    if not (prose or place.depth):
-        edits = _across_short_moves(base, edits)
-        if texts[0][-1:] not in "\r\n":
-            # To git, adding a line after an unfinished one is an edit of that one.
-            last = len(base) - 1
-            edits = [e._replace(top=min(e.top, last)) if e.bottom > last else e for e in edits]
-    mode = "prose" if prose else "code" if state.same_once else "text"
-    links = [
-        *_collisions(edits, prose, state.budget),
-        *_ambiguous_edits([-1, *unique, len(base)], edits),
-        *adopted(base, edits, mode),
-        # Prose may well say one thing twice, and source code has a rule of its own.
-        *(rivals(base, edits, state.budget) if mode == "text" else ()),
-    ]
-
-    def is_new(edit: _Edit) -> bool:
-        """Tell whether the lines are more than text that was moved into this unit."""
-        own = set(words("".join(edit.lines))) if place.depth else None
-        return not own or not own.isdisjoint(state.differences[edit.side].gained)
-
-    def joins(first: _Edit, second: _Edit) -> bool:
-        return prose and _joins(first, second, base) and is_new(first) and is_new(second)
-
-    groups = _join(edits, [(a, b) for a, b in links if not joins(edits[a], edits[b])])
-    clashing = dict(_join(edits, [*groups, *_rest_of_moves(base, counts, edits, groups)]))
+    base, edits, clashing = _compare(tuple(map(ended, texts)), prose, state.budget)
     parts: list[str] = []
     done = index = 0
     while index < len(edits):
@@ -97,15 +58,63 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
         start, end = group[0].start, max(edit.end for edit in group)
         parts += base[done:start]
         if index in clashing:
-            where = f"line {state.line(place.offset) + start}"
-            name = f"{place.path}, {where}" if place.path else where
             versions = (_apply(base, start, end, group, side) for side in (-1, 0, 1))
-            parts.append(state.clash(name, *versions, tidy=ended))
+            parts.append(state.clash(_name(place, start, state), *versions, tidy=ended))
         else:
+            if index and edits[index - 1].start == end:
+                upper, lower = ("".join(edit.lines) for edit in edits[index - 1 : index + 1])
+                state.both_added.append((title_of(upper), title_of(lower)))
             parts += group[0].lines
         done, index = end, index + len(group)
     text = "".join(parts + base[done:])
     return text.removesuffix("\n").removesuffix("\r") if unfinished else text
+
+
+def clean_line_merge(texts: Sequence[str], prose: bool, like: MergeState) -> str | None:
+    """Return the line merge of (base, current, yours), unless it has a clash."""
+    state = MergeState("", like.ending, like.budget)
+    state.same_once = like.same_once
+    text = merge_lines(texts, Place(), state, prose)
+    return None if state.clashes else text
+
+
+def clash_of_changed_lines(texts: Sequence[str], place: Place, state: MergeState) -> str:
+    """Report all from the first line that a side changed to the last as one clash."""
+    base = texts[0]
+    blocks = [changed_lines(base, side) for side in texts[1:]]
+    start = min(block.old_start for block in blocks)
+    tail = len(base) - max(block.old_end for block in blocks)
+    spans = (text[start : len(text) - tail] for text in texts)
+    ending = state.ending if tail or base[-1:] in "\r\n" else ""
+    name = _name(place, count_breaks(base, start), state)
+    middle = state.clash(name, *spans, tidy=lambda text: text and text.rstrip("\r\n") + ending)
+    return base[:start] + middle + base[len(base) - tail :]
+
+
+def _name(place: Place, lines_above: int, state: MergeState) -> str:
+    where = f"line {state.line(place.offset) + lines_above}"
+    return f"{place.path}, {where}" if place.path else where
+
+
+@once
+def _compare(
+    texts: Sequence[str], prose: bool, budget: Budget
+) -> tuple[list[str], list[_Edit], dict[int, int]]:
+    """Return the base's lines, the edits, and the first and last edit of each clash."""
+    base, *sides = budgeted_lines(texts, budget)
+    edits = _edits(base, sides, budget)
+    counts: Counter[str] = Counter()
+    for start in range(0, len(base), _CHUNK):
+        counts.update(base[start : start + _CHUNK])
+    edits = edits if prose else _across_short_moves(base, edits)
+    links = list(_collisions(edits, prose, budget))
+    if prose:
+        unique = [at for at, line in enumerate(base) if counts[line] == 1 and not line.isspace()]
+        links += _ambiguous_edits([-1, *unique, len(base)], edits)
+    groups = _join(
+        edits, [(a, b) for a, b in links if not (prose and _both_add(edits[a], edits[b]))]
+    )
+    return base, edits, dict(_join(edits, [*groups, *_rest_of_moves(base, counts, edits, groups)]))
 
 
 def _apply(base: list[str], start: int, end: int, edits: list[_Edit], side: int) -> str:
@@ -191,31 +200,18 @@ def _across_short_moves(base: list[str], edits: list[_Edit]) -> list[_Edit]:
     return widened
 
 
-def _joins(first: _Edit, second: _Edit, base: list[str]) -> bool:
-    """Tell whether both add prose at one place, with no line in common, and can stand in order.
+def _both_add(upper: _Edit, lower: _Edit) -> bool:
+    """Tell whether both add lines of their own at one place, and the lower can follow the upper.
 
-    The lower one must not come under a part that the upper one opens, nor continue the text above:
-    by its indentation, as the rest of a sentence, or as no entry among entries, like a traceback.
+    It cannot if it continues the text above, by its indentation or by staying in its paragraph.
     """
-    if not first.start == first.end == second.start == second.end or first.lines == second.lines:
+    if not upper.start == upper.end == lower.start == lower.end or upper.lines == lower.lines:
         return False
-    if ({*map(str.strip, first.lines)} & {*map(str.strip, second.lines)}) - {""}:
+    if ({*map(str.strip, upper.lines)} & {*map(str.strip, lower.lines)}) - {""}:
         return False
-    upper, lower = (edit.lines for edit in sorted((first, second)))
-    above = base[first.start - 1] if first.start else ""
-    if takes_in(upper, lower) or (not above and takes_in(lower, upper)):
-        return False
-    top, start = ("".join(lines).lstrip("\r\n") for lines in (upper, lower))
-    entry = _entry_form(above)
-    is_no_entry = entry and entry == _entry_form(upper[0]) != _entry_form(lower[0])
-    ends_sentence = above[:1].isupper() and upper[0][0].isupper() and lower[0][0].islower()
-    continues = is_no_entry or ends_sentence or is_underline(lower[0]) or start.startswith(": ")
-    return not continues and indent_of(start) <= indent_of(top)
-
-
-def _entry_form(text: str) -> int | None:
-    """Tell whether a text starts with a number, a bracket or a bullet."""
-    return found.lastindex if (found := _ENTRY.match(text)) else None
+    first, second = ("".join(edit.lines).lstrip("\r\n") for edit in (upper, lower))
+    is_deeper = len(second) - len(second.lstrip()) > len(first) - len(first.lstrip())
+    return not is_deeper and (lower.lines[0].isspace() or not upper.lines[0].isspace())
 
 
 def _collisions(edits: list[_Edit], prose: bool, budget: Budget) -> Iterator[tuple[int, int]]:

@@ -45,8 +45,7 @@ def undone(name: str, before: str, after: str, later: str, draft: str | None = N
     kind = format_of(name)
     if draft is not None:
         # What this merge adds to the draft is just the changes that do not clash with it.
-        unchecked = kind._replace(duplicate_keys=None, entries=None)
-        merged = merge_with(unchecked, [before, after, draft], _settle).text
+        merged = merge_with(kind, [before, after, draft], _settle, verified=False).text
         if merged is not None:
             before, after = draft, merged
     texts, ending = align_endings([before, after, later])

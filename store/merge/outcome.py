@@ -1,24 +1,26 @@
 """Defines the result of a merge, and the state that a merge keeps while it runs."""
 
-import copy
 import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from functools import wraps
+from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, cast
 
 from ..base.requests import Resolution
 from ..text.diff import count_breaks
-from .difference import Difference
 
 Problem = Literal["too_costly", "too_deep", "invalid"]
+Purpose = Literal["merge", "undo", "both"]
+"""An undo takes a change back, and `both` keeps all that two texts without a base have."""
 T = TypeVar("T")
+P = ParamSpec("P")
 
 MAX_DEPTH = 200
 TOO_DEEP = f"The file nests more than {MAX_DEPTH} levels deep."
 # Work is counted, not timed, so that the same texts always give the same result.
 # A step is about a microsecond.
-_STEPS = 900_000
+STEPS = 900_000
 _LONGEST_NAME = 100
 
 
@@ -35,18 +37,26 @@ class Clash:
 
 @dataclass(frozen=True)
 class Merge:
-    """`text` is None while a clash is unresolved, or if there is a `problem`.
-
-    `detail` explains the problem, or else the clashes of changes that do not overlap.
-    """
+    """`text` is None while a clash is unresolved, or if there is a `problem`."""
 
     text: str | None
     clashes: tuple[Clash, ...] = ()
     problem: Problem | None = None
     detail: str = ""
+    """The cause of the problem, or of a clash that the verifier found."""
+    both_added: tuple[tuple[str, str], ...] = ()
+    """The titles of the current addition and of yours, for each place at which both added."""
 
 
 Resolver = Callable[[Clash], Resolution | None]
+
+
+class Breach(NamedTuple):
+    """A way in which a merged text breaks the contract."""
+
+    detail: str
+    name: str = ""
+    """The name that stands twice, or that is used without its declaration."""
 
 
 class GiveUp(Exception):
@@ -58,15 +68,32 @@ class GiveUp(Exception):
 
 
 class Budget:
-    """Counts down the work that one merge may still do."""
+    """Counts down the work that one merge may still do, and keeps what it need not do twice."""
 
     def __init__(self) -> None:
-        self.steps: float = _STEPS
+        self.steps: float = STEPS
+        self.done: dict[object, Any] = {}
 
     def spend(self, steps: float) -> None:
         self.steps -= steps
         if self.steps < 0:
             raise GiveUp("too_costly", "The file or its changes are too large to merge.")
+
+
+def once(function: Callable[P, T]) -> Callable[P, T]:
+    """Run a function only once for the same arguments, of which the last is the budget.
+
+    So the verifier, which splits all four texts, pays only for the merged one.
+    """
+
+    @wraps(function)
+    def remembered(*args: P.args, **kwargs: P.kwargs) -> T:
+        done, key = cast(Budget, args[-1]).done, (function, args[:-1])
+        if key not in done:
+            done[key] = function(*args, **kwargs)
+        return done[key]
+
+    return remembered
 
 
 class Place(NamedTuple):
@@ -87,44 +114,34 @@ def with_ending(text: str, ending: str) -> str:
     return re.sub(r"\r\n?|\n", ending, text)
 
 
-def one_after_other(first: str, second: str, ending: str, glue: str | None = None) -> str:
-    """Join two texts with `glue`, or else with a line ending where the first has none."""
-    if glue is None:
-        glue = "" if first.endswith(("\r", "\n")) else ending
-    return first + glue + second if first and second else first or second
-
-
-def _trimmed(text: str) -> str:
-    return re.sub(r"(?<![ \t])[ \t]++(?=[\r\n]|$)", "", text)
-
-
-def _unsettled(_clash: Clash) -> Resolution | None:
-    return None
+def title_of(text: str) -> str:
+    """Return the start of a text, on one line."""
+    words = " ".join(text[:200].split())
+    return words if len(words) <= 50 else f"{words[:49]}…"
 
 
 class MergeState:
     """Names the clashes of one merge, and settles those that have a resolution."""
 
-    def __init__(self, base: str, ending: str, resolve: Resolver) -> None:
-        self.budget = Budget()
-        self.ending = ending
-        self.clashes: list[Clash] = []
-        self.unresolved = False
-        self.unchecked = False  # whether any text was joined without regard to its syntax
-        self.refusal = ""  # why a resolution cannot be used
-        self.undoing = False  # whether yours takes back an earlier change
+    def __init__(
+        self, base: str, ending: str, budget: Budget, resolve: Resolver = lambda _: None
+    ) -> None:
+        self.budget, self.ending, self.resolve = budget, ending, resolve
+        self.purpose: Purpose = "merge"
         self.same_once = False  # whether the same change on both sides counts once, as in code
-        self.differences: list[Difference] = []  # what each side did to the whole file
-        self._base, self._resolve = base, resolve
+        self.clashes: list[Clash] = []
+        self.settled: list[str] = []  # the texts of the settled clashes, and what took their place
+        self.unresolved = False
+        self.both_added: list[tuple[str, str]] = []
+        self._base = base
         self._names: Counter[str] = Counter()
         self._offset = self._line = 0
 
-    def trial(self) -> "MergeState":
-        """Return a state on the same budget, whose clashes are neither reported nor settled."""
-        other = copy.copy(self)
-        other.clashes, other._names = [], Counter()
-        other._resolve = _unsettled
-        return other
+    def keeping_both(self) -> "MergeState":
+        """Return a state that keeps once what both sides have, and all else that either has."""
+        state = MergeState(self._base, self.ending, self.budget, lambda _: Resolution("both"))
+        state.purpose, state.same_once = "both", True
+        return state
 
     def line(self, offset: int) -> int:
         """Return the number of the base's line at `offset`."""
@@ -141,18 +158,33 @@ class MergeState:
         base: str,
         current: str,
         yours: str,
-        tidy: Callable[[str], str],
+        *,
+        tidy: Callable[[str], str] = str,
         glue: str | None = None,
+        both: Callable[[], str] | None = None,
     ) -> str:
         """Record a clash, and return the text that takes its place.
 
-        `glue` goes between the two sides if both are taken. By default they get lines of their own.
+        If both sides are taken, `both` joins them, or else `glue` does, or else a line ending.
         """
         self.budget.spend(30)
         if current == yours and self.same_once:
             return current
-        if current == yours and base != self._base and _trimmed(base) == yours:
-            return yours  # two editors trimmed the same trailing spaces, which cannot count twice
+        self.clashes.append(Clash(self._unique(name), base, current, yours, same=current == yours))
+        resolution = self.resolve(self.clashes[-1]) or Resolution()
+        if resolution.take == "both":
+            if glue is None:
+                glue = "" if current.endswith(("\r", "\n")) else self.ending
+            text = both() if both else glue.join(filter(None, (current, yours)))
+        elif (text := resolution.text) is None:
+            self.unresolved |= resolution.take is None
+            text = yours if resolution.take == "yours" else current
+        elif text not in (base, current, yours):
+            text = tidy(text if "\r" in text else with_ending(text, self.ending))
+        self.settled += base, current, yours, text
+        return text
+
+    def _unique(self, name: str) -> str:
         if len(name) > _LONGEST_NAME:
             name = f"{name[:40]}…{name[-50:]}"
         stem = name
@@ -160,15 +192,4 @@ class MergeState:
             self._names[stem] += 1
             name = f"{stem} ({self._names[stem]})"
         self._names[name] = 1
-        self.clashes.append(Clash(name, base, current, yours, same=current == yours))
-        resolution = self._resolve(self.clashes[-1]) or Resolution()
-        if resolution.take == "both":
-            self.unchecked = True
-            return one_after_other(current, yours, self.ending, glue)
-        if (text := resolution.text) is not None:
-            self.unchecked = True
-            if text in (base, current, yours):
-                return text
-            return tidy(text if "\r" in text else with_ending(text, self.ending))
-        self.unresolved |= resolution.take is None
-        return yours if resolution.take == "yours" else current
+        return name

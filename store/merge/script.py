@@ -10,8 +10,8 @@ from .likeness import pairs_in_order
 from .outcome import Budget
 from .units import HEAD, Split, is_guess
 
-_EVIDENCE = 30  # characters of distinctive lines that show two texts to be one record
-_NO_DIGITS = str.maketrans("", "", "0123456789")
+_DEPTH = " \t\r#"  # what shows a line's depth
+_EVIDENCE = 30  # characters of its own lines that show a unit to be the same one
 
 
 class EditScript:
@@ -62,9 +62,7 @@ class EditScript:
         new = [j for j in range(c, d) if j not in origins and self._may_change(self._new[j])]
         texts = [self.base.texts[i] for i in old], [self.units.texts[j] for j in new]
         pairs = {new[n]: old[o] for o, n in pairs_in_order(*texts, self._budget)}
-        pairs = {
-            j: i for j, i in pairs.items() if is_guess(self._old[i]) or self.shares_lines(i, j)
-        }
+        pairs = {j: i for j, i in pairs.items() if self._is_rewritten(i, j)}
         edited = set(pairs.values())
         for j in range(c, d):
             if (i := pairs.get(j, -1)) >= 0:
@@ -78,93 +76,63 @@ class EditScript:
                 self.moved[j] = origins[j], slot
 
     def _may_change(self, name: str) -> bool:
-        return name != HEAD and (self._renames or is_guess(name))
+        return name != HEAD and (is_guess(name) or self._renames(name))
 
     def added(self) -> dict[str, int]:
         """Return the name and index of each new unit."""
         placed = (j for run in self.placed.values() for j in run if j not in self.moved)
         return {self._new[j]: j for j in placed}
 
-    def clings(self, other: "EditScript", slot: int) -> bool:
-        """Tell whether this side adds to the group above a slot, and the other opens one."""
-        if slot < 2 or not (self.placed.get(slot) and other.placed.get(slot)):
-            return False
-        return other._opens_group(slot) and not self._opens_group(slot)
-
-    def _opens_group(self, slot: int) -> bool:
+    def opens_group(self, slot: int) -> bool:
+        """Tell whether what this side put in a slot starts with a comment or a blank line."""
         j = self.placed[slot][0]
         is_commented = self.units.texts[j].lstrip().startswith(("# ", "// ", "/* ", "<!--"))
         return is_commented or self.units.gaps[j].count("\n") > 1
 
-    def keeps_record(self, i: int) -> bool:
-        """Tell whether the side's unit is surely the base's record, so that edits may combine."""
-        if i in self.replaced:
-            return self.shares_lines(i, self.at[i]) and not self._is_split(i)
-        # After a renumbering, the same key holds another record.
-        rest = _without_key(self.units.texts[self.at[i]], self._old[i])
-        return self._displaced.get(rest, i) == i and not self._has_another_key(i)
-
-    def _is_split(self, i: int) -> bool:
-        """Tell whether a line that only unit `i` had has gone to a new unit."""
-        left = set(self.base.texts[i].splitlines()) - set(self.units.texts[self.at[i]].splitlines())
-        return any(self._line_counts[line] == 1 for line in left & self._added_lines)
-
-    @cached_property
-    def _added_lines(self) -> set[str]:
-        return {line for j in self.added().values() for line in self.units.texts[j].splitlines()}
-
-    def _has_another_key(self, i: int) -> bool:
-        """Tell whether the base's record, but for its numbers, is now another changed unit."""
-        if not any(map(str.isdigit, self._old[i][:40])):
-            return False
-        j = self.at[i]
-        old = _renumbered_forms(self.base.texts[i], self._old[i])
-        new = _renumbered_forms(self.units.texts[j], self._new[j])
-        return any(was != now and was in self._rewritten for was, now in zip(old, new, strict=True))
-
-    @cached_property
-    def _rewritten(self) -> set[str]:
-        kept = ((i, self.at[i]) for i in self.touched if self.at[i] >= 0)
-        changed = [j for i, j in kept if self.units.texts[j] != self.base.texts[i]]
-        changed += self.added().values()
-        self._budget.spend(sum(3 + len(self.units.texts[j]) / 100 for j in changed))
-        return {
-            each for j in changed for each in _renumbered_forms(self.units.texts[j], self._new[j])
-        }
-
-    @cached_property
-    def _displaced(self) -> dict[str, int]:
-        changed = (i for i in self.touched if self.at[i] >= 0)
-        changed = [i for i in changed if self.units.texts[self.at[i]] != self.base.texts[i]]
-        changed += (i for i in self.touched if self.at[i] < 0)
-        numbered = [i for i in changed if any(map(str.isdigit, self._old[i][:40]))]
-        if len(numbered) < 2:
-            return {}
-        self._budget.spend(len(self._old))
-        rests = list(map(_without_key, self.base.texts, self._old))
-        counts = Counter(rests)
-        return {rests[i]: i for i in numbered if counts[rests[i]] == 1}
+    def _is_rewritten(self, i: int, j: int) -> bool:
+        """Tell whether `j` is unit `i` under another name, and not one that took its place."""
+        if is_guess(self._old[i]) and is_guess(self._new[j]):
+            return True
+        return self.shares_lines(i, j)
 
     def shares_lines(self, i: int, j: int) -> bool:
-        """Tell whether most of the lines that set unit `i` apart from the rest are still in `j`."""
-        old = self.base.texts[i].splitlines()
-        if len(old) < 2:
+        """Tell whether most of the lines that set unit `i` apart are still in `j`."""
+        own = self._own_lines(i)
+        kept = sum(map(len, own.intersection(self.units.texts[j].splitlines())))
+        return kept >= _EVIDENCE and 2 * kept >= sum(map(len, own))
+
+    def regroups(self, i: int) -> bool:
+        """Tell whether unit `i` went to another depth, or gave lines to a new unit."""
+        if self.at[i] < 0:
+            opening = self.base.texts[i].partition("\n")[0]
+            if self._line_counts[opening] <= 1 and opening.strip(_DEPTH) in self._bare_lines:
+                return True
+        if not self._lines_of_new_units or not (
+            self._old[i] == HEAD or self._may_change(self._old[i])
+        ):
             return False
-        own = [line for line in old if self._line_counts[line] == 1]
-        new = set(self.units.texts[j].splitlines())
-        kept = sum(len(line) for line in own if line in new)
-        return kept >= _EVIDENCE and 2 * kept >= sum(map(len, own[1:]))
+        stayed = self.units.texts[self.at[i]] if self.at[i] >= 0 and i not in self.replaced else ""
+        left = self._own_lines(i).difference(stayed.splitlines())
+        return not left.isdisjoint(self._lines_of_new_units)
+
+    @cached_property
+    def _bare_lines(self) -> set[str]:
+        return {line.strip(_DEPTH) for line in "\n".join(self.units.texts).splitlines()}
+
+    def _own_lines(self, i: int) -> set[str]:
+        """Return the lines that set unit `i` apart from its siblings."""
+        lines = self.base.texts[i].splitlines()
+        self._budget.spend(len(lines) / 2)
+        return {line for line in lines if self._line_counts[line] == 1 and line.strip()}
 
     @cached_property
     def _line_counts(self) -> Counter[str]:
-        self._budget.spend(sum(text.count("\n") + 4 for text in self.base.texts) / 4)
-        return Counter(line for text in self.base.texts for line in text.splitlines())
+        lines = "\n".join(self.base.texts).splitlines()
+        self._budget.spend(len(lines) / 4)
+        return Counter(lines)
 
-
-def _without_key(text: str, key: str) -> str:
-    return text.replace(key.rpartition("=")[2].strip("\0]"), "", 1)
-
-
-def _renumbered_forms(text: str, key: str) -> tuple[str, str]:
-    """Return the text without its key, and without any number, since references change too."""
-    return _without_key(text, key), text.translate(_NO_DIGITS)
+    @cached_property
+    def _lines_of_new_units(self) -> set[str]:
+        new = (*self.added().values(), *self.replaced.values())
+        heirs = (j for j in new if self._new[j] == HEAD or self._may_change(self._new[j]))
+        return {line for j in heirs for line in self.units.texts[j].splitlines()}

@@ -4,10 +4,11 @@ from ..base.requests import Resolution
 from ..text.diff import Block, changed_blocks, line_ending, split_lines
 from ..text.encoding import as_text, form_of
 from .engine import align_endings
-from .outcome import prefer_changed
-from .outline import syntax_error
+from .formats.registry import format_of
+from .outcome import Budget, GiveUp, MergeState, prefer_changed
 from .presence import is_done
 from .undo import undo
+from .verify import faults
 
 
 def transplant_bytes(path: str, before: bytes, after: bytes, target: bytes) -> bytes | None:
@@ -29,10 +30,14 @@ def transplant(name: str, before: str, after: str, target: str) -> str | None:
         result = undo(name, after, before, target, kept)
     if result.text is not None or result.problem == "invalid" or (result.clashes and result.detail):
         return result.text
-    text = _line_by_line(align_endings([before, after, target])[0])
-    if text and syntax_error(name, text) and not syntax_error(name, after):
+    texts, ending = align_endings([before, after, target])
+    if (text := _line_by_line(texts)) is None:
         return None
-    return text
+    try:
+        state = MergeState("", ending, Budget())
+        return None if any(faults(format_of(name), [*texts, text], state)) else text
+    except (GiveUp, RecursionError):
+        return None
 
 
 def _line_by_line(texts: list[str]) -> str | None:

@@ -37,11 +37,13 @@ def undo(
     return Merge(wrapped_like(now, text) if is_prose(path) or kind.name == "Markdown" else text)
 
 
-def _merge(kind: Format, texts: list[str], resolve: Resolver, *, undoing: bool = False) -> Merge:
+def _merge(kind: Format, texts: list[str], resolve: Resolver, *, guess: bool = False) -> Merge:
     def unless_undone(clash: Clash) -> Resolution | None:
         return Resolution("current") if clash.same else resolve(clash)
 
-    result = merge_with(kind, texts, unless_undone, undoing=undoing)
+    result = merge_with(
+        kind, texts, unless_undone, purpose="undo" if guess else "merge", verified=not guess
+    )
     return replace(result, clashes=tuple(clash for clash in result.clashes if not clash.same))
 
 
@@ -50,7 +52,7 @@ def _separated(kind: Format, before: str, after: str, now: str) -> str | None:
 
     They are only guessed here. The merge forwards shows that they did not depend on it.
     """
-    later = _merge(kind, [after, now, before], _guess, undoing=True).text
+    later = _merge(kind, [after, now, before], _guess, guess=True).text
     if later is None:
         return None
     for sides in ([after, later], [later, after]):

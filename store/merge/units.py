@@ -5,26 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
-from .outcome import Budget, MergeState, Place
+from .outcome import Budget
 
 HEAD = "\1"  # the key of what precedes the first record, and must stay first
 GUESS = "\0"  # starts a key that is part of the content, so that an edit may change it
-LEAD = "lead"  # the kind of a unit that belongs with the one below it
-FOLLOWER = "follower"  # the kind of a unit that belongs with the one above it
-DIVIDER = "divider"  # the kind of a unit that may head or end a group of those around it
+STATEMENT = "statement"  # the kind of a unit whose place among its siblings has a meaning
 
 ID_WORD = re.compile(r"\b(?:[A-Za-z]{1,12}[-_]?|#)\d+\b")
-
-_SPELLING = re.compile(
-    r"(?<=[^\W\d_])[-_.](?=[^\W\d_])"  # a joint between two words
-    r"|(?<![\d.])0+(?=\d)"  # leading zeros
-    r"|(?<=\d)(?:\.0){1,3}+(?![\w.])"  # a number's or a version's last zeros
-    r"|`|\*\*(?=\w)|(?<=\w)\*\*"  # Markdown's marks
-    r"|\[(?=[^\[\]]++\]\()|\]\([^()]*+\)| \{#[\w-]++\}"  # its links and anchors
-    r"|(?<![\w.])\./|(?<=/\{)\w+"  # a path's start, and the name of its parameter
-)
 
 
 class Units(NamedTuple):
@@ -54,27 +43,23 @@ class Split:
     glue: str = "\n"  # the gap to use where no version has one to copy
     tidy: Callable[[str, str], str] = strip_blank_lines  # fits a resolution to a unit like this
     head: "Splitter | None" = None  # splits the HEAD unit, if `inner` does not
-    renames: bool = False  # whether a unit is still the same one under another key
-    by_lines: bool = True  # whether lines may be merged where units cannot be told apart
-    only_appends: bool = False  # whether the units may mean something by their position
-    appends: bool = True  # whether both sides may append to units that cannot be told apart
-    prose: bool = False  # whether those lines are merged as prose
+    positional: bool = False  # whether the units have no names, and may go by their places
+    by_lines: bool = True  # whether a clash may be cut at lines, and not only between units
+    prose: bool = False  # whether those lines are records
     same_once: bool = False  # whether the same change on both sides counts once
-    any_spelling: bool = False  # whether two new keys are one if only their spelling differs
-    has_comments: bool = True  # whether a line that starts with `#` or the like is a comment
-    builds_on: bool = False  # whether a new unit may depend on the one above it
-    plain: Callable[[str], str] | None = None  # a unit without its layout, in which a side yields
+    plain: Callable[[str], str] = str
+    """Returns a unit without its spelling. A side that only respells a unit yields."""
     kind: Callable[[str], str] = lambda _text: ""
-    """This tells a unit's kind. Two additions at one place must be of the same kinds."""
-    joins: Callable[[str, Sequence[str]], bool] | None = None
-    """Given a key and the two texts added under it, this tells whether their contents may merge."""
-    same_record: Callable[[int, int, int], bool | None] | None = None
-    """Given a side, a base index and that side's index, this tells whether both hold one record.
-
-    None leaves it to the units' texts.
-    """
-    merger: "Callable[[Sequence[str], Split, Place, MergeState], str] | None" = None
-    """This merges the versions, where the sequence merge needs further rules."""
+    """Two additions at one place must be of one kind, and not statements."""
+    renames: Callable[[str], bool] = lambda _key: False
+    """Tells whether a key is a mere title, so that a unit's lines may pass to another."""
+    joins: Callable[[str], bool] = lambda _key: False
+    """Tells whether a key names a collection, which both sides may create."""
+    is_import: Callable[[str], bool] = lambda _text: False
+    form: Callable[[str], object] = lambda _text: None
+    """An edit that changes a statement's form, as an `else` does, makes it another statement."""
+    fit: Callable[[str, str, str], str] = lambda _above, gap, _below: gap
+    """Gives a gap the comma or the line ending that the units around it need."""
 
     def splitter(self, key: str | None) -> "Splitter":
         return self.head if key == HEAD and self.head else self.inner
@@ -104,8 +89,11 @@ class Parts(NamedTuple):
         return self.label(outer, self.names[index]) if self.names and self.names[index] else outer
 
 
-Way = Split | Parts | Literal["lines", "prose", "whole"]
-"""Says how to merge a text: by units, by parts, by lines, by lines of prose, or not at all."""
+Way = Split | Parts | Literal["lines", "prose", "block", "whole"]
+"""Says how to merge a text: by units, by parts, by lines, by lines that are records, or not at all.
+
+The clash of a `block` covers its changed lines, and that of a `whole` all of it.
+"""
 
 Splitter = Callable[[Sequence[str], Budget], Way]
 
@@ -116,6 +104,10 @@ def as_lines(_texts: Sequence[str], _budget: Budget) -> Literal["lines"]:
 
 def as_prose(_texts: Sequence[str], _budget: Budget) -> Literal["prose"]:
     return "prose"
+
+
+def as_block(_texts: Sequence[str], _budget: Budget) -> Literal["block"]:
+    return "block"
 
 
 def as_whole(_texts: Sequence[str], _budget: Budget) -> Literal["whole"]:
@@ -130,11 +122,6 @@ def dotted(path: str, key: str) -> str:
 def without_spaces(text: str) -> str:
     """Return `text` without any white space."""
     return "".join(text.split())
-
-
-def respelled(key: str) -> str:
-    """Spell `pool-size`, `**pool_size**` and `poolSize` alike, `T2` and `T02`, and so on."""
-    return _SPELLING.sub("", key).lower()
 
 
 def is_guess(key: str | None) -> bool:
@@ -156,6 +143,17 @@ def from_pieces(lead: str, pieces: list[str], keys: Sequence[str | None]) -> Uni
     return Units(texts, [lead, *map(str.removeprefix, pieces, texts)], keys)
 
 
+def from_opening(texts: Sequence[str], splitter: Splitter, budget: Budget) -> Way:
+    """Split a container that one version lacks, as if it had the others' opening lines alone."""
+    present = splitter([text for text in texts if text], budget)
+    if not isinstance(present, Split):
+        return "whole"
+    openings = {units.texts[0] if HEAD in units.keys else "" for units in present.versions}
+    if len(openings) == 1 and (opening := openings.pop()):
+        return Parts([[text or opening] for text in texts], [splitter])
+    return "whole"
+
+
 def identities(versions: Sequence[Units], content: Callable[[str], str] = str) -> list[list[str]]:
     """Name each unit by its key, or by its content if some version repeats that key."""
     useless: set[str | None] = {None}
@@ -163,7 +161,9 @@ def identities(versions: Sequence[Units], content: Callable[[str], str] = str) -
         if len(set(units.keys)) < len(units.keys):
             useless.update(key for key, count in Counter(units.keys).items() if count > 1)
     return [
-        [
+        cast(list[str], units.keys)
+        if isinstance(units.keys, list) and useless.isdisjoint(units.keys)
+        else [
             GUESS + GUESS + content(text) if key is None or key in useless else key
             for key, text in zip(units.keys, units.texts, strict=True)
         ]

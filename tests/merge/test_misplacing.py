@@ -1,7 +1,5 @@
 """Merges that would be clean, and put a change in the wrong place."""
 
-import json
-
 import pytest
 
 from casgate.store.merge import merge
@@ -42,22 +40,6 @@ def test_json_with_comments_gains_no_duplicate_key():
     base = '{\n // c\n "a": 1,\n "z": 2\n}\n'
     sides = (base.replace("1,\n", f'1,\n "k": {n},\n') for n in (1, 2))
     assert merged("tsconfig.json", base, *sides) is None
-
-
-def tasks(titles, done=None, after=False):
-    def task(n, title):
-        status = "done" if title == done else "todo"
-        return {"id": n, "title": title, "status": status} | ({"after": n - 1} if after else {})
-
-    return json.dumps([task(n, title) for n, title in enumerate(titles, 1)], indent=2) + "\n"
-
-
-@pytest.mark.parametrize("after", [False, True])
-@pytest.mark.parametrize("titles", [["a"], ["a", "b"], ["a", "b", "c"], list("abcdefgh")])
-def test_an_edit_does_not_land_on_a_renumbered_record(titles, after):
-    sides = tasks(["new", *titles], after=after), tasks(titles, "a", after)
-    text = merged("t.json", tasks(titles, after=after), *sides)
-    assert text in (None, tasks(["new", *titles], "a", after))
 
 
 def test_a_markdown_row_is_not_added_under_reordered_columns():

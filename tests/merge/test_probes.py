@@ -16,7 +16,8 @@ def load(name):
 
 
 PROBES = load("probes.jsonl")
-# These once merged wrongly, or are good merges that the rules against those could refuse.
+ORDINARY = load("ordinary.jsonl")
+# These are breaches of the contract, and good merges that look like them.
 MORE_PROBES = load("more_probes.jsonl")
 
 
@@ -32,6 +33,12 @@ def test_no_probe_merges_wrongly(probe):
 @pytest.mark.parametrize("probe", MORE_PROBES, ids=lambda probe: probe["name"])
 def test_rival_changes_clash_and_their_look_alikes_merge(probe):
     assert merged(probe) == probe["right"]
+
+
+@pytest.mark.parametrize("case", ORDINARY, ids=lambda case: case["name"])
+def test_everyday_work_merges(case):
+    adds_two_statements = case["name"].startswith("express")
+    assert merged(case) == (None if adds_two_statements else case["right"])
 
 
 def test_most_probes_with_a_right_text_merge():

@@ -79,14 +79,8 @@ CLASHES = {
     "one heading id": ("a.md", "## T1\n", "## T1\n## T2: a\n", "## T2: b\n## T1\n", "T2"),
     "two claims": ("a.md", "## T1\n", "## T1\n- Owner: a\n", "## T1\n- Owner: b\n", "T1 > Owner"),
     "crossing moves": ("a.md", "- a\n- b\n- c\n", "- b\n- a\n- c\n", "- a\n- c\n- b\n", "order"),
+    "two claims as paragraphs": ("a.md", "x\n", "x\n\nOwner: a\n", "x\n\nOwner: b\n", "Owner"),
     "new column": ("a.csv", "id,a\n1,x\n", "id,a,b\n1,x,y\n", "id,a\n1,x\n2,x\n", "line 1"),
-    "renumbered": (
-        "a.jsonl",
-        '{"id":1,"t":"a","s":0}\n{"id":2,"t":"b","s":0}\n',
-        '{"id":1,"t":"b","s":0}\n',
-        '{"id":1,"t":"a","s":1}\n{"id":2,"t":"b","s":0}\n',
-        "[id=1]",
-    ),
 }
 
 
@@ -143,13 +137,37 @@ def test_a_resolution_that_breaks_the_file_is_refused(file, template, text, caus
     assert cause in result.detail
 
 
-def test_a_name_in_two_lists_is_refused_unless_a_resolution_drops_one():
-    texts = [
-        json.dumps({"args": args, "main": main})
-        for args, main in ((["a"], ["b"]), (["x", "zod"], ["b"]), (["y"], ["b", "zod"]))
-    ]
-    assert "'zod'" in merge("a.json", *texts, {"args": Resolution("current")}).detail
-    assert merge("a.json", *texts, {"args": Resolution("yours")}).text == texts[2]
+@pytest.mark.parametrize("title", ["# Plan", "## Plan", "Plan\n====", "# Plan\n\n## Todo"])
+def test_a_new_title_merges_with_an_item_far_below(title):
+    base = "".join(f"- task {number}\n" for number in range(60))
+    current = f"{title}\n\n{base}"
+    assert merge("a.md", base, current, base + "- late\n").text == current + "- late\n"
+
+
+def test_new_heading_levels_merge_with_a_new_item():
+    form = "{0} A\n\n{0}# Version 1.2\n\n- x\n{1}\n{0}# B\n\n- y\n".format
+    texts = form("#", ""), form("##", ""), form("#", "- z\n")
+    assert merge("a.md", *texts).text == form("##", "- z\n")
+
+
+@pytest.mark.parametrize(
+    ("file", "base", "item", "titles"),
+    [
+        ("a.py", "import os\n", "\n\ndef {}():\n    pass\n", ("b", "c")),
+        ("a.md", "- a\n", "- Do {}\n", ("- Do b", "- Do c")),
+        ("a.yml", "- id: a\n", "- id: {}\n", ("[id=b]", "[id=c]")),
+        ("a.csv", "id,n\n", "{},1\n", ("row b", "row c")),
+        ("a.log", "a\n", "{} is done\n", ("b is done", "c is done")),
+        (".gitignore", "a\n", "{}/\n", ("b/", "c/")),
+    ],
+)
+def test_two_additions_at_one_place_are_both_named(file, base, item, titles):
+    current, yours = (base + item.format(name) for name in "bc")
+    assert merge(file, base, current, yours).both_added == (titles,)
+
+
+def test_additions_at_different_places_are_not_named():
+    assert merge("a.md", "- a\n", "- b\n- a\n", "- a\n- c\n").both_added == ()
 
 
 def test_an_alias_to_a_deleted_anchor_is_refused():

@@ -27,7 +27,7 @@ def wrapped(word, width):
         ("a.json", "[\n 1\n]", "[\n 1,\n 2\n]", "[\n 1,\n 3\n]"),
         ("a.json", '["x"]', '["x", "-p", "1"]', '["x", "-q"]'),
         ("a.json", '{"a": 1}', '{"a": 1, "deps": {"x": 1}}', '{"a": 1, "deps": {"y": 1}}'),
-        ("a.yaml", "a: 1\n", "a: 1\nenv:\n  X: 1\n", "a: 1\nenv:\n  Y: 1\n"),
+        ("a.yaml", "a: 1\n", "a: 1\ndeps:\n  X: 1\n", "a: 1\ndeps:\n  Y: 1\n"),
         ("a.toml", "a = 1\n", "a = 1\n\n[deps]\nx = 1\n", "a = 1\n\n[deps]\ny = 1\n"),
         ("a.csv", "id,a,b\n1,,\n", "id,a,b\n1,x,\n", "id,a,b\n1,,y\n"),
         ("a.csv", "id,z\n1,0\n", "id,z,a\n1,0,x\n", "id,z,b\n1,0,y\n"),

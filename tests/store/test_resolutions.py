@@ -30,13 +30,7 @@ def filled(value):
     [
         ("a.sh", "a\n", "a\nb\nx\n", "a\nc\nx\n", "a\nb\nx\nc\nx\n"),
         ("a.sh", "a\r\nb", "a\r\nc", "a\r\nd", "a\r\nc\r\nd"),
-        (
-            "a.md",
-            "## A\n",
-            "## A\n\n## B\n1\n",
-            "## A\n\n## B\n2\n",
-            "## A\n\n## B\n1\n\n## B\n2\n",
-        ),
+        ("a.md", "## A\n", "## A\n\n- T2: x\n", "## A\n\n- T2: y\n", "## A\n\n- T2: x\n- T2: y\n"),
         ("a.json", "[1, 2]", "[1, 3]", "[1, 4]", "[1, 3, 4]"),
     ],
 )
@@ -54,7 +48,7 @@ def test_both_joins_two_creations_of_a_file(local):
 
 def test_both_is_refused_where_it_makes_no_sense(local):
     member = clashing(local, "a.json", '{"a": 1}', '{"a": 2}', '{"a": 3}')
-    created = local.write("a.json", "{}")
+    created = local.write("a.json", "[]")
     old = local.put("b", "1\n")["version"]
     local.put("b", "2\n", agent="other")
     deleted = local.call("delete_file", path="b", expected_version=old)

@@ -60,11 +60,10 @@ def _body(source: Source, node: Node, parent: Node | None) -> Body | None:
         scope = language.scopes.get(f"{owner} > {node.type}", scope)
     if scope is None:
         return None
-    children = node.children
+    children: list[Node] = node.children
     types = [child.type for child in children]
-    if any(kind in types for kind in language.flattened):
-        groups = (each.children if each.type in language.flattened else [each] for each in children)
-        children = [child for group in groups for child in group]
+    while any(kind in types for kind in language.flattened):
+        children = [child for each in children for child in _opened(each, language.flattened)]
         types = [child.type for child in children]
     opener = next((at for at, kind in enumerate(types) if kind in _OPENERS), None)
     after = language.unbracketed.get(node.type)
@@ -88,6 +87,10 @@ def _body(source: Source, node: Node, parent: Node | None) -> Body | None:
         end = end_of(source, children[-1]) if children else start
     header = min((parent or node).start_byte, start)
     return Body(node.type, scope, children, header, start, max(start, end))
+
+
+def _opened(node: Node, flattened: tuple[str, ...]) -> list[Node]:
+    return node.children if node.type in flattened else [node]
 
 
 def _with_comments_beside(node: Node, parent: Node, children: list[Node]) -> tuple[int, list[Node]]:

@@ -1,5 +1,6 @@
 """Cuts the children of a node into units, each with its decorators and comments."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,13 +19,14 @@ from .table import Name, Scope
 _START, _END = map(attrgetter, ("start", "end"))
 _NODE_START, _NODE_END, _NODE_KIND = map(attrgetter, ("start_byte", "end_byte", "kind_id"))
 _ABOUT_THE_FILE = (b"#!", b"//!", b"/*!")
-DEFINITIONS = {"function", "class", "type", "module", "impl", "test"}
+_DEFINITIONS = {"function", "class", "type", "module", "impl", "test"}
 _VALUES = {"variable", "field", "member", "macro"}
+_NUMBER = re.compile(r"= \d\w*$")
 _TRAILING = (",", ";", "heredoc_body")
 _LOCAL = ("key", "statement")
 _FREE = {
-    Scope.DECLARATIONS: {*DEFINITIONS, *_VALUES, "import", "export"},
-    Scope.STATEMENTS: {*DEFINITIONS, "import"},
+    Scope.DECLARATIONS: {*_DEFINITIONS, *_VALUES, "import", "export"},
+    Scope.STATEMENTS: {*_DEFINITIONS, "import"},
     Scope.KEYS: {"key", "member", "function"},
     Scope.ITEMS: set[str](),
     Scope.PARAMETERS: set[str](),
@@ -85,6 +87,11 @@ def members(source: Source, body: Body, budget: Budget) -> list[Member]:
         start, done = found[-1].end if found else start, last
     units[key] = body, found
     return found
+
+
+def texts_of_units(source: Source) -> list[str]:
+    """Return the texts of the units that a source has been cut into so far."""
+    return [member.text for _, units in _units_of.get(source, {}).values() for member in units]
 
 
 def _unchanged_runs(source: Source, body: Body) -> Iterator[tuple[int, int, list[Member]]]:
@@ -217,15 +224,18 @@ def _name(source: Source, body: Body, member: Member, budget: Budget) -> None:
         member.defines = tuple(
             {each: None for m in inside if m.kind not in _LOCAL for each in m.defines}
         )
-    if name and (not others or name.kind == "marker"):
+    if name and not others:
         member.name, member.kind = name, name.kind
         member.free = member.kind in _FREE[body.scope]
+        # The number of an enum's member is its id.
+        if member.kind == "member" and (number := _NUMBER.search(source.text(first))):
+            member.defines += (number[0],)
 
 
 def _detached(source: Source, above: list[Member], member: Member, at_top: bool) -> int:
     """Count the rows above a member that do not belong to it."""
     keep = next((at for at, row in enumerate(above) if row.nodes), len(above))
-    if at_top and member.kind not in DEFINITIONS:  # A file's first comment is about the file.
+    if at_top and member.kind not in _DEFINITIONS:  # A file's first comment is about the file.
         return keep
     while keep:
         row, below = above[keep - 1], above[keep] if keep < len(above) else member

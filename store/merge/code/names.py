@@ -89,11 +89,6 @@ def by_rule(rule: Rule, node: "Node", text: Text) -> Name | None:
     return Name(rule.kind, key, tuple(names)) if key else None
 
 
-def marker(node: "Node", text: Text) -> Name:
-    """Name a line such as `private`, which applies to the units below it."""
-    return Name("marker", text(node), ())
-
-
 def test_call(callees: str, callee: str, title: str, body: str) -> Namer:
     """Return a namer for calls such as `it("adds", ...)`, given the paths to their parts."""
     pattern = re.compile(callees)

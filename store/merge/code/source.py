@@ -4,7 +4,7 @@ import re
 import time
 from bisect import bisect_right
 from contextlib import closing, suppress
-from functools import cache, cached_property
+from functools import cache
 from importlib import import_module
 from itertools import accumulate
 from typing import Any, cast
@@ -91,10 +91,6 @@ class Source:
         first = bisect_right(self.stretches, start, key=lambda each: each.end)
         last = bisect_right(self.stretches, end, key=lambda each: each.start)
         return self.stretches[first:last]
-
-    @cached_property
-    def without_spaces(self) -> str:
-        return "".join(self.whole.split())
 
     def between(self, start: int, end: int) -> str:
         return self.data[start:end].decode("utf-8", "surrogatepass")

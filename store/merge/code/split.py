@@ -1,87 +1,76 @@
 """Splits source files into units, and a unit into its bodies and the text around them."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 
-from ..lines import merge_lines
-from ..outcome import Budget, GiveUp, MergeState, Place
-from ..sequence import merge_by
-from ..units import HEAD, Parts, Split, Splitter, Units, Way, as_lines, dotted, strip_blank_lines
+from ..outcome import Breach, Budget, GiveUp
+from ..units import (
+    GUESS,
+    STATEMENT,
+    Parts,
+    Split,
+    Splitter,
+    Units,
+    Way,
+    as_lines,
+    dotted,
+    strip_blank_lines,
+    without_spaces,
+)
 from .bodies import Body, bodies, file_body
-from .check import check
-from .formatting import Span, plain
+from .check import breaches
 from .languages import LARGEST
-from .level import Level
 from .members import Member, members
-from .merge import merge_level
 from .names import unwrapped
-from .rebinding import check_bindings
-from .relayout import merge_around_format
 from .source import Source
 from .table import Language, Scope
 
-
-def split(language: Language, texts: Sequence[str], budget: Budget) -> Way:
-    """Split the versions of a file. Unless they all parse, they are merged by lines."""
-    if max(map(len, texts)) > LARGEST:
-        return "lines"
-    try:
-        first = Source(language, texts[0], budget)
-        sources = [first, *(Source(language, text, budget, like=first) for text in texts[1:])]
-    except GiveUp:
-        return "lines"
-    if any(source.root.has_error for source in sources[1:]):
-        return "lines"
-    return _File(sources).split(texts, budget)
+_OPENING = re.compile(r"\w.*")
 
 
-def _one_unit(texts: Sequence[str]) -> Split:
-    return Split([Units([text], ["", ""], [HEAD]) for text in texts], as_lines, dotted)
+class SourceFile:
+    """Splits and checks the versions of one file, each of which it parses once."""
+
+    def __init__(self, language: Language) -> None:
+        self._language = language
+        self._sources: dict[str, Source | None] = {}
+
+    def split(self, texts: Sequence[str], budget: Budget) -> Way:
+        """Split the versions into units. Unless they all parse, they are merged by lines."""
+        sources = self._parsed(texts, budget)
+        if not sources or any(source.root.has_error for source in sources):
+            return "lines"
+        return _Splitter(sources).split_body(list(map(file_body, sources)), texts, budget)
+
+    def breaches(self, texts: Sequence[str], budget: Budget) -> Iterator[Breach]:
+        sources = self._parsed(texts, budget)
+        return breaches(sources, budget) if sources else iter(())
+
+    def _parsed(self, texts: Sequence[str], budget: Budget) -> list[Source]:
+        """Return the tree of each text, or none if one is past the limits."""
+        sources: list[Source] = []
+        for text in texts if max(map(len, texts)) <= LARGEST else ():
+            if text not in self._sources:
+                # The sides are like the base, and the merged text is like the current one.
+                like = sources[len(sources) // 3] if sources else None
+                try:
+                    self._sources[text] = Source(self._language, text, budget, like)
+                except GiveUp:
+                    self._sources[text] = None
+            if not (source := self._sources[text]):
+                return []
+            sources.append(source)
+        return sources
 
 
-def _by_lines(spans: list[Span], texts: Sequence[str], _budget: Budget) -> Way:
-    """Return a way to merge by lines, in which a side that only reformats yields."""
-
-    def merger(texts: Sequence[str], _split: Split, place: Place, state: MergeState) -> str:
-        return merge_around_format(spans, partial(merge_lines, texts, place), state)
-
-    return replace(_one_unit(texts), merger=merger)
-
-
-class _File:
-    """Splits the parsed versions of one file."""
-
+class _Splitter:
     def __init__(self, sources: list[Source]) -> None:
         self.sources, self.language = sources, sources[0].language
-        self.seams: list[tuple[str, str]] = []
-        self.unit_texts: set[str] = set()
 
-    def split(self, texts: Sequence[str], budget: Budget) -> Split:
-        broken = self.sources[0].root.has_error
-        way = "lines" if broken else self._level(list(map(file_body, self.sources)), texts, budget)
-
-        def merger(texts: Sequence[str], _split: Split, place: Place, state: MergeState) -> str:
-            merge = partial(merge_by, way, texts, place)
-            spans = [Span(source, 0, len(source.data)) for source in self.sources]
-            text = merge(state) if broken else merge_around_format(spans, merge, state)
-            if not (state.unresolved or state.refusal or text in texts[1:]):
-                self._check(text, state)
-            return text
-
-        return replace(way if isinstance(way, Split) else _one_unit(texts), merger=merger)
-
-    def _check(self, text: str, state: MergeState) -> None:
-        """Check a merged text, less strictly if a writer has settled its clashes."""
-        base, *sides = self.sources
-        merged = Source(self.language, text, state.budget, like=sides[0])
-        check(merged, sides, self.unit_texts, [] if state.clashes else self.seams, state.budget)
-        if not state.clashes:
-            check_bindings(base, sides, merged, state.budget)
-
-    def _level(self, found: list[Body], texts: Sequence[str], budget: Budget) -> Way:
+    def split_body(self, found: list[Body], texts: Sequence[str], budget: Budget) -> Way:
         """Split one body into its units."""
         pairs = list(zip(self.sources, found, strict=True))
         units = [members(source, body, budget) for source, body in pairs]
@@ -93,25 +82,46 @@ class _File:
         by_text = [
             dict(zip(own, ms, strict=True)) for (own, _), ms in zip(cuts, units, strict=True)
         ]
-        self.unit_texts.update(*by_text)
+        known: dict[str, Member] = {}
+        for own in by_text:
+            known |= own
 
         def inner(texts: Sequence[str], budget: Budget) -> Way:
-            known = [own[text] for own, text in zip(by_text, texts, strict=False) if text in own]
-            return self._unit(known, budget) if len(known) == len(by_text) else "lines"
+            own = [each.get(text) for each, text in zip(by_text, texts, strict=True)]
+            if present := [member for member in own if member]:
+                if len(present) == len(own):
+                    return self._split_unit(present, budget)
+                if not own[0] and len(present) == len(own) - 1:
+                    return self._split_created(present, budget)
+            return "lines"
+
+        def kind(text: str) -> str:
+            member = known[text]
+            if not member.nodes:  # A comment may stand anywhere, unless it opens the file.
+                return "" if member.start else STATEMENT
+            return "" if member.free or scope is Scope.ITEMS else STATEMENT
+
+        def form(text: str) -> object:
+            member = known[text]
+            return not member.free and [(node.type, node.child_count) for node in member.nodes]
+
+        def fit(above: str, gap: str, below: str) -> str:
+            return _fitted(known.get(above), gap, known.get(below), scope.has_commas)
 
         first_gap = next((gaps[0] for own, gaps in cuts if own), "")
-        return Level(
+        is_spaced = any(m.kind in ("function", "test") and "\n" in m.text for m in known.values())
+        glue = "\n\n" if is_spaced else "\n"
+        return Split(
             [Units(own, gaps, names) for (own, gaps), names in zip(cuts, keys, strict=True)],
             inner,
             lambda path, key: dotted(path, labels.get(key, key)),
-            glue="," + (first_gap if "\n" in first_gap else " ") if scope.has_commas else "\n",
+            glue="," + (first_gap if "\n" in first_gap else " ") if scope.has_commas else glue,
             tidy=_tidy_item if scope.has_commas else strip_blank_lines,
-            renames=True,
-            merger=merge_level,
-            sources=self.sources,
-            members=units,
-            scope=scope,
-            seams=self.seams,
+            kind=kind,
+            renames=lambda _key: True,
+            is_import=lambda text: known[text].kind in ("import", "placeholder"),
+            form=form,
+            fit=fit,
         )
 
     def _can_mix(
@@ -149,9 +159,13 @@ class _File:
 
         def key_of(source: Source, member: Member) -> str | None:
             if not (name := member.name):
-                return None
+                # A block is named by its first line, so that both sides may edit inside it.
+                code = source.between(member.code_start, member.end) if "\n" in member.text else ""
+                opening = _OPENING.search(code) if member.nodes else None
+                return GUESS + opening[0].strip() if opening else None
             # Two imports from one module, or two `impl` blocks of one type, can both stand.
-            if name.kind in ("import", "export", "impl") and name.key not in counts[0]:
+            is_new = name.key not in counts[0] and self.sources[0].data
+            if is_new and name.kind in ("import", "export", "impl"):
                 return None
             key = name.key
             if key in repeated:
@@ -159,7 +173,7 @@ class _File:
                     return None
                 # Overloads are told apart by what stands before their bodies.
                 end = next((b.start for b in self._bodies(source, member, budget)), member.end)
-                key += plain(source.between(member.nodes[0].start_byte, end))
+                key += without_spaces(source.between(member.nodes[0].start_byte, end))
             labels[key] = name.label or name.key
             return key
 
@@ -178,30 +192,42 @@ class _File:
             return inside or found
         return found
 
-    def _unit(self, versions: list[Member], budget: Budget) -> Way:
+    def _split_unit(self, versions: list[Member], budget: Budget) -> Parts:
         """Split a unit into its doc comment, its decorators, its bodies and the text between."""
         pairs = list(zip(self.sources, versions, strict=True))
         found = [self._bodies(source, member, budget) for source, member in pairs]
         if not self._correspond(versions, found):
             found = [list[Body]() for _ in found]
-        edges = [
-            [member.start, *self._header(source, member), *(n for b in own for n in b[-2:])]
-            for (source, member), own in zip(pairs, found, strict=True)
-        ]
-        spans = [
-            [Span(source, start, end) for start, end in pairwise([*own, member.end])]
-            for (source, member), own in zip(pairs, edges, strict=True)
-        ]
-        inner: list[Splitter] = [
-            partial(_by_lines, list(part)) for part in zip(*spans, strict=True)
-        ]
+        parts: list[list[str]] = []
+        for (source, member), own in zip(pairs, found, strict=True):
+            edges = [member.start, *self._header(source, member), *(n for b in own for n in b[-2:])]
+            parts.append([source.between(a, b) for a, b in pairwise([*edges, member.end])])
+        inner: list[Splitter] = [as_lines] * len(parts[0])
         for at, same in enumerate(zip(*found, strict=True)):
-            inner[3 + 2 * at] = partial(self._level, list(same))
-        return Parts([[span.text for span in own] for own in spans], inner)
+            inner[3 + 2 * at] = partial(self.split_body, list(same))
+        return Parts(parts, inner)
+
+    def _split_created(self, versions: list[Member], budget: Budget) -> Way:
+        """Split a unit that both sides created, if it only holds declarations."""
+        pairs = list(zip(self.sources[1:], versions, strict=True))
+        found = [body for source, member in pairs for body in self._bodies(source, member, budget)]
+        if len(found) != len(pairs) or len({body.type for body in found}) > 1:
+            return "whole"
+        parts: list[list[str]] = []
+        for (source, member), body in zip(pairs, found, strict=True):
+            if any(each.nodes and not each.free for each in members(source, body, budget)):
+                return "whole"
+            edges = member.start, body.start, body.end, member.end
+            parts.append([source.between(start, end) for start, end in pairwise(edges)])
+        if any(own[::2] != parts[0][::2] for own in parts):
+            return "whole"
+        empty = found[0]._replace(children=[], start=-1, end=-1)
+        inner = partial(self.split_body, [empty, *found])
+        return Parts([[parts[0][0], "", parts[0][2]], *parts], [as_lines, inner, as_lines])
 
     def _header(self, source: Source, member: Member) -> tuple[int, int]:
         """Return where a declaration's decorators start, and where its own first line does."""
-        if not (member.free and member.nodes):
+        if not member.nodes:
             return member.start, member.start
         inner = unwrapped(member.nodes[0], self.language)
         starts = member.code_start, inner.start_byte
@@ -219,7 +245,7 @@ class _File:
         for source, member, own in zip(self.sources, versions, found, strict=True):
             edges = [member.nodes[0].start_byte, *(n for b in own for n in b[-2:]), member.end]
             texts = [source.between(start, end) for start, end in pairwise(edges)]
-            frames.append(list(map(plain, texts[::2])))
+            frames.append(list(map(without_spaces, texts[::2])))
             insides.append(texts[1::2])
         old, *sides = insides
         if len(old) > 1:
@@ -236,6 +262,17 @@ def _cut(source: Source, body: Body, units: list[Member]) -> tuple[list[str], li
     ends, starts = [member.end for member in units], [member.start for member in units]
     gaps = list(map(source.between, [body.start, *ends], [*starts, body.end]))
     return [member.text for member in units], gaps
+
+
+def _fitted(above: Member | None, gap: str, below: Member | None, has_commas: bool) -> str:
+    """Give a gap the comma or the line ending that the unit above it needs."""
+    if above and above.ends_in_comment and "\n" not in gap and below:
+        gap = gap.rstrip(" ") + "\n"
+    if not has_commas:
+        return gap
+    if not above or above.has_comma or not above.nodes:
+        return gap.replace(",", "")
+    return "," + gap if below and below.nodes and "," not in gap else gap
 
 
 def _tidy_item(text: str, _like: str) -> str:

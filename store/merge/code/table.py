@@ -66,8 +66,4 @@ class Language:
     prefixes: tuple[str, ...] = ()  # the types that belong to the unit below them
     flattened: tuple[str, ...] = ()  # the types whose children count as their parent's
     open_blocks: tuple[str, ...] = ()  # the types whose bodies define names in the outer scope
-    assignment_binds: bool = False  # whether an assignment makes a variable of the whole function
     indented: bool = False  # whether indentation has meaning
-    optional: frozenset[str] = frozenset()
-    """These are the tokens, alone or as `parent > token`, that a formatter may add or remove."""
-    either_quote: bool = False  # whether single and double quotes mean the same

@@ -9,9 +9,9 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..outcome import Budget, prefer_changed
+from ..outcome import Budget, once, prefer_changed
 from ..units import Parts, Split, Units, Way, as_lines, dotted
-from .containers import as_list, as_mapping, with_keys
+from .records import as_list, as_mapping, with_keys
 
 _BRACKETS = re.compile(r"[\[\]{},]")
 _BLANK_REST = re.compile(r"[ \t]*+(?![^\r\n])")
@@ -48,8 +48,7 @@ class _Container(NamedTuple):
 
 def split(syntax: Syntax, texts: Sequence[str], budget: Budget) -> Way:
     """Split a value in brackets, which may follow a key. Anything else is merged by lines."""
-    budget.spend(sum(10 + len(text) / 10 for text in texts))
-    found = [_container(syntax, text) if text else None for text in texts]
+    found = [_container(syntax, text, budget) if text else None for text in texts]
     present = [each for each in found if each]
     if len(present) < sum(map(bool, texts)) or len({each.bracket for each in present}) != 1:
         return "lines"
@@ -58,7 +57,7 @@ def split(syntax: Syntax, texts: Sequence[str], budget: Budget) -> Way:
         return "whole"
     versions = [each or first._replace(body="", trailing_comma=None) for each in found]
     commas = [each.trailing_comma for each in versions if each.trailing_comma is not None]
-    trailing_comma = prefer_changed(*commas) if len(commas) == 3 else any(commas)
+    trailing_comma = prefer_changed(*commas[:3]) if len(commas) >= 3 else any(commas)
 
     def join(parts: list[str]) -> str:
         opening, body, closing = parts
@@ -72,7 +71,9 @@ def split(syntax: Syntax, texts: Sequence[str], budget: Budget) -> Way:
     return Parts(parts, [as_lines, items, as_lines], join=join, spans=first.spans(len(texts[0])))
 
 
-def _container(syntax: Syntax, text: str) -> _Container | None:
+@once
+def _container(syntax: Syntax, text: str, budget: Budget) -> _Container | None:
+    budget.spend(10 + len(text) / 10)
     code, skeleton = syntax.without_comments(text), syntax.skeleton(text)
     start = len(code) - len(code.lstrip())
     key = None if code[start : start + 1] in "[{" else syntax.key.match(code, start)
@@ -117,11 +118,9 @@ def _commas(skeleton: str) -> list[int] | None:
 def _split_items(
     syntax: Syntax, name: str, bracket: str, bodies: Sequence[str], budget: Budget
 ) -> Way:
-    budget.spend(sum(15 * body.count(",") for body in bodies))
-    versions = [_items(syntax, body) for body in bodies]
-    codes = [[syntax.without_comments(text).strip() for text in u.texts] for u in versions]
+    versions, codes = zip(*(_items(syntax, body, budget) for body in bodies), strict=True)
     filled = [units for units in versions if units.texts]
-    commented = any(syntax.without_comments(body) != body for body in bodies)
+    commented = any(own != units.texts for units, own in zip(versions, codes, strict=True))
     if commented and not all("\n" in gap for units in filled for gap in units.gaps):
         return "lines"  # A comment could swallow the item that is put after it.
 
@@ -133,22 +132,28 @@ def _split_items(
         return f"{text[: len(code)]},{text[len(code) :]}"
 
     glue = next((units.gaps[0] for units in filled if "\n" in units.gaps[0]), " ")
-    items = Split(versions, partial(split, syntax), dotted, glue, tidy, by_lines=False)
+    items = Split(list(versions), partial(split, syntax), dotted, glue, tidy, by_lines=False)
     if bracket == "[":
         try:
-            values = [
-                [syntax.value(code.removesuffix(",").rstrip()) for code in own] for own in codes
-            ]
+            values = [[_value(syntax, code, budget) for code in own] for own in codes]
         except ValueError:
             return "lines"
         return as_list(items, name, values, budget)
     keys = [[key and key[1].strip("\"' ") for key in map(syntax.key.match, own)] for own in codes]
     if any(None in own for own in keys):
         return "lines"
-    return as_mapping(with_keys(items, keys), name, budget)
+    return as_mapping(with_keys(items, keys), name)
 
 
-def _items(syntax: Syntax, body: str) -> Units:
+@once
+def _value(syntax: Syntax, code: str, _budget: Budget) -> object:
+    return syntax.value(code.removesuffix(",").rstrip())
+
+
+@once
+def _items(syntax: Syntax, body: str, budget: Budget) -> tuple[Units, list[str]]:
+    """Return the items, and the text of each without its comments."""
+    budget.spend(15 * body.count(","))
     code = syntax.without_comments(body)
     ends = [_past_comment(body, code, at) for at in _commas(syntax.skeleton(body)) or ()]
     if len(code.rstrip()) > (ends[-1] if ends else 0):
@@ -156,4 +161,5 @@ def _items(syntax: Syntax, body: str) -> Units:
     pieces = [body[start:end] for start, end in pairwise([0, *ends])]
     texts = [piece.lstrip() for piece in pieces]
     gaps = [*map(str.removesuffix, pieces, texts), body[ends[-1] if ends else 0 :]]
-    return Units(texts, gaps, [None] * len(texts))
+    codes = [code[start:end].strip() for start, end in pairwise([0, *ends])]
+    return Units(texts, gaps, [None] * len(texts)), codes

@@ -5,15 +5,14 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from ...text.diff import Block, trim
-from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp
+from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp, once
 from ..units import Split, Units, Way, as_whole, dotted
 from . import brackets
-from .containers import as_list, as_mapping, as_records, common_fields, is_stranger
-from .records import records_of, sure_id
+from .records import as_list, as_mapping, as_records, records_of, sure_id
 from .rows import line_units
 
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
@@ -47,10 +46,11 @@ class _Reader:
     """Splits the versions of one document, decoding what they share only once."""
 
     def __init__(self) -> None:
-        # Large containers are kept by their text, with their offset.
-        self._large: dict[str, tuple[_Container, int]] = {}
+        # Containers are kept by their text, with their offset.
+        self._containers: dict[str, tuple[_Container, int]] = {}
         # A sample of units is kept by their text, with the index of the unit after each.
         self._seen: dict[str, tuple[_Container, int]] = {}
+        self.lines: dict[str, object] = {}  # the value of each line of JSON Lines
         # Records that were cut down to their id are shared between the versions.
         self._ids: dict[str, dict[object, object]] = {}
 
@@ -67,7 +67,9 @@ class _Reader:
                 versions.append(Units([], ["{}" if "{" in kinds else "[]"], []))
                 values.append([])
                 continue
-            found, origin = self._large.get(text[at:]) or (self._read(text, at, 0, budget), at)
+            if (value := text[at:]) not in self._containers:
+                self._containers[value] = self._read(text, at, 0, budget), at
+            found, origin = self._containers[value]
             rest = text[found.end - origin + at :]
             if rest.strip(" \t\r\n"):
                 raise ValueError("text after the value")
@@ -88,7 +90,7 @@ class _Reader:
         )
         name = key_of(max(texts, key=len))
         if "{" in kinds:
-            return as_mapping(split, name, budget)
+            return as_mapping(split, name)
         return as_list(split, name, values, budget)
 
     def _read(self, text: str, at: int, depth: int, budget: Budget) -> _Container:
@@ -161,7 +163,7 @@ class _Reader:
             raise ValueError("no value")
         inner = self._read(text, at, depth + 1, budget)
         budget.spend((inner.end - at) / 500)
-        self._large[text[at : inner.end]] = inner, at
+        self._containers[text[at : inner.end]] = inner, at
         return dict(zip(inner.keys[:100], inner.values, strict=False)), inner.end - at
 
     @staticmethod
@@ -179,6 +181,11 @@ class _Reader:
         found.keys += known.keys[index:stop]
         found.values += known.values[index:stop]
         return at + known.starts[stop] - start
+
+
+@once
+def _reader(_budget: Budget) -> _Reader:
+    return _Reader()
 
 
 def _try_scan(text: str, at: int) -> tuple[object, int]:
@@ -233,7 +240,7 @@ def split(texts: Sequence[str], budget: Budget) -> Way:
     """Split JSON, which may have comments and trailing commas. Anything else goes by lines."""
     try:
         if all(text.lstrip()[:1] in "[{" for text in texts):
-            return _Reader().split(texts, budget)
+            return _reader(budget).split(texts, budget)
     except ValueError:
         pass
     try:
@@ -248,7 +255,7 @@ def split_strictly(texts: Sequence[str], budget: Budget) -> Way:
     """Split JSON that has no comments. Anything else stays whole."""
     try:
         opens = all(text.lstrip()[:1] in "[{" for text in texts)
-        return _Reader().split(texts, budget) if opens else "whole"
+        return _reader(budget).split(texts, budget) if opens else "whole"
     except ValueError:
         return "whole"
 
@@ -256,19 +263,14 @@ def split_strictly(texts: Sequence[str], budget: Budget) -> Way:
 def split_records(texts: Sequence[str], budget: Budget) -> Split:
     """Split JSON Lines into records."""
     versions = [line_units(text, budget) for text in texts]
-    decoded: dict[str, object] = {}
+    decoded = _reader(budget).lines
     for units in versions:
         fresh = [line for line in units.texts if line not in decoded]
         budget.spend(len(fresh) + sum(map(len, fresh)) / 150)
         decoded.update((line, _try_scan(line, 0)[0]) for line in fresh)
     values = [[decoded[line] for line in units.texts] for units in versions]
     keyed = as_records(Split(versions, split_strictly, dotted, plain=plain), values, budget)
-    common = common_fields(values[0])
-
-    def kind(line: str) -> str:
-        return "another shape" if is_stranger(decoded.get(line), common) else ""
-
-    return replace(keyed or Split(versions, as_whole, dotted, prose=True), kind=kind)
+    return keyed or Split(versions, as_whole, dotted, prose=True)
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
@@ -285,6 +287,7 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
     return found
 
 
+@once
 def duplicate_keys_among_comments(text: str, budget: Budget) -> Counter[str]:
     """Do as `duplicate_keys`, but allow comments and trailing commas."""
     budget.spend(len(text) / 10)

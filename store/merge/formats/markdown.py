@@ -3,37 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
-from ..likeness import likeness
-from ..outcome import Budget
-from ..owners import says_the_same
-from ..units import (
-    DIVIDER,
-    FOLLOWER,
-    GUESS,
-    HEAD,
-    LEAD,
-    Parts,
-    Split,
-    Splitter,
-    Units,
-    Way,
-    as_lines,
-    cut,
-)
+from ..outcome import Budget, once
+from ..units import GUESS, HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut, from_opening
 from . import markdown_table
 from .markdown_names import (
     BULLET,
+    DEFINITION,
     FIELD,
     SHORT_FIELD,
     field_of,
     id_of,
     item_titles,
     title_keys,
-    without_marks,
 )
+from .records import repeats
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)\r?\n([\w#\[].*?\n)\1\r?$", re.DOTALL | re.MULTILINE)
 _FENCE = re.compile(r"\n[ \t]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?![^\n]*`)|~{3,}+|<!--)([^\n]*)")
@@ -45,25 +31,14 @@ _HEADING = re.compile(
 _OPENING = r"\A\n(?!#+\s|<h\d|---|\+\+\+|[^\n]*\n[-=]{3,}+[ \r]*(?![^\n]))"
 _PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{BULLET})(?=(\S[^\n]*))")
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{BULLET}|{FIELD}))([^\n]*)")
-_BULLET = re.compile(rf"({BULLET})(\[.\] )?")
+_BULLET = re.compile(rf"\s*{BULLET}")
 _ANCHOR = re.compile(r"^<a (?:id|name)=[^>\n]++>(?:</a>)?\s++\Z", re.MULTILINE)
-_LABEL = re.compile(r"\*\*[^*\n]++\*\*")
-_TITLE_ITEM = re.compile(r"([*_]++)[^*_\n]++\1|[^\n]*:")
-# This is a rule, a closing tag, a line in bold, or a few words that are no sentence.
-_DIVIDES = re.compile(r"---|\*\*\*|___|</|\*\*[^*\n]++\*\*\r?\n|[*_]?(?:\w++ ){0,4}\w++[*_]?\Z")
-_SIGN = re.compile(r"!\[|[<>#]|[*_](?=\w)")
-_CAPTION = re.compile(r"[*_]*+(?:Figure|Fig\.|Table|Listing|Source)[ \d]*+[:.]")
-_UNINDENTED = re.compile(r"\n\S")
+_OWN_ID = re.compile(r'(?:\{#|<a name="|\sid=")([\w-]++)')
 _NUMBER = re.compile(r"\d+")
 _NOT_PROSE = re.compile(
     r"^(?:[ \t]*+(?:```|~~~|<|\$\$|\|)|import |export )|^\r?\n(?:    |\t)", re.M
 )
 _RULE = re.compile(r"\r?\n\r?\n(?:-{3,}|\*{3,}|_{3,})$")
-_FOOTER = re.compile(
-    r"\n\r?\n(?:(?:-{3,}+|\*{3,}+|_{3,}+) *+\r?\n|<(?:footer|hr)\b"  # below a rule
-    r"|(?:<(?!/)[^\n]*+|[*_]\w[^\n]*+(?<=[*_]))\Z)"  # a last line that is HTML or in italics
-)
-_RENAMED = 0.6  # A new heading that is less like the old one than this means something else.
 
 
 class _Item(NamedTuple):
@@ -76,7 +51,7 @@ def _label(path: str, key: str) -> str:
     return f"{path} > {key[:40]}" if path else key[:40]
 
 
-def outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterator[re.Match[str]]:
+def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterator[re.Match[str]]:
     """Yield matches in "\\n" + `text`, so that each starts at its line's offset in `text`."""
     budget.spend(len(text) / 300 + text.count("\n") / 4)
     front = _FRONT_MATTER.match(text)
@@ -100,23 +75,28 @@ def outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterato
             yield match
 
 
-def headings_of(text: str, budget: Budget) -> Iterator[tuple[int, int, str]]:
-    """Yield the level, offset and title of each heading."""
-    for match in outside_code(_HEADING, text, budget):
+@once
+def _headings(text: str, budget: Budget) -> list[tuple[int, int, str]]:
+    """Return the level, offset and title of each heading."""
+    found: list[tuple[int, int, str]] = []
+    for match in _outside_code(_HEADING, text, budget):
         if match[1]:
-            yield len(match[1]), match.start(), (match[2] or "").strip().rstrip("# ")
+            found.append((len(match[1]), match.start(), (match[2] or "").strip().rstrip("# ")))
         elif match[4]:
-            yield int(match[4]), match.start(), match[5].strip()
+            found.append((int(match[4]), match.start(), match[5].strip()))
         elif match.start():
             start = text.rfind("\n", 0, match.start() - 1) + 1
             title = text[start : match.start()].rstrip()
             if title[:1].isalnum() and not text[max(start - 2, 0) : start].strip():
-                yield 1 + (match[3][0] == "-"), start, title
+                found.append((1 + (match[3][0] == "-"), start, title))
+    return found
 
 
 def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
     """Split at the highest headings that are below level `above`."""
-    found = [[h for h in headings_of(text, budget) if h[0] > above] for text in texts]
+    if above and not all(texts):
+        return from_opening(texts, partial(split, above=above), budget)
+    found = [[h for h in _headings(text, budget) if h[0] > above] for text in texts]
     for level in sorted({heading[0] for headings in found for heading in headings}):
         chosen = [[h for h in headings if h[0] == level] for headings in found]
         if level == 1 and all(
@@ -128,78 +108,20 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
             _rules_as_gaps(cut(text, [_with_anchor(text, at) for _, at, _ in headings], own))
             for text, headings, own in zip(texts, chosen, title_keys(titles, ""), strict=True)
         ]
-        judge = _judge(versions, titles, headings=True)
         inner = partial(split, above=level)
-        return Split(
-            versions,
-            inner,
-            _label,
-            "\n\n",
-            renames=True,
-            same_record=judge,
-            kind=_section_kind,
-            has_comments=False,
-        )
+        return Split(versions, inner, _label, "\n\n", renames=_is_title, joins=_is_title)
     return _split_passages(texts, budget)
 
 
-def _section_kind(section: str) -> str:
-    """Set apart a section whose end may be the document's footer, or a tag around what follows."""
-    if not (footer := _FOOTER.search(section)):
-        return ""
-    return DIVIDER if footer[0].lstrip()[1:2].isalpha() and "<" in footer[0] else "with a footer"
+def _is_title(key: str) -> bool:
+    """Tell a mere heading from an id, which names one record."""
+    return key != HEAD and id_of(key) is None
 
 
 def _with_anchor(text: str, heading: int) -> int:
     """Return where a section starts, since an anchor above its heading belongs to it."""
     found = _ANCHOR.search(text, max(heading - 100, 0), heading)
     return found.start() if found else heading
-
-
-def _judge(
-    versions: list[Units], titles: list[list[str]], *, headings: bool = False
-) -> Callable[[int, int, int], bool | None]:
-    """Return a test of whether two units are one record, where their titles show it."""
-
-    @cache
-    def wordings(version: int) -> set[str]:
-        return set(map(_wording, titles[version]))
-
-    @cache
-    def fields(version: int) -> Counter[str | None]:
-        return Counter(map(field_of, titles[version]))
-
-    def same_record(side: int, i: int, j: int) -> bool | None:
-        texts = versions[0].texts[i], versions[side].texts[j]
-        i -= len(versions[0].texts) - len(titles[0])
-        j -= len(versions[side].texts) - len(titles[side])
-        if min(i, j) < 0 or (old := titles[0][i]) == (new := titles[side][j]):
-            return None
-        was, now = _wording(old), _wording(new)
-        if was != now and ((was and was in wordings(side)) or (now and now in wordings(0))):
-            return False  # The id has passed to another record.
-        if not headings and (field := field_of(old)) and field == field_of(new):
-            return (fields(0)[field] == fields(side)[field] == 1) or None
-        if headings and "unreleased" in old.lower() and "unreleased" not in new.lower():
-            return False
-        is_filled = old.endswith(":") and not new.endswith(":")
-        has_numbers = _NUMBER.findall(old) == _NUMBER.findall(new)
-        if has_numbers and was and not is_filled and says_the_same(old, new):
-            # The title was only extended, unless the same goes for a neighbour's.
-            heirs = sum(says_the_same(old, each) for each in titles[side][max(j - 1, 0) : j + 2])
-            return (heirs == 1 and len({text.partition("\n")[2] for text in texts}) == 1) or None
-        if not headings or (id_of(old) and id_of(old) == id_of(new)):
-            return None
-        # What was added under `Unreleased` or `Todo` does not belong under `1.1.0` or `Done`.
-        old, new = old.lower(), new.lower()
-        alike = (old in new or likeness(old, new) >= _RENAMED) and "unreleased" not in old
-        return None if alike and has_numbers else False
-
-    return same_record
-
-
-def _wording(title: str) -> str:
-    return title.replace(id_of(title) or "", "", 1)
 
 
 def _rules_as_gaps(units: Units) -> Units:
@@ -213,7 +135,7 @@ def _rules_as_gaps(units: Units) -> Units:
 
 def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     """A passage is a paragraph with the list that follows it, whose meaning it may set."""
-    found = [list(outside_code(_PASSAGE, text, budget)) for text in texts]
+    found = [_passages(text, budget) for text in texts]
     if all(match.end() == 1 for matches in found for match in matches):
         return _split_items(texts, budget)
     titles = [[_opening(match[1]) for match in matches] for matches in found]
@@ -223,33 +145,12 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
         cut(text, [match.end() - 1 for match in matches], [_passage_key(key, old) for key in own])
         for text, matches, own in zip(texts, found, keys, strict=True)
     ]
-    if _add_one_field(versions):
-        return "whole"
-    judge = _judge(versions, titles)
-    return Split(
-        versions,
-        _split_items,
-        _label,
-        "\n\n",
-        same_record=judge,
-        kind=_passage_kind,
-        builds_on=True,
-        has_comments=False,
-    )
+    return Split(versions, _split_items, _label, "\n\n")
 
 
-def _passage_kind(passage: str) -> str:
-    """Tell a passage's kind by the sign that it starts with, unless it needs a neighbour."""
-    opens = passage.startswith(":::") or (
-        passage.startswith("<") and passage.count("<") > 2 * passage.count("</")
-    )
-    if opens or passage.rstrip("*_ ").endswith(":") or _LABEL.fullmatch(passage):
-        return LEAD
-    if _DIVIDES.match(passage):
-        return DIVIDER
-    if passage.startswith(("```", "~~~", "|", ": ")) or _CAPTION.match(passage):
-        return FOLLOWER
-    return found[0] if (found := _SIGN.match(passage)) else ""
+@once
+def _passages(text: str, budget: Budget) -> list[re.Match[str]]:
+    return list(_outside_code(_PASSAGE, text, budget))
 
 
 def _opening(line: str) -> str:
@@ -258,27 +159,12 @@ def _opening(line: str) -> str:
 
 
 def _passage_key(key: str, old: set[str]) -> str | None:
-    """`Status: done` names no passage, nor does the fence that opens a new block of code."""
+    """`Status: done` is named by its field, and a new block of code by no fence."""
     title = key.lstrip(GUESS)
-    is_state = SHORT_FIELD.fullmatch(title) and not any(map(str.isdigit, key))
-    return None if is_state or (title.startswith(("```", "~~~")) and key not in old) else key
-
-
-def _add_one_field(versions: list[Units]) -> bool:
-    """Tell whether both sides gave a section one new field, each in a passage of its own."""
-    places: list[dict[str | None, object]] = []
-    for units in versions:
-        places.append({})
-        for text, key in zip(units.texts, units.keys, strict=True):
-            is_record = key and (key[0] not in (GUESS, HEAD) or key.startswith(GUESS + "**"))
-            if is_record and not field_of(key.lstrip(GUESS) if key else ""):
-                continue
-            lines = (m[2].rstrip() for m in _ITEM.finditer("\n" + text) if not m[1])
-            for name in map(field_of, map(without_marks, lines)):
-                places[-1][name] = key or object()
-    base, *sides = places
-    new = [own.keys() - base.keys() - {None} for own in sides]
-    return len(new) == 2 and any(sides[0][n] != sides[1][n] for n in new[0] & new[1])
+    field = field_of(title) if key not in old or SHORT_FIELD.fullmatch(title) else None
+    if field and not any(map(str.isdigit, field)):
+        return GUESS + field
+    return None if title.startswith(("```", "~~~")) and key not in old else key
 
 
 def _split_front_matter(texts: Sequence[str]) -> Parts | None:
@@ -319,16 +205,14 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
         for text, items, keys in zip(texts, found, title_keys(titles, GUESS), strict=True)
     ]
     inner = partial(_split_items, deeper=indent + 1)
-    judge = _judge(versions, titles)
-    return Split(
-        versions, inner, _label, prose=True, same_record=judge, kind=_item_kind, has_comments=False
-    )
+    return Split(versions, inner, _label, prose=True, kind=_item_kind)
 
 
+@once
 def _items(text: str, budget: Budget) -> list[_Item]:
     """List the items and fields of a text. A table is one item."""
-    items = [_Item(m.start(), len(m[1]), m[2].rstrip()) for m in outside_code(_ITEM, text, budget)]
-    for rule in outside_code(markdown_table.RULE, text, budget) if "|" in text else ():
+    items = [_Item(m.start(), len(m[1]), m[2].rstrip()) for m in _outside_code(_ITEM, text, budget)]
+    for rule in _outside_code(markdown_table.RULE, text, budget) if "|" in text else ():
         start = rule.string.rfind("\n", 0, max(rule.start(), 1))
         end, header = markdown_table.table_end(rule.string, rule), text[start : rule.start()]
         budget.spend(len(items) / 10)
@@ -347,12 +231,14 @@ def _both_renumber(versions: list[list[str]]) -> bool:
 
 
 def _item_kind(item: str) -> str:
-    """Tell an item's kind by its bullet and its checkbox, unless it is a label or ends the list."""
-    if not (found := _BULLET.match(item := item.lstrip())):
-        return "table" if item.startswith("|") else "field"
-    if _UNINDENTED.search(item) or _TITLE_ITEM.fullmatch(item, found.end()):
-        return DIVIDER
-    return found[1][-2] + "[]" * bool(found[2])
+    return "item" if _BULLET.match(item) else "table" if "|" in item[:200] else "field"
+
+
+def repeated_ids(text: str, budget: Budget) -> Counter[str]:
+    """Find the anchors that stand twice, and the ids and labels that several lines start with."""
+    leading = (found[2] or found[1].lower() for found in _outside_code(DEFINITION, text, budget))
+    anchors = _outside_code(_OWN_ID, text, budget) if "{#" in text or '="' in text else ()
+    return repeats([*leading, *(found[1] for found in anchors)])
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 
-from ..units import respelled
 from .records import CODE, DOTTED
 
 BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
@@ -12,8 +11,6 @@ SHORT_FIELD = re.compile(rf"({FIELD})(?: +\S+){{1,3}}")
 
 _MARKS = re.compile(rf"{BULLET}\s*(?:\[.\] +)?")
 _FIELD = re.compile(FIELD)
-_MARKED = re.compile(r"^(?:[*_`.:!\[ ]|[^\w\0-\x7f])++(?=\w)")  # emphasis, a bracket or an emoji
-_TERM = re.compile(r"[*_]{0,2}(`[^`]++`)[*_]{0,2}(?::| [-–—] )|\[[^\]]++\](\([^)]++\))")
 _TITLE_ID = re.compile(
     rf"[*_`\[~]*((?:{CODE}|{DOTTED})(?![.-]?\w)|\d{{1,3}}(?=[.)] | [A-Z])"
     rf"|(?i:task|step|phase|stage|milestone|sprint|issue|ticket|adr|rfc) #?\d+(?:\.\d+)*+(?![\w-])"
@@ -27,11 +24,11 @@ _REMARKS = re.compile(
 )
 
 DEFINITION = re.compile(
-    rf"\n[ \t]*+(?:(\[[^\]\n]{{1,200}}\](?=:)|import \w++(?= from ))"
+    rf"\n[ \t]*+(?:(\[[^\]\n]{{1,200}}\](?=:))"
     rf"|(?:#++ |\| *+|{BULLET}[ \t]*+(?:\[.\] ++)?)?[*_`\[]*+(?:Task |v)?"
     rf"((?=[A-Z#]){CODE}|{DOTTED})(?![.-]?\w))"
 )
-"""This matches a footnote, a link's label or an import as group 1, or a leading id as group 2."""
+"""This matches a footnote or a link's label as group 1, or a leading id as group 2."""
 
 
 def id_of(title: str) -> str | None:
@@ -46,22 +43,8 @@ def title_keys(versions: list[list[str]], prefix: str) -> list[list[str]]:
     shared: set[str | None] = {None}
     for titles in versions:
         shared.update(key for key, n in Counter(map(known.get, titles)).items() if n > 1)
-    # New titles that differ only in case or in marks are one title.
-    old, spellings = set(versions[0]), dict[str, str]()
-    spelled = {
-        title: spellings.setdefault(_MARKED.sub("", respelled(title)).rstrip("*_`.:!?] "), title)
-        for titles in versions[1:]
-        for title in titles
-        if title not in old
-    }
-    # So are new ids that differ only in their spelling.
-    old_ids = set(map(known.get, old))
-    for title in spelled:
-        if (key := known[title]) and key not in old_ids and key not in shared:
-            known[title] = spellings.setdefault(respelled(key), key)
     keys = {
-        title: key if key and key not in shared else prefix + spelled.get(title, title)
-        for title, key in known.items()
+        title: key if key and key not in shared else prefix + title for title, key in known.items()
     }
     return [[keys[title] for title in titles] for titles in versions]
 
@@ -96,11 +79,4 @@ def item_titles(versions: list[list[str]]) -> list[list[str]]:
     for own in titles[1:]:
         counts = Counter(fields[title] for title in own if title in names)
         names = {t: n for t, n in names.items() if counts[n] < 2 or SHORT_FIELD.fullmatch(t)}
-    if titles[0] and all(map(_TERM.match, titles[0])):
-        # In a list of terms or of links, an item is named by its term or its target.
-        terms = [
-            {t: found[1] or found[2] for t in own if (found := _TERM.match(t))} for own in titles
-        ]
-        if all(len({*own.values()}) == len(own) for own in terms):
-            names |= {t: term for own in terms for t, term in own.items()}
     return [[names.get(title, title) for title in own] for own in titles]

@@ -33,14 +33,13 @@ class _Dialect:
         closing = "" if _BAR.split(bare)[-1] else "|"
         return opening + "|".join(cells) + closing + like[len(like.rstrip()) :]
 
-    def column(self, rows: Sequence[str], index: int, budget: Budget) -> list[str]:
-        budget.spend(len(rows) * 0.5)
-        found: list[str] = []
-        for row in rows:
-            row = row.lstrip().removeprefix("|")
-            cells = _BAR.split(row) if "\\" in row else row.split("|", index + 1)
-            found.append(cells[index].strip() if index < len(cells) else "")
-        return found
+    def value_at(self, row: str, index: int) -> str:
+        row = row.lstrip().removeprefix("|")
+        cells = _BAR.split(row) if "\\" in row else row.split("|", index + 1)
+        return cells[index].strip() if index < len(cells) else ""
+
+
+_DIALECT = _Dialect()
 
 
 def table_end(text: str, rule: re.Match[str]) -> int:
@@ -51,6 +50,9 @@ def table_end(text: str, rule: re.Match[str]) -> int:
 
 def split(texts: Sequence[str], budget: Budget) -> Way | None:
     """Split texts that each start with a table. Return None if one does not."""
+    if not texts[0] and len(texts) > 1 and (rule := RULE.match(texts[1], texts[1].find("\n"))):
+        # Both sides created the table, so they start from its header.
+        return split([texts[1][: rule.end()].rstrip("\r"), *texts[1:]], budget)
     rules = [RULE.match(text, max(text.find("\n"), 0)) for text in texts]
     ends = [table_end(text, rule) for text, rule in zip(texts, rules, strict=True) if rule]
     if len(ends) < len(texts):
@@ -62,6 +64,6 @@ def split(texts: Sequence[str], budget: Budget) -> Way | None:
 
 
 def _split_rows(texts: Sequence[str], budget: Budget) -> Way:
-    dialect, versions = _Dialect(), [line_units(text, budget) for text in texts]
+    dialect, versions = _DIALECT, [line_units(text, budget) for text in texts]
     headers = [list(map(dialect.value, dialect.cells(units.texts[0]))) for units in versions]
     return Table(dialect, versions, headers, [2] * len(texts), budget).split()

@@ -9,10 +9,10 @@ from typing import Any, cast
 
 from ..cells import source_like
 from ..likeness import likeness
-from ..outcome import Budget
+from ..outcome import Budget, once
 from ..units import Parts, Split, Way, as_lines, as_prose, as_whole
 from . import json as json_units
-from .containers import with_keys
+from .records import with_keys
 
 _EDITED = 0.6  # A source that is less like another than this is no edit of it.
 _COUNT = re.compile(r'(?<!\\)"execution_count":\s*(?:\d+|null)')
@@ -27,22 +27,8 @@ def split(texts: Sequence[str], budget: Budget) -> Way:
         way = root.inner(texts, budget)
         if not (isinstance(way, Split) and json_units.key_of(max(texts, key=len)) == "cells"):
             return way
-        budget.spend(sum(map(len, texts)) / 100)
-        keys = _keys([list(map(_parsed, units.texts)) for units in way.versions], budget)
-
-        def same_cell(side: int, i: int, j: int) -> bool:
-            return keys[0][i] is not None and keys[0][i] == keys[side][j]
-
-        return replace(
-            with_keys(way, keys),
-            inner=_split_cell,
-            only_appends=False,
-            appends=True,
-            same_record=same_cell,
-            plain=_plain,
-            kind=_kind,
-            builds_on=True,
-        )
+        keys = _keys([[_parsed(t, budget) for t in units.texts] for units in way.versions], budget)
+        return replace(with_keys(way, keys), inner=_split_cell, positional=False, plain=_plain)
 
     return replace(root, inner=split_member)
 
@@ -72,19 +58,15 @@ def _origins(old: list[str], new: list[str], budget: Budget) -> dict[int, int]:
     return found | {j: i for i, j in alike if heirs[i] == parents[j] == 1}
 
 
-def _parsed(cell: str) -> dict[str, Any]:
+@once
+def _parsed(cell: str, budget: Budget) -> dict[str, Any]:
+    budget.spend(len(cell) / 100)
     return json.loads(cell) if cell.startswith("{") else {}
-
-
-def _kind(text: str) -> str:
-    cell = _parsed(text)
-    is_heading = cell.get("cell_type") == "markdown" and (_source(cell) or "").startswith("#")
-    return "heading" if is_heading else str(cell.get("cell_type"))
 
 
 def _split_cell(texts: Sequence[str], budget: Budget) -> Way:
     way = json_units.split_strictly(texts, budget)
-    kinds = {str(_parsed(text).get("cell_type")) for text in texts}
+    kinds = {str(_parsed(text, budget).get("cell_type")) for text in texts}
     if not isinstance(way, Split) or len(kinds) > 1:
         return "whole"  # What was written for one kind of cell may not suit another.
 

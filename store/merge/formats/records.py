@@ -1,13 +1,13 @@
-"""Tells records apart by their ids, whatever the format that spells them."""
+"""Says what names the items of a list, whatever the format that spells them."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
-from typing import Literal, cast
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import cast
 
 from ..outcome import Budget
-from ..units import GUESS, Units
+from ..units import GUESS, Split
 
 Record = Mapping[str, object]
 NO_FIELDS: Record = {}
@@ -26,14 +26,12 @@ _CODE = re.compile(CODE)
 _ID_VALUE = re.compile(rf"{CODE}|{DOTTED}|\d+")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.](?:\d\d){1,2}$|\d\d?:\d\d")
 _ID_FIELDS = ("id", "_id", "uuid", "guid", "key", "slug", "name")
-_ABOUT = ("meta", "metadata", "properties")
-"""These fields describe their record, and so may hold its id."""
 _ID_SUFFIX = re.compile(r"[-_ ](?i:id)$|[a-z]I[dD]$")
 _NUMBERING = re.compile(r"#|no\.?|nr|num|number|task|step|item|ticket|issue|ref|code|wbs", re.I)
 _ID_MEMBER = re.compile(rf"""\bid["']?[ \t]*[:=][ \t]*["']?((?=[A-Z]){CODE}|{DOTTED})(?![.-]?\w)""")
-_OPERATION = re.compile(r"""operationId"?: *+["']?([\w.-]++)""")
-_PADDING = re.compile(r"(?<=[A-Za-z])[-_0]+(?=\d)")
-_SAMPLE = 200
+_SETTING = re.compile(r"(-{0,2}[\w.-]+)(?:=(?!=)|: )")
+_REQUIREMENT = re.compile(r"([\w.-]+)(?:\[[\w,. -]*\])? *(?:[=!~]=|[<>;(]|@ )")
+_DEPENDENCIES = re.compile(r"(dependencies|deps|requires?|requirements)$", re.IGNORECASE)
 
 
 def id_rank(field: str, example: object = "") -> int | None:
@@ -62,8 +60,8 @@ def key_prefix(field: str, example: str) -> str:
 
 def record_keys(
     versions: Sequence[Sequence[Record]], budget: Budget
-) -> tuple[str, list[list[str | None]]] | None:
-    """Return the field that tells the records apart, and keys such as `[id=T3]` from it."""
+) -> list[list[str | None]] | None:
+    """Return keys such as `[id=T3]`, from a field that tells the records apart."""
     first = next((records[0] for records in versions if records), NO_FIELDS)
     named = _id_fields(first)
     early = [(f, v) for f, v in list(first.items())[:8] if not STATE.fullmatch(f)]
@@ -76,15 +74,11 @@ def record_keys(
         # A side may have added an id twice, and that must not hide the field.
         strict = versions[:1] if field in named else versions
         if all(_tells_apart(field, records, budget) for records in strict):
-            return field, _keys(key_prefix(field, str(first[field])), field, versions)
+            return _keys(key_prefix(field, str(first[field])), field, versions)
     for field in ("id", "name"):  # Only some records may have one, as with a workflow's steps.
         having = [[record for record in records if field in record] for records in versions]
         if any(having) and _tells_apart(field, having[0], budget):
-            return field, _keys(GUESS, field, versions)
-    for field in (each for each in _ABOUT if _id_fields(records_of([first.get(each)])[0])):
-        inner = [records_of([record.get(field) for record in records]) for records in versions]
-        if found := record_keys(inner, budget):
-            return field, found[1]
+            return _keys(GUESS, field, versions)
     return None
 
 
@@ -96,19 +90,15 @@ def _keys(prefix: str, field: str, versions: Sequence[Sequence[Record]]) -> list
 
 
 def repeats(names: Iterable[str]) -> Counter[str]:
-    """Count each repeated name once, since a name that is known may be mentioned freely.
-
-    `ADR-2`, `ADR2` and `ADR-002` are one name.
-    """
-    first: dict[str, str] = {}
-    counts = Counter(first.setdefault(_PADDING.sub("", name), name) for name in names)
+    """Count each repeated name once, since a name that is known may be mentioned freely."""
+    counts = Counter(names)
     return Counter(name for name, count in counts.items() if count > 1)
 
 
 def repeated_ids(text: str, budget: Budget) -> Counter[str]:
     """Find the ids such as `T3` that several records have, in whichever lists they are."""
     budget.spend(len(text) / 100)
-    return repeats(_ID_MEMBER.findall(text) + _OPERATION.findall(text))
+    return repeats(_ID_MEMBER.findall(text))
 
 
 def records_of(values: Sequence[object]) -> list[Record]:
@@ -140,50 +130,63 @@ def _tells_apart(field: str, records: Sequence[Record], budget: Budget) -> bool:
     return True
 
 
-def unless_displaced(
-    versions: Sequence[Units], record: Callable[[int, int], Record], budget: Budget
-) -> Callable[[int, int, int], Literal[False] | None]:
-    """Return a `same_record` that notices another record under a key, as after a renumbering.
-
-    It is another if more of its distinctive values have changed places than have stayed.
-    `record` gives the fields of a version's unit, without its key.
-    """
-
-    @cache
-    def values(version: int, index: int) -> set[tuple[str, str]]:
-        fields = record(version, index)
-        budget.spend(3 + len(fields))
-        plain = ((f, v) for f, v in fields.items() if v != "" and type(v) in (str, int, float))
-        return {(field, str(value)) for field, value in plain if not _is_state(field)}
-
-    @cache
-    def survey(side: int) -> tuple[dict[tuple[str, str], int], set[int], set[tuple[str, str]]]:
-        old, new = versions[0].texts, versions[side].texts
-        budget.spend((len(old) + len(new)) / 5)
-        was, now = set(old), set(new)
-        changed = {i for i, text in enumerate(old) if text not in now}
-        owners: dict[tuple[str, str], int] = {}
-        for i in changed | set(range(min(len(old), _SAMPLE))):
-            for value in values(0, i):
-                owners[value] = -1 if value in owners else i
-        written = (j for j, text in enumerate(new) if text not in was)
-        return owners, changed, {value for j in written for value in values(side, j)}
-
-    def same_record(side: int, i: int, j: int) -> Literal[False] | None:
-        owners, changed, written = survey(side)
-        old, new = values(0, i), values(side, j)
-        moved = [value for value in old - new if owners.get(value) == i and value in written]
-        moved += [value for value in new - old if owners.get(value) in changed]
-        stayed = [value for value in old & new if owners.get(value) == i]
-        return False if moved and _weight(moved) >= _weight(stayed) else None
-
-    return same_record
+def entry_name(entry: str) -> str:
+    """Return what `PORT=80` or `httpx>=0.27` sets, or else the whole entry."""
+    if found := _SETTING.match(entry, 0, 500):
+        return found[1]
+    return package_name(found[1]) if (found := _REQUIREMENT.match(entry, 0, 500)) else entry
 
 
-def _is_state(field: str) -> bool:
-    return STATE.fullmatch(field) is not None
+def package_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def _weight(values: Sequence[tuple[str, str]]) -> int:
-    """Count characters, and a number as one, since ranks and scores do change places."""
-    return sum(1 if value.replace(".", "").isdigit() else 2 + len(value) for _, value in values)
+def lists_dependencies(name: str) -> bool:
+    """Tell whether a container of this name lists what is needed, which cannot count twice."""
+    return _DEPENDENCIES.search(name) is not None
+
+
+def with_keys(split: Split, keys: Sequence[Sequence[str | None]]) -> Split:
+    """Give the units their keys. A HEAD unit keeps its own."""
+    versions = [
+        units._replace(keys=[*units.keys[: len(units.keys) - len(own)], *own])
+        for units, own in zip(split.versions, keys, strict=True)
+    ]
+    return replace(split, versions=versions)
+
+
+def as_mapping(split: Split, name: str) -> Split:
+    is_manifest = name.lower().endswith("dependencies")
+    return replace(split, joins=lists_dependencies, same_once=is_manifest)
+
+
+def as_list(split: Split, name: str, values: Sequence[Sequence[object]], budget: Budget) -> Split:
+    """Key a list's items by their `values`: strings by what they set, and records by their ids."""
+    kinds = {kind for own in values for kind in map(type, own)}
+    if kinds == {str}:
+        budget.spend(sum(map(len, values)))
+        strings = cast(Sequence[Sequence[str]], values)
+        names = {entry: entry_name(entry) for entry in set[str]().union(*strings)}
+        keys = [[f"{GUESS}[{names[entry]}]" for entry in own] for own in strings]
+        return replace(with_keys(split, keys), same_once=lists_dependencies(name))
+    if kinds == {dict} and (keyed := as_records(split, values, budget)):
+        return keyed
+    if not split.by_lines:
+        return replace(split, positional=True)
+    return with_keys(split, [list(map(_loose_key, own)) for own in values])
+
+
+def as_records(split: Split, values: Sequence[Sequence[object]], budget: Budget) -> Split | None:
+    """Key the units by the field that tells their `values` apart, if one does."""
+    keys = record_keys(list(map(records_of, values)), budget)
+    return with_keys(split, keys) if keys else None
+
+
+def _loose_key(value: object) -> str | None:
+    """Name a YAML item that is a string, a step with an action, or has a single key."""
+    if isinstance(value, str):
+        return f"{GUESS}[{entry_name(value)}]"
+    fields = list(record := records_of([value])[0])
+    if isinstance(action := record.get("uses"), str):
+        return f"{GUESS}[uses={action.partition('@')[0]}]"
+    return f"{GUESS}[{fields[0]}]" if len(fields) == 1 else None

@@ -4,10 +4,11 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from string import digits
 from typing import NamedTuple
 
-from ..outcome import Budget
+from ..outcome import Budget, once
 from ..units import Units, Way, from_pieces
 from .records import is_code, is_time
 from .table import Table
@@ -23,6 +24,7 @@ class _Header(NamedTuple):
     cells: list[str]
 
 
+@once
 def line_units(text: str, budget: Budget) -> Units:
     """Make a unit without a key of each line that is not empty."""
     breaks = text.count("\n")
@@ -63,34 +65,32 @@ class _Dialect:
     def row(self, cells: Sequence[str], like: str) -> str:
         return self._separator.join(cells)
 
-    def column(self, rows: Sequence[str], index: int, budget: Budget) -> list[str]:
-        budget.spend(len(rows) * 0.3)
-        found: list[str] = []
-        for row in rows:
-            cells = row.split(self._separator, index + 1)
-            if '"' in row and row.find('"') < len(row) - len(cells[-1]) * (len(cells) > index + 1):
-                budget.spend(1)
-                cells = _cells(row, self._separator)
-            found.append(cells[index].strip() if index < len(cells) else "")
-        return found
+    def value_at(self, row: str, index: int) -> str:
+        cells = row.split(self._separator, index + 1)
+        if '"' in row and row.find('"') < len(row) - len(cells[-1]) * (len(cells) > index + 1):
+            cells = _cells(row, self._separator)
+        return cells[index].strip() if index < len(cells) else ""
+
+
+_dialect = cache(_Dialect)
 
 
 def split(texts: Sequence[str], budget: Budget) -> Way:
-    versions = [_join_quoted(line_units(text, budget), budget) for text in texts]
+    versions = [_rows(text, budget) for text in texts]
     found = [_header(units.texts) if units.texts else None for units in versions]
     if not (first := next(filter(None, found), None)):
         return "whole"
     headers = [header or first._replace(row=-1) for header in found]
     if any(header.separator != first.separator for header in headers):
-        return "whole"
+        return "block"
     if _holds_data(first, next(units.texts for units in versions if units.texts)):
         if any(h.cells != first.cells and sorted(h.cells) == sorted(first.cells) for h in headers):
-            return "whole"  # The columns were reordered.
+            return "block"  # The columns were reordered.
         names = [[f"column {n + 1}" for n in range(len(header.cells))] for header in headers]
         firsts = [0] * len(headers)
     else:
         names, firsts = [header.cells for header in headers], [h.row + 1 for h in headers]
-    return Table(_Dialect(first.separator), versions, names, firsts, budget).split()
+    return Table(_dialect(first.separator), versions, names, firsts, budget).split()
 
 
 def _holds_data(header: _Header, rows: list[str]) -> bool:
@@ -102,8 +102,10 @@ def _holds_data(header: _Header, rows: list[str]) -> bool:
     return is_code(cell) and [each.rstrip(digits) for each in below] == [cell.rstrip(digits)]
 
 
-def _join_quoted(lines: Units, budget: Budget) -> Units:
-    """Join the lines of each row that has a line break within quotes."""
+@once
+def _rows(text: str, budget: Budget) -> Units:
+    """Make a unit of each row, which may have a line break within quotes."""
+    lines = line_units(text, budget)
     odd = [at for at, line in enumerate(lines.texts) if '"' in line and line.count('"') % 2]
     if not odd:
         return lines

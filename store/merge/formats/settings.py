@@ -1,15 +1,14 @@
-"""INI, properties and requirements files split into sections, and those into one entry a key."""
+"""Splits INI, properties, requirements and ignore files into sections and one entry a key."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from ..outcome import Budget
-from ..units import Split, Splitter, Way, as_lines, cut, dotted
-from .containers import as_mapping, entry_name, from_opening, is_set, package_name
+from ..outcome import Budget, once
+from ..units import Split, Splitter, Way, as_lines, cut, dotted, from_opening
+from .records import as_mapping, entry_name, lists_dependencies, package_name
 
 _LINE = re.compile(r"^([ \t]*+)([^\r\n]*)", re.MULTILINE)
 _SECTION = re.compile(r"\[(.+)\]\s*(?:[#;].*)?")
@@ -49,6 +48,7 @@ _REQUIREMENTS = Dialect(_requirement, ("#",), same_once=True)
 DIALECTS = {
     "INI": Dialect(_ini_key, ("#", ";"), sections=True),
     "properties": Dialect(_property, ("#", "!", ";")),
+    "patterns": Dialect(str, ("#",)),
     "requirements": _REQUIREMENTS,
 }
 
@@ -59,7 +59,9 @@ class _Entry(NamedTuple):
     is_section: bool
 
 
-def _entries(dialect: Dialect, text: str, budget: Budget) -> Iterator[_Entry]:
+@once
+def _entries(dialect: Dialect, text: str, budget: Budget) -> list[_Entry]:
+    found: list[_Entry] = []
     budget.spend(2 * text.count("\n") + len(text) / 50)
     comments = indent = None
     continued = False
@@ -74,9 +76,10 @@ def _entries(dialect: Dialect, text: str, budget: Budget) -> Iterator[_Entry]:
             section = _SECTION.fullmatch(line) if dialect.sections else None
             name = section[1].strip() if section else dialect.key(line)
             # Comments that open the file are about the file.
-            yield _Entry(comments or match.start(), name, bool(section))
+            found.append(_Entry(comments or match.start(), name, bool(section)))
             comments, indent = None, None if section else len(match[1])
         continued = not is_comment and (len(line) - len(line.rstrip("\\"))) % 2 == 1
+    return found
 
 
 def split(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
@@ -84,7 +87,7 @@ def split(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
         return _split_keys(dialect, texts, budget)
     found = [[e for e in _entries(dialect, text, budget) if e.is_section] for text in texts]
     sections = _cut(texts, found, partial(_split_keys, dialect))
-    return as_mapping(replace(sections, glue="\n\n"), "", budget)
+    return as_mapping(replace(sections, glue="\n\n"), "")
 
 
 def _split_keys(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
@@ -95,20 +98,18 @@ def _split_keys(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
     if is_open or any(entry.name is None for entries in found for entry in entries):
         return "lines"
     keys = _cut(texts, found, _split_value if dialect.sections else as_lines)
-    return replace(keys, head=as_lines, same_once=dialect.same_once, any_spelling=True)
+    return replace(keys, head=as_lines, same_once=dialect.same_once)
 
 
 def _split_value(texts: Sequence[str], budget: Budget) -> Way:
     """Split a value that lists packages, one a line, as in setup.cfg and tox.ini."""
-    found = [list(_entries(_REQUIREMENTS, text, budget)) for text in texts]
+    found = [_entries(_REQUIREMENTS, text, budget) for text in texts]
     if not all(len(entries) > 1 for entries in found):
         return "lines"
-    pins = (entry_name(line) != line for text in texts for line in text.split()[2:])
-    name = found[0][0].name or ""
-    if not is_set(name) and (name.startswith("command") or not any(pins)):
+    if not lists_dependencies(found[0][0].name or ""):
         return "lines"
     packages = _cut(texts, [entries[1:] for entries in found], as_lines)
-    return replace(packages, same_once=is_set(name))
+    return replace(packages, same_once=True)
 
 
 def _cut(texts: Sequence[str], found: list[list[_Entry]], inner: Splitter) -> Split:
@@ -117,14 +118,3 @@ def _cut(texts: Sequence[str], found: list[list[_Entry]], inner: Splitter) -> Sp
         for text, entries in zip(texts, found, strict=True)
     ]
     return Split(versions, inner, dotted)
-
-
-def repeated_keys(dialect: Dialect, text: str, budget: Budget) -> Counter[str]:
-    names: list[str] = []
-    section = ""
-    for entry in _entries(dialect, text, budget):
-        if entry.is_section:
-            section = entry.name or ""
-        elif entry.name:
-            names.append(f"{section} > {entry.name}" if section else entry.name)
-    return Counter(names) - Counter(set(names))

@@ -3,15 +3,14 @@
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ..outcome import Budget
-from ..units import Split, Way, as_lines, cut, dotted
+from ..outcome import Budget, once
+from ..units import Split, Way, as_lines, cut, dotted, from_opening
 from . import brackets
-from .containers import as_mapping, from_opening
-from .records import record_keys, unless_displaced
+from .records import as_mapping, record_keys
 
 _STRING = (
     r'''"""(?:[^\\]|\\.)*?(?:"{3,5}|\Z)|\'\'\'.*?(?:'{3,5}|\Z)|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?'''
@@ -36,7 +35,10 @@ class _Statement(NamedTuple):
     value: str
 
 
-def _statements(text: str) -> Iterator[_Statement]:
+@once
+def _statements(text: str, budget: Budget) -> list[_Statement]:
+    budget.spend(2 * text.count("\n") + len(text) / 20)
+    found: list[_Statement] = []
     start = depth = 0
     comments = None
     for token in _TOKEN.finditer(text):
@@ -51,23 +53,19 @@ def _statements(text: str) -> Iterator[_Statement]:
             value = parts[2].partition(" #")[0].strip("\"' \r")
             opening = line.startswith("[") + line.startswith("[[")
             # Comments that open the file are about the file.
-            yield _Statement(comments or start, opening, name, value)
+            found.append(_Statement(comments or start, opening, name, value))
             comments = None
         start, depth = token.end(), 0
-
-
-def _cost(text: str) -> float:
-    return 2 * text.count("\n") + len(text) / 20
+    return found
 
 
 def split(texts: Sequence[str], budget: Budget) -> Way:
     """Split at headers. An item of an array of tables keeps the tables nested in it."""
-    budget.spend(sum(map(_cost, texts)))
     versions: list[list[tuple[_Statement, dict[str, object]]]] = []
     for text in texts:
         tables: list[tuple[_Statement, dict[str, object]]] = []
         fields: dict[str, object] = {}
-        for statement in _statements(text):
+        for statement in _statements(text, budget):
             if not statement.brackets:
                 if not statement.value.startswith(("[", "{")):
                     fields[statement.name] = statement.value
@@ -77,12 +75,11 @@ def split(texts: Sequence[str], budget: Budget) -> Way:
                 tables.append((statement, fields))
         versions.append(tables)
     keys: list[list[str | None]] = [[header.name for header, _ in own] for own in versions]
-    id_fields: dict[str, str] = {}
     for name in {header.name for own in versions for header, _ in own if header.brackets == 2}:
         budget.spend(sum(map(len, versions)) / 5)
         places = [[at for at, (h, _) in enumerate(own) if h.name == name] for own in versions]
         records = [[own[at][1] for at in ats] for own, ats in zip(versions, places, strict=True)]
-        id_fields[name], ids = record_keys(records, budget) or ("", None)
+        ids = record_keys(records, budget)
         for version, ats in enumerate(places):
             for index, at in enumerate(ats):
                 key = ids[version][index] if ids else None
@@ -91,24 +88,13 @@ def split(texts: Sequence[str], budget: Budget) -> Way:
         cut(text, [header.start for header, _ in tables], own)
         for text, tables, own in zip(texts, versions, keys, strict=True)
     ]
-
-    def record(version: int, index: int) -> dict[str, object]:
-        index -= len(units[version].texts) - len(versions[version])
-        if index < 0 or (table := versions[version][index])[0].brackets != 2:
-            return {}
-        return {key: value for key, value in table[1].items() if key != id_fields[table[0].name]}
-
-    same_record = unless_displaced(units, record, budget)
-    return as_mapping(
-        Split(units, _split_keys, dotted, "\n\n", same_record=same_record), "", budget
-    )
+    return as_mapping(Split(units, _split_keys, dotted, "\n\n"), "")
 
 
 def _split_keys(texts: Sequence[str], budget: Budget) -> Way:
     if not all(texts):
         return from_opening(texts, _split_keys, budget)
-    budget.spend(sum(map(_cost, texts)))
-    versions = [list(_statements(text)) for text in texts]
+    versions = [_statements(text, budget) for text in texts]
     table = next((statement.name for statement in versions[0][:1] if statement.brackets), "")
     if any(statement.brackets for own in versions for statement in own[1:]):
         return _split_nested(texts, versions)
@@ -118,7 +104,7 @@ def _split_keys(texts: Sequence[str], budget: Budget) -> Way:
         for text, own in zip(texts, versions, strict=True)
     ]
     keys = Split(units, partial(brackets.split, _IN_BRACKETS), dotted, head=as_lines)
-    return as_mapping(keys, table.rpartition(".")[2], budget)
+    return as_mapping(keys, table.rpartition(".")[2])
 
 
 def _split_nested(texts: Sequence[str], versions: list[list[_Statement]]) -> Split:

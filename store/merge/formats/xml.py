@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 from xml.parsers import expat
 
-from ..outcome import Budget, prefer_changed
+from ..outcome import Budget, once, prefer_changed
 from ..units import GUESS, Parts, Split, Units, Way, as_lines, as_whole
 
 _MARKUP = re.compile(
@@ -36,27 +36,34 @@ def split(texts: Sequence[str], budget: Budget) -> Way:
     if max(map(len, texts)) > _LARGEST:
         return "lines"
     try:
-        for text in texts:
+        for text in filter(None, texts):
             duplicate_keys(text, budget)
     except ValueError:
         return "lines"
     return _split_element(texts, budget)
 
 
-def _elements(text: str, budget: Budget) -> Iterator[_Element]:
-    """Yield the outermost elements of well-formed text."""
+@once
+def _elements(text: str, budget: Budget) -> list[_Element]:
+    """Return the outermost elements of well-formed text."""
     budget.spend(3 + text.count("<") * 0.6 + len(text) / 100)
     opened: list[re.Match[str]] = []
+    found: list[_Element] = []
     for mark in _MARKUP.finditer(text):
         if mark["tag"] and not mark["empty"]:
             opened.append(mark)
         elif mark["tag"] and not opened:
-            yield _Element(mark, mark.end(), mark.end())
+            found.append(_Element(mark, mark.end(), mark.end()))
         elif mark[0].startswith("</") and opened and (start := opened.pop()) and not opened:
-            yield _Element(start, mark.start(), mark.end())
+            found.append(_Element(start, mark.start(), mark.end()))
+    return found
 
 
 def _split_element(texts: Sequence[str], budget: Budget) -> Way:
+    if not texts[0] and (created := _elements(max(texts), budget)):
+        # Both sides created it, so they start from the empty element.
+        start, end, _ = created[0]
+        texts = [start.string[: start.end()] + start.string[end:], *texts[1:]]
     found = [element for text in texts for element in _elements(text, budget)]
     if len(found) != len(texts) or len({element.start["tag"] for element in found}) > 1:
         return "lines"
@@ -64,7 +71,7 @@ def _split_element(texts: Sequence[str], budget: Budget) -> Way:
 
     def join(parts: list[str]) -> str:
         before, attributes, content, after = parts
-        rest = "/>" if not content and prefer_changed(*empty) else f">{content}</{tag}>"
+        rest = "/>" if not content and prefer_changed(*empty[:3]) else f">{content}</{tag}>"
         return f"{before}<{tag}{attributes}{rest}{after}"
 
     versions = [
@@ -87,11 +94,7 @@ def _split_attributes(texts: Sequence[str], _budget: Budget) -> Way:
 
 def _split_children(texts: Sequence[str], budget: Budget) -> Way:
     versions: list[Units] = []
-    found = [list(_elements(text, budget)) for text in texts]
-    tags = [Counter(child.start["tag"] for child in children) for children in found]
-    # A lone new tag among others, such as <parent>, is a field and no item of a list.
-    new = {tag for counts in tags if tags[0] for tag in counts.keys() - tags[0].keys()}
-    fields = {tag for tag in new if all(counts[tag] < 2 for counts in tags)}
+    found = [_elements(text, budget) for text in texts]
     for text, children in zip(texts, found, strict=True):
         spans: list[tuple[int, int]] = []
         keys: list[str | None] = []
@@ -104,8 +107,7 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
             start = child.start.start() - len(above.lstrip())
             done = after.end() if (after := _COMMENT_AFTER.match(text, child.end)) else child.end
             spans.append((start, done))
-            is_field = child.start["tag"] in fields and not child.start["attributes"]
-            keys.append(child.start["tag"] if is_field else _key(child, budget))
+            keys.append(_key(child, budget))
         if _has_text(rest := text[done:]):
             return "lines" if any("\n" in text for text in texts) else "whole"
         if rest.strip():
@@ -113,31 +115,17 @@ def _split_children(texts: Sequence[str], budget: Budget) -> Way:
             keys.append(None)
         versions.append(_units(text, spans, keys))
     repeated = {key for units in versions for key, n in Counter(units.keys).items() if n > 1}
-    if repeated and not versions[0].texts:
-        return "whole"  # Two lists of values for one empty element are rivals.
     versions = [_by_first_attribute(units, repeated, budget) for units in versions]
     glue = next((units.gaps[0] for units in versions if units.texts), "")
-    pairs = (pair for units in versions for pair in zip(units.texts, units.keys, strict=True))
-    known = {text: tag for text, key in pairs if key and (tag := _unnamed(key)) in tags[0]}
-
-    def kind(unit: str) -> str:
-        """Tell an unnamed item by its tag, since its place among the others may have a meaning."""
-        return known.get(unit, "")
-
-    return Split(versions, _split_element, _label, glue, _stripped, any_spelling=True, kind=kind)
-
-
-def _unnamed(key: str) -> str:
-    """Return the tag of an element that has no name of its own, and else nothing."""
-    return key[1:].partition("[")[0] if key.startswith(GUESS) else key * ("[" not in key)
+    return Split(versions, _split_element, _label, glue, _stripped)
 
 
 def _by_first_attribute(units: Units, repeated: set[str | None], budget: Budget) -> Units:
     """Tell the elements of a repeated tag apart by their first attribute, such as `lang`."""
     keys, names = list(units.keys), dict[str | None, str]()
     for at, key in enumerate(keys):
-        element = next(_elements(units.texts[at], budget), None) if key in repeated else None
-        if element and (own := dict(_ATTRIBUTE.findall(element.start["attributes"]))):
+        found = _elements(units.texts[at], budget) if key in repeated else []
+        if found and (own := dict(_ATTRIBUTE.findall(found[0].start["attributes"]))):
             first = next(iter(own))
             keys[at] = f"{GUESS}{key}[{own.get(names.setdefault(key, first), own[first])[1:-1]}]"
     return units._replace(keys=keys)
@@ -149,12 +137,13 @@ def _has_text(between: str) -> bool:
     )
 
 
+@once
 def _key(element: _Element, budget: Budget) -> str:
     """Name an element by its tag, and by an attribute or a child that identifies it."""
     attributes = _ATTRIBUTE.findall(element.start["attributes"])
     fields = {name.rpartition(":")[2].lower(): value[1:-1] for name, value in attributes}
     if fields.keys().isdisjoint(_NAMING) and "<" in (content := element.content):
-        children = list(_elements(content, budget))
+        children = _elements(content, budget)
         counts = Counter(child.start["tag"] for child in children)
         single = (child for child in children if counts[child.start["tag"]] == 1)
         fields = {c.start["tag"].lower(): c.content.strip() for c in single if "<" not in c.content}
@@ -176,6 +165,7 @@ def _stripped(text: str, _like: str) -> str:
     return text.strip()
 
 
+@once
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
     """Count repeated ids. Raise ValueError unless `text` is XML without declarations of its own."""
     budget.spend(text.count("<") * 0.6 + len(text) / 100)

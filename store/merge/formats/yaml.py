@@ -11,10 +11,22 @@ from typing import Any, NamedTuple, cast
 
 import yaml
 
-from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp, prefer_changed
-from ..units import GUESS, HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut, dotted
+from ..outcome import MAX_DEPTH, TOO_DEEP, Budget, GiveUp, once, prefer_changed
+from ..units import (
+    GUESS,
+    HEAD,
+    Parts,
+    Split,
+    Splitter,
+    Units,
+    Way,
+    as_lines,
+    cut,
+    dotted,
+    from_opening,
+)
 from . import brackets
-from .containers import as_list, as_mapping, as_records, from_opening, with_keys
+from .records import as_list, as_mapping, as_records, with_keys
 
 _LINE = re.compile(r"^( *+)([^\r\n]+)", re.MULTILINE)
 _KEY = re.compile(r"""("[^"]*"|'[^']*'|[^\s"'\[{#|>?-][^#]*?|-\S[^#]*?) *+:(?:\s+|$)""")
@@ -62,6 +74,12 @@ def _lines(text: str) -> Iterator[_Line]:
             yield _Line(start, len(match[1]), content)
 
 
+@once
+def _all_lines(text: str, budget: Budget) -> list[_Line]:
+    budget.spend(1.5 * text.count("\n") + len(text) / 50)
+    return list(_lines(text))
+
+
 def split(texts: Sequence[str], budget: Budget) -> Way:
     """Split a file into its documents, or its only document into keys or items."""
     if not any(_MARKER.search(text, 1) for text in texts if "---" in text[1:] or "\n..." in text):
@@ -70,13 +88,13 @@ def split(texts: Sequence[str], budget: Budget) -> Way:
     versions = [_documents(text) for text in texts]
     if any(_MARKER.search(document) for units in versions for document in units.texts):
         return "lines"  # A marker has more on its line, or the file has directives.
-    documents = Split(versions, _split_block, dotted, "\n---\n", appends=False)
+    documents = Split(versions, _split_block, dotted, "\n---\n")
     if all(len(units.texts) == 1 for units in versions):
         return with_keys(documents, [[HEAD]] * len(versions))
-    kinds = [[_kind_and_name(text) for text in units.texts] for units in versions]
+    kinds = [[_kind_and_name(text, budget) for text in units.texts] for units in versions]
     if any(kinds[0]):
         return with_keys(documents, kinds)
-    fields = [[_top_fields(text) for text in units.texts] for units in versions]
+    fields = [[_top_fields(text, budget) for text in units.texts] for units in versions]
     firsts = [[next((f"{GUESS}[{key}]" for key in top), None) for top in own] for own in fields]
     return as_records(documents, fields, budget) or with_keys(documents, firsts)
 
@@ -94,14 +112,14 @@ def _documents(text: str) -> Units:
     return Units(texts, gaps, [None] * len(texts))
 
 
-def _kind_and_name(document: str) -> str | None:
+def _kind_and_name(document: str, budget: Budget) -> str | None:
     """Name a document as Kubernetes does."""
-    kind = _top_fields(document).get("kind")
+    kind = _top_fields(document, budget).get("kind")
     if not kind:
         return None
     metadata = _METADATA.search(document)
     opening, _, below = metadata[0].partition("\n") if metadata else ("", "", "")
-    fields = _flow_fields(opening) or _top_fields(below)
+    fields = _flow_fields(opening) or _top_fields(below, budget)
     return "[{}]".format("/".join(str(v) for v in (kind, *map(fields.get, _NAMING)) if v))
 
 
@@ -109,7 +127,8 @@ def _flow_fields(line: str) -> dict[str, object]:
     return dict(filter(None, map(_field, _FLOW_FIELD.findall(line))))
 
 
-def _top_fields(text: str) -> dict[str, object]:
+@once
+def _top_fields(text: str, _budget: Budget) -> dict[str, object]:
     lines = list(_lines(text))
     top = (line.text for line in lines if line.indent == lines[0].indent)
     return dict(filter(None, map(_field, top)))
@@ -118,8 +137,7 @@ def _top_fields(text: str) -> dict[str, object]:
 def _split_block(texts: Sequence[str], budget: Budget, nested: bool = False) -> Way:
     """Split a document or, if `nested`, what is below the first line of a key or an item."""
     inner = partial(_split_block, nested=True)
-    budget.spend(sum(1.5 * text.count("\n") + len(text) / 50 for text in texts))
-    versions = [list(_lines(text)) for text in texts]
+    versions = [_all_lines(text, budget) for text in texts]
     empty = _EMPTY.search(texts[0]) if nested and len(versions[0]) == 1 else None
     if (
         empty
@@ -137,7 +155,12 @@ def _split_block(texts: Sequence[str], budget: Budget, nested: bool = False) -> 
     indents = [min(line.indent for line in lines) for lines in versions if lines]
     if len(set(indents)) != 1:
         kinds = {bool(_ITEM.match(lines[0].text)) for lines in versions if lines}
-        movable = len(indents) == 3 and len(kinds) == 1 and nested and not _ITEM.match(opening)
+        movable = (
+            len(indents) == len(texts) > 2
+            and len(kinds) == 1
+            and nested
+            and not _ITEM.match(opening)
+        )
         return _reindented(texts, indents, inner) if movable else "lines"
     tops = [[line for line in lines if line.indent == indents[0]] for lines in versions]
     is_list = {all(_ITEM.match(line.text) for line in lines) for lines in tops if lines}
@@ -152,14 +175,14 @@ def _split_block(texts: Sequence[str], budget: Budget, nested: bool = False) -> 
     ]
     block, name = Split(units, inner, dotted, head=as_lines), _key(opening) or ""
     if is_list != {True}:
-        return as_mapping(block, name, budget)
-    values = [_values(lines, indents[0]) for lines in versions]
-    return as_list(block, name, values, budget, positional=False)
+        return as_mapping(block, name)
+    values = [_values(tuple(lines), indents[0], budget) for lines in versions]
+    return as_list(block, name, values, budget)
 
 
 def _reindented(texts: Sequence[str], indents: list[int], inner: Splitter) -> Parts:
     """Give all that is below a key the indentation that a side has chosen for it."""
-    target = prefer_changed(*indents)
+    target = prefer_changed(*indents[:3])
 
     def shifted(text: str, by: int) -> str:
         start = next(m.end() for m in _LINE.finditer(text) if m[2].strip()[:1] not in "#")
@@ -200,7 +223,8 @@ def _scalar(text: str) -> str:
     return text.partition(" #")[0].strip("\"' ")
 
 
-def _values(lines: list[_Line], indent: int) -> list[object]:
+@once
+def _values(lines: Sequence[_Line], indent: int, _budget: Budget) -> list[object]:
     """Return each item as its one-line fields, as a string, or as None if it is neither."""
     values: list[object] = []
     fields: dict[str, object] = {}

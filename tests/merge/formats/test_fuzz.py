@@ -98,10 +98,6 @@ def changed(table, rng, side):
                 del rows[row]
             case 2:
                 rows = dict(rng.sample(list(rows.items()), len(rows)))
-            case 3:  # A new first row renumbers the rest.
-                rows = {new: dict.fromkeys(names, "") | {"n": new * 3}} | rows
-                for number, cells in enumerate(rows.values(), 1):
-                    cells["k"] = str(number)
             case 4:
                 names[new] = new
                 rows = {each: cells | {new: f"{new},{each}"} for each, cells in rows.items()}

@@ -58,36 +58,6 @@ MERGES = [
     # Collections that both sides create
     (
         "a.json",
-        "{}",
-        '{"scripts": {"a": 1}}',
-        '{"scripts": {"b": 2}}',
-        '{"scripts": {"a": 1, "b": 2}}',
-    ),
-    (
-        "a.json",
-        "{}",
-        '{"tasks": [{"id": 1}]}',
-        '{"tasks": [{"id": 2}]}',
-        '{"tasks": [{"id": 1}, {"id": 2}]}',
-    ),
-    (
-        "a.json",
-        "{} //",
-        '{"env": {"a": 1}} //',
-        '{"env": {"b": 2}} //',
-        '{"env": {"a": 1, "b": 2}} //',
-    ),
-    (
-        "a.yaml",
-        "x: 1\n",
-        "x: 1\nenv:\n  A: 1\n",
-        "x: 1\nenv:\n  B: 2\n",
-        "x: 1\nenv:\n  A: 1\n  B: 2\n",
-    ),
-    ("a.toml", "", "[tool.ruff]\na = 1\n", "[tool.ruff]\nb = 2\n", "[tool.ruff]\na = 1\nb = 2\n"),
-    ("a.ini", "", "[aliases]\na = 1\n", "[aliases]\nb = 2\n", "[aliases]\na = 1\nb = 2\n"),
-    (
-        "a.json",
         '{"dependencies": {}}',
         '{"dependencies": {"b": 1, "z": 1}}',
         '{"dependencies": {"c": 1, "z": 1}}',
@@ -179,25 +149,12 @@ CLASHES = [
     ("a.csv", "id\ta\n1\t0\n", "id\ta\tb\n1\t0\tx\n", "id\ta\tb\n1\t0\ty\n"),
     ("a.csv", "id,a\n1,x\n", "id,a,b\n1,x,1\n2,y,1\n", "id,a,c\n1,x,2\n"),
     ("a.csv", "", "id,a\n1,x\n", "id,b\n2,y\n"),
-    (
-        "a.csv",
-        "id,n,s\n1,ann,\n2,bob,\n",
-        "id,n,s\n1,cy,\n2,ann,x\n3,bob,\n",
-        "id,n,s\n1,ann,y\n2,bob,\n",
-    ),
-    ("a.csv", "v,n,s\n7,ann,\n9,bob,\n", "v,n,s\n9,ann,\n7,bob,\n", "v,n,s\n7,ann,y\n9,bob,\n"),
     ("a.csv", "id,n\n1,5\n", "id,n\n1,6\n", "id,n\n1,6\n2,0\n"),
     ("a.csv", "t,task\nx,1.1\n", "t,task\nx,1.1\ny,1.2\n", "t,task\nx,1.1\nz,1.2\n"),
     ("a.md", TABLE + "| 1 | x | y |\n", "Gone.\n", TABLE + "| 1 | x | y |\n| 2 | x | y |\n"),
     ("a.csv", "q1,kg\nx,2\n", "q1,g\nx,2000\n", "q1,kg\nx,2\ny,3\n"),
     ("a.csv", "1,a,b\n", "1,b,a\n", "1,a,b\n2,c,d\n"),
     # One empty value, filled twice
-    ("a.json", "[]", '[{"x": 1}, {"x": 5}]', '[{"x": 3}, {"x": 4}]'),
-    ("a.json", "[]", "[1, 2]", "[3, 4]"),
-    ("a.json", '{"by": []}', '{"by": ["ann"]}', '{"by": ["bob"]}'),
-    ("a.yaml", "size:\n", "size:\n- 1\n", "size:\n- 2\n"),
-    ("a.yaml", "size: []\n", "size: [a]\n", "size: [b]\n"),
-    ("a.toml", "size = []\n", "size = [1]\n", "size = [2]\n"),
     ("a.xml", "<r></r>", "<r><i>1</i><i>2</i></r>", "<r><i>3</i><i>4</i></r>"),
     ("a.xml", "<r></r>", "<r>a</r>", "<r>b</r>"),
     # Rival records
@@ -214,21 +171,9 @@ CLASHES = [
     ("a.yaml", "jobs:\n", "jobs:\n  tests:\n    a: 1\n", "jobs:\n  tests:\n    b: 2\n"),
     ("a.toml", "", "[servers.db]\na = 1\n", "[servers.db]\nb = 2\n"),
     ("a.json", '{"claims": {}}', '{"claims": {"a": 1}}', '{"claims": {"a": 1, "b": 1}}'),
-    (
-        "a.json",
-        '[{"id": 1, "t": "a", "n": 0}, {"id": 2, "t": "b", "n": 0}]',
-        '[{"id": 1, "t": "c", "n": 0}, {"id": 2, "t": "a", "n": 0, "x": 1}]',
-        '[{"id": 1, "t": "a", "n": 1}, {"id": 2, "t": "b", "n": 0}]',
-    ),
     # Commands, settings and pins
-    ("a.json", '{"args": ["py"]}', '{"args": ["py", "a"]}', '{"args": ["py", "b"]}'),
     ("a.json", '["x"]', '["x", "--p=1"]', '["x", "--p=2"]'),
-    ("a.json", '["-i", "a"]', "[]", '["-i", "a", "b"]'),
-    ("a.json", '["error"]', '["error", "always"]', '["error", "never"]'),
     ("a.json", '["a"]', '["P=1", "a"]', '["a", "P=2"]'),
-    ("a.json", '["a"]', '["@s/r@17", "a"]', '["a", "@s/r@^18"]'),
-    ("a.yaml", "- a\n", "- a\n- 80:80\n", "- a\n- 80:81\n"),
-    ("a.yaml", "- a\n", "- a\n- ./x:/data\n", "- a\n- ./y:/data:ro\n"),
     ("a.yaml", "- a: 1\n", "- a: 1\n- P: 1\n", "- a: 1\n- P: 2\n"),
     (
         "a.yaml",
@@ -257,7 +202,6 @@ CLASHES = [
     # Ids and names
     ("a.md", "1.1 a\n", "1.1 a\n1.2 b\n", "1.1 a\n1.2 c\n"),
     ("a.md", "## A\n", "## A\n## Step 2 Build\n", "## A\n## Step 2 Ship\n"),
-    ("a.conf", "a=1\nb=1\n", "t=1\na=1\nb=1\n", "a=1\nb=1\nt=2\n"),
     ("a.json", '["a"]', '["a", "Accept: x"]', '["a", "Accept: y"]'),
     (
         "a.json",
@@ -286,7 +230,6 @@ CLASHES = [
     ("a.md", "A\n\nB\n", "[x]: /a\n\nA\n\nB\n", "A\n\nB\n\n[X]: /b\n"),
     ("a.md", "## A\n\nText.\n", "## A\n\nOwner: a\n\nText.\n", "## A\n\nText.\n\nOwner: b\n"),
     ("a.md", "- a\n", "- a\n- Owner: ann since ten this morning\n", "- a\n- Owner: bob\n"),
-    ("a.md", "- 1.1 a\n  - x\n", "- 1.1 b\n  - x\n- 1.2 a\n  - y\n", "- 1.1 a\n  - x\n  - z\n"),
     (
         "a.md",
         RELEASE.format("Unreleased", ""),

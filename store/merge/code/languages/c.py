@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..names import by_rule, follow, marker
+from ..names import by_rule, follow
 from ..table import Language, Name, Rule, Text
 from .common import CLASS, DECLARATIONS, ITEMS, KEYS, MEMBER, MODULE, PARAMETERS, STATEMENTS, TYPE
 
@@ -33,12 +33,6 @@ def _function(node: "Node", text: Text) -> Name | None:
     return name
 
 
-def _field(node: "Node", text: Text) -> Name | None:
-    """An array without a size must be the last field, so its place has meaning."""
-    name = by_rule(_VARIABLE, node, text)
-    return name._replace(kind="statement") if name and text(node).endswith("[];") else name
-
-
 C = Language(
     "C",
     "tree_sitter_c.language",
@@ -63,14 +57,13 @@ C = Language(
     units={
         "function_definition": _function,
         "declaration": _VARIABLE,
-        "field_declaration": _field,
+        "field_declaration": _VARIABLE,
         **dict.fromkeys(["type_definition", "enum_specifier"], _type),
         **dict.fromkeys(["struct_specifier", "union_specifier", "alias_declaration"], TYPE),
         "class_specifier": CLASS,
         "namespace_definition": MODULE,
         **dict.fromkeys(["preproc_def", "preproc_function_def"], Rule("macro")),
         "preproc_include": Rule("import", "path"),
-        **dict.fromkeys(["access_specifier", "preproc_call"], marker),
         "enumerator": MEMBER,
         "case_statement": Rule("case", "value"),
         **dict.fromkeys(

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..names import by_rule, marker
+from ..names import by_rule
 from ..table import Language, Name, Rule, Text
 from .common import (
     CLASS,
@@ -53,10 +53,6 @@ C_SHARP = Language(
             Rule("variable", "variable_declaration/variable_declarator"),
         ),
         "using_directive": _using,
-        **dict.fromkeys(
-            ["file_scoped_namespace_declaration", "preproc_pragma", "preproc_nullable"], marker
-        ),
-        **dict.fromkeys(["preproc_if", "preproc_elif", "preproc_else", "preproc_endif"], marker),
         "enum_member_declaration": MEMBER,
         "switch_section": Rule("case", "constant_pattern"),
         "parameter": PARAMETER,

@@ -71,12 +71,14 @@ def _script_export(node: "Node", text: Text) -> Name:
     return Name("export", key, tuple(f"export {name}" for name in names))
 
 
+_ALTERNATIVES = ("literal_type", "object_type", "generic_type", "type_identifier")
 _JSX_TAGS = ("jsx_opening_element", "jsx_self_closing_element")
 JAVASCRIPT = Language(
     "JavaScript",
     "tree_sitter_javascript.language",
     scopes={
         **dict.fromkeys(["program", "class_body", "interface_body", "object_type"], DECLARATIONS),
+        "type_alias_declaration > union_type": DECLARATIONS,
         "internal_module > statement_block": DECLARATIONS,
         "module > statement_block": DECLARATIONS,
         **dict.fromkeys(["statement_block", "switch_body"], STATEMENTS),
@@ -132,6 +134,7 @@ JAVASCRIPT = Language(
             WORD,
         ),
         "property_identifier": Rule("member", ""),
+        **dict.fromkeys(_ALTERNATIVES, Rule("member", "none", "")),
         "enum_assignment": MEMBER,
         **dict.fromkeys(
             ["identifier", "assignment_pattern", "required_parameter", "optional_parameter"],
@@ -143,10 +146,9 @@ JAVASCRIPT = Language(
         "ambient_declaration": "*",
         "expression_statement": "call_expression|assignment_expression|internal_module",
     },
-    unbracketed=dict.fromkeys(_JSX_TAGS, "<"),
+    unbracketed={"union_type": "", **dict.fromkeys(_JSX_TAGS, "<")},
+    flattened=("union_type",),
     prefixes=("decorator",),
-    optional=frozenset({";"}),
-    either_quote=True,
 )
 TYPESCRIPT = replace(
     JAVASCRIPT, name="TypeScript", grammar="tree_sitter_typescript.language_typescript"

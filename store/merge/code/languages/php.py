@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from ..names import by_rule, follow, marker
+from ..names import by_rule, follow
 from ..table import Language, Name, Rule, Text
 from .common import (
     CLASS,
@@ -48,7 +48,7 @@ def _php_use(node: "Node", text: Text) -> Name:
 
 
 def _php_namespace(node: "Node", text: Text) -> Name | None:
-    return by_rule(MODULE, node, text) if follow(node, "body") else marker(node, text)
+    return by_rule(MODULE, node, text) if follow(node, "body") else None
 
 
 PHP = Language(
@@ -79,5 +79,4 @@ PHP = Language(
         **dict.fromkeys(["simple_parameter", "property_promotion_parameter"], Rule("parameter")),
     },
     wrappers={"expression_statement": "assignment_expression|function_call_expression"},
-    assignment_binds=True,
 )

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from ..names import by_rule, follow, marker
+from ..names import by_rule, follow
 from ..table import Language, Name, Rule, Text
 from .common import (
     CLASS,
@@ -28,11 +28,8 @@ def _python_assignment(node: "Node", text: Text) -> Name | None:
     updates = key in value and re.search(rf"(?<![\w.'\"]){re.escape(key)}\b(?!=[^=])", value)
     if updates or target.type in ("attribute", "subscript"):
         return Name("statement", key, (key,))
-    if not value and text(node).endswith("KW_ONLY"):
-        return marker(node, text)
-    kind = "field" if follow(node, "type") else "variable"
-    is_literal = value.lstrip("-")[:1].isdigit() or value[:1] in "'\"" or value.endswith("auto()")
-    kind = "member" if is_literal and _in_enum(node, text) else kind
+    is_member = value[:1].isdigit() and _in_enum(node, text)
+    kind = "member" if is_member else "field" if follow(node, "type") else "variable"
     name = by_rule(Rule(kind, "left"), node, text)
     chained = follow(node, "assignment/left") if "=" in value else []
     return name._replace(defines=(*name.defines, *map(text, chained))) if name and chained else name
@@ -84,8 +81,5 @@ PYTHON = Language(
     wrappers={"decorated_definition": "definition", "expression_statement": "assignment|ellipsis"},
     unbracketed={"block": "", "import_from_statement": "import"},
     open_blocks=("if_statement", "try_statement", "with_statement"),
-    optional=frozenset({"import_from_statement > (", "import_from_statement > )"}),
-    assignment_binds=True,
     indented=True,
-    either_quote=True,
 )

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..names import by_rule, follow, marker, test_call
+from ..names import by_rule, follow, test_call
 from ..table import Language, Name, Rule, Text
 from .common import CLASS, DECLARATIONS, FUNCTION, ITEMS, KEYS, MODULE, STATEMENTS
 
@@ -27,12 +27,6 @@ def _ruby_call(node: "Node", text: Text) -> Name | None:
     if inner := follow(node, "arguments/method"):  # as in `private def helper`
         return by_rule(FUNCTION, inner[0], text)
     return _ruby_test(node, text)
-
-
-def _ruby_word(node: "Node", text: Text) -> Name | None:
-    if text(node) in ("private", "protected", "public", "module_function"):
-        return marker(node, text)
-    return None
 
 
 def _ruby_pair(node: "Node", text: Text) -> Name:
@@ -60,11 +54,8 @@ RUBY = Language(
         "singleton_class": Rule("class", "value"),
         "assignment": Rule("variable", "left"),
         "call": _ruby_call,
-        "identifier": _ruby_word,
         "pair": _ruby_pair,
     },
     unbracketed={"body_statement": "", "then": "", "else": "else"},
     open_blocks=("if", "unless"),
-    assignment_binds=True,
-    either_quote=True,
 )

@@ -8,19 +8,18 @@ from casgate.store.base.requests import Resolution
 from casgate.store.merge import merge
 
 PLAN = "## Todo\n\n- T1: a\n{}\n## Done\n\n- T2: b\n{}"
-JOBS = "jobs:\n{}  test:\n    run: b\n{}"
-BUILD = "  build:\n    run: a\n"
-TWICE = ("a.md", PLAN, ("", ""), ("- T3: c\n", ""), ("", "- T3: d\n"), "T3 would be defined twice")
-LOST = ("a.yml", JOBS, (BUILD, ""), ("", ""), (BUILD, "    needs: build\n"), "build would be used")
+CODE = "{}\ndef f():\n    return {}\n"
+TWICE = ("a.md", PLAN, ("", ""), ("- T3: c\n", ""), ("", "- T3: d\n"), "name T3")
+LOST = ("a.py", CODE, ("import os\n", 1), ("", 1), ("import os\n", "os.sep"), "name os")
 
 
 @pytest.mark.parametrize(
     ("case", "answers", "result"),
     [
-        (TWICE, [{"take": "current"}, {"text": "- T4: d"}], ("- T3: c\n", "- T4: d\n")),
-        (TWICE, [{"take": "yours"}] * 2, TWICE[4]),
-        (LOST, [{"take": "yours"}] * 2, LOST[4]),
-        (LOST, [{"take": "current"}] * 2, LOST[3]),
+        (TWICE, [{"text": "- T4: d"}], ("- T3: c\n", "- T4: d\n")),
+        (TWICE, [{"take": "yours"}], TWICE[4]),
+        (LOST, [{"take": "yours"}], LOST[4]),
+        (LOST, [{"take": "current"}], LOST[3]),
     ],
 )
 def test_one_more_call_settles_it(local, folder, case, answers, result):
@@ -30,7 +29,8 @@ def test_one_more_call_settles_it(local, folder, case, answers, result):
     (folder / path).write_text(form.format(*current))
     refusal = local.write(path, form.format(*yours), version, merge=True)
     names = [each["clash"] for each in refusal["clashes"]]
-    assert all(name.startswith(cause) for name in names)
+    assert [name.startswith(cause) for name in names] == [True]
+    assert all(refusal["clashes"][0][side] for side in ("current", "yours"))
     resolutions = [{"clash": name} | own for name, own in zip(names, answers, strict=True)]
     local.ok("resolve_conflict", draft=refusal["draft"], resolutions=resolutions)
     assert (folder / path).read_text() == form.format(*result)
@@ -54,10 +54,12 @@ def test_settling_them_loses_and_doubles_no_line_that_only_moved():
     assert settled > 100
 
 
-def test_beside_another_clash_the_whole_file_is_refused_with_the_cause():
+def test_it_comes_up_once_the_other_clashes_are_settled():
     base = PLAN.format("- T5: e\n", "")
     current = PLAN.format("- T5: e\n- T3: c\n", "").replace("T1: a", "T1: one")
     yours = PLAN.format("- T5: e\n", "- T3: d\n").replace("T1: a", "T1: another")
-    result = merge("a.md", base, current, yours)
-    assert (result.problem, result.detail) == ("invalid", "'T3' would be defined twice.")
-    assert not any("would be" in clash.name for clash in result.clashes)
+    answers = {"Todo > T1": Resolution("current")}
+    result = merge("a.md", base, current, yours, answers)
+    assert (result.text, result.clashes[-1].name) == (None, "name T3")
+    answers["name T3"] = Resolution(text="- T4: d")
+    assert merge("a.md", base, current, yours, answers).text == current + "- T4: d\n"
