@@ -100,8 +100,14 @@ class Workspace:
     """
 
     def __init__(
-        self, access: Access, token: Token | None = None, memories: Memories | None = None
+        self,
+        access: Access,
+        token: Token | None = None,
+        memories: Memories | None = None,
+        *,
+        for_person: bool = False,
     ) -> None:
+        self._for_person = for_person
         self._token = token
         self._memories = memories or Memories()
         self.access = access
@@ -171,7 +177,7 @@ class Workspace:
             folders, store_named(store), name, "a casgate command", create=create, repair=False
         )
         # A person runs these, so protected files are theirs to restore or to copy.
-        return cls(Access.of(backend, roots, False, ()).without_protection())
+        return cls(Access.of(backend, roots, False, ()).without_protection(), for_person=True)
 
     def for_token(self, token: Token) -> Self:
         """Return what a token reaches. It shares this one's backend, so it is never closed."""
@@ -258,12 +264,20 @@ class Workspace:
         preview_chars: int | None = None,
         checkpoint: Callable[[], None] = lambda: None,
         memory: Memory | None = None,
+        confirm: str | None = None,
     ) -> Committed:
         """Make a change. `Job` explains the options."""
         from .commit.pipeline import commit  # A server starts sooner without it.
-        from .commit.request import Job
 
-        return commit(Job(self.access, request, actor, memory, preview_chars, checkpoint))
+        job = self.job(
+            request,
+            actor,
+            preview_chars=preview_chars,
+            checkpoint=checkpoint,
+            memory=memory,
+            confirm=confirm,
+        )
+        return commit(job)
 
     def job(
         self,
@@ -273,10 +287,20 @@ class Workspace:
         preview_chars: int | None = None,
         checkpoint: Callable[[], None] = lambda: None,
         memory: Memory | None = None,
+        confirm: str | None = None,
     ) -> "Job":
         from .commit.request import Job
 
-        return Job(self.access, request, actor, memory, preview_chars, checkpoint)
+        return Job(
+            self.access,
+            request,
+            actor,
+            memory,
+            preview_chars,
+            checkpoint,
+            confirm=confirm,
+            for_person=self._for_person,
+        )
 
     def commit_all(self, jobs: Sequence["Job"]) -> Iterator[tuple[int, Committed | Exception]]:
         """Run jobs from any of this backend's tokens, and yield each index with its result."""

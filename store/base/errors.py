@@ -21,7 +21,16 @@ Code = Literal[
     "invalid_arguments",
     "io_error",
 ]
-Reason = Literal["missing", "removed", "no_version", "own_claim", "no_unit", "no_name", "in_use"]
+Reason = Literal[
+    "missing",
+    "removed",
+    "no_version",
+    "own_claim",
+    "no_unit",
+    "no_name",
+    "in_use",
+    "preview_changed",
+]
 """It tells apart the causes of one code that call for different advice."""
 
 
@@ -68,6 +77,15 @@ class Stuck(GateError):
 
 class Raced(Exception):
     """What a snapshot showed no longer holds. Nothing was changed: look again."""
+
+
+def preview_changed() -> GateError:
+    """Return the error for a confirmation whose token is not that of the plan."""
+    return GateError(
+        "conflict",
+        "This would no longer do what its preview showed, so nothing was changed.",
+        reason="preview_changed",
+    )
 
 
 def outcome_unknown(cause: str, key: str | None) -> GateError:

@@ -95,6 +95,8 @@ class Revert(NamedTuple):
     resolutions: Mapping[str, Resolution] = {}
     recover: bool = False
     """Bring back what was overwritten unseen instead. The other fields then only pick files."""
+    base: int | None = None
+    """Recover `path` as if a save was made from this number: that in `commit`, or the latest."""
 
 
 class CopiedFile(NamedTuple):
@@ -146,6 +148,13 @@ class Written:
     """A revert takes out work that git has committed."""
 
 
+class Left(NamedTuple):
+    """Names a file that a revert or a recovery leaves alone."""
+
+    path: str
+    why: str
+
+
 @dataclass(slots=True)
 class Committed:
     """Holds a request's result. A dry run, and a revert with nothing to undo, have no commit."""
@@ -158,3 +167,8 @@ class Committed:
     """A dry run gives each file's bytes, before and after."""
     preview: dict[str, Any] = field(default_factory=dict[str, Any])
     """A dry run of a draft gives the draft, and the fields of the conflict that it would meet."""
+    token: str = ""
+    """A dry run gives this signature of its plan, with which just that plan can be confirmed."""
+    left: list[Left] = field(default_factory=list[Left])
+    claims: list[dict[str, Any]] = field(default_factory=list[dict[str, Any]])
+    """A dry run gives the claims that would stop it, with `path`, `holder`, `expires`, `note`."""

@@ -20,7 +20,13 @@ def commit_fields(result: Committed, show: Show) -> dict[str, Any]:
     """Describe a commit. The fields of its only file are at the top as well."""
     files = [written_fields(each, show) for each in result.files]
     only = files[0] if len(files) == 1 else {}
-    return only | {"commit": result.commit, "files": files, "nothing_landed": result.nothing_landed}
+    done = {"commit": result.commit, "files": files, "nothing_landed": result.nothing_landed}
+    return only | done | repair_fields(result, show)
+
+
+def repair_fields(result: Committed, show: Show) -> dict[str, Any]:
+    left = [{"path": show(path), "why": why} for path, why in result.left]
+    return present(token=result.token or None, left=left or None, claims=result.claims or None)
 
 
 def written_fields(written: Written, show: Show) -> dict[str, Any]:

@@ -107,6 +107,10 @@ class Signer:
                 return receipt
         return None
 
+    def plan_token(self, parts: Iterable[object]) -> str:
+        """Sign what a preview showed: each path, what it holds now, and what it would hold."""
+        return self.tag("plan", *map(ascii, parts))
+
     def cursor(self, purpose: str, *values: object) -> str:
         return "_".join((*map(str, values), self.tag("cursor", purpose, *values)))
 

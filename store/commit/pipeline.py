@@ -222,7 +222,7 @@ def _refuse(task: _Task, error: GateError) -> GateError:
         return GateError("outcome_unknown", error.message + again)
     if error.reason == "in_use" and order:
         error = in_use(order, task.proposal, error)
-    elif error.code in ("busy", "outcome_unknown"):
+    elif error.code in ("busy", "outcome_unknown") or error.reason == "preview_changed":
         return error
     # After any other error a client's own tool goes ahead, and reports its own faults.
     if isinstance(error, Refusal) or not job.for_hook:

@@ -6,9 +6,9 @@ of times.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..base.errors import GateError
+from ..base.errors import GateError, preview_changed
 from ..base.names import author
 from ..base.paths import is_secret
 from ..base.records import Actor, Draft, FileChange, Replay
@@ -17,6 +17,7 @@ from ..db.tables import audit, claims, codec
 from ..knowledge.known_text import Knowledge
 from . import preview, refusals
 from .batch import stage_batch
+from .choices import add_choices
 from .refusals import Refusal
 from .request import Order, sent_to_folders
 from .revert import describe_revert, plan_revert
@@ -38,6 +39,22 @@ class Proposal(NamedTuple):
 
 
 def plan(order: Order, snapshot: Snapshot, knowledge: Knowledge | None) -> Proposal:
+    def offer(fields: dict[str, Any]) -> None:
+        if order.job.for_person:
+            add_choices(fields.get("clashes", ()), order, lambda o: _propose(o, snapshot, None))
+
+    try:
+        proposal = _propose(order, snapshot, knowledge)
+    except Refusal as refusal:
+        if order.job.confirm is not None and refusal.code != "claimed":
+            raise preview_changed() from None
+        offer(refusal.fields)
+        raise
+    offer(proposal.result.preview)
+    return proposal
+
+
+def _propose(order: Order, snapshot: Snapshot, knowledge: Knowledge | None) -> Proposal:
     job, request, batch = order.job, order.request, None
     staging = Staging(snapshot, job.actor)
     if order.batch:
@@ -51,7 +68,10 @@ def plan(order: Order, snapshot: Snapshot, knowledge: Knowledge | None) -> Propo
     else:
         staging.plan.lands, result = order.draft, Committed([], nothing_landed=True)
 
+    if job.confirm is not None and job.confirm != preview.token_of(staging):
+        raise preview_changed()
     if job.preview_chars:
+        result.claims = preview.claims_in_the_way(snapshot, staging)
         return Proposal(preview.dry_run(staging, result, batch, job.preview_chars))
     if job.for_hook:
         files = staging.files.items()
@@ -204,7 +224,7 @@ def _check_claims(order: Order, snapshot: Snapshot, paths: list[str], batch: Bat
 def _can_keep(order: Order, batch: Batch, holds_secret: Callable[[str], bool]) -> bool:
     """Say whether the request may be stored as a draft, which a secret's text may not."""
     changes = batch.changes
-    if order.job.preview_chars or not order.job.may_keep:
+    if order.job.preview_chars or order.job.confirm is not None or not order.job.may_keep:
         return False
     if any(change.destination for change in changes) and any(map(is_secret, batch.paths())):
         return False

@@ -7,8 +7,10 @@ from ..access import Access
 from ..base.paths import is_secret
 from ..base.records import Draft, FileChange
 from ..base.requests import Batch, Committed, Written
+from ..db.tables import claims
 from ..text.diff import show_diff
 from ..text.encoding import as_text
+from .snapshot import Snapshot
 from .staging import StagedFile, Staging
 
 _LEAST_DIFF_CHARS = 200
@@ -18,6 +20,7 @@ _CHARS_PER_CHANGE = 60
 def dry_run(staging: Staging, result: Committed, batch: Batch | None, max_chars: int) -> Committed:
     """Turn a planned result into that of a dry run, which has diffs and no versions."""
     add_diffs(staging, result.files, max_chars)
+    result.token = token_of(staging)
     for written in result.files:
         written.version = written.number = None
     result.changes = [
@@ -29,6 +32,25 @@ def dry_run(staging: Staging, result: Committed, batch: Batch | None, max_chars:
         draft = describe_draft(staging.view.access, staging.plan.lands, batch, max_chars)
         result.preview = draft | {"mergeable": True, "clashes": []}
     return result
+
+
+def token_of(staging: Staging) -> str:
+    """Sign a plan by its bytes and not its numbers, so that saving a file unchanged is harmless."""
+    plan = staging.plan
+    files = sorted((e.before.path, e.before.digest, e.digest, e.other) for e in plan.effects)
+    folders = plan.made_folders, plan.moved_folders, plan.removed_folders
+    return staging.view.signer.plan_token([*files, *folders, plan.lands and plan.lands.id])
+
+
+def claims_in_the_way(snapshot: Snapshot, staging: Staging) -> list[dict[str, Any]]:
+    access, agent = snapshot.access, staging.plan.actor.agent
+    held = (each for each in snapshot.claims if each.granted and each.holder != agent)
+    return [
+        each.as_json(access.show)
+        if access.allows(each.path)
+        else each._replace(note=None).as_json(lambda _: "A folder above it")
+        for each in claims.touching(held, staging.plan.written_paths())
+    ]
 
 
 def _before(staged: StagedFile) -> bytes | None:

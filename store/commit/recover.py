@@ -5,6 +5,7 @@ from that base to the replaced version are merged into the file as it is now.
 """
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..access import Access
@@ -12,11 +13,11 @@ from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES
 from ..base.records import RECOVER, VersionRow
 from ..base.requests import Revert
-from ..db.tables import history
+from ..db.tables import history, versions
 from ..db.tables.history import Filter, Period
 from ..history.details import check_known, look_for_outside_changes
-from ..history.log import find_missing
-from ..history.origin import Origins
+from ..history.log import find_missing, version_before
+from ..history.origin import BLIND, Origins
 from ..history.overwritten import Overwrite
 from ..view import View, open_cursor
 from .revert_text import TextReverter
@@ -38,6 +39,8 @@ def find_recoveries(access: Access, request: Revert) -> list[Recovery]:
     for place in places:
         check_known(access, place)
     look_for_outside_changes(view, places)
+    if request.base is not None:
+        return [_from_base(view, request.path, request.base, request.commit)]
     # Whoever names one file wants its work back in it, even if git has a copy.
     one_file = bool(request.path) and access.allows(places[0]) and _is_file(view, places[0])
     found = find_missing(view, places, even_in_git=one_file)
@@ -64,6 +67,24 @@ def stage_recovery(staging: Staging, texts: TextReverter, recoveries: list[Recov
         for base, wanted in changes:
             texts.undo(staged, wanted, base)
         staged.actions.append(RECOVER)
+
+
+def _from_base(view: View, path: str | None, number: int, commit: int | None) -> Recovery:
+    """Take the caller's word for the version that a save was made from."""
+    if not (path and view.access.allows(path) and _is_file(view, path)):
+        raise GateError("invalid_arguments", "A base is a number of one file, so name the file.")
+    state, name = view.state(path), view.access.show(path)
+    base, _ = view.past(state, number)
+    with view.backend.tables() as sql:
+        later = takewhile(
+            lambda e: e.number > number, versions.lineage(sql, path, state.number + 1)
+        )
+        saves = (e for e in later if (e.commit == commit if commit else e.action in BLIND))
+        save = next((each for each in saves if each.digest), None)
+    if not (save and state.head and (replaced := version_before(view, save))):
+        where = f" in commit {commit}" if commit else ""
+        raise GateError("not_found", f"{name} has no save{where} after number {number}.")
+    return Recovery(state.head, [(base, replaced)])
 
 
 def _changes(view: View, overwrite: Overwrite) -> Iterator[tuple[VersionRow, VersionRow]]:

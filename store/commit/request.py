@@ -32,6 +32,10 @@ class Job(NamedTuple):
     """The client will write by itself. Unlike a dry run, this meets claims and keeps drafts."""
     may_keep: bool = True
     """Its text is known, so a refusal may keep it as a draft."""
+    confirm: str | None = None
+    """Only the plan whose dry run gave this token is applied."""
+    for_person: bool = False
+    """Each clash of a repair comes with the `choices` that can work."""
 
 
 class Order(NamedTuple):

@@ -1,0 +1,102 @@
+"""What is confirmed is what was previewed, and a preview offers only what can work."""
+
+import commands_harness
+import pytest
+
+from casgate.store.base.errors import GateError
+from casgate.store.base.records import Actor
+from casgate.store.base.requests import Batch, Change, Resolve, Revert
+
+cli, here = commands_harness.cli, commands_harness.here
+
+PERSON = Actor("person")
+
+
+def preview(gate, request):
+    return gate.workspace.commit(request, PERSON, preview_chars=10_000)
+
+
+def confirm(gate, request, token):
+    return gate.workspace.commit(request, PERSON, confirm=token)
+
+
+def assert_outdated(gate, request, token):
+    before = gate.ok("list_versions")
+    with pytest.raises(GateError) as refused:
+        confirm(gate, request, token)
+    assert (refused.value.code, refused.value.reason) == ("conflict", "preview_changed")
+    assert gate.ok("list_versions") == before
+
+
+def refused_draft(gate, name, base, current, yours):
+    version = gate.put(name, base)["version"]
+    gate.put(name, current, agent="bob")
+    return gate.write(name, yours, version, agent="ann")["draft"]
+
+
+def test_an_undo_does_not_take_a_file_that_was_made_after_its_preview(gate):
+    gate.put("a.md", "a\n", agent="ann")
+    request = Revert(by="ann")
+    token = preview(gate, request).token
+    gate.put("b.md", "b\n", agent="ann")
+    assert_outdated(gate, request, token)
+    assert_outdated(gate, request, "")
+    token = preview(gate, request).token
+    gate.put("other.md", "It is no part of the plan.\n", agent="bob")
+    assert len(confirm(gate, request, token).files) == 2
+
+
+def test_a_clash_that_came_after_the_preview_calls_for_a_new_one(gate):
+    gate.put("a.md", "one\n")
+    request = Revert(gate.put("a.md", "two\n", agent="ann")["commit"])
+    token = preview(gate, request).token
+    gate.put("a.md", "three\n", agent="bob")
+    assert_outdated(gate, request, token)
+
+
+def test_a_restore_replaces_only_the_text_that_it_showed(gate):
+    gate.put("a.md", "one\n"), gate.put("a.md", "two\n")
+
+    def restore():
+        return Batch((Change("restore", "a.md", gate.read("a.md")["version"], number=1),))
+
+    earlier, token = restore(), preview(gate, restore()).token
+    gate.put("a.md", "three\n")
+    assert_outdated(gate, restore(), token)
+    assert_outdated(gate, earlier, token)
+
+
+def test_a_token_for_discarding_lands_nothing(gate):
+    draft = refused_draft(gate, "a.md", "a\n\nb\n", "A\n\nb\n", "a\n\nB\n")
+    token = preview(gate, Resolve(draft, discard=True)).token
+    assert_outdated(gate, Resolve(draft), token)
+    assert confirm(gate, Resolve(draft, discard=True), token).nothing_landed
+
+
+def test_a_preview_shows_the_claims_in_its_way(gate):
+    commit = gate.put("docs/a.md", "a\n")["commit"]
+    gate.ok("claim_files", seconds=60, paths=["docs"], agent="bob", note="tidying")
+    gate.ok("claim_files", seconds=60, paths=["elsewhere.md"], agent="bob")
+    (claim,) = preview(gate, Revert(commit)).claims
+    assert (claim["path"], claim["note"]) == ("docs", "tidying")
+
+
+@pytest.mark.parametrize(
+    ("name", "texts", "choices"),
+    [
+        ("a.md", ["one\n", "two\n", "three\n"], "yours current both text"),
+        ("a.json", ['{"a": 1}\n', '{"a": 2}\n', '{"a": 3}\n'], "yours current text"),
+    ],
+)
+def test_a_person_is_offered_the_choices_that_work(gate, cli, name, texts, choices):
+    draft = refused_draft(gate, name, *texts)
+    assert "choices" not in gate.ok("resolve_conflict", draft=draft, dry_run=True)["clashes"][0]
+    (clash,) = cli("resolve", draft, "--dry-run", "--json").json["clashes"]
+    assert clash["choices"] == choices.split()
+
+
+def test_a_deletion_is_a_yes_or_a_no(gate, cli):
+    version = gate.put("a.md", "one\n")["version"]
+    gate.put("a.md", "two\n")
+    draft = gate.call("delete_file", path="a.md", expected_version=version)["draft"]
+    assert cli("resolve", draft, "--json").json["clashes"][0]["choices"] == ["yours", "current"]
