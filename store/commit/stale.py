@@ -13,7 +13,7 @@ from ..base.signing import Receipt
 from ..merge import Clash, Merge, merge, take_both
 from ..text.diff import show_diff
 from ..text.encoding import as_text, form_of
-from ..text.endings import conform
+from ..text.endings import conform, to_lf
 from .clashes import Dispute, Resolutions, unworkable
 from .replace_all import applied
 from .staging import StagedFile
@@ -206,7 +206,9 @@ class Reconciler:
     def _both(self, current: str, yours: str | None) -> bytes:
         if yours is None:
             raise unworkable("Bytes that are not text take only `yours` or `current`.")
-        result = take_both(self._path, current, conform(yours, current))
+        result = take_both(
+            self._path, current, conform(to_lf(yours) if current else yours, current)
+        )
         if result.text is None:
             raise unworkable(result.detail)
         return form_of((self._stale.current or b"")[:3], self._stale.encoding).encode(result.text)

@@ -67,11 +67,12 @@ def test_a_byte_order_mark_is_neither_added_nor_dropped(local, folder, mark, cod
     assert local.read("a", offset=2, limit=1)["content"] == "two\r\n"
 
 
-def test_taking_both_of_two_new_files_keeps_the_endings_of_the_first(local, folder):
-    (folder / "a").write_bytes(b"one\r\n")
-    refused, both = local.write("a", "two\n"), [{"clash": "*", "take": "both"}]
+@pytest.mark.parametrize(("ending", "sent"), [("\r\n", "\n"), ("\n", "\r\n")])
+def test_taking_both_of_two_new_files_keeps_the_endings_of_the_first(local, folder, ending, sent):
+    (folder / "a").write_bytes(f"one{ending}".encode())
+    refused, both = local.write("a", f"two{sent}"), [{"clash": "*", "take": "both"}]
     local.ok("resolve_conflict", draft=refused["draft"], resolutions=both)
-    assert (folder / "a").read_bytes() == b"one\r\ntwo\r\n"
+    assert (folder / "a").read_bytes() == f"one{ending}two{ending}".encode()
 
 
 def test_byte_0x99_never_becomes_a_replacement_character(local, folder):
