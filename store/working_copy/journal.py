@@ -116,6 +116,8 @@ class Journal:
                     raise Raced
                 with preparation.StagedFiles() as files:
                     staged = _each(checked, lambda commit: self._stage(commit, at, files))
+                # A power cut must not leave the note of a whole file beside only a part of it.
+                staged = _each(staged, lambda commit: commit.ticket.note_staged(commit.steps))
                 checkpoint()
                 begun = self._save(staged, at) if staged else []
             except (FileExistsError, FileNotFoundError):
@@ -154,7 +156,6 @@ class Journal:
                     mode = deleted_modes.get(sql, step.path)
             like_file = at(like.path) if like.kind == "file" else None
             files.add(step, preparation.new_bytes(effect), at, like_file, mode)
-        commit.ticket.note_staged(commit.steps)
         if len(commit.steps) > 1:
             # Of several steps one may reach the disk alone, and then the rest must be findable.
             at.sync(parent(step.spare) for step in staging)
