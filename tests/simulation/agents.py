@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .texts import PATHS, TASKS, marks_in, with_line
+from .texts import FIRST_PATHS, PATHS, TASKS, marks_in, with_line
 
 _TOOLS = {
     "write": "write_file_if_version",
@@ -15,7 +15,7 @@ _TOOLS = {
 
 @dataclass(eq=False)
 class Call:
-    """One request, however often it is sent. Its mark is its note, and is in each text it adds."""
+    """One request, however often it is sent. Its mark is in its note and in each text it adds."""
 
     agent: "Agent"
     mark: str
@@ -62,8 +62,8 @@ class Agent:
     def note_restart(self):
         self._files_read = set()
 
-    def next_call(self, kinds):
-        call, self._again = self._again or self._new_call(kinds), None
+    def next_call(self):
+        call, self._again = self._again or self._new_call(), None
         if not call.tries:
             call.moment, call.files_read = len(self._world.trace), set(self._files_read)
             self.calls.append(call)
@@ -108,23 +108,24 @@ class Agent:
     def _copy(self, path):
         return self._copies.get(path, ("new", ""))
 
-    def _new_call(self, kinds):
+    def _new_call(self):
         random, mark = self._random, self._world.new_mark()
-        path, kind = random.choice(self._world.busy_paths), random.choice(kinds)
+        paths, kinds = self._world.weather.paths, self._world.weather.kinds
+        path, kind = random.choice(paths), random.choice(kinds)
         if not self.calls or kind == "read_files":
-            return Call(self, mark, "read_files", {"paths": list(self._world.busy_paths)})
+            return Call(self, mark, "read_files", {"paths": list(paths)})
         if kind == "read":
             part = {"limit": 3} if random.random() < 0.25 else {}
             return Call(self, mark, "read_file", {"path": path} | part)
-        signed = {"note": mark}
+        signed = {"note": mark.upper()}  # A notice that quotes the note does not show the change.
         if random.random() < 0.7:
             signed["idempotency_key"] = mark.rjust(16, "k")
         if self._drafts and random.random() < 0.4:
             return self._resolve(mark, signed)
         if kind == "commit":
             single = [each for each in kinds if each in _TOOLS] or ["write"]
-            paths = random.sample(PATHS[:3], random.randint(2, 3))
-            changes = [self._change(random.choice(single), each, mark) for each in paths]
+            several = random.sample(FIRST_PATHS, random.randint(2, 3))
+            changes = [self._change(random.choice(single), each, mark) for each in several]
             return Call(self, mark, "commit_changes", {"changes": changes} | signed, changes)
         change = self._change(kind, path, mark)
         arguments = {name: value for name, value in change.items() if name != "action"}

@@ -24,7 +24,6 @@ class Node:
     changed: int
     texts: list[bytes] = field(default_factory=lambda: [b""])
     """The synced bytes, and then the bytes after each later write."""
-    locked_until: float = 0.0
 
 
 @dataclass

@@ -2,16 +2,28 @@
 
 import os
 import stat
+from collections.abc import Callable
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 from unittest.mock import patch
 
 from casgate.store.commit import pipeline
 from casgate.store.db.tables import commits
-from casgate.store.knowledge.memory import Memory
+from casgate.store.working_copy.displaced import Displaced
 from casgate.store.working_copy.steps import Replace
+from casgate.tools import writing
 from casgate.tools.tool import Caller
 
 from .disk import Disk
 from .seam import Seam
+
+
+class Guard(NamedTuple):
+    switched_off: Callable
+    is_needed_in: Callable
+    """It tells from a seed's weather whether that seed is worth playing."""
 
 
 def _refusal_teaches_when_final():
@@ -19,7 +31,7 @@ def _refusal_teaches_when_final():
     store_refusal = pipeline._store_refusal
 
     def teach_first(task, error):
-        Memory.note_shown(task.job.memory, error.shown)
+        task.job.memory.note_shown(error.shown)
         store_refusal(task, error)
 
     return patch.object(pipeline, "_store_refusal", teach_first)
@@ -52,19 +64,38 @@ def _lock_of_folders():
     return patch.object(Seam, "flock", lambda s, fd, how: os.path.isdir(fd) or flock(s, fd, how))
 
 
+@contextmanager
 def _look_after_swap():
+    """Without it, a file that has been checked is replaced and thrown away."""
     appended = Replace._appended
-    return patch.object(Replace, "_appended", lambda s, file: b"" if s.done else appended(s, file))
+    with (
+        patch.object(Replace, "_appended", lambda s, file: b"" if s.done else appended(s, file)),
+        patch.object(Displaced, "retire", lambda _, at, file, *__: at(file).remove()),
+    ):
+        yield
+
+
+def _check_of_heads():
+    return patch.object(commits, "heads_hold", lambda *_: True)
+
+
+def _replay():
+    actor = writing.Actor
+    return patch.object(writing, "Actor", lambda *fields: replace(actor(*fields), key=None))
+
+
+def _has_edits(weather):
+    return weather.kinds.count("edit") * 2 > len(weather.kinds)
 
 
 GUARDS = {
-    "final-refusal": _refusal_teaches_when_final,
-    "delivered-reply": _reply_teaches_when_delivered,
-    "file-sync": lambda: _sync_of(stat.S_ISREG),
-    "folder-sync": lambda: _sync_of(stat.S_ISDIR),
-    "store-sync": _sync_of_store,
-    "folder-lock": _lock_of_folders,
-    "look-after-swap": _look_after_swap,
-    "check-of-heads": lambda: patch.object(commits, "heads_hold", lambda *_: True),
-    "replay": lambda: patch.object(pipeline, "first_result", lambda _: None),
+    "final-refusal": Guard(_refusal_teaches_when_final, lambda w: w.busy_locks and _has_edits(w)),
+    "delivered-reply": Guard(_reply_teaches_when_delivered, lambda w: w.cancels and _has_edits(w)),
+    "file-sync": Guard(partial(_sync_of, stat.S_ISREG), lambda w: w.power_cuts),
+    "folder-sync": Guard(partial(_sync_of, stat.S_ISDIR), lambda w: w.power_cuts),
+    "store-sync": Guard(_sync_of_store, lambda w: w.power_cuts),
+    "folder-lock": Guard(_lock_of_folders, lambda w: w.stores > 1 and w.switching > 0.01),
+    "look-after-swap": Guard(_look_after_swap, lambda w: w.outside > 0.1),
+    "check-of-heads": Guard(_check_of_heads, lambda w: w.outside and w.switching > 0.01),
+    "replay": Guard(_replay, lambda w: w.cancels or w.crashes),
 }

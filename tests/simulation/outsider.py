@@ -40,7 +40,7 @@ class Outsider:
     def act(self):
         """Take the next step of a save, or start one."""
         if not next(self._under_way, False):
-            path = self._random.choice(self._world.busy_paths)
+            path = self._random.choice(self._world.weather.paths)
             self._under_way = self._random.choice(self._kinds)(path, f"{self._world.folder}/{path}")
             with suppress(FileNotFoundError):
                 next(self._under_way, False)

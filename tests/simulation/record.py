@@ -49,6 +49,8 @@ class Record:
             name: path.read_bytes().decode(errors="replace") for name, path in names.items()
         }
         self.modes = {name: path.stat().st_mode & 0o777 for name, path in names.items()}
+        spares = Path(world.disk.root).glob("*.work/.casgate-*")
+        self.spares = [path.read_text(errors="replace") for path in spares]
         self.versions = [each for history in self.histories.values() for each in history.values()]
         world.log(f"finds {self.files}")
 
@@ -58,11 +60,12 @@ class Record:
 
 def _history(server):
     # A read has each file's last change from outside recorded with its text.
-    server.ask("read_files", paths=list(PATHS))
+    files = server.ask("read_files", paths=list(PATHS)).data["files"]
+    present = [file["path"] for file in files if "error" not in file]
     listed = server.ask("list_versions", limit=1000).data["versions"]
     rows = {(row["path"], row["number"]): row for row in listed}
     # The listing leaves out the version in which a file was first seen.
-    for path in PATHS:
+    for path in {*(path for path, _ in rows), *present}:
         first = rows.get(min((key for key in rows if key[0] == path), default=None), {})
         if "moved_from" not in first:
             rows.setdefault((path, 1), {"agent": "outside", "action": "seen"})
@@ -76,6 +79,11 @@ def _history(server):
         else:
             assert "is its removal" in reply.text, reply.text
             text = None
-        facts = (row.get("commit"), row["agent"], row["action"], marks_in(row.get("note")))
+        facts = (
+            row.get("commit"),
+            row["agent"],
+            row["action"],
+            marks_in((row.get("note") or "").lower()),
+        )
         history[path, number] = last[path] = Version(path, number, *facts, text, last.get(path))
     return history

@@ -12,7 +12,7 @@ from functools import cache, partial
 from unittest.mock import patch
 
 from . import promises
-from .knowledge import Agent
+from .agents import Agent
 from .record import Record
 from .scheduler import Endless
 from .seam import Killed, Seam
@@ -20,7 +20,6 @@ from .server import Server
 from .world import World
 
 _AGENTS = (("alice", "amir", "anna"), ("bob", "bea", "bo"), ("carol", "cy", "cleo"))
-_KINDS = ("write", "write", "edit", "edit", "append", "commit", "commit", "move", "delete")
 
 
 def play(seed):
@@ -48,16 +47,15 @@ def _run(world, image):
         world.disk.add_database(store, image)
     with world.as_another_program():
         world.outsider.make_files()
-    kinds = [*random.sample(_KINDS, random.randint(1, 6)), "read", "read_files"]
     teams = [
         [
             Agent(world, name, stores[index % len(stores)])
-            for name in names[: random.choice((1, 1, 3))]
+            for name in names[: random.choice((1, 1, 1, 3))]
         ]
         for index, names in enumerate(_AGENTS[: random.randint(2, 3)])
     ]
     world.is_calm = False
-    world.scheduler.run([partial(_serve, world, team, kinds) for team in teams])
+    world.scheduler.run([partial(_serve, world, team) for team in teams])
     world.is_calm = True
     if world.weather.power_cuts:
         world.cut_power()
@@ -68,17 +66,16 @@ def _run(world, image):
     return Record(world, [agent for team in teams for agent in team], stores)
 
 
-def _serve(world, team, kinds):
+def _serve(world, team):
     """Have one server answer its agents, and start it again whenever it dies."""
     server = None
-    for _ in range(world.random.randint(3, 7) if len(team) == 1 else 4):
+    for _ in range(world.random.randint(3, 5) if len(team) == 1 else 4):
         server = server or _start(world, team)
         agents = world.random.sample(team, world.random.randint(1, len(team)))
-        calls = [agent.next_call(kinds) for agent in agents]
+        calls = [agent.next_call() for agent in agents]
         _exchange(world, server, calls)
         if not world.process.alive:
             server = None
-        world.scheduler.task.overslept = 0
         world.scheduler.sleep(world.random.choice((0, 0, 0.002)))
 
 
@@ -88,6 +85,7 @@ def _exchange(world, server, calls):
         world.log(f"{call.agent.name} sends {call.tool} {call.arguments}")
     given_up = [call for call in calls if world.random.random() < world.weather.cancels]
     in_time = [call for call in given_up if world.random.random() < 0.3]
+    world.start_turn()
     started, replies = world.scheduler.now, {}
     with suppress(Killed):
         for call, reply in server.answer(calls, cancelled=in_time):

@@ -8,6 +8,7 @@ import builtins
 import ctypes
 import errno
 import fcntl
+import math
 import os
 import posix
 import secrets
@@ -43,6 +44,9 @@ class Process:
         self.alive = True
         self.descriptors = set()
         self.connections = []
+        self.free_locks = math.inf
+        """It gets this many more locks before it finds one busy."""
+        self.locked_out = {}
 
     def kill(self):
         self.alive = False
@@ -66,6 +70,7 @@ class Seam:
             (builtins, "open", self.open_object),
             (os, "replace", self.rename),
             (os, "fdatasync", self.fsync),
+            (os, "getpid", lambda: 1),
             (secrets, "token_bytes", self.urandom),
             (fcntl, "flock", self.flock),
             (sqlite3, "connect", self.connect),
@@ -207,7 +212,7 @@ class Seam:
 
     def flock(self, fd, operation):
         self._step("lock")
-        if operation != fcntl.LOCK_UN and self._world.is_locked_by_another(self._node(fd)):
+        if operation != fcntl.LOCK_UN and self._world.is_locked_out(self._node(fd)):
             raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN))
         _flock(fd, operation)
 

@@ -1,5 +1,6 @@
 """Holds one seed's machine, and brings its faults."""
 
+import math
 import os
 import posix
 from contextlib import contextmanager
@@ -12,12 +13,13 @@ from .seam import Killed, Process
 from .texts import PATHS
 
 _LONGER_THAN_ANY_WAIT = 5.0
+_KINDS = ("write", "write", "edit", "edit", "append", "commit", "commit", "move", "delete")
 _RARELY = 0.04
 """A fault is this much less likely at a call that changes nothing, of which there are many."""
 
 
 class Weather:
-    """Each seed has only some kinds of fault, so that those go deep and excuse less."""
+    """Each seed has only some kinds of call and of fault, so that those go deep and excuse less."""
 
     def __init__(self, random):
         def sometimes(share, *chances):
@@ -28,11 +30,14 @@ class Weather:
         self.crashes = sometimes(0.4 * (self.stores == 1), 0.01, 0.04)
         self.power_cuts = sometimes(0.4 * (self.stores == 1), 0.01, 0.03)
         self.stalls = sometimes(0.2, 0.02)
-        self.busy_locks = sometimes(0.3, 0.03, 0.15)
+        self.busy_locks = sometimes(0.3, 0.15, 0.4)
         self.cancels = sometimes(0.3, 0.2)
         self.outside = sometimes(0.45, 0.03, 0.12)
         # Nor does one cover an outside save on a file system that cannot swap two names.
         self.swaps = bool(self.outside) or random.random() < 0.85
+        self.paths = random.choice((PATHS[:1], PATHS[:1], PATHS[:2], PATHS[:3], PATHS))
+        kinds = random.sample(_KINDS, random.choice((0, 1, 2, 4, 4, 7))) or ["edit"]
+        self.kinds = [*kinds, *kinds, random.choice(("read", "read_files"))]
         self.switching = random.choice((0.005, 0.03, 0.15))
         self.stamp_ns = random.choice((1, 4_000_000, 10**9))
 
@@ -46,7 +51,6 @@ class World:
         self.folder = f"{root}/files"
         self.trace = [str(vars(self.weather))]
         self.is_calm = True
-        self.busy_paths = self.random.choice((PATHS[:1], PATHS[:2], PATHS[:3], PATHS))
         self.outsider = Outsider(self)
         self._processes = []
         self._marks = 0
@@ -93,15 +97,19 @@ class World:
             self.scheduler.task.overslept = 0
             self.log("    " + " ".join([call, *map(_name_of, changed)]))
 
-    def is_locked_by_another(self, node):
-        now = self.scheduler.now
-        if self.is_calm:
-            return False
-        # A lock that is being waited for is not taken again, so that each wait can end.
-        if not self.scheduler.task.overslept and self.random.random() < self.weather.busy_locks:
+    def start_turn(self):
+        """Decide whether the next call finds a lock busy, and which of its locks."""
+        self.scheduler.task.overslept = 0
+        is_unlucky = self.random.random() < self.weather.busy_locks
+        self.process.free_locks = self.random.choice((0, 0, 1, 2, 3)) if is_unlucky else math.inf
+
+    def is_locked_out(self, node):
+        process, now = self.process, self.scheduler.now
+        if not process.free_locks:
             self.log("finds a lock busy")
-            node.locked_until = now + _LONGER_THAN_ANY_WAIT
-        return now < node.locked_until
+            process.locked_out[node] = now + _LONGER_THAN_ANY_WAIT
+        process.free_locks -= 1
+        return now < process.locked_out.get(node, 0)
 
     def kill_all(self):
         for process in self._processes:
