@@ -27,6 +27,8 @@ class Call:
     """The length of the trace when it was first sent."""
     tries: int = 0
     reply: dict | None = None
+    errors: set[str] = field(default_factory=set)
+    """The errors of all its tries."""
     in_doubt: bool = False
     """A try of it may have landed without saying so."""
     waited: bool = False
@@ -40,6 +42,10 @@ class Call:
         return self.reply and self.reply.get("error")
 
     @property
+    def adds_its_mark(self):
+        return self.mark in str(self.changes)
+
+    @property
     def succeeded(self):
         return self.reply is not None and not self.error
 
@@ -51,6 +57,8 @@ class Agent:
         self.calls = []
         self.numbers = {"new": 0}
         """The number of each version that it holds."""
+        self.merged = set()
+        """The versions that its merged writes gave it."""
         self._world = world
         self._random = world.random
         self._copies = {}
@@ -75,6 +83,7 @@ class Agent:
     def hear(self, call, reply):
         """Take a call's reply, or None if it never came."""
         call.reply = reply and reply.data
+        call.errors |= {call.error} - {None}
         call.in_doubt |= not reply or call.error == "outcome_unknown"
         if not reply or call.error in ("busy", "outcome_unknown"):
             is_safe = "idempotency_key" in call.arguments or not call.in_doubt
@@ -96,10 +105,15 @@ class Agent:
             if not (version := file.get("version")):
                 continue
             path, self.numbers[version] = file["path"], file["number"]
+            if file.get("merged"):
+                self.merged.add(version)
             if "content" in file:
                 self._copies[path] = (version, file["content"])
-                if file["complete"]:
+                # A read that got no lock has kept no text to check an edit against.
+                if file["complete"] and not call.waited:
                     self._files_read.add(path)
+                elif file["complete"]:
+                    self._files_read.discard(path)
             elif path in changes:
                 self._copies[path] = (version, _after(changes[path], self._copy(path)[1]))
         if "idempotency_key" in call.arguments and call.tries == 1 and self._random.random() < 0.1:
@@ -134,10 +148,14 @@ class Agent:
     def _change(self, action, path, mark):
         random, (version, text) = self._random, self._copy(path)
         change = {"action": action, "path": path}
-        if action in ("write", "delete") or (version != "new" and random.random() < 0.3):
+        weather = self._world.weather
+        is_careful = version != "new" and random.random() < weather.versions
+        if action in ("write", "delete") or is_careful:
             change["expected_version"] = version
         if action == "write":
-            change |= {"content": with_line(text, mark, random), "merge": random.random() < 0.5}
+            if random.random() >= weather.same_bytes:
+                text = with_line(text, mark, random)
+            change |= {"content": text, "merge": random.random() < 0.5}
         elif action == "edit":
             task = random.choice((TASKS[0], *TASKS))
             change["edits"] = [{"old_text": task, "new_text": f"{task} ({mark})"}]

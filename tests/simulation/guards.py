@@ -1,6 +1,5 @@
 """Switches casgate's guards off one at a time, to show that the simulation would miss them."""
 
-import os
 import stat
 from collections.abc import Callable
 from contextlib import contextmanager
@@ -59,11 +58,6 @@ def _sync_of_store():
     return patch.object(Seam, "connect", never_syncing)
 
 
-def _lock_of_folders():
-    flock = Seam.flock
-    return patch.object(Seam, "flock", lambda s, fd, how: os.path.isdir(fd) or flock(s, fd, how))
-
-
 @contextmanager
 def _look_after_swap():
     """Without it, a file that has been checked is replaced and thrown away."""
@@ -84,18 +78,26 @@ def _replay():
     return patch.object(writing, "Actor", lambda *fields: replace(actor(*fields), key=None))
 
 
-def _has_edits(weather):
-    return weather.kinds.count("edit") * 2 > len(weather.kinds)
+def _is_board(weather):
+    """Tell whether agents mostly take the tasks of one file, with edits that have no version."""
+    is_edited = weather.kinds.count("edit") * 2 > len(weather.kinds)
+    return is_edited and len(weather.paths) == 1 and not (weather.versions or weather.outside)
+
+
+def _is_race(weather):
+    """Tell whether agents mostly race for one file with writes that leave its bytes the same."""
+    is_written = weather.kinds.count("write") * 2 > len(weather.kinds)
+    is_close = len(weather.paths) == 1 and weather.switching > 0.01
+    return is_written and is_close and weather.same_bytes and not weather.busy_locks
 
 
 GUARDS = {
-    "final-refusal": Guard(_refusal_teaches_when_final, lambda w: w.busy_locks and _has_edits(w)),
-    "delivered-reply": Guard(_reply_teaches_when_delivered, lambda w: w.cancels and _has_edits(w)),
+    "final-refusal": Guard(_refusal_teaches_when_final, lambda w: w.busy_locks and _is_board(w)),
+    "delivered-reply": Guard(_reply_teaches_when_delivered, lambda w: w.cancels and _is_board(w)),
     "file-sync": Guard(partial(_sync_of, stat.S_ISREG), lambda w: w.power_cuts),
     "folder-sync": Guard(partial(_sync_of, stat.S_ISDIR), lambda w: w.power_cuts),
     "store-sync": Guard(_sync_of_store, lambda w: w.power_cuts),
-    "folder-lock": Guard(_lock_of_folders, lambda w: w.stores > 1 and w.switching > 0.01),
     "look-after-swap": Guard(_look_after_swap, lambda w: w.outside > 0.1),
-    "check-of-heads": Guard(_check_of_heads, lambda w: w.outside and w.switching > 0.01),
+    "check-of-heads": Guard(_check_of_heads, _is_race),
     "replay": Guard(_replay, lambda w: w.cancels or w.crashes),
 }

@@ -5,12 +5,12 @@ that has gone, and a retry that landed twice is a mark in two commits.
 """
 
 import re
-from itertools import combinations
+from itertools import combinations, takewhile
 
-from .texts import BOM, FIRST_PATHS, MODE, marks_in
+from .texts import BOM, FIRST_PATHS, MARK, MODE, marks_in
 
 _EXPECTED_ERRORS = (
-    *("conflict", "stale_content", "partial_read", "busy", "outcome_unknown"),
+    *("conflict", "stale_content", "partial_read", "busy"),
     *("not_found", "no_match", "ambiguous_match", "invalid_arguments", "invalid_version"),
 )
 _CHANGES_OF_TEXT = ("write", "edit", "append")
@@ -46,10 +46,12 @@ def one_winner(record):
 
 def version_is_a_receipt(record):
     """An agent sends back all that it was sent, so its changes take nothing out."""
+    if excused := _dropped_after_a_merge(record):
+        yield Known("a write from an agent's own copy replaced a like line that was merged in")
     for version in record.versions:
         if version.notes and version.before and version.action in _CHANGES_OF_TEXT:
-            lost = marks_in(version.before.text) - marks_in(version.text)
-            titles = (version.before.text or "").count("Notes") > version.text.count("Notes")
+            lost = marks_in(version.before.text) - marks_in(version.text) - excused
+            titles = "Notes" in (version.before.text or "") and "Notes" not in version.text
             if lost or titles:
                 yield f"{version} replaced {sorted(lost) or 'text'} unseen"
 
@@ -64,6 +66,8 @@ def outside_edits_count(record):
             yield Known("a power cut left outside bytes only in a spare file")
         elif save.mark not in in_history:
             yield f"{save.mark} is in no file and no version"
+        elif save.mark in _dropped_after_a_merge(record):
+            continue
         elif save.appends and not has_moved and not _saved_over(record, [save.path], save.moment):
             yield f"{save.mark} was appended, and is not in the file"
 
@@ -71,6 +75,7 @@ def outside_edits_count(record):
 def acknowledged_is_durable(record):
     in_files = _marks(record.files.values())
     deleted = _marks(v.before.text for v in record.versions if v.action == "delete" and v.before)
+    deleted |= _dropped_after_a_merge(record)
     for call in record.calls:
         if not call.succeeded or not call.reply.get("commit"):
             continue
@@ -87,7 +92,7 @@ def acknowledged_is_durable(record):
             elif version.commit != call.reply["commit"]:
                 yield f"{call.mark} was told commit {call.reply['commit']}, not {version.commit}"
         work = call.draft_of or call
-        if not any(change["action"] in _CHANGES_OF_TEXT for change in work.changes):
+        if not work.adds_its_mark:
             continue
         is_gone = work.mark not in in_files | deleted | record.outsider.overwritten
         if is_gone and not _saved_over(record, [file["path"] for file in files], call.moment):
@@ -125,12 +130,18 @@ def history_agrees(record):
             yield from _misread(call, record.histories[call.agent.store])
 
 
+def errors_have_a_cause(record):
+    """No disk fails here, so only a long wait for a lock can leave an outcome unknown."""
+    has_waits = record.weather.busy_locks or record.weather.stalls
+    expected = {*_EXPECTED_ERRORS, "outcome_unknown"} if has_waits else set(_EXPECTED_ERRORS)
+    for call in record.calls:
+        if unexpected := call.errors - expected:
+            yield f"{call.mark} got {sorted(unexpected)}"
+
+
 def refused_work_is_kept(record):
     for call in record.calls:
-        if call.error and call.error not in _EXPECTED_ERRORS:
-            yield f"{call.mark} got {call.error}"
-        has_text = any(change["action"] in _CHANGES_OF_TEXT for change in call.changes)
-        if has_text and call.error in ("conflict", "stale_content", "partial_read"):
+        if call.adds_its_mark and call.error in ("conflict", "stale_content", "partial_read"):
             draft = record.drafts.get(call, "")
             if call.mark in draft or "has landed already" in draft:
                 continue
@@ -168,8 +179,22 @@ def only_replies_teach(record):
                 continue
             if version.path in call.files_read and _has_always_been_there(version):
                 line = next(each for each in version.text.splitlines() if call.mark in each)
-                if unseen := marks_in(line) - call.known - own:
+                # A line has its newest mark first, and an agent knows it as it last left it.
+                earlier = re.findall(MARK, line.partition(call.mark)[2])
+                if unseen := set(takewhile(lambda m, own=own: m not in own, earlier)) - call.known:
                     yield f"{call.mark} took a line with {sorted(unseen)}, unknown to its agent"
+
+
+def _dropped_after_a_merge(record):
+    """Return the marks that agents took out after a merge's diff had shown them."""
+    return {
+        mark
+        for call in record.calls
+        if any(change.get("expected_version") in call.agent.merged for change in call.changes)
+        for version in record.versions_by(call)
+        if version.before and version.text
+        for mark in (marks_in(version.before.text) & call.known) - marks_in(version.text)
+    }
 
 
 def _misread(call, history):
@@ -242,4 +267,5 @@ _CHECKS = (
     refused_work_is_kept,
     the_rest_stays,
     only_replies_teach,
+    errors_have_a_cause,
 )

@@ -16,8 +16,8 @@ def simulate(start, stop, *options):
 
 
 def test_no_seed_breaks_a_promise():
-    run = simulate(0, 200)
-    assert run.returncode == 0 and "0 of 200 seeds failed" in run.stderr, run.stdout + run.stderr
+    run = simulate(0, 250)
+    assert run.returncode == 0 and "0 of 250 seeds failed" in run.stderr, run.stdout + run.stderr
 
 
 def test_a_seed_replays_exactly_whatever_ran_before_it():
@@ -34,10 +34,11 @@ def test_a_seed_replays_exactly_whatever_ran_before_it():
         ("folder-sync", "acknowledged_is_durable"),
         ("store-sync", "acknowledged_is_durable"),
         ("look-after-swap", "outside_edits_count"),
+        ("check-of-heads", "errors_have_a_cause"),
         ("replay", "lands_whole_and_once"),
     ],
 )
 def test_a_guard_that_is_switched_off_is_missed(guard, promise):
     """Any change to the system calls reshuffles the seeds, so the range is wide."""
-    run = simulate(0, 5000, "--without", guard, "--until", promise, "--traces", "none")
+    run = simulate(0, 100_000, "--without", guard, "--until", promise, "--traces", "none")
     assert f"breaks {promise}" in run.stdout, run.stdout + run.stderr

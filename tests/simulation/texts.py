@@ -6,12 +6,13 @@ FIRST_PATHS = ("a.txt", "b.txt", "in/c.txt")
 PATHS = (*FIRST_PATHS, "d.txt", "new/e.txt")
 TASKS = ("Run ablation", "Plot losses")
 FIRST_TEXT = f"Board\n\n- {TASKS[0]}\n\nLater\n\n- {TASKS[1]}\n\nNotes\n"
+MARK = r"m\d+x"
 MODE = 0o640
 BOM = "\ufeff"
 
 
 def marks_in(text):
-    return set(re.findall(r"m\d+x", text or ""))
+    return set(re.findall(MARK, text or ""))
 
 
 def with_line(text, mark, random):

@@ -38,6 +38,10 @@ class Weather:
         self.paths = random.choice((PATHS[:1], PATHS[:1], PATHS[:2], PATHS[:3], PATHS))
         kinds = random.sample(_KINDS, random.choice((0, 1, 2, 4, 4, 7))) or ["edit"]
         self.kinds = [*kinds, *kinds, random.choice(("read", "read_files"))]
+        self.versions = random.choice((0, 0.3, 0.7))
+        """The share of calls that give a version although they need none."""
+        self.same_bytes = sometimes(0.2, 0.6)
+        """The share of writes that change nothing, and so race only for the next number."""
         self.switching = random.choice((0.005, 0.03, 0.15))
         self.stamp_ns = random.choice((1, 4_000_000, 10**9))
 
