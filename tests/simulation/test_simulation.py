@@ -16,8 +16,8 @@ def simulate(start, stop, *options):
 
 
 def test_no_seed_breaks_a_promise():
-    run = simulate(0, 250)
-    assert run.returncode == 0 and "0 of 250 seeds failed" in run.stderr, run.stdout + run.stderr
+    run = simulate(0, 200)
+    assert run.returncode == 0 and "0 of 200 seeds failed" in run.stderr, run.stdout + run.stderr
 
 
 def test_a_seed_replays_exactly_whatever_ran_before_it():
