@@ -6,7 +6,7 @@ FIRST_PATHS = ("a.txt", "b.txt", "in/c.txt")
 PATHS = (*FIRST_PATHS, "d.txt", "new/e.txt")
 TASKS = ("Run ablation", "Plot losses")
 FIRST_TEXT = f"Board\n\n- {TASKS[0]}\n\nLater\n\n- {TASKS[1]}\n\nNotes\n"
-MARK = r"m\d+x"
+MARK = r"m0\d+x"
 MODE = 0o640
 BOM = "\ufeff"
 

@@ -82,7 +82,7 @@ class World:
     def new_mark(self):
         """Return a word that no other change has, by which its fate can be followed."""
         self._marks += 1
-        return f"m{self._marks}x"
+        return f"m0{self._marks}x"  # A signature has no 0, and so never holds a mark by chance.
 
     def log(self, text):
         self.trace.append(f"{self.process.name if self.process else 'outside'}: {text}")
