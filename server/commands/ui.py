@@ -2,12 +2,13 @@
 
 import argparse
 import os
+import shlex
 import socket
 import threading
 from contextlib import closing, suppress
 
 from ...store.base.errors import GateError
-from ...store.workspace import Workspace, check_agent, is_postgres, store_named
+from ...store.workspace import DEFAULT_STORE, Workspace, check_agent, is_postgres, store_named
 from ..terminal import warn
 from .common import actor_of, add_store_options, open_workspace
 
@@ -40,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
         raise GateError("invalid_arguments", f"{files[0]} is a file. Name its folder.")
     with closing(_Opener(args)) as opener, _listen(args.port) as listener:
         opener.check()
-        guard = Guard(build_app(opener.open, actor), listener.getsockname()[1], _announce)
+        app = build_app(opener.open, actor, opener.install_command())
+        guard = Guard(app, listener.getsockname()[1], _announce)
         print(f"Open {guard.link}\nThe link works once. Stop with Ctrl+C.", flush=True)
         if args.open:
             import webbrowser
@@ -85,6 +87,16 @@ class _Opener:
                 error.fields["folders"] = self._folders
                 raise
             return self._workspace
+
+    def install_command(self) -> str:
+        store = store_named(self._args.store)
+        if is_postgres(store):
+            words = ["--store", "URL"]  # The real one may hold a password.
+        elif store == DEFAULT_STORE:
+            words = self._folders
+        else:
+            words = [*self._folders, "--store", os.path.abspath(os.path.expanduser(store))]
+        return shlex.join(["casgate", "install", "claude-code", *words])
 
     def close(self) -> None:
         if self._workspace:

@@ -6,7 +6,7 @@ from typing import Any
 from ...store.base.errors import GateError
 from ...store.base.paths import outermost
 from ...store.base.records import OUTSIDE
-from ...store.workspace import PERIODS, Query, Workspace, as_text, version_fields
+from ...store.workspace import PERIODS, Query, Workspace, as_text
 from .query import MOST_LISTED, Arguments
 
 Json = dict[str, Any]
@@ -41,7 +41,14 @@ def overview(workspace: Workspace, given: Arguments) -> Json:
 
 def timeline(workspace: Workspace, given: Arguments) -> Json:
     limit = given.limit("limit", _ROWS)
-    found = workspace.history.timeline(limit, given.name("agent"))
+    try:
+        path = workspace.resolve(given.text("path")) if "path" in given else None
+        found = workspace.history.timeline(limit, given.name("agent"), path)
+    except GateError as error:
+        if "path" not in given:
+            raise
+        # A mistyped filter must not take the rest of the overview with it.
+        return {"items": [], "more": False, "why": error.message}
     return found | {"at_most": limit == MOST_LISTED}
 
 
@@ -77,10 +84,10 @@ def find_files(workspace: Workspace, given: Arguments) -> Json:
 
 def file_history(workspace: Workspace, given: Arguments) -> Json:
     name = given.text("path")
-    history = workspace.history.log(name, Query(given.limit("limit", _ROWS), scan=False))
-    listed = [version_fields(each, workspace.show) for each in history.versions]
-    is_folder = not workspace.history.has_versions(workspace.resolve(name, above=True))
-    return {"versions": listed, "more": history.before is not None, "is_folder": is_folder}
+    query = Query(given.limit("limit", _ROWS), given.optional_number("before"), scan=False)
+    found = workspace.history.file_versions(name, query)
+    is_file = workspace.history.has_versions(workspace.resolve(name, above=True))
+    return found | {"is_folder": not is_file}
 
 
 def version_diff(workspace: Workspace, given: Arguments) -> Json:

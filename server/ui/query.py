@@ -1,9 +1,8 @@
 """Reads the arguments of one of the page's requests."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
-
-from starlette.datastructures import QueryParams
 
 from ...store.base.errors import GateError
 from ...store.base.requests import Resolution
@@ -13,7 +12,7 @@ _LARGEST = 10**15
 
 
 class Arguments:
-    def __init__(self, query: QueryParams) -> None:
+    def __init__(self, query: Mapping[str, str]) -> None:
         self._query = query
 
     def __contains__(self, name: str) -> bool:
@@ -34,15 +33,27 @@ class Arguments:
             raise GateError("invalid_arguments", f"`{name}` takes a whole number from 1.")
         return int(word)
 
+    def optional_number(self, name: str) -> int | None:
+        return self.number(name) if name in self else None
+
     def limit(self, name: str, default: int) -> int:
         return min(self.number(name), MOST_LISTED) if name in self else default
 
     def resolutions(self) -> dict[str, Resolution]:
-        """Return the side that the person took for each clash, from the JSON object in `take`."""
+        """Return the person's choice for each clash, from the JSON object in `take`."""
         try:
             taken: dict[str, Any] = json.loads(self.text("take") or "{}")
-            if all(side in ("yours", "current", "both") for side in taken.values()):
-                return {clash: Resolution(side, by_person=True) for clash, side in taken.items()}
+            return {clash: _resolution(choice) for clash, choice in taken.items()}
         except (ValueError, AttributeError, RecursionError):
-            pass
-        raise GateError("invalid_arguments", "`take` maps each clash to yours, current or both.")
+            why = '`take` maps each clash to yours, current, both or {"text": ...}.'
+            raise GateError("invalid_arguments", why) from None
+
+
+def _resolution(choice: Any) -> Resolution:
+    match choice:
+        case "yours" | "current" | "both":
+            return Resolution(choice, by_person=True)
+        case {"text": str(text)}:
+            return Resolution(text=text, by_person=True)
+        case _:
+            raise ValueError(choice)

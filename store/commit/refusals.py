@@ -212,7 +212,7 @@ def _cause(view: View, stale: Stale, agents: list[str]) -> str:
     if stale.code == "stale_content":
         return f"Your text for {name} is out of date: {stale.reason}."
     if stale.state.kind == "absent" and receipt:
-        cause = f"{name} was deleted by {who}."
+        cause = f"{name} was deleted by {agents[0] if agents else who}."
     elif not receipt or not receipt.number:
         cause = f"{name} exists already" + (f", last written by {agents[0]}." if agents else ".")
     else:

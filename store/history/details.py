@@ -98,12 +98,14 @@ def commit_diffs(
 
 
 def live_claims(view: View, places: Sequence[str]) -> list[dict[str, Any]]:
+    """List the claims on, below or above the places, since a claim on a folder holds all in it."""
     with view.backend.tables() as sql:
         found = claims.live(sql)
     return [
-        claim.as_json(view.access.show) | {"granted": bool(claim.granted)}
+        claim.as_json(view.access.show)
+        | {"granted": bool(claim.granted), "in_reach": view.access.allows(claim.path)}
         for claim in found
-        if view.access.allows(claim.path) and any(overlap(claim.path, each) for each in places)
+        if any(overlap(claim.path, each) for each in places)
     ]
 
 

@@ -109,9 +109,26 @@ class Reports:
         with self._access.backend.tables() as sql:
             return audit.latest(sql)
 
-    def timeline(self, limit: int, agent: str | None = None) -> Json:
+    def timeline(self, limit: int, agent: str | None = None, path: str | None = None) -> Json:
         """List the latest commits and conflicts. This does not look for changes from outside."""
-        return look(self._access, lambda view: timeline.timeline(view, limit, agent))
+        return look(self._access, lambda view: timeline.timeline(view, limit, agent, path))
+
+    def file_versions(self, name: str, query: Query) -> Json:
+        """List versions, and say of each whether its text is kept and whether it is a save."""
+        history = self.log(name, query)
+        listed = [
+            log.version_fields(each, self._access.show)
+            | {"kept": each.entry.blob is not None, "is_save": timeline.is_save(each.entry)}
+            for each in history.versions
+        ]
+        return {"versions": listed, "more": history.before is not None}
+
+    def last_changes(self, paths: Sequence[str]) -> dict[str, Json]:
+        """Give the newest version of each path that has one, by the name that it is shown with."""
+        show = self._access.show
+        with self._access.backend.tables() as sql:
+            heads = [head for head, _ in versions.heads(sql, paths).values()]
+        return {show(each.path): log.version_fields(Listed(each, None, []), show) for each in heads}
 
     def drafts(self, paths: Sequence[str], limit: int) -> list[Json]:
         """List the drafts that still wait at or below the paths, newest first."""

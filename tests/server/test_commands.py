@@ -140,7 +140,8 @@ def test_revert_settles_a_clash_by_its_printed_name(gate, cli, side, left):
 def test_a_refused_revert_makes_no_folder_a_hot_file(gate, cli):
     commit = gate.put("a.txt", "one\n")["commit"]
     gate.put("a.txt", "two\n")
-    assert cli("revert", commit).code == 3
+    assert gate.call("revert_changes", commit=commit).error == "conflict"
+    assert cli("revert", commit).code == 3  # A person's own attempt does not count.
     figures = cli.ok("stats")
     assert figures["conflicts"] == 1
     assert {each["path"] for each in figures["hot_files"]} <= {"a.txt"}

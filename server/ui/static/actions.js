@@ -1,130 +1,185 @@
-// Every change takes the same steps: preview it, settle its clashes, and confirm it.
+// Every change takes the same steps: settle its clashes, preview it, and confirm that preview's
+// token. If the token no longer holds, the new preview comes with a word on what has changed.
 
 import { call } from "./api.js";
-import { unified } from "./diff.js";
-import { nudge } from "./live.js";
-import { button, commitLink, fill, focusLike, h, panel, tag } from "./parts.js";
+import { Choices } from "./clashes.js";
+import { follow, nudge } from "./live.js";
+import { button, failure, fill, focusLike, h, notice } from "./parts.js";
+import { lastChange, outcome, planned, whatChanged } from "./plan.js";
+
+// A button that has only just appeared was not meant by the click or the key that reaches it.
+const UNREAD_MS = 400;
+const PROGRESS_MS = 250;
+const CHANGES_NAMED = 3;
 
 const place = document.getElementById("action");
-let latest = 0;
-
-export const failure = (error) => h("p.notice", { role: "alert" }, error.message);
+const sheet = place.parentNode;
+const messages = new Map();
+let current;
 
 export function dismiss() {
-  latest++;
+  current?.stop();
+  current = null;
   fill(place);
 }
 
 /**
  * Offers the action `name` with the arguments in `query`. The other fields are its wording: the
  * `question` over the preview, the `confirm` button, what is said when it is `done` or there is
- * `nothing` to do, and the name for `yours` in a clash. With `message`, it asks for one.
+ * `nothing` to do, and in a clash the name for `yours` and any other cause of the `dispute`. With
+ * `message`, it asks for one, and can be stopped. `field` makes a control that changes the query.
  */
 export function propose(action) {
-  const opener = document.activeElement;
-  const turn = ++latest;
-  const taken = {};
-  const query = (more) => ({ ...action.query, take: JSON.stringify(taken), ...more });
-  const leave = (...content) => {
-    fill(place, content);
-    focusLike(opener, place.parentNode);
-  };
-  const present = (question, first, ...content) => {
-    const back = button("Cancel", () => leave());
-    const head = h("div.split", h("p", question), h("div.actions", back, first));
-    fill(place, h("div.preview.stack", head, content));
-    back.focus();
-  };
+  dismiss();
+  new Dialog(action).open();
+}
 
-  function settle(clashes, refusal) {
-    const next = button("Preview", () => preview(clashes), ".primary");
-    const update = () => (next.disabled = !clashes.every((each) => taken[each.clash]));
+export const release = (path, by) => ({
+  name: "release",
+  query: { path, by },
+  confirm: "Release the claim",
+  question: [h("b", "This claim would end. "), "The next agent in the queue gets its turn."],
+  done: "Released",
+});
+
+class Dialog {
+  /** `then` is called in place of leaving, where this is a step on the way to another action. */
+  constructor(action, then) {
+    this.action = action;
+    this.then = then;
+    this.query = { ...action.query };
+    this.opener = document.activeElement;
+    this.scrolled = sheet.scrollTop;
+    this.choices = new Choices(action.yours);
+    this.message = action.message && messageField(action);
+    this.field = action.field?.((changes) => {
+      Object.assign(this.query, changes);
+      this.plan = null;
+      this.preview();
+    });
+  }
+
+  open() {
+    current = this;
+    this.plan = null;
+    const waiting = h("p.busy", { role: "status" }, "Working out what that would do…");
+    this.show(waiting, [button("Cancel", () => this.leave())]);
+    this.preview();
+  }
+
+  /** Returns the server's answer or error, or nothing if the person has moved on since. */
+  async send(name, more) {
+    const asked = (this.asked = {});
+    const answer = await call(name, { ...this.query, ...more }, "POST").catch((error) => error);
+    return current === this && this.asked === asked ? answer : null;
+  }
+
+  /** `refusal` is the error that a confirmation has just met. */
+  async preview(refusal) {
+    const { action, plan: shown } = this;
+    const plan = await this.send(`${action.name}-preview`, { take: this.choices.taken() });
+    if (!plan) return;
+    const idle = plan.nothing_landed && action.nothing && !plan.clashes.length && !plan.left;
+    if (plan instanceof Error || idle) {
+      const answer = [
+        refusal && plan.status !== 0 && notice("warn", "Nothing was done, since things have changed."),
+        idle ? notice("good", action.nothing) : failure(plan),
+      ];
+      return this.field ? this.show(answer, [this.cancel()]) : this.leave(answer);
+    }
+    this.plan = plan;
+    const news = shown && whatChanged(shown, plan, refusal);
+    const failed = refusal && !news && !plan.claims && failure(refusal);
+    if (plan.token) this.present(news || failed);
+    else this.settle(news, plan.problem && notice("bad", plan.problem));
+  }
+
+  settle(...notices) {
+    const { clashes } = this.plan;
+    const next = button("Preview", () => this.preview(), ".primary");
+    const update = () => (next.disabled = !this.choices.cover(clashes));
     update();
-    const choose = (clash) => choice(clash, action.yours, taken, update);
-    const question = h("b", "Choose what stands in each place.");
-    present(question, next, failure(refusal), clashes.map(choose));
+    const last = Object.values(this.plan.last).slice(0, CHANGES_NAMED).map((each) => `${lastChange(each)} `);
+    const why = this.action.dispute ?? [h("b", "Both sides changed the same place. "), last];
+    const question = h("p", why, "Choose what stands.");
+    this.show([notices, question, this.choices.form(clashes, update)], [this.cancel(), next]);
   }
 
-  /** Shows new clashes, or the `earlier` ones again if the choices for them do not work. */
-  function refused(error, earlier) {
-    const clashes = error.body?.clashes?.length ? error.body.clashes : error.status === 400 && earlier;
-    if (clashes) settle(clashes, error);
-    else leave(failure(error));
+  present(news) {
+    const { action, plan, message } = this;
+    const go = button(action.confirm, () => this.confirm(), ".primary");
+    const possible = !plan.claims && !(plan.nothing_landed && plan.left);
+    let read = false;
+    const update = () => (go.disabled = !(read && possible && (!message || message.value.trim())));
+    update();
+    setTimeout(() => {
+      read = true;
+      update();
+    }, UNREAD_MS);
+    if (message) message.oninput = update;
+    const free = ({ path, holder }) => new Dialog(release(path, holder), () => this.open()).open();
+    const back = plan.clashes?.length > 0 && button("Back to the choices", () => this.settle());
+    const dropped = plan.nothing_landed && !action.nothing && h("p.muted", "The draft would be dropped.");
+    const content = [news, h("p", action.question), planned(plan, free), dropped];
+    this.show(content, [this.cancel(), back, go], message);
   }
 
-  async function confirm(more) {
-    try {
-      const done = await call(action.name, query(more), "POST");
-      if (turn === latest) leave(outcome(action, done));
-    } catch (error) {
-      if (turn === latest) refused(error);
-    }
+  async confirm() {
+    const { action, plan, message } = this;
+    const run = (this.run = message && crypto.randomUUID());
+    const stage = h("p.busy", { role: "status" }, "Working…");
+    const showStage = (answer) => answer.stage && fill(stage, `Working: ${answer.stage}…`);
+    const progress = run && follow(() => call("progress", { run }), showStage, { idle: PROGRESS_MS });
+    this.show([stage, planned(plan)], [run && button("Cancel", () => this.stop())]);
+
+    const take = this.choices.taken(plan.clashes ?? []);
+    const extra = run && { run, message: message.value };
+    const done = await this.send(action.name, { token: plan.token, take, ...extra });
+    const stopped = run && !this.run;
+    this.run = null;
+    progress?.stop();
     nudge();
-  }
-
-  async function preview(clashes) {
-    const plan = await call(`${action.name}-preview`, query()).catch((error) => error);
-    if (turn !== latest) return;
-    if (plan instanceof Error) return refused(plan, clashes);
-    if (plan.nothing_landed && action.nothing) return leave(h("p.notice.good", action.nothing));
-    const label = { "aria-label": action.message, placeholder: action.message };
-    const message = action.message && h("textarea", label);
-    const go = button(action.confirm, () => {
-      go.disabled = true;
-      confirm({ shown: plan.shown ?? "", message: message?.value ?? "" });
-    }, ".primary");
-    const idle = plan.nothing_landed && h("p.muted", "No file changes, and the draft is dropped.");
-    present(action.question, go, message, idle, plan.nothing_landed ? [] : plan.files.map(planned));
-    if (message) {
-      go.disabled = true;
-      message.addEventListener("input", () => (go.disabled = !message.value.trim()));
-      message.focus();
+    if (!done) return;
+    if (done instanceof Error) {
+      return stopped ? this.present(notice("warn", "Stopped. Nothing was committed.")) : this.preview(done);
     }
+    if (message) message.value = "";
+    this.leave(outcome(action, done));
   }
 
-  fill(place, h("p.muted", "Working out what that would do…"));
-  return preview();
+  stop() {
+    // If the server is gone, the request that is being stopped says so.
+    if (this.run) call("cancel", { run: this.run }, "POST").catch(() => {});
+    this.run = null;
+  }
+
+  cancel() {
+    return button("Cancel", () => this.leave());
+  }
+
+  /** The buttons come last, and stay in sight however long the content is. */
+  show(content, buttons, message) {
+    const focused = document.activeElement;
+    const foot = h("div.foot", message, h("div.actions", buttons));
+    const frame = h("div.preview.stack", { tabindex: -1 }, this.field, content, foot);
+    fill(place, frame);
+    sheet.scrollTop = 0;
+    (frame.contains(focused) ? focused : (message ?? frame)).focus({ preventScroll: true });
+  }
+
+  leave(answer) {
+    current = null;
+    if (this.then) return this.then();
+    fill(place, answer && h("div.stack", { tabindex: -1 }, answer));
+    sheet.scrollTop = answer ? 0 : this.scrolled;
+    if (answer) place.firstChild.focus();
+    else focusLike(this.opener, sheet);
+  }
 }
 
-function outcome(action, done) {
-  const inGit = done.git_commit && `git commit ${done.git_commit.slice(0, 10)}`;
-  const commit = inGit || (done.commit && commitLink(done.commit));
-  const said = [action.done, commit && [", in ", commit], "."];
-  return [
-    h("p.notice.good", done.nothing_landed ? (action.nothing ?? "The draft is dropped.") : said),
-    (done.warnings ?? []).map((text) => h("p.notice.warn", text)),
-  ];
-}
-
-function choice(clash, yours, taken, chosen) {
-  const sides = { current: "Keep what is there now", yours: `Take ${yours.toLowerCase()}`, both: "Keep both" };
-  const option = ([side, text]) => {
-    const change = () => {
-      taken[clash.clash] = side;
-      chosen();
-    };
-    const checked = taken[clash.clash] === side ? "" : null;
-    return h("label", h("input", { type: "radio", name: clash.clash, checked, change }), " ", text);
-  };
-  return panel(
-    [tag("clash", "warn"), clash.clash.replace(/#\w+$/, "")],
-    h("div.pair", h("b", "Now"), h("b", yours), h("pre", clash.current), h("pre", clash.yours)),
-    h("div.actions", { role: "radiogroup" }, Object.entries(sides).map(option)),
-  );
-}
-
-/** Says what becomes of one file, as in "move from a to b". */
-export function heading(file) {
-  const verb = (text) => h("span.verb", `${text} `);
-  const from = file.moved_from && [verb("from"), h("span.path", `${file.moved_from} `), verb("to")];
-  const action = file.action === "delete" ? tag("delete ", "bad") : verb(file.action);
-  return [action, from, h("span.path", file.path)];
-}
-
-function planned(file) {
-  const remarks = [
-    file.holder && h("span.muted", `held by ${file.holder}`),
-    file.committed_in_git && tag("git has committed this work", "warn"),
-  ];
-  return panel([heading(file), remarks], file.diff && unified(file.diff));
+/** A message lasts until it has been used, through failures, new previews and closed sheets. */
+function messageField({ query, message: label }) {
+  const key = JSON.stringify(query);
+  if (!messages.has(key)) messages.set(key, h("textarea", { "aria-label": label, placeholder: label }));
+  return messages.get(key);
 }

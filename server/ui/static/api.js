@@ -14,7 +14,9 @@ export async function call(name, query = {}, method = "GET", secret = localStora
   let response;
   try {
     const headers = { Authorization: `Bearer ${secret}` };
-    response = await fetch(`/api/${name}?${new URLSearchParams(query)}`, { method, headers });
+    const form = new URLSearchParams(query);
+    const [search, body] = method === "GET" ? [`?${form}`] : ["", form];
+    response = await fetch(`/api/${name}${search}`, { method, headers, body });
   } catch {
     throw new Refusal(0, { message: "The server does not answer. Is casgate ui still running?" });
   }

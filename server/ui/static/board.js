@@ -2,7 +2,7 @@
 
 import {
   agent, authorsOf, button, commitLink, counted, empty, fileLink, h, hue, losses, number, percent,
-  reusing, rough, route, table, tag, time,
+  reusing, rough, route, table, tag, time, undoneTag,
 } from "./parts.js";
 
 const FILES_PER_COMMIT = 4;
@@ -38,13 +38,11 @@ export function timeline({ items, more, at_most: atMost }, showOlder) {
   return [h("ol.timeline", rows(items)), more && rest];
 }
 
-export function welcome(folders) {
-  const word = (text) => (/^[\w/.:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
-  const place = folders[0] === "/" ? "--store URL" : folders.map(word).join(" ");
+export function welcome(command) {
   return h(
     "div.welcome",
     h("p", "Nothing yet. Changes show up here as agents make them. To connect an agent, run:"),
-    h("pre", `casgate install claude-code ${place}`),
+    h("pre", command),
     h("p.muted", "In place of claude-code it takes codex, gemini, cursor, vscode or claude-desktop."),
   );
 }
@@ -54,7 +52,7 @@ function commit(item) {
   const shown = changes.length ? changes : item.versions;
   const lines = shown.slice(0, FILES_PER_COMMIT).map((each) =>
     h(
-      "p.what",
+      each.undone_in ? "p.what.undone" : "p.what",
       h("span.verb", each.action),
       each.number ? fileLink(each.path) : h("span.path", each.path),
       each.moved_from && h("span.muted", `from ${each.moved_from}`),
@@ -69,6 +67,7 @@ function commit(item) {
       "p.who",
       agent(item.agent),
       item.outcome in COMMITS && tag(...COMMITS[item.outcome]),
+      undoneTag(shown),
       h("span.note", { title: item.note }, item.note),
       time(item.time),
     ),
@@ -135,7 +134,7 @@ export function undone({ listed, more }) {
     h(
       "li",
       h("div.split", fileLink(each.path), h("a.ref", { href: route({ recover: each.path }) }, "Recover…")),
-      h("p.who", agent(each.agent), h("span.note", `overwrote ${authorsOf(each.undid)}`), time(each.time)),
+      h("p.who", agent(each.agent), h("span.fact", `overwrote ${authorsOf(each.undid)}`), time(each.time)),
     );
   const all = listed.length > 1 && h("a.ref", { href: route({ recover: "" }) }, "Recover all…");
   return [h("ul.rows", listed.map(row)), all, more && h("p.muted", "casgate conflicts lists the rest.")];
@@ -158,7 +157,7 @@ export function uncommitted({ in_git: inGit, agents }) {
   if (!agents.length) return empty("git has all of it.");
   const row = (each) => {
     const commit = h("a.ref", { href: route({ agent: each.agent }) }, "Commit…");
-    const files = h("span.note", counted(each.count, "file"));
+    const files = h("span.fact", counted(each.count, "file"));
     return h("li.who", agent(each.agent), files, each.agent !== "outside" && commit);
   };
   return h("ul.rows", agents.map(row));
@@ -168,15 +167,18 @@ export function claims(list) {
   if (!list.length) return empty("Nothing is claimed.");
   const row = (each) => {
     const release = h("a.ref", { href: route({ release: each.path, by: each.holder }) }, "Release…");
+    // The page reaches only its own folders, and a claim may be on one above them.
+    const command = !each.in_reach && h("p.muted", "It is a folder above this one: casgate release frees it.");
     return h(
       "li",
-      h("div.split", h("span.path", each.path), each.granted ? release : tag("queued")),
+      h("div.split", h("span.path", each.path), each.granted ? each.in_reach && release : tag("queued")),
       h(
         "p.who",
         agent(each.holder),
         h("span.note", { title: each.note }, each.note),
         each.granted && h("span.until", "ends ", time(each.expires)),
       ),
+      command,
     );
   };
   return h("ul.rows", list.map(row));

@@ -1,11 +1,12 @@
 // Keeps the first view up to date, and opens what the address names.
 
-import { dismiss, failure, propose } from "./actions.js";
+import { dismiss, propose } from "./actions.js";
 import { call, signIn } from "./api.js";
 import * as board from "./board.js";
 import { chart } from "./chart.js";
+import { draw, forget, unhold } from "./draw.js";
 import { follow, nudge } from "./live.js";
-import { empty, fill, focusLike, h, refreshTimes, route } from "./parts.js";
+import { empty, failure, fill, focusLike, h, refreshTimes, route } from "./parts.js";
 import { SHEETS } from "./sheets.js";
 
 const PULSE_MS = 500;
@@ -13,35 +14,22 @@ const NEWEST = 50;
 
 const byId = (id) => document.getElementById(id);
 const sheet = byId("sheet");
-const query = { by: "", agent: "", drafts: 20 };
-const drawn = new Map();
+const query = { by: "", agent: "", path: "", drafts: 20 };
 const sections = {};
-let folders = [];
+const seenAgents = new Set(["outside"]);
+let install;
 let pulse;
 let heartbeat;
 let overviewFault;
 // The newest rows are asked for apart from the older ones, so that no length of list delays them.
 const rows = { limit: NEWEST, newest: null, older: null };
 
-/** Draws a section again only if its data changed, and keeps the keyboard's place in it. */
-function draw(id, data, render) {
-  const key = JSON.stringify(data);
-  if (drawn.get(id) === key) return;
-  drawn.set(id, key);
-  const node = byId(id);
-  const focused = node.contains(document.activeElement) && document.activeElement;
-  const { scrollTop } = node;
-  fill(node, render(data));
-  node.scrollTop = scrollTop;
-  if (focused) focusLike(focused, node);
-}
-
 function showTimeline() {
   const { newest, older } = rows;
   if (!newest) return;
   if (!newest.items.length) {
-    const nothing = () => (query.agent ? empty("This agent has no changes here.") : board.welcome(folders));
-    return draw("timeline", [query.agent, folders], nothing);
+    if (query.agent || query.path) return draw("timeline", newest.why ?? "No change matches.", empty);
+    return welcome();
   }
   // The limit may have cut the last of the newest rows short, so the longer list's copy is used.
   const edge = newest.items.at(-1).id;
@@ -51,10 +39,15 @@ function showTimeline() {
   draw("timeline", data, () => board.timeline(data, showOlder));
 }
 
+async function welcome() {
+  install ??= await call("install").catch(() => null);
+  if (install && !rows.newest?.items.length) draw("timeline", install.command, board.welcome);
+}
+
 function showOlder() {
   rows.limit *= 2;
   sections.older?.stop();
-  const ask = () => call("timeline", { limit: rows.limit, agent: query.agent });
+  const ask = () => call("timeline", { limit: rows.limit, agent: query.agent, path: query.path });
   sections.older = follow(ask, unlessFailed((older) => {
     rows.older = older;
     showTimeline();
@@ -63,7 +56,8 @@ function showOlder() {
 
 function showOverview({ stats, timeline, drafts }) {
   const { over_time: series, period, hot_files: files, agents, ...totals } = stats;
-  const names = [...agents.map((each) => each.agent).sort(), "outside"];
+  for (const each of [...agents, ...timeline.items]) seenAgents.add(each.agent.split("#")[0]);
+  const names = [...seenAgents].sort();
   const option = (value) => h("option", { value, selected: value === query.agent ? "" : null }, value);
   rows.newest = timeline;
   showTimeline();
@@ -120,14 +114,14 @@ function showPulse(answer) {
   const unused = answer.status === 404;
   report(answer instanceof Error && !unused ? answer : overviewFault);
   if (answer instanceof Error && !unused) return;
-  folders = (answer.body ?? answer).folders;
+  const { folders } = answer.body ?? answer;
   const names = folders.map((folder) => folder.split("/").at(-1) || "/").join(", ");
   document.title = `${names} · casgate`;
   draw("folders", names, () => h("span", { title: folders.join("\n") }, names));
   byId("board").hidden = false;
   byId("board").classList.toggle("unused", unused);
   byId("find").hidden = unused;
-  if (unused) return draw("timeline", folders, board.welcome);
+  if (unused) return welcome();
   draw("claims", answer.claims, board.claims);
   refreshTimes();
   if (!sections.overview) startSections();
@@ -156,7 +150,8 @@ function navigate() {
   const { title, ask, render, action } = SHEETS[kind](name, { address, refresh: () => following.run() });
   fill(byId("sheet-title"), title);
   fill(byId("sheet-content"), ask && empty("Loading…"));
-  drawn.delete("sheet-content");
+  forget("sheet-content");
+  unhold();
   if (sheet.open) byId("close").focus();
   else sheet.showModal();
   const show = (data) => draw("sheet-content", data.body ?? data, () => (data.body ? failure : render)(data));
@@ -168,40 +163,77 @@ function navigate() {
 function closeSheet() {
   if (!sheet.open) return;
   sheet.close();
+  dismiss();
   following?.stop();
   if (location.hash) history.pushState(null, "", "/");
-  if (opener) focusLike(opener, byId("board"));
+  if (opener) focusLike(...opener);
   opener = null;
 }
 
-byId("board").addEventListener("click", ({ target }) => (opener = target.closest("a")));
+byId("board").addEventListener("click", ({ target }) => {
+  const link = target.closest("a");
+  opener = link && [link, link.closest("[id]")];
+  // What a button in a list brings, such as more rows, is expected.
+  unhold();
+});
+// The second half of a double click lands on whatever the first has brought up.
+for (const type of ["mousedown", "click"]) {
+  const ignoreRepeat = (event) => {
+    if (event.detail < 2 || !(event.target === sheet || event.target.closest("a, button"))) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  };
+  sheet.addEventListener(type, ignoreRepeat, { capture: true });
+}
+byId("skip").addEventListener("click", ({ target }) => target.value && byId(target.value).focus());
 sheet.addEventListener("cancel", closeSheet);
 sheet.addEventListener("mousedown", ({ target }) => target === sheet && closeSheet());
 byId("close").addEventListener("click", closeSheet);
 byId("periods").addEventListener("click", ({ target }) => target.value && change({ by: target.value }));
-byId("filter").addEventListener("change", ({ target }) => {
+
+function filter(changes) {
   sections.older?.stop();
   Object.assign(rows, { limit: NEWEST, older: null });
-  change({ agent: target.value });
-});
+  unhold();
+  change(changes);
+}
+
+const find = (text) => call("files", { text }).then(({ listed }) => listed, () => []);
+
+/** Returns the file or folder that a text names, or that it is a part of and no other. */
+async function pathFor(text) {
+  const paths = await find(text);
+  const folder = `${text.replace(/\/$/, "")}/`;
+  const named = paths.some((path) => path === text || path.startsWith(folder));
+  return named ? text : paths.length === 1 && paths[0];
+}
 
 const finder = byId("find").elements.path;
-const find = () => call("files", { text: finder.value }).then(({ listed }) => listed, () => []);
-let finding;
-finder.addEventListener("input", () => {
-  clearTimeout(finding);
-  finding = setTimeout(async () => {
-    fill(byId("found"), (await find()).map((value) => h("option", { value })));
-  }, 150);
+const pathFilter = byId("path-filter");
+let suggesting;
+for (const input of [finder, pathFilter]) {
+  const suggest = async () => fill(byId("found"), (await find(input.value)).map((value) => h("option", { value })));
+  input.addEventListener("input", () => {
+    clearTimeout(suggesting);
+    suggesting = setTimeout(suggest, 150);
+  });
+}
+byId("filter").addEventListener("change", ({ target }) => filter({ agent: target.value }));
+pathFilter.addEventListener("input", () => pathFilter.value || filter({ path: "" }));
+pathFilter.addEventListener("change", async () => {
+  const text = pathFilter.value;
+  const path = text && ((await pathFor(text)) || text);
+  if (pathFilter.value !== text) return;
+  pathFilter.value = path;
+  filter({ path });
 });
 byId("find").addEventListener("submit", async (event) => {
   event.preventDefault();
-  const paths = await find();
-  const file = paths.length === 1 ? paths[0] : paths.find((path) => path === finder.value);
+  const file = await pathFor(finder.value);
   location.hash = route(file ? { file } : { find: finder.value });
 });
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target === finder || sheet.open) return;
+  if (event.key !== "/" || event.target.matches("input") || sheet.open) return;
   event.preventDefault();
   finder.focus();
 });

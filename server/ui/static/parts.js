@@ -40,6 +40,10 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const empty = (text) => h("p.empty", text);
 export const tag = (text, tone = "plain") => h(`span.tag.${tone}`, text);
 export const button = (text, click, kind = "") => h(`button.button${kind}`, { click }, text);
+export const notice = (tone, ...content) =>
+  h(`p.notice.${tone}`, { role: tone === "good" ? "status" : "alert" }, content);
+export const failure = ({ message, body }) =>
+  notice("bad", message, body?.output?.length > 0 && h("pre", body.output.join("\n")));
 export const panel = (title, ...content) => h("section.panel", h("h3.what", title), content);
 export const commitLink = (commit) => h("a.ref", { href: route({ commit }) }, `commit ${commit}`);
 export const fileLink = (path) => h("a.path", { href: route({ file: path }) }, path);
@@ -55,7 +59,7 @@ export function hue(name) {
 }
 
 export const agent = (name) =>
-  h(`a.agent.${hue(name)}`, { href: route({ agent: name.split("#")[0] }), title: name }, name);
+  h(`a.agent.${hue(name)}`, { href: route({ agent: name.split("#")[0] }) }, name);
 
 export function time(iso) {
   const title = new Date(iso).toLocaleString();
@@ -79,8 +83,16 @@ function distance(iso) {
 
 export function table(titles, rows) {
   const head = h("thead", h("tr", titles.map((title) => h("th", { scope: "col" }, title))));
-  const body = h("tbody", rows.map((row) => h("tr", row.map((cell) => h("td", cell)))));
+  const cell = (content, index) => h("td", { "data-title": titles[index] }, content);
+  const body = h("tbody", rows.map((row) => h("tr", row.map(cell))));
   return h("table.grid", head, body);
+}
+
+/** Tags the versions of a commit, if an undo has taken back some or all of them. */
+export function undoneTag(versions) {
+  const commits = versions.map((each) => each.undone_in).filter(Boolean);
+  const text = commits.length === versions.length ? "undone" : "partly undone";
+  return commits.length > 0 && h("a.tag", { href: route({ commit: Math.max(...commits) }) }, text);
 }
 
 export const authorsOf = (undid) => [...new Set(undid.map((loss) => loss.agent))].join(", ");
@@ -102,8 +114,11 @@ export function reusing(make) {
   };
 }
 
+/** Focuses an element, or else the one that took its place, or else what was around it. */
 export function focusLike(old, within) {
   const same = (each) => each.href === old.href && each.textContent === old.textContent;
-  const target = old.isConnected ? old : [...within.querySelectorAll("a, button")].find(same);
-  target?.focus({ preventScroll: true });
+  const stays = old.isConnected && old !== document.body;
+  const target = stays ? old : [...within.querySelectorAll("a, button")].find(same);
+  if (!target) within.tabIndex = -1;
+  (target ?? within).focus({ preventScroll: true });
 }

@@ -1,15 +1,17 @@
 // What opens over the first view. Each sheet has a `title`, a way to `ask` for its data, and a way
 // to `render` that, which is used again whenever the data changes.
 
-import { failure, heading, propose } from "./actions.js";
+import { propose, release } from "./actions.js";
 import { call } from "./api.js";
 import { costs, row } from "./board.js";
 import { sideBySide, unified } from "./diff.js";
 import {
-  agent, authorsOf, button, commitLink, counted, empty, fileLink, fill, h, losses, panel, reusing,
-  tag, time,
+  agent, authorsOf, button, commitLink, counted, empty, failure, fileLink, fill, h, losses, notice,
+  panel, reusing, tag, time, undoneTag,
 } from "./parts.js";
+import { heading } from "./plan.js";
 
+const BASES_OFFERED = 200;
 const STATES = {
   waiting: ["waiting", "warn"],
   landed: ["landed", "good"],
@@ -42,13 +44,39 @@ const recover = (query) => ({
   yours: "The overwritten text",
 });
 
+/** Offers to merge a save from the version that the person says it was made from. */
+function offerBase(path, { number, commit }) {
+  const field = (change) => {
+    const select = h("select", { change: () => change({ base: select.value }) });
+    const option = (each) =>
+      h("option", { value: each.number }, `number ${each.number}, by ${each.agent}, ${time(each.time).title}`);
+    // The version just before it is no choice, since nothing would be missing.
+    const bases = ({ versions }) => versions.filter((each) => each.number < number - 1 && each.kept);
+    call("history", { path, before: number, limit: BASES_OFFERED }).then(bases, () => []).then((found) => {
+      fill(select, found.map(option));
+      if (found.length && found[0].number !== number - 2) change({ base: found[0].number });
+    });
+    return h("label.about", `Number ${number} was made from`, select);
+  };
+  const action = {
+    ...recover({ path, commit, base: number - 2 }),
+    field,
+    confirm: "Keep both",
+    question: [h("b", "What was changed since that version would come back. "), "The save's own changes stay."],
+    nothing: "The file has all that was changed since that version.",
+  };
+  return offer("Made from an older version", action, ".small");
+}
+
 function commitSheet(commit) {
   const file = (each, _, all) => {
     const from = each.from_path !== each.path && each.from_path;
     const about = each.removed ? "deleted" : [`number ${each.number}`, from && `, moved from ${from}`];
     const one = undo({ commit, path: each.path }, "Undo it in this file");
-    const title = [fileLink(each.path), h("span.muted", about)];
-    return panel([title, all.length > 1 && offer("Undo this file", one, ".small")], changeOf(each));
+    const several = all.length > 1;
+    const title = [fileLink(each.path), h("span.muted", about), several && undoneTag([each])];
+    const base = each.is_save && offerBase(each.path, { number: each.number, commit });
+    return panel([title, base, several && offer("Undo this file", one, ".small")], changeOf(each));
   };
   const folder = (each) =>
     h("p.what", heading(each.moved_to ? { ...each, moved_from: each.path, path: each.moved_to } : each));
@@ -56,12 +84,12 @@ function commitSheet(commit) {
     // Changes from outside share a commit only because they were noticed together.
     const loose = data.agent === "outside" && data.files.length > 1;
     const all = undo(loose ? { commit, path: "." } : { commit }, `Undo commit ${commit}`);
-    const about = h("p.about", agent(data.agent), time(data.time), h("span", data.note));
+    const about = h("p.about", agent(data.agent), time(data.time), undoneTag(data.files), h("span", data.note));
     const lost = data.undid.length > 0;
     const recovery = lost && offer("Recover", recover({ commit }), ".primary");
     return [
       split(about, recovery, offer(loose ? "Undo all files" : "Undo", all)),
-      lost && h("p.notice.warn", `This overwrote work by ${authorsOf(data.undid)}, which is still missing.`),
+      lost && notice("warn", `This overwrote work by ${authorsOf(data.undid)}, which is still missing.`),
       data.folders.map(folder),
       data.files.map(file),
       data.more > 0 && empty(`And ${counted(data.more, "more file")}: casgate diff --commit ${commit}`),
@@ -109,13 +137,15 @@ function versionPanel(version, path, named, open) {
     confirm: `Restore number ${number}`,
     question: [h("b", "The file would change like this. "), "Its present text stays in the history."],
     done: "Restored",
+    nothing: "The file has that text already.",
   };
   const hasText = number && version.action !== "delete" && !version.moved_to;
   const buttons = hasText && h(
     "div.actions",
     button("Changes", showChanges, ".small"),
     button("Whole text", showText, ".small"),
-    offer("Restore", restore, ".small"),
+    version.kept && offer("Restore", restore, ".small"),
+    version.is_save && offerBase(path, version),
   );
   const moved = version.moved_from ? `from ${version.moved_from}` : version.moved_to && `to ${version.moved_to}`;
   const summary = h(
@@ -148,32 +178,42 @@ function draftSheet(draft) {
     confirm: "Discard the draft",
     question: h("b", "Nobody can land it after that."),
   };
-  const change = (each, writer) => {
+  const change = (each, { agent: writer, plan }) => {
     const to = each.destination && h("span.muted", `to ${each.destination}`);
     const where = each.moved_to ? `Now, as ${each.moved_to}` : "Now";
     const now = each.current_number ? `${where}: number ${each.current_number}` : "Now: no file";
-    const yours = each.base_number ? `Draft, from number ${each.base_number}` : "Draft";
+    const path = each.moved_to ?? each.path;
+    const landed = plan?.files?.find((file) => file.path === path)?.diff;
+    const from = each.base_number && `, from number ${each.base_number}`;
     return [
       panel(
-        [h("span.verb", each.action), fileLink(each.moved_to ?? each.path), to],
-        each.diff_from_current && sideBySide(each.diff_from_current, [now, yours]),
+        [h("span.verb", each.action), fileLink(path), to],
+        landed && sideBySide(landed, [now, "Once the draft has landed"]),
         each.diff_from_current === "" && empty("The file holds this text now."),
       ),
-      each.diff && panel(`What ${writer} changed`, unified(each.diff)),
+      each.diff && panel([`What ${writer} changed${from || ""}`], unified(each.diff)),
     ];
+  };
+  // Only a plan can say what landing does, since it keeps what others have changed.
+  const ask = async () => {
+    const data = await call("draft", { draft });
+    const plan = data.state === "waiting" && (await call("resolve-preview", { draft }).catch(() => null));
+    return { ...data, plan };
   };
   const render = (data) => {
     const fate = [tag(...STATES[data.state]), data.commit && commitLink(data.commit)];
     const about = h("p.about", agent(data.agent), time(data.time), fate, h("span", data.note));
     const waits = data.state === "waiting";
     const held = waits && data.error === "suspect_write";
+    const dispute = held ? h("b", "This looks like an accident. ") : null;
     return [
-      split(about, waits && [offer("Discard", discard), offer("Land", land, ".primary")]),
-      held && h("p.notice.warn", "It was held because it looks like an accident."),
-      data.changes.map((each) => change(each, data.agent)),
+      split(about, waits && [offer("Discard", discard), offer("Land", { ...land, dispute }, ".primary")]),
+      held && notice("warn", "It was held because it looks like an accident."),
+      !held && data.plan?.clashes?.length > 0 && notice("warn", "It clashes with newer changes. Land it to choose."),
+      data.changes.map((each) => change(each, data)),
     ];
   };
-  return { title: `Draft ${draft}`, ask: () => call("draft", { draft }), render };
+  return { title: `Draft ${draft}`, ask, render };
 }
 
 function agentSheet(name) {
@@ -220,14 +260,6 @@ function findSheet(text) {
   };
   return { title: `Files with “${text}”`, ask: () => call("files", { text }), render };
 }
-
-const release = (path, by) => ({
-  name: "release",
-  query: { path, by },
-  confirm: "Release the claim",
-  question: [h("b", "This claim would end. "), "The next agent in the queue gets its turn."],
-  done: "Released",
-});
 
 /** A sheet with an `action` proposes that as it opens. */
 export const SHEETS = {

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ...base.names import prefixes
 from . import tallies
-from .sql import Sql, inside, rows_in
+from .sql import Sql, inside, marks, rows_in
 
 WRITTEN = "written"
 MERGED = "merged"
@@ -57,27 +58,32 @@ def get(sql: Sql, ids: Sequence[int]) -> dict[int, Event]:
     return _events(rows_in(sql, f"{_SELECT} WHERE id IN", ids))
 
 
-def conflicts(sql: Sql, place: str, after: int, before: int, limit: int) -> dict[int, Event]:
-    """Return the newest conflicts on a file or in a folder, between two ids."""
-    before = min(before, latest(sql) + 1)
+def conflicts(sql: Sql, place: str, agent: str | None, after: int, limit: int) -> dict[int, Event]:
+    """Return the newest conflicts on a file or in a folder after an id, of one agent or of all."""
+    wanted, names = _IS_CONFLICT, list[Any]()
+    if agent:
+        starts = prefixes(agent)
+        wanted += f" AND (agent = ? OR substr(agent, 1, ?) IN ({marks(starts)}))"
+        names = [agent, len(agent) + 1, *starts]
+    before = latest(sql) + 1
     floor = max(after, before - _STRETCH)
     # A busy folder's are among the newest rows, and a quiet one has few for its index to sort.
     # Joining '' to a column keeps the planner off that column's index.
     below, bounds = inside("path || ''", place)
     rows = sql.rows(
-        f"{_SELECT} WHERE id > ? AND id < ? AND {_IS_CONFLICT} AND (path || '' = ? OR ({below}))"
+        f"{_SELECT} WHERE id > ? AND id < ? AND {wanted} AND (path || '' = ? OR ({below}))"
         " ORDER BY id DESC LIMIT ?",
-        [floor, before, place, *bounds, limit],
+        [floor, before, *names, place, *bounds, limit],
     )
     if len(rows) == limit or floor == after:
         return _events(rows)
     older: list[int] = []
     for condition, params in (("path = ?", [place]), inside("path", place)):
         query = (
-            f"SELECT id FROM audit WHERE {_IS_CONFLICT} AND {condition}"
+            f"SELECT id FROM audit WHERE {wanted} AND {condition}"
             " AND id + 0 > ? AND id + 0 <= ? ORDER BY id + 0 DESC LIMIT ?"
         )
-        older += (row for (row,) in sql.rows(query, [*params, after, floor, limit]))
+        older += (row for (row,) in sql.rows(query, [*names, *params, after, floor, limit]))
     return _events(rows) | get(sql, sorted(older)[len(rows) - limit :])
 
 

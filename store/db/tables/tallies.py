@@ -26,6 +26,9 @@ CONTESTED = -1
 TRANSFER = "transfer"
 """Imports and exports go by this tool name in the audit table."""
 
+_REPAIRS = ("ui", "restore", "revert", "recover", "resolve")
+"""A person works under these tool names. Of that work, only an agent's landed draft counts."""
+
 _MOST_GAPS = 500
 _EVENTS = "SELECT id, time, agent, outcome, path, sent, saved, tool FROM audit"
 
@@ -85,6 +88,8 @@ def sums(events: Iterable[Any], now: float) -> dict[Key, Counts]:
     for _, time, agent, outcome, path, sent, saved, tool in events:
         if tool == TRANSFER:
             continue  # The history that it copies is counted in its own right.
+        if tool in _REPAIRS and outcome != "resolved":
+            continue
         # Each claim gives its holder a new name, which would grow the table without end.
         who = agent.partition("#")[0]
         by_minute[path, who, int(time // 60) * 60].append(_counts(outcome, sent, saved))

@@ -7,6 +7,12 @@ from . import versions
 from .sql import Sql, rows_in
 
 
+def commits(sql: Sql, entries: Sequence[VersionRow]) -> dict[int, int]:
+    """Map the id of each version that was undone to the commit that undid it."""
+    ids = [entry.id for entry in entries]
+    return dict(rows_in(sql, "SELECT version, by_commit FROM undone WHERE version IN", ids))
+
+
 def pending(sql: Sql, entries: Sequence[VersionRow]) -> list[VersionRow]:
     """Return the versions that still stand, or whose undoing is among them."""
     commits = {entry.commit for entry in entries}
