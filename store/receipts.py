@@ -4,6 +4,7 @@ The holder of a version from a conflict or a merge has one text, and was shown a
 whole write with such a version lands only if it has taken that diff in.
 """
 
+import re
 from typing import NamedTuple
 
 from .base.errors import GateError
@@ -13,12 +14,14 @@ from .base.signing import Receipt
 from .losses import was_lost
 from .merge.addresses import edited
 from .text import content
+from .text.diff import changed_blocks
 from .text.edits import NoMatch
 from .text.encoding import as_text
 from .text.endings import to_lf
 from .view import View
 
 REFUSED_TEXT = "it is the refused text again"
+_WORD = re.compile(r"\w+")
 
 
 class Verdict(NamedTuple):
@@ -54,13 +57,32 @@ def judge(view: View, state: State, receipt: Receipt, new: bytes, encoding: str 
         refused = as_text(_made_by(change, base), change.encoding)
     if refused is not None and is_same_text(refused, later):
         return Verdict(start, REFUSED_TEXT)
-    if lost := was_lost(state.path, before, shown, later, refused).parts:
+    lost = was_lost(state.path, before, shown, later, refused).parts
+    if receipt.scope == "merged" and not lost:
+        lost = _dropped_lines(before, shown, later)
+    if lost:
         return Verdict(start, "it undoes changes by others: " + "; ".join(lost[:3])[:600])
     return Verdict(Receipt(receipt.number, "whole"))
 
 
 def is_same_text(one: str, other: str) -> bool:
     return to_lf(one).rstrip() == to_lf(other).rstrip()
+
+
+def _dropped_lines(own: str, merged: str, later: str) -> list[str]:
+    """Describe the lines that a merge added, and of which a later text lacks a word.
+
+    A write that succeeded gives its sender no reason to look at the diff. So a like line in the
+    same place may well be its own, and not an edit of the other's.
+    """
+    old, new, last = (text.splitlines() for text in (own, merged, later))
+    kept, words = set(last), set(_WORD.findall(" ".join(set(last).difference(new))))
+    added = (line for a, b, c, d in changed_blocks(old, new) if d - c > b - a for line in new[c:d])
+    return [
+        f"added text is missing: {line.strip()[:80]}"
+        for line in added
+        if line not in kept and not words.issuperset(_WORD.findall(line))
+    ]
 
 
 def _anchored(view: View, path: str, receipt: Receipt) -> Change | None:

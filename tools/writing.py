@@ -217,9 +217,8 @@ def _preview_text(preview: dict[str, Any]) -> str:
         parts.append(block("Changes since it was written:", preview["diff"]))
     if not preview.get("mergeable"):
         more = preview.get("more_clashes")
-        parts.append(
-            f"It cannot land as it is.{f' {more} more clashes are not shown.' if more else ''}\n"
-        )
+        why = f"{more} more clashes are not shown." if more else preview.get("why", "")
+        parts.append(f"It cannot land as it is. {why}".rstrip() + "\n")
     return "".join(parts) + clash_blocks(preview.get("clashes", ()))
 
 

@@ -61,7 +61,8 @@ def commit(
     actor = actor_of(args.agent, signature[0], args.note or signature[1])
     result = workspace.commit(request, actor, preview_chars=DIFF_CHARS if args.dry_run else None)
     if result.preview and not result.preview["mergeable"]:
-        raise GateError("conflict", "The draft cannot land as it is.", **result.preview)
+        message = f"The draft cannot land as it is. {result.preview.get('why', '')}"
+        raise GateError("conflict", message.rstrip(), **result.preview)
     data = commit_fields(result, workspace.show) | {"dry_run": args.dry_run}
     return emit(
         args, data, lambda: [nothing] if result.nothing_landed else _lines(workspace, result, data)

@@ -27,6 +27,14 @@ from .staging import Staging
 from .stale import Obstacle
 
 _REVERT_DIFF_CHARS = 3000
+_CAUSES_IN_FILES = (
+    "conflict",
+    "suspect_write",
+    "too_large",
+    "no_match",
+    "ambiguous_match",
+    "not_found",
+)
 
 
 class Proposal(NamedTuple):
@@ -107,13 +115,18 @@ def _batch(
     _check_named(order, snapshot, batch)
     if not job.preview_chars:
         _check_claims(order, snapshot, Batch(batch.changes).paths(), batch)
-    kept, settled = stage_batch(staging, batch, order.draft_name, landing, knowledge)
-    if settled.obstacles or settled.outdated:
-        refusal = _stale(order, batch, kept, settled, staging, snapshot, knowledge)
-        if not (order.draft and job.preview_chars):
-            raise refusal
+    try:
+        kept, settled = stage_batch(staging, batch, order.draft_name, landing, knowledge)
+        if settled.obstacles or settled.outdated:
+            raise _stale(order, batch, kept, settled, staging, snapshot, knowledge)
+    except GateError as error:
+        # A dry run shows a draft's text, whatever has become of its files.
+        if not (order.draft and job.preview_chars and error.code in _CAUSES_IN_FILES):
+            raise
+        stuck = {"mergeable": False, "clashes": [], "why": error.message}
         described = preview.describe_draft(job.access, order.draft, batch, job.preview_chars)
-        return Proposal(Committed([], preview=refusal.fields | described))
+        fields = error.fields if isinstance(error, Refusal) else stuck
+        return Proposal(Committed([], preview=fields | described))
     if order.draft and landing:
         staging.plan.lands = order.draft
         staging.plan.actor = _with_drafts_note(job.actor, order.draft, landing)

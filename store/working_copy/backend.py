@@ -87,7 +87,11 @@ class LocalBackend:
             with suppress(DiskFault, StoreReplaced):
                 self._tidy(everything=True)
                 with suppress(OSError):
-                    self._displaced.drop_orphans()
+                    if repair and (rescued := self._displaced.rescue_orphans()):
+                        self.notices.append(
+                            "A power cut left text that is in no file and no version, perhaps from "
+                            f"a save just then. It is in {', '.join(rescued[:3])}."
+                        )
             if repair:
                 space.keep_reserve(path)
                 self.database.size.check()

@@ -10,7 +10,7 @@ import secrets
 import shutil
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from hashlib import sha256
 
@@ -21,6 +21,7 @@ from ..base.paths import is_secret, is_temporary, join, parent
 from ..db.sqlite import displaced_files
 from ..db.sqlite.database import Database
 from ..db.sqlite.displaced_files import DisplacedFile
+from ..db.tables import versions
 from ..db.tables.blobs import Blobs
 from ..system import platform
 from ..system.path_at import PathAt, patiently
@@ -34,6 +35,7 @@ from .tickets import Tickets
 from .unlinked import UnlinkedFiles
 
 _ORPHAN_SECONDS = 3600
+_RESCUED = "/kept-after-power-cut-"
 
 
 class Displaced:
@@ -124,17 +126,34 @@ class Displaced:
         copies = [file for file in self._own_files() if file.rpartition("/")[2][:21] in starts]
         for file in [*filter(is_temporary, beside), *copies]:
             PathAt(file).remove()
-        self.drop_orphans()
+        # Nobody knows whose text an orphan is, so it may be one of these.
+        for file in [*self._orphans(), *(each for each in self._own_files() if _RESCUED in each)]:
+            PathAt(file).remove()
 
-    def drop_orphans(self) -> None:
-        """Remove the old spare files that nothing refers to, which a power cut can leave."""
+    def rescue_orphans(self) -> list[str]:
+        """Clear away orphans. Return the new names of those whose bytes are of no version."""
+        rescued: list[str] = []
+        for file in self._orphans():
+            with PathAt(file).opened() as fd:
+                digest = content_of(fd, None).digest if os.fstat(fd).st_size else None
+            with self._database.reading() as sql:
+                is_needless = not digest or versions.has_digest(sql, digest)
+            if is_needless:
+                PathAt(file).remove()
+            else:
+                rescued.append(self._scratch.folder + _RESCUED + secrets.token_hex(4))
+                os.rename(file, rescued[-1])
+        return rescued
+
+    def _orphans(self) -> Iterator[str]:
+        """Yield the old spare files that nothing refers to, which a power cut can leave."""
         oldest = time.time() - _ORPHAN_SECONDS
         for file in filter(is_temporary, self._own_files()):
             if (found := PathAt(file).stat()) and found.st_ctime < oldest:
                 with self._database.reading() as sql:
                     has_intents, kept = displaced_files.leftovers(sql)
                 if not has_intents and file not in dict(kept):
-                    PathAt(file).remove()
+                    yield file
 
     def _sweep(self, file: str, path: str, known: Content) -> None:
         kept, closed, now = PathAt(file), True, known

@@ -324,3 +324,25 @@ def test_two_files_made_under_one_name_are_never_joined(gate):
     refused = gate.write("run.sh", "echo mine\n", merge=True)
     assert refused["clashes"][0]["current"] == "echo theirs\n"
     assert not settle(gate, refused).error and gate.text_of("run.sh") == "echo mine\n"
+
+
+def test_a_write_from_ones_own_copy_cannot_pass_for_an_edit_of_a_merged_line(gate):
+    theirs, own = "- [ ] Write the docs for the API\n", changed(BASE, 1)
+    version = gate.write("a", BASE)["version"]
+    gate.write("a", BASE + theirs, version, agent="rival")
+    version = gate.write("a", own, version, merge=True)["version"]
+    like = gate.write("a", own + theirs.replace("API", "CLI"), version)
+    assert like.error == "stale_content" and "API" in like.text
+    assert gate.write("a", own + theirs.replace("[ ]", "[x]"), version).error is None
+
+
+def test_a_draft_is_shown_although_its_edit_no_longer_applies(gate, stale):
+    gate.write("b", "one\n")
+    changes = [
+        {"action": "write", "path": "a", "content": changed(BASE, 20), "expected_version": stale},
+        {"action": "edit", "path": "b", "edits": [{"old_text": "one", "new_text": "paid for"}]},
+    ]
+    draft = gate.call("commit_changes", changes=changes)["draft"]
+    gate.put("b", "two\n", agent="rival")
+    shown = gate.ok("resolve_conflict", draft=draft, dry_run=True)
+    assert not shown["mergeable"] and "paid for" in shown.text and "is not in b" in shown.text

@@ -57,8 +57,6 @@ class Agent:
         self.calls = []
         self.numbers = {"new": 0}
         """The number of each version that it holds."""
-        self.merged = set()
-        """The versions that its merged writes gave it."""
         self._world = world
         self._random = world.random
         self._copies = {}
@@ -105,8 +103,6 @@ class Agent:
             if not (version := file.get("version")):
                 continue
             path, self.numbers[version] = file["path"], file["number"]
-            if file.get("merged"):
-                self.merged.add(version)
             if "content" in file:
                 self._copies[path] = (version, file["content"])
                 # A read that got no lock has kept no text to check an edit against.

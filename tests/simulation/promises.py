@@ -17,7 +17,7 @@ _CHANGES_OF_TEXT = ("write", "edit", "append")
 
 
 class Known(str):
-    """A fault that casgate still has. It is counted, and does not fail its seed."""
+    """A limit that docs/guarantees.md states. It is counted, and does not fail its seed."""
 
 
 def broken(record):
@@ -46,11 +46,9 @@ def one_winner(record):
 
 def version_is_a_receipt(record):
     """An agent sends back all that it was sent, so its changes take nothing out."""
-    if excused := _dropped_after_a_merge(record):
-        yield Known("a write from an agent's own copy replaced a like line that was merged in")
     for version in record.versions:
         if version.notes and version.before and version.action in _CHANGES_OF_TEXT:
-            lost = marks_in(version.before.text) - marks_in(version.text) - excused
+            lost = marks_in(version.before.text) - marks_in(version.text)
             titles = "Notes" in (version.before.text or "") and "Notes" not in version.text
             if lost or titles:
                 yield f"{version} replaced {sorted(lost) or 'text'} unseen"
@@ -66,8 +64,6 @@ def outside_edits_count(record):
             yield Known("a power cut left outside bytes only in a spare file")
         elif save.mark not in in_history:
             yield f"{save.mark} is in no file and no version"
-        elif save.mark in _dropped_after_a_merge(record):
-            continue
         elif save.appends and not has_moved and not _saved_over(record, [save.path], save.moment):
             yield f"{save.mark} was appended, and is not in the file"
 
@@ -75,7 +71,6 @@ def outside_edits_count(record):
 def acknowledged_is_durable(record):
     in_files = _marks(record.files.values())
     deleted = _marks(v.before.text for v in record.versions if v.action == "delete" and v.before)
-    deleted |= _dropped_after_a_merge(record)
     for call in record.calls:
         if not call.succeeded or not call.reply.get("commit"):
             continue
@@ -145,10 +140,7 @@ def refused_work_is_kept(record):
             draft = record.drafts.get(call, "")
             if call.mark in draft or "has landed already" in draft:
                 continue
-            if re.match("(no|ambiguous)_match|not_found.* (moved|removed) ", draft):
-                yield Known("a draft whose edit no longer applies cannot be shown or landed")
-            else:
-                yield f"{call.mark} got {call.error}, and its draft gives {draft!r}"
+            yield f"{call.mark} got {call.error}, and its draft gives {draft!r}"
 
 
 def the_rest_stays(record):
@@ -183,18 +175,6 @@ def only_replies_teach(record):
                 earlier = re.findall(MARK, line.partition(call.mark)[2])
                 if unseen := set(takewhile(lambda m, own=own: m not in own, earlier)) - call.known:
                     yield f"{call.mark} took a line with {sorted(unseen)}, unknown to its agent"
-
-
-def _dropped_after_a_merge(record):
-    """Return the marks that agents took out after a merge's diff had shown them."""
-    return {
-        mark
-        for call in record.calls
-        if any(change.get("expected_version") in call.agent.merged for change in call.changes)
-        for version in record.versions_by(call)
-        if version.before and version.text
-        for mark in (marks_in(version.before.text) & call.known) - marks_in(version.text)
-    }
 
 
 def _misread(call, history):

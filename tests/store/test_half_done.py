@@ -1,6 +1,11 @@
 """What a race leaves half done is finished, and nothing is said twice."""
 
+from pathlib import Path
+
 import pytest
+
+from casgate.store.base.paths import temporary_in
+from casgate.store.working_copy import displaced
 
 LINES = "".join(f"line {n}\n" for n in range(12))
 
@@ -135,3 +140,18 @@ def test_many_clashes_of_one_kind_come_as_a_sample_and_are_settled_at_once(local
     seen = local.read("t.csv")["version"]
     local.ok("resolve_conflict", draft=refused["draft"], take="yours", seen=seen)
     assert local.text_of("t.csv") == table("mine")
+
+
+def test_a_spare_file_from_a_power_cut_is_kept_if_no_version_has_its_text(
+    local, connect, folder, store, monkeypatch
+):
+    local.put("a", "known\n")
+    local.put("a", "later\n")
+    work = store.with_name("versions.db.work")
+    for text in ("known\n", "saved just then\n"):
+        Path(temporary_in(work.as_posix())).write_text(text)
+    monkeypatch.setattr(displaced, "_ORPHAN_SECONDS", -10)
+    notice = connect([folder]).read("a")["notice"]
+    (kept,) = work.glob("kept-*")
+    assert kept.read_text() == "saved just then\n" and kept.name in notice
+    assert not list(work.glob(".casgate-*"))

@@ -172,6 +172,11 @@ def set_head(sql: Sql, path: str, number: int, stamp: str | None) -> None:
     sql.run(query, [path, number, stamp, path])
 
 
+def has_digest(sql: Sql, digest: bytes) -> bool:
+    """No index serves this, so it is for rare needs."""
+    return bool(sql.rows("SELECT 1 FROM versions WHERE digest = ? LIMIT 1", [digest]))
+
+
 def is_empty(sql: Sql) -> bool:
     return not sql.rows("SELECT 1 FROM versions LIMIT 1")
 
