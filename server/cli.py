@@ -23,6 +23,7 @@ COMMANDS = {
     "revert": "undo a commit or an agent's changes, and keep later edits",
     "recover": "bring back work that a stale save overwrote, and keep the rest",
     "resolve": "land a waiting draft, or drop it",
+    "assign": "correct who made a change, or settle an unsure one",
     "release": "free a claim",
     "commit": "make a git commit of one agent's work, or list uncommitted work",
     "conflicts": "list waiting drafts, live claims and work that was undone",

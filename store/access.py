@@ -17,10 +17,12 @@ from .base.limits import MAX_PATH_CHARS
 from .base.paths import fold, is_secret, is_temporary, join, keep_secret, overlap, parent, within
 from .base.protected_files import has_protected_name
 from .base.retry import retrying
+from .db.tables import leases
 
 _DRIVE = re.compile("[A-Za-z]:/")
 _FILE_URI = re.compile("file:/", re.IGNORECASE)
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")
+_MOST_STALLS = 3
 _Matcher = Callable[[str, str], bool]
 
 
@@ -129,13 +131,22 @@ class Access:
         files = self.backend.working_copy
         return files is None or files.refresh(folder, self.serves)
 
-    def refresh_fully(self, folder: str) -> bool:
-        """Refresh until all is seen, or until a round records nothing more."""
-        reached = None
+    def refresh_fully(self, folder: str, stop: Callable[[], bool] = lambda: False) -> bool:
+        """Refresh until all is seen, or until several rounds have recorded nothing."""
+        if not (files := self.backend.working_copy):
+            return True
+        with self.backend.tables() as sql:
+            ended = [each for each in leases.ended_in(sql, folder) if within(each.path, folder)]
+        reached, stalls = None, 0
         while not retrying(lambda: self.refresh(folder)):
             with self.backend.tables() as sql:
-                if reached == (reached := sql.position()):
-                    return False
+                stalls += reached == (reached := sql.position())
+            if stalls == _MOST_STALLS or stop():
+                return False
+        # A server that is alive removes its own.
+        if left := [each for each in ended if not files.is_alive(each.server or "")]:
+            with self.backend.transaction(durable=False) as sql:
+                leases.settle(sql, left)
         return True
 
     def allows(self, path: str) -> bool:

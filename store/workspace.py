@@ -15,7 +15,7 @@ from .access import Access
 from .backend import Backend, Wake
 from .base.errors import GateError
 from .base.names import Agent, author
-from .base.records import Actor
+from .base.records import Actor, VersionRow
 from .base.requests import Committed, Request
 from .base.results import commit_fields
 from .claims import MAX_CLAIM_SECONDS, Claims, Grant, Release
@@ -307,6 +307,15 @@ class Workspace:
         from .commit.pipeline import commit_all
 
         return commit_all(jobs)
+
+    def assign(
+        self, path: str, name: str, commit: int | None, *, dry_run: bool
+    ) -> tuple[str, list[VersionRow]]:
+        from .history.assign import assign  # A server never needs it.
+
+        self.hooks.wait_for_scans(path)
+        look(self.access, lambda view: view.state(path, lazy=True))
+        return assign(self.access, path, name, commit, dry_run=dry_run)
 
     def read(self, name: str, selection: Selection) -> Reading:
         return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))

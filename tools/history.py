@@ -1,6 +1,7 @@
 """Defines list_versions."""
 
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from pydantic import Field
@@ -39,7 +40,7 @@ def history_reply(caller: Caller, history: History) -> Reply:
     lines = [header + (f" | older ones: before={history.before}" if history.before else "")]
     notice = _PARTIAL if history.partial else None
     lines += filter(None, [notice])
-    for _, group in groupby(versions, lambda each: each["commit"]):
+    for _, group in groupby(versions, itemgetter("commit", "agent")):
         lines += _commit_lines(list(group))
     if conflicts:
         lines.append("Drafts that have not landed:")

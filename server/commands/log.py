@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from ...store.base.results import present
@@ -28,6 +29,9 @@ def run(args: argparse.Namespace) -> int:
     query = Query(args.limit, args.before, args.since, args.agent)
     with opened(args, args.path) as (workspace, path):
         history = workspace.history.log(path, query, DIFF_CHARS if args.diff else None)
+        if history.partial:
+            workspace.hooks.wait_for_scans(path)
+            history = workspace.history.log(path, query, DIFF_CHARS if args.diff else None)
         data = {
             "versions": [version_fields(each, workspace.show) for each in history.versions],
             "conflicts": [draft_fields(each, workspace.show) for each in history.conflicts],
@@ -46,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _lines(data: dict[str, Any], diff_of: Callable[[dict[str, Any]], list[Line]]) -> list[Line]:
     lines: list[Line] = []
-    for commit, group in groupby(data["versions"], lambda each: each["commit"]):
+    for (commit, _), group in groupby(data["versions"], itemgetter("commit", "agent")):
         first, *_ = versions = list(group)
         title = paint(f"commit {commit}" if commit else "first seen", "yellow")
         agent, time = paint(first["agent"], "bold"), paint(local_time(first["time"]), "dim")
@@ -57,6 +61,8 @@ def _lines(data: dict[str, Any], diff_of: Callable[[dict[str, Any]], list[Line]]
         lines.append("No changes are recorded here.")
     if any("undid" in each for each in data["versions"]):
         lines.append(paint("To bring back what was undone: casgate recover --dry-run", "dim"))
+    if any("candidates" in each for each in data["versions"]):
+        lines.append(paint("To say who made a change: casgate assign PATH --to NAME", "dim"))
     if data["conflicts"]:
         lines.append(paint("Drafts are waiting here: see `casgate conflicts`.", "dim"))
     if "partial" in data:

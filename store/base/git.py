@@ -14,6 +14,7 @@ from .paths import join, upwards
 _QUERY_SECONDS = 30
 _MESSAGE_CHARS = 4000
 _FEW_FILES = 3
+_MOST_PATHSPECS = 50
 _HEADER = re.compile(rb"([0-9a-f]+) (blob|tree|commit|tag) (\d+)\n")
 # A hook that git starts inherits these, and they would point every call at git's own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -87,6 +88,23 @@ class Repository(NamedTuple):
             return self.run(*words, stdin=stdin)
         except GateError:
             return None
+
+    def changed_among(self, paths: Sequence[str]) -> list[str] | None:
+        """Return the paths that may differ from HEAD or are not in it, or None if git fails."""
+        # A filter is a program, which git would run to compare a file.
+        keys = self.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or b""
+        off = list(filter(None, os.fsdecode(keys).split("\0")))
+        env = {"GIT_CONFIG_COUNT": str(len(off)), "GIT_LITERAL_PATHSPECS": "1"}
+        for index, key in enumerate(off):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": ""}
+        names = {self.name_of(path): path for path in paths}
+        only = list(names) if len(names) <= _MOST_PATHSPECS else []
+        options = ("-z", "--porcelain", "-uall", "--no-renames", "--ignore-submodules=all")
+        try:
+            rows = os.fsdecode(self.run("status", *options, "--", *only, env=env)).split("\0")
+        except GateError:
+            return None
+        return [names[row[3:]] for row in rows if row[3:] in names]
 
     def objects(self, names: Sequence[str], *, data: bool = True) -> dict[str, GitObject]:
         """Read the objects that exist, by ids or by names such as `HEAD:a.txt`, in one run of git.

@@ -17,6 +17,9 @@ DISPLACED = "displaced"
 REINSTATED = "reinstated"
 """These actions mark outside bytes that missed the file, and the file's own text after them."""
 
+RETURNED = "return"
+"""This action marks a text that git has brought back, as from a stash. It has its first author."""
+
 RECOVER = "recover"
 """This action brings back work that was overwritten, or decides against it."""
 

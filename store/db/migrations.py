@@ -88,6 +88,9 @@ _FORMAT_3: Migration = (
     format_1.convert_requests,
     "ALTER TABLE versions ADD COLUMN candidates TEXT",
     "CREATE INDEX versions_unsure ON versions (path) WHERE candidates IS NOT NULL",
+    "ALTER TABLE leases ADD COLUMN server TEXT",
+    "ALTER TABLE leases ADD COLUMN ended {real}",
+    "ALTER TABLE leases ADD COLUMN prompted BIGINT NOT NULL DEFAULT 0",
 )
 
 MIGRATIONS: list[Migration] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]

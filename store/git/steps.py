@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..base.digest import digest_of
 from ..base.names import author
-from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, SEEN, VersionRow
+from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, RETURNED, SEEN, VersionRow
 from ..db.tables import versions
 from ..history.in_git import holds
 from ..merge.transplant import transplant_bytes
@@ -15,7 +15,7 @@ from ..view import View
 _LONGEST_LINEAGE = 5000
 _STEPS_COMPARED = 300
 _STEPS_BEHIND = 50
-_RESTORING = (RECOVER, "revert", "restore")
+_RESTORING = (RECOVER, RETURNED, "revert", "restore")
 
 
 class AgentStep(NamedTuple):
@@ -108,7 +108,8 @@ def _without_detours(entries: list[VersionRow], committed: bytes | None) -> Iter
             # A return to a text from before git's commit is new work.
             stashed = committed in digests[index:twin]
             restores = entry.agent == OUTSIDE or entry.action in _RESTORING
-            if committed in digests[twin:] if stashed else restores:
+            is_detour = committed in digests[twin:] if stashed else restores
+            if is_detour or entry.action == RETURNED:
                 index = twin
                 continue
         yield entry

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from ..access import Access
 from ..base.errors import GateError
 from ..base.names import Agent
-from ..db.tables import meta
+from ..base.retry import retrying
+from ..db.tables import leases, meta
 from ..knowledge.memory import Memory
 from ..working_copy.backend import LocalBackend
 
@@ -40,7 +41,12 @@ class Hooks:
 
         This finishes a scan that was cut short, also in another process.
         """
-        self._access.refresh_fully(folder)
+        with self._access.backend.tables() as sql:
+            is_behind = self.apply and leases.ended_in(sql, folder)
+        if is_behind:
+            self._access.refresh_fully(folder)
+        else:
+            retrying(lambda: self._access.refresh(folder))
 
     def note_run(self, client: str) -> None:
         if (now := time.time()) > self._noted.get(client, 0) + _NOTE_EVERY_SECONDS:

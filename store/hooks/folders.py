@@ -1,28 +1,45 @@
-"""Finds what has changed in the served folders, around a command that could write anywhere."""
+"""Finds what has changed in the served folders, around a command that could write anywhere.
+
+One thread does the scans, and each goes on until it is done. A hook need not wait for a long one,
+since a change gets the same author whenever it is found.
+"""
 
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from ..access import Access
 from ..base.errors import GateError
-from ..base.retry import retrying
+from ..base.paths import within
+from ..db.sqlite import copies
 from ..knowledge.memory import MAX_FILES_WATCHED, Memory
 from ..view import look
+from . import copying
 
-_FIRST_SCAN_ROUNDS = 40
-_FIRST_SCAN_WAIT_SECONDS = 3
+_WAIT_SECONDS = 12
+"""A client gives up on a hook some seconds after this."""
+_BACKLOG = 5000
+"""A scan is a long one if the history has grown by this many versions since the last."""
+_CHECK_SECONDS = 0.05
+_WATCH_SECONDS = 3600
+_WATCH_PAUSE_SECONDS = 0.1
+_PAUSE_PER_SCAN = 20
 
 
 class Folders:
-    """Runs the first scan in the background, since it hashes every file. Later ones are quick."""
-
     def __init__(self, access: Access) -> None:
         self._access = access
-        self._known = threading.Event()
-        self._wait_seconds = _FIRST_SCAN_WAIT_SECONDS
+        self._thread = threading.Thread(target=self._work, name="casgate scan", daemon=True)
+        self._state = threading.Condition()
+        self._asked, self._done, self._given_up = 0, 0, 0
+        """The scans are numbered. These are the last that was asked for, done, and waited out."""
+        self._is_complete = False
+        self._position: int | None = None
+        """The history had reached this at the last complete scan."""
+        self._then: list[Callable[[], None]] = []
+        self._watchers: dict[Callable[[], bool], float] = {}
         self._closed = False
-        self._thread = threading.Thread(target=self._first_scan, name="casgate scan", daemon=True)
-        self._starting = threading.Lock()
 
     def start(self) -> None:
         """Start the first scan, unless that has been done.
@@ -30,41 +47,117 @@ class Folders:
         This is for hooks that come before a change. After one that has no lease yet, the scan
         would record it as from outside.
         """
-        with self._starting:
+        with self._state:
             if self._thread.ident is None:
+                self._asked += 1
                 self._thread.start()
 
-    def record_changes(self, memory: Memory) -> None:
-        """Make versions of all changes, or of those to the agent's files until the scan is done."""
-        if not (self.are_known() and self._scan()):
-            for path in memory.recent(MAX_FILES_WATCHED):
-                with suppress(GateError):
-                    look(self._access, lambda view, path=path: view.state(path, lazy=True))
+    def record_changes(self, memory: Memory, *, patient: bool = False) -> bool:
+        """Make versions of all changes and return True, or else of those to the agent's files.
+
+        Only a `patient` caller waits for a long scan.
+        """
+        if self._wait(self._ask(), patient):
+            return True
+        for path in memory.recent(MAX_FILES_WATCHED):
+            with suppress(GateError):
+                look(self._access, lambda view, path=path: view.state(path, lazy=True))
+        return False
+
+    def once_scanned(self, step: Callable[[], None]) -> None:
+        """Take a step on the scanning thread, once a scan that starts from now on is complete."""
+        with self._state:
+            self._then.append(step)
+            self._ask()
+
+    def watch(self, is_open: Callable[[], bool]) -> None:
+        """Scan again and again while a prompt `is_open`, since its approval sends no event."""
+        with self._state:
+            self._watchers[is_open] = time.monotonic() + _WATCH_SECONDS
+            self._ask()
+
+    def copy(self, paths: list[str]) -> None:
+        """Copy files that a command names, of which the history has only the hash."""
+        with suppress(GateError):
+            with self._access.backend.tables() as sql:
+                heads = copies.lacking(sql, paths)
+            for root in self._access.roots:
+                if inside := [each for each in heads if within(each.path, root)]:
+                    copying.copy(self._access, root, inside)
 
     def are_known(self) -> bool:
-        """Say whether the first scan is done. The first caller waits a little for it."""
+        """Say whether the first scan is done. The first caller waits for it."""
         self.start()
-        known = self._known.wait(self._wait_seconds)
-        self._wait_seconds = 0
-        return known
+        return self._position is not None or self._wait(1, True)
 
     def close(self) -> None:
-        self._closed = True
+        with self._state:
+            self._closed = True
+            self._state.notify_all()
         if self._thread.is_alive():
             self._thread.join()
 
-    def _first_scan(self) -> None:
-        for _ in range(_FIRST_SCAN_ROUNDS):
-            if self._closed:
-                return
-            if self._scan():
-                self._known.set()
-                return
+    def _ask(self) -> int:
+        with self._state:
+            self.start()
+            self._asked += 1
+            self._state.notify_all()
+            return self._asked
+
+    def _wait(self, number: int, patient: bool) -> bool:
+        deadline = time.monotonic() + _WAIT_SECONDS
+        with self._state:
+            while self._done < number:
+                if time.monotonic() > deadline:
+                    self._given_up = number
+                if self._closed or self._given_up > self._done or (not patient and self._is_long()):
+                    return False
+                self._state.wait(_CHECK_SECONDS)
+            return self._is_complete
+
+    def _is_long(self) -> bool:
+        """The first scan is always waited for, since a file that it misses has no earlier text."""
+        return self._position is not None and self._now() - self._position > _BACKLOG
+
+    def _now(self) -> int:
+        with self._access.backend.tables() as sql:
+            return int(sql.position())
+
+    def _work(self) -> None:
+        pause = 0.0
+        try:
+            while turn := self._next_turn(pause):
+                (number, steps), began, is_complete = turn, time.monotonic(), False
+                with suppress(GateError):
+                    is_complete = self._scan()
+                pause = max(_WATCH_PAUSE_SECONDS, _PAUSE_PER_SCAN * (time.monotonic() - began))
+                with self._state:
+                    self._done, self._is_complete = number, is_complete
+                    self._then += () if is_complete else steps
+                    self._state.notify_all()
+                for step in steps if is_complete else ():
+                    with suppress(GateError):
+                        step()
+        finally:
+            self._closed = True
+
+    def _next_turn(self, pause: float) -> tuple[int, list[Callable[[], None]]] | None:
+        with self._state:
+            now = time.monotonic()
+            self._watchers = {w: end for w, end in self._watchers.items() if now < end and w()}
+            seconds = pause if self._watchers else None
+            self._state.wait_for(lambda: self._closed or self._asked > self._done, seconds)
+            steps, self._then = self._then, []
+            return None if self._closed else (self._asked, steps)
 
     def _scan(self) -> bool:
-        with suppress(GateError):
-            return all(
-                retrying(lambda root=root: self._access.refresh(root))
-                for root in self._access.roots
-            )
-        return False
+        access = self._access
+        if not all(access.refresh_fully(root, lambda: self._closed) for root in access.roots):
+            return False
+        position = self._now()
+        for root in access.roots if position != self._position else ():
+            with access.backend.tables() as sql:
+                heads = copies.lacking_in(sql, root, self._position or 0)
+            copying.copy(access, root, heads)
+        self._position = position
+        return True

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from ..backend import Backend
 from ..base.digest import digest_of
 from ..base.git import Repository, repository_of
+from ..base.limits import MAX_COPIED_BYTES, MAX_COPY_BYTES
 from ..base.paths import is_secret
 from ..base.records import VersionRow
 from ..db.tables import blobs, versions
 
-_MOST_BYTES = 1024 * 1024
-_MOST_BYTES_IN_ALL = 32 * 1024 * 1024
 # The command may have committed, stashed, reset or switched branches as well.
 _PLACES = (("HEAD",), ("", "HEAD~1", "ORIG_HEAD", "stash", "@{-1}"))
 
@@ -22,12 +21,14 @@ _PLACES = (("HEAD",), ("", "HEAD~1", "ORIG_HEAD", "stash", "@{-1}"))
 def fill_in(backend: Backend, changes: Sequence[VersionRow]) -> None:
     """Give the version before each change its text, where the store lacks it and git has it."""
     wanted: dict[Repository, list[VersionRow]] = {}
-    bytes_left = _MOST_BYTES_IN_ALL
+    bytes_left = MAX_COPIED_BYTES
     with backend.tables() as sql:
-        earlier = [versions.at(sql, each.path, each.number - 1) for each in changes]
+        earlier = [
+            versions.at(sql, each.path, each.number - 1) for each in changes if each.number > 1
+        ]
     for entry in earlier:
         lacks_text = entry and entry.digest and not entry.blob
-        if entry and lacks_text and entry.size <= min(_MOST_BYTES, bytes_left):
+        if entry and lacks_text and entry.size <= min(MAX_COPY_BYTES, bytes_left):
             bytes_left -= entry.size
             if repository := repository_of(entry.path):
                 wanted.setdefault(repository, []).append(entry)

@@ -10,7 +10,7 @@ from ..access import Access
 from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.names import Agent, author
-from ..base.records import OUTSIDE, Actor, VersionRow
+from ..base.records import RETURNED, Actor, VersionRow
 from ..commit.refusals import Refusal
 from ..db.tables import history
 from ..db.tables.history import Period
@@ -59,8 +59,9 @@ class Guard:
         if not crowd:
             self._drop_earlier(known)
         running = describe(self._access, agent, call)
+        running.server = (files := self._backend.working_copy) and files.server_name()
         if running.folders:
-            self._folders.record_changes(memory)
+            self._folders.record_changes(memory, patient=running.may_destroy())
         if call.may_start_elsewhere:
             guess_workdir.add_overwrites(self._access, memory, running)
             if running.missing and not running.names and self._folders.are_known():
@@ -74,17 +75,26 @@ class Guard:
                 self._check_and_lease(running, memory, known, crowd)
             except Refusal as refusal:
                 return refusal
+        if call.command is not None and running.files:
+            self._folders.copy(list(running.files))
         known.logs = (known.logs - running.files.keys()) | running.logs
         running.logs |= old_logs
         known.running[call.id] = running
         return None
 
     def prompted(self, agent: Agent) -> None:
-        """Give up the agent's leases, since a person may take any time to answer."""
         calls = self._known(agent).running
         for key, running in list(calls.items()):
-            leasing.release(self._backend, running)
-            prompts.watch(self._access, running, lambda k=key, r=running: calls.get(k) is r)
+            if running.prompted or not (running.files or running.folders):
+                continue
+            leasing.prompt(self._backend, running)
+
+            def is_open(key: str = key, running: Running = running) -> bool:
+                return calls.get(key) is running and (running.leased or not running.call.command)
+
+            prompts.watch(self._access, running, is_open)
+            if running.folders:
+                self._folders.watch(is_open)
 
     def after(
         self,
@@ -103,18 +113,26 @@ class Guard:
                 return
             # Another hook may have rewritten the call.
             running = describe(self._access, agent, call)
-        made: list[VersionRow] = []
-        on_time = running.leased and time.time() < running.started + leasing.LEASE_SECONDS
-        try:
-            if (running.files or running.folders) and (call.command is not None or not failed):
-                made = self._record(running, memory, on_time, seconds)
-        finally:
+        is_held = running.leased and not running.prompted
+        on_time = is_held and time.time() < running.started + leasing.LEASE_SECONDS
+        is_recorded = True
+
+        def conclude() -> list[VersionRow]:
+            return self._conclude(running, memory, on_time, crowd)
+
+        def finish() -> None:
             leasing.release(self._backend, running)
-        if made := [each for each in made if each.path not in running.logs]:
-            from_git.fill_in(self._backend, made)
-            look(
-                self._access, lambda v: outcome.take_note(v, memory, running, made, on_time, crowd)
-            )
+            conclude()
+
+        has_run = (running.files or running.folders) and (call.command is not None or not failed)
+        try:
+            is_recorded = not has_run or self._record(running, memory, on_time, seconds)
+        finally:
+            if is_recorded:
+                leasing.release(self._backend, running)
+        made = conclude() if has_run else []
+        if not is_recorded:
+            self._folders.once_scanned(finish)
         if output and running.names:
             self._note_output(memory, running, {each.path for each in made}, output)
         if crowd:
@@ -224,17 +242,31 @@ class Guard:
 
     def _record(
         self, running: Running, memory: Memory, on_time: bool, seconds: float | None
-    ) -> list[VersionRow]:
-        """Look at the files while the leases say whose work this is. Return the new versions."""
-        if not on_time:
-            leasing.renew(self._backend, running, seconds)
+    ) -> bool:
+        """Look at the files while the leases say whose work this is. Say whether that was all."""
+        if running.folders or not on_time:
+            leasing.end(self._backend, running, seconds)
         paths = small(self._access, list(running.files), MAX_FILE_BYTES)
         look(self._access, lambda v: v.load(paths, () if running.call.command is None else paths))
-        if running.folders:
-            self._folders.record_changes(memory)
+        if running.prompted and running.call.command is not None:
+            look(self._access, lambda view: prompts.claim(view, running))
+        patient = running.may_destroy()
+        return not running.folders or self._folders.record_changes(memory, patient=patient)
+
+    def _conclude(
+        self, running: Running, memory: Memory, on_time: bool, crowd: bool
+    ) -> list[VersionRow]:
+        """Take note of the call's versions since the last time, and return them."""
         with self._backend.tables() as sql:
-            found = history.changes_by(sql, running.agent, Period(running.position, sql.position()))
-        return [entry for entry in found if _may_be_from(entry, running)]
+            period = Period(running.position, sql.position())
+            found = history.changes_by(sql, running.agent, period)
+        running.position = period.end
+        if made := [e for e in found if _may_be_from(e, running) and e.path not in running.logs]:
+            from_git.fill_in(self._backend, made)
+            look(
+                self._access, lambda v: outcome.take_note(v, memory, running, made, on_time, crowd)
+            )
+        return made
 
     def _note_output(self, memory: Memory, running: Running, own: set[str], output: str) -> None:
         """Count the output as a read of the named files, unless others changed them meanwhile."""
@@ -247,6 +279,8 @@ class Guard:
 def _may_be_from(entry: VersionRow, running: Running) -> bool:
     if not (running.folders or entry.path in running.files):
         return False
-    if entry.agent == OUTSIDE:
+    if entry.action == RETURNED:
+        return running.kind != "run"
+    if entry.candidates:
         return running.agent in entry.candidates
     return entry.note == running.note

@@ -1,12 +1,13 @@
 """Takes and releases a call's leases. They need not survive a power cut, so nothing is synced."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from ..backend import Backend
 from ..base.errors import GateError, Raced
 from ..db.tables import leases, versions
-from ..db.tables.leases import EXCLUSIVE, Kind, Lease
+from ..db.tables.leases import EXCLUSIVE, RUNS, Kind, Lease
 from ..db.tables.sql import Sql
 from ..view import View
 from .running import Running
@@ -15,6 +16,8 @@ LEASE_SECONDS = 3.0
 """A client that never writes holds others up this long. A commit waits longer than that."""
 
 _COMMAND_SECONDS = 600
+"""A command that is interrupted may send no event."""
+_UNSCANNED_SECONDS = 7 * 24 * 3600
 
 
 def rival(sql: Sql, running: Running) -> Lease | None:
@@ -36,35 +39,54 @@ def take(view: View, running: Running) -> None:
         if moved_on or rival(sql, running) or (files and files.is_changing(sql, paths)):
             raise Raced
         running.position, running.started = sql.position(), sql.now()
-        leases.add(sql, _rows(running, running.started))
+        leases.add(sql, _rows(running))
     running.leased = True
 
 
-def renew(backend: Backend, running: Running, seconds: float | None) -> None:
-    """Lease again after a prompt or a long call, so that the changes are recorded as the call's."""
-    if running.files or not running.leased:
-        # During a prompt, a person may have changed any file before the command started.
-        started = running.started if running.leased else seconds and time.time() - seconds
-        with backend.transaction(durable=False) as sql:
-            running.position = running.position or sql.position()
-            leases.add(sql, _rows(running, started))
-        running.leased = True
+def prompt(backend: Backend, running: Running) -> None:
+    """Give up the leases, since a person may take any time to answer."""
+    running.prompted = True
+    places = [*running.folders, *running.files] if running.call.command else []
+    _replace(backend, running, [_lease(running, path, "ask") for path in places])
+
+
+def end(backend: Backend, running: Running, seconds: float | None) -> None:
+    """Note when a call ran, so that its changes get their author whenever they are recorded."""
+    running.ended = time.time()
+    if running.prompted and seconds:
+        running.started = max(running.started, running.ended - seconds)
+    rows = _rows(running)
+    if running.prompted and not seconds:
+        rows = [each._replace(prompted=1) for each in rows]
+    _replace(backend, running, rows)
 
 
 def release(backend: Backend, running: Running) -> None:
     if running.leased:
-        running.leased = False
-        with suppress(GateError), backend.transaction(durable=False) as sql:
-            leases.release(sql, running.token)
+        _replace(backend, running, [])
 
 
-def _rows(running: Running, started: float | None) -> list[Lease]:
-    """Return a call's leases. If a command's start is unknown, only the files it names count."""
-    rows: list[tuple[str, Kind, float]] = [(*each, LEASE_SECONDS) for each in running.files.items()]
+def _replace(backend: Backend, running: Running, rows: list[Lease]) -> None:
+    running.leased = bool(rows)
+    with suppress(GateError), backend.transaction(durable=False) as sql:
+        running.position = running.position or sql.position()
+        leases.release(sql, running.token)
+        leases.add(sql, rows)
+
+
+def _rows(running: Running) -> list[Lease]:
+    kinds: list[tuple[Iterable[str], Kind]] = [([p], kind) for p, kind in running.files.items()]
+    if running.call.command is not None:
+        kinds.append(([*running.files, *running.target_folders], "target"))
     if running.folders:
-        places = running.folders if started else running.names
-        rows.extend((path, "run", _COMMAND_SECONDS) for path in places)
-        rows.extend((path, "name", _COMMAND_SECONDS) for path in running.names)
-    now = time.time()
-    who = (running.agent, running.call.tool, running.note, started or running.started)
-    return [Lease(running.token, kind, path, *who, now + span) for path, kind, span in rows]
+        kinds += [(running.folders, running.kind), (running.names, "name")]
+    return [_lease(running, path, kind) for paths, kind in kinds for path in paths]
+
+
+def _lease(running: Running, path: str, kind: Kind) -> Lease:
+    seconds = _UNSCANNED_SECONDS if running.ended and kind in RUNS else _COMMAND_SECONDS
+    expires = time.time() + (LEASE_SECONDS if kind in EXCLUSIVE else seconds)
+    who = (running.agent, running.call.tool, running.note)
+    return Lease(
+        running.token, kind, path, *who, running.started, expires, running.server, running.ended
+    )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..base.errors import GateError
 from ..base.names import author
-from ..base.records import OUTSIDE, VersionRow
+from ..base.records import RETURNED, VersionRow
 from ..db.tables import versions
 from ..history.overwritten import LossFinder
 from ..knowledge.memory import Memory
@@ -37,20 +37,24 @@ def take_note(
         or _lost_with_file(view, memory, [each for each in removed if each not in moved.values()])
     ):
         memory.tell(notice)
-    own = [entry for entry in made if entry.agent != OUTSIDE and not crowd]
+    # What may be another's work does not make a file known that the agent has never seen.
+    own = [e for e in made if not crowd and (_is_sure(e, running) or memory.sight(e.path))]
     # A person may have saved a file meanwhile, and the agent has not seen that.
     if not on_time:
         own = [each for each in own if each.path in whole or _as_planned(view, running, each)]
-    verdicts = {each: presumed.judge(view, memory, running, each) for each in own}
-    own = [each for each in own if verdicts[each] != "unseen"]
+    doubtful = {each for each in own if presumed.is_doubtful(view, memory, running, each)}
     _remember(view, memory, own, whole, blind=running.call.command is not None)
     for entry in own:
         if entry.path in moved:
             memory.mark_partly_read(
                 entry.path
             )  # A move shows nothing of what the agent has missed.
-        elif verdicts[entry] == "presumed":
+        elif entry in doubtful:
             memory.presume(entry.path, entry.number)
+
+
+def _is_sure(entry: VersionRow, running: Running) -> bool:
+    return entry.agent == running.agent and entry.action != RETURNED
 
 
 class _Removal(NamedTuple):
@@ -114,7 +118,7 @@ def _taken_back(view: View, memory: Memory, made: Sequence[VersionRow]) -> str |
         agents = [loss.agent for loss in losses if not sight or loss.number > sight.number]
         if agents := [each for each in agents if author(each) != memory.name]:
             lost[view.access.show(entry.path)] = agents
-            shared |= entry.agent == OUTSIDE
+            shared |= len(entry.candidates) > 2
     if not lost:
         return None
     names = list(lost)

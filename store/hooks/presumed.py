@@ -5,37 +5,27 @@ to be the script's, and is in nobody's way, except that a whole write may not un
 """
 
 import re
-import time
 from collections import Counter
-from typing import Literal
 
 from ..base.limits import MAX_MERGE_BYTES
-from ..base.records import State, VersionRow
+from ..base.records import RETURNED, State, VersionRow
 from ..db.tables import versions
 from ..knowledge.memory import Memory
-from ..losses import RECENT_VERSIONS, was_lost
+from ..losses import was_lost
 from ..view import View
 from .running import Running
 
-_QUICK_SECONDS = 2
-"""A person may well save a file while a script runs for longer than this."""
 _WORD = re.compile(rb"""\w+|[^\s"',;()\\]""")
 
 
-def judge(
-    view: View, memory: Memory, running: Running, entry: VersionRow
-) -> Literal["known", "presumed", "unseen"]:
-    if not (running.runs_scripts and memory.sight(entry.path)) or entry.path in running.files:
-        return "known"
-    quick, named = time.time() < running.started + _QUICK_SECONDS, _is_named(running, entry.path)
-    if quick and named:
-        return "known"
+def is_doubtful(view: View, memory: Memory, running: Running, entry: VersionRow) -> bool:
+    """Say whether a change may hold text that the agent has neither seen nor asked for."""
+    asked_for = not running.runs_scripts or _is_named(running, entry.path)
+    if not memory.sight(entry.path) or (entry.agent == running.agent and asked_for):
+        return False
     with view.backend.tables() as sql:
-        past = versions.recent(sql, entry.path, entry.number, RECENT_VERSIONS)
-    restored = "git" in running.programs and any(each.digest == entry.digest for each in past)
-    if restored or (past and _has_same_words(view, past[0], entry)):
-        return "known"
-    return "presumed" if quick or named else "unseen"
+        before = versions.at(sql, entry.path, entry.number - 1)
+    return entry.action != RETURNED and not (before and _has_same_words(view, before, entry))
 
 
 def last_before_undone(view: View, memory: Memory, state: State, text: str) -> VersionRow | None:
@@ -52,7 +42,7 @@ def _is_named(running: Running, path: str) -> bool:
     """A script that the command spells out may name the file too."""
     name = re.escape(path.rpartition("/")[2])
     quoted = re.search(rf"""["'/]{name}["']""", running.call.command or "")
-    return path in running.names or quoted is not None
+    return path in running.files or path in running.names or quoted is not None
 
 
 def _has_same_words(view: View, before: VersionRow, after: VersionRow) -> bool:

@@ -1,17 +1,23 @@
-"""Watches the files that a call will replace, while its permission prompt is open.
+"""Keeps what a person saves while a permission prompt is open, which the approved call may destroy.
 
-The approved write would wipe out what a person saves meanwhile. Once that is in the history, the
-agent is told of it and it can be recovered.
+No event tells of the approval, so the call's own first writes may be recorded along with the saves.
+They get their author when the call has ended.
 """
 
+import os
 import time
 from collections.abc import Callable
+from itertools import groupby
 
 from ..access import Access
 from ..base.digest import digest_of
-from ..db.tables import versions
+from ..base.limits import MAX_COPY_BYTES
+from ..base.records import OUTSIDE, VersionRow
+from ..db.tables import history, versions
+from ..db.tables.history import Period
 from ..text.encoding import as_text
-from ..view import look
+from ..view import View, look
+from ..working_copy.authorship import Author, Authorship
 from .running import Running
 
 _MOST_SECONDS = 24 * 3600
@@ -19,11 +25,15 @@ _MOST_SECONDS = 24 * 3600
 
 
 def watch(access: Access, running: Running, is_open: Callable[[], bool]) -> None:
-    # Without the call's own text, its write could not be told from a save.
+    """Watch the files that the call will replace or remove."""
+    if not (files := access.backend.working_copy):
+        return
+    targets = set(running.files if running.call.command else ())
+    targets -= files.private_among(filter(os.path.exists, targets), access.serves)
     texts = {path: text for path, text in running.whole_texts().items() if text is not None}
     texts |= {each.path: "" for each in running.call.changes if each.action == "delete"}
-    if texts and not running.is_watched and (files := access.backend.working_copy):
-        running.is_watched, deadline = True, time.monotonic() + _MOST_SECONDS
+    if texts := dict.fromkeys(targets, "") | texts:
+        deadline = time.monotonic() + _MOST_SECONDS
         files.on_save(
             list(texts),
             lambda path: _record_save(access, path, texts[path]),
@@ -31,13 +41,44 @@ def watch(access: Access, running: Running, is_open: Callable[[], bool]) -> None
         )
 
 
+def claim(view: View, running: Running) -> None:
+    """Give an author to what was recorded as from outside, although the command had started."""
+    if not (files := view.backend.working_copy):
+        return
+    with view.backend.tables() as sql:
+        found = history.changes_by(sql, OUTSIDE, Period(running.position, sql.position()))
+        authorship = Authorship(sql, files.is_alive)
+        late = [e for e in found if e.time >= running.started and not (e.note or e.candidates)]
+        authors = {e: authorship.of(e.path, at=e.time) for e in late if e.path not in running.files}
+    aimed_at = sorted((each for each in late if each.path in running.files), key=lambda e: e.path)
+    for path, entries in groupby(aimed_at, lambda each: each.path):
+        own = _own_writes(view, list(entries), in_pieces=path in running.overwrites)
+        authors |= dict.fromkeys(own, Author(running.agent, note=running.note))
+    if authors := {entry: author for entry, author in authors.items() if author != Author()}:
+        with view.backend.transaction(durable=False) as sql:
+            for entry, author in authors.items():
+                versions.set_author(sql, entry.id, author.agent, author.candidates, author.note)
+
+
+def _own_writes(view: View, entries: list[VersionRow], *, in_pieces: bool) -> list[VersionRow]:
+    """Return a target's last version, and those before it that are the start of its output."""
+    state, own = view.state(entries[0].path, lazy=True), list[VersionRow]()
+    for entry in reversed(entries):
+        text = view.text_of(entry) if in_pieces else None
+        if entry.number != state.number and (text is None or state.read(0, len(text)) != text):
+            break
+        own.append(entry)
+    return own
+
+
 def _record_save(access: Access, path: str, own_text: str) -> None:
     """Record the file, unless it holds the call's own text, or as much as is written so far."""
     with access.backend.tables() as sql:
         recorded = [head.digest for head, _ in versions.heads(sql, [path]).values()]
     for _, data in access.backend.peek([path]):
-        text = None if isinstance(data, str) or digest_of(data) in recorded else as_text(data)
-        if text is not None and not _bare(own_text).startswith(_bare(text)):
+        if isinstance(data, str) or len(data) > MAX_COPY_BYTES or digest_of(data) in recorded:
+            return
+        if (text := as_text(data)) is None or not _bare(own_text).startswith(_bare(text)):
             look(access, lambda view: view.state(path))
 
 

@@ -35,6 +35,10 @@ class Running:
     """A command names these files, which had this size and time before it."""
     folders: tuple[str, ...] = ()
     """A command may change any file in these."""
+    kind: Kind = "run"
+    """It has this kind of lease on them."""
+    target_folders: list[str] = field(default_factory=list[str])
+    """A command removes or moves these."""
     missing: list[str] = field(default_factory=list[str])
     """A command names these relative paths, which lead to no file from its folder."""
     may_overwrite: list[str] = field(default_factory=list[str])
@@ -48,7 +52,13 @@ class Running:
     checked: dict[str, int] = field(default_factory=dict[str, int])
     planned: dict[str, bytes] = field(default_factory=dict[str, bytes])
     leased: bool = False
-    is_watched: bool = False
+    server: str | None = None
+    prompted: bool = False
+    ended: float | None = None
+
+    def may_destroy(self) -> bool:
+        """Say whether it runs a program that is known to wipe out files which it does not name."""
+        return bool(self.target_folders) or not {"git", "rm", "find"}.isdisjoint(self.programs)
 
     def whole_texts(self) -> dict[str, str | None]:
         """Map each file that the call replaces whole to its new text, where that is known."""
@@ -86,6 +96,9 @@ def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Ru
     running.folders = access.roots if open_ended and nearby else ()
     running.runs_scripts, running.programs = command.runs_scripts, command.programs
     running.missing = command.missing
+    running.target_folders = served(access, command.folders)
+    if command.brings:
+        running.kind = "mixed" if command.does_more else "bring"
     if command.runs_scripts and (command.in_background or call.in_background):
         printed_to = (name for name in command.outputs if command.overwrites[name] is None)
         running.logs = set(served(access, printed_to))

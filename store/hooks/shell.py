@@ -36,8 +36,10 @@ _WRITES_WITH = {
     "awk": re.compile(r"-[if].*|.*(\bprintf?\b[^;}]*[>|]|system).*", re.DOTALL),
 }
 _GIT_LOOKS = {"status", "diff", "log", "show", "blame", "grep", "ls-files", "rev-parse", "add"}
-_GIT_SURPRISES = {"pull", "merge", "rebase", "cherry-pick", "am", "commit", "push"}
-"""These bring in others' changes, or run the repository's own scripts."""
+_GIT_BRINGS = {"pull", "merge", "rebase", "cherry-pick", "am"}
+_GIT_AROUND_A_PULL = {"fetch", "stash", "branch", "checkout", "switch", "push"}
+_GIT_SURPRISES = {"commit", "push"}
+"""These run the repository's own scripts."""
 _FILE_NAME = re.compile(r"\w[\w@+./-]*[./][\w@+-]*[^\W\d][\w@+-]*")
 _WRAPPERS = {"sudo", "env", "time", "command", "nice", "nohup", "exec", "timeout"}
 _WRAPPER_WORD = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
@@ -56,6 +58,8 @@ class Command:
     """This maps each file that is replaced whole to its new text, where the command spells it."""
     changes: set[str] = field(default_factory=set[str])
     """These are edited in place, appended to, moved away or removed."""
+    folders: set[str] = field(default_factory=set[str])
+    """These are moved away or removed, with all that is in them."""
     names: list[str] = field(default_factory=list[str])
     """These files exist, and are named anywhere in the command."""
     missing: list[str] = field(default_factory=list[str])
@@ -68,6 +72,10 @@ class Command:
     """It may change other files too."""
     runs_scripts: bool = False
     """It runs a program whose effect on files its name does not tell, or takes in others' work."""
+    brings: bool = False
+    """It has git bring in texts that are not its own work."""
+    does_more: bool = False
+    """It may also change files that it does not name in another way."""
 
 
 def read_command(text: str, folder: str) -> Command:
@@ -226,9 +234,28 @@ class _Reader:
             folder = self._folder
             self.script(operands[0].encode())
             self._folder = folder
+        elif program == "git" and self._brings(arguments):
+            self.command.open_ended = self.command.brings = self.command.runs_scripts = True
         elif _may_write(program, arguments):
             self.command.open_ended = True
+            self.command.does_more |= program != "git" or _GIT_AROUND_A_PULL.isdisjoint(
+                operands[:1]
+            )
             self.command.runs_scripts |= program != "git" or bool(_GIT_SURPRISES & {*operands})
+
+    def _brings(self, arguments: list[str]) -> bool:
+        """Tell a pull, a merge, a change of branch or a stash's return from other git commands."""
+        while arguments and arguments[0].startswith("-"):
+            arguments = arguments[2 if arguments[0] in ("-C", "-c") else 1 :]
+        options = [word for word in arguments if word.startswith("-")]
+        verb, *rest = [word for word in arguments if not word.startswith("-")] or [""]
+        if verb in ("checkout", "switch"):
+            wipes = "--" in options or _has(options, "f", "--force") or any(map(self._exists, rest))
+            return len(rest) > any(_has(options, letter) for letter in "bBcC") and not wipes
+        return verb in _GIT_BRINGS or (verb == "stash" and rest[:1] in (["pop"], ["apply"]))
+
+    def _exists(self, word: str) -> bool:
+        return (path := self._path(word)) == _UNKNOWN or os.path.exists(path)
 
     def _copy(self, options: list[str], operands: list[str], *, moves: bool) -> None:
         if _has(options, "t"):
@@ -255,6 +282,7 @@ class _Reader:
         self.command.overwrites[path] = content if once else None
 
     def _change(self, words: list[str]) -> None:
+        self.command.folders.update(filter(os.path.isdir, map(self._path, words[:_MOST_NAMES])))
         for path in self._targets(words):
             self.command.changes.add(path)
             if path in self.command.overwrites:

@@ -10,6 +10,7 @@ from ..backend import Backend
 from ..base.paths import within
 from ..base.progress import Progress, silent
 from ..base.requests import Committed
+from ..db.sqlite import copies
 from ..db.tables import codec, drafts, removal, replays, versions
 from ..db.tables.sql import Sql
 from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
@@ -67,6 +68,8 @@ def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetti
         found = plan(backend, place)
         if files := backend.working_copy:
             files.drop_displaced(found.paths)
+            with turns.turn() as sql:
+                copies.forget(sql, [stay.path for stay in found.stays if stay.lasts])
         # Heads first: from then on, no new version can share an old text or build on one.
         ids = _clear_heads(turns, found.stays)
         found.versions = sorted(ids)

@@ -13,6 +13,7 @@ from ..base.paths import parent
 from ..base.progress import Progress, silent
 from ..base.retry import retrying
 from ..base.signing import number_in
+from ..db.sqlite import copies
 from ..db.tables import codec, drafts, removal, replays, versions
 from ..db.tables.sql import Sql
 from .batches import PATHS_PER_TURN, Turns
@@ -105,6 +106,9 @@ def apply(backend: Backend, pruning: Pruning, progress: Progress = silent) -> in
                 ids = [old.id for old in batch if needed.allows_dropping(old)]
                 dropped += versions.remove(sql, ids)
         _drop_expired(turns)
+        if backend.working_copy:
+            with turns.turn() as sql:
+                copies.drop_outdated(sql)
         with suppress(NoRoom):  # Such texts take little room, and a later run drops them.
             sweep(turns)
     backend.reclaim()

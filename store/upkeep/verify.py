@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from zstandard import ZstdError
@@ -11,6 +12,7 @@ from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import GateError
 from ..base.progress import Progress, silent
 from ..base.records import Packed
+from ..db.sqlite import copies
 from ..db.tables import blobs, checks, codec, drafts
 from ..db.tables.blobs import Blobs, Link
 from ..db.tables.deltas import decompress
@@ -40,6 +42,8 @@ def verify(backend: Backend, progress: Progress = silent) -> Findings:
                 progress("Checking tables", done, len(checks.FAULTS))
             _check_texts(sql, findings, progress)
             _check_drafts(sql, findings, progress)
+            if backend.working_copy:
+                _check_copies(sql, findings)
     except GateError as error:
         if error.code != "io_error":
             raise
@@ -141,6 +145,14 @@ def _check_drafts(sql: Sql, findings: Findings, progress: Progress) -> None:
         except (ZstdError, ValueError, TypeError, LookupError, MemoryError):
             findings.problems.append(f"Draft {name} is damaged.")
         progress("Checking drafts", done, len(names))
+
+
+def _check_copies(sql: Sql, findings: Findings) -> None:
+    for path, digest, data in copies.each(sql):
+        with suppress(ZstdError, ValueError, TypeError, MemoryError):
+            if digest_of(decompress(data)) == digest:
+                continue
+        findings.problems.append(f"The copy of {path} is damaged.")
 
 
 def _name(path: str, number: int | None) -> str:

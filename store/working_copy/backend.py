@@ -81,8 +81,8 @@ class LocalBackend:
                 self.database, self._disk, self._displaced, scratch, tickets, self._served
             )
             self._recovery = Recovery(self.database, self._journal, tickets, self.blobs)
-            self._snapshots = Snapshots(self.database, self._disk, self)
-            self._feed = Feed(self.database, self.blobs, self.caches, self.private)
+            self._snapshots = Snapshots(self.database, self._disk, self, self.is_alive)
+            self._feed = Feed(self.database, self.blobs, self.caches, self.private, self.is_alive)
             self._stand_in_secret = secrets.token_bytes(32)
             with suppress(DiskFault, StoreReplaced):
                 self._tidy(everything=True)

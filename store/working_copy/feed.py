@@ -62,7 +62,9 @@ class Feed:
         texts: Blobs,
         caches: Caches,
         private: tuple[str, ...],
+        is_alive: Callable[[str], bool],
     ) -> None:
+        self._is_alive = is_alive
         self._caches, self._private = caches, private
         self._database, self._texts = database, texts
         self._large: OrderedDict[str, _LargeTree] = OrderedDict()
@@ -132,7 +134,7 @@ class Feed:
 
     def _batch(self, wanted: _Wanted) -> ScanBatch:
         ignores = GitIgnores(wanted, self._caches)
-        return ScanBatch(self._database, self._texts, ignores)
+        return ScanBatch(self._database, self._texts, ignores, self._is_alive)
 
     def _follow(self, top: str, above: IgnoreRules, wanted: _Wanted) -> bool | None:
         """Scan a large tree by its changes, or return None if that cannot be done."""

@@ -1,38 +1,24 @@
 """Turns what other programs did to the files into versions.
 
-They stand under the agent `outside`, unless a lease says which agent's own tool was at work.
+They stand under the agent `outside`, unless it is sure which agent's own tool was at work.
 """
 
-import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from itertools import pairwise
 
 from ..base.digest import digest_of
 from ..base.limits import MAX_FILE_BYTES
-from ..base.paths import within
-from ..base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, Packed, State, VersionRow
-from ..db.sqlite import coverage
-from ..db.tables import audit, blobs, leases, versions
+from ..base.records import DISPLACED, OUTSIDE, REINSTATED, RETURNED, SEEN, Packed, State, VersionRow
+from ..db.sqlite import copies, coverage
+from ..db.tables import audit, blobs, undone, versions
 from ..db.tables.audit import Event
 from ..db.tables.blobs import Blobs
-from ..db.tables.leases import EXCLUSIVE, Lease
 from ..db.tables.sql import Sql
 from . import keeping
+from .authorship import Author, Authorship
 
 _MOST_SEPARATE = 20
-_CLOCK_SLACK_SECONDS = 0.02
-"""A file's times come from a coarser clock, and so may lag behind."""
-
-
-class Author(NamedTuple):
-    agent: str = OUTSIDE
-    tool: str = OUTSIDE
-    note: str | None = None
-    edits: bool = False
-    """It changed a passage that it chose, and did not save a whole text."""
-    looked_first: bool = False
-    """The path was looked at beforehand, so a file with no history there is a new one."""
-    candidates: tuple[str, ...] = ()
+_VERSIONS_AWAY = 20
 
 
 def has_changed(state: State) -> bool:
@@ -72,39 +58,42 @@ def next_entry(state: State, now: float, commit: int = 0, *, new: bool = False) 
 
 
 def record(
-    sql: Sql, states: Sequence[State], packed: Mapping[str, Packed | None], joining: int = 0
+    sql: Sql,
+    states: Sequence[State],
+    packed: Mapping[str, Packed | None],
+    authorship: Authorship,
+    joining: dict[Author, int] | None = None,
 ) -> list[VersionRow]:
     """Make the states their paths' heads, in one commit for each author.
 
     First sightings belong to no commit. A few changes from outside are separate saves, so each is
-    a commit that can be undone alone. Many are a checkout or a build, and share one: the commit
-    `joining`, if nothing has happened since.
+    a commit that can be undone alone. Many are a checkout or a build, and share one. `joining`
+    has the commits of a scan's earlier batches, which go on if nothing has happened since.
     """
-    now, at_work, commits = sql.now(), leases.live(sql), dict[Author, int]()
+    now, commits = sql.now(), {} if joining is None else joining
     new = coverage.covered(sql, [state.path for state in states if state.head is None])
     in_bulk = sum(bool(each.head or each.path in new) for each in states) > _MOST_SEPARATE
-    if in_bulk and joining and audit.is_last_observed(sql, joining):
-        commits[Author()] = joining
+    if commits and not (in_bulk and max(commits.values()) == audit.latest(sql)):
+        commits.clear()
     heads: list[VersionRow] = []
     for state in states:
-        text = packed.get(state.path)
+        head, path, text = state.head, state.path, packed.get(state.path)
         blob = text and blobs.save(sql, state.digest or b"", state.size, text)
-        if state.head and not has_changed(state):
-            versions.set_text(sql, state.head.id, blob)
-            heads.append(state.head._replace(blob=blob))
+        if head and not has_changed(state):
+            versions.set_text(sql, head.id, blob)
+            heads.append(head._replace(blob=blob))
             continue
-        author = _author_of(state.path, at_work) if at_work else Author()
-        entry = next_entry(state, now, new=state.path in new or author.looked_first)
+        if head and head.digest and not head.blob:
+            copies.give_up(sql, head, to_history=authorship.is_in_reach(path))
+        author = authorship.of(path, is_new=not (head and head.digest))
+        entry = next_entry(state, now, new=path in new or author.looked_first)
         if blob:
             entry = entry._replace(blob=blob)
         if entry.action != SEEN:
-            call = Author(author.agent, author.tool, author.note)
-            if call not in commits or (author.agent == OUTSIDE and not in_bulk):
-                commits[call] = _new_commit(sql, state.path, now, author.agent, author.tool)
-            action = "edit" if author.edits and entry.action == "write" else entry.action
-            entry = entry._replace(
-                commit=commits[call], agent=author.agent, action=action, note=author.note
-            )._replace(candidates=author.candidates)
+            call = Author(author.agent, author.tool, author.note, author.candidates)
+            if call not in commits or (call == Author() and not in_bulk):
+                commits[call] = _new_commit(sql, path, now, author.agent, author.tool)
+            entry = _signed(sql, entry._replace(commit=commits[call]), author)
         heads.append(versions.add(sql, entry, state.stamp))
     return heads
 
@@ -136,27 +125,16 @@ def _new_commit(sql: Sql, path: str, now: float, agent: str = OUTSIDE, tool: str
     return audit.add(sql, Event(now, agent, tool, outcome, path))
 
 
-def _author_of(path: str, leases: Sequence[Lease]) -> Author:
-    """Name the agent that was at work on a path. If there were several, say so and name none."""
-    suspects = [each for each in leases if each.kind in EXCLUSIVE and each.path == path]
-    if not suspects:
-        running = [each for each in leases if each.kind == "run" and within(path, each.path)]
-        changed = _changed_at(path) if running else None
-        running = [each for each in running if not changed or each.started <= changed]
-        naming = {each.call for each in leases if each.kind == "name" and each.path == path}
-        suspects = [each for each in running if each.call in naming] or running
-    agents = sorted({each.agent for each in suspects})
-    if len(agents) > 1:
-        return Author(candidates=(*agents, OUTSIDE))
-    if not agents:
-        return Author()
-    lease = suspects[-1]
-    return Author(lease.agent, lease.tool, lease.note, lease.kind == "edit", lease.kind != "run")
-
-
-def _changed_at(path: str) -> float | None:
-    try:
-        found = os.lstat(path)
-    except OSError:
-        return None
-    return max(found.st_mtime, found.st_ctime) + _CLOCK_SLACK_SECONDS
+def _signed(sql: Sql, entry: VersionRow, author: Author) -> VersionRow:
+    """Give a version its author. A text that git brings back keeps the one that it had."""
+    past = versions.recent(sql, entry.path, entry.number, _VERSIONS_AWAY) if author.brings else []
+    for away, earlier in pairwise(past):
+        if earlier.digest == entry.digest:
+            # To take a text away and to bring it back leaves nothing to undo.
+            if away.candidates or "git" in (away.note or ""):
+                undone.add(sql, [away], entry.commit)
+            return entry._replace(agent=earlier.agent, action=RETURNED)
+    action = "edit" if author.edits and entry.action == "write" else entry.action
+    return entry._replace(
+        agent=author.agent, action=action, note=author.note, candidates=author.candidates
+    )

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,12 +10,13 @@ from ..base.errors import GateError, Raced
 from ..base.limits import MAX_CHANGES, MAX_FILE_BYTES
 from ..base.paths import parent
 from ..base.records import Packed, State, VersionRow
-from ..db.sqlite import coverage, scanning
+from ..db.sqlite import coverage, deleted_modes, scanning
 from ..db.sqlite.database import Database
 from ..db.tables import versions
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
 from . import browse, folders, intent, keeping, outside
+from .authorship import Author, Authorship
 from .disk import Disk, stamp_at, stamp_of
 
 _FILES_PER_BATCH = 2000
@@ -33,6 +35,7 @@ class _Pending:
     """Nobody has named these files, so their packed texts are marked as a scan's."""
     size: int = 0
     stamps: list[tuple[str, str, int]] = field(default_factory=list[tuple[str, str, int]])
+    modes: dict[str, int] = field(default_factory=dict[str, int])
     covered: list[str] = field(default_factory=list[str])
     passed_over: list[str] = field(default_factory=list[str])
     vanished: list[str] = field(default_factory=list[str])
@@ -41,13 +44,20 @@ class _Pending:
 class ScanBatch:
     """Records what a scan finds in the order in which it came, so a folder is covered last."""
 
-    def __init__(self, database: Database, texts: Blobs, ignores: keeping.GitIgnores) -> None:
+    def __init__(
+        self,
+        database: Database,
+        texts: Blobs,
+        ignores: keeping.GitIgnores,
+        is_alive: Callable[[str], bool],
+    ) -> None:
+        self._is_alive = is_alive
         self._database, self._texts = database, texts
         # Asking the file system's clock touches the lock file, so only age settles a stamp here.
         self._disk = Disk(clock=lambda: 0, recall=lambda _: None)
         self._real: set[str] = set()
         self._batch = _Pending()
-        self._commit = 0
+        self._commits: dict[Author, int] = {}
         self._bytes_left = _UNNAMED_BYTES_PER_SCAN
         self._ignores = ignores
 
@@ -89,13 +99,13 @@ class ScanBatch:
         batch, self._batch = self._batch, _Pending()
         if batch.states or batch.covered:
             with folders.locked(batch.changes), self._database.writing() as sql:
-                heads = outside.record(sql, self._still_so(sql, batch), batch.packed, self._commit)
+                states, authorship = self._still_so(sql, batch), Authorship(sql, self._is_alive)
+                heads = outside.record(sql, states, batch.packed, authorship, self._commits)
                 for head in heads:
                     if head.blob and head.path in batch.unnamed:
                         scanning.note_scanned_text(sql, head.blob)
                 _record_marks(sql, batch)
-            self._commit = max((self._commit, *(head.commit for head in heads)))
-        elif batch.stamps or batch.passed_over or batch.vanished:
+        elif batch.stamps or batch.modes or batch.passed_over or batch.vanished:
             # These only spare later work, which is not worth waiting for.
             with (
                 suppress(GateError, OSError),
@@ -140,6 +150,7 @@ class ScanBatch:
                 return State(path, "absent", head), stamp_of(found)
             if found.st_size > MAX_FILE_BYTES or browse.is_in_the_cloud(path):
                 return None, None
+            self._batch.modes[path] = found.st_mode & 0o777
             state = State(path, "file", head)
             self._disk.read(state, found, None, patient=False)
         except (FileNotFoundError, NotADirectoryError):
@@ -187,6 +198,8 @@ class ScanBatch:
 def _record_marks(sql: Sql, batch: _Pending) -> None:
     for row in batch.stamps:
         scanning.set_stamp(sql, *row)
+    for path, mode in batch.modes.items():
+        deleted_modes.note(sql, path, mode)
     coverage.vanish(sql, batch.vanished)
     coverage.pass_over(sql, batch.passed_over)
     coverage.cover(sql, batch.covered)

@@ -1,7 +1,7 @@
 """Compares named files with their heads, and makes versions of what has changed from outside."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from ..backend import Backend
@@ -14,13 +14,17 @@ from ..db.sqlite.database import Database
 from ..db.tables import commits, versions
 from ..db.tables.sql import Sql
 from . import browse, disk, intent, names, outside
+from .authorship import Authorship
 from .disk import Disk, stamp_at
 
 _BUSY_SECONDS = 1
 
 
 class Snapshots:
-    def __init__(self, database: Database, files: Disk, backend: Backend) -> None:
+    def __init__(
+        self, database: Database, files: Disk, backend: Backend, is_alive: Callable[[str], bool]
+    ) -> None:
+        self._is_alive = is_alive
         self._database = database
         self._disk = files
         self._backend = backend
@@ -95,7 +99,7 @@ class Snapshots:
                     current = versions.heads(sql, [state.path for state in changed])
                     if reserved or not commits.heads_hold(changed, current):
                         raise Raced
-                    heads = outside.record(sql, changed, packed)
+                    heads = outside.record(sql, changed, packed, Authorship(sql, self._is_alive))
                 for state, head in zip(changed, heads, strict=True):
                     state.head = head
         return states

@@ -3,11 +3,8 @@
 import json
 import os
 import re
-import subprocess
-import time
 
 import pytest
-from harness import CASGATE
 from hook_clients import ClaudeCode, Codex, Gemini
 
 from casgate.store.hooks.shell import read_command
@@ -113,27 +110,6 @@ def test_a_scripts_changes_stand_under_its_agent_and_can_be_undone(start, kind, 
     assert {n: (place / n).read_bytes() for n in before} == before | {"by a person": b"saved\n"}
 
 
-def test_git_gives_an_earlier_text_only_if_it_is_the_right_one(serve, folder):
-    def git(*words):
-        who = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-        subprocess.run(["git", *who, *words], cwd=folder, check=True, capture_output=True)
-
-    for name in ("clean", "dirty"):
-        (folder / name).write_bytes(b"committed\r\n")
-    (folder / ".gitattributes").write_text("clean text eol=crlf\n")
-    (folder / "job").write_text("echo x > clean; echo x > dirty\n")
-    git("init")
-    git("add", "-A")
-    git("commit", "-m", "start")
-    (folder / "dirty").write_bytes(b"different\r\n")
-    server = serve()
-    Codex(server, folder).shell("sh job")
-
-    assert server.read("clean", at=1)["content"].strip() == "committed"
-    assert "not kept" in server.call("read_file", path="dirty", at=1).text
-    assert subprocess.run([*CASGATE, "verify"], cwd=folder, capture_output=True).returncode == 0
-
-
 def test_a_script_that_takes_back_unseen_work_tells_both(claude, codex, stale, place, tools):
     (place / "job").write_text("cp old f\n")
     told = codex.shell("sh job").told
@@ -147,23 +123,6 @@ def test_undoing_what_it_has_seen_is_the_agents_own_choice(codex, stale, place):
     assert codex.shell("sh job").told == ""
 
 
-def test_overlapping_commands_are_named_together_unless_one_names_the_file(
-    claude, codex, place, tools
-):
-    for name in "fg":
-        (place / name).write_text(OLD)
-        claude.read(name)
-    (place / "job").write_text('echo x >> f; echo x >> "$1"\n')
-    slow = claude.running("sh -e /dev/null").ask()
-    codex.shell("sh job g")
-    slow.finish()
-
-    unknown, named = (tools.versions(place / name)[0] for name in "fg")
-    assert unknown["agent"] == "outside" and named["agent"].startswith("codex")
-    assert unknown["candidates"][1:] == [named["agent"], "outside"]
-    assert claude.write("f", BY_B).refusal and claude.write("g", BY_B).refusal
-
-
 @pytest.mark.parametrize("prompted", [False, True])
 def test_a_persons_save_is_not_the_work_of_an_idle_command(codex, place, tools, prompted):
     (path := place / "f").write_text(OLD)
@@ -174,18 +133,6 @@ def test_a_persons_save_is_not_the_work_of_an_idle_command(codex, place, tools, 
     path.write_text(BY_A)
     step.finish()
     assert codex.write("f", BY_B).refusal and tools.versions(path)[0]["agent"] == "outside"
-
-
-def test_a_save_during_a_slow_script_is_not_taken_as_seen(codex, place):
-    for name in ("saved", "formatted"):
-        (place / name).write_text(OLD)
-        codex.read(name)
-    step = codex.running("sh -e /dev/null").ask()
-    (place / "saved").write_text(BY_A)
-    (place / "formatted").write_text(OLD.replace(" ", "  "))
-    time.sleep(2.1)
-    step.finish()
-    assert codex.write("saved", BY_B).refusal and not codex.write("formatted", BY_B).refusal
 
 
 @pytest.mark.parametrize("command", ["sh -e /dev/null", "git pull --nothing"])

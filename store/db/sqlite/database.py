@@ -49,7 +49,11 @@ _OWN_STEPS: dict[int, migrations.Migration] = {
         "ALTER TABLE intents ADD carried BLOB",
         "ALTER TABLE displaced ADD size INTEGER",
     ),
-    3: (format_1.convert_intents, displaced_files.follow_moved),
+    3: (
+        format_1.convert_intents,
+        displaced_files.follow_moved,
+        "CREATE TABLE copies (path TEXT PRIMARY KEY, digest BLOB, size INTEGER, data BLOB)",
+    ),
 }
 _PRAGMAS = (
     "synchronous = FULL",

@@ -1,4 +1,4 @@
-"""Keeps the permissions of deleted files, so that an undo brings them back as they were."""
+"""Keeps the permissions of files that are or may get deleted, so that an undo brings them back."""
 
 from ..tables.sql import Sql
 
@@ -6,6 +6,14 @@ from ..tables.sql import Sql
 def get(sql: Sql, path: str) -> int | None:
     rows = sql.rows("SELECT mode FROM deleted_modes WHERE path = ?", [path])
     return rows[0][0] if rows else None
+
+
+def note(sql: Sql, path: str, mode: int) -> None:
+    """Note the mode of a file that is there, unless a new file would get that mode anyway."""
+    if mode in (0o644, 0o664, 0o666):
+        sql.run("DELETE FROM deleted_modes WHERE path = ?", [path])
+    else:
+        put(sql, path, mode)
 
 
 def put(sql: Sql, path: str, mode: int) -> None:

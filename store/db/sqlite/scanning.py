@@ -35,6 +35,14 @@ def count_files(sql: Sql, folder: str, limit: int) -> int:
     return sql.rows(query, [*bounds, limit])[0][0]
 
 
+def had_files(sql: Sql, folder: str, moment: float) -> bool:
+    """Tell whether a file in a folder has been as it is since before a moment."""
+    below, bounds = inside("h.path", folder)
+    query = f"""SELECT 1 FROM heads h JOIN versions v ON v.id = h.version
+        WHERE {below} AND v.digest IS NOT NULL AND v.time < ? LIMIT 1"""
+    return bool(sql.rows(query, [*bounds, moment]))
+
+
 def paths_changed_after(sql: Sql, folder: str, version: int) -> list[str]:
     # Joining '' to a column keeps the planner off that column's index.
     below, bounds = inside("path || ''", folder)

@@ -48,12 +48,6 @@ def latest(sql: Sql) -> int:
     return sql.rows("SELECT COALESCE(MAX(id), 0) FROM audit")[0][0]
 
 
-def is_last_observed(sql: Sql, commit: int) -> bool:
-    """Tell whether a commit is a change from outside, and nothing has happened since."""
-    rows = sql.rows("SELECT id, outcome FROM audit WHERE id >= ? LIMIT 2", [commit])
-    return rows == [(commit, OBSERVED)]
-
-
 def get(sql: Sql, ids: Sequence[int]) -> dict[int, Event]:
     return _events(rows_in(sql, f"{_SELECT} WHERE id IN", ids))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...base import names
 from ...base.paths import outermost
-from ...base.records import DISPLACED, OUTSIDE, REINSTATED, SEEN, VersionRow
+from ...base.records import DISPLACED, OUTSIDE, REINSTATED, RETURNED, SEEN, VersionRow
 from . import versions
 from .sql import Sql, inside, marks, rows_in
 
@@ -40,7 +40,7 @@ def any_passes(sql: Sql, ids: Sequence[int], wanted: Filter) -> bool:
 
 def changes(sql: Sql, places: Sequence[str], wanted: Filter, limit: int) -> list[VersionRow]:
     """Return what can be undone at or below the places, or anywhere if none is given."""
-    conditions = [("v.action NOT IN (?,?,?)", [SEEN, DISPLACED, REINSTATED])]
+    conditions = [("v.action NOT IN (?,?,?,?)", [SEEN, DISPLACED, REINSTATED, RETURNED])]
     conditions += _conditions(sql, wanted)
     clauses, params = _all_of(conditions + _at_or_below(places))
     return versions.select(sql, f"{clauses} ORDER BY v.id DESC LIMIT ?", [*params, limit])
@@ -57,10 +57,10 @@ def unsure(
 
 
 def changes_by(sql: Sql, agent: str, period: Period) -> list[VersionRow]:
-    """Return the changes under exactly this name, and those from outside, oldest first."""
+    """Return the changes under exactly this name, from outside or returned, oldest first."""
     since, bounds = sql.between(*period)
-    clauses = f"{since} AND v.agent IN (?, ?) AND v.commit_id > 0 ORDER BY v.id"
-    return versions.select(sql, clauses, [*bounds, agent, OUTSIDE])
+    clauses = f"{since} AND (v.agent IN (?, ?) OR v.action = ?) AND v.commit_id > 0 ORDER BY v.id"
+    return versions.select(sql, clauses, [*bounds, agent, OUTSIDE, RETURNED])
 
 
 def of_file(sql: Sql, path: str, before: int, period: Period) -> list[VersionRow]:
@@ -104,6 +104,12 @@ def knows(sql: Sql, place: str) -> bool:
         sql.rows(f"SELECT 1 FROM {table} WHERE path = ? OR ({below}) LIMIT 1", [place, *bounds])
         for table in ("versions", "draft_paths", "claims")
     )
+
+
+def authors(sql: Sql) -> list[str]:
+    """Return everybody who has made a change, or may have."""
+    rows = sql.rows("SELECT DISTINCT COALESCE(candidates, agent) FROM versions")
+    return sorted({name for (each,) in rows for name in each.split("\n")})
 
 
 def changed_by_agents(sql: Sql, paths: Sequence[str]) -> set[str]:

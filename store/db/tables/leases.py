@@ -7,13 +7,20 @@ also tell whoever first notices a change on the disk which agent made it.
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from ...base.paths import upwards
-from .sql import Sql
+from ...base.paths import overlap, upwards
+from .sql import Sql, marks
 
-Kind = Literal["write", "edit", "run", "name"]
-"""A file is being written or edited, a command is running in a folder, or it names a file."""
+Kind = Literal["write", "edit", "run", "bring", "mixed", "target", "name", "ask"]
+"""A file is being written or edited, or one of these holds for a command:
+
+- It runs in a folder. To `bring` is to run git alone, for texts that are nobody's work, as in a
+  pull. A `mixed` command does that and runs other programs too.
+- It has a path as its `target`, or only has it among its words as a `name`.
+- It waits to `ask` for permission.
+"""
 
 EXCLUSIVE = ("write", "edit")
+RUNS = ("run", "bring", "mixed")
 
 
 class Lease(NamedTuple):
@@ -26,6 +33,12 @@ class Lease(NamedTuple):
     note: str | None
     started: float
     expires: float
+    server: str | None = None
+    """The call is under way only while this server is alive."""
+    ended: float | None = None
+    """A command's rows stay after its end, until a scan has recorded all its changes."""
+    prompted: int = 0
+    """It is 1 where `started` is only when a prompt opened."""
 
 
 def live(sql: Sql) -> list[Lease]:
@@ -41,7 +54,19 @@ def in_the_way(leases: Iterable[Lease], paths: Iterable[str], agent: str) -> boo
 
 def add(sql: Sql, leases: Iterable[Lease]) -> None:
     for lease in leases:
-        sql.run("INSERT INTO leases VALUES (?,?,?,?,?,?,?,?)", lease)
+        sql.run(f"INSERT INTO leases VALUES ({marks(lease)})", lease)
+
+
+def ended_in(sql: Sql, folder: str) -> list[Lease]:
+    """Return the commands whose changes in a folder may not all be recorded yet."""
+    ended = (each for each in live(sql) if each.ended and each.kind in RUNS)
+    return [each for each in ended if overlap(each.path, folder)]
+
+
+def settle(sql: Sql, commands: Iterable[Lease]) -> None:
+    """Remove the rows of commands in folders that have been scanned since."""
+    for each in commands:
+        sql.run("DELETE FROM leases WHERE call = ? AND path = ?", [each.call, each.path])
 
 
 def release(sql: Sql, call: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...base.records import VersionRow
+from ...base.records import RETURNED, VersionRow
 from .sql import Sql, inside, rows_in, run_in
 
 COLUMNS = (
@@ -82,7 +82,9 @@ def follow(sql: Sql, path: str, number: int) -> tuple[str, VersionRow | None]:
     """Return the last path of the file that a path held at a number, and its removal if any."""
     clauses = "v.path = ? AND v.number > ? AND v.digest IS NULL ORDER BY v.number LIMIT 1"
     while gone := select(sql, clauses, [path, number]):
-        if not (arrival := gone[0].other and other_half(sql, gone[0])):
+        later = at(sql, path, gone[0].number + 1)
+        returned = later if later and later.action == RETURNED else None
+        if not (arrival := other_half(sql, gone[0]) if gone[0].other else returned):
             return path, gone[0]
         path, number = arrival.path, arrival.number
     return path, None
@@ -191,6 +193,13 @@ def lacks_text(sql: Sql, version: int) -> bool:
 
 def set_text(sql: Sql, version: int, blob: int | None) -> None:
     sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, version])
+
+
+def set_author(
+    sql: Sql, version: int, agent: str, candidates: Sequence[str], note: str | None
+) -> None:
+    query = "UPDATE versions SET agent = ?, candidates = ?, note = ? WHERE id = ?"
+    sql.run(query, [agent, "\n".join(candidates) or None, note, version])
 
 
 def _heads(rows: list[Any]) -> Heads:

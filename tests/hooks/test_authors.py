@@ -1,0 +1,228 @@
+"""Who made a change, and whether it can be undone, through real servers, shells and git."""
+
+import json
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+
+import pytest
+from harness import CASGATE
+from hook_clients import ClaudeCode, Codex
+from polling import until
+
+pytestmark = pytest.mark.posix
+
+OLD = "".join(f"row {n} old\n" for n in range(12))
+EDGE = 1.1
+GIT = "git -c user.name=Test -c user.email=test@example.invalid"
+
+
+@pytest.fixture
+def a(serve, folder):
+    return ClaudeCode(serve("--results", "both", name=ClaudeCode.client_name), folder)
+
+
+@pytest.fixture
+def b(serve, folder):
+    return Codex(serve("--results", "both", name=Codex.client_name), folder)
+
+
+@pytest.fixture
+def person(folder):
+    return lambda line: subprocess.run(
+        line, shell=True, cwd=folder, check=True, capture_output=True
+    )
+
+
+@pytest.fixture
+def casgate(folder):
+    def run(*words):
+        done = subprocess.run([*CASGATE, *words, "--json"], cwd=folder, capture_output=True)
+        assert done.returncode == 0, done.stdout
+        return json.loads(done.stdout)
+
+    return run
+
+
+@pytest.fixture
+def repository(folder, person):
+    (folder / "api").mkdir()
+    for name in ("api/one", "api/two", "f", "g"):
+        (folder / name).write_text(name + OLD)
+    (folder / ".gitignore").write_text("ignored\n")
+    person(f"git init -b main && git add -A && {GIT} commit -m start")
+
+
+def who(agent, name):
+    newest = agent.server.versions(name)[0]
+    return [each.partition("-")[0] for each in newest.get("candidates", [newest["agent"]])]
+
+
+def name_of(agent, path):
+    return agent.server.versions(path)[0]["agent"]
+
+
+def test_the_narrowest_command_has_its_edges_and_the_middle_is_unsure(a, b, folder, casgate):
+    for name in ("saved", "replaced", "removed"):
+        (folder / name).write_text(OLD + name)
+    a.read("saved")
+    tests = a.running("sh -c 'expr 1 > made' saved").ask()
+    b.shell("grep -rl replaced . | xargs sed -i.bak s/old/new/")
+    time.sleep(EDGE)
+    (folder / "saved").write_text(OLD.replace("2 old", "2 saved"))
+    (folder / "removed").unlink()
+    b.shell("expr 1")
+    time.sleep(EDGE)
+    assert "saved" not in tests.finish().told
+
+    assert who(a, "replaced") == ["codex"] and who(a, "made") == ["claude"]
+    assert not a.edit("saved", "9 old", "9 new").refusal
+    assert a.write("saved", OLD).refusal
+    (unsure,) = (each for each in casgate("log", "removed")["versions"] if each["commit"])
+    assert (unsure["agent"], unsure["candidates"]) == ("outside", [name_of(a, "made"), "outside"])
+
+    assert len(casgate("assign", ".", "--to", "claude-code")["assigned"]) == 2
+    assert who(a, "removed") == ["claude"]
+
+
+def test_any_authorship_can_be_corrected(a, folder, casgate):
+    a.write("f", OLD)
+    agent = name_of(a, "f")
+    (folder / "f").write_text(OLD + "more\n")
+    casgate("assign", "f", "--to", agent, "--dry-run")
+    assert who(a, "f") == ["outside"]
+    assert casgate("assign", "f", "--to", agent)["assigned"][0]["was"] == ["outside"]
+    casgate("assign", "f", "--to", "outside", "--commit", str(a.server.versions("f")[1]["commit"]))
+    casgate("revert", "--by", agent)
+    assert (folder / "f").read_text() == OLD
+
+
+def test_a_moved_folder_is_the_movers_also_beside_another_command(
+    repository, a, b, person, casgate
+):
+    b.running("expr 1").ask()
+    time.sleep(0.05)
+    a.shell("git mv api backend && echo more >> backend/two")
+    assert who(a, "backend/one") == who(a, "api/one") == ["claude"]
+
+
+def test_a_stash_gives_back_the_earlier_authors(repository, a, b, folder, casgate):
+    a.write("new", OLD)
+    a.edit("g", "2 old", "2 by a")
+    (folder / "f").write_text("by the person\n")
+    b.shell(f"echo 1 > own; {GIT} stash -u")
+    b.shell("git stash pop")
+    assert who(a, "new") == who(a, "g") == ["claude"] and who(a, "f") == ["outside"]
+
+    b.shell("echo 1 > later")
+    casgate("revert", "--by", name_of(b, "later"))
+    assert (folder / "f").read_text() == "by the person\n" and (folder / "new").exists()
+    casgate("revert", "--by", name_of(a, "new"))
+    assert (folder / "g").read_text() == "g" + OLD and not (folder / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "authors"),
+    [
+        ("git fetch . side; git pull . side", ["outside"]),
+        ("git checkout side", ["outside"]),
+        ("git merge side && expr 1", ["claude", "outside"]),
+        ("git checkout side -- f", ["claude"]),
+    ],
+)
+def test_what_git_brings_is_nobodys_work(repository, a, person, command, authors):
+    person(f"git checkout -b side; echo x > f; {GIT} commit -am side; git checkout main")
+    a.read("f")
+    assert a.shell(command).told.count("Since you saw") == 0
+    assert who(a, "f") == authors
+
+
+def test_a_scan_that_is_cut_short_is_finished_by_another_process(a, folder, store, casgate):
+    (folder / "job").write_text("mkdir made; cd made; seq 7000 | xargs touch\n")
+    a.shell("sh job")
+    a.server.process.kill()
+    casgate("assign", "made", "--to", "claude-code", "--dry-run")
+    with closing(sqlite3.connect(store)) as database:
+        rows = database.execute(
+            "SELECT COALESCE(candidates, agent) FROM versions WHERE path LIKE '%/made/%'"
+        ).fetchall()
+    assert len(rows) == 7000 and all(each.startswith("claude") for (each,) in rows)
+
+
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])
+def test_a_dead_server_has_no_running_commands(a, b, folder, name):
+    (folder / "f").write_text(OLD)
+    a.running("expr 1").ask()
+    a.server.process.send_signal(getattr(signal, name))
+    a.server.process.wait()
+    (folder / "f").write_text("saved\n")
+    assert who(b, "f") == ["outside"]
+
+
+@pytest.mark.parametrize(
+    ("in_git", "command"),
+    [(True, "git clean -fdx; git reset --hard"), (True, "rm -rf $(ls)"), (False, "rm -rf $(ls)")],
+)
+def test_unread_work_comes_back(request, serve, folder, person, casgate, store, in_git, command):
+    if in_git:
+        request.getfixturevalue("repository")
+        person("git config filter.x.clean 'touch ../ran'; echo 'f filter=x' > .git/info/attributes")
+        os.utime(folder / "f", (1, 1))
+    work = {"g": b"dirty\r\n", "photo": random.Random(0).randbytes(2_000_000), "tool": b"#!/bin/sh"}
+    unkept = ("ignored", "private", "id_rsa", "node_modules/x")
+    (folder / "node_modules").mkdir()
+    (folder / ".gitignore").write_text("ignored\n")
+    for name, data in (work | dict.fromkeys(unkept, b"hunter2")).items():
+        (folder / name).write_bytes(data)
+    person("chmod 755 tool; chmod 600 private")
+    agent = Codex(serve("--results", "both", name=Codex.client_name), folder)
+    step = agent.running(command).ask()
+    assert not (folder.parent / "ran").exists()
+    step.finish()
+
+    for name, data in (work | ({"api/one": f"api/one{OLD}".encode()} if in_git else {})).items():
+        if "rm" in command or name in work:
+            casgate("revert", "--by", name_of(agent, name), "--path", name)
+        assert (folder / name).read_bytes() == data
+    assert os.access(folder / "tool", os.X_OK) and not casgate("verify")["problems"]
+    assert all("hunter2" not in agent.server.call("read_file", path=n, at=1).text for n in unkept)
+
+
+def test_only_the_latest_copy_is_kept_until_it_is_forgotten(serve, b, folder, store, casgate):
+    def stored():
+        with closing(sqlite3.connect(store)) as database:
+            sums = "SELECT TOTAL(length(data)) FROM copies UNION ALL SELECT TOTAL(size) FROM blobs"
+            return sum(size for (size,) in database.execute(sums))
+
+    for seed in range(4):
+        (folder / "photo").write_bytes(random.Random(seed).randbytes(100_000))
+        b.shell("expr 1")
+        assert 100_000 < stored() < 110_000
+    casgate("forget", "photo", "--yes")
+    Codex(serve("--results", "both", name=Codex.client_name), folder).shell("expr 1")
+    assert stored() == 0
+
+
+@pytest.mark.parametrize("command", ["cp g f", "sed s/old/new/ g > f", "git reset --hard"])
+def test_a_save_during_a_commands_prompt_is_kept(repository, a, folder, store, command):
+    def is_recorded(number):
+        with closing(sqlite3.connect(store)) as database:
+            query = "SELECT 1 FROM versions WHERE path LIKE '%/f' AND number = ?"
+            return database.execute(query, [number]).fetchall()
+
+    step = a.running(command).ask()
+    a.open_prompt(step)
+    (folder / "f").write_text("saved\n")
+    until(lambda: is_recorded(2))
+    time.sleep(0.15)
+    began = time.time()
+    response = step.action()
+    until(lambda: is_recorded(3))
+    a.finish(step.fields | {"duration_ms": int(1000 * (time.time() - began))}, response)
+
+    assert a.server.read("f", at=2)["content"] == "saved\n"
+    assert [each["agent"][:6] for each in a.server.versions("f")[:2]] == ["claude", "outsid"]
