@@ -217,6 +217,7 @@ class ToolMethods:
         draft: str | None,
         resolutions: Iterable[Resolution] = (),
         *,
+        edits: Iterable[Edit] = (),
         dry_run: bool = False,
         seen: Sequence[str] = (),
         max_chars: int | None = None,
@@ -225,12 +226,12 @@ class ToolMethods:
     ) -> Committed:
         """Land the `draft` of a refused change. Each of its clashes needs a resolution.
 
-        A text that was sent to a folder needs the `path` of a file.
+        `edits` correct its text first. One that was sent to a folder needs the `path` of a file.
         """
         if draft is None:
             raise InvalidArguments("No draft was kept of that change. Read again, and redo it.")
         what = {"draft": draft, "resolutions": list(resolutions), "seen": seen, "path": path}
-        how = {"dry_run": dry_run, "max_chars": max_chars}
+        how = {"dry_run": dry_run, "max_chars": max_chars, "edits": list(edits) or None}
         return await self._commit("resolve_conflict", what | how, signature)
 
     async def revert(

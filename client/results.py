@@ -77,6 +77,8 @@ class Written(_Result):
     shrank_from_bytes: int | None = None
     syntax_error_line: int | None = None
     new_matches: int | None = None
+    both_added: list[tuple[str, str]] = []
+    """Their addition and yours, for each place at which a merge put two side by side."""
     committed_in_git: bool = False
     """A revert takes out work that git has committed."""
     merged: bool = False
@@ -97,6 +99,7 @@ class Clash(_Result):
     same: bool = False
     added: bool = False
     cut: bool = False
+    cause: str | None = None
 
 
 class DraftChange(_Result):

@@ -201,9 +201,17 @@ class ResolutionItem(Arguments):
         return self
 
 
+class CorrectionItem(Arguments):
+    old_text: str = Field(min_length=1)
+    new_text: str
+
+
 class ResolveConflict(Signed):
     draft: Short
     resolutions: Annotated[list[ResolutionItem], Listed] = Field([])
+    edits: Annotated[list[CorrectionItem], Listed] = Field(
+        [], description="Corrections to the draft"
+    )
     dry_run: bool = Field(False, description="Show the draft and its clashes")
     seen: Annotated[list[Version], Listed] = Field(
         [], description="Versions from complete reads, if the error asks for one"

@@ -6,10 +6,11 @@ from typing import Any
 from ..store.base.errors import GateError
 from ..store.base.limits import MESSAGE_CHARS
 from ..store.base.results import present
-from .render import block, clash_blocks, clash_hint, counted, one_line
+from .render import Clashes, block, clash_blocks, clash_hint, counted, one_line, without_clashes
 from .tool import Caller, Reply, Tool
 
 _TEXT_CHARS = 8900
+_REVERT = "revert_changes"
 _RESOLUTION = (
     'for each clash {"clash": its name, or "*" for all shown, "take": "yours", "current" or '
     '"both"} or {"clash", "text"}.'
@@ -27,7 +28,8 @@ def error_reply(error: GateError, tool: Tool | None, offered: Collection[str]) -
         opening = "The change may or may not have been written."
     advice = _advice(error, tool.name if tool else "", offered)
     message = " ".join(filter(None, (opening, cause, advice)))
-    text = f"{error.code}: {message}\n{_details(fields)}".rstrip("\n")
+    details = _details(fields, with_yours=tool is not None and tool.name == _REVERT)
+    text = f"{error.code}: {message}\n{details}".rstrip("\n")
     if len(text) > _TEXT_CHARS:
         text = text[:_TEXT_CHARS] + "…[cut]"
     if "clashes" in fields:
@@ -123,7 +125,7 @@ def _after_hold(fields: dict[str, Any], draft: str | None) -> str:
 
 
 def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, resent: bool) -> str:
-    if called == "revert_changes":
+    if called == _REVERT:
         if not fields.get("clashes"):
             return "Leave those files out with `path`."
         return f"Call it again with `resolutions`: {_RESOLUTION} `yours` is the undone text."
@@ -165,16 +167,20 @@ def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, rese
     return f"Next, {by_hand}.{kept}"
 
 
-def _details(fields: dict[str, Any]) -> str:
+def _details(fields: dict[str, Any], with_yours: bool) -> str:
+    """Print each text once. Only a revert's caller has not sent the text called `yours`."""
     parts: list[str] = []
+    diffs: list[str] = []
+    clashes: Clashes = fields.get("clashes") or ()
     for each in fields.get("files") or [fields]:
         if each.get("current_version") and "moved_to" not in each:
             parts.append(
                 f"{one_line(each['path'])[-150:]} is now at version {each['current_version']}.\n"
             )
         if each.get("diff") and not each.get("diff_shown"):
-            parts.append(block("Changes since your version:", each["diff"]))
+            diffs.append(without_clashes(each["diff"], clashes))
+            parts += [block("Changes since your version:", diffs[-1])] if diffs[-1] else []
     for name, title in (("current", "It now reads"), ("nearest", "The nearest text")):
         if name in fields:
             parts.append(block(f"{title}, at line {fields['line']}:", fields[name] or "(removed)"))
-    return "".join(parts) + clash_blocks(fields.get("clashes") or ())
+    return "".join(parts) + clash_blocks(clashes, "".join(diffs), with_yours=with_yours)

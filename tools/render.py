@@ -1,13 +1,24 @@
 """Makes small pieces of the text that a model reads."""
 
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+Clashes = Sequence[Mapping[str, Any]]
+
+_HUNK = re.compile(r"^(?=@@ -)", re.MULTILINE)
+_CUT = re.compile(r"…(?:\[cut\]|\n\[diff cut\]\n)\Z")
 
 
 def one_line(text: str) -> str:
     """Quote a name or a note if it could pass for more than one line of a result."""
     return text if text.isprintable() else json.dumps(text, ensure_ascii=not _is_unicode(text))
+
+
+def quoted(text: str) -> str:
+    return one_line(f'"{text}"')
 
 
 def counted(count: int, noun: str) -> str:
@@ -22,23 +33,67 @@ def clash_hint(clash: Mapping[str, Any]) -> str | None:
     if clash.get("same"):
         return "both sides made this same change. If both should count, give the sum as `text`."
     if clash.get("added"):
-        return 'both sides added this. take "both" keeps theirs, then yours; `text` replaces both.'
-    return None
+        return (
+            'both sides added this. take "both" keeps theirs, then yours; `text` replaces both. '
+            "`edits` corrects your draft."
+        )
+    return clash.get("cause")
 
 
-def clash_blocks(clashes: Iterable[Mapping[str, Any]]) -> str:
+def without_clashes(diff: str, clashes: Clashes) -> str:
+    """Leave out the hunks whose changes the clashes show."""
+    # A line that the diff has more often than the clashes may be another record's.
+    beyond = {
+        sign: Counter(_lines(diff, sign)) - Counter(n for c in clashes for n in _lines(c[side]))
+        for sign, side in (("-", "base"), ("+", "current"))
+    }
+    return "".join(
+        hunk
+        for hunk in _HUNK.split(diff)
+        if not clashes or any(line in beyond[sign] for sign in "-+" for line in _lines(hunk, sign))
+    )
+
+
+def clash_blocks(clashes: Clashes, diff: str, *, with_yours: bool) -> str:
+    """Show each clash, without the texts that the `diff` above it has."""
     parts: list[str] = []
     hints: set[str | None] = {None}
     for clash in clashes:
         parts.append(f"clash {json.dumps(clash['clash'], ensure_ascii=False)}")
         parts.append("\n" if (hint := clash_hint(clash)) in hints else f": {hint}\n")
         hints.add(hint)
-        parts += (
-            block(f"[{side}]", clash[side])
-            for side in ("base", "current", "yours")
-            if clash[side] or side != "base"
-        )
+        if _is_in(diff, clash):
+            size = len(clash["current"].splitlines())
+            parts.append(
+                f"[current] is in the changes above{f' ({size} lines)' if size > 1 else ''}.\n"
+            )
+        else:
+            base, current = (set(_lines(clash[side])) for side in ("base", "current"))
+            # A base that is mostly the current text would only repeat that.
+            if base and 2 * len(base & current) <= len(base):
+                parts.append(block("[base]", clash["base"]))
+            if with_yours or not clash.get("same"):
+                parts.append(block("[current]", clash["current"] or "(nothing)"))
+        if clash.get("yes_or_no") or (with_yours and not clash.get("same")):
+            parts.append(block("[yours]", clash["yours"] or "(nothing)"))
     return "".join(parts)
+
+
+def _is_in(diff: str, clash: Mapping[str, Any]) -> bool:
+    """Tell whether a diff has all that the other side changed in a clash."""
+    if not diff or (_CUT.search(diff) and not clash.get("cut")):
+        return False
+    base, current = (set(_lines(clash[side])) for side in ("base", "current"))
+    removed, added = ("\n".join(_lines(diff, sign)) for sign in "-+")
+    changes = [(removed, base - current), (added, current - base)]
+    return base != current and all(line in text for text, lines in changes for line in lines)
+
+
+def _lines(text: str, sign: str = "") -> list[str]:
+    """Return the whole lines that start with a sign, as a clash and a diff both would have them."""
+    lines = _CUT.split(text)[0].split("\n")[: -1 if _CUT.search(text) else None]
+    bare = (line[len(sign) :].strip(" \t\r,…") for line in lines if line.startswith(sign))
+    return list(filter(None, bare))
 
 
 def _is_unicode(text: str) -> bool:

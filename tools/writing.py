@@ -11,6 +11,7 @@ from ..store.base.requests import (
     Batch,
     Committed,
     Dependency,
+    Edit,
     Request,
     Resolution,
     Resolve,
@@ -19,7 +20,7 @@ from ..store.base.requests import (
 from ..store.base.results import present, written_fields
 from . import changes
 from .changes import CommitChanges, ResolveConflict, RevertChanges, Signed, change_of
-from .render import block, clash_blocks, counted, one_line
+from .render import block, clash_blocks, counted, one_line, quoted, without_clashes
 from .tool import Caller, Reply, Tool
 
 if TYPE_CHECKING:
@@ -70,7 +71,8 @@ def commit_changes(caller: Caller, args: CommitChanges) -> Reply:
 
 
 def resolve_conflict(caller: Caller, args: ResolveConflict) -> Reply:
-    request = Resolve(args.draft, _resolutions(args), tuple(args.seen), path=args.path)
+    edits = tuple(Edit(item.old_text, item.new_text) for item in args.edits)
+    request = Resolve(args.draft, _resolutions(args), tuple(args.seen), path=args.path, edits=edits)
     preview = max(args.max_chars or PAGE_CHARS * 8 // 10, 2000) if args.dry_run else None
     return _run(caller, _job(caller, "resolve_conflict", args, request, preview))
 
@@ -148,7 +150,8 @@ def _size(request: Request) -> int:
     """Estimate how many characters the caller had to generate."""
     if isinstance(request, Resolve):
         texts = (len(name) + len(each.text or "") for name, each in request.resolutions.items())
-        return _CHARS_PER_CHANGE + sum(texts)
+        edits = (len(each.old_text) + len(each.new_text) for each in request.edits)
+        return _CHARS_PER_CHANGE + sum(texts) + sum(edits)
     if not isinstance(request, Batch):
         return _CHARS_PER_CHANGE
     return sum(
@@ -199,9 +202,15 @@ def _text(request: Request, result: Committed, files: list[dict[str, Any]], dry_
             )
         lines.append(" | ".join(parts))
         lines += [each["diff"].rstrip("\n")] if each.get("diff") else []
+        lines += [_both_added(each["both_added"])] if "both_added" in each else []
     if result.commit and len(files) != 1:
         lines.insert(0, f"commit {result.commit}: {counted(len(result.files), 'path')}")
     return "\n".join(lines) + _preview_text(result.preview)
+
+
+def _both_added(places: list[list[str]]) -> str:
+    pairs = (f"theirs {quoted(theirs)} and yours {quoted(yours)}" for theirs, yours in places)
+    return f"Both sides added at one place: {'; '.join(pairs)}. Check that they fit together."
 
 
 def _preview_text(preview: dict[str, Any]) -> str:
@@ -213,13 +222,14 @@ def _preview_text(preview: dict[str, Any]) -> str:
             f"{change['action']} {one_line(change['path'])}{'' if change['complete'] else ' (cut)'}"
         )
         parts.append(block(title, change["content"]))
-    if preview.get("diff"):
-        parts.append(block("Changes since it was written:", preview["diff"]))
+    clashes = preview.get("clashes", ())
+    if diff := without_clashes(preview.get("diff") or "", clashes):
+        parts.append(block("Changes since it was written:", diff))
     if not preview.get("mergeable"):
         more = preview.get("more_clashes")
         why = f"{more} more clashes are not shown." if more else preview.get("why", "")
         parts.append(f"It cannot land as it is. {why}".rstrip() + "\n")
-    return "".join(parts) + clash_blocks(preview.get("clashes", ()))
+    return "".join(parts) + clash_blocks(clashes, diff, with_yours=True)
 
 
 WRITE_FILE = _single(

@@ -83,6 +83,8 @@ class Resolve(NamedTuple):
     """Drop the draft instead, and change no file."""
     path: str | None = None
     """A text that was sent to a folder goes to this file."""
+    edits: tuple[Edit, ...] = ()
+    """These correct the draft's own text first."""
 
 
 class Revert(NamedTuple):
@@ -144,6 +146,8 @@ class Written:
     """The source code parsed before this change, and now fails at this line."""
     new_matches: int | None = None
     """A `replace_all` also changed this many matches that others had added since its version."""
+    both_added: list[list[str]] | None = None
+    """The titles of the other side's addition and the caller's, where both added at one place."""
     committed_in_git: bool = False
     """A revert takes out work that git has committed."""
 

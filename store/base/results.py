@@ -40,6 +40,7 @@ def written_fields(written: Written, show: Show) -> dict[str, Any]:
         committed_in_git=written.committed_in_git,
         syntax_error_line=written.syntax_error_line,
         new_matches=written.new_matches,
+        both_added=written.both_added,
         replacements=written.replacements,
         diff=written.diff or None,
     )

@@ -180,8 +180,9 @@ class _Stager:
                 error.shown = [Shown(state.path, state.number, state.digest, lines)]
             raise
         staged = self.staging.file(state.path)
-        if change.expected_version and (stale := self.stale.get(staged)) and not stale.reason:
-            self._amend(staged, reason="The lines that your edit matches are new or changed.")
+        if change.expected_version and (stale := self.stale.get(staged)):
+            reason = stale.reason or "The lines that your edit matches are new or changed."
+            self._amend(staged, reason=reason, from_memory=True)
 
     def _edit(self, change: Change) -> None:
         change, span = self._with_units_checked(change)
@@ -211,6 +212,8 @@ class _Stager:
                 if stale:
                     everywhere = tuple(each for each in change.edits if each.replace_all)
                     self._amend(staged, replace_all=stale.replace_all + everywhere)
+                    by_anchor = not any(each.unit or each.near_line for each in change.edits)
+                    self._amend(staged, edit=change if by_anchor and not staged.actions else None)
                 if span and (span := span_after(span, change, start, data)):
                     staged.known = Receipt(0, "partial", span=span)
                 elif staged.known.span:

@@ -4,13 +4,14 @@ A clash's name ends in a signature over its texts, and over whether the other si
 whole. So a resolution proves what its sender saw, and the server need remember nothing.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..base.errors import GateError
 from ..base.requests import Resolution
+from ..base.results import present
 from ..base.signing import Signer
-from ..merge import Clash
+from ..merge import Clash, Merge
 from ..text.diff import trim
 
 ALL = "*"
@@ -32,6 +33,8 @@ class Dispute(NamedTuple):
     """Its `current` does not tell what the file holds, as with bytes that are not text."""
     yes_or_no: bool = False
     """Its texts only describe the two sides."""
+    created: bool = False
+    """Both sides created the file."""
 
 
 def show(signer: Signer, dispute: Dispute, max_chars: int, prefix: str = "") -> dict[str, Any]:
@@ -53,9 +56,10 @@ def show(signer: Signer, dispute: Dispute, max_chars: int, prefix: str = "") -> 
     cut = cut or dispute.hidden
     name = f"{prefix[-_PREFIX_CHARS:]}{clash.name}#{_tag(signer, dispute, cut)}"
     shown: dict[str, Any] = {"clash": name, "base": base, "current": current, "yours": yours}
-    added = not (clash.base or dispute.yes_or_no) and clash.current and clash.yours
-    flags = {"same": clash.same, "added": added and not clash.same, "cut": cut}
-    return shown | {flag: True for flag, applies in flags.items() if applies}
+    is_new = dispute.created or not (clash.base or clash.cause or dispute.yes_or_no)
+    added = is_new and bool(clash.current and clash.yours) and not (clash.same or dispute.hidden)
+    flags = {"same": clash.same, "added": added, "cut": cut, "yes_or_no": dispute.yes_or_no}
+    return shown | present(**flags, cause=clash.cause or None)
 
 
 def show_all(
@@ -71,7 +75,7 @@ def show_all(
         if shown and (max_chars < _LEAST_CHARS or ("cut" in each and not dispute.hidden)):
             break
         shown.append(each)
-        texts = (each[key] for key in ("clash", "base", "current", "yours"))
+        texts = (each.get(key, "") for key in ("clash", "base", "current", "yours", "cause"))
         max_chars -= sum(map(len, texts)) + _OVERHEAD // (
             1 if "same" in each or "added" in each else 3
         )
@@ -150,6 +154,27 @@ class Resolutions:
         return "".join(remarks)
 
 
+def settle(
+    attempt: Callable[[Mapping[str, Resolution]], Merge],
+    answer: Callable[[Clash], Resolution | None],
+) -> Merge:
+    """Merge again with the answers to each round of clashes, until one has none."""
+    chosen: dict[str, Resolution] = {}
+    result = attempt(chosen)
+    while result.text is None and not result.problem:
+        answers = {c.name: answer(c) for c in result.clashes if c.name not in chosen}
+        if not (answers and all(answers.values())):
+            break
+        chosen |= {name: each for name, each in answers.items() if each}
+        result = attempt(chosen)
+    if chosen and result.problem:
+        hint = "`text` replaces all that the clash shows, with its indentation. "
+        raise unworkable(
+            (hint if any(each.text for each in chosen.values()) else "") + result.detail
+        )
+    return result
+
+
 def unworkable(detail: str) -> GateError:
     return GateError("invalid_arguments", f"Those resolutions do not work. {detail}")
 
@@ -167,7 +192,7 @@ def _window(clash: Clash) -> tuple[int, int]:
 
 def _tag(signer: Signer, dispute: Dispute, cut: bool) -> str:
     clash = dispute.clash
-    texts = (clash.name, clash.base, clash.current, clash.yours)
+    texts = (clash.name, clash.base, clash.current)  # The sender may correct its own side.
     return signer.tag("clash", dispute.path, cut, *map(len, texts), *texts, length=5)
 
 

@@ -18,6 +18,7 @@ from ..knowledge.known_text import Knowledge
 from . import preview, refusals
 from .batch import stage_batch
 from .choices import add_choices
+from .diff_start import Reader
 from .refusals import Refusal
 from .request import Order, sent_to_folders
 from .revert import describe_revert, plan_revert
@@ -186,11 +187,14 @@ def _stale(
         snapshot,
         obstacles,
         order.draft_name if landing or keep else None,
+        Reader(job.actor.agent, knowledge, batch),
         several=len(batch.paths()) > 1,
         landing=landing,
         max_chars=job.preview_chars * 2 // 3 if job.preview_chars and landing else None,
     )
     refusal.message += settled.remarks
+    if isinstance(order.request, Resolve) and order.request.edits:
+        refusal.message += " The draft is as it was, so send your `edits` again."
     if keep:
         shown = {each.path: each.number for each in refusal.shown}
         refusal.draft = _as_draft(order, kept._replace(shown=shown), refusal.code, refusal.path)
@@ -273,6 +277,7 @@ def _add_replays(order: Order, staging: Staging, result: Committed) -> None:
 def _with_drafts_note(actor: Actor, draft: Draft, request: Resolve) -> Actor:
     """Keep a draft's note. Text that somebody else adds must not pass for its writer's."""
     adds_text = any(each.text is not None for each in request.resolutions.values())
+    adds_text |= bool(request.edits)
     foreign = adds_text and author(actor.agent) != author(draft.agent)
     notes = [draft.note, actor.note, f"with text from {actor.agent}" if foreign else None]
     return replace(actor, note=" | ".join(dict.fromkeys(filter(None, notes))) or None)

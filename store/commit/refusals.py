@@ -17,7 +17,8 @@ from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View
 from . import clashes
-from .stale import WHOLE_FILE, Obstacle, Stale
+from .diff_start import Reader, diff_start
+from .stale import Obstacle, Stale
 
 _FILES_DETAILED = 8
 _CHARS_PER_FILE = 300
@@ -67,6 +68,7 @@ def stale_files(
     view: View,
     obstacles: Sequence[Obstacle],
     draft: str | None,
+    reader: Reader,
     *,
     several: bool,
     landing: bool,
@@ -93,7 +95,8 @@ def stale_files(
             4 if landing and any(each.disputes for each in obstacles) else 1
         )
         files = [
-            _file(view, each, draft, diff_chars, landing) for each in obstacles[: len(detailed)]
+            _file(view, each, draft, reader, diff_chars, landing)
+            for each in obstacles[: len(detailed)]
         ]
         diffs = [shown for each in files if (shown := each.pop("shown", None))]
         message = " ".join(each.pop("cause") for each in files)
@@ -116,8 +119,6 @@ def stale_files(
             fields["more_clashes"] = len(disputes) - len(shown)
         if several:
             fields["files"] = files
-        elif fields["diff"] and _shows_new_rival(first, shown):
-            fields["diff_shown"] = True
         if code == "conflict" and not landing and _is_hot(view, first.state.path):
             fields["hot"] = True
     if several:
@@ -129,13 +130,6 @@ def stale_files(
     refusal = Refusal(code, message, reason=reason, **fields)
     refusal.path, refusal.shown = first.state.path, diffs
     return refusal
-
-
-def _shows_new_rival(stale: Stale, shown: list[dict[str, Any]]) -> bool:
-    """Say whether a clash has all of a file that the writer did not know of, as its diff does."""
-    if stale.base or not shown or shown[0]["clash"].partition("#")[0] != WHOLE_FILE:
-        return False
-    return shown[0]["current"] == as_text(stale.current, stale.encoding)
 
 
 def _few_of_each_kind(shown: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -150,7 +144,7 @@ def _few_of_each_kind(shown: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _file(
-    view: View, obstacle: Obstacle, draft: str | None, max_chars: int, landing: bool
+    view: View, obstacle: Obstacle, draft: str | None, reader: Reader, max_chars: int, landing: bool
 ) -> dict[str, Any]:
     stale = obstacle.stale
     state, receipt = stale.state, stale.receipt
@@ -165,11 +159,12 @@ def _file(
         agents = versions.authors(sql, state.path, receipt.number if receipt else state.number - 1)
     diff = None
     if stale.current is not None and not is_secret(state.path, stale.base, stale.current):
-        old, new = (as_text(data, stale.encoding) for data in (stale.base, stale.current))
+        start = diff_start(view, stale, reader)
+        old, new = (as_text(data, stale.encoding) for data in (start, stale.current))
         diff = None if old is None or new is None else show_diff(old, new, max_chars)
     known, shown = None, diff and diff.complete and not landing
     if diff and shown and obstacle.single and receipt and receipt.scope in ("whole", "own"):
-        if not diff.text and receipt.scope == "whole":
+        if not diff.text and stale.base == stale.current and receipt.scope == "whole":
             known = receipt
         elif draft:
             known = Receipt(0, "conflict", draft)

@@ -1,15 +1,18 @@
 """Turns a request as it was sent into one that can be planned, or finds its earlier result."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ..access import Access
 from ..base.errors import GateError
 from ..base.records import Actor, Draft
-from ..base.requests import Batch, Change, Committed, Copy, Request, Resolve, Revert
+from ..base.requests import Batch, Change, Committed, Copy, Edit, Request, Resolve, Revert
 from ..db.tables import codec, replays
 from ..history.drafts import Fate, fates
 from ..knowledge.memory import Memory
+from ..text.encoding import BASE64
+from ..text.endings import conform
 from ..view import View
 from . import wildcard
 from .recover import Recovery, find_recoveries
@@ -117,7 +120,7 @@ def opened(order: Order) -> Order:
         recoveries = find_recoveries(access, request) if request.recover else ()
         return order._replace(request=request, recoveries=recoveries)
     draft, drafted = _waiting_draft(View(access), request.draft)
-    batch = drafted
+    batch = _corrected(drafted, request.edits)
     if request.path and sent_to_folders(batch):
         batch = _with_file_named(batch, request.path)
     elif request.path and access.resolve(request.path) not in draft.paths:
@@ -144,6 +147,36 @@ def _waiting_draft(view: View, name: str) -> tuple[Draft, Batch]:
         what = "was dropped" if dropped else f"has landed already, in commit {landed}"
         raise GateError("invalid_arguments", f"Draft {draft.id} {what}.")
     return found
+
+
+def _corrected(batch: Batch, corrections: Sequence[Edit]) -> Batch:
+    """Make each correction at its one place in the texts that the draft's writer sent."""
+    for correction in corrections:
+        counts: list[int] = []
+        fix = partial(_with_correction, correction, counts)
+        changes = tuple(
+            change
+            if change.encoding == BASE64
+            else change._replace(
+                content=fix(change.content),
+                edits=tuple(each._replace(new_text=fix(each.new_text)) for each in change.edits),
+            )
+            for change in batch.changes
+        )
+        if (count := sum(counts)) != 1:
+            raise GateError(
+                "invalid_arguments",
+                f"{correction.old_text[:60]!r} must occur once in the text that the draft was sent "
+                f"with, and occurs {count} times. `dry_run` shows that text.",
+            )
+        batch = batch._replace(changes=changes)
+    return batch
+
+
+def _with_correction(correction: Edit, counts: list[int], text: str) -> str:
+    old, new = (conform(each, text) for each in (correction.old_text, correction.new_text))
+    counts.append(text.count(old))
+    return text.replace(old, new)
 
 
 def _with_file_named(batch: Batch, path: str) -> Batch:

@@ -1,11 +1,13 @@
 """Takes one past change out of a file's text."""
 
+from functools import partial
+
 from ..base.records import VersionRow
 from ..base.requests import Resolution
-from ..merge import is_prose, undo
+from ..merge import Clash, is_prose, undo
 from ..text.encoding import as_text, form_of
 from ..view import View
-from .clashes import Dispute, Resolutions, unworkable
+from .clashes import Dispute, Resolutions, settle
 from .staging import StagedFile
 
 
@@ -41,22 +43,18 @@ class TextReverter:
         if base is None or current is None or yours is None:
             self.obstacles[staged.path] = "it has changed, and is not text that can be merged."
             return
-        result = undo(staged.path, yours, base, current)
+        prefix = f"{self._view.access.show(staged.path)}: "
+
+        def answer(clash: Clash) -> Resolution | None:
+            dispute = Dispute(staged.path, clash)
+            if not (resolution := self._resolutions.take(dispute, prefix, seen=False)):
+                self.disputes.append(dispute)
+            return resolution
+
+        result = settle(partial(undo, staged.path, yours, base, current), answer)
         if result.problem:
             self.obstacles[staged.path] = result.detail
-            return
-        prefix = f"{self._view.access.show(staged.path)}: "
-        chosen: dict[str, Resolution] = {}
-        for clash in result.clashes:
-            dispute = Dispute(staged.path, clash)
-            if resolution := self._resolutions.take(dispute, prefix, seen=False):
-                chosen[clash.name] = resolution
-            else:
-                self.disputes.append(dispute)
-        if len(chosen) == len(result.clashes):
-            result = undo(staged.path, yours, base, current, chosen) if chosen else result
-            if result.text is None:
-                raise unworkable(result.detail)
+        elif result.text is not None:
             staged.put(form_of(now[:3], None).encode(result.text))
 
 

@@ -57,7 +57,8 @@ class Settler:
             self._settle(staged, stale.get(staged), typed.get(staged), diff_chars)
         for dependency in self._batch.depends_on:
             self._depend(dependency)
-        outdated = self._resolutions.has_outdated()
+        # A correction may well do away with a clash that its sender has also answered.
+        outdated = self._resolutions.has_outdated() and not (self._landing and self._landing.edits)
         if found := self._obstacles or (self._merged if outdated else []):
             for staged in stale:
                 staged.let_go()  # It will not land, and the refusal's diff needs the memory.

@@ -37,6 +37,7 @@ class StagedFile:
     diff: str | None = None
     replacements: list[int] | None = None
     new_matches: int | None = None
+    both_added: list[list[str]] | None = None
     syntax_error_line: int | None = None
     number: int | None = None
     """A copy from another workspace takes this number, and not the next one."""
@@ -325,6 +326,7 @@ class Staging:
             diff=staged.diff,
             replacements=staged.replacements,
             new_matches=staged.new_matches,
+            both_added=staged.both_added or None,
             syntax_error_line=staged.syntax_error_line,
             moved_from=source and source.path,
             partial=known.scope == "partial",

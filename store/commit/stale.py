@@ -1,6 +1,6 @@
 """Merges a change that was made from an older version into the file, or finds its clashes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -8,17 +8,20 @@ from ..base.errors import Code, GateError
 from ..base.limits import MAX_MERGE_BYTES, PAGE_CHARS
 from ..base.paths import is_secret
 from ..base.records import State
-from ..base.requests import Edit, Resolution
+from ..base.requests import Change, Edit, Resolution
 from ..base.signing import Receipt
-from ..merge import Clash, Merge, merge, take_both
+from ..merge import Clash, Merge, is_sound, merge, take_both, title_of
+from ..merge.addresses import edited
 from ..text.diff import show_diff
+from ..text.edits import NoMatch
 from ..text.encoding import as_text, form_of
 from ..text.endings import conform, to_lf
-from .clashes import Dispute, Resolutions, unworkable
+from .clashes import Dispute, Resolutions, settle, unworkable
 from .replace_all import applied
 from .staging import StagedFile
 
 WHOLE_FILE = "file"
+_ADDITIONS_NAMED = 3
 
 Bytes = bytes | Callable[[], bytes | None] | None
 """A function loads the bytes at each use, so that many files need not be in memory at once."""
@@ -45,6 +48,10 @@ class Stale(NamedTuple):
     may_merge: bool = False
     moved_to: str | None = None
     replace_all: tuple[Edit, ...] = ()
+    edit: Change | None = None
+    """The request's first change to the file is this edit, whose texts alone say where it goes."""
+    from_memory: bool = False
+    """The caller gave no version, so this is the last one that it is known to have seen whole."""
     reported_as: Code | None = None
     """The caller gave no version, so its refusal has this code, and not that of the stand-in."""
     repeated: bool = False
@@ -153,29 +160,45 @@ class Reconciler:
         yours = self._text(data)
         if base is None or current is None or yours is None:
             return False
-        result = self._merge_past_replacements(base, current, yours) or merge(
-            self._path, base, current, yours
+
+        def attempt(chosen: Mapping[str, Resolution]) -> Merge:
+            result = merge(self._path, base, current, yours, chosen)
+            return (
+                not chosen and self._at_same_anchors(result, staged, (base, current, yours))
+            ) or result
+
+        result = self._merge_past_replacements(base, current, yours) or settle(
+            attempt, lambda clash: self._resolution(Dispute(self._path, clash))
         )
         if result.problem:
             code = "too_large" if result.problem == "too_deep" and stale.may_merge else stale.code
             self._stale = stale._replace(code=code, reason=result.detail)
             self._mergeable = None if result.problem == "too_costly" else False
             return False
-        if result.clashes:
-            chosen = {
-                c.name: r for c in result.clashes if (r := self._resolution(Dispute(self._path, c)))
-            }
-            if self._disputes:
-                return True
-            result = merge(self._path, base, current, yours, chosen)
-            if result.text is None and any(each.text for each in chosen.values()):
-                hint = "`text` replaces all that the clash shows, with its indentation."
-                raise unworkable(f"{hint} {result.detail}")
-        if result.text is None:
-            raise unworkable(result.detail)
-        staged.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))
-        self._mergeable = True
+        if result.text is not None:
+            staged.put(form_of((stale.current or b"")[:3], stale.encoding).encode(result.text))
+            staged.both_added = [list(titles) for titles in result.both_added[:_ADDITIONS_NAMED]]
+            self._mergeable = True
         return True
+
+    def _at_same_anchors(
+        self, result: Merge, staged: StagedFile, texts: tuple[str, str, str]
+    ) -> Merge | None:
+        """Make an edit in the current text, if it clashes only by adding where another did."""
+        change, clashes = self._stale.edit, result.clashes
+        only_adds = all(c.by_place and not (c.base.strip() or c.same or c.cause) for c in clashes)
+        if not (change and clashes and only_adds and len(staged.actions) == 1):
+            return None
+        try:
+            data, counts = edited(change, self._stale.current or b"", "")
+        except (GateError, NoMatch):
+            return None
+        text = self._text(data)
+        if text is None or set(counts) != {1} or not is_sound(self._path, *texts, text):
+            return None
+        return Merge(
+            text, both_added=tuple((title_of(c.current), title_of(c.yours)) for c in clashes)
+        )
 
     def _merge_past_replacements(self, base: str, current: str, yours: str) -> Merge | None:
         """Make a `replace_all` part of all three texts, or others' uses of a name would clash."""
@@ -193,7 +216,9 @@ class Reconciler:
         base = self._base if stale.rebased and self._base and not stale.replaced else current
         texts = (_describe(current, stale.current), _describe(yours, data))
         clash = Clash(WHOLE_FILE, base or "", *texts, same=data == stale.current)
-        if resolution := self._resolution(Dispute(self._path, clash, hidden=current is None)):
+        created = stale.receipt is not None and not stale.receipt.number
+        dispute = Dispute(self._path, clash, hidden=current is None, created=created)
+        if resolution := self._resolution(dispute):
             self._mergeable = True
             if resolution.text is not None:
                 text = conform(resolution.text, current or yours or "")

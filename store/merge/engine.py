@@ -52,6 +52,15 @@ def take_both(name: str, current: str, yours: str) -> Merge:
     return replace(result, clashes=())
 
 
+def is_sound(name: str, base: str, current: str, yours: str, text: str) -> bool:
+    """Tell whether a text that has both sides' changes keeps the clauses on names and syntax."""
+    try:
+        state = MergeState(base, "\n", Budget())
+        return not any(faults(format_of(name), [base, current, yours, text], state))
+    except (GiveUp, RecursionError):
+        return False
+
+
 def merge_with(
     kind: Format,
     texts: list[str],
@@ -76,7 +85,8 @@ def merge_with(
         texts = list(map(_lf, texts))
         result = merge_with(kind, texts, resolve_with_lf, purpose=purpose, verified=verified)
         clashes = [
-            Clash(c.name, _cr(c.base), _cr(c.current), _cr(c.yours), c.same) for c in result.clashes
+            replace(c, base=_cr(c.base), current=_cr(c.current), yours=_cr(c.yours))
+            for c in result.clashes
         ]
         return replace(result, text=result.text and _cr(result.text), clashes=tuple(clashes))
     ending = ending or line_ending(texts[1]) or "\n"
@@ -125,7 +135,7 @@ class _Run:
         self._state = MergeState("", ending, Budget())
         self._name_clashes: dict[str, Clash] = {}
         self._allowed: set[str] = set()  # the names for which the writer has taken both sides
-        self._detail = ""
+        self._cause = ""  # why the verifier rejected the merge by units
 
     def merge(self, texts: list[str]) -> Merge:
         try:
@@ -137,11 +147,12 @@ class _Run:
             clashes = self._clashes() if reason.problem == "invalid" else ()
             return Merge(None, clashes, reason.problem, str(reason))
         if text is None:
-            return Merge(None, self._clashes(), detail=self._detail)
+            return Merge(None, self._clashes())
         return Merge(text, self._clashes(), both_added=tuple(self._state.both_added))
 
     def _clashes(self) -> tuple[Clash, ...]:
-        return (*self._state.clashes, *self._name_clashes.values())
+        own = (replace(clash, cause=self._cause) for clash in self._state.clashes)
+        return (*own, *self._name_clashes.values())
 
     def _merge(self, texts: list[str]) -> str | None:
         """Try the units, then the lines, and then one clash, until the verifier has no fault."""
@@ -151,12 +162,12 @@ class _Run:
                 return None
             if not (breach := self._breach([*texts, text])):
                 return text
-            self._detail = self._detail or breach.detail
             if changes := self._changes_to(breach.name, texts):
                 return self._settle_name(breach, texts, changes)
             if self._state.clashes or self._purpose == "both":
                 raise GiveUp("invalid", breach.detail)
-        raise GiveUp("invalid", self._detail)
+            self._cause = self._cause or breach.detail
+        raise GiveUp("invalid", self._cause)
 
     def _propose(self, texts: list[str], splitter: Splitter) -> str:
         state = MergeState(texts[0], self._state.ending, self._state.budget, self._resolve)
@@ -211,10 +222,10 @@ class _Run:
         """Make one clash of both sides' changes to a name, and merge again as it is settled."""
         base, *sides = map(split_lines, texts)
         current, yours = (_show(base, side, own) for side, own in zip(sides, changes, strict=True))
-        clash = Clash(f"name {breach.name[:60]}", "", current, yours)
+        cause = f"{breach.detail} Here `text` replaces only your part."
+        clash = Clash(f"name {breach.name[:60]}", "", current, yours, cause=cause)
         self._name_clashes[breach.name] = clash
         if not (resolution := self._resolve(clash)):
-            self._detail = f"{breach.detail} Here `text` replaces only your part."
             return None
         if resolution.take == "both":
             self._allowed.add(breach.name)

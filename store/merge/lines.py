@@ -59,7 +59,8 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
         parts += base[done:start]
         if index in clashing:
             versions = (_apply(base, start, end, group, side) for side in (-1, 0, 1))
-            parts.append(state.clash(_name(place, start, state), *versions, tidy=ended))
+            name = _name(place, start, state)
+            parts.append(state.clash(name, *versions, tidy=ended, by_place=True))
         else:
             if index and edits[index - 1].start == end:
                 upper, lower = ("".join(edit.lines) for edit in edits[index - 1 : index + 1])

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, cast
 
@@ -33,6 +33,10 @@ class Clash:
     current: str
     yours: str
     same: bool = False
+    cause: str = ""
+    """Why the verifier made a clash of changes that do not overlap."""
+    by_place: bool = field(default=False, compare=False)
+    """The sides meet at a place, and not in a name."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Merge:
     clashes: tuple[Clash, ...] = ()
     problem: Problem | None = None
     detail: str = ""
-    """The cause of the problem, or of a clash that the verifier found."""
+    """The cause of the problem."""
     both_added: tuple[tuple[str, str], ...] = ()
     """The titles of the current addition and of yours, for each place at which both added."""
 
@@ -162,6 +166,7 @@ class MergeState:
         tidy: Callable[[str], str] = str,
         glue: str | None = None,
         both: Callable[[], str] | None = None,
+        by_place: bool = False,
     ) -> str:
         """Record a clash, and return the text that takes its place.
 
@@ -170,8 +175,9 @@ class MergeState:
         self.budget.spend(30)
         if current == yours and self.same_once:
             return current
-        self.clashes.append(Clash(self._unique(name), base, current, yours, same=current == yours))
-        resolution = self.resolve(self.clashes[-1]) or Resolution()
+        clash = Clash(self._unique(name), base, current, yours, current == yours, by_place=by_place)
+        self.clashes.append(clash)
+        resolution = self.resolve(clash) or Resolution()
         if resolution.take == "both":
             if glue is None:
                 glue = "" if current.endswith(("\r", "\n")) else self.ending

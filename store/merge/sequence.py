@@ -316,7 +316,9 @@ class _SequenceMerge:
             )
         name = self._at_line(self.place.path, self._offset(above))
         glue = self._gap(entries[0], entries[0])
-        return self.state.clash(name, *texts, tidy=lambda t: self.split.tidy(t, ""), glue=glue)
+        return self.state.clash(
+            name, *texts, tidy=lambda t: self.split.tidy(t, ""), glue=glue, by_place=True
+        )
 
     def _at_line(self, path: str, offset: int) -> str:
         where = f"line {self.state.line(offset)}"

@@ -3,12 +3,10 @@
 from ..base.requests import Resolution
 from ..text.diff import Block, changed_blocks, line_ending, split_lines
 from ..text.encoding import as_text, form_of
-from .engine import align_endings
-from .formats.registry import format_of
-from .outcome import Budget, GiveUp, MergeState, prefer_changed
+from .engine import align_endings, is_sound
+from .outcome import prefer_changed
 from .presence import is_done
 from .undo import undo
-from .verify import faults
 
 
 def transplant_bytes(path: str, before: bytes, after: bytes, target: bytes) -> bytes | None:
@@ -30,14 +28,9 @@ def transplant(name: str, before: str, after: str, target: str) -> str | None:
         result = undo(name, after, before, target, kept)
     if result.text is not None or result.problem == "invalid" or (result.clashes and result.detail):
         return result.text
-    texts, ending = align_endings([before, after, target])
-    if (text := _line_by_line(texts)) is None:
-        return None
-    try:
-        state = MergeState("", ending, Budget())
-        return None if any(faults(format_of(name), [*texts, text], state)) else text
-    except (GiveUp, RecursionError):
-        return None
+    before, after, target = texts = align_endings([before, after, target])[0]
+    text = _line_by_line(texts)
+    return text if text is None or is_sound(name, before, after, target, text) else None
 
 
 def _line_by_line(texts: list[str]) -> str | None:

@@ -103,4 +103,4 @@ def test_a_faulty_merger_lands_nothing_wrong(monkeypatch):
     for result in (merge("a.yml", base, current, yours), undo("a.yml", yours, base, current)):
         assert result.text is None
         assert [(c.name, c.yours) for c in result.clashes] == [("line 2", "a: 1\nb: 2\n")]
-        assert "do not fit together" in result.detail
+        assert "do not fit together" in result.clashes[0].cause
