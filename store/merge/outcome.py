@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, cast
 
 from ..base.requests import Resolution
@@ -81,7 +81,18 @@ class Budget:
     def spend(self, steps: float) -> None:
         self.steps -= steps
         if self.steps < 0:
+            self.expect(0)
+
+    def expect(self, steps: float) -> None:
+        """Give up at once if this much work would not fit."""
+        if self.steps < steps:
             raise GiveUp("too_costly", "The file or its changes are too large to merge.")
+
+    def cached(self, function: Callable[P, T]) -> Callable[P, T]:
+        """Return a function that keeps its results, since the versions share most lines."""
+        if function not in self.done:
+            self.done[function] = cache(function)
+        return self.done[function]
 
 
 def once(function: Callable[P, T]) -> Callable[P, T]:

@@ -6,12 +6,15 @@ Texts come in fours here: base, current, yours and merged.
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import filterfalse, pairwise
+from itertools import compress, count, filterfalse, groupby, pairwise
+from operator import ne, not_
 
 from .formats.registry import Format
 from .lines import clean_line_merge
 from .outcome import STEPS, Breach, Budget, MergeState, title_of
 from .units import STATEMENT, Parts, Split, Splitter, identities, is_guess
+
+_EDGE = "\3"  # the neighbour of the first unit and of the last
 
 _Named = dict[str, str]
 """One version's units by their names, in order."""
@@ -145,7 +148,10 @@ class _Verifier:
         named = zip(identities(split.versions), split.versions, strict=True)
         versions = [_by_name(names, units.texts) for names, units in named]
         base = versions[0]
-        changed = {name for own in versions[1:] for name, _ in own.items() ^ base.items()}
+        changed: set[str] = set()
+        for own in versions[1:]:
+            changed.update(compress(own, map(ne, own.values(), map(base.get, own))))
+            changed.update(filterfalse(own.__contains__, base))
         loose: set[str] = set()
         for name in sorted(changed):
             texts = [own.get(name, "") for own in versions]
@@ -159,7 +165,7 @@ class _Verifier:
             texts = [text for own in versions for name, text in own.items() if name in loose]
             if not self._is_settled(texts):
                 yield _altered(texts)
-        if not self._settled and any(list(own) != list(base) for own in versions[1:]):
+        if not self._settled:
             yield from _misplaced(versions)
             yield from _unlike_additions(versions, split.kind)
 
@@ -229,25 +235,22 @@ def _shared(units: _Named, other: _Named) -> list[str]:
 def _unlike_additions(versions: list[_Named], kind: Callable[[str], str]) -> Iterator[Breach]:
     """Find two additions at one place that are statements, or are not of one kind."""
     base, current, yours, _ = versions
-    first, second = _additions(base, current, yours), _additions(base, yours, current)
-    for place in first.keys() & second.keys():
-        one, other = (set(map(kind, own[place])) for own in (first, second))
-        if one.isdisjoint(other) or STATEMENT in one | other:
-            yield _altered(first[place])
+    first = _additions(base, current, yours)
+    second = first and _additions(base, yours, current)
+    if places := first.keys() & second.keys():
+        for place in places.intersection(pairwise([_EDGE, *base, _EDGE])):
+            one, other = (set(map(kind, own[place])) for own in (first, second))
+            if one and other and (one.isdisjoint(other) or STATEMENT in one | other):
+                yield _altered(first[place])
 
 
-def _additions(base: _Named, side: _Named, other: _Named) -> dict[int, list[str]]:
-    """Return the units that only `side` put between two neighbours of the base, by that place."""
-    if not (new := set(filterfalse(other.__contains__, side.keys() - base.keys()))):
-        return {}
-    places = dict(zip(base, range(len(base)), strict=True))
-    found: dict[int, list[str]] = {}
-    above, run = -1, list[str]()
-    for name in [*side, None]:
-        if name in new:
-            run.append(side[name])
-        elif (at := len(base) if name is None else places.get(name)) is not None:
-            if run and at == above + 1:
-                found[at] = run
-            above, run = at, []
+def _additions(base: _Named, side: _Named, other: _Named) -> dict[tuple[str, str], list[str]]:
+    """Return the units that only `side` has, by the base's units above and below them."""
+    names = [_EDGE, *side, _EDGE]
+    added = compress(count(1), map(not_, map(base.__contains__, side)))
+    found: dict[tuple[str, str], list[str]] = {}
+    for _, run in groupby(enumerate(added), lambda pair: pair[1] - pair[0]):
+        places = [at for _, at in run]
+        own = [side[names[at]] for at in places if names[at] not in other]
+        found[names[places[0] - 1], names[places[-1] + 1]] = own
     return found

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any, cast
 
 from ...text.diff import Block, trim
@@ -265,10 +266,10 @@ def split_records(texts: Sequence[str], budget: Budget) -> Split:
     versions = [line_units(text, budget) for text in texts]
     decoded = _reader(budget).lines
     for units in versions:
-        fresh = [line for line in units.texts if line not in decoded]
+        fresh = list(filterfalse(decoded.__contains__, units.texts))
         budget.spend(len(fresh) + sum(map(len, fresh)) / 150)
         decoded.update((line, _try_scan(line, 0)[0]) for line in fresh)
-    values = [[decoded[line] for line in units.texts] for units in versions]
+    values = [list(map(decoded.get, units.texts)) for units in versions]
     keyed = as_records(Split(versions, split_strictly, dotted, plain=plain), values, budget)
     return keyed or Split(versions, as_whole, dotted, prose=True)
 

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from ..outcome import Budget, once
@@ -51,9 +53,19 @@ def _label(path: str, key: str) -> str:
     return f"{path} > {key[:40]}" if path else key[:40]
 
 
-def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterator[re.Match[str]]:
-    """Yield matches in "\\n" + `text`, so that each starts at its line's offset in `text`."""
-    budget.spend(len(text) / 300 + text.count("\n") / 4)
+def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> list[re.Match[str]]:
+    """Return matches in "\\n" + `text`, so that each starts at its line's offset in `text`."""
+    padded, lines, spans = _spans_outside_code(text, budget)
+    matches = chain.from_iterable(pattern.finditer(padded, start, end) for start, end in spans)
+    found = list(islice(matches, int(budget.steps) // 2 + 1))
+    budget.spend(2 * len(found) + lines / 8)
+    return found
+
+
+@once
+def _spans_outside_code(text: str, budget: Budget) -> tuple[str, int, list[tuple[int, int]]]:
+    """Return "\\n" + `text`, its number of lines, and its spans that are no code or comment."""
+    budget.spend(len(text) / 300 + (lines := text.count("\n")) / 8)
     front = _FRONT_MATTER.match(text)
     text = "\n" + text
     start, fence = front.end() if front else 0, ""
@@ -69,10 +81,7 @@ def _outside_code(pattern: re.Pattern[str], text: str, budget: Budget) -> Iterat
                 fence = mark[1]
             else:
                 start = text.find("-->", mark.start()) + 1 or len(text)
-    for begin, end in spans if fence else [*spans, (start, len(text))]:
-        for match in pattern.finditer(text, begin, end):
-            budget.spend(2)
-            yield match
+    return text, lines, spans if fence else [*spans, (start, len(text))]
 
 
 @once
@@ -106,7 +115,9 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
         titles = [[title for _, _, title in headings] for headings in chosen]
         versions = [
             _rules_as_gaps(cut(text, [_with_anchor(text, at) for _, at, _ in headings], own))
-            for text, headings, own in zip(texts, chosen, title_keys(titles, ""), strict=True)
+            for text, headings, own in zip(
+                texts, chosen, title_keys(titles, "", budget), strict=True
+            )
         ]
         inner = partial(split, above=level)
         return Split(versions, inner, _label, "\n\n", renames=_is_title, joins=_is_title)
@@ -139,7 +150,7 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     if all(match.end() == 1 for matches in found for match in matches):
         return _split_items(texts, budget)
     titles = [[_opening(match[1]) for match in matches] for matches in found]
-    keys = title_keys(titles, GUESS)
+    keys = title_keys(titles, GUESS, budget)
     old = set(keys[0])
     versions = [
         cut(text, [match.end() - 1 for match in matches], [_passage_key(key, old) for key in own])
@@ -150,7 +161,7 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
 
 @once
 def _passages(text: str, budget: Budget) -> list[re.Match[str]]:
-    return list(_outside_code(_PASSAGE, text, budget))
+    return _outside_code(_PASSAGE, text, budget)
 
 
 def _opening(line: str) -> str:
@@ -188,7 +199,7 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
     if way := _split_front_matter(texts) or markdown_table.split(texts, budget):
         return way
     found = [[item for item in _items(text, budget) if item.indent >= deeper] for text in texts]
-    indents = {min(item.indent for item in items) for items in found if items}
+    indents = {min(map(attrgetter("indent"), items)) for items in found if items}
     if len(indents) != 1:
         has_syntax = indents or any(
             _NOT_PROSE.search(text) or _FRONT_MATTER.match(text) for text in texts
@@ -199,10 +210,10 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
     lines = [[item.line for item in items] for items in found]
     if _both_renumber(lines):
         return "lines"
-    titles = item_titles(lines)
+    titles = item_titles(lines, budget)
     versions = [
         cut(text, [item.start for item in items], keys)
-        for text, items, keys in zip(texts, found, title_keys(titles, GUESS), strict=True)
+        for text, items, keys in zip(texts, found, title_keys(titles, GUESS, budget), strict=True)
     ]
     inner = partial(_split_items, deeper=indent + 1)
     return Split(versions, inner, _label, prose=True, kind=_item_kind)
@@ -224,7 +235,7 @@ def _items(text: str, budget: Budget) -> list[_Item]:
 def _both_renumber(versions: list[list[str]]) -> bool:
     """Tell whether both sides changed which numbers a list has, so that two might get one."""
     base, *sides = (
-        [found[0] for line in own if (found := _NUMBER.match(line))] for own in versions
+        [found[0] for found in filter(None, map(_NUMBER.match, own))] for own in versions
     )
     counts_up = any(len(set(own)) > 1 for own in sides) or not base
     return counts_up and bool(sides) and all(own != base for own in sides)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from ..outcome import Budget
 from .records import CODE, DOTTED
 
 BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
@@ -37,9 +38,10 @@ def id_of(title: str) -> str | None:
     return found[1] if found else None
 
 
-def title_keys(versions: list[list[str]], prefix: str) -> list[list[str]]:
+def title_keys(versions: list[list[str]], prefix: str, budget: Budget) -> list[list[str]]:
     """Key each title by its id if no other has it, else by `prefix` and itself."""
-    known = {title: id_of(title) for title in {title for titles in versions for title in titles}}
+    find = budget.cached(id_of)
+    known = {title: find(title) for title in set[str]().union(*versions)}
     shared: set[str | None] = {None}
     for titles in versions:
         shared.update(key for key, n in Counter(map(known.get, titles)).items() if n > 1)
@@ -63,9 +65,9 @@ def field_of(title: str) -> str | None:
     return None if is_long and (_REMARKS.fullmatch(name) or id_of(title)) else name
 
 
-def item_titles(versions: list[list[str]]) -> list[list[str]]:
+def item_titles(versions: list[list[str]], budget: Budget) -> list[list[str]]:
     """Return what stays of each line when it is ticked, or when a field gets a new value."""
-    titles = [list(map(without_marks, lines)) for lines in versions]
+    titles = [list(map(budget.cached(without_marks), lines)) for lines in versions]
     fields = {
         title: field_of(title) for own in titles for title in own if ": " in title or ":*" in title
     }

@@ -83,8 +83,9 @@ def record_keys(
 
 
 def _keys(prefix: str, field: str, versions: Sequence[Sequence[Record]]) -> list[list[str | None]]:
+    start = f"{prefix}[{field}="
     return [
-        [f"{prefix}[{field}={record[field]}]" if field in record else None for record in records]
+        [f"{start}{record[field]}]" if field in record else None for record in records]
         for records in versions
     ]
 
@@ -102,6 +103,8 @@ def repeated_ids(text: str, budget: Budget) -> Counter[str]:
 
 
 def records_of(values: Sequence[object]) -> list[Record]:
+    if set(map(type, values)) == {dict}:
+        return cast(list[Record], values)
     return [cast(Record, value) if type(value) is dict else NO_FIELDS for value in values]
 
 

@@ -77,7 +77,10 @@ _dialect = cache(_Dialect)
 
 def split(texts: Sequence[str], budget: Budget) -> Way:
     versions = [_rows(text, budget) for text in texts]
-    found = [_header(units.texts) if units.texts else None for units in versions]
+    found = [
+        _header(tuple(units.texts[:_SAMPLE_ROWS]), budget) if units.texts else None
+        for units in versions
+    ]
     if not (first := next(filter(None, found), None)):
         return "whole"
     headers = [header or first._replace(row=-1) for header in found]
@@ -127,17 +130,20 @@ def _rows(text: str, budget: Budget) -> Units:
 
 
 def _cells(row: str, separator: str) -> list[str]:
+    if '"' not in row:
+        return [cell.lstrip(" ") for cell in row.split(separator)]
     try:
         return next(csv.reader([row], delimiter=separator, skipinitialspace=True), None) or [""]
     except csv.Error:  # A cell is over the module's size limit.
         return row.split(separator)
 
 
-def _header(rows: list[str]) -> _Header:
+@once
+def _header(rows: Sequence[str], _budget: Budget) -> _Header:
     """Find the first full row, under the separator that gives the most rows one width."""
     best, header = (0, 0), _Header(",", 0, [rows[0]])
-    for separator in _SEPARATORS:
-        table = [_cells(row[:_MAX_ROW_CHARS], separator) for row in rows[:_SAMPLE_ROWS]]
+    for separator in filter("".join(rows).__contains__, _SEPARATORS):
+        table = [_cells(row[:_MAX_ROW_CHARS], separator) for row in rows]
         widths = Counter(len(cells) for cells in table if len(cells) > 1)
         score = max(((count, width) for width, count in widths.items()), default=best)
         if score > best:

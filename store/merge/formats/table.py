@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from typing import Protocol
 
 from ..outcome import Budget, once, prefer_changed
@@ -35,7 +36,13 @@ class Dialect(Protocol):
 @once
 def _column(dialect: Dialect, rows: Sequence[str], index: int, budget: Budget) -> list[str]:
     budget.spend(len(rows) * 0.4)
-    return [dialect.value_at(row, index) for row in rows]
+    known: dict[str, str] = budget.done.setdefault(
+        (dialect, index), {}
+    )  # Versions share most rows.
+    known.update(
+        (row, dialect.value_at(row, index)) for row in filterfalse(known.__contains__, rows)
+    )
+    return list(map(known.__getitem__, rows))
 
 
 class Table:
@@ -126,7 +133,7 @@ class Table:
                 if prefix and self._both_edit() and not self._mostly_kept(at):
                     continue
                 return [
-                    [prefix + _id_in(cell) if cell else None for cell in self._of(version, at)]
+                    _keys_from(tuple(self._of(version, at)), prefix, self._budget)
                     for version in range(len(self._rows))
                 ]
         columns = [at for at in self._shared() if self._both_edit() and self._all_kept(at)]
@@ -210,10 +217,13 @@ class Table:
         return Parts(values, [as_whole] * len(self._names), self._names, join=join, glue=" ")
 
 
+@once
+def _keys_from(cells: Sequence[str], prefix: str, _budget: Budget) -> list[str | None]:
+    return [prefix + (cell if cell.isalnum() else _id_in(cell)) if cell else None for cell in cells]
+
+
 def _id_in(cell: str) -> str:
     """Return `T3` for `T3: Write docs`, and any other cell as it is."""
-    if " " not in cell and cell[0] not in "*_`[":
-        return cell
     number = cell.strip("*_`")
     return found[1] if (found := _LEADING_ID.match(cell)) else number if number.isdigit() else cell
 

@@ -17,6 +17,7 @@ _STRING = (
 )
 _TOKEN = re.compile(_STRING + r"|#[^\n]*|[\[\]{}\n]|\Z", re.DOTALL)
 _NAME = re.compile(r"""\[*((?:"[^"]*"|'[^']*'|[^]="'])*+)[]=]?\s*(.*)""")
+_SPELLING = re.compile(r"""["']|\s*(?=\.)|(?<=\.)\s*""")
 _LITERALS = re.compile(rf"{_STRING}|(#[^\r\n]*)", re.DOTALL)
 _KEY = re.compile(r"""((?:"[^"\n]*"|'[^'\n]*'|[\w. \t-])++)=[ \t]*""")
 
@@ -35,10 +36,22 @@ class _Statement(NamedTuple):
     value: str
 
 
+def _read(line: str) -> tuple[int, str, str]:
+    """Return a statement's brackets, name and value."""
+    name, value = next(_NAME.finditer(line)).groups()
+    opening = line.startswith("[") + line.startswith("[[")
+    return opening, _SPELLING.sub("", name[:500]).strip(), value.partition(" #")[0].strip("\"' \r")
+
+
+def _cost(text: str) -> float:
+    return 2 * text.count("\n") + len(text) / 20
+
+
 @once
 def _statements(text: str, budget: Budget) -> list[_Statement]:
-    budget.spend(2 * text.count("\n") + len(text) / 20)
+    budget.spend(_cost(text))
     found: list[_Statement] = []
+    read = budget.cached(_read)
     start = depth = 0
     comments = None
     for token in _TOKEN.finditer(text):
@@ -48,12 +61,9 @@ def _statements(text: str, budget: Budget) -> list[_Statement]:
         line = text[start : token.start()].strip()
         if line.startswith("#"):
             comments = start if comments is None else comments
-        elif line and (parts := _NAME.match(line)):
-            name = re.sub(r"""["']|\s*(?=\.)|(?<=\.)\s*""", "", parts[1][:500]).strip()
-            value = parts[2].partition(" #")[0].strip("\"' \r")
-            opening = line.startswith("[") + line.startswith("[[")
+        elif line:
             # Comments that open the file are about the file.
-            found.append(_Statement(comments or start, opening, name, value))
+            found.append(_Statement(comments or start, *read(line)))
             comments = None
         start, depth = token.end(), 0
     return found
@@ -61,6 +71,7 @@ def _statements(text: str, budget: Budget) -> list[_Statement]:
 
 def split(texts: Sequence[str], budget: Budget) -> Way:
     """Split at headers. An item of an array of tables keeps the tables nested in it."""
+    budget.expect(sum(map(_cost, texts[:3])))
     versions: list[list[tuple[_Statement, dict[str, object]]]] = []
     for text in texts:
         tables: list[tuple[_Statement, dict[str, object]]] = []

@@ -63,20 +63,25 @@ class _Line(NamedTuple):
 def _lines(text: str) -> Iterator[_Line]:
     comments: list[re.Match[str]] = []
     for match in _LINE.finditer(text):
-        if match[2].startswith("#"):
+        margin, rest = match.groups()
+        if rest[0] == "#":
             comments.append(match)
-        elif content := match[2].strip():
+        elif content := rest.strip():
             # A deeper comment ends the unit above, and may be a line of its block scalar.
             start = match.start()
-            while comments and len(comments[-1][1]) <= len(match[1]):
+            while comments and len(comments[-1][1]) <= len(margin):
                 start = comments.pop().start()
             comments.clear()
-            yield _Line(start, len(match[1]), content)
+            yield _Line(start, len(margin), content)
+
+
+def _cost(text: str) -> float:
+    return 1.5 * text.count("\n") + len(text) / 50
 
 
 @once
 def _all_lines(text: str, budget: Budget) -> list[_Line]:
-    budget.spend(1.5 * text.count("\n") + len(text) / 50)
+    budget.spend(_cost(text))
     return list(_lines(text))
 
 
@@ -137,6 +142,7 @@ def _top_fields(text: str, _budget: Budget) -> dict[str, object]:
 def _split_block(texts: Sequence[str], budget: Budget, nested: bool = False) -> Way:
     """Split a document or, if `nested`, what is below the first line of a key or an item."""
     inner = partial(_split_block, nested=True)
+    budget.expect(0 if nested else sum(map(_cost, texts[:3])))
     versions = [_all_lines(text, budget) for text in texts]
     empty = _EMPTY.search(texts[0]) if nested and len(versions[0]) == 1 else None
     if (
@@ -224,11 +230,11 @@ def _scalar(text: str) -> str:
 
 
 @once
-def _values(lines: Sequence[_Line], indent: int, _budget: Budget) -> list[object]:
+def _values(lines: Sequence[_Line], indent: int, budget: Budget) -> list[object]:
     """Return each item as its one-line fields, as a string, or as None if it is neither."""
     values: list[object] = []
     fields: dict[str, object] = {}
-    column = None
+    column, field_of = None, budget.cached(_field)
     for _, depth, text in lines:
         if depth == indent and (item := _ITEM.match(text)):
             text, depth, column, fields = text[item.end() :], depth + item.end(), None, {}
@@ -238,7 +244,7 @@ def _values(lines: Sequence[_Line], indent: int, _budget: Budget) -> list[object
         elif values and isinstance(values[-1], str):
             values[-1] = None
         column = depth if column is None and text else column
-        if values and depth == column and (field := _field(text)):
+        if values and depth == column and (field := field_of(text)):
             fields[field[0]] = field[1]
             values[-1] = fields
     return values
