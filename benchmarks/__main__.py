@@ -27,6 +27,7 @@ SUITES = {
     "reports": "log, stats and the web page on a million audit rows",
     "http_load": "200 clients over HTTP, on SQLite and PostgreSQL",
     "agents": "what real coding agents lose, and what hooks cost them; run it through .ci/agents",
+    "day": "refusals, notices and wrong authors in a day's work; real clients through .ci/agents",
     "wide": "every tool and command, by every route, at a usual size and ten times that",
 }
 

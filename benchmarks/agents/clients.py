@@ -15,8 +15,14 @@ class ClaudeCode:
     ending = ()
     """A subagent ends with these calls."""
 
-    def command(self, allow="Read,Write,Edit,NotebookEdit,Bash,Agent,mcp__casgate"):
-        options = ["--permission-mode", "default", "--allowedTools", allow]
+    def command(self, allow="Read,Write,Edit,NotebookEdit,Bash,Agent,mcp__casgate", resume=False):
+        options = [
+            "--permission-mode",
+            "default",
+            "--allowedTools",
+            allow,
+            *["--continue"] * resume,
+        ]
         program = _installed("@anthropic-ai/claude-code-*/claude")
         return [program, *options, "--output-format", "stream-json", "--verbose", "-p"]
 
@@ -48,10 +54,11 @@ class Codex:
     hooks_file = ".codex/hooks.json"
     ending = ()
 
-    def command(self, sandbox="workspace-write", options=()):
+    def command(self, sandbox="workspace-write", options=(), resume=False):
         program = _installed("@openai/codex-*/vendor/*/bin/codex")
         # Its sandbox would leave an empty `.git` in the machine's own /tmp.
         options = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true", *options]
+        options += ["resume", "--last"] * resume
         # Nobody is there to review the hooks.
         return [program, "exec", "--sandbox", sandbox, "--dangerously-bypass-hook-trust", *options]
 
@@ -91,8 +98,9 @@ class Gemini:
     hooks_file = ".gemini/settings.json"
     ending = (("complete_task", {"result": {"response": "Done."}}),)
 
-    def command(self):
+    def command(self, resume=False):
         program = [os.environ["CASGATE_NODE"], _installed("@google/gemini-cli/bundle/gemini.js")]
+        program += ["--resume", "latest"] * resume
         return [*program, "--skip-trust", "--approval-mode", "yolo", "-m", "gemini-2.5-pro", "-p"]
 
     def read(self, path):

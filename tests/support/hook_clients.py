@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 import uuid
+from contextlib import contextmanager
 
 from casgate.server.hooks.settings import entries
 
@@ -37,6 +38,7 @@ class Step:
 
 class Client:
     before, after, prompt = "PreToolUse", "PostToolUse", "PermissionRequest"
+    delegates_with = "Agent"
 
     def __init__(self, server, folder, session=None, subagent=None):
         self.server, self.folder = server, folder
@@ -44,6 +46,13 @@ class Client:
 
     def spawn(self):
         return type(self)(self.server, self.folder, self.session, uuid.uuid4().hex)
+
+    @contextmanager
+    def delegating(self):
+        """Give a subagent, and the call that waits for it."""
+        step = Step(self, self.delegates_with, {}, str).ask()
+        yield self.spawn(), step
+        step.finish()
 
     def fire(self, name, **fields):
         event = {"hook_event_name": name, "session_id": self.session, "cwd": str(self.folder)}
@@ -157,6 +166,7 @@ def marked(mark, text):
 class Gemini(Client):
     name, client_name = "gemini", "gemini-cli-mcp-client"
     before, after, prompt = "BeforeTool", "AfterTool", "Notification"
+    delegates_with = "invoke_agent"
 
     def send(self, hook, event):
         event.pop("tool_use_id", None)
