@@ -190,7 +190,7 @@ def _verdicts(stage, formatted):
         named = _PERSON if row.agent == OUTSIDE else areas[row.agent.partition("/")[0] + "/"]
         verdict = "right" if makers == {named} else "wrong"
         who = "The person" if _PERSON in makers else "Agents"
-        if getattr(row, "candidates", ()):
+        if row.candidates:
             verdict = "unsure"
         elif verdict == "wrong":
             print(f"{name} v{row.number}: {row.agent} ({row.note}), not {makers}", file=sys.stderr)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from .base.caches import Caches
 from .base.chunks import chunks
+from .base.client_folders import is_clients_own
 from .base.errors import GateError
 from .base.globs import Patterns
 from .base.paths import join, upwards
@@ -35,7 +36,9 @@ class IgnoreRules(NamedTuple):
     """Each set of patterns matches a path from its offset on. The strongest comes first."""
 
     def hide(self, path: str) -> bool:
-        """A folder's path ends in `/`."""
+        """A folder's path ends in `/`. The clients' own folders count as ignored everywhere."""
+        if is_clients_own(path):
+            return True
         for start, patterns in self.layers:
             if (verdict := patterns.verdict(path[start:])) is not None:
                 return verdict

@@ -1,9 +1,19 @@
 """Holds the part of an adapter that is the same for every client."""
 
+import json
+import re
+import shlex
+import sys
+
+from ...store.base.errors import GateError
 from ...store.base.names import Agent
 from ...store.workspace import Workspace
 from ..naming import Namer
-from .events import Answer, Json, telling, text_in
+from .events import Answer, Json, explained, telling, text_in
+
+_CALL = re.compile(
+    r'[Cc]all \w+ with (\{(?:"\w+": \w+, )?"path": "(?:[^"\\]|\\.)*"(?:, "at": \d+)?\})'
+)
 
 
 class Adapter:
@@ -17,6 +27,11 @@ class Adapter:
     def handle(self, event: Json, meta: Json) -> Answer:
         raise NotImplementedError
 
+    def identify(self, client: str, session: str, subagent: str | None = None) -> Agent:
+        agent = self.namer.of_hook(client, session, subagent)
+        self.workspace.hooks.meet(agent)
+        return agent
+
     def output(self, event: Json, answer: Answer) -> Json:
         """Return an answer in the form that Claude Code and Codex read."""
         fields = {"additionalContext": answer.context}
@@ -25,9 +40,30 @@ class Adapter:
         return {"hookSpecificOutput": {"hookEventName": event["hook_event_name"], **fields}}
 
     def notices(self, agent: Agent, *first: str) -> Answer:
-        return telling([*first, *self.workspace.notices(self.workspace.memory(agent))])
+        told = self.workspace.hooks.notices(agent)
+        return telling([*first, *(_CALL.sub(self._within_reach, each) for each in told)])
+
+    def refusing(self, refusal: GateError | None) -> Answer:
+        if refusal is None:
+            return Answer()
+        files: list[Json] = refusal.fields.get("files") or [refusal.fields]
+        if not all(self.workspace.hooks.tools_reach(each.get("path", "")) for each in files):
+            refusal.fields.pop("draft", None)  # No tool could land it.
+        return Answer(refusal=explained(refusal))
 
     def note_own_tool(self, agent: Agent, arguments: Json) -> Answer:
         if name := text_in(arguments, "agent"):
             self.guard.also_called(agent, name)
         return Answer()
+
+    def _within_reach(self, call: re.Match[str]) -> str:
+        """Turn a call into a command, if it is for a file that only the hooks reach."""
+        given, hooks = json.loads(call[1]), self.workspace.hooks
+        if hooks.tools_reach(path := given["path"]):
+            return call[0]
+        if "commit" in given:
+            words = ["revert", str(given["commit"]), "--path", path]
+        else:
+            words = ["show", path, str(given["at"])] if "at" in given else ["recover", path]
+        program = [sys.executable, "-P", "-m", "casgate.server"]
+        return f"run `{shlex.join([*program, *words, '--store', hooks.store])}`"

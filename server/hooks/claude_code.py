@@ -7,7 +7,7 @@ from ...store.base.names import Agent
 from ...store.base.requests import Change, Edit
 from ...store.workspace import Call, CellEdit
 from .adapter import Adapter
-from .events import Answer, Json, explained, object_in, refusing, text_in, value_in
+from .events import Answer, Json, object_in, text_in, value_in
 
 _FOUND_STALE = "<tool_use_error>File has been modified since read"
 _FOUND_UNREAD = "<tool_use_error>File has not been read yet"
@@ -15,9 +15,7 @@ _FOUND_UNREAD = "<tool_use_error>File has not been read yet"
 
 class ClaudeCode(Adapter):
     def handle(self, event: Json, meta: Json) -> Answer:
-        agent = self.namer.of_hook(
-            "claude-code", event["session_id"], event.get("agent_id") or None
-        )
+        agent = self.identify("claude-code", event["session_id"], event.get("agent_id") or None)
         name, tool = event["hook_event_name"], text_in(event, "tool_name")
         if name == "PostToolBatch":
             self.guard.finished(agent)
@@ -31,7 +29,7 @@ class ClaudeCode(Adapter):
             self._read(agent, object_in(object_in(event, "tool_response"), "file"))
         elif call := _call(event, event["cwd"]):
             if name == "PreToolUse":
-                return refusing(self.guard.before(agent, call))
+                return self.refusing(self.guard.before(agent, call))
             self._after(agent, call, event)
         return Answer()
 
@@ -60,7 +58,7 @@ class ClaudeCode(Adapter):
                 if said.startswith(_FOUND_UNREAD):
                     # The user may have forbidden it to read this file.
                     refusal.fields.pop("diff", None)
-                yield explained(refusal).removeprefix("casgate: ")
+                yield self.refusing(refusal).refusal.removeprefix("casgate: ")
 
 
 def _call(event: Json, folder: str) -> Call | None:

@@ -2,18 +2,18 @@
 
 from ...store.workspace import Call
 from .adapter import Adapter
-from .events import Answer, Json, object_in, refusing, text_in
+from .events import Answer, Json, object_in, text_in
 from .patch import changes_in
 
 
 class Codex(Adapter):
     def handle(self, event: Json, meta: Json) -> Answer:
         thread = text_in(meta, "threadId") or None
-        agent = self.namer.of_hook("codex-mcp-client", event["session_id"], thread)
+        agent = self.identify("codex-mcp-client", event["session_id"], thread)
         name, call = event["hook_event_name"], _call(event)
         if name == "PreToolUse":
             if call:
-                return refusing(self.guard.before(agent, call))
+                return self.refusing(self.guard.before(agent, call))
             self.note_own_tool(agent, object_in(event, "tool_input"))
         elif name == "PermissionRequest":
             self.guard.prompted(agent)

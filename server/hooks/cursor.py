@@ -17,7 +17,7 @@ _EDIT_SECONDS = 5
 
 class Cursor(Adapter):
     def handle(self, event: Json, meta: Json) -> Answer:
-        agent = self.namer.of_hook("cursor-vscode", event["conversation_id"])
+        agent = self.identify("cursor-vscode", event["conversation_id"])
         if event["hook_event_name"] == "postToolUse":
             return self.notices(agent)
         if event["hook_event_name"] == "afterFileEdit":

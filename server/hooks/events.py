@@ -14,7 +14,6 @@ _NEXT_STEPS = {
     "partial_read": "Read all of the file first, or edit just a passage",
     "claimed": "Wait for the claim to end, or work on another file",
     "busy": "Try again",
-    "suspect_write": "Correct your text and send it again",
 }
 
 
@@ -41,10 +40,6 @@ def object_in(event: Json, key: str) -> Json:
     return cast(Json, value) if isinstance(value, dict) else {}
 
 
-def refusing(refusal: GateError | None) -> Answer:
-    return Answer(refusal=explained(refusal)) if refusal else Answer()
-
-
 def telling(notices: list[str]) -> Answer:
     return Answer(context="casgate: " + "\n".join(notices)) if notices else Answer()
 
@@ -57,17 +52,13 @@ def explained(refusal: GateError) -> str:
     lines += (
         f"Changes to {each['path']} that you have not seen:\n{each['diff'].rstrip()}"
         for each in files
-        if each.get("diff") and refusal.code != "suspect_write"
+        if each.get("diff")
     )
     step = _NEXT_STEPS.get(refusal.code, _READ_AGAIN if fields.get("diff") else _READ)
     if fields.get("current_version") == NEW:
         step = "If the file should exist after all, write it again"
     if not (draft := fields.get("draft")):
         lines.append(f"{step}.")
-    elif refusal.code == "suspect_write":
-        chosen = [{"clash": each["clash"], "take": "yours"} for each in fields.get("clashes", ())]
-        call = json.dumps({"draft": draft, "resolutions": chosen}, ensure_ascii=False)
-        lines.append(f"{step}. If you meant it, call casgate's resolve_conflict with {call}.")
     elif fields.get("mergeable"):
         call = json.dumps({"draft": draft})
         lines.append(f"{step}; or call casgate's resolve_conflict with {call} to merge your text.")

@@ -7,6 +7,7 @@ while one is at work are that one's. Several at once cannot be told apart, and c
 import json
 import os
 import re
+import secrets
 import threading
 from hashlib import sha256
 
@@ -15,7 +16,7 @@ from ...store.base.requests import Change, Edit
 from ...store.workspace import Call, Workspace
 from ..naming import Namer
 from .adapter import Adapter
-from .events import Answer, Json, object_in, refusing, text_in
+from .events import Answer, Json, object_in, text_in
 
 _PAGE = re.compile(
     r"\nIMPORTANT: The file content has been truncated\.\nStatus: Showing lines (\d+)-.*?"
@@ -28,7 +29,7 @@ _BEFORE_OUTPUT = re.compile(r"^Output: ", re.MULTILINE)
 class _Subagents:
     def __init__(self) -> None:
         self.at_work = 0
-        self.started = 0
+        self.latest = ""
         self.crowd = False
 
 
@@ -44,7 +45,7 @@ class Gemini(Adapter):
         call = _call(event, given)
         if name == "BeforeTool":
             if call:
-                return refusing(self.guard.before(agent, call, crowd=crowd))
+                return self.refusing(self.guard.before(agent, call, crowd=crowd))
             if event["tool_name"].startswith("mcp_"):
                 self.note_own_tool(agent, given)
         elif name == "Notification":
@@ -67,12 +68,13 @@ class Gemini(Adapter):
                 group.at_work = 0
             elif event.get("tool_name") == "invoke_agent" and name == "BeforeTool":
                 group.crowd = group.at_work > 0
-                group.started += not group.crowd
+                # A count would start again in a resumed conversation.
+                group.latest = group.latest if group.crowd else secrets.token_hex(8)
                 group.at_work += 1
             elif event.get("tool_name") == "invoke_agent":
                 group.at_work = max(0, group.at_work - 1)
-            subagent = str(group.started) if group.at_work else None
-            agent = self.namer.of_hook("gemini-cli-mcp-client", session, subagent)
+            subagent = group.latest if group.at_work else None
+            agent = self.identify("gemini-cli-mcp-client", session, subagent)
             return agent, bool(subagent) and group.crowd
 
     def _after(self, agent: Agent, call: Call | None, event: Json, crowd: bool) -> None:

@@ -49,6 +49,13 @@ def author(name: str) -> str:
     return name.partition("#")[0]
 
 
+def is_part_of(conversation: str, name: str) -> bool:
+    """Say whether a name is a conversation's or its subagent's. A chosen one may be anyone's."""
+    client, _, suffix = conversation.partition("/")
+    is_derived = is_shared(client) and suffix.isalnum()
+    return is_derived and author(name).partition(".")[0] == conversation
+
+
 def prefixes(name: str) -> tuple[str, ...]:
     """Return how the other names start that a filter on `name` covers.
 

@@ -28,16 +28,23 @@ from .unit_edits import check_units, span_after
 
 
 def stage_batch(
-    staging: Staging, batch: Batch, draft: str, landing: Resolve | None, knowledge: Knowledge | None
+    staging: Staging,
+    batch: Batch,
+    draft: str,
+    landing: Resolve | None,
+    knowledge: Knowledge | None,
+    *,
+    may_hold: bool,
 ) -> tuple[Batch, Settled]:
     """Stage the changes. Return them for a draft, each write with the version it started from.
 
-    `draft` is the name under which the request is, or would be, kept.
+    `draft` is the name under which the request is, or would be, kept. `may_hold` lets a text be
+    held as an accident.
     """
     stager = _Stager(staging, batch, landing, None if landing else knowledge)
     kept = stager.run()
     settler = Settler(staging, batch, draft, landing)
-    return kept, settler.settle(stager.stale, stager.typed, stager.obstacles)
+    return kept, settler.settle(stager.stale, stager.typed if may_hold else {}, stager.obstacles)
 
 
 class _Stager:

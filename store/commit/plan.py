@@ -117,7 +117,9 @@ def _batch(
     if not job.preview_chars:
         _check_claims(order, snapshot, Batch(batch.changes).paths(), batch)
     try:
-        kept, settled = stage_batch(staging, batch, order.draft_name, landing, knowledge)
+        kept, settled = stage_batch(
+            staging, batch, order.draft_name, landing, knowledge, may_hold=not job.for_hook
+        )
         if settled.obstacles or settled.outdated:
             raise _stale(order, batch, kept, settled, staging, snapshot, knowledge)
     except GateError as error:

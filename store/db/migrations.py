@@ -91,6 +91,11 @@ _FORMAT_3: Migration = (
     "ALTER TABLE leases ADD COLUMN server TEXT",
     "ALTER TABLE leases ADD COLUMN ended {real}",
     "ALTER TABLE leases ADD COLUMN prompted BIGINT NOT NULL DEFAULT 0",
+    """CREATE TABLE known_versions (
+        conversation TEXT NOT NULL, path {path} NOT NULL, number BIGINT NOT NULL, digest {bytes},
+        whole BIGINT NOT NULL, shown BIGINT NOT NULL, time {real} NOT NULL,
+        PRIMARY KEY (conversation, path))""",
+    "CREATE INDEX known_versions_by_time ON known_versions (time)",
 )
 
 MIGRATIONS: list[Migration] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]

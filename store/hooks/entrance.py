@@ -1,24 +1,34 @@
-"""Gives a workspace its guard, and records when each client's hooks last ran."""
+"""Gives a workspace its guard and its hooks' notices, and records when the hooks last ran."""
 
+import math
+import os
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..access import Access
 from ..base.errors import GateError
+from ..base.git import repository_of
 from ..base.names import Agent
+from ..base.paths import within
 from ..base.retry import retrying
 from ..db.tables import leases, meta
-from ..knowledge.memory import Memory
+from ..knowledge import notices
+from ..knowledge.memory import MAX_FILES_WATCHED, Memory
+from ..view import look
 from ..working_copy.backend import LocalBackend
+from .resuming import SavedKnowledge
 
 if TYPE_CHECKING:
     from .guard import Guard
 
 _KEY = "hooks ran: "
 _NOTE_EVERY_SECONDS = 60
+_MOST_CONVERSATIONS = 500
 
 
 class Hooks:
@@ -26,6 +36,8 @@ class Hooks:
         self._access = access
         self._memory_of = memory_of
         self._noted: dict[str, float] = {}
+        self._saved: dict[str, SavedKnowledge] = {}
+        self._meeting = threading.Lock()
         self.apply = isinstance(access.backend, LocalBackend) and not access.read_only
         """A client's own tools cannot reach files in PostgreSQL, and a reader guards nothing."""
 
@@ -33,8 +45,47 @@ class Hooks:
     def guard(self) -> "Guard":
         from .guard import Guard  # Most servers never get a hook.
 
-        # A client asks its user before its own tools touch a protected file.
-        return Guard(self._access.without_protection(), self._memory_of)
+        return Guard(self._reach, self._memory_of)
+
+    @cached_property
+    def _reach(self) -> Access:
+        """A client's own tools reach the whole repository, and ask before a protected file."""
+        access = self._access
+        home = access.backend.real_path(os.path.expanduser("~"))
+        tops = [each.top for each in map(repository_of, access.roots) if each]
+        # A repository of dotfiles is no project.
+        more = [top for top in tops if not (access.serves(top) or within(home, top))]
+        roots = tuple(dict.fromkeys((*access.roots, *more)))
+        return replace(access, roots=roots).without_protection()
+
+    def meet(self, agent: Agent) -> SavedKnowledge:
+        """The first time, give a conversation what it knew in its last server."""
+        with self._meeting:
+            if not (saved := self._saved.pop(agent.conversation, None)):
+                saved = SavedKnowledge(agent.conversation)
+                with suppress(GateError):
+                    look(self._reach, lambda view: saved.restore(view, self._memory_of(agent)))
+            self._saved[agent.conversation] = saved
+            if len(self._saved) > _MOST_CONVERSATIONS:
+                del self._saved[next(iter(self._saved))]
+            return saved
+
+    def notices(self, agent: Agent) -> list[str]:
+        """Say what has happened to an agent's files. This comes after each of its calls."""
+        memory = self._memory_of(agent)
+        self.meet(agent).save(self._access.backend, memory.recent(MAX_FILES_WATCHED).items())
+        return look(
+            self._reach, lambda v: notices.collect(v, memory, can_recover=True, asked=math.inf)
+        )
+
+    def tools_reach(self, name: str) -> bool:
+        """Say whether casgate's own tools reach a file, given its name in a hook's message."""
+        return not os.path.isabs(name) or self._access.allows(name)
+
+    @property
+    def store(self) -> str:
+        backend = self._access.backend
+        return backend.database.path if isinstance(backend, LocalBackend) else ""
 
     def wait_for_scans(self, folder: str) -> None:
         """Record all that has changed in a folder, each change under its author.

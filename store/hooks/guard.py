@@ -16,7 +16,7 @@ from ..db.tables import history
 from ..db.tables.history import Period
 from ..knowledge.memory import Memory, Record
 from ..view import View, look
-from . import from_git, guess_workdir, leasing, outcome, prompts, shown
+from . import from_git, guess_workdir, leasing, outcome, prompts, remarks, shown
 from .calls import Call
 from .folders import Folders
 from .rules import CallCheck, Notes
@@ -77,6 +77,7 @@ class Guard:
                 return refusal
         if call.command is not None and running.files:
             self._folders.copy(list(running.files))
+        remarks.before(View(self._access), memory, running)
         known.logs = (known.logs - running.files.keys()) | running.logs
         running.logs |= old_logs
         known.running[call.id] = running
@@ -133,6 +134,7 @@ class Guard:
         made = conclude() if has_run else []
         if not is_recorded:
             self._folders.once_scanned(finish)
+        look(self._access, lambda v: remarks.after(v, memory, running, made, known.notes.doubts))
         if output and running.names:
             self._note_output(memory, running, {each.path for each in made}, output)
         if crowd:

@@ -10,16 +10,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from ..base.errors import GateError
+from ..base.limits import MAX_MERGE_BYTES
 from ..base.names import author
-from ..base.records import OUTSIDE, SEEN, Actor, State
-from ..base.requests import Batch, Change
+from ..base.records import OUTSIDE, SEEN, Actor, State, VersionRow
+from ..base.requests import Batch, Change, Edit
 from ..base.signing import NEW, PARTIAL, WHOLE, Receipt
 from ..commit import refusals
 from ..commit.pipeline import commit
 from ..commit.refusals import Refusal
 from ..commit.request import Job
+from ..commit.suspect import doubts
 from ..db.tables import claims, versions
+from ..knowledge.edit_check import edits_unseen_lines
+from ..knowledge.layout import reformatted
 from ..knowledge.memory import Memory
+from ..knowledge.own_work import take_in
 from ..losses import RECENT_SECONDS, RECENT_VERSIONS
 from ..merge import addresses
 from ..text.edits import NoMatch
@@ -40,6 +45,8 @@ class Notes:
     """By path, a refused write has the version that allows a text which takes its diff in."""
     aliases: set[str] = field(default_factory=set[str])
     """It has given casgate's own tools these names, so their claims are its own."""
+    doubts: dict[str, str] = field(default_factory=dict[str, str])
+    """By path, this says why a text that was let through looks like an accident."""
 
 
 class CallCheck:
@@ -51,10 +58,10 @@ class CallCheck:
         self._notes = notes
         self._changes: list[Change] = []
         self._keep_draft = True
-        self._needs_reading: str | None = None
+        self._needs_reading: tuple[str, int] | None = None
 
     def add(self, change: Change) -> None:
-        state = self._view.state(change.path)
+        state = self._state(change.path)
         if change.action == "write":
             version = self._version_for_rewrite(state, change.content)
             self._changes.append(change._replace(expected_version=version))
@@ -66,12 +73,12 @@ class CallCheck:
                 self._changes.append(change._replace(expected_version=version))
         else:
             if change.destination:
-                self._add_replaced(self._view.state(change.destination))
+                self._add_replaced(self._state(change.destination))
             self._changes.append(change)
 
     def add_overwrite(self, path: str, text: str | None) -> None:
         """Add a command's overwriting of a file, with the new text if that is known."""
-        state = self._view.state(path, lazy=True)
+        state = self._state(path, lazy=True)
         version = self._version_for_discarding(state, text)
         if text is not None:
             version = version or self._view.version(state, WHOLE)
@@ -82,12 +89,12 @@ class CallCheck:
 
     def add_possible_overwrite(self, path: str) -> None:
         """Add a file that a command overwrites if it starts in that file's folder."""
-        if self._is_stale(self._view.state(path, lazy=True)):
+        if self._is_stale(self._state(path, lazy=True)):
             self.add_overwrite(path, None)
 
     def add_cell(self, edit: CellEdit) -> None:
         """Add a cell's edit. If the cell has changed unseen, that is a stale write of the file."""
-        state = self._view.state(edit.path)
+        state = self._state(edit.path)
         if edit.mode != "insert" and self._is_stale(state):
             known = self._memory.text(self._view, state) or b""
             was, now = (notebook.source_of(each, edit.cell) for each in (known, state.data or b""))
@@ -119,13 +126,24 @@ class CallCheck:
         if claim:
             raise refusals.claimed(self._view, claim, None)
         if self._needs_reading:
-            name = self._view.access.show(self._needs_reading)
+            self._memory.was_refused(*self._needs_reading)
+            name = self._view.access.show(self._needs_reading[0])
             raise Refusal(
                 "conflict",
                 f"{name} has changed since you read it, and your edit does not match exactly one "
                 "place in it.",
             )
+        for path, data in planned.items():
+            self._notes.doubts.pop(path, None)
+            if found := doubts(path, self._view.state(path).data or b"", data):
+                self._notes.doubts[path] = found[0].reason
         return planned
+
+    def _state(self, path: str, *, lazy: bool = False) -> State:
+        state, sight = self._view.state(path, lazy=lazy), self._memory.sight(path)
+        if sight and not sight.is_exactly(state.digest):
+            take_in(self._view, self._memory, path)
+        return state
 
     def _add_replaced(self, target: State) -> None:
         """A client's move replaces what is in its way, which takes the knowledge of a rewrite."""
@@ -154,15 +172,25 @@ class CallCheck:
             if "current_version" in file:
                 path = self._view.access.resolve(file["path"])
                 self._notes.offers[path] = file["current_version"] if file["rewritable"] else None
+                self._memory.was_refused(path, file["current_number"] or 0)
 
     def _edit(self, state: State, change: Change) -> Iterator[Change]:
         """Clients match loosely, so an edit that does not apply here may still land there."""
         if _applies(change, state.data):
             yield change
-        elif self._is_stale(state):
-            self._needs_reading = state.path
+        elif self._is_stale(state) and not self._meets_only_layout(state, change):
+            self._needs_reading = state.path, state.number
             if _applies(change, self._memory.text(self._view, state)):
                 yield change._replace(expected_version=self._version_seen(state, PARTIAL))
+
+    def _meets_only_layout(self, state: State, change: Change) -> bool:
+        """Say whether each passage stands in the file once, with the words that the agent knows."""
+        text = as_text(state.data) if state.size <= MAX_MERGE_BYTES else None
+        found = [reformatted(edit.old_text, text or "") for edit in change.edits]
+        exact = change._replace(edits=tuple(Edit(each, "") for each in found if each))
+        if not (all(found) and _applies(exact, state.data)):
+            return False
+        return not edits_unseen_lines(self._view, self._memory, state, exact, quoted=False)
 
     def _version_for_rewrite(self, state: State, text: str | None = None) -> str:
         view, memory = self._view, self._memory
@@ -174,7 +202,7 @@ class CallCheck:
         knows_all = memory.knows_all(view, state)
         offer = self._notes.offers.get(state.path) if text is not None else None
         if knows_all and memory.is_current(view, state):
-            if base := text is not None and presumed.last_before_undone(view, memory, state, text):
+            if base := self._before_presumed(state, text):
                 stale = WHOLE._replace(number=base.number)
                 return offer or view.signer.version(state.path, base.digest, stale)
             self._notes.offers.pop(state.path, None)
@@ -183,12 +211,25 @@ class CallCheck:
             return offer or NEW
         return self._version_seen(state, WHOLE if knows_all else PARTIAL)
 
+    def _before_presumed(self, state: State, text: str | None) -> VersionRow | None:
+        """Return the version before an unseen change that the new text may undo.
+
+        A text that is not known beforehand may undo any that is not surely the agent's own.
+        """
+        view, sight = self._view, self._memory.sight(state.path)
+        if text is not None:
+            return presumed.last_before_undone(view, self._memory, state, text)
+        for number in sight.presumed if sight else ():
+            if (entry := view.entry(state, number)) and entry.agent != self._memory.name:
+                return view.entry(state, number - 1)
+        return None
+
     def _version_for_discarding(self, state: State, text: str | None = None) -> str | None:
         """Return None where a command or a delete needs no knowledge of what it replaces."""
         if state.kind != "file":
             return None
         sight = self._memory.sight(state.path)
-        doubtful = sight and (sight.has_no_text or (text and sight.presumed))
+        doubtful = sight and (sight.has_no_text or sight.presumed)
         doubtful = doubtful or state.path in self._notes.offers
         if not (doubtful or self._is_stale(state) or self._has_work_of_others(state)):
             return None

@@ -16,8 +16,6 @@ from ..db.tables.leases import Kind
 from .calls import Call
 from .shell import read_command
 
-_MOST_PROGRAMS = 4
-
 
 @dataclass(slots=True, eq=False)
 class Running:
@@ -102,9 +100,7 @@ def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Ru
     if command.runs_scripts and (command.in_background or call.in_background):
         printed_to = (name for name in command.outputs if command.overwrites[name] is None)
         running.logs = set(served(access, printed_to))
-    # The command itself may hold a password, so the history gets only the programs' names.
-    programs = [each for each in dict.fromkeys(command.programs) if each.isprintable()]
-    running.note = f"shell: {', '.join(each[:30] for each in programs[:_MOST_PROGRAMS])}"
+    running.note = command.note()
     return running
 
 

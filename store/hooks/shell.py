@@ -8,6 +8,7 @@ import glob
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _MOST_BYTES = 2 * 1024 * 1024
 _MOST_NAMES = 200
 _MOST_WORD_CHARS = 1000
+_MOST_NOTED = 4
 _WRITES_NOTHING = re.compile(
     r"cat|bat|head|tail|nl|less|more|[ef]?grep|rg|ls|tree|wc|echo|printf|pwd|sleep|test|\[|true|:"
     r"|false|exit|set|read|wait|diff|cmp|stat|file|which|type|cut|tr|jq|seq|date|du|ps|mkdir|chmod"
@@ -42,7 +44,7 @@ _GIT_SURPRISES = {"commit", "push"}
 """These run the repository's own scripts."""
 _FILE_NAME = re.compile(r"\w[\w@+./-]*[./][\w@+-]*[^\W\d][\w@+-]*")
 _WRAPPERS = {"sudo", "env", "time", "command", "nice", "nohup", "exec", "timeout"}
-_WRAPPER_WORD = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
+_WRAPPER_WORD = re.compile(r"-.*|[^=]+=.*|[\d.]+[smh]?", re.DOTALL)
 _IN_PLACE = re.compile(r"-[nErsuzp]*i.*|--in-place.*")
 _DEVICE = re.compile(r"/dev/(fd/)?[^/]+")
 _OVERWRITING, _APPENDING = (">", ">|", "&>"), (">>", "&>>")
@@ -68,6 +70,8 @@ class Command:
     """These overwritten files take what a program prints."""
     in_background: bool = False
     programs: list[str] = field(default_factory=list[str])
+    run_as: list[str] = field(default_factory=list[str])
+    """This has each program's word, or its absolute path where the word is a path."""
     open_ended: bool = False
     """It may change other files too."""
     runs_scripts: bool = False
@@ -76,6 +80,12 @@ class Command:
     """It has git bring in texts that are not its own work."""
     does_more: bool = False
     """It may also change files that it does not name in another way."""
+
+    def note(self) -> str:
+        """Name the programs for the history. A word that is no program may be a password."""
+        words = list(dict.fromkeys(self.run_as))[:_MOST_NAMES]
+        found = (os.path.basename(w)[:30] for w in words if w.isprintable() and shutil.which(w))
+        return ": ".join(filter(None, ["shell", ", ".join(islice(found, _MOST_NOTED))]))
 
 
 def read_command(text: str, folder: str) -> Command:
@@ -214,6 +224,7 @@ class _Reader:
         operands = [word for word in arguments if not word.startswith("-")]
         self._name(operands)
         self.command.programs.append(program)
+        self.command.run_as.append(self._path(words[0]) if "/" in words[0] else program)
         if program in ("cd", "pushd", "popd"):
             self._folder = self._path(operands[0]) if operands else _UNKNOWN
         elif program == "tee" and _has(options, "a", "--append"):
@@ -318,6 +329,8 @@ class _Reader:
                 found = sorted(islice(glob.iglob(word, root_dir=self._folder), _MOST_NAMES + 1))
                 # Files that the command itself makes may match as well.
                 words += [*found, _UNKNOWN]
+            elif node.type == "command_name" and _text(node).startswith("$"):
+                words += word.split()
             else:
                 words.append(word)
         return words

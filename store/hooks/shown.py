@@ -59,8 +59,20 @@ def after_command(view: View, memory: Memory, paths: Sequence[str], output: str)
             printed_whole.add(text)
         matching = ([line for line in form.split("\n") if line in known] for form in forms)
         shown = lines if text in printed_whole else max(matching, key=lambda f: sum(map(bool, f)))
-        if any(shown) and (state := view.state(path)).head and state.data == data:
+        if not any(shown) or (
+            sum(map(bool, shown)) < sum(map(bool, lines)) and _is_hidden(view, path)
+        ):
+            continue
+        if (state := view.state(path)).head and state.data == data:
             _remember(memory, state.head, lines, _passages(lines, shown))
+
+
+def _is_hidden(view: View, path: str) -> bool:
+    """Say whether a file is ignored or private, and the store has nothing of it so far."""
+    files = view.backend.working_copy
+    with view.backend.tables() as sql:
+        is_stored = any(head.blob for head, _ in versions.heads(sql, [path]).values())
+    return not is_stored and bool(files and files.private_among([path], view.access.serves))
 
 
 def _passages(lines: list[str], shown: list[str]) -> list[Lines]:

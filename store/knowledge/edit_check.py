@@ -7,6 +7,7 @@ are unseen if someone else changed or added them on the way.
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import islice
 
 from ..base.errors import GateError
@@ -15,12 +16,13 @@ from ..base.records import State
 from ..base.requests import Change
 from ..db.tables import versions
 from ..merge.addresses import edited as with_edits
-from ..text.diff import changed_blocks
+from ..text.diff import Block, changed_blocks
 from ..text.edits import NoMatch, find
 from ..text.encoding import as_text
 from ..text.endings import to_lf
 from ..view import View
 from .known_text import Knowledge, settle
+from .layout import same_words
 
 _VERSIONS_BACK = 16
 _BYTES_BACK = 8 * 1024 * 1024
@@ -31,8 +33,13 @@ _NUMBER = re.compile(r"\d+")
 _OPENING = re.compile(r"""\s*["']?(?:[^\W\d]+|\d|[^\w\s]+)?""")
 
 
-def edits_unseen_lines(view: View, knowledge: Knowledge, state: State, change: Change) -> bool:
-    """Say whether the edit applies, but to lines that are not as the agent last saw them."""
+def edits_unseen_lines(
+    view: View, knowledge: Knowledge, state: State, change: Change, *, quoted: bool = True
+) -> bool:
+    """Say whether the edit applies, but to lines that are not as the agent last saw them.
+
+    Its old texts are `quoted` if the agent has sent them as they are.
+    """
     sight = knowledge.sight(state.path)
     if sight is None or state.kind != "file" or sight.is_exactly(state.digest):
         return False
@@ -51,7 +58,7 @@ def edits_unseen_lines(view: View, knowledge: Knowledge, state: State, change: C
     steps = _steps_back(view, knowledge, state, change, believed, sight.latest)
     if _were_there(lines, [at for place in places for at in place], steps):
         return False
-    if all(next(find(believed, edit.old_text), None) for edit in change.edits):
+    if not quoted or all(next(find(believed, edit.old_text), None) for edit in change.edits):
         return True
     # It quotes text that it was not shown. If that came over its own connection, or if it has only
     # ever written the file, it evidently knows more than this memory does.
@@ -102,7 +109,7 @@ def _steps_back(
 
 
 def _were_there(new: list[str], wanted: list[int], steps: Iterator[tuple[str, bool]]) -> bool:
-    """Say whether the `wanted` lines came through all steps that others made unchanged."""
+    """Say whether the `wanted` lines came through all steps that others made, with their words."""
     # Blank lines are all alike, so a diff cannot say which of them is new.
     wanted = sorted({at for at in wanted if new[at].strip()})
     for text, own in steps:
@@ -110,17 +117,33 @@ def _were_there(new: list[str], wanted: list[int], steps: Iterator[tuple[str, bo
         blocks = changed_blocks(old, new)
         starts = [block.new_start for block in blocks]
         earlier: list[int] = []
+        formatted = cache(partial(_is_only_formatted, old, new))
         for index, at in enumerate(wanted):
             block = blocks[count - 1] if (count := bisect_right(starts, at)) else None
             was = at + block.old_end - block.new_end if block else at
             leads = not index or wanted[index - 1] < at - 1
-            if (block and at < block.new_end) or (leads and _is_a_twin(old, was, new, at)):
-                if not own:
-                    return False
+            if block and at < block.new_end:
+                origin = (
+                    range(*block[:2]) if formatted(block) else _unformatted(old, block, new[at])
+                )
             else:
-                earlier.append(was)
-        new, wanted = old, earlier
+                origin = [] if leads and _is_a_twin(old, was, new, at) else [was]
+            if not (origin or own):
+                return False
+            earlier += origin
+        new, wanted = old, sorted({was for was in earlier if old[was].strip()})
     return True
+
+
+def _is_only_formatted(old: list[str], new: list[str], block: Block) -> bool:
+    a, b, c, d = block
+    return b - a <= _LINES_UP and same_words("\n".join(old[a:b]), "\n".join(new[c:d]))
+
+
+def _unformatted(old: list[str], block: Block, line: str) -> list[int]:
+    """Find a line as it was before formatting, since a save may also have changed the next."""
+    alike = [was for was in range(*block[:2])[:_LINES_UP] if same_words(old[was], line)]
+    return alike if len(alike) == 1 and old[alike[0]] != line else []
 
 
 def _is_a_twin(old: list[str], was: int, new: list[str], at: int) -> bool:

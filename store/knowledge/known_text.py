@@ -50,7 +50,7 @@ class KnownText(NamedTuple):
     pages: tuple[Update, ...] = ()
     """These are the passages that the agent was shown, apart from those of a text it knew."""
     presumed: tuple[int, ...] = ()
-    """These versions came while its scripts ran, and count as its own. A person may be behind."""
+    """These versions count as its own, but it has not seen them, and they may be another's."""
 
     def is_exactly(self, digest: bytes | None) -> bool:
         return self.text is None and not self.steps and self.digest == digest
@@ -66,7 +66,8 @@ class KnownText(NamedTuple):
 
     def then(self, step: Update) -> "KnownText | None":
         """Add a step. An agent that is too far behind counts as not having read the file."""
-        return self._replace(steps=(*self.steps, step)) if len(self.steps) < _MOST_STEPS else None
+        steps = sorted((*self.steps, step), key=lambda each: each.number)
+        return self._replace(steps=tuple(steps)) if len(steps) <= _MOST_STEPS else None
 
 
 class Knowledge(Protocol):

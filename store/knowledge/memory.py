@@ -35,6 +35,7 @@ _BYTES_PER_RECORD = 600
 _BYTES_PER_PASSAGE = 150
 _NAMES_PER_FILE = 32
 _OWN_VERSIONS = 10
+_MOST_PRESUMED = 24
 _MOST_QUEUED = 10
 _NO_LOOK = "", 0.0
 _READER, _UNNAMED = "\0reader", "\0unnamed"
@@ -55,6 +56,8 @@ class Record(NamedTuple):
     """The file had this size and time when notices last looked."""
     written: int = 0
     """The agent made this version after notices last looked."""
+    refused: int = 0
+    """A refusal has named the changes up to this version."""
 
 
 @dataclass(slots=True)
@@ -213,9 +216,23 @@ class Memory:
         """Note that a version which counts as the agent's own may be a person's."""
 
         def mark(sight: KnownText) -> KnownText:
-            return sight._replace(presumed=(*sight.presumed, number)[-_OWN_VERSIONS:])
+            if len(sight.presumed) == _MOST_PRESUMED:  # None may go unguarded.
+                return sight._replace(presumed=(number,), whole=False, pages=())
+            return sight._replace(presumed=(*sight.presumed, number))
 
         self.amend(path, lambda r: r._replace(sight=r.sight and mark(r.sight)))
+
+    def may_have_written(
+        self, path: str, number: int, digest: bytes | None, before: bytes | None
+    ) -> None:
+        """Note a change that counts as known, although it may be another's."""
+        step = Update(number, blind=True)
+        self.amend(path, lambda r: r._replace(sight=after_change(r.sight, step, digest, before)))
+        self.presume(path, number)
+
+    def was_refused(self, path: str, number: int) -> None:
+        """Note that a refusal has named the changes up to a version, which spares a notice."""
+        self.amend(path, lambda r: r._replace(refused=number))
 
     def saw_part(
         self, path: str, number: int, digest: bytes | None, passages: Iterable[Lines]

@@ -12,9 +12,12 @@ from ..base.records import DISPLACED, SEEN, VersionRow
 from ..db.tables import versions
 from ..history.origin import BLIND
 from ..history.overwritten import LossFinder, steps_in
+from ..text.encoding import as_text
 from ..view import View
 from .branch import branch_notices
+from .layout import same_words
 from .memory import Memory, Record
+from .own_work import may_be_own, take_in
 
 SOURCES: list[Callable[[View, Memory], Iterable[str]]] = [branch_notices]
 """Each of these may add notices of its own. It runs after every change, so it has to be quick."""
@@ -53,6 +56,10 @@ def _collect(
             if newest > record.told:
                 with view.backend.tables() as sql:
                     past = versions.recent(sql, path, newest + 1, _VERSIONS_WATCHED)
+                if any(
+                    each.number > record.told and may_be_own(memory.name, each) for each in past
+                ):
+                    take_in(view, memory, path)
                 news = [each for each in past if _is_news(each, record, memory)]
                 if culprit := _overwriter(view, record.own, past, news):
                     lost[_signed([culprit])].append(path)
@@ -98,6 +105,7 @@ def _suspects(
 
 def _is_news(entry: VersionRow, record: Record, memory: Memory) -> bool:
     own = entry.number in record.own or (memory.remote and author(entry.agent) == memory.name)
+    own = own or may_be_own(memory.name, entry)
     return entry.number > record.told and entry.action not in (SEEN, DISPLACED) and not own
 
 
@@ -111,11 +119,17 @@ def _unseen(
         return []
     if sight.is_exactly(newest[0].digest):
         return []
-    if any(step.passages for step in sight.steps) and memory.is_current(
-        view, view.state(newest[0].path, lazy=True)
-    ):
-        return []
-    return [each for each in news if each.number > sight.number]
+    unseen = [each for each in news if each.number > max(sight.number, record.refused)]
+    return [] if not unseen or _knows_its_words(view, memory, newest[0]) else unseen
+
+
+def _knows_its_words(view: View, memory: Memory, newest: VersionRow) -> bool:
+    """Pages may have shown the changes, and a formatter's are no news."""
+    if not newest.digest or newest.size > _COMPARED_BYTES:
+        return False
+    state = view.state(newest.path, lazy=True)
+    believed, current = as_text(memory.text(view, state)), as_text(state.read(0, state.size))
+    return believed is not None and current is not None and same_words(believed, current)
 
 
 def _overwriter(

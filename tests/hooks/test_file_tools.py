@@ -168,14 +168,6 @@ def test_a_claim_refuses_others_and_not_its_holder(claude, codex, file, tools):
     assert not codex.write("f", BY_A).refusal
 
 
-def test_a_suspect_write_is_held_with_the_call_that_lands_it(claude, place, tools):
-    claude.write("a.json", '{"done": false}\n')
-    refusal = claude.edit("a.json", "false", "true,").refusal
-    assert "suspect_write" in refusal
-    tools.ok("resolve_conflict", **json.loads(refusal[refusal.index('{"draft"') : -1]))
-    assert (place / "a.json").read_text() == '{"done": true,}\n'
-
-
 def test_a_patch_of_several_files_is_refused_whole(behind, place, file, tools):
     b = behind(Codex)
     body = f"*** Add File: g\n+new\n*** Delete File: f\n*** Add File: f\n{marked('+', BY_B)}"
