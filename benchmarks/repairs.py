@@ -75,7 +75,9 @@ def separation(workspace, file, rng):
     for count, author in enumerate(authors, 1):
         save(workspace, file, render(file.name, edits[:count]), author)
     agent = rng.choice(authors)
-    changes = workspace.git.changes(workspace.resolve(str(file)), agent)
+    changes, left_out = workspace.git.changes(workspace.resolve(str(file)), agent)
+    if left_out:
+        raise GateError("conflict", left_out[0])
     own = [edit for edit, author in zip(edits, authors, strict=True) if author == agent]
     return verdict(changes[0].new.decode() if changes else "", render(file.name, own))
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "assign": "correct who made a change, or settle an unsure one",
     "release": "free a claim",
     "commit": "make a git commit of one agent's work, or list uncommitted work",
+    "run": "run a command on HEAD and one agent's work alone, in a private copy",
     "conflicts": "list waiting drafts, live claims and work that was undone",
     "stats": "show what conflicts cost, by file and by agent",
     "ui": "open the live web page",
@@ -40,7 +41,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = (_JsonParser if "--json" in words else argparse.ArgumentParser)(
+    own = words[: words.index("--")] if "--" in words else words
+    parser = (_JsonParser if "--json" in own else argparse.ArgumentParser)(
         prog="casgate", description="File tools for several agents at once, that lose no write."
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
@@ -51,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             module = import_module(f".commands.{name}{'_' * iskeyword(name)}", __package__)
             module.configure(subparser)
-            subparser.set_defaults(run=module.run)
+            subparser.set_defaults(run=module.run, words=words)
     args = parser.parse_args(words)
     if args.version:
         from ..store.base.release import RELEASE

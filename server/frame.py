@@ -80,6 +80,8 @@ def report(error: GateError, *, as_json: bool) -> int:
         warn(first)
         for line in rest:  # A program such as a git hook has said this.
             print("  " + safe_line(line), file=sys.stderr)
+        if command := error.fields.get("command"):
+            print("  " + safe_text(command), file=sys.stderr)
         if error.reason == "no_name":
             print("Run it again with --path FILE, to name the file.", file=sys.stderr)
         for clash in error.fields.get("clashes", ()):

@@ -11,6 +11,7 @@ from anyio.from_thread import start_blocking_portal
 from harness import InProcess, Server
 from postgres import MISSING, Postgres, programs
 
+from casgate.store.git import private_copy
 from casgate.store.workspace import Workspace
 
 collect_ignore = [] if sys.platform == "win32" else ["windows"]
@@ -85,8 +86,9 @@ def _same_bytes_on_windows(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _private_store(tmp_path, monkeypatch):
-    """No test may reach the user's own store."""
+    """No test may reach the user's own store, or private copies."""
     monkeypatch.setenv("CASGATE_STORE", str(tmp_path / "store" / "versions.db"))
+    monkeypatch.setattr(private_copy, "gettempdir", lambda: str(tmp_path))
 
 
 @pytest.fixture

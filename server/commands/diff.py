@@ -7,8 +7,9 @@ from typing import Any
 from ...store.base.errors import GateError
 from ...store.workspace import Query, Workspace
 from ..frame import Line, emit
-from ..terminal import paint, paint_diff
-from .common import DIFF_CHARS, add_common, add_path, agent_name, opened, positive
+from ..terminal import paint, paint_diff, warn
+from .agents import add_work_options, whose
+from .common import DIFF_CHARS, add_common, add_path, opened, positive
 from .patches import is_piped, patch_lines, version_patch
 
 
@@ -18,9 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("old", nargs="?", type=positive, metavar="FROM", help="a number; default: the last change")
     add("new", nargs="?", type=positive, metavar="TO", help="a number; default: the file as it is")
     add("--commit", type=positive, metavar="N", help="what one commit changed")
-    add(
-        "--by", type=agent_name, metavar="AGENT", help="one agent's work that git has not committed"
-    )
+    add_work_options(parser, "this agent's work that git has not committed")
     add("--encoding", help="of a file that is not UTF-8, such as windows-1252")
     add_common(
         parser,
@@ -52,11 +51,15 @@ def run(args: argparse.Namespace) -> int:
 
 def _by_agent(workspace: Workspace, path: str, args: argparse.Namespace) -> int:
     git = workspace.git
-    changes = git.changes(path if args.path else git.top_of(path) or path, args.by)
+    path = path if args.path else git.top_of(path) or path
+    by = whose(workspace, args, path)
+    changes, warnings = git.changes(path, by)
     if not args.json:
+        for warning in warnings:
+            warn(warning)
         return emit(args, {}, lambda: patch_lines(workspace, changes) or _no_changes())
     files = [workspace.history.describe(each, DIFF_CHARS, args.encoding) for each in changes]
-    return emit(args, {"agent": args.by, "files": files}, list)
+    return emit(args, {"agent": str(by), "files": files, "warnings": warnings}, list)
 
 
 def _no_changes() -> list[Line]:

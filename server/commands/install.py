@@ -4,9 +4,7 @@ import argparse
 import json
 import os
 import re
-import shutil
 import sys
-import sysconfig
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -14,6 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 from ...store.base.errors import GateError
 from ..install.clients import CLIENTS, Client
 from ..install.installation import Installation, absolute
+from .common import launcher
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         raise GateError("invalid_arguments", "--name takes letters, digits, - and _ only.")
     # The client will not inherit this shell's variables.
     store: str | None = args.store or os.environ.get("CASGATE_STORE")
-    command, *arguments = words = [*_launcher(), "serve", *_serve_arguments(args, store)]
+    command, *arguments = words = [*launcher(), "serve", *_serve_arguments(args, store)]
     if unwritable := [word for word in words if re.search("[\ud800-\udfff]", word)]:
         raise GateError("invalid_arguments", f"{unwritable[0]!a} is not UTF-8, as clients need.")
     entry: dict[str, Any] = {"type": "stdio"} if client.names_transport else {}
@@ -80,14 +79,6 @@ def run(args: argparse.Namespace) -> int:
             file=sys.stderr,
         )
     return 0
-
-
-def _launcher() -> list[str]:
-    """Name this installation by absolute path, since a desktop app has no useful PATH."""
-    if script := shutil.which("casgate", path=sysconfig.get_path("scripts")):
-        return [os.path.abspath(script)]
-    # -P keeps Python from importing files in the client's working folder, where agents write.
-    return [sys.executable, "-P", "-m", "casgate.server"]
 
 
 def _serve_arguments(args: argparse.Namespace, store: str | None) -> list[str]:

@@ -10,6 +10,7 @@ from ...store.base.results import present
 from ...store.workspace import Query, draft_fields, version_fields
 from ..frame import Line, emit
 from ..terminal import byte_size, local_time, paint, paint_diff, safe_line
+from .agents import named
 from .common import DIFF_CHARS, add_common, add_path, agent_name, opened, positive
 from .patches import is_piped, version_patch
 
@@ -26,8 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    query = Query(args.limit, args.before, args.since, args.agent)
     with opened(args, args.path) as (workspace, path):
+        agent = args.agent and named(workspace, args.agent, path)
+        query = Query(args.limit, args.before, args.since, agent)
         history = workspace.history.log(path, query, DIFF_CHARS if args.diff else None)
         if history.partial:
             workspace.hooks.wait_for_scans(path)

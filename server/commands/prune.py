@@ -44,7 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "prune --older-than 30d",
         "prune --all --gone --max-size 500MB --yes",
         more=f"With no rule it takes --older-than {_DEFAULT_DAYS}d. Each file's current version "
-        "stays, and\nso does what a waiting draft needs. It is safe while servers run.",
+        "stays, and\nso does what a waiting draft needs. Idle private copies, which `run`\n"
+        "and `commit` make, go too. It is safe while servers run.",
     )
 
 
@@ -62,17 +63,22 @@ def run(args: argparse.Namespace) -> int:
             "dry_run": args.dry_run,
             "versions": pruning.count,
             "gone_folders": pruning.gone_folders,
+            "copies": workspace.git.remove_copies(scope, dry_run=True),
             "bytes_before": upkeep.stored_bytes(),
         }
         what = _describe(pruning.count, scope, pruning.gone_folders)
+        copies = f"{data['copies']} private {'copy' if data['copies'] == 1 else 'copies'}"
+        also = f", and {copies}" if data["copies"] else ""
+        what += also
         if args.dry_run:
             return emit(args, data, lambda: [safe_line(f"This would drop {what}.")])
         confirm(f"This drops {what}, for good.", yes=args.yes, **data)
         with progress_bars() as progress:
             data["versions"] = upkeep.prune(pruning, progress)
+        workspace.git.remove_copies(scope, dry_run=False)
         data["bytes_after"] = upkeep.stored_bytes()
     sizes = f"{byte_size(data['bytes_before'])} to {byte_size(data['bytes_after'])}"
-    done = f"Dropped {counted(data['versions'], 'version')}. The store went from {sizes}."
+    done = f"Dropped {counted(data['versions'], 'version')}{also}. The store went from {sizes}."
     return emit(args, data, lambda: [done])
 
 

@@ -4,6 +4,7 @@ import argparse
 
 from ..frame import emit
 from ..terminal import safe_line
+from .agents import named
 from .common import add_common, agent_name, opened
 
 
@@ -23,7 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
-        ended = workspace.claims.free(path, args.by, dry_run=args.dry_run)
+        holder = args.by and named(workspace, args.by, path)
+        ended = workspace.claims.free(path, holder, dry_run=args.dry_run)
         claims = [each.as_json(workspace.show) for each in ended]
     verb = "Would release" if args.dry_run else "Released"
     return emit(

@@ -159,15 +159,25 @@ def release(action: Action) -> Json:
 def git_commit(action: Action) -> Json:
     workspace, given = action.workspace, action.given
     path, agent = workspace.resolve(given.text("path")), given.name("by") or ""
-    dry_run = action.token is None
-    done, changes = workspace.git.commit(path, agent, given.text("message"), dry_run=dry_run)
+    if action.token is None:
+        done, changes = workspace.git.preview(path, agent)
+    else:
+        done, changes = workspace.git.commit(
+            path,
+            agent,
+            given.text("message"),
+            confirm=action.token,
+            cancel=action.run.cancelled,
+            progress=lambda stage, *_: action.run.report(stage),
+        )
     diffs = (workspace.history.describe(each, DIFF_CHARS // len(changes)) for each in changes)
     files = [file | {"diff": diff["diff"]} for file, diff in zip(done["files"], diffs, strict=True)]
     return {
         "git_commit": done["commit"],
         "files": files,
         "warnings": done["warnings"],
-        "token": "-",
+        "branch": done["branch"],
+        "token": done["token"],
     }
 
 

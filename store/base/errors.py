@@ -30,6 +30,9 @@ Reason = Literal[
     "no_name",
     "in_use",
     "preview_changed",
+    "cancelled",
+    "inseparable",
+    "unsure",
 ]
 """It tells apart the causes of one code that call for different advice."""
 

@@ -18,8 +18,10 @@ _MOST_PATHSPECS = 50
 _HEADER = re.compile(rb"([0-9a-f]+) (blob|tree|commit|tag) (\d+)\n")
 # A hook that git starts inherits these, and they would point every call at git's own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-# Clearing up after a commit on a separate index would drop the texts that only the user's has.
+# None of these may start a program that outlives the call.
 _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
+# A look must not take the index's lock, or the user's own git commands could fail.
+_LOOKING = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
 
 
 class GitObject(NamedTuple):
@@ -60,16 +62,11 @@ class Repository(NamedTuple):
         """
         import subprocess  # Most servers never run git.
 
-        if not (program := _program()):
-            raise GateError("io_error", "This needs the git program, which is not on the PATH.")
-        ours = {name: value for name, value in os.environ.items() if name not in _INHERITED}
-        # A look must not take the index's lock, or the user's own git commands could fail.
-        ours |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", **(env or {})}
         try:
             done = subprocess.run(
-                [program, *_SETTINGS, *words],
+                command(*words),
                 cwd=self.top,
-                env=ours,
+                env=environment() | _LOOKING | dict(env or {}),
                 input=stdin,
                 capture_output=True,
                 timeout=seconds,
@@ -105,6 +102,19 @@ class Repository(NamedTuple):
         except GateError:
             return None
         return [names[row[3:]] for row in rows if row[3:] in names]
+
+    def commit_at(self, name: str) -> str | None:
+        """Return the commit that a reference names, if there is one."""
+        found = self.ask("rev-parse", "-q", "--verify", f"{name}^{{commit}}")
+        return found.decode().strip() if found else None
+
+    def or_empty(self, commit: str | None) -> str:
+        """Return a commit, or the empty tree in place of none."""
+        return commit or self.run("hash-object", "-t", "tree", "--stdin").decode().strip()
+
+    def names(self, *words: str) -> list[str]:
+        """Return the records that git prints with `-z`, which must be among the words."""
+        return os.fsdecode(self.run(*words)).split("\0")[:-1]
 
     def objects(self, names: Sequence[str], *, data: bool = True) -> dict[str, GitObject]:
         """Read the objects that exist, by ids or by names such as `HEAD:a.txt`, in one run of git.
@@ -156,20 +166,6 @@ class Repository(NamedTuple):
         found = self.objects([ids[path] for path in paths])
         return {path: found[ids[path]].data for path in paths if ids[path] in found}
 
-    def store_plain_texts(self, texts: Mapping[str, bytes], scratch: str) -> dict[str, str]:
-        """Store many paths' texts at once, and return their ids, if git would not convert them."""
-        paths = [path for path, text in texts.items() if b"\r" not in text]
-        if len(paths) <= _FEW_FILES or "\n" in scratch or not (paths := self._unconverted(paths)):
-            return {}
-        files = [os.path.join(scratch, str(number)) for number in range(len(paths))]
-        for path, file in zip(paths, files, strict=True):
-            with open(file, "wb") as copy:
-                copy.write(texts[path])
-        names = os.fsencode("".join(f"{file}\n" for file in files))
-        words = ("hash-object", "-w", "--no-filters", "--stdin-paths")
-        ids = self.run(*words, stdin=names, seconds=None).decode().split()
-        return dict(zip(paths, ids, strict=True))
-
     def _entries(self, commit: str, folders: set[str]) -> Iterator[tuple[str, str]]:
         """Yield the name and the id of all that is directly in one of the folders."""
         stems = [f"{folder}/".lstrip("/") for folder in folders]
@@ -210,6 +206,16 @@ def repository_of(path: str) -> Repository | None:
             git_dir, shared = _resolved(git_dir, ""), _first_line(join(git_dir, "commondir"))
             return Repository(top, git_dir, _resolved(git_dir, shared) if shared else git_dir)
     return None
+
+
+def command(*words: str) -> list[str]:
+    if not (program := _program()):
+        raise GateError("io_error", "This needs the git program, which is not on the PATH.")
+    return [program, *_SETTINGS, *words]
+
+
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _INHERITED}
 
 
 @cache

@@ -18,6 +18,17 @@ _STEPS_BEHIND = 50
 _RESTORING = (RECOVER, RETURNED, "revert", "restore")
 
 
+class Owner(NamedTuple):
+    """Names who made a change. Where that is unsure, the name is `outside`."""
+
+    name: str
+    candidates: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, version: VersionRow) -> "Owner":
+        return cls(author(version.agent), version.candidates)
+
+
 class AgentStep(NamedTuple):
     """Holds what one agent did to a file in a row."""
 
@@ -26,8 +37,8 @@ class AgentStep(NamedTuple):
     after: VersionRow
 
     @property
-    def agent(self) -> str:
-        return OUTSIDE if self.is_unknown else author(self.after.agent)
+    def owner(self) -> Owner:
+        return Owner(OUTSIDE) if self.is_unknown else Owner.of(self.after)
 
     @property
     def is_unknown(self) -> bool:
@@ -37,14 +48,7 @@ class AgentStep(NamedTuple):
     @property
     def restores(self) -> bool:
         """Tell whether it may only have brought back somebody else's work."""
-        return self.agent == OUTSIDE or self.after.action in _RESTORING
-
-
-class Uncommitted(NamedTuple):
-    steps: list[AgentStep]
-    """The oldest comes first."""
-    restored: bool
-    """Some of the work was away for a while, as in a stash, and came back in another's step."""
+        return self.owner.name == OUTSIDE or self.after.action in _RESTORING
 
 
 def lineage(view: View, head: VersionRow) -> list[VersionRow]:
@@ -54,8 +58,8 @@ def lineage(view: View, head: VersionRow) -> list[VersionRow]:
         return [each for each in found if each.action not in (DISPLACED, REINSTATED)]
 
 
-def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) -> Uncommitted:
-    """Return the steps that lead from git's text to the newest of the entries."""
+def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) -> list[AgentStep]:
+    """Return the steps that lead from git's text to the newest of the entries, oldest first."""
     path, digest = entries[0].path, _digest(committed)
     chain = list(_without_detours(entries, digest))
     every = [AgentStep(before, after) for after, before in pairwise(chain)]
@@ -91,10 +95,12 @@ def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) 
             and _is_in(view, path, step, now)
             and not _is_in(view, path, step, committed)
         ]
-    found = sorted(steps + restored, key=lambda step: step.after.number)
-    return Uncommitted(
-        _runs([s for s in found if s.after.action != RECOVER] or found), bool(restored)
-    )
+    if (
+        restored
+    ):  # The work was away for a while, as in a stash. Who brought it back does not count.
+        steps = [step for step in steps if not step.restores] + restored
+    found = sorted(steps, key=lambda step: step.after.number)
+    return _runs([step for step in found if step.after.action != RECOVER] or found)
 
 
 def _without_detours(entries: list[VersionRow], committed: bytes | None) -> Iterator[VersionRow]:
@@ -121,7 +127,7 @@ def _runs(steps: list[AgentStep]) -> list[AgentStep]:
     runs: list[AgentStep] = []
     for step in steps:
         last = runs[-1] if runs else None
-        joins = last and (last.agent, last.after) == (step.agent, step.before)
+        joins = last and (last.owner, last.after) == (step.owner, step.before)
         if last and joins and not last.is_unknown:
             runs[-1] = AgentStep(last.before, step.after)
         else:

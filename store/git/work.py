@@ -1,24 +1,47 @@
-"""Offers each agent's uncommitted work: as a list, as changes, and as a git commit."""
+"""Offers each conversation's uncommitted work: as a list, as changes, to run, and to commit."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Generator, Sequence
+from contextlib import contextmanager
+from threading import Event
+from typing import NamedTuple
 
 from ..access import Access
-from ..base.errors import GateError
+from ..base.digest import digest_of
+from ..base.errors import GateError, preview_changed
 from ..base.git import Repository, repository_of
-from ..base.names import author, check_one, covers
+from ..base.names import Whose, check_one, conversation_of
+from ..base.paths import is_secret, join, outermost
+from ..base.progress import Progress, silent
 from ..base.records import OUTSIDE, FileChange
+from ..base.signing import Signer
+from ..db.tables import leases
 from ..view import look
-from .commit import check_idle, head_of, make_commit
-from .shares import Entangled
+from .commit import Attempt, check_branch, check_idle, check_not_cancelled, commit_in, send
+from .landing import Move, land
+from .private_copy import PrivateCopy, private_copy, remove_copies
+from .selection import Json, Part, Selection, listed
+from .steps import Owner
 from .working_tree import ChangedFile, changed_files, whole_history
 
-Json = dict[str, Any]
+_ATTEMPTS = 8
+_STAGES = ("Making a private copy", "Running git commit and its hooks", "Moving the branch")
+
+
+class _Plan(NamedTuple):
+    repository: Repository
+    selection: Selection
+    branch: str | None
+    checked_out: bool
+    tip: str | None
+    """The branch is at this commit, if it exists."""
+    base: str | None
+    """This will be the commit's parent."""
 
 
 class Work:
-    """This is `Workspace.git`."""
+    """This is `Workspace.git`. Where a method takes `by`, that is a `Whose`, or just one name."""
 
     def __init__(self, access: Access) -> None:
         self._access = access
@@ -28,47 +51,252 @@ class Work:
         repository = self._find(path)
         return repository and repository.top
 
-    def by_agent(self, path: str) -> list[Json]:
-        """List who has uncommitted work at or below a path, and in which files."""
-        repository, agents = self._repository(path), defaultdict[str, list[Json]](list)
-        for file in self._files(repository, head_of(repository), path):
-            for agent in file.shares:
-                agents[agent].append(self._describe(file, agent))
-        names = sorted(agents, key=lambda name: (name == OUTSIDE, name))
-        return [{"agent": name, "files": agents[name]} for name in names]
+    def owners(self, places: Sequence[str]) -> dict[str, list[Owner]]:
+        """Tell who has uncommitted changes in each file at or below places in one repository.
 
-    def changes(self, path: str, agent: str) -> list[FileChange]:
-        """Return an agent's uncommitted changes or, where there is no git, all that stand."""
-        if repository := self._find(path):
-            files = self._files(repository, head_of(repository), path)
-        else:
-            files = look(self._access, lambda view: list(whole_history(view, path)))
-        return self._changes(files, self._one(files, agent))
+        A moved file is listed under both its paths. This separates no work, and so is quick.
+        """
+        files = self._files(self._repository(places[0]), places) if places else []
+        return {path: file.owners for file in files for path in (file.source, file.path)}
+
+    def by_agent(self, path: str) -> list[Json]:
+        return self.listing(path)["agents"]
+
+    def listing(self, path: str) -> Json:
+        """List the conversations with uncommitted work, and the work that a branch has."""
+        repository = self._repository(path)
+        files = defaultdict[str, list[ChangedFile]](list)
+        for file in self._files(repository, [path]):
+            for name in {conversation_of(each.name) for each in file.owners}:
+                files[name].append(file)
+        branches = self._branches(repository, path, files)
+        rows = defaultdict[tuple[str, str | None], list[Json]](list)
+        for name in sorted(files, key=lambda name: (name == OUTSIDE, name)):
+
+            def wanted(owner: Owner, name: str = name) -> bool:
+                return conversation_of(owner.name) == name
+
+            for file in files[name]:
+                about = Part(file, wanted, file.shares.of(wanted)).describe(self._access.show)
+                rows[name, branches.get((name, file.path))].append(about)
+        return {
+            "agents": [{"agent": n, "files": own} for (n, b), own in rows.items() if not b],
+            "committed": [
+                {"agent": n, "branch": b, "files": own} for (n, b), own in rows.items() if b
+            ],
+        }
+
+    def changes(self, path: str, by: Whose | str) -> tuple[list[FileChange], list[str]]:
+        """Return the uncommitted changes that can be separated, and warnings about the others.
+
+        Where there is no git, these are all the changes that stand.
+        """
+        selection = self._select(self._find(path), path, by)
+        return selection.changes(), self._left_out(selection)
+
+    def preview(
+        self, path: str, by: Whose | str, *, branch: str | None = None
+    ) -> tuple[Json, list[FileChange]]:
+        """Say what `commit` would do, with the `token` that confirms just that."""
+        plan = self._plan(path, by, branch)
+        return self._describe(plan) | {"commit": None, "dry_run": True}, plan.selection.changes()
 
     def commit(
-        self, path: str, agent: str, message: str, *, dry_run: bool
+        self,
+        path: str,
+        by: Whose | str,
+        message: str,
+        *,
+        branch: str | None = None,
+        confirm: str | None = None,
+        cancel: Event | None = None,
+        progress: Progress = silent,
     ) -> tuple[Json, list[FileChange]]:
-        """Make a git commit of an agent's changes alone, with the agent as the author's name."""
+        """Commit some work alone, on the current branch or on another that is not checked out.
+
+        If git or a hook refuses, the error's `output` has the lines that they printed.
+        """
+        if self._access.read_only:
+            raise GateError("not_allowed", "Your access is read-only.")
+        if not message.strip():
+            raise GateError("invalid_arguments", "A git commit needs a message.")
+        for _ in range(_ATTEMPTS):
+            try:
+                plan = self._plan(path, by, branch)
+            except GateError as error:
+                has_changed = error.code == "not_found" or error.reason in ("inseparable", "unsure")
+                raise preview_changed() if confirm and has_changed else error from None
+            about = self._describe(plan)
+            if confirm not in (None, about["token"]):
+                raise preview_changed()
+            if done := self._commit(plan, message, cancel, progress):
+                about |= {
+                    "commit": done[0],
+                    "dry_run": False,
+                    "warnings": about["warnings"] + done[1],
+                }
+                return about, plan.selection.changes()
+        raise GateError("busy", "Other git commits keep coming first. Try again.")
+
+    @contextmanager
+    def alone(
+        self, path: str, by: Whose | str
+    ) -> Generator[tuple[PrivateCopy, list[str], list[str]]]:
+        """Yield a copy with HEAD and some work alone, the paths written in it, and warnings."""
         repository = self._repository(path)
-        if not dry_run:
-            if self._access.read_only:
-                raise GateError("not_allowed", "Your access is read-only.")
-            if not message.strip():
-                raise GateError("invalid_arguments", "A git commit needs a message.")
+        base = repository.commit_at("HEAD")
+        selection = self._select(repository, repository.top, by)
+        selection.check_separable(self._access.show)
+        warnings = self._left_out(selection)
+        if not (files := selection.files(repository)):
+            warnings.append(f"{selection.whose} has no uncommitted changes, so this is HEAD alone.")
+        with private_copy(repository, selection.whose.names, self._access.backend.private) as copy:
+            copy.reset(base, repository.branch())
+            copy.write(files)
+            yield copy, [join(copy.repository.top, name) for name in files if files[name]], warnings
+
+    def remove_copies(self, place: str | None, *, dry_run: bool) -> int:
+        return remove_copies(place, dry_run=dry_run)
+
+    def _plan(self, path: str, by: Whose | str, branch: str | None) -> _Plan:
+        repository = self._repository(path)
         check_idle(repository)
-        parent = head_of(repository)
-        files = self._files(repository, parent, path)
-        agent = self._one(files, agent)
-        if not (changes := self._changes(files, agent)):
-            others = ", ".join(sorted({name for file in files for name in file.shares}))
-            hint = f" These have: {others}." if others else ""
-            raise GateError("not_found", f"{agent} has no uncommitted changes here.{hint}")
-        commit, warnings = None, list[str]()
-        if not dry_run:
-            commit, warnings = make_commit(repository, parent, changes, agent, message)
-        listed = [self._describe(file, agent) for file in files if agent in file.shares]
-        about = {"agent": agent, "commit": commit, "branch": repository.branch()}
-        return about | {"dry_run": dry_run, "files": listed, "warnings": warnings}, changes
+        if branch is not None:
+            check_branch(repository, branch)
+        current, head = repository.branch(), repository.commit_at("HEAD")
+        tip = repository.commit_at(f"refs/heads/{branch}") if branch else head
+        selection = self._select(repository, path, by, tip if tip != head else None)
+        selection.check_sure(self._access.show)
+        selection.check_separable(self._access.show)
+        if not selection.parts:
+            others = sorted({each["agent"] for each in self.by_agent(path)})
+            hint = f" These have: {', '.join(others)}." if others else ""
+            what = f"changes that {branch} lacks" if branch and tip else "uncommitted changes here"
+            raise GateError("not_found", f"{selection.whose} has no {what}.{hint}")
+        return _Plan(repository, selection, branch or current, not branch, tip, tip or head)
+
+    def _describe(self, plan: _Plan) -> Json:
+        selection, show = plan.selection, self._access.show
+        changes = selection.changes()
+        secrets = [show(c.path) for c in changes if c.new is not None and is_secret(c.path, c.new)]
+        warnings = [f"This commits what looks like a secret: {listed(secrets)}."] if secrets else []
+        if not plan.branch:
+            warnings.append("HEAD is detached, so the commit is on no branch.")
+        texts = [(*c[:2], *(t if t is None else digest_of(t) for t in c[2:])) for c in changes]
+        token = Signer(self._access.backend.secret).plan_token(
+            [selection.whose.names, plan.branch, *texts]
+        )
+        files = [each.describe(show) for each in selection.parts]
+        about = {"agent": str(selection.whose), "branch": plan.branch, "files": files}
+        return about | {"token": token, "warnings": warnings}
+
+    def _commit(
+        self, plan: _Plan, message: str, cancel: Event | None, progress: Progress
+    ) -> tuple[str, list[str]] | None:
+        """Return the commit and warnings, or None if another commit came first."""
+
+        def begin(stage: int) -> None:
+            progress(_STAGES[stage], stage, len(_STAGES))
+            check_not_cancelled(cancel)
+
+        repository, whose = plan.repository, plan.selection.whose
+        files = plan.selection.files(repository)
+        with private_copy(repository, whose.names, self._access.backend.private) as copy:
+            begin(0)
+            copy.reset(plan.base, plan.branch, for_hooks=True)
+            copy.write(files)
+            begin(1)
+            attempt = commit_in(copy, files, str(whose), message, cancel)
+            if not attempt.commit:
+                lines = [*attempt.output, *self._keep_fixes(plan, attempt)]
+                why = "git commit failed, so nothing was committed."
+                raise GateError("io_error", "\n".join([why, *lines]), output=lines)
+            send(copy, repository, attempt.commit, plan.base)
+        begin(2)
+        subject = message.strip().splitlines()[0].encode(errors="replace").decode()
+        move = Move(
+            plan.branch, plan.tip, attempt.commit, plan.checked_out, f"commit: {subject[:200]}"
+        )
+        if (warnings := land(repository, move)) is None:
+            return None
+        return attempt.commit, self._keep_fixes(plan, attempt) + warnings
+
+    def _keep_fixes(self, plan: _Plan, attempt: Attempt) -> list[str]:
+        from .hook_fixes import write_back  # Few commits need the pipeline.
+
+        # Somebody else's move of a file may not be committed yet.
+        paths = {
+            part.file.source: part.file.path for part in plan.selection.parts if not part.moves
+        }
+        results = defaultdict[bool, list[str]](list)
+        for name, texts in attempt.fixes.items():
+            path = paths.get(path := join(plan.repository.top, name), path)
+            is_kept = write_back(self._access, plan.selection.whose.names[0], path, *texts)
+            results[is_kept].append(self._access.show(path))
+        outcomes = {True: "the folder has that too", False: "that could not be done in the folder"}
+        return [
+            f"A git hook changed {listed(own)}, and {outcomes[kept]}."
+            for kept, own in results.items()
+        ]
+
+    def _branches(
+        self, repository: Repository, place: str, files: dict[str, list[ChangedFile]]
+    ) -> dict[tuple[str, str], str]:
+        """Find, for a conversation and a path, a branch of its own that has all its changes."""
+        found: dict[tuple[str, str], str] = {}
+        shape = "--format=%(objectname) %(refname:lstrip=2) %(authorname)"
+        rows = repository.ask("for-each-ref", "--no-merged=HEAD", shape, "refs/heads") or b""
+        for tip, branch, authors in (r.split(" ", 2) for r in os.fsdecode(rows).split("\n")[:-1]):
+            names = files.keys() & map(conversation_of, authors.split(", "))
+            pending = {
+                (conversation_of(owner.name), file.path)
+                for file in (self._files(repository, [place], tip) if names else ())
+                for owner in file.owners
+            }
+            own = {(name, file.path) for name in names for file in files[name]}
+            found |= dict.fromkeys(own - pending, branch)
+        return found
+
+    def _left_out(self, selection: Selection) -> list[str]:
+        show = self._access.show
+        reasons = {
+            "cannot be separated from others' changes": [p.file.path for p in selection.entangled],
+            f"may or may not be by {selection.whose}": selection.unsure(),
+        }
+        return [
+            f"Left out: changes that {why}, in {listed(list(map(show, paths)))}."
+            for why, paths in reasons.items()
+            if paths
+        ]
+
+    def _select(
+        self, repository: Repository | None, path: str, by: Whose | str, tip: str | None = None
+    ) -> Selection:
+        whose = Whose((by,)) if isinstance(by, str) else by
+        if OUTSIDE in whose.names or not all(whose.names):
+            why = "Name an agent. Changes from outside are for git itself to commit."
+            raise GateError("invalid_arguments", why)
+        if repository:
+            self._finish_scans(repository.top)
+            files = self._files(repository, [path], tip)
+        else:
+            files = look(self._access, lambda view: list(whole_history(view, path)))
+        owners = sorted({owner.name for file in files for owner in file.owners})
+        names = tuple(dict.fromkeys(check_one(name, owners) for name in whose.names))
+        return Selection(files, whose._replace(names=names))
+
+    def _finish_scans(self, top: str) -> None:
+        """Record the rest of what commands have changed, or it would be left out of their work."""
+        with self._access.backend.tables() as sql:
+            folders = outermost([each.path for each in leases.ended_in(sql, top)])
+        if not all(map(self._access.refresh_fully, folders)):
+            why = "The files that a command changed are not all recorded yet. Try again."
+            raise GateError("busy", why)
+
+    def _files(
+        self, repository: Repository, places: Collection[str], tip: str | None = None
+    ) -> list[ChangedFile]:
+        return look(self._access, lambda view: changed_files(view, repository, places, tip))
 
     def _find(self, path: str) -> Repository | None:
         return repository_of(path) if self._access.backend.working_copy else None
@@ -80,53 +308,3 @@ class Work:
             why = "A PostgreSQL workspace has no git repository. `casgate export` makes a folder."
             raise GateError("invalid_arguments", why)
         raise GateError("not_found", f"{path} is not in a git repository.")
-
-    def _files(self, repository: Repository, commit: str, path: str) -> list[ChangedFile]:
-        return look(self._access, lambda view: changed_files(view, repository, commit, path))
-
-    def _one(self, files: Iterable[ChangedFile], wanted: str) -> str:
-        """Return the one agent that a name stands for."""
-        if wanted == OUTSIDE:
-            raise GateError(
-                "invalid_arguments", "Changes from outside are for git itself to commit."
-            )
-        wanted = author(wanted)
-        names = sorted({name for file in files for name in file.shares if covers(wanted, name)})
-        check_one(wanted, names)
-        if len(names) > 1 and wanted not in names:
-            why = f"{wanted} stands for several agents here. Name one of them: {', '.join(names)}."
-            raise GateError("invalid_arguments", why, agents=names)
-        return names[0] if len(names) == 1 else wanted
-
-    def _changes(self, files: Sequence[ChangedFile], agent: str) -> list[FileChange]:
-        changes: list[FileChange] = []
-        entangled: list[Json] = []
-        for file in files:
-            if isinstance(share := file.shares.get(agent, b""), Entangled):
-                entangled.append(self._describe(file, agent))
-            elif agent in file.shares:
-                path = file.path if agent == file.mover else file.source
-                changes.append(FileChange(file.source, path, file.committed, share))
-        if entangled:
-            where = "; ".join(
-                f"{e['path']} ({', '.join(e['shared_with'])})" for e in entangled[:10]
-            )
-            raise GateError(
-                "conflict",
-                f"The changes by {agent} cannot be separated from uncommitted ones by others in: "
-                f"{where}. Commit theirs first, or commit these files with git.",
-                files=entangled,
-            )
-        return changes
-
-    def _describe(self, file: ChangedFile, agent: str) -> Json:
-        share, show = file.shares[agent], self._access.show
-        action = "delete" if share is None else "create" if file.committed is None else "change"
-        fields: Json = {
-            "path": show(file.path),
-            "action": action,
-            "shared_with": [name for name in file.shares if name != agent],
-            "separable": not isinstance(share, Entangled),
-        }
-        moved = agent == file.mover and share is not None
-        return fields | ({"action": "move", "moved_from": show(file.source)} if moved else {})

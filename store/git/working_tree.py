@@ -1,46 +1,55 @@
-"""Lists the files that differ from git's, each with the agents' shares in it."""
+"""Lists the files that differ from git's, each with its owners' shares."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ..base.digest import digest_of
 from ..base.git import Repository
-from ..base.names import author
-from ..base.paths import join, within
-from ..base.records import OUTSIDE, SEEN, State, VersionRow
+from ..base.paths import join, upwards
+from ..base.records import SEEN, State, VersionRow
 from ..db.tables import history, versions
 from ..view import View
 from .current import CurrentFiles
-from .shares import Share, split
-from .steps import uncommitted
+from .shares import Shares
+from .steps import Owner, uncommitted
 
 
 class ChangedFile(NamedTuple):
     path: str
     source: str
     """git has the file at this path. It is `path`, unless a move is not committed yet."""
-    mover: str | None
-    committed: bytes | None
-    shares: dict[str, Share]
+    mover: Owner | None
+    shares: Shares
+
+    @property
+    def owners(self) -> list[Owner]:
+        return list(dict.fromkeys(filter(None, [*self.shares.owners, self.mover])))
 
 
-def changed_files(view: View, repository: Repository, commit: str, place: str) -> list[ChangedFile]:
-    """Compare the files at or below a place with a commit, whatever is staged."""
+def changed_files(
+    view: View, repository: Repository, places: Collection[str], tip: str | None = None
+) -> list[ChangedFile]:
+    """Compare the files at or below the places with HEAD, or with another branch's tip."""
     words = ("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
-    rows = repository.run(*words, "--ignore-submodules=all").split(b"\0")
-    dirty = {join(repository.top, os.fsdecode(row[3:])): row[:2] for row in rows if row}
-    paths = sorted(each for each in dirty if within(each, place) and view.access.allows(each))
+    rows = repository.names(*words, "--ignore-submodules=all")
+    if tip:
+        # A file that is back to HEAD's text may still differ from the branch's.
+        words = ("log", "-z", "--format=", "--name-only", "--no-renames", "--ignore-missing")
+        rows = [f" M {name}" for name in repository.names(*words, tip, "^HEAD", "--")] + rows
+    dirty = {join(repository.top, row[3:]): row[:2] for row in rows}
+    places = set(places)
+    paths = sorted(p for p in dirty if not places.isdisjoint(upwards(p)) and view.access.allows(p))
     known = _changed_by_agents(view, paths)
-    blobs = repository.blobs_at(commit, list(known))
+    blobs = repository.blobs_at(tip or "HEAD", list(known))
     texts = repository.plain_texts(blobs)
-    tree = _Tree(view, CurrentFiles(view, list(known)), repository, commit, dirty, blobs, texts)
+    tree = _Tree(view, CurrentFiles(view, list(known)), repository, tip, dirty, blobs, texts)
     files = [tree.compare(path) if path in known else tree.unread(path) for path in paths]
     left = {each.source for each in files if each.source != each.path}
     return [
         each
         for each in files
-        if each.shares and (each.path not in left or os.path.lexists(each.path))
+        if each.owners and (each.path not in left or os.path.lexists(each.path))
     ]
 
 
@@ -67,18 +76,19 @@ class _Tree(NamedTuple):
     view: View
     current: CurrentFiles
     repository: Repository
-    commit: str
-    dirty: dict[str, bytes]
+    tip: str | None
+    dirty: dict[str, str]
     """This holds the two letters that `git status` gives each path."""
     blobs: dict[str, str | None]
     texts: dict[str, bytes]
     """These were fetched together, since starting git for each file would take far longer."""
 
     def unread(self, path: str) -> ChangedFile:
-        """Describe a change from outside. Empty texts stand in for the ones that are not read."""
+        """Describe a change from outside. Words stand in for the texts, which are not read."""
         status = self.dirty[path]
-        committed = None if status == b"??" or b"A" in status else b""
-        return ChangedFile(path, path, None, committed, {OUTSIDE: None if b"D" in status else b""})
+        committed = None if status == "??" or "A" in status else b"old"
+        texts = committed, None if "D" in status else b"new"
+        return ChangedFile(path, path, None, Shares(self.view, path, texts, []))
 
     def compare(self, path: str) -> ChangedFile:
         state = self.current.state(path)
@@ -89,10 +99,10 @@ class _Tree(NamedTuple):
         names = [each.path for each in entries if each.path != path and each.path in self.dirty]
         names = [*filter(self.view.access.allows, dict.fromkeys(names)), path]
         if unknown := [each for each in names if each not in self.blobs]:
-            self.blobs.update(self.repository.blobs_at(self.commit, unknown))
+            self.blobs.update(self.repository.blobs_at(self.tip or "HEAD", unknown))
         source, blob = next(((n, self.blobs[n]) for n in names if self.blobs[n]), (path, None))
         committed = self._text(blob, source, entries, state) if blob else None
-        return _with_shares(self.view, state, entries, source, committed)
+        return _with_shares(self.view, state, entries, source, committed, checked_out=not self.tip)
 
     def _text(self, blob: str, path: str, entries: list[VersionRow], state: State) -> bytes:
         """Return a blob with the line endings that the folder has, if git would drop those."""
@@ -108,17 +118,21 @@ class _Tree(NamedTuple):
 
 
 def _with_shares(
-    view: View, state: State, entries: list[VersionRow], source: str, committed: bytes | None
+    view: View,
+    state: State,
+    entries: list[VersionRow],
+    source: str,
+    committed: bytes | None,
+    *,
+    checked_out: bool = True,
 ) -> ChangedFile:
     now = state.read(0, state.size) if state.kind == "file" else None
-    shares: dict[str, Share] = {}
-    if now != committed:
-        shares = split(view, state.path, committed, now, uncommitted(view, entries, committed))
+    steps = uncommitted(view, entries, committed) if now != committed else []
+    shares = Shares(view, state.path, (committed, now), steps, checked_out=checked_out)
     mover = None
     if source != state.path:
-        mover = next(author(each.agent) for each in entries if each.other and each.digest)
-        shares.setdefault(mover, committed)
-    return ChangedFile(state.path, source, mover, committed, shares)
+        mover = next(Owner.of(each) for each in entries if each.other and each.digest)
+    return ChangedFile(state.path, source, mover, shares)
 
 
 def _changed_by_agents(view: View, paths: list[str]) -> set[str]:

@@ -8,7 +8,7 @@ from ..access import Access
 from ..base.paths import outermost
 from ..base.records import FileChange
 from ..base.signing import NEW
-from ..db.tables import audit, versions
+from ..db.tables import audit, history, versions
 from ..text.encoding import form_of
 from ..view import View, look
 from . import details, drafts, log, patches, stats, timeline
@@ -40,6 +40,11 @@ class Reports:
     def check_known(self, path: str) -> None:
         """Raise `not_found` for a path that neither exists nor has a history."""
         details.check_known(self._access, path)
+
+    def agents(self, place: str | None) -> list[str]:
+        """Return the names that have a change or a claim at or below a place, or anywhere."""
+        with self._access.backend.tables() as sql:
+            return history.agents_in(sql, place)
 
     def statistics(self, paths: Sequence[str], by: str | None = None) -> Json:
         return stats.statistics(self._access, paths, by)

@@ -15,6 +15,7 @@ from casgate.store.text.patch import make_patch
 cli, here, git = commands_harness.cli, commands_harness.here, repositories.git
 
 LINES = "".join(f"line {n}\n" for n in range(30))
+KEYS = [{"a": 1}, {"a": 1, "ann": 2}, {"a": 1, "ann": 2, "bob": 3}]
 
 
 def changed(*numbers, text=LINES):
@@ -93,7 +94,7 @@ def test_work_that_builds_on_anothers_waits_for_that(local, here, git):
     local.edit("a.cfg", "LINE 3", "LINE three", agent="bob")
     head, refused = git("rev-parse", "HEAD"), here("commit", "--by", "bob", "-m", "x")
     assert refused.code == 3 and "cannot be separated" in refused.err and "ann" in refused.err
-    assert git("rev-parse", "HEAD") == head and here("diff", "--by", "bob").code == 3
+    assert git("rev-parse", "HEAD") == head
     commit(here, "ann")
     assert git("show", "HEAD:a.cfg") == changed(3)
     commit(here, "bob")
@@ -104,7 +105,8 @@ def test_work_that_builds_on_anothers_waits_for_that(local, here, git):
     ("name", "texts"),
     [
         ("log.txt", ["a", "a\nann", "a\nann\nbob", "a\nbob"]),
-        ("p.json", ['{"a": 1}', '{"a": 1, "ann": 2}', '{"a": 1, "ann": 2, "bob": 3}', None]),
+        ("p.json", [*(json.dumps(each, indent=1) for each in KEYS), None]),
+        ("one line.json", [*map(json.dumps, KEYS), ""]),
         (
             "m.py",
             [
@@ -243,9 +245,9 @@ def test_the_users_hooks_run_and_may_refuse(local, here, git, folder):
     refused = here("commit", "--by", "ann", "-m", "x")
     assert refused.code == 1 and refused.err.endswith("Lint failed in first.txt\n")
     assert git("ls-files") == "" and not {"index.lock"} & set(os.listdir(folder / ".git"))
-    hook.write_bytes(b"#!/bin/sh\ngit add other.txt\n")
-    assert "other.txt" in commit(here, "ann")["warnings"][0]
-    assert git("status", "--porcelain") == ""
+    hook.write_bytes(b"#!/bin/sh\necho made >made.txt\ngit add .\n")
+    assert "made.txt" in commit(here, "ann")["warnings"][0]
+    assert git("status", "--porcelain") == "?? other.txt\n"
 
 
 def test_a_commit_is_refused_where_it_would_do_harm(local, here, git, folder):

@@ -39,10 +39,6 @@ def test_only_texts_that_git_would_not_convert_come_in_one_batch(
         for path, blob in blobs.items()
         if path.rpartition("/")[2] not in left_out
     }
-    texts = {str(tmp_path / name): text for name, text in (TEXTS | {"crlf": b"a\r\n"}).items()}
-    assert repository.store_plain_texts(texts, repository.git_dir) == {
-        path: blob for path, blob in blobs.items() if path.rpartition("/")[2] not in left_out
-    }
 
 
 @pytest.mark.posix

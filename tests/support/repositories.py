@@ -38,6 +38,7 @@ def git(folder, tmp_path, monkeypatch):
     (tmp_path / "gitconfig").write_text("[user]\nname = Owner\nemail = owner@example.com\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     run = Git(folder)
     run("init", "-qb", "main")
     return run

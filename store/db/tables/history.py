@@ -113,8 +113,17 @@ def authors(sql: Sql) -> list[str]:
 
 
 def changed_by_agents(sql: Sql, paths: Sequence[str]) -> set[str]:
-    query = "SELECT DISTINCT path FROM versions WHERE agent != ? AND path IN"
-    return {path for (path,) in rows_in(sql, query, paths, [OUTSIDE])}
+    """Return those of the paths that an agent has changed, or may have."""
+    query = "SELECT DISTINCT path FROM versions WHERE (agent != ? OR candidates IS NOT NULL)"
+    return {path for (path,) in rows_in(sql, f"{query} AND path IN", paths, [OUTSIDE])}
+
+
+def agents_in(sql: Sql, place: str | None) -> list[str]:
+    """Return who has a change or a claim at or below a place, or anywhere."""
+    clauses, params = _all_of([("1 = 1", []), *_at_or_below([place] if place else [])])
+    query = f"SELECT v.agent FROM versions v WHERE {clauses}"
+    query += f" UNION SELECT v.holder FROM claims v WHERE {clauses}"
+    return sorted(name for (name,) in sql.rows(query, params * 2))
 
 
 def commits_with_versions(sql: Sql, commits: Sequence[int]) -> set[int]:

@@ -1,0 +1,109 @@
+"""Turns what was typed after `--by` or `--agent` into names, and picks work by them."""
+
+import argparse
+import os
+import shlex
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+
+from ...store.base.errors import GateError
+from ...store.base.names import Whose, conversation_of, covers, derive, the_one
+from ...store.workspace import Workspace
+from .common import agent_name, launcher
+
+ME = "me"
+_SESSION_VARIABLES = {
+    "claude-code": "CLAUDE_CODE_SESSION_ID",
+    "codex-mcp-client": "CODEX_SESSION_ID",
+}
+
+
+def named(workspace: Workspace, typed: str, place: str) -> str:
+    """Return the name that is meant: by itself, by a part of it, or by `me`.
+
+    Of several that have the part, the one at work in the place is meant, or else the one with
+    uncommitted changes there.
+    """
+    history, git = workspace.history, workspace.git
+    if typed == ME:
+        fitting = _own_names()
+    elif any(covers(typed, name) for name in history.agents(None)):
+        return typed
+    else:
+        fitting = [conversation_of(n) for n in history.agents(place) if typed in conversation_of(n)]
+    # One client's shell can start another, whose commands then inherit both ids.
+    if typed == ME and len(fitting) > 1:
+        fitting = [
+            n for n in fitting if n in map(conversation_of, history.agents(place))
+        ] or fitting
+    if len(set(fitting)) > 1 and git.top_of(place):
+        busy = {conversation_of(o.name) for each in git.owners([place]).values() for o in each}
+        fitting = [name for name in fitting if name in busy] or fitting
+    return the_one(typed, fitting)
+
+
+def add_work_options(parser: argparse.ArgumentParser, verb: str, *, required: bool = False) -> None:
+    add = parser.add_argument
+    add(
+        "--by",
+        type=agent_name,
+        action="append",
+        required=required,
+        metavar="NAME",
+        help=f"{verb}; a part of a name or `me` will do; may be repeated",
+    )
+    add(
+        "--unsure",
+        choices=("include", "skip"),
+        help="what to do with changes that may or may not be by that name",
+    )
+    add(
+        "--whole",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="take this file as it stands, with everyone's changes; may be repeated",
+    )
+
+
+def whose(workspace: Workspace, args: argparse.Namespace, place: str) -> Whose:
+    names = dict.fromkeys(named(workspace, each, place) for each in args.by)
+    return Whose(tuple(names), args.unsure, tuple(map(workspace.resolve, args.whole)))
+
+
+@contextmanager
+def advising(args: argparse.Namespace) -> Generator[None]:
+    """Add to a refusal the whole command with which the user can go on."""
+    try:
+        yield
+    except GateError as error:
+        fields = error.fields
+        if error.reason == "unsure":
+            error.message += " Run it again with --unsure include, or with --unsure skip:"
+            fields["command"] = _again(args, ["--unsure", "skip"])
+        elif error.reason == "inseparable":
+            more = [
+                word for o in ("by", "whole") for each in fields[o] for word in _option(o, each)
+            ]
+            error.message += " To take those too:"
+            fields["command"] = _again(args, more + ["--unsure", "skip"] * fields["unsure"])
+        raise
+
+
+def _option(name: str, value: str) -> list[str]:
+    return [f"--{name}={value}"] if value.startswith("-") else [f"--{name}", value]
+
+
+def _again(args: argparse.Namespace, more: Sequence[str]) -> str:
+    return shlex.join([*launcher(), args.words[0], *more, *args.words[1:]])
+
+
+def _own_names() -> list[str]:
+    sessions = ((client, os.environ.get(name)) for client, name in _SESSION_VARIABLES.items())
+    if names := [derive(client, session).name for client, session in sessions if session]:
+        return names
+    raise GateError(
+        "invalid_arguments",
+        "`me` is the conversation whose shell runs the command, and this shell has no such id. "
+        "Give a name that `casgate commit` lists.",
+    )
