@@ -32,6 +32,11 @@ def block(title: str, text: str) -> str:
 def clash_hint(clash: Mapping[str, Any]) -> str | None:
     if clash.get("same"):
         return "both sides made this same change. If both should count, give the sum as `text`."
+    if clash.get("added") and clash["clash"].rpartition(": ")[2].startswith("file#"):
+        return (
+            'both sides created it. take "both" keeps a shared header or imports once, then '
+            "theirs and yours. `edits` corrects your draft."
+        )
     if clash.get("added"):
         return (
             'both sides added this. take "both" keeps theirs, then yours; `text` replaces both. '
@@ -42,10 +47,18 @@ def clash_hint(clash: Mapping[str, Any]) -> str | None:
 
 def without_clashes(diff: str, clashes: Clashes) -> str:
     """Leave out the hunks whose changes the clashes show."""
+    # A clash over a name lists what the other side removed among its `current` lines.
+    shown = {
+        "-": (
+            each["current" if each.get("cause") and not each["base"] else "base"]
+            for each in clashes
+        ),
+        "+": (each["current"] for each in clashes),
+    }
     # A line that the diff has more often than the clashes may be another record's.
     beyond = {
-        sign: Counter(_lines(diff, sign)) - Counter(n for c in clashes for n in _lines(c[side]))
-        for sign, side in (("-", "base"), ("+", "current"))
+        sign: Counter(_lines(diff, sign)) - Counter(line for t in texts for line in _lines(t))
+        for sign, texts in shown.items()
     }
     return "".join(
         hunk

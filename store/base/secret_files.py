@@ -8,7 +8,8 @@ HEADER_BYTES = 16 * 1024
 
 _DATA = r"(json|ya?ml|toml|ini|cfg|conf|xml|properties|txt|csv)"
 _NAMES = (
-    r"\.env[^/]* | [^/]*\.env(\.local)? | \.dev\.vars[^/]* | \.flaskenv",
+    r"\.env(?!\.(example|sample|template)\Z)[^/]* | [^/]*\.env(\.local)?",
+    r"\.dev\.vars[^/]* | \.flaskenv",
     r"[^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|keytab|kdbx|ovpn|secrets?|kubeconfig)",
     r"id_(rsa|dsa|ecdsa|ed25519)[^/]* | ssh_host_[^/]*_key",
     r"[^/]*\.(tfvars(\.json)?|tfstate(\.[^/]*)?) | \.terraformrc | credentials\.tfrc\.json",

@@ -90,10 +90,10 @@ def merge_with(
         ]
         return replace(result, text=result.text and _cr(result.text), clashes=tuple(clashes))
     ending = ending or line_ending(texts[1]) or "\n"
-    result = _Run(kind, ending, resolve, purpose, verified).merge(texts)
+    result = _VerifiedMerge(kind, ending, resolve, purpose, verified).merge(texts)
     if kind.declarations and result.problem in ("too_costly", "too_deep"):
         kind = kind._replace(split=as_lines, declarations=None)
-        return _Run(kind, ending, resolve, purpose, verified).merge(texts)
+        return _VerifiedMerge(kind, ending, resolve, purpose, verified).merge(texts)
     return result
 
 
@@ -124,7 +124,7 @@ def _cr(text: str) -> str:
     return text.replace("\n", "\r")
 
 
-class _Run:
+class _VerifiedMerge:
     """Merges texts whose line endings are aligned."""
 
     def __init__(

@@ -41,9 +41,10 @@ def kept(store):
 def test_secrets_are_known_by_their_usual_names_and_code_about_them_is_not():
     secret = """.aws/credentials .npmrc secrets.yaml prod.env terraform.tfstate a.tfstate.backup
         .pypirc .git-credentials .kube/config .docker/config.json app.secrets.json prod.tfvars
-        config/credentials.json .pgpass .env.local a.key.bak .cargo/credentials.toml"""
+        config/credentials.json .pgpass .env.local a.key.bak .cargo/credentials.toml
+        .env.example.local"""
     ordinary = """secrets.py docs/secrets.md credentials.go env.py vite.env.d.ts main.tf keys.json
-        locales/auth.json config secretary.txt"""
+        locales/auth.json config secretary.txt .env.example"""
     assert [name for name in secret.split() if not is_secret(f"/p/{name}")] == []
     assert [name for name in ordinary.split() if is_secret(f"/p/{name}")] == []
 

@@ -163,3 +163,19 @@ def test_a_clash_over_a_name_follows_the_others(local):
         resolutions=[*resolutions, {"clash": "*", "take": "current"}],
     )
     assert held(local, "a.md") == form("one", "- T3: c\n", "- T4: d\n")
+
+
+@pytest.mark.parametrize("path", [".gitignore", ".env.example"])
+def test_two_appends_to_a_list_of_settings_land(local, path):
+    version = local.put(path, "A=1\n")["version"]
+    local.put(path, "A=1\nB=2\n", agent="other")
+    assert local.write(path, "A=1\nC=3\n", version, merge=True).error is None
+    assert held(local, path) == "A=1\nB=2\nC=3\n"
+
+
+def test_a_removed_name_is_shown_once(local):
+    version = local.put("a.py", "import walrus\n\nx = 1\n")["version"]
+    local.put("a.py", "\nx = 1\n", agent="other")
+    text = local.write("a.py", "import walrus\n\nx = walrus.n\n", version).text
+    assert text.count("import walrus") == 1
+    assert "(removes)\nimport walrus" in text

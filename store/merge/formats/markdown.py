@@ -11,17 +11,32 @@ from typing import NamedTuple
 from ..outcome import Budget, once
 from ..units import GUESS, HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut, from_opening
 from . import markdown_table
-from .markdown_names import (
-    BULLET,
-    DEFINITION,
-    FIELD,
-    SHORT_FIELD,
-    field_of,
-    id_of,
-    item_titles,
-    title_keys,
+from .records import CODE, DOTTED, repeats
+
+_BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
+_FIELD = r"[*_]{0,2}[^\W\d][\w -]{0,30}[*_]{0,2}:[*_]{0,2}(?= )"
+_SHORT_FIELD = re.compile(rf"({_FIELD})(?: +\S+){{1,3}}")
+
+_MARKS = re.compile(rf"{_BULLET}\s*(?:\[.\] +)?")
+_IS_FIELD = re.compile(_FIELD)
+_TITLE_ID = re.compile(
+    rf"[*_`\[~]*((?:{CODE}|{DOTTED})(?![.-]?\w)|\d{{1,3}}(?=[.)] | [A-Z])"
+    rf"|(?i:task|step|phase|stage|milestone|sprint|issue|ticket|adr|rfc) #?\d+(?:\.\d+)*+(?![\w-])"
+    rf"|[A-Za-z]+ #?\d+(?:\.\d+)*(?=[*_]*(?:[:.]? [-–—]|[:.] |$)))"
 )
-from .records import repeats
+_LAST_ID = re.compile(rf"[(\[]((?=[A-Z]){CODE}|{DOTTED})[)\]]$")
+# Many lines may start with one of these words, which therefore names none of them.
+_REMARKS = re.compile(
+    r"note|todo|tip|warning|update|example|fix|fixed|feat|feature|added|changed|docs|chore|bug",
+    re.IGNORECASE,
+)
+
+_DEFINITION = re.compile(
+    rf"\n[ \t]*+(?:(\[[^\]\n]{{1,200}}\](?=:))"
+    rf"|(?:#++ |\| *+|{_BULLET}[ \t]*+(?:\[.\] ++)?)?[*_`\[]*+(?:Task |v)?"
+    rf"((?=[A-Z#]){CODE}|{DOTTED})(?![.-]?\w))"
+)
+"""This matches a footnote or a link's label as group 1, or a leading id as group 2."""
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)\r?\n([\w#\[].*?\n)\1\r?$", re.DOTALL | re.MULTILINE)
 _FENCE = re.compile(r"\n[ \t]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?![^\n]*`)|~{3,}+|<!--)([^\n]*)")
@@ -31,9 +46,9 @@ _HEADING = re.compile(
 )
 # This is a first paragraph, and neither a heading nor front matter.
 _OPENING = r"\A\n(?!#+\s|<h\d|---|\+\+\+|[^\n]*\n[-=]{3,}+[ \r]*(?![^\n]))"
-_PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{BULLET})(?=(\S[^\n]*))")
-_ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{BULLET}|{FIELD}))([^\n]*)")
-_BULLET = re.compile(rf"\s*{BULLET}")
+_PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{_BULLET})(?=(\S[^\n]*))")
+_ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{_BULLET}|{_FIELD}))([^\n]*)")
+_IS_ITEM = re.compile(rf"\s*{_BULLET}")
 _ANCHOR = re.compile(r"^<a (?:id|name)=[^>\n]++>(?:</a>)?\s++\Z", re.MULTILINE)
 _OWN_ID = re.compile(r'(?:\{#|<a name="|\sid=")([\w-]++)')
 _NUMBER = re.compile(r"\d+")
@@ -116,7 +131,7 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
         versions = [
             _rules_as_gaps(cut(text, [_with_anchor(text, at) for _, at, _ in headings], own))
             for text, headings, own in zip(
-                texts, chosen, title_keys(titles, "", budget), strict=True
+                texts, chosen, _title_keys(titles, "", budget), strict=True
             )
         ]
         inner = partial(split, above=level)
@@ -126,7 +141,7 @@ def split(texts: Sequence[str], budget: Budget, above: int = 0) -> Way:
 
 def _is_title(key: str) -> bool:
     """Tell a mere heading from an id, which names one record."""
-    return key != HEAD and id_of(key) is None
+    return key != HEAD and _id_of(key) is None
 
 
 def _with_anchor(text: str, heading: int) -> int:
@@ -150,7 +165,7 @@ def _split_passages(texts: Sequence[str], budget: Budget) -> Way:
     if all(match.end() == 1 for matches in found for match in matches):
         return _split_items(texts, budget)
     titles = [[_opening(match[1]) for match in matches] for matches in found]
-    keys = title_keys(titles, GUESS, budget)
+    keys = _title_keys(titles, GUESS, budget)
     old = set(keys[0])
     versions = [
         cut(text, [match.end() - 1 for match in matches], [_passage_key(key, old) for key in own])
@@ -172,7 +187,7 @@ def _opening(line: str) -> str:
 def _passage_key(key: str, old: set[str]) -> str | None:
     """`Status: done` is named by its field, and a new block of code by no fence."""
     title = key.lstrip(GUESS)
-    field = field_of(title) if key not in old or SHORT_FIELD.fullmatch(title) else None
+    field = _field_of(title) if key not in old or _SHORT_FIELD.fullmatch(title) else None
     if field and not any(map(str.isdigit, field)):
         return GUESS + field
     return None if title.startswith(("```", "~~~")) and key not in old else key
@@ -210,10 +225,10 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
     lines = [[item.line for item in items] for items in found]
     if _both_renumber(lines):
         return "lines"
-    titles = item_titles(lines, budget)
+    titles = _item_titles(lines, budget)
     versions = [
         cut(text, [item.start for item in items], keys)
-        for text, items, keys in zip(texts, found, title_keys(titles, GUESS, budget), strict=True)
+        for text, items, keys in zip(texts, found, _title_keys(titles, GUESS, budget), strict=True)
     ]
     inner = partial(_split_items, deeper=indent + 1)
     return Split(versions, inner, _label, prose=True, kind=_item_kind)
@@ -242,12 +257,12 @@ def _both_renumber(versions: list[list[str]]) -> bool:
 
 
 def _item_kind(item: str) -> str:
-    return "item" if _BULLET.match(item) else "table" if "|" in item[:200] else "field"
+    return "item" if _IS_ITEM.match(item) else "table" if "|" in item[:200] else "field"
 
 
 def repeated_ids(text: str, budget: Budget) -> Counter[str]:
     """Find the anchors that stand twice, and the ids and labels that several lines start with."""
-    leading = (found[2] or found[1].lower() for found in _outside_code(DEFINITION, text, budget))
+    leading = (found[2] or found[1].lower() for found in _outside_code(_DEFINITION, text, budget))
     anchors = _outside_code(_OWN_ID, text, budget) if "{#" in text or '="' in text else ()
     return repeats([*leading, *(found[1] for found in anchors)])
 
@@ -256,3 +271,55 @@ def duplicate_keys(text: str, budget: Budget) -> Counter[str]:
     """Count the repeated keys of the front matter. Raise ValueError unless that is valid."""
     front = _FRONT_MATTER.match(text)
     return _front_format(front)[1](front[2], budget) if front else Counter()
+
+
+def _id_of(title: str) -> str | None:
+    """Return `T3` for `T3: Write docs` or `Write docs (T3)`."""
+    found = _TITLE_ID.match(title) or (title[-1:] in ")]" and _LAST_ID.search(title[-80:]))
+    return found[1] if found else None
+
+
+def _title_keys(versions: list[list[str]], prefix: str, budget: Budget) -> list[list[str]]:
+    """Key each title by its id if no other has it, else by `prefix` and itself."""
+    find = budget.cached(_id_of)
+    known = {title: find(title) for title in set[str]().union(*versions)}
+    shared: set[str | None] = {None}
+    for titles in versions:
+        shared.update(key for key, n in Counter(map(known.get, titles)).items() if n > 1)
+    keys = {
+        title: key if key and key not in shared else prefix + title for title, key in known.items()
+    }
+    return [[keys[title] for title in titles] for titles in versions]
+
+
+def _without_marks(line: str) -> str:
+    """Return what stays of an item when it is ticked or renumbered."""
+    return line[marks.end() :] if (marks := _MARKS.match(line)) else line
+
+
+def _field_of(title: str) -> str | None:
+    """Return `Owner` for `Owner: ann`. A long remark, or a name with a number, is no field."""
+    if not (found := _IS_FIELD.match(title)):
+        return None
+    name = found[0].strip("*_:")
+    is_long = not _SHORT_FIELD.fullmatch(title)
+    return None if is_long and (_REMARKS.fullmatch(name) or _id_of(title)) else name
+
+
+def _item_titles(versions: list[list[str]], budget: Budget) -> list[list[str]]:
+    """Return what stays of each line when it is ticked, or when a field gets a new value."""
+    titles = [list(map(budget.cached(_without_marks), lines)) for lines in versions]
+    fields = {
+        title: _field_of(title) for own in titles for title in own if ": " in title or ":*" in title
+    }
+    # A long value names its line too, unless the field is new and may be new on both sides.
+    old = {fields.get(title) for title in titles[0]}
+    names = {
+        title: name
+        for title, name in fields.items()
+        if name and (name not in old or _SHORT_FIELD.fullmatch(title))
+    }
+    for own in titles[1:]:
+        counts = Counter(fields[title] for title in own if title in names)
+        names = {t: n for t, n in names.items() if counts[n] < 2 or _SHORT_FIELD.fullmatch(t)}
+    return [[names.get(title, title) for title in own] for own in titles]

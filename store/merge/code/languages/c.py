@@ -5,8 +5,21 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow
-from ..table import Language, Name, Rule, Text
-from .common import CLASS, DECLARATIONS, ITEMS, KEYS, MEMBER, MODULE, PARAMETERS, STATEMENTS, TYPE
+from ..table import (
+    CLASS,
+    DECLARATIONS,
+    ITEMS,
+    KEYS,
+    MEMBER,
+    MODULE,
+    PARAMETERS,
+    STATEMENTS,
+    TYPE,
+    Language,
+    Name,
+    Rule,
+    Text,
+)
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ..names import by_rule
-from ..table import Language, Name, Rule, Text
-from .common import (
+from ..table import (
     CLASS,
     DECLARATIONS,
     FUNCTION,
@@ -16,6 +15,10 @@ from .common import (
     STATEMENTS,
     TYPE,
     VARIABLE,
+    Language,
+    Name,
+    Rule,
+    Text,
 )
 
 if TYPE_CHECKING:

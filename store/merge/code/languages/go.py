@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow, test_call
-from ..table import Language, Name, Rule, Text
-from .common import (
+from ..table import (
     DECLARATIONS,
     FUNCTION,
     KEYS,
@@ -15,6 +14,10 @@ from .common import (
     STATEMENTS,
     TYPE,
     VARIABLE,
+    Language,
+    Name,
+    Rule,
+    Text,
 )
 
 if TYPE_CHECKING:

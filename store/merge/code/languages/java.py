@@ -1,7 +1,6 @@
 """Describes the units of Java."""
 
-from ..table import Language, Rule
-from .common import (
+from ..table import (
     CLASS,
     DECLARATIONS,
     FUNCTION,
@@ -12,6 +11,8 @@ from .common import (
     PARAMETERS,
     STATEMENTS,
     TYPE,
+    Language,
+    Rule,
 )
 
 JAVA = Language(

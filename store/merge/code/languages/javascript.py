@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..names import bound, by_rule, follow, test_call
-from ..table import Language, Name, Rule, Text
-from .common import (
+from ..table import (
     CLASS,
     DECLARATIONS,
     FUNCTION,
@@ -20,6 +19,10 @@ from .common import (
     STATEMENTS,
     TYPE,
     WORD,
+    Language,
+    Name,
+    Rule,
+    Text,
 )
 
 if TYPE_CHECKING:

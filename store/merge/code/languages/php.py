@@ -4,8 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow
-from ..table import Language, Name, Rule, Text
-from .common import (
+from ..table import (
     CLASS,
     DECLARATIONS,
     FUNCTION,
@@ -15,6 +14,10 @@ from .common import (
     PARAMETERS,
     STATEMENTS,
     TYPE,
+    Language,
+    Name,
+    Rule,
+    Text,
 )
 
 if TYPE_CHECKING:

@@ -4,8 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow
-from ..table import Language, Name, Rule, Text
-from .common import (
+from ..table import (
     CLASS,
     DECLARATIONS,
     FUNCTION,
@@ -16,6 +15,10 @@ from .common import (
     PARAMETERS,
     STATEMENTS,
     WORD,
+    Language,
+    Name,
+    Rule,
+    Text,
 )
 
 if TYPE_CHECKING:

@@ -3,8 +3,19 @@
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow, test_call
-from ..table import Language, Name, Rule, Text
-from .common import CLASS, DECLARATIONS, FUNCTION, ITEMS, KEYS, MODULE, STATEMENTS
+from ..table import (
+    CLASS,
+    DECLARATIONS,
+    FUNCTION,
+    ITEMS,
+    KEYS,
+    MODULE,
+    STATEMENTS,
+    Language,
+    Name,
+    Rule,
+    Text,
+)
 
 if TYPE_CHECKING:
     from tree_sitter import Node

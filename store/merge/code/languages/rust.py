@@ -4,8 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..names import follow
-from ..table import Language, Name, Rule, Text
-from .common import (
+from ..table import (
     DECLARATIONS,
     FUNCTION,
     ITEMS,
@@ -18,6 +17,10 @@ from .common import (
     TYPE,
     VARIABLE,
     WORD,
+    Language,
+    Name,
+    Rule,
+    Text,
 )
 
 if TYPE_CHECKING:
