@@ -219,6 +219,7 @@ class ToolMethods:
         *,
         edits: Iterable[Edit] = (),
         dry_run: bool = False,
+        confirm: str | None = None,
         seen: Sequence[str] = (),
         max_chars: int | None = None,
         path: StrPath | None = None,
@@ -231,7 +232,12 @@ class ToolMethods:
         if draft is None:
             raise InvalidArguments("No draft was kept of that change. Read again, and redo it.")
         what = {"draft": draft, "resolutions": list(resolutions), "seen": seen, "path": path}
-        how = {"dry_run": dry_run, "max_chars": max_chars, "edits": list(edits) or None}
+        how = {
+            "dry_run": dry_run,
+            "confirm": confirm,
+            "max_chars": max_chars,
+            "edits": list(edits) or None,
+        }
         return await self._commit("resolve_conflict", what | how, signature)
 
     async def revert(
@@ -244,6 +250,7 @@ class ToolMethods:
         recover: bool = False,
         resolutions: Iterable[Resolution] = (),
         dry_run: bool = False,
+        confirm: str | None = None,
         **signature: Unpack[Signature],
     ) -> Committed:
         """Undo a commit, or all changes `by` an agent, and keep everyone's later edits.
@@ -252,7 +259,7 @@ class ToolMethods:
         `recover`, it brings back work that a stale save overwrote instead.
         """
         what = {"commit": commit, "by": by, "since": since, "path": path, "recover": recover}
-        how = {"resolutions": list(resolutions), "dry_run": dry_run}
+        how = {"resolutions": list(resolutions), "dry_run": dry_run, "confirm": confirm}
         return await self._commit("revert_changes", what | how, signature)
 
     async def _change(self, tool: str, what: Mapping[str, Any], signature: Signature) -> Written:

@@ -109,6 +109,13 @@ class DraftChange(_Result):
     complete: bool
 
 
+class Left(_Result):
+    """Names a file that a revert or a recovery leaves alone."""
+
+    path: str
+    why: str
+
+
 class Committed(_Result):
     """Says what a change did to any number of paths."""
 
@@ -121,6 +128,9 @@ class Committed(_Result):
     nothing_landed: bool = False
     notices: tuple[str, ...] = ()
     """These say what has happened to the files that this client has read or written."""
+    left: list[Left] = []
+    token: str | None = None
+    """A dry run gives this. As `confirm`, it allows only the change that was shown."""
     mergeable: bool | None = None
     """This and what follows come from the dry run of a draft."""
     clashes: list[Clash] = []

@@ -91,7 +91,9 @@ def report(error: GateError, *, as_json: bool) -> int:
         if more := error.fields.get("more_clashes"):
             print(f"\nAnd {more} more, shown once these are settled.", file=sys.stderr)
         if error.fields.get("clashes"):
-            print("\nRun it again with --yours, --current or --both.", file=sys.stderr)
+            choices = (c for each in error.fields["clashes"] for c in each.get("choices", ()))
+            options = ["--" + c.replace("text", "text CLASH TEXT") for c in dict.fromkeys(choices)]
+            print(f"\nRun it again with one of: {', '.join(options)}", file=sys.stderr)
     return exit_code(error)
 
 

@@ -213,6 +213,7 @@ class ResolveConflict(Signed):
         [], description="Corrections to the draft"
     )
     dry_run: bool = Field(False, description="Show the draft and its clashes")
+    confirm: Short | None = None
     seen: Annotated[list[Version], Listed] = Field(
         [], description="Versions from complete reads, if the error asks for one"
     )
@@ -239,6 +240,7 @@ class RevertChanges(Signed):
     recover: bool = Field(False, description="Instead, bring back work that a stale save overwrote")
     resolutions: Annotated[list[ResolutionItem], Listed] = Field([])
     dry_run: bool = False
+    confirm: Short | None = None
 
 
 def change_of(action: Action, args: Arguments) -> Change:

@@ -53,6 +53,8 @@ def name_look_alike(error: GateError, caller: Caller) -> None:
 def _advice(error: GateError, called: str, offered: Collection[str]) -> str:
     fields = error.fields
     draft = fields.get("draft") if "resolve_conflict" in offered else None
+    if error.reason == "preview_changed":
+        return "Call it with dry_run for a new one."
     if error.code in ("conflict", "stale_content"):
         advice = _after_conflict(fields, draft, called, error.code == "stale_content")
         if fields.get("hot") and "claim_files" in offered:
@@ -127,7 +129,7 @@ def _after_hold(fields: dict[str, Any], draft: str | None) -> str:
 def _after_conflict(fields: dict[str, Any], draft: str | None, called: str, resent: bool) -> str:
     if called == _REVERT:
         if not fields.get("clashes"):
-            return "Leave those files out with `path`."
+            return ""
         return f"Call it again with `resolutions`: {_RESOLUTION} `yours` is the undone text."
     clashes, mergeable = fields.get("clashes"), fields.get("mergeable")
     rewrite = called == "write_file_if_version" and fields.get("rewritable") and not resent

@@ -17,7 +17,7 @@ from ..store.base.requests import (
     Resolve,
     Revert,
 )
-from ..store.base.results import present, written_fields
+from ..store.base.results import present, repair_fields, written_fields
 from . import changes
 from .changes import CommitChanges, ResolveConflict, RevertChanges, Signed, change_of
 from .render import block, clash_blocks, counted, one_line, quoted, without_clashes
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _CHARS_PER_CHANGE = 60
 _FILES_IN_FULL = 50
+_FILES_LEFT = 20
 _VERBS = {
     "write": "written",
     "edit": "edited",
@@ -103,6 +104,7 @@ def _job(caller: Caller, tool: str, args: Signed, request: Request, preview: int
         preview_chars=preview,
         checkpoint=caller.checkpoint,
         memory=caller.memory(args.agent),
+        confirm=None if preview else vars(args).get("confirm"),
     )
 
 
@@ -130,6 +132,11 @@ def job_reply(
     text = _text(request, result, files, dry_run) + (
         f"\nAnd {more} more: see list_versions." if more else ""
     )
+    if isinstance(request, Resolve | Revert):
+        repair = repair_fields(result, caller.show)
+        if (more_left := len(result.left) - _FILES_LEFT) > 0:
+            repair |= {"left": repair["left"][:_FILES_LEFT], "more_left": more_left}
+        data, text = data | repair, text + _repair_text(repair, result)
     if len(files) > _FILES_IN_FULL:
         data["files"] = [_brief(each) for each in files]
     return Reply(data | present(more_files=more or None), text)
@@ -170,7 +177,7 @@ def _text(request: Request, result: Committed, files: list[dict[str, Any]], dry_
         lines.append("Replayed: this call had landed already, and changed nothing now.")
     if result.nothing_landed:
         what = "Nothing of it lands"
-        if isinstance(request, Revert) and request.recover and not files:
+        if isinstance(request, Revert) and request.recover and not (files or result.left):
             what = "No overwritten work was found (to undo a change, give its `commit` alone)"
         lines.append(f"{what}: the files stay as they are.")
     for each in files:
@@ -211,6 +218,18 @@ def _text(request: Request, result: Committed, files: list[dict[str, Any]], dry_
 def _both_added(places: list[list[str]]) -> str:
     pairs = (f"theirs {quoted(theirs)} and yours {quoted(yours)}" for theirs, yours in places)
     return f"Both sides added at one place: {'; '.join(pairs)}. Check that they fit together."
+
+
+def _repair_text(fields: dict[str, Any], result: Committed) -> str:
+    lines = [
+        f"Left alone: {one_line(e['path'])}: {one_line(e['why'])}" for e in fields.get("left", ())
+    ]
+    if more := fields.get("more_left"):
+        lines.append(f"And {more} more are left alone.")
+    lines += (f"{one_line(e['path'])} is claimed by {e['holder']}." for e in result.claims)
+    if result.token and not result.nothing_landed:
+        lines.append(f'To do exactly this, call again with confirm "{result.token}".')
+    return "".join(f"\n{line}" for line in lines)
 
 
 def _preview_text(preview: dict[str, Any]) -> str:

@@ -1,13 +1,14 @@
 """Holds what the commands that change files share: their options, and the commit."""
 
 import argparse
+import sys
 from typing import Any, Literal
 
 from ...store.base.errors import GateError
-from ...store.base.requests import Committed, Request, Resolution
+from ...store.base.requests import Committed, Request, Resolution, Resolve
 from ...store.workspace import Workspace, commit_fields
 from ..frame import Line, emit
-from ..terminal import paint, paint_diff
+from ..terminal import confirm, local_time, paint, paint_diff, warn
 from .common import DIFF_CHARS, actor_of
 from .patches import is_piped, patch_lines
 
@@ -16,7 +17,10 @@ _SIDES: tuple[Literal["yours", "current", "both"], ...] = ("yours", "current", "
 
 
 def add_change_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="show the diff, and write nothing")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--dry-run", action="store_true", help="show the diff and a token, and write nothing")
+    add("--confirm", metavar="TOKEN", help="do only what that dry run showed")
+    add("-i", "--interactive", action="store_true", help="show the diff, and ask")
     parser.add_argument("--agent", metavar="NAME", help="for the history; default: your user name")
     parser.add_argument("--note", metavar="TEXT", help="why, for the history")
 
@@ -29,6 +33,13 @@ def add_clash_options(parser: argparse.ArgumentParser, *, yours: str, current: s
         group.add_argument(
             f"--{side}", action="append", nargs="?", const=_EVERY, metavar="CLASH", help=help_
         )
+    group.add_argument(
+        "--text",
+        action="append",
+        nargs=2,
+        metavar=("CLASH", "TEXT"),
+        help="put your own text there; - reads it from stdin",
+    )
 
 
 def resolutions_of(
@@ -46,6 +57,10 @@ def resolutions_of(
                 raise GateError(
                     "invalid_arguments", f"Give {what} one of --yours, --current and --both."
                 )
+    for name, text in args.text or ():
+        if name in chosen:
+            raise GateError("invalid_arguments", f"Give {name} either a side or one text.")
+        chosen[name] = Resolution(text=sys.stdin.read() if text == "-" else text, by_person=True)
     return chosen, operand
 
 
@@ -59,17 +74,58 @@ def commit(
 ) -> int:
     """Make or preview a change. `signature` is the command's name and its default note."""
     actor = actor_of(args.agent, signature[0], args.note or signature[1])
-    result = workspace.commit(request, actor, preview_chars=DIFF_CHARS if args.dry_run else None)
-    if result.preview and not result.preview["mergeable"]:
-        message = f"The draft cannot land as it is. {result.preview.get('why', '')}"
-        raise GateError("conflict", message.rstrip(), **result.preview)
-    data = commit_fields(result, workspace.show) | {"dry_run": args.dry_run}
-    return emit(
-        args, data, lambda: [nothing] if result.nothing_landed else _lines(workspace, result, data)
-    )
+
+    def preview() -> Committed:
+        result = workspace.commit(request, actor, preview_chars=DIFF_CHARS)
+        if result.preview and not result.preview["mergeable"]:
+            message = f"The draft cannot land as it is. {result.preview.get('why', '')}"
+            raise GateError("conflict", message.rstrip(), **result.preview)
+        return result
+
+    def fields(result: Committed) -> dict[str, Any]:
+        return commit_fields(result, workspace.show) | {"dry_run": bool(result.token)}
+
+    def show(result: Committed) -> int:
+        data = fields(result)
+        return emit(
+            args, data, lambda: _lines(workspace, result, data, nothing, ask=args.interactive)
+        )
+
+    if args.dry_run:
+        return show(preview())
+    if args.interactive and (args.json or not sys.stdin.isatty()):
+        raise GateError("invalid_arguments", "-i needs a terminal. Use --dry-run and --confirm.")
+    while True:
+        token = args.confirm
+        if args.interactive:
+            show(shown := preview())
+            if shown.nothing_landed and not isinstance(request, Resolve):
+                return 0
+            sys.stdout.flush()
+            confirm("This is what it would do.", yes=False)
+            token = shown.token
+        try:
+            return show(workspace.commit(request, actor, confirm=token))
+        except GateError as error:
+            if error.reason != "preview_changed":
+                raise
+            if args.interactive:
+                warn(error.message)
+                continue
+            error.message += " Nothing was changed, and the new preview has a new token."
+            if args.json:
+                error.fields["preview"] = fields(preview())
+            else:
+                show(preview())
+            raise
 
 
-def _lines(workspace: Workspace, result: Committed, data: dict[str, Any]) -> list[Line]:
+def _lines(
+    workspace: Workspace, result: Committed, data: dict[str, Any], nothing: str, *, ask: bool
+) -> list[Line]:
+    left = [paint(f"left {each['path']}: {each['why']}", "yellow") for each in data.get("left", ())]
+    if result.nothing_landed:
+        return [*left, "Nothing is changed." if left else nothing]
     done = f"commit {data['commit']}" if data["commit"] else "Dry run: nothing was written."
     lines: list[Line] = [paint(done, "yellow")]
     for file in data["files"]:
@@ -80,4 +136,11 @@ def _lines(workspace: Workspace, result: Committed, data: dict[str, Any]) -> lis
             lines.append(paint("This undoes work that git has committed.", "yellow"))
         if "diff" in file and not is_piped():
             lines.append(paint_diff(file["diff"]))
+    lines += left
+    for claim in result.claims:
+        until = local_time(claim["expires"])
+        said = f"{claim['path']} is claimed by {claim['holder']} until {until}, which stops this."
+        lines.append(paint(f"{said} `casgate release` frees it.", "yellow"))
+    if result.token and not ask:
+        lines.append(paint(f"To do exactly this, run it with --confirm {result.token}", "dim"))
     return lines + (patch_lines(workspace, result.changes) if is_piped() else [])

@@ -4,9 +4,7 @@ import argparse
 import os
 
 from ...store.base.errors import GateError
-from ...store.base.requests import Committed, Resolve
-from ...store.workspace import commit_fields
-from ..frame import emit
+from ...store.base.requests import Resolve
 from .committing import add_change_options, add_clash_options, commit, resolutions_of
 from .common import add_common, opened
 
@@ -21,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         "resolve d-k3f9x2ab --dry-run",
         "resolve d-k3f9x2ab --yours",
+        "resolve d-k3f9x2ab --text 'line 3#k3f9x' 'port = 8080'",
         "resolve d-k3f9x2ab --discard",
         more="The draft is merged into the files as they are now, under its writer's name. If it\n"
         "clashes, nothing is written, and the clashes are shown.",
@@ -34,19 +33,9 @@ def run(args: argparse.Namespace) -> int:
     if args.discard and resolutions:
         raise GateError("invalid_arguments", "--discard takes no side for a clash.")
     with opened(args, None) as (workspace, _):
+        path = args.path and os.path.abspath(args.path)
+        request = Resolve(draft, resolutions, discard=args.discard, path=path)
+        nothing = "No file changes: the draft only gets dropped."
         if workspace.history.draft_state(draft) == "settled" and not args.discard:
-            data = commit_fields(Committed([], nothing_landed=True), workspace.show)
-            data["dry_run"] = args.dry_run
-            return emit(args, data, lambda: ["Nothing to land: the files have had its changes."])
-        return commit(
-            args,
-            workspace,
-            Resolve(
-                draft,
-                resolutions,
-                discard=args.discard,
-                path=args.path and os.path.abspath(args.path),
-            ),
-            ("resolve", None),
-            nothing=f"The draft {'would be' if args.dry_run else 'is'} dropped. No file changes.",
-        )
+            nothing = "Nothing to land: the files have had its changes."
+        return commit(args, workspace, request, ("resolve", None), nothing=nothing)

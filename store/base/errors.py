@@ -86,8 +86,9 @@ def preview_changed() -> GateError:
     """Return the error for a confirmation whose token is not that of the plan."""
     return GateError(
         "conflict",
-        "This would no longer do what its preview showed, so nothing was changed.",
+        "This would no longer do what its preview showed.",
         reason="preview_changed",
+        preview_changed=True,
     )
 
 

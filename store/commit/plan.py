@@ -21,7 +21,8 @@ from .choices import add_choices
 from .diff_start import Reader
 from .refusals import Refusal
 from .request import Order, sent_to_folders
-from .revert import describe_revert, plan_revert
+from .revert import plan_revert
+from .revert_text import ONLY_COPY
 from .settling import Settled
 from .snapshot import Snapshot
 from .staging import Staging
@@ -130,6 +131,9 @@ def _batch(
         described = preview.describe_draft(job.access, order.draft, batch, job.preview_chars)
         fields = error.fields if isinstance(error, Refusal) else stuck
         return Proposal(Committed([], preview=fields | described))
+    for staged in staging.files.values():
+        if ("restore" in staged.actions or job.for_person) and staged.drops_secret():
+            raise GateError("not_allowed", f"{job.access.show(staged.path)} stays: {ONLY_COPY}")
     if order.draft and landing:
         staging.plan.lands = order.draft
         staging.plan.actor = _with_drafts_note(job.actor, order.draft, landing)
@@ -145,11 +149,8 @@ def _batch(
 
 
 def _revert(order: Order, request: Revert, staging: Staging, snapshot: Snapshot) -> Committed:
-    plan_revert(staging, request, list(order.recoveries), order.job.preview_chars)
+    result = plan_revert(staging, request, order.recoveries, order.job.preview_chars)
     staging.plan.allow_outside_appends = snapshot.locked
-    # A recovery that changes nothing is a version too, which records that it was decided.
-    result = staging.finish(drop_unchanged=not request.recover)
-    describe_revert(staging, result.files)
     if not order.job.preview_chars:
         preview.add_diffs(staging, result.files, _REVERT_DIFF_CHARS)
     return result

@@ -9,7 +9,7 @@ from ..base.errors import GateError
 from ..base.records import Actor, Draft
 from ..base.requests import Batch, Change, Committed, Copy, Edit, Request, Resolve, Revert
 from ..db.tables import codec, replays
-from ..history.drafts import Fate, fates
+from ..history.drafts import Fate, fate_of, fates
 from ..knowledge.memory import Memory
 from ..text.encoding import BASE64
 from ..text.endings import conform
@@ -120,6 +120,9 @@ def opened(order: Order) -> Order:
         recoveries = find_recoveries(access, request) if request.recover else ()
         return order._replace(request=request, recoveries=recoveries)
     draft, drafted = _waiting_draft(View(access), request.draft)
+    is_landed_by_person = order.job.for_person and not request.discard
+    if is_landed_by_person and fate_of(View(access), draft).state == "settled":
+        return order  # Its changes have reached the files in another way, so nothing is to land.
     batch = _corrected(drafted, request.edits)
     if request.path and sent_to_folders(batch):
         batch = _with_file_named(batch, request.path)

@@ -4,66 +4,89 @@ The versions are gone through newest first, each changing only where a file shou
 it should hold. The files move at the end, all at once, so that swaps and rotations undo too.
 """
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
-from ..base.errors import GateError
-from ..base.limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES
-from ..base.names import check_one
+from ..base.limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES, MAX_FILE_BYTES
 from ..base.paths import overlap, upwards, within
-from ..base.records import OUTSIDE, RECOVER, State, VersionRow
-from ..base.requests import Revert, Written
-from ..db.tables import history, undone, versions
-from ..db.tables.history import Filter, Period
+from ..base.records import RECOVER, State, VersionRow
+from ..base.requests import Committed, Left, Revert, Written
+from ..db.tables import versions
 from ..history.in_git import GitSearch
-from ..history.overwritten import LossFinder
-from ..view import View, open_cursor
+from ..history.origin import file_now
 from . import clashes
 from .clashes import Resolutions
 from .recover import Recovery, stage_recovery
 from .refusals import Refusal
+from .revert_selection import select, too_many
 from .revert_text import TextReverter
 from .staging import StagedFile, Staging
 
-_MOST_VERSIONS = 100 * MAX_CHANGES
+_OUT_OF_REACH = "a place that it has been moved to or from is out of your reach."
 
 
 def plan_revert(
-    staging: Staging, request: Revert, recoveries: list[Recovery], max_chars: int | None
-) -> None:
-    """Stage an undo, or the `recoveries`. Raise a refusal if that cannot land."""
+    staging: Staging, request: Revert, recoveries: Sequence[Recovery], max_chars: int | None
+) -> Committed:
+    """Plan an undo, or the `recoveries`. A clash refuses it, and any other obstacle leaves a file.
+
+    One commit or one file, of which nothing can be done, is refused too.
+    """
     view = staging.view
     resolutions = Resolutions(view.signer, request.resolutions)
-    texts = TextReverter(view, resolutions)
+    keep_both = request.base is not None and not request.resolutions
+    texts = TextReverter(view, resolutions, keep_both=keep_both)
+    passed_over: list[Left] = []
     if request.recover:
-        stage_recovery(staging, texts, recoveries)
+        left = stage_recovery(staging, texts, recoveries)
     else:
-        staging.plan.undoes, returned = _standing(view, _select(view, request))
-        _Reverter(staging, texts, returned).undo(staging.plan.undoes)
-    if resolutions.has_outdated() or texts.disputes or texts.obstacles:
+        entries, passed_over = select(view, request)
+        left = _Reverter(staging, texts).undo(entries)
+    disputes = texts.disputes()
+    if resolutions.has_outdated() or disputes:
         show, job = view.access.show, "recovery" if request.recover else "undo"
-        named = [(f"{show(each.path)}: ", each) for each in texts.disputes]
+        named = [(f"{show(each.path)}: ", each) for each in disputes]
         shown = clashes.show_all(view.signer, named, max_chars or DIFF_CHARS + CLASH_CHARS - 1000)
-        stale = sorted({*(each.path for _, each in named), *texts.obstacles})
-        causes = "".join(f" {show(path)}: {why}" for path, why in texts.obstacles.items())
-        opening = (
-            f"Later changes are in the way of the {job}." if named else f"No {job} is possible."
-        )
-        refusal = Refusal(
-            "conflict",
-            f"{opening}{resolutions.remarks()}{causes}",
-            mergeable=False,
-            clashes=shown,
-            more_clashes=len(named) - len(shown),
-            stale=list(map(show, stale)),
-            draft=None,
-        )
-        refusal.path = next(iter(stale), view.access.roots[0])
-        raise refusal
+        opening = f"Later changes are in the way of the {job}." if named else "Nothing was done."
+        paths = [each.path for each in disputes]
+        raise _refusal(staging, opening + resolutions.remarks(), paths, shown)
+    # A recovery that changes nothing is a version too, which records a decision. So is its undo.
+    undoes = staging.plan.undoes
+    decides = request.recover or all(each.action == RECOVER for each in undoes)
+    result = staging.finish(drop_unchanged=not decides)
+    stay = [each.path for each in left]
+    is_one = request.commit is not None or request.path in stay
+    if left and result.nothing_landed and is_one:
+        view.access.check_unprotected(view.access.protected_names(stay))
+        causes = "".join(f" {view.access.show(path)}: {why}" for path, why in left)
+        opening = f"No {'recovery' if request.recover else 'undo'} is possible."
+        raise _refusal(staging, opening + causes, stay, [])
+    result.left = sorted({*left, *passed_over})
+    _describe(staging, result.files)
+    return result
 
 
-def describe_revert(staging: Staging, files: list[Written]) -> None:
+def _refusal(
+    staging: Staging, message: str, paths: list[str], shown: list[dict[str, object]]
+) -> Refusal:
+    """`paths` has the file of each clash or other obstacle."""
+    access, stale = staging.view.access, sorted(set(paths))
+    refusal = Refusal(
+        "conflict",
+        message,
+        mergeable=False,
+        clashes=shown,
+        more_clashes=len(paths) - len(shown) if shown else 0,
+        stale=list(map(access.show, stale)),
+        draft=None,
+    )
+    refusal.path = next(iter(stale), access.roots[0])
+    return refusal
+
+
+def _describe(staging: Staging, files: list[Written]) -> None:
     """Say in the results which files an undo deletes, and where git has committed the work."""
     git = GitSearch(staging.view)
     git.load_committed(
@@ -84,74 +107,40 @@ def describe_revert(staging: Staging, files: list[Written]) -> None:
             written.action = written.action if staged.exists else "delete"
 
 
-def _standing(view: View, entries: list[VersionRow]) -> tuple[list[VersionRow], set[int]]:
-    """Return the versions that are not undone yet, and those of them that a stale save put back."""
-    with view.backend.tables() as sql:
-        pending = set(undone.pending(sql, entries))
-        undos = {each: undone.undo_of(sql, each) for each in entries if each not in pending}
-    finder = LossFinder(view)
-    overwritten = {
-        each for each in set(undos.values()) if each and finder.brought_back_unseen(each)
-    }
-    returned = {entry.id for entry, undo in undos.items() if undo in overwritten}
-    return [each for each in entries if each in pending or each.id in returned], returned
-
-
-def _select(view: View, request: Revert) -> list[VersionRow]:
-    """Return the versions to undo, newest first."""
-    access = view.access
-    places = [request.path] if request.path else access.roots if request.commit is None else ()
-    since = request.since and open_cursor(view, request.since)
-    with view.backend.tables() as sql:
-        wanted = Filter(
-            request.commit, request.by, Period(since, sql.position()) if since else None
-        )
-        found = history.changes(sql, places, wanted, _MOST_VERSIONS)
-    if len(found) == _MOST_VERSIONS:
-        raise _too_many()
-    entries = [entry for entry in found if access.allows(entry.path.rstrip("/"))]
-    if not entries:
-        what = f"in commit {request.commit}" if request.commit is not None else f"by {request.by}"
-        raise GateError("not_found", f"There are no changes {what} here to undo.")
-    if request.by:
-        check_one(request.by, (entry.agent for entry in entries))
-    if request.commit is not None and len(entries) < len(found):
-        raise GateError(
-            "not_allowed",
-            "That commit also changed files out of your reach. Pass `path` to undo a part.",
-        )
-    outside = {entry.path for entry in entries if entry.agent == OUTSIDE}
-    if request.commit is not None and len(outside) > 1 and not request.path:
-        raise GateError(
-            "invalid_arguments",
-            f"Commit {request.commit} holds changes from outside to {len(outside)} files, which "
-            "were only noticed together. Pass `path` with the file or the folder to undo.",
-        )
-    return entries
-
-
 @dataclass(slots=True, eq=False)
 class _File:
     staged: StagedFile
     target: str
     deleted: bool = False
     """It has been deleted, so its staged file is on no path yet."""
+    entries: list[VersionRow] = field(default_factory=list[VersionRow])
+    why_left: str | None = None
+
+    def leave(self, why: str | None) -> None:
+        """Given a reason, make the file stay as it is, and where it is."""
+        if why:
+            self.why_left, self.target = why, self.staged.path
+            self.staged.reset()
+
+    def moves(self) -> bool:
+        return self.staged.exists and (self.deleted or self.target != self.staged.path)
 
 
 class _Reverter:
-    def __init__(self, staging: Staging, texts: TextReverter, returned: set[int]) -> None:
-        self._returned = returned
+    def __init__(self, staging: Staging, texts: TextReverter) -> None:
         self._staging = staging
         self._view = staging.view
         self._texts = texts
         self._files: dict[str | int, _File] = {}
         """The key is the file's path now or, if it was deleted, the id of that version."""
 
-    def undo(self, entries: list[VersionRow]) -> None:
-        folders = [entry for entry in entries if not entry.number]
-        entries = self._by_arrival(self._rename_back(entries, folders))
+    def undo(self, selected: list[VersionRow]) -> list[Left]:
+        folders = [entry for entry in selected if not entry.number]
+        arrivals = {each: self._arrival(each) for each in self._rename_back(selected, folders)}
+        entries = list(dict.fromkeys(arrivals.values()))
         runs = _runs([entry for entry in entries if entry.number])
-        ends = {entry.id: self._follow(entry) for entry in entries if entry.id in runs}
+        with self._view.backend.tables() as sql:
+            ends = {entry.id: file_now(sql, entry) for entry in entries if entry.id in runs}
         only_moving = all(entry.action == "move" for entry in entries)
         there = [path for path, removal in ends.values() if not removal]
         self._ask_for(there, only_moving=only_moving)
@@ -159,12 +148,23 @@ class _Reverter:
             # A folder's own row takes along what its files' rows have not.
             for entry in sorted(commit, key=lambda entry: not entry.number):
                 if entry.id in runs:
-                    self._undo_run(entry, runs[entry.id], *ends[entry.id])
+                    self._undo_run(runs[entry.id], *ends[entry.id])
                 elif entry.other and not entry.number:
                     self._undo_folder_move(entry.path.rstrip("/"), entry.other.rstrip("/"))
+        self._leave_unchangeable()
         self._move_files()
         if not self._staging.plan.moved_folders:
             self._undo_folders(folders)
+
+        left = [(file, file.why_left) for file in self._files.values() if file.why_left]
+        stay = {entry for file, _ in left for entry in file.entries}
+        self._staging.plan.undoes = [each for each in selected if arrivals.get(each) not in stay]
+        return [Left(self._name(file), why) for file, why in left]
+
+    def _name(self, file: _File) -> str:
+        """Return a path of the file that its caller may know of."""
+        earlier = (path for each in file.entries for path in (each.path, each.other) if path)
+        return next(filter(self._view.access.allows, (file.staged.path, *earlier)))
 
     def _rename_back(
         self, entries: list[VersionRow], folders: list[VersionRow]
@@ -190,61 +190,57 @@ class _Reverter:
         self._staging.move_folder(new, old, file_by_file=False)
         return [entry for entry in entries if entry not in inner]
 
-    def _by_arrival(self, entries: list[VersionRow]) -> list[VersionRow]:
-        """Represent each move by its arrival alone, whichever half was selected."""
-        found: dict[VersionRow, None] = {}
-        for entry in entries:
-            if entry.number and entry.other and not entry.digest:
-                with self._view.backend.tables() as sql:
-                    entry = versions.other_half(sql, entry) or entry._replace(other=None)
-            found[entry] = None
-        return list(found)
-
-    def _follow(self, entry: VersionRow) -> tuple[str, VersionRow | None]:
-        """Return where a version's file is now, or where it was removed and by which version."""
-        if entry.id in self._returned and self._view.state(entry.path).kind == "file":
-            return entry.path, None
-        if not entry.digest:
-            return entry.path, entry
+    def _arrival(self, entry: VersionRow) -> VersionRow:
+        """Represent a move by its arrival alone, whichever half was selected."""
+        if not (entry.number and entry.other and not entry.digest):
+            return entry
         with self._view.backend.tables() as sql:
-            return versions.follow(sql, entry.path, entry.number)
+            return versions.other_half(sql, entry) or entry._replace(other=None)
 
     def _ask_for(self, paths: Sequence[str], *, only_moving: bool) -> None:
         allowed = list(dict.fromkeys(filter(self._view.access.allows, paths)))
         if len(allowed) > MAX_CHANGES:
-            raise _too_many()
+            raise too_many()
         self._view.load(allowed, set(allowed) if only_moving else ())
 
-    def _undo_run(
-        self, newest: VersionRow, oldest: VersionRow, path: str, removal: VersionRow | None
-    ) -> None:
-        for end in filter(None, (newest.path, newest.other)):
-            self._view.access.check_writable(end)
+    def _undo_run(self, run: list[VersionRow], path: str, removal: VersionRow | None) -> None:
+        newest, oldest, file = run[0], run[-1], self._file(path, removal)
+        file.entries += run
+        if not all(map(self._view.access.allows, filter(None, (newest.path, newest.other)))):
+            file.leave(_OUT_OF_REACH)
+        if file.why_left:
+            return
         with self._view.backend.tables() as sql:
             previous = versions.previous(sql, oldest)
-        file = self._file(path, removal)
-        if previous is None and oldest.number > 1:
-            self._texts.obstacles[path] = "the version before has been pruned."
-        elif (previous and previous.digest) != newest.digest:
-            self._texts.undo(file.staged, previous, newest)
         if newest.other and file.target == newest.path:
             file.target = newest.other
+        if previous is None and oldest.number > 1:
+            file.leave("the version before has been pruned.")
+        elif (previous and previous.digest) != newest.digest or newest.action == RECOVER:
+            file.leave(self._texts.undo(file.staged, previous, newest))
 
     def _file(self, path: str, removal: VersionRow | None = None) -> _File:
         key = removal.id if removal else path
         if key not in self._files:
             if len(self._files) == MAX_CHANGES:
-                raise _too_many()
-            self._view.access.check_writable(path)
+                raise too_many()
+            file = self._files[key] = _File(StagedFile(State(path, "absent"), path, False), path)
+            if not self._view.access.allows(path):
+                file.leave(_OUT_OF_REACH)
             # Something outside may have taken it away, unseen until now.
-            there = not removal and self._view.state(path).kind == "file"
-            staged = (
-                self._staging.file(path)
-                if there
-                else StagedFile(State(path, "absent"), path, False)
-            )
-            self._files[key] = _File(staged, path, deleted=not there)
+            elif removal or self._view.state(path).kind != "file":
+                file.deleted = True
+            elif self._view.state(path).size > MAX_FILE_BYTES:
+                file.leave("it is too large to change.")
+            else:
+                file.staged = self._staging.file(path)
         return self._files[key]
+
+    def _leave_unchangeable(self) -> None:
+        files = [file for file in self._files.values() if file.staged.actions or file.moves()]
+        reasons = self._texts.unchangeable([(file.staged, file.target) for file in files])
+        for file, why in zip(files, reasons, strict=True):
+            file.leave(why)
 
     def _undo_folder_move(self, old: str, new: str) -> None:
         paths = [path for path, child in self._view.walk(new) if child.kind == "file"]
@@ -252,27 +248,42 @@ class _Reverter:
         for path in filter(self._view.access.allows, paths):
             self._file(path)
         for file in self._files.values():
-            if within(file.target, new):
+            if within(file.target, new) and not file.why_left:
                 file.target = old + file.target[len(new) :]
 
     def _move_files(self) -> None:
         staging = self._staging
-        existing = [file for file in self._files.values() if file.staged.exists]
-        moving = [file for file in existing if file.deleted or file.target != file.staged.path]
+        moving = [file for file in self._files.values() if file.moves()]
         places = [p for file in moving for p in (file.target, *self._folders_above(file.target))]
         self._view.load(places, set(places))
+        # A file that has to stay may be in the way of another.
+        while blocked := self._blocked(moving):
+            for file in blocked:
+                file.leave(f"the path {self._view.access.show(file.target)} is taken.")
+            moving = [file for file in moving if not file.why_left]
         for file in moving:
             if not file.deleted:
                 staging.lift(file.staged)
         for file in moving:
-            above = (self._view.state(path, lazy=True) for path in self._folders_above(file.target))
-            if staging.is_taken(file.target) or any(state.kind == "file" for state in above):
-                self._texts.obstacles[file.target] = "the path is taken."
-            elif file.deleted:
+            if file.deleted:
                 staging.file(file.target).put(file.staged.read())
                 staging.file(file.target).actions.append("revert")
             else:
                 staging.place(file.staged, file.target)
+
+    def _blocked(self, moving: list[_File]) -> list[_File]:
+        vacated = {file.staged.path for file in moving if not file.deleted}
+        wanted = Counter(file.target for file in moving)
+        return [
+            file
+            for file in moving
+            if wanted[file.target] > 1
+            or (file.target not in vacated and self._staging.is_taken(file.target))
+            or any(
+                above in wanted or self._view.state(above, lazy=True).kind == "file"
+                for above in self._folders_above(file.target)
+            )
+        ]
 
     def _folders_above(self, path: str) -> list[str]:
         """Return the served folders above a path."""
@@ -300,21 +311,14 @@ class _Reverter:
                 staging.remove_folder(path)
 
 
-def _runs(entries: Sequence[VersionRow]) -> dict[int, VersionRow]:
-    """Group a file's consecutive versions, and map each run's newest id to its oldest entry."""
-    runs: dict[int, VersionRow] = {}
-    newest: dict[str, int] = {}
+def _runs(entries: Sequence[VersionRow]) -> dict[int, list[VersionRow]]:
+    """Group a file's consecutive versions, newest first, under the id of the newest."""
+    runs: dict[int, list[VersionRow]] = {}
+    latest: dict[str, list[VersionRow]] = {}
     for entry in entries:
-        later = runs.get(newest.get(entry.path, 0))
+        later = latest[entry.path][-1] if entry.path in latest else None
         joins = later and later.number == entry.number + 1 and entry.digest
         if not (later and joins and not entry.other and not later.other):
-            newest[entry.path] = entry.id
-        runs[newest[entry.path]] = entry
+            latest[entry.path] = runs[entry.id] = []
+        latest[entry.path].append(entry)
     return runs
-
-
-def _too_many() -> GateError:
-    return GateError(
-        "too_large",
-        f"One commit holds {MAX_CHANGES} changes. Narrow the undo with `path` or `since`.",
-    )

@@ -1,61 +1,96 @@
 """Takes one past change out of a file's text."""
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
+from ..base.errors import GateError
+from ..base.paths import is_secret
 from ..base.records import VersionRow
 from ..base.requests import Resolution
-from ..merge import Clash, is_prose, undo
+from ..merge import Clash, Merge, is_prose, undo
 from ..text.encoding import as_text, form_of
 from ..view import View
 from .clashes import Dispute, Resolutions, settle
 from .staging import StagedFile
 
+ONLY_COPY = "it holds a secret, whose text is not kept, so this may be the only copy."
+
 
 class TextReverter:
-    def __init__(self, view: View, resolutions: Resolutions) -> None:
+    def __init__(self, view: View, resolutions: Resolutions, *, keep_both: bool) -> None:
+        """With `keep_both`, two additions at one place are no clash."""
+        self._keep_both = keep_both
         self._view = view
         self._resolutions = resolutions
-        self.disputes: list[Dispute] = []
-        self.obstacles: dict[str, str] = {}
-        """This maps a path to what is in its way, where no resolution can settle that."""
+        self._disputes: list[tuple[StagedFile, Dispute]] = []
 
-    def undo(self, staged: StagedFile, previous: VersionRow | None, entry: VersionRow) -> None:
-        """Undo what led from `previous` to `entry`."""
+    def disputes(self) -> list[Dispute]:
+        """Return the open clashes, but for those of files that have been reset since."""
+        return [dispute for staged, dispute in self._disputes if staged.actions]
+
+    def undo(
+        self, staged: StagedFile, previous: VersionRow | None, entry: VersionRow
+    ) -> str | None:
+        """Undo what led from `previous` to `entry`, or say what no resolution can get around."""
         before, now = self._view.text_of(previous), staged.read()
         untouched = not staged.actions and staged.state.digest == entry.digest
         after = now if untouched else self._view.text_of(entry)
+        why = None
         if (previous and previous.digest and before is None) or (entry.digest and after is None):
-            self.obstacles[staged.path] = "its earlier text is not kept."
+            why = "its earlier text is not kept."
+        elif now not in (None, before) and is_secret(staged.path, now):
+            why = ONLY_COPY
         elif now == after:
             staged.put(before)
         elif now == before:
-            return
+            return None
         elif now is None or after is None:
-            self.obstacles[staged.path] = "it has been deleted."
+            why = "it has been deleted." if now is None else "it has been made anew."
         elif _are_separate_appends(staged.path, entry, before or b"", after, now):
             staged.put(_without_append(before or b"", after, now))
         else:
-            self._merge(staged, after, now, before or b"")
+            why = self._merge(staged, after, now, before or b"")
         staged.actions.append("revert")
+        return why
 
-    def _merge(self, staged: StagedFile, after: bytes, now: bytes, before: bytes) -> None:
+    def unchangeable(self, files: Sequence[tuple[StagedFile, str]]) -> Iterator[str | None]:
+        """Say for each file why it may not take its staged text and go to its path, if so."""
+        access = self._view.access
+        names = access.protected_names([p for staged, to in files for p in (staged.path, to)])
+        for staged, target in files:
+            try:
+                access.check_unprotected({path: names[path] for path in (staged.path, target)})
+            except GateError:
+                yield "it is protected, so only the user can change it."
+            else:
+                yield None if staged.state.writable else "it is a read-only file."
+
+    def _merge(self, staged: StagedFile, after: bytes, now: bytes, before: bytes) -> str | None:
         base, current, yours = as_text(after), as_text(now), as_text(before)
         if base is None or current is None or yours is None:
-            self.obstacles[staged.path] = "it has changed, and is not text that can be merged."
-            return
+            return "it has changed, and is not text that can be merged."
         prefix = f"{self._view.access.show(staged.path)}: "
 
         def answer(clash: Clash) -> Resolution | None:
             dispute = Dispute(staged.path, clash)
             if not (resolution := self._resolutions.take(dispute, prefix, seen=False)):
-                self.disputes.append(dispute)
+                self._disputes.append((staged, dispute))
             return resolution
 
-        result = settle(partial(undo, staged.path, yours, base, current), answer)
+        attempt = partial(undo, staged.path, yours, base, current)
+        result = (self._keep_both and _with_both(attempt)) or settle(attempt, answer)
         if result.problem:
-            self.obstacles[staged.path] = result.detail
-        elif result.text is not None:
+            return result.detail
+        if result.text is not None:
             staged.put(form_of(now[:3], None).encode(result.text))
+        return None
+
+
+def _with_both(attempt: Callable[[Mapping[str, Resolution]], Merge]) -> Merge | None:
+    """Merge with both sides of each clash between additions, if that settles all."""
+    additions = (each for each in attempt({}).clashes if not (each.base or each.cause))
+    result = attempt({each.name: Resolution("both") for each in additions})
+    return None if result.text is None else result
 
 
 def _are_separate_appends(

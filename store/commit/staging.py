@@ -78,6 +78,18 @@ class StagedFile:
         self.exists, self.data, self.added = data is not None, data, b""
         self._compared = None
 
+    def reset(self) -> None:
+        """Drop the changes to a file that has not moved."""
+        self.put(None)
+        self.exists, self.actions = self.state.kind == "file", []
+
+    def drops_secret(self) -> bool:
+        """Tell whether a secret's text would be gone, of which the history has no copy."""
+        state = self.state
+        if state.kind != "file" or (self.exists and self.data is None) or not state.is_secret():
+            return False
+        return self.data != state.read(0, state.size)
+
     def let_go(self) -> None:
         self.data = self._compared = None
 

@@ -8,8 +8,9 @@ from ..access import Access
 from ..base.errors import GateError
 from ..base.paths import is_secret, overlap, within
 from ..base.records import Draft, FileChange, VersionRow
-from ..base.requests import Batch, Change
+from ..base.requests import Batch, Change, Resolution
 from ..db.tables import claims, history, versions
+from ..merge import merge
 from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View
@@ -73,6 +74,9 @@ def compare(
     sides = [view.text_of(each) if each and each.digest else b"" for each in (old, new)]
     if None in sides:
         return fields | {"reason": "The text is not kept."}
+    # An earlier release may have kept the text of what is now known to be a secret.
+    if any(is_secret(each.path, *sides) for each in (old, new) if each):
+        return fields | {"reason": "It holds secrets."}
     before, after = (as_text(data, encoding) for data in sides)
     if before is None or after is None:
         return fields | {"reason": f"It is not {encoding or 'UTF-8'} text."}
@@ -117,7 +121,7 @@ def open_draft(view: View, name: str) -> tuple[Draft, Batch]:
 
 
 def draft_details(view: View, name: str, max_chars: int) -> dict[str, Any]:
-    """Describe a draft. Each change has a diff from its base, and one from the file as it is."""
+    """Describe a draft. Each change has a diff from its base, and one of what landing does."""
     draft, batch = open_draft(view, name)
     changes = [_change(view, each, max_chars // len(batch.changes)) for each in batch.changes]
     state, commit = fate_of(view, draft)
@@ -159,7 +163,11 @@ def _change(view: View, change: Change, max_chars: int) -> dict[str, Any]:
     )
     beside = None
     if current is not None and yours is not None:
-        beside = show_diff(current, yours, max_chars, context=_DRAFT_CONTEXT).text
+        if change.action == "append":
+            landed = as_text(outcome_of(view, change, now), change.encoding) or yours
+        else:
+            landed = _merged(target.path, old, current, yours) if change.action != "delete" else ""
+        beside = show_diff(current, landed, max_chars, context=_DRAFT_CONTEXT).text
     if yours is None and change.edits and not is_secret(change.path):
         # Its edits do not apply to any text at hand, so they are shown by themselves.
         old = "\n…\n".join(edit.old_text for edit in change.edits)
@@ -175,3 +183,15 @@ def _change(view: View, change: Change, max_chars: int) -> dict[str, Any]:
         "diff": None if yours is None else show_diff(old or "", yours, max_chars, context=3).text,
         "diff_from_current": beside,
     }
+
+
+def _merged(path: str, base: str | None, current: str, yours: str) -> str:
+    """Return the text that landing a draft leaves, if each clash goes to the draft."""
+    if not (base and current):
+        return yours
+    chosen: dict[str, Resolution] = {}
+    while (result := merge(path, base, current, yours, chosen)).text is None:
+        if not (unsettled := [each.name for each in result.clashes if each.name not in chosen]):
+            return yours
+        chosen |= dict.fromkeys(unsettled, Resolution("yours"))
+    return result.text

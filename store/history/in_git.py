@@ -20,6 +20,7 @@ class GitSearch:
     def __init__(self, view: View) -> None:
         self._local = view.backend.working_copy is not None
         self._commits: dict[Repository, tuple[str, ...]] = {}
+        self._heads: dict[Repository, tuple[str, ...]] = {}
         self._at_head: dict[str, bytes | None] = {}
 
     def commits(self, path: str) -> tuple[str, ...]:
@@ -34,6 +35,15 @@ class GitSearch:
             untracked = (f"{each}^3" for each in stashes)
             self._commits[repository] = (*stashes, *untracked, *(latest or b"").decode().split())
         return self._commits[repository]
+
+    def head(self, path: str) -> tuple[str, ...]:
+        """Return the commit that is checked out, if there is one."""
+        if not (repository := self._repository(path)):
+            return ()
+        if repository not in self._heads:
+            found = repository.ask("rev-parse", "-q", "--verify", "HEAD") or b""
+            self._heads[repository] = tuple(found.decode().split())
+        return self._heads[repository]
 
     def texts(self, path: str, commits: tuple[str, ...]) -> Iterator[bytes]:
         """Yield the first few different texts that the commits have at a path."""

@@ -1,7 +1,8 @@
-"""Works out which version a save was really made from, since a stale one does not say."""
+"""Works out which file and which version a save was made from, since a stale one does not say."""
 
-from ..base.records import DISPLACED, REINSTATED, VersionRow
+from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, RETURNED, VersionRow
 from ..db.tables import versions
+from ..db.tables.sql import Sql
 from ..losses import text_to_compare
 from ..merge.presence import distance
 from ..text.encoding import as_text
@@ -10,9 +11,34 @@ from ..view import View
 BLIND = ("write", "create", "delete", DISPLACED, REINSTATED)
 """These actions can replace text that their author never saw. An edit names what it replaces."""
 
+RESTORING = ("restore", "revert", RECOVER, RETURNED)
+"""These actions bring an older text back."""
+
 _CANDIDATES = 500
 _PATIENCE = 10
 _BYTES_COMPARED = 256 * 1024 * 1024
+
+
+def file_now(sql: Sql, entry: VersionRow) -> tuple[str, VersionRow | None]:
+    """Return where a version's file is now, or where it was removed and by which version."""
+    while True:
+        path, removal = entry.path, entry
+        if entry.digest:
+            path, removal = versions.follow(sql, path, entry.number)
+        later = versions.following(sql, path, removal.number, 1) if removal else []
+        if not (removal and later and _brings_back(sql, later[0], removal)):
+            return path, removal
+        entry = later[0]
+
+
+def _brings_back(sql: Sql, entry: VersionRow, removal: VersionRow) -> bool:
+    """Tell whether a repair or a stale save has put a removed file back, so it is no new one."""
+    if entry.other or entry.action in RESTORING:
+        return not entry.other
+    if entry.agent == OUTSIDE:
+        return removal.agent == OUTSIDE or removal.action == "revert"
+    last = versions.previous(sql, removal) if removal.action == "revert" else None
+    return last is not None and last.digest == entry.digest
 
 
 class Origins:

@@ -1,18 +1,19 @@
 """Finds the work that a save overwrote unseen, such as a stale editor's, and is still missing."""
 
 from collections.abc import Callable, Hashable, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple, TypeVar
 
 from ..base.names import author
 from ..base.records import DISPLACED, RECOVER, REINSTATED, SEEN, VersionRow
-from ..db.tables import audit, history, versions
+from ..db.tables import audit, history, undone, versions
+from ..db.tables.sql import Sql
 from ..losses import RECENT_SECONDS, RECENT_VERSIONS, text_to_compare, was_lost
 from ..merge.presence import has_conflict_markers
 from ..text.encoding import as_text
 from ..view import View
 from .in_git import GitSearch, holds
-from .origin import BLIND, Origins
+from .origin import BLIND, RESTORING, Origins, file_now
 
 T = TypeVar("T")
 
@@ -20,6 +21,7 @@ _VERSIONS_ON = 20
 _VERSIONS_AFTER_UNDO = 200
 _MOVE_REACH = 1000
 _BYTES_PER_CALL = 48 * 1024 * 1024
+_NO_END = 1 << 62
 _ALL_PARTS = 1 << 30
 _DELETING_TOOLS = ("delete_file", "commit_changes")
 
@@ -64,7 +66,8 @@ def steps_in(entries: Sequence[VersionRow]) -> list[Transition]:
 class LossFinder:
     """Compares texts until its budget is spent, and from then on only hashes.
 
-    A change was overwritten if it stood until a save, and no version since has it.
+    A change was overwritten if it stood until a save, and the file has lacked it ever since. A
+    recovery closes the matter, for as long as it is not taken back.
     """
 
     def __init__(self, view: View, *, even_in_git: bool = False) -> None:
@@ -92,9 +95,7 @@ class LossFinder:
                 is_sure = self.parts_lost(step, save) and self.parts_lost(step, head)
                 (steps if is_sure else doubtful).append(step)
         if steps and self._git:
-            commits = self._git.commits(save.path)
-            key = (save, tuple(steps), hash(commits))
-            steps = self._remember(key, lambda: self._not_in_git(steps, replaced, commits))
+            steps = self._not_set_aside(steps, save, replaced)
         return Overwrite(save, replaced, head, steps, doubtful) if steps or doubtful else None
 
     def parts_lost(self, step: Transition, later: VersionRow) -> int | None:
@@ -119,18 +120,41 @@ class LossFinder:
 
         return self._remember((later.path, old, new, later.digest), compare)
 
-    def brought_back_unseen(self, undo: VersionRow) -> bool:
-        """Tell whether what an undo took out is in the file again because of a stale save."""
+    def bringer(self, undo: VersionRow) -> VersionRow | None:
+        """If the file has again what an undo took out, return the version that brought it."""
         with self._view.backend.tables() as sql:
             step = Transition(versions.previous(sql, undo), undo)
-            later = versions.following(sql, undo.path, undo.number, _VERSIONS_AFTER_UNDO)
-        first = next((each for each in later if self.parts_lost(step, each)), None)
-        return first is not None and first.action in BLIND and not self._is_deliberate(first)
+            path, removal = file_now(sql, undo)
+            newest = islice(versions.lineage(sql, path, _NO_END), _VERSIONS_AFTER_UNDO)
+            later = list(takewhile(lambda each: each.number > undo.number, newest))
+        if removal or not self._view.access.allows(path):
+            return None
+        files = (each for each in later if each.digest or not undo.digest)
+        having = list(takewhile(lambda each: self.parts_lost(step, each), files))
+        return having[-1] if having else None
+
+    def is_anew(self, entry: VersionRow) -> bool:
+        """Tell whether a version is what its author chose, and not an older text's return."""
+        return entry.action not in (*BLIND, *RESTORING) or self._is_deliberate(entry)
+
+    def _before(self, save: VersionRow) -> list[VersionRow]:
+        """Return the versions that a save is compared with, newest first.
+
+        An editor or `git clean` may remove a file before it is saved. That removal is passed over.
+        """
+        with self._view.backend.tables() as sql:
+            recent = versions.recent(sql, save.path, save.number, RECENT_VERSIONS + 1)
+        earlier: list[VersionRow] = []
+        for each in recent:
+            if each.digest:
+                earlier.append(each)
+            elif not save.digest or each.action != "delete" or self._is_deliberate(each):
+                return [*earlier, each]
+        return earlier
 
     def _taken_back(self, save: VersionRow) -> tuple[VersionRow | None, list[Transition]]:
         """Return the version that a save replaced, and others' changes that it may have lost."""
-        with self._view.backend.tables() as sql:
-            earlier = versions.recent(sql, save.path, save.number, RECENT_VERSIONS + 1)
+        earlier = self._before(save)
         if not earlier or save.digest == earlier[0].digest:
             return None, []
         replaced = earlier[0]
@@ -142,6 +166,7 @@ class LossFinder:
                 author(step.after.agent) != author(save.agent)
                 or (save.action, step.after) == (REINSTATED, replaced)
             )
+            and step.after.digest  # A deletion is no work to bring back.
             and step.after.action not in (SEEN, REINSTATED)
             and not step.after.other
             and self._takes_back(step, replaced, save)
@@ -180,36 +205,53 @@ class LossFinder:
     def _since(self, save: VersionRow) -> list[VersionRow]:
         """Return the file's latest versions from a save on, or none if the matter is closed."""
         with self._view.backend.tables() as sql:
-            path, number = save.path, save.number
-            if save.digest:
-                path, removal = versions.follow(sql, path, number)
-                head = versions.heads(sql, [path]).get(path)
-                # An editor or a stash may take a file away for a moment.
-                if removal and not (head and head[0].digest):
-                    return []
-            if history.has_action_from(sql, path, number, RECOVER):
+            path, _ = versions.follow(sql, save.path, save.number)
+            found = versions.latest_from(sql, path, save.number, _VERSIONS_ON)
+            if not (found and self._view.access.allows(path)):
                 return []
-            found = versions.latest_from(sql, path, number, _VERSIONS_ON)
+            if bool(found[0].digest) != bool(save.digest):
+                return []  # A removal counts until the file is back, and a save while it is there.
             if not save.digest and (last := versions.previous(sql, save)):
                 near = max(last.id, save.id - _MOVE_REACH), save.id + _MOVE_REACH
                 if history.appeared_elsewhere(sql, path, last.digest, *near):
                     return []  # Something outside moved the file, which shows as two changes.
-        if not self._view.access.allows(path):
-            return []
+            if recoveries := history.with_action(sql, path, save.number, RECOVER):
+                if not all(_is_taken_back(sql, each, save, found) for each in recoveries):
+                    return []
+                found[1:] = [each for each in found if each.number < recoveries[0].number]
         return [each for each in found if each.digest or not save.digest]
 
-    def _not_in_git(
-        self, steps: list[Transition], replaced: VersionRow, commits: tuple[str, ...]
+    def _not_set_aside(
+        self, steps: list[Transition], save: VersionRow, replaced: VersionRow
     ) -> list[Transition]:
+        """Drop the changes that git has put away in a stash or on another branch.
+
+        No checkout takes away what the commit that is checked out has. Only a stale save does.
+        """
         assert self._git
-        text_of = self._view.text_of
-        for data in self._git.texts(replaced.path, commits):
-            if data == text_of(replaced):
-                return []
-            steps = [each for each in steps if not holds(replaced.path, *map(text_of, each), data)]
-            if not steps:
-                break
-        return steps
+        git, path, text_of = self._git, save.path, self._view.text_of
+
+        def held(wanted: list[Transition], commits: tuple[str, ...]) -> set[Transition]:
+            found = set[Transition]()
+            for data in git.texts(path, commits):
+                whole = data == text_of(replaced)
+                rest = [each for each in wanted if each not in found]
+                found.update(
+                    e
+                    for e in rest
+                    if whole or holds(path, text_of(e.before), text_of(e.after), data)
+                )
+                if len(found) == len(wanted):
+                    break
+            return found
+
+        def work() -> list[Transition]:
+            in_git = held(steps, commits)
+            in_git -= held(list(in_git), head) if in_git and save.digest else set()
+            return [each for each in steps if each not in in_git]
+
+        commits, head = git.commits(path), git.head(path)
+        return self._remember((save, tuple(steps), hash(commits), head), work)
 
     def _has_markers(self, entry: VersionRow | None) -> bool:
         return has_conflict_markers(as_text(self._text(entry)) or "")
@@ -229,3 +271,14 @@ class LossFinder:
         if self._gaps == gaps:
             cache.put(key, answer)
         return answer
+
+
+def _is_taken_back(
+    sql: Sql, recovery: VersionRow, save: VersionRow, latest: list[VersionRow]
+) -> bool:
+    """Tell whether a recovery was undone, or a text from between the save and it was restored."""
+    if not undone.pending(sql, [recovery]):
+        return True
+    unrecovered = {each.digest for each in latest if save.number <= each.number < recovery.number}
+    later = (each for each in latest if each.number > recovery.number)
+    return any(each.action == "restore" and each.digest in unrecovered for each in later)

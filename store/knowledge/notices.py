@@ -43,6 +43,7 @@ def _collect(
 ) -> list[str]:
     changed: defaultdict[str, list[str]] = defaultdict(list)
     lost: defaultdict[str, list[str]] = defaultdict(list)
+    losers = set[str]()
     updates: list[tuple[str, Record, Record]] = []
     suspects = _suspects(view, records)
     if len(unsure := [path for path, record, _ in suspects if not record.written]) > 1:
@@ -61,7 +62,9 @@ def _collect(
                 ):
                     take_in(view, memory, path)
                 news = [each for each in past if _is_news(each, record, memory)]
-                if culprit := _overwriter(view, record.own, past, news):
+                if found := _overwriter(view, record.own, past, news):
+                    culprit, loser = found
+                    losers.add(author(loser))
                     lost[_signed([culprit])].append(path)
                     update = update._replace(warned=True)
                 elif unseen := _unseen(view, memory, record, past[:1], news):
@@ -72,9 +75,8 @@ def _collect(
     for path, record, update in updates:
         memory.amend(path, lambda now, r=record, u=update: _merged(now, r, u))
     if lost:
-        first = json.dumps(view.access.show(next(iter(lost.values()))[0]), ensure_ascii=False)
-        call = f'revert_changes with {{"recover": true, "path": {first}}}'
-        advice = f"To bring it back and keep the rest, call {call}."
+        call = _recovery(view, [path for paths in lost.values() for path in paths], losers)
+        advice = f"To bring it back and keep the rest, call revert_changes with {call}."
         notices.append(
             f"Your work was overwritten in {_listed(view, lost)}. "
             + (advice if can_recover else "Read the file again, and redo your change.")
@@ -82,6 +84,13 @@ def _collect(
     if changed:
         notices.append(f"Since you saw it: {_listed(view, changed)}.")
     return memory.take_queued() + notices
+
+
+def _recovery(view: View, paths: list[str], agents: set[str]) -> str:
+    """Return the arguments that recover all of these files, and as few others as can be."""
+    picks = {"by": next(iter(agents))} if len(agents) == 1 else {}
+    picks = {"path": view.access.show(paths[0])} if len(paths) == 1 else picks
+    return json.dumps({"recover": True} | picks, ensure_ascii=False)
 
 
 def _suspects(
@@ -134,8 +143,8 @@ def _knows_its_words(view: View, memory: Memory, newest: VersionRow) -> bool:
 
 def _overwriter(
     view: View, own: tuple[int, ...], past: list[VersionRow], news: list[VersionRow]
-) -> VersionRow | None:
-    """Find the version that undid one of the agent's own changes, if that is still missing."""
+) -> tuple[VersionRow, str] | None:
+    """Find the version that undid an own change which is still missing, and that change's agent."""
     suspects = [each for each in news if each.action in BLIND and each.size < _COMPARED_BYTES]
     if not (own and suspects) or past[0].other:
         return None
@@ -148,8 +157,9 @@ def _overwriter(
     }
     finder = LossFinder(view)  # This one has a budget of its own.
     for entry in suspects if missing else ():
-        if any(loss.number in missing for loss in finder.undone_by(entry)):
-            return entry
+        for loss in finder.undone_by(entry):
+            if loss.number in missing:
+                return entry, loss.agent
     return None
 
 

@@ -1,5 +1,7 @@
 """What is confirmed is what was previewed, and a preview offers only what can work."""
 
+from types import SimpleNamespace
+
 import commands_harness
 import pytest
 
@@ -100,3 +102,72 @@ def test_a_deletion_is_a_yes_or_a_no(gate, cli):
     gate.put("a.md", "two\n")
     draft = gate.call("delete_file", path="a.md", expected_version=version)["draft"]
     assert cli("resolve", draft, "--json").json["clashes"][0]["choices"] == ["yours", "current"]
+
+
+def test_a_draft_that_was_sent_again_does_not_land_twice(gate, cli):
+    version = gate.put("log.md", "one\n")["version"]
+    gate.ok("append_file", path="log.md", content="two\n", agent="bob")
+    append = {"path": "log.md", "content": "three\n", "agent": "ann"}
+    draft = gate.call("append_file", expected_version=version, **append)["draft"]
+    token = cli.ok("resolve", draft, "--dry-run")["token"]
+    gate.ok("append_file", **append)
+    outdated = cli("resolve", draft, "--confirm", token, "--json")
+    assert outdated.code == 3 and outdated.json["preview"]["nothing_landed"]
+    assert "have had its changes" in cli("resolve", draft).out
+    assert gate.text_of("log.md") == "one\ntwo\nthree\n"
+
+
+def test_a_command_shows_the_new_preview_whose_token_then_works(gate, cli):
+    gate.put("a.md", "a\n", agent="ann")
+    token = cli.ok("revert", "--by", "ann", "--dry-run")["token"]
+    gate.put("b.md", "b\n", agent="ann")
+    outdated = cli("revert", "--by", "ann", "--confirm", token)
+    assert outdated.code == 3 and "delete b.md" in outdated.out
+    token = outdated.out.partition("--confirm ")[2].split()[0]
+    assert cli.ok("revert", "--by", "ann", "--confirm", token)["commit"]
+
+
+def test_a_typed_yes_is_for_the_preview_that_it_answers(gate, cli, monkeypatch):
+    gate.put("a.md", "a\n", agent="ann")
+
+    def answers():
+        gate.put("b.md", "b\n", agent="ann")
+        yield from ("y\n", "n\n")
+
+    terminal = SimpleNamespace(isatty=lambda: True, readline=answers().__next__)
+    monkeypatch.setattr("sys.stdin", terminal)
+    ran = cli("revert", "--by", "ann", "-i")
+    assert ran.code == 2 and ran.err.count("Go ahead?") == 2 and gate.text_of("a.md") == "a\n"
+
+
+def test_a_tool_takes_the_token_of_its_dry_run(gate):
+    gate.put("a.md", "a\n", agent="ann")
+    shown = gate.ok("revert_changes", by="ann", dry_run=True)
+    assert shown["token"] in shown.text
+    assert "dry_run" in gate.call("revert_changes", by="ann", confirm="another").text
+    assert gate.ok("revert_changes", by="ann", confirm=shown["token"])["commit"]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_clash_takes_a_persons_own_text(gate, cli, ending):
+    texts = (f"top{ending}{word}{ending}end{ending}" for word in ("one", "two", "three"))
+    draft = refused_draft(gate, "a.txt", *texts)
+    assert "--text CLASH TEXT" in cli("resolve", draft).err
+    (clash,) = cli("resolve", draft, "--json").json["clashes"]
+    cli.ok("resolve", draft, "--text", clash["clash"], "four")
+    assert gate.text_of("a.txt") == "top\nfour\nend\n".replace("\n", ending)
+
+
+def test_a_drafts_diff_keeps_what_landing_keeps(gate, cli):
+    draft = refused_draft(gate, "a.md", "a\n\nb\n", "A\n\nb\n", "a\n\nB\n")
+    diff = cli.ok("conflicts", "--draft", draft)["changes"][0]["diff_from_current"]
+    assert [line for line in diff.splitlines() if line[0] in "+-"] == ["-b", "+B"]
+
+
+@pytest.mark.posix
+def test_no_diff_shows_a_kept_text_that_is_now_known_to_be_secret(local, here, folder):
+    local.put("settings", "PASSWORD=one\n"), local.put("settings", "PASSWORD=two\n")
+    (folder / ".env").symlink_to("settings")
+    local.read(".env")
+    shown = here("diff", "settings", "--json").out
+    assert "holds secrets" in shown and "PASSWORD" not in shown

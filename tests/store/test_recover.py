@@ -1,5 +1,7 @@
 """Overwritten work: when it is listed, and how `recover` brings it back."""
 
+import json
+
 import commands_harness
 import pytest
 import repositories
@@ -246,8 +248,94 @@ def test_recover_says_where_it_cannot_know(local, folder, here):
         finish(local, 1, path=name)
         (folder / name).write_text(plan(t9="mine"))
     assert [each["path"] for each in here.ok("recover")["files"]] == ["plan.md"]
-    refused = local.call("revert_changes", recover=True)
-    assert refused.error == "not_found" and "cannot know" in refused.text and ".env" in refused.text
-    assert "cannot know" in here("recover").err
+    result = local.ok("revert_changes", recover=True)
+    assert result["left"][0]["path"] == ".env" and "cannot know" in result.text
+    assert "left .env: casgate cannot know" in here("recover").out
+    refused = here("recover", ".env")
+    assert refused.code == 4 and "cannot know" in refused.err
     assert local.ok("revert_changes", recover=True, by="nobody")["nothing_landed"]
     assert local.ok("revert_changes", recover=True, path="plan.md")["nothing_landed"]
+
+
+def test_a_save_after_the_editors_removal_is_merged_and_not_deleted(local, folder, here):
+    local.put("plan.md", PLAN)
+    finish(local, 1)
+    (folder / "plan.md").unlink()
+    local.put("other.md", "x\n"), local.versions()
+    (folder / "plan.md").write_text(plan(t9="mine"))
+    assert undone(here) == ["ann"]
+    here.ok("recover")
+    assert local.text_of("plan.md") == plan(t1="done", t9="mine")
+
+
+@pytest.mark.parametrize("cleaned", [True, False])
+def test_a_deletion_is_no_work_to_bring_back(local, folder, here, cleaned):
+    version = local.put("new.md", "one\n", agent="ann")["version"]
+    if cleaned:
+        (folder / "new.md").unlink()
+        local.put("new.md", "one\n", agent="ann")
+    else:
+        local.ok("delete_file", path="new.md", expected_version=version, agent="bob")
+        (folder / "new.md").write_text("one\n")
+    assert undone(here) == [] and here.ok("recover")["nothing_landed"]
+    assert local.text_of("new.md") == "one\n"
+
+
+@pytest.mark.parametrize("how", ["revert", "restore", "revert after an edit"])
+def test_a_recovery_that_is_taken_back_can_be_made_again(gate, cli, how):
+    gate.put("plan.md", PLAN)
+    finish(gate, 1)
+    gate.put("plan.md", plan(t9="mine"), agent="careless")
+    commit = cli.ok("recover")["commit"]
+    later = {"t20": "done"} if how.endswith("edit") and finish(gate, 20, "bob") else {}
+    cli.ok("restore", "plan.md", 3) if how == "restore" else cli.ok("revert", commit)
+    assert undone(cli) == ["ann"]
+    cli.ok("recover")
+    assert (gate.text_of("plan.md"), undone(cli)) == (plan(t1="done", t9="mine", **later), [])
+    cli.ok("revert", "--by", "ann")
+    assert undone(cli) == []
+
+
+@pytest.mark.parametrize("saved", [PLAN, plan(t9="mine")], ids=["unchanged", "edited"])
+def test_a_stale_save_over_committed_work_is_no_checkout(local, folder, here, git, saved):
+    git.save(plan_md=PLAN)
+    finish(local, 1)
+    git.save()
+    (folder / "plan.md").write_text(saved)
+    assert undone(here) == ["ann"]
+    here.ok("recover")
+    assert local.text_of("plan.md") == saved.replace("task 1: open", "task 1: done")
+
+
+def urls(*names):
+    return "urls = [\n" + "".join(f'    path("{name}/", views.index),\n' for name in names) + "]\n"
+
+
+@pytest.mark.parametrize("name", ["urls.py", "urls.conf"])
+@pytest.mark.parametrize("by_commit", [False, True])
+def test_a_base_brings_back_a_line_that_passes_for_edited(gate, cli, name, by_commit):
+    gate.put(name, urls("home"))
+    gate.put(name, urls("home", "users"), agent="ann")
+    save = gate.put(name, urls("home", "orders"), agent="careless")["commit"]
+    gate.put(name, "# Routes\n" + urls("home", "orders"), agent="bob")
+    cli.ok("recover", name, "--base", 1, *(["--commit", save] if by_commit else []))
+    assert gate.text_of(name) == "# Routes\n" + urls("home", "orders", "users")
+    assert cli.ok("recover", name, "--base", 1, "--commit", save)["nothing_landed"]
+
+
+def test_a_base_needs_one_file_and_a_save_after_it(gate, cli):
+    gate.put("plan.md", PLAN)
+    assert "name the file" in cli("recover", "--base", 1).err
+    assert "no save after number 1" in cli("recover", "plan.md", "--base", 1).err
+    assert "no version number 7" in cli("recover", "plan.md", "--base", 7).err
+
+
+def test_the_call_in_a_notice_recovers_all_that_it_names_and_no_more(local, folder):
+    for name in ("a.md", "b.md", "c.md", "other.md"):
+        (folder / name).write_text(PLAN)
+        finish(local, 1, "bob" if name == "other.md" else None, name)
+    for name in ("a.md", "b.md", "c.md", "other.md"):
+        (folder / name).write_text(plan(t9="mine"))
+    notice = local.put("next.md", "x\n")["notices"][0]
+    result = local.ok("revert_changes", **json.loads(notice[notice.index("{") : -1]))
+    assert [each["path"] for each in result["files"]] == ["a.md", "b.md", "c.md"]

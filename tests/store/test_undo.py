@@ -177,3 +177,79 @@ def test_a_change_whose_undo_was_undone_can_be_undone_again(gate):
     gate.ok("revert_changes", commit=gate.ok("revert_changes", commit=change)["commit"])
     gate.ok("revert_changes", commit=change)
     assert held(gate, "a") == "one\n"
+
+
+@pytest.mark.parametrize("moved", [False, True])
+@pytest.mark.parametrize("before", [ROWS, None])
+def test_a_change_that_a_restore_brought_back_can_be_undone_again(gate, before, moved):
+    if before:
+        gate.put("a", before)
+    number = gate.put("a", ROWS + "more\n", agent="A")["number"]
+    gate.ok("revert_changes", by="A")
+    restore = {"action": "restore", "path": "a", "number": number}
+    commit(gate, restore | {"expected_version": gate.call("read_file", path="a").get("version")})
+    if moved:
+        commit(gate, move("a", "b"))
+    gate.ok("revert_changes", by="A")
+    assert held(gate, "b" if moved else "a") == before
+
+
+def test_a_change_that_another_has_made_anew_is_named(gate):
+    gate.put("a", "todo\n")
+    gate.edit("a", "todo", "done", agent="A")
+    gate.ok("revert_changes", by="A")
+    gate.edit("a", "todo", "done", agent="B")
+    assert "B made it anew" in gate.ok("revert_changes", by="A").text
+
+
+KEY = "-----BEGIN PRIVATE KEY-----\n" + "A" * 64 + "\n"
+
+
+def test_an_undo_leaves_what_it_cannot_undo_and_does_the_rest(gate):
+    for name in ("edited", "gone", "moved"):
+        gate.put(name, ROWS)
+        gate.edit(name, "row 1", "bad", agent="A")
+    gate.put(".env", "A=1\n", agent="A"), gate.put("notes", KEY, agent="A")
+    commit(gate, move("moved", "there"), agent="A")
+    commit(gate, delete("gone", gate.read("gone")["version"]), write("moved", "new\n"))
+    result = gate.ok("revert_changes", by="A")
+    assert [each["path"] for each in result["left"]] == [".env", "gone", "notes", "there"]
+    assert "Left alone: .env: it holds a secret" in result.text
+    texts = [held(gate, name) for name in ("edited", ".env", "notes", "there")]
+    assert texts == [ROWS, "A=1\n", KEY, ROWS.replace("row 1", "bad")]
+    commit(gate, move("moved", "away"))
+    gate.ok("revert_changes", by="A")
+    assert held(gate, "moved") == ROWS
+
+
+def test_no_repair_replaces_or_shows_a_key(gate):
+    gate.put("a", "one\n")
+    change = gate.put("a", "two\n")["commit"]
+    version = gate.put("a", KEY)["version"]
+    restore = {"action": "restore", "path": "a", "number": 1, "expected_version": version}
+    for refused in (gate.call("revert_changes", commit=change), commit(gate, restore)):
+        assert refused.error and "only copy" in refused.text and "AAAA" not in refused.text
+    assert held(gate, "a") == KEY
+
+
+def test_a_protected_or_read_only_file_does_not_stop_an_undo(local, connect, folder):
+    trusted = connect([folder], writable=[".mcp.json"])
+    for name in (".mcp.json", "locked", "plain"):
+        trusted.put(name, "{}\n", agent="A")
+    (folder / "locked").chmod(0o444)
+    result = local.ok("revert_changes", by="A")
+    assert [each["path"] for each in result["left"]] == [".mcp.json", "locked"]
+    assert held(local, "plain") is None
+
+
+def test_an_unsure_change_is_left_unless_its_commit_is_named(local, folder):
+    local.put("sure", "x\n", agent="A"), local.put("unsure", "one\n"), local.versions()
+    (folder / "unsure").write_text("two\n")
+    change = local.versions("unsure")[0]["commit"]
+    with local.workspace.backend.transaction() as sql:
+        sql.run("UPDATE versions SET candidates = ? WHERE commit_id = ?", ["A\nB", change])
+    result = local.ok("revert_changes", by="A")
+    assert "unsure: by A or B" in result.text and held(local, "sure") is None
+    assert local.ok("revert_changes", by="outside")["nothing_landed"]
+    local.ok("revert_changes", commit=change)
+    assert held(local, "unsure") == "one\n"

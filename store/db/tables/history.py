@@ -131,9 +131,10 @@ def commits_with_versions(sql: Sql, commits: Sequence[int]) -> set[int]:
     return {commit for (commit,) in rows_in(sql, query, commits)}
 
 
-def has_action_from(sql: Sql, path: str, number: int, action: str) -> bool:
-    clauses = "v.path = ? AND v.number >= ? AND v.action = ? LIMIT 1"
-    return bool(versions.select(sql, clauses, [path, number, action]))
+def with_action(sql: Sql, path: str, first: int, action: str) -> list[VersionRow]:
+    """Return a path's versions of one action from a number on, oldest first."""
+    clauses = "v.path = ? AND v.number >= ? AND v.action = ? ORDER BY v.number"
+    return versions.select(sql, clauses, [path, first, action])
 
 
 def appeared_elsewhere(sql: Sql, path: str, digest: bytes | None, after: int, before: int) -> bool:

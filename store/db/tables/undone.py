@@ -23,10 +23,17 @@ def pending(sql: Sql, entries: Sequence[VersionRow]) -> list[VersionRow]:
 
 
 def undo_of(sql: Sql, entry: VersionRow) -> VersionRow | None:
-    """Return the version that undid a change to a file, if it was made at the same path."""
+    """Return the version that undid a change to a file, wherever that file had moved to."""
+    if not entry.number:
+        return None
     undoing = "v.commit_id = (SELECT by_commit FROM undone WHERE version = ?) AND v.path = ?"
-    found = versions.select(sql, undoing, [entry.id, entry.path]) if entry.number else []
-    return found[-1] if found else None
+    path, number = entry.path, entry.number
+    while not (found := versions.select(sql, undoing, [entry.id, path])):
+        gone = versions.departure(sql, path, number)
+        if not (arrival := gone and gone.other and versions.other_half(sql, gone)):
+            return None
+        path, number = arrival.path, arrival.number
+    return found[-1]
 
 
 def add(sql: Sql, entries: Sequence[VersionRow], by: int) -> None:

@@ -78,14 +78,19 @@ def other_half(sql: Sql, move: VersionRow) -> VersionRow | None:
     return next((each for each in found if bool(each.digest) != bool(move.digest)), None)
 
 
+def departure(sql: Sql, path: str, after: int) -> VersionRow | None:
+    """Return the first version after a number in which a path's file was removed or moved away."""
+    clauses = "v.path = ? AND v.number > ? AND v.digest IS NULL ORDER BY v.number LIMIT 1"
+    return next(iter(select(sql, clauses, [path, after])), None)
+
+
 def follow(sql: Sql, path: str, number: int) -> tuple[str, VersionRow | None]:
     """Return the last path of the file that a path held at a number, and its removal if any."""
-    clauses = "v.path = ? AND v.number > ? AND v.digest IS NULL ORDER BY v.number LIMIT 1"
-    while gone := select(sql, clauses, [path, number]):
-        later = at(sql, path, gone[0].number + 1)
+    while gone := departure(sql, path, number):
+        later = at(sql, path, gone.number + 1)
         returned = later if later and later.action == RETURNED else None
-        if not (arrival := other_half(sql, gone[0]) if gone[0].other else returned):
-            return path, gone[0]
+        if not (arrival := other_half(sql, gone) if gone.other else returned):
+            return path, gone
         path, number = arrival.path, arrival.number
     return path, None
 

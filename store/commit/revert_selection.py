@@ -1,0 +1,79 @@
+"""Chooses the versions that a revert undoes: those that it names, and that still stand."""
+
+from ..base.errors import GateError
+from ..base.limits import MAX_CHANGES
+from ..base.names import check_one
+from ..base.records import OUTSIDE, VersionRow
+from ..base.requests import Left, Revert
+from ..db.tables import history, undone
+from ..db.tables.history import Filter, Period
+from ..history.overwritten import LossFinder
+from ..view import View, open_cursor
+
+_MOST_VERSIONS = 100 * MAX_CHANGES
+
+
+def select(view: View, request: Revert) -> tuple[list[VersionRow], list[Left]]:
+    """Return the versions to undo, newest first, and why others that it names are left."""
+    named, unsure = _named(view, request)
+    with view.backend.tables() as sql:
+        pending = set(undone.pending(sql, named))
+        undos = {each: undone.undo_of(sql, each) for each in named if each not in pending}
+        unsure = undone.pending(sql, unsure)
+    left = [
+        Left(each.path, f"commit {each.commit} is unsure: by {' or '.join(each.candidates)}.")
+        for each in unsure
+    ]
+    # What was undone stands again if an older text has brought it back.
+    finder, taken_back = LossFinder(view), set[VersionRow]()
+    for undo in filter(None, dict.fromkeys(undos.values())):
+        if (bringer := finder.bringer(undo)) and finder.is_anew(bringer):
+            why = f"it was undone, and {bringer.agent} made it anew in commit {bringer.commit}."
+            left.append(Left(bringer.path, why))
+        elif bringer:
+            taken_back.add(undo)
+    return [each for each in named if each in pending or undos[each] in taken_back], left
+
+
+def too_many() -> GateError:
+    return GateError(
+        "too_large",
+        f"One commit holds {MAX_CHANGES} changes. Narrow the undo with `path` or `since`.",
+    )
+
+
+def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionRow]]:
+    """Return the versions that a request names, and the unsure ones that may be its agent's."""
+    access = view.access
+    places = [request.path] if request.path else access.roots if request.commit is None else ()
+    since = request.since and open_cursor(view, request.since)
+    with view.backend.tables() as sql:
+        period = Period(since, sql.position()) if since else None
+        wanted = Filter(request.commit, request.by, period)
+        found = history.changes(sql, places, wanted, _MOST_VERSIONS)
+        unsure = history.unsure(sql, request.by, places, period) if request.commit is None else []
+    if len(found) == _MOST_VERSIONS:
+        raise too_many()
+    if request.commit is None:  # An unsure change is undone only by its commit's number.
+        unsure = list(dict.fromkeys(unsure + [each for each in found if each.candidates]))
+        found = [each for each in found if not each.candidates]
+    entries = [entry for entry in found if access.allows(entry.path.rstrip("/"))]
+    unsure = [entry for entry in unsure if access.allows(entry.path)]
+    if not (entries or unsure):
+        what = f"in commit {request.commit}" if request.commit is not None else f"by {request.by}"
+        raise GateError("not_found", f"There are no changes {what} here to undo.")
+    if request.by:
+        check_one(request.by, (entry.agent for entry in entries))
+    if request.commit is not None and len(entries) < len(found):
+        raise GateError(
+            "not_allowed",
+            "That commit also changed files out of your reach. Pass `path` to undo a part.",
+        )
+    outside = {entry.path for entry in entries if entry.agent == OUTSIDE}
+    if request.commit is not None and len(outside) > 1 and not request.path:
+        raise GateError(
+            "invalid_arguments",
+            f"Commit {request.commit} holds changes from outside to {len(outside)} files, which "
+            "were only noticed together. Pass `path` with the file or the folder to undo.",
+        )
+    return entries, unsure
