@@ -16,12 +16,13 @@ from .backend import Backend, Wake
 from .base.errors import GateError
 from .base.names import Agent, author
 from .base.records import Actor, VersionRow
-from .base.requests import Committed, Request
+from .base.requests import Committed, Request, Revert
 from .base.results import commit_fields
 from .claims import MAX_CLAIM_SECONDS, Claims, Grant, Release
 from .commit.validate import check_agent
 from .db.tables.claims import Claim
 from .db.tables.tokens import Token
+from .history.details import look_for_outside_changes
 from .history.log import History, Query, draft_fields, version_fields
 from .history.reports import Reports
 from .history.stats import PERIODS
@@ -291,6 +292,9 @@ class Workspace:
     ) -> "Job":
         from .commit.request import Job
 
+        if isinstance(request, Revert):
+            for place in [self.resolve(request.path, above=True)] if request.path else self.roots:
+                self.hooks.wait_for_scans(place)
         return Job(
             self.access,
             request,
@@ -314,7 +318,7 @@ class Workspace:
         from .history.assign import assign  # A server never needs it.
 
         self.hooks.wait_for_scans(path)
-        look(self.access, lambda view: view.state(path, lazy=True))
+        look(self.access, lambda view: look_for_outside_changes(view, [path]))
         return assign(self.access, path, name, commit, dry_run=dry_run)
 
     def read(self, name: str, selection: Selection) -> Reading:

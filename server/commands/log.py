@@ -30,10 +30,8 @@ def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
         agent = args.agent and named(workspace, args.agent, path)
         query = Query(args.limit, args.before, args.since, agent)
+        workspace.hooks.wait_for_scans(path)
         history = workspace.history.log(path, query, DIFF_CHARS if args.diff else None)
-        if history.partial:
-            workspace.hooks.wait_for_scans(path)
-            history = workspace.history.log(path, query, DIFF_CHARS if args.diff else None)
         data = {
             "versions": [version_fields(each, workspace.show) for each in history.versions],
             "conflicts": [draft_fields(each, workspace.show) for each in history.conflicts],

@@ -13,6 +13,9 @@ OUTSIDE = "outside"
 SEEN = "seen"
 """This action marks a first sighting, which is a version but no change."""
 
+FOUND = "found"
+"""This action marks a change to a file that had no version yet, so that it cannot be undone."""
+
 DISPLACED = "displaced"
 REINSTATED = "reinstated"
 """These actions mark outside bytes that missed the file, and the file's own text after them."""

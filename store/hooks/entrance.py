@@ -15,7 +15,6 @@ from ..base.errors import GateError
 from ..base.git import repository_of
 from ..base.names import Agent
 from ..base.paths import within
-from ..base.retry import retrying
 from ..db.tables import leases, meta
 from ..knowledge import notices
 from ..knowledge.memory import MAX_FILES_WATCHED, Memory
@@ -88,16 +87,11 @@ class Hooks:
         return backend.database.path if isinstance(backend, LocalBackend) else ""
 
     def wait_for_scans(self, folder: str) -> None:
-        """Record all that has changed in a folder, each change under its author.
-
-        This finishes a scan that was cut short, also in another process.
-        """
+        """Finish the scans that any process has yet to do after a command in a folder."""
         with self._access.backend.tables() as sql:
-            is_behind = self.apply and leases.ended_in(sql, folder)
-        if is_behind:
-            self._access.refresh_fully(folder)
-        else:
-            retrying(lambda: self._access.refresh(folder))
+            ended = leases.ended_in(sql, folder) if self.apply else []
+        for place in {max(each.path, folder, key=len) for each in ended}:
+            self._access.refresh_fully(place)
 
     def note_run(self, client: str) -> None:
         if (now := time.time()) > self._noted.get(client, 0) + _NOTE_EVERY_SECONDS:

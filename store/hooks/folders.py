@@ -37,7 +37,7 @@ class Folders:
         self._is_complete = False
         self._position: int | None = None
         """The history had reached this at the last complete scan."""
-        self._then: list[Callable[[], None]] = []
+        self._then: list[Callable[[], object]] = []
         self._watchers: dict[Callable[[], bool], float] = {}
         self._closed = False
 
@@ -64,7 +64,7 @@ class Folders:
                 look(self._access, lambda view, path=path: view.state(path, lazy=True))
         return False
 
-    def once_scanned(self, step: Callable[[], None]) -> None:
+    def once_scanned(self, step: Callable[[], object]) -> None:
         """Take a step on the scanning thread, once a scan that starts from now on is complete."""
         with self._state:
             self._then.append(step)
@@ -141,7 +141,7 @@ class Folders:
         finally:
             self._closed = True
 
-    def _next_turn(self, pause: float) -> tuple[int, list[Callable[[], None]]] | None:
+    def _next_turn(self, pause: float) -> tuple[int, list[Callable[[], object]]] | None:
         with self._state:
             now = time.monotonic()
             self._watchers = {w: end for w, end in self._watchers.items() if now < end and w()}

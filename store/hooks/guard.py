@@ -59,7 +59,8 @@ class Guard:
         if not crowd:
             self._drop_earlier(known)
         running = describe(self._access, agent, call)
-        running.server = (files := self._backend.working_copy) and files.server_name()
+        if files := self._backend.working_copy:
+            running.server = files.server_name()
         if running.folders:
             self._folders.record_changes(memory, patient=running.may_destroy())
         if call.may_start_elsewhere:
@@ -116,24 +117,11 @@ class Guard:
             running = describe(self._access, agent, call)
         is_held = running.leased and not running.prompted
         on_time = is_held and time.time() < running.started + leasing.LEASE_SECONDS
-        is_recorded = True
-
-        def conclude() -> list[VersionRow]:
-            return self._conclude(running, memory, on_time, crowd)
-
-        def finish() -> None:
+        made: list[VersionRow] = []
+        if (running.files or running.folders) and (call.command is not None or not failed):
+            made = self._follow(running, memory, on_time, seconds, crowd)
+        else:
             leasing.release(self._backend, running)
-            conclude()
-
-        has_run = (running.files or running.folders) and (call.command is not None or not failed)
-        try:
-            is_recorded = not has_run or self._record(running, memory, on_time, seconds)
-        finally:
-            if is_recorded:
-                leasing.release(self._backend, running)
-        made = conclude() if has_run else []
-        if not is_recorded:
-            self._folders.once_scanned(finish)
         look(self._access, lambda v: remarks.after(v, memory, running, made, known.notes.doubts))
         if output and running.names:
             self._note_output(memory, running, {each.path for each in made}, output)
@@ -221,8 +209,9 @@ class Guard:
 
     def _check(self, view: View, running: Running, memory: Memory, known: _Known) -> None:
         call, paths = running.call, small(self._access, list(running.files), MAX_FILE_BYTES)
-        view.load(paths, paths if call.command is not None else ())
-        running.checked = {path: view.state(path).number for path in paths}
+        looked_at = [path for path in paths if path not in running.private]
+        view.load(looked_at, looked_at if call.command is not None else ())
+        running.checked = {path: view.state(path).number for path in looked_at}
         rules = CallCheck(view, memory, known.notes)
         for change in call.changes:
             if change.path in running.checked:
@@ -242,13 +231,33 @@ class Guard:
         except GateError:
             pass  # The client's tool meets the same fault, and explains it in its own terms.
 
+    def _follow(
+        self, running: Running, memory: Memory, on_time: bool, seconds: float | None, crowd: bool
+    ) -> list[VersionRow]:
+        """Return a call's versions. Its leases stay for as long as a scan has yet to find some."""
+
+        def finish() -> list[VersionRow]:
+            leasing.release(self._backend, running)
+            return self._conclude(running, memory, on_time, crowd)
+
+        try:
+            is_recorded = self._record(running, memory, on_time, seconds)
+        except BaseException:
+            leasing.release(self._backend, running)
+            raise
+        if is_recorded:
+            return finish()
+        made = self._conclude(running, memory, on_time, crowd)
+        self._folders.once_scanned(finish)
+        return made
+
     def _record(
         self, running: Running, memory: Memory, on_time: bool, seconds: float | None
     ) -> bool:
         """Look at the files while the leases say whose work this is. Say whether that was all."""
         if running.folders or not on_time:
             leasing.end(self._backend, running, seconds)
-        paths = small(self._access, list(running.files), MAX_FILE_BYTES)
+        paths = small(self._access, list(running.files.keys() - running.private), MAX_FILE_BYTES)
         look(self._access, lambda v: v.load(paths, () if running.call.command is None else paths))
         if running.prompted and running.call.command is not None:
             look(self._access, lambda view: prompts.claim(view, running))

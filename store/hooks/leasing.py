@@ -79,7 +79,8 @@ def _rows(running: Running) -> list[Lease]:
     if running.call.command is not None:
         kinds.append(([*running.files, *running.target_folders], "target"))
     if running.folders:
-        kinds += [(running.folders, running.kind), (running.names, "name")]
+        kinds.append((running.folders, running.kind))
+        kinds.append((running.names, "name"))
     return [_lease(running, path, kind) for paths, kind in kinds for path in paths]
 
 

@@ -37,8 +37,7 @@ def take_note(
         or _lost_with_file(view, memory, [each for each in removed if each not in moved.values()])
     ):
         memory.tell(notice)
-    # What may be another's work does not make a file known that the agent has never seen.
-    own = [e for e in made if not crowd and (_is_sure(e, running) or memory.sight(e.path))]
+    own = [entry for entry in made if not crowd and _is_own(entry, running, memory)]
     # A person may have saved a file meanwhile, and the agent has not seen that.
     if not on_time:
         own = [each for each in own if each.path in whole or _as_planned(view, running, each)]
@@ -46,15 +45,16 @@ def take_note(
     _remember(view, memory, own, whole, blind=running.call.command is not None)
     for entry in own:
         if entry.path in moved:
-            memory.mark_partly_read(
-                entry.path
-            )  # A move shows nothing of what the agent has missed.
+            # A move shows nothing of what the agent has missed.
+            memory.mark_partly_read(entry.path)
         elif entry in doubtful:
             memory.presume(entry.path, entry.number)
 
 
-def _is_sure(entry: VersionRow, running: Running) -> bool:
-    return entry.agent == running.agent and entry.action != RETURNED
+def _is_own(entry: VersionRow, running: Running, memory: Memory) -> bool:
+    """What git has brought is the agent's own doing, but makes no file known that it never saw."""
+    is_brought = entry.agent != running.agent or entry.action == RETURNED
+    return not entry.candidates and (not is_brought or memory.sight(entry.path) is not None)
 
 
 class _Removal(NamedTuple):

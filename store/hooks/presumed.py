@@ -5,17 +5,20 @@ to be the script's, and is in nobody's way, except that a whole write may not un
 """
 
 import re
-from collections import Counter
+import time
 
 from ..base.limits import MAX_MERGE_BYTES
 from ..base.records import RETURNED, State, VersionRow
 from ..db.tables import versions
+from ..knowledge.layout import same_words
 from ..knowledge.memory import Memory
 from ..losses import was_lost
+from ..text.encoding import as_text
 from ..view import View
 from .running import Running
 
-_WORD = re.compile(rb"""\w+|[^\s"',;()\\]""")
+_QUICK_SECONDS = 2
+"""A person may well save a file that a longer command names, such as a test."""
 
 
 def is_doubtful(view: View, memory: Memory, running: Running, entry: VersionRow) -> bool:
@@ -42,12 +45,11 @@ def _is_named(running: Running, path: str) -> bool:
     """A script that the command spells out may name the file too."""
     name = re.escape(path.rpartition("/")[2])
     quoted = re.search(rf"""["'/]{name}["']""", running.call.command or "")
-    return path in running.files or path in running.names or quoted is not None
+    is_quick = time.time() < running.started + _QUICK_SECONDS
+    return path in running.files or (is_quick and (path in running.names or quoted is not None))
 
 
 def _has_same_words(view: View, before: VersionRow, after: VersionRow) -> bool:
     """Say whether only the layout has changed, as after a formatter."""
-    old, new = view.text_of(before), view.text_of(after)
-    if old is None or new is None:
-        return False
-    return Counter(_WORD.findall(old)) == Counter(_WORD.findall(new))
+    old, new = as_text(view.text_of(before)), as_text(view.text_of(after))
+    return old is not None and new is not None and same_words(old, new)

@@ -1,5 +1,6 @@
 """Holds what is known of a call between its two hooks, starting with the files that it concerns."""
 
+import os
 import secrets
 import time
 from collections.abc import Iterable
@@ -37,6 +38,8 @@ class Running:
     """It has this kind of lease on them."""
     target_folders: list[str] = field(default_factory=list[str])
     """A command removes or moves these."""
+    private: set[str] = field(default_factory=set[str])
+    """These of its `files` are left to the scans, which keep no ignored or private text."""
     missing: list[str] = field(default_factory=list[str])
     """A command names these relative paths, which lead to no file from its folder."""
     may_overwrite: list[str] = field(default_factory=list[str])
@@ -95,6 +98,10 @@ def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Ru
     running.runs_scripts, running.programs = command.runs_scripts, command.programs
     running.missing = command.missing
     running.target_folders = served(access, command.folders)
+    if running.folders and (files := access.backend.working_copy):
+        # A pattern may have matched them, which is not to name them.
+        changed = filter(os.path.exists, running.files.keys() - running.overwrites.keys())
+        running.private = files.private_among(changed, access.serves)
     if command.brings:
         running.kind = "mixed" if command.does_more else "bring"
     if command.runs_scripts and (command.in_background or call.in_background):

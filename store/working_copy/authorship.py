@@ -7,7 +7,10 @@ not on when or by which process the change is noticed.
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..base.paths import upwards
@@ -22,6 +25,9 @@ _EDGE_SECONDS = 1
 _CLOCK_SLACK_SECONDS = 0.02
 """A file's times come from a coarser clock, and so may lag behind."""
 
+NewFolders = dict[tuple[str, float], bool]
+"""This says whether a folder had no files at a time. The batches of a scan share the answers."""
+
 
 class Author(NamedTuple):
     agent: str = OUTSIDE
@@ -35,11 +41,16 @@ class Author(NamedTuple):
     brings: bool = False
     """It is a git command that brings in texts, which may have had an author before."""
 
+    def agents(self) -> list[str]:
+        return [each for each in self.candidates or [self.agent] if each != OUTSIDE]
+
 
 class Authorship:
     """Serves one transaction."""
 
-    def __init__(self, sql: Sql, is_alive: Callable[[str], bool]) -> None:
+    def __init__(
+        self, sql: Sql, is_alive: Callable[[str], bool], new_folders: NewFolders | None = None
+    ) -> None:
         self._sql, self._now = sql, sql.now()
         rows = leases.live(sql)
         servers = {each.server for each in rows if each.server and not each.ended}
@@ -48,7 +59,8 @@ class Authorship:
         for each in rows:
             if each.ended or each.server not in dead:
                 self._at[each.path].append(each)
-        self._new_folders: dict[tuple[str, float], bool] = {}
+        self._new_folders = {} if new_folders is None else new_folders
+        self._folder_change = cache(_last_change)
 
     def is_in_reach(self, path: str) -> bool:
         """Tell whether a call that is under way, or waits for permission, could change a path."""
@@ -60,20 +72,23 @@ class Authorship:
             return Author()
         if held := [each for each in around if each.kind in EXCLUSIVE and each.path == path]:
             return _sure(held[-1])
-        moment, exact = (at, True) if at else self._changed(path, around, is_new)
-        started = [each for each in around if each.started <= moment + _CLOCK_SLACK_SECONDS]
-        during = [each for each in started if moment <= (each.ended or moment)]
-        if aimed := [each for each in (during if exact else started) if each.kind == "target"]:
+        moment, is_exact = (at, True) if at else _last_change(path)
+        possible = [each for each in around if _spans(each, moment, is_exact)]
+        if aimed := [each for each in possible if each.kind == "target"]:
             return _sure(min(aimed, key=self._seconds))
-        named = {each.call for each in during if each.kind == "name"}
-        runs = [each for each in during if each.kind in RUNS]
-        likely = [each for each in runs if _is_at_edge(each, moment) or each.kind == "bring"]
+        runs = [each for each in around if each.kind in RUNS]
+        likely = [each for each in runs if _is_likely(each, moment)]
+        if is_new:
+            likely += (
+                run for run in runs if run not in likely and self._brought(run, path, moment)
+            )
+        named = {each.call for each in around if each.kind == "name"}
         best = min(likely, key=lambda e: (e.call not in named, self._seconds(e)), default=None)
         if best and best.kind == "run":
             return _sure(best)
         if best and best.kind == "bring":
             return Author(note=best.note, brings=True)
-        runs = [each for each in (during if exact else started) if each.kind in RUNS]
+        runs = [each for each in runs if each in possible or each in likely]
         agents = sorted({each.agent for each in runs})
         brings = any(each.kind != "run" for each in runs)
         return Author(candidates=(*agents, OUTSIDE) if agents else (), brings=brings)
@@ -83,21 +98,23 @@ class Authorship:
         return [each for place in places for each in self._at.get(place, ())]
 
     def _seconds(self, lease: Lease) -> float:
-        return (lease.ended or self._now) - lease.started
+        """One that is still running may yet take long, so it gives way to a quick one."""
+        if lease.ended:
+            return lease.ended - lease.started
+        return max(self._now - lease.started, 2 * _EDGE_SECONDS)
 
-    def _changed(self, path: str, around: Sequence[Lease], is_new: bool) -> tuple[float, bool]:
-        """Return when a path changed, and whether that is exact or only the latest it can be."""
-        above = upwards(path)[1:]
-        if (moment := _changed_at(path)) is None:
-            return next(filter(None, map(_changed_at, above)), self._now), False
-        start = max(each.started for each in around) - _CLOCK_SLACK_SECONDS
-        # A file keeps its own time when its folder is renamed.
-        for folder in above if is_new and moment < start else ():
-            if folder in self._at and any(each.kind in RUNS for each in self._at[folder]):
-                break
-            if (arrived := _changed_at(folder) or 0) >= start and self._is_new(folder, start):
-                return arrived, False
-        return moment, True
+    def _brought(self, run: Lease, path: str, moment: float) -> bool:
+        """Tell whether a new file came with a new folder that a command has made or moved.
+
+        The folder's time then counts, since a rename leaves those of its files as they were.
+        """
+        if moment > (run.ended or moment):
+            return False
+        folders = takewhile(lambda folder: folder != run.path, upwards(path)[1:])
+        return any(
+            _is_likely(run, self._folder_change(folder)[0]) and self._is_new(folder, run.started)
+            for folder in folders
+        )
 
     def _is_new(self, folder: str, since: float) -> bool:
         if (folder, since) not in self._new_folders:
@@ -110,15 +127,24 @@ def _sure(lease: Lease) -> Author:
     return Author(lease.agent, lease.tool, lease.note, (), edits, looked_first)
 
 
-def _is_at_edge(run: Lease, moment: float) -> bool:
-    # After a prompt, the command has started some time later than its lease says.
+def _spans(lease: Lease, moment: float, is_exact: bool) -> bool:
+    has_started = lease.started <= moment + _CLOCK_SLACK_SECONDS
+    return has_started and (not is_exact or moment <= (lease.ended or moment))
+
+
+def _is_likely(run: Lease, moment: float) -> bool:
+    if not _spans(run, moment, True):
+        return False
+    if run.kind == "bring" and not run.prompted:
+        return True  # git writes once the network has answered.
     if moment - run.started <= _EDGE_SECONDS:
         return not run.prompted
     return run.ended is not None and run.ended - moment <= _EDGE_SECONDS
 
 
-def _changed_at(path: str) -> float | None:
-    try:
-        return platform.changed_ns(os.lstat(path)) / 1e9
-    except OSError:
-        return None
+def _last_change(path: str) -> tuple[float, bool]:
+    """Return a time, and whether it is exact. That of a removal is only the latest it can be."""
+    for each in upwards(path):
+        with suppress(OSError):
+            return platform.changed_ns(os.lstat(each)) / 1e9, each == path
+    return 0, False

@@ -8,7 +8,17 @@ from itertools import pairwise
 
 from ..base.digest import digest_of
 from ..base.limits import MAX_FILE_BYTES
-from ..base.records import DISPLACED, OUTSIDE, REINSTATED, RETURNED, SEEN, Packed, State, VersionRow
+from ..base.records import (
+    DISPLACED,
+    FOUND,
+    OUTSIDE,
+    REINSTATED,
+    RETURNED,
+    SEEN,
+    Packed,
+    State,
+    VersionRow,
+)
 from ..db.sqlite import copies, coverage
 from ..db.tables import audit, blobs, undone, versions
 from ..db.tables.audit import Event
@@ -89,6 +99,9 @@ def record(
         entry = next_entry(state, now, new=path in new or author.looked_first)
         if blob:
             entry = entry._replace(blob=blob)
+        if entry.action == SEEN and joining is not None and (names := author.agents()):
+            # The first scan has come after a command, and the file may have had other changes.
+            entry, author = entry._replace(action=FOUND), Author(candidates=(*names, OUTSIDE))
         if entry.action != SEEN:
             call = Author(author.agent, author.tool, author.note, author.candidates)
             if call not in commits or (call == Author() and not in_bulk):

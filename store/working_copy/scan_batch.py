@@ -16,7 +16,7 @@ from ..db.tables import versions
 from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
 from . import browse, folders, intent, keeping, outside
-from .authorship import Author, Authorship
+from .authorship import Author, Authorship, NewFolders
 from .disk import Disk, stamp_at, stamp_of
 
 _FILES_PER_BATCH = 2000
@@ -57,6 +57,7 @@ class ScanBatch:
         self._disk = Disk(clock=lambda: 0, recall=lambda _: None)
         self._real: set[str] = set()
         self._batch = _Pending()
+        self._new_folders: NewFolders = {}
         self._commits: dict[Author, int] = {}
         self._bytes_left = _UNNAMED_BYTES_PER_SCAN
         self._ignores = ignores
@@ -99,7 +100,8 @@ class ScanBatch:
         batch, self._batch = self._batch, _Pending()
         if batch.states or batch.covered:
             with folders.locked(batch.changes), self._database.writing() as sql:
-                states, authorship = self._still_so(sql, batch), Authorship(sql, self._is_alive)
+                states = self._still_so(sql, batch)
+                authorship = Authorship(sql, self._is_alive, self._new_folders)
                 heads = outside.record(sql, states, batch.packed, authorship, self._commits)
                 for head in heads:
                     if head.blob and head.path in batch.unnamed:

@@ -14,6 +14,11 @@ from harness import CASGATE
 from hook_clients import ClaudeCode, Codex
 from polling import until
 
+from casgate.store.base.names import Agent
+from casgate.store.hooks import folders
+from casgate.store.hooks.folders import Folders
+from casgate.store.workspace import Call, Workspace
+
 pytestmark = pytest.mark.posix
 
 OLD = "".join(f"row {n} old\n" for n in range(12))
@@ -108,6 +113,37 @@ def test_a_moved_folder_is_the_movers_also_beside_another_command(
     time.sleep(0.05)
     a.shell("git mv api backend && echo more >> backend/two")
     assert who(a, "backend/one") == who(a, "api/one") == ["claude"]
+    person("git config user.name Test; git config user.email test@example.invalid")
+    casgate("commit", "--by", name_of(a, "api/one"), "-m", "Move")
+    assert person("git status --porcelain").stdout == b""
+
+
+def test_a_folder_that_a_slow_command_fills_is_its_own(a, folder):
+    step = a.running("expr 1").ask()
+    (folder / "made/deep").mkdir(parents=True)
+    time.sleep(EDGE)
+    for name in ("made/deep/f", "saved"):
+        (folder / name).write_text(OLD)
+    time.sleep(EDGE)
+    step.finish()
+    assert who(a, "made/deep/f") == ["claude"] and who(a, "saved") == ["claude", "outside"]
+
+
+def test_a_change_before_the_first_scan_is_unsure_and_no_undo_deletes_its_file(
+    folder, store, casgate, monkeypatch
+):
+    monkeypatch.setattr(Folders, "start", lambda _: None)
+    monkeypatch.setattr(folders, "_WAIT_SECONDS", 0)
+    (folder / "f").write_text(OLD)
+    with closing(Workspace.open([str(folder)], str(store))) as workspace:
+        agent, call = Agent("a", "a"), Call("1", "Bash", command="make", folder=str(folder))
+        workspace.hooks.guard.before(agent, call)
+        (folder / "f").write_text("new\n")
+        workspace.hooks.guard.after(agent, call)
+    assert casgate("log")["versions"][0]["candidates"] == ["a", "outside"]
+    casgate("assign", "f", "--to", "a")
+    subprocess.run([*CASGATE, "revert", "--by", "a"], cwd=folder, capture_output=True)
+    assert (folder / "f").read_text() == "new\n"
 
 
 def test_a_stash_gives_back_the_earlier_authors(repository, a, b, folder, casgate):
@@ -165,7 +201,7 @@ def test_a_dead_server_has_no_running_commands(a, b, folder, name):
 
 @pytest.mark.parametrize(
     ("in_git", "command"),
-    [(True, "git clean -fdx; git reset --hard"), (True, "rm -rf $(ls)"), (False, "rm -rf $(ls)")],
+    [(True, "git clean -fdx; git reset --hard"), (True, "rm -rf *"), (False, "rm -rf $(ls)")],
 )
 def test_unread_work_comes_back(request, serve, folder, person, casgate, store, in_git, command):
     if in_git:

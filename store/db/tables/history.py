@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from ...base import names
 from ...base.paths import outermost
-from ...base.records import DISPLACED, OUTSIDE, REINSTATED, RETURNED, SEEN, VersionRow
+from ...base.records import DISPLACED, FOUND, OUTSIDE, REINSTATED, RETURNED, SEEN, VersionRow
 from . import versions
 from .sql import Sql, inside, marks, rows_in
 
 Tables = Callable[[], AbstractContextManager[Sql]]
 """A search that goes on for as long as it is read opens the tables for each query."""
 
+_NOTHING_TO_UNDO = (SEEN, FOUND, DISPLACED, REINSTATED, RETURNED)
 _STRETCH = 2000
 _NO_END = 1 << 62
 _Condition = tuple[str, list[Any]]
@@ -40,7 +41,7 @@ def any_passes(sql: Sql, ids: Sequence[int], wanted: Filter) -> bool:
 
 def changes(sql: Sql, places: Sequence[str], wanted: Filter, limit: int) -> list[VersionRow]:
     """Return what can be undone at or below the places, or anywhere if none is given."""
-    conditions = [("v.action NOT IN (?,?,?,?)", [SEEN, DISPLACED, REINSTATED, RETURNED])]
+    conditions = [(f"v.action NOT IN ({marks(_NOTHING_TO_UNDO)})", [*_NOTHING_TO_UNDO])]
     conditions += _conditions(sql, wanted)
     clauses, params = _all_of(conditions + _at_or_below(places))
     return versions.select(sql, f"{clauses} ORDER BY v.id DESC LIMIT ?", [*params, limit])
