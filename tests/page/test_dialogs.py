@@ -269,3 +269,45 @@ def test_a_save_is_merged_from_the_version_that_a_person_names(desk, folder):
     desk.press("Keep both")
     desk.says("Recovered, in")
     assert all(each in desk.held("plan.md") for each in ("1: done", "5: done", "9: mine"))
+
+
+def test_undoing_an_agent_names_what_it_leaves_and_takes_no_file_unseen(desk):
+    gate = desk.gate
+    for name in ("junk.md", ".env"):
+        gate.put(name, "A=1\n", agent="rogue")
+    desk.open("agent=rogue")
+    desk.press("Undo all its work…")
+    desk.says(".env is left as it is")
+    gate.put("late.md", "late\n", agent="rogue")
+    desk.press("Undo all by rogue")
+    desk.says("late.md is now part of it.")
+    assert desk.held("junk.md") and desk.held("late.md")
+    desk.press("Undo all by rogue")
+    desk.says("Undone, in")
+    assert [desk.held(each) for each in ("junk.md", "late.md", ".env")] == [None, None, "A=1\n"]
+
+
+def test_a_stale_save_over_committed_work_can_be_recovered(git, desk, folder):
+    git.save(plan_md=PLAN)
+    desk.gate.edit("plan.md", "task 1: open", "task 1: done", agent="ann")
+    git.save()
+    (folder / "plan.md").write_text(PLAN.replace("9: open", "9: mine"))
+    desk.page.locator("#undone").get_by_text("Recover…").click()
+    desk.press("Bring it back")
+    desk.says("Recovered, in")
+    assert all(each in desk.held("plan.md") for each in ("1: done", "9: mine"))
+
+
+def test_a_confirmation_whose_answer_is_lost_is_not_done_twice(desk):
+    def lose(route):
+        route.fetch()
+        route.abort()
+
+    desk.gate.put("a.md", "old\n")
+    desk.open(f"commit={desk.gate.put('a.md', 'new')['commit']}")
+    desk.page.route("**/api/undo", lose, times=1)
+    desk.press("Undo…", "Undo commit 2")
+    desk.says("The server does not answer")
+    desk.press("Undo commit 2")
+    desk.says("There is nothing to undo")
+    assert len(desk.gate.versions("a.md")) == 3

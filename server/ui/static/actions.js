@@ -82,7 +82,7 @@ class Dialog {
     const idle = plan.nothing_landed && action.nothing && !plan.clashes.length && !plan.left;
     if (plan instanceof Error || idle) {
       const answer = [
-        refusal && plan.status !== 0 && notice("warn", "Nothing was done, since things have changed."),
+        refusal && notice("warn", "Nothing was done, since things have changed."),
         idle ? notice("good", action.nothing) : failure(plan),
       ];
       return this.field ? this.show(answer, [this.cancel()]) : this.leave(answer);
@@ -141,6 +141,8 @@ class Dialog {
     nudge();
     if (!done) return;
     if (done instanceof Error) {
+      // After a fault nobody knows what was done. Trying again is safe, since the token is checked.
+      if (!done.isRefusal) return this.present(failure(done));
       return stopped ? this.present(notice("warn", "Stopped. Nothing was committed.")) : this.preview(done);
     }
     if (message) message.value = "";

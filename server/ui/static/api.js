@@ -2,11 +2,12 @@
 
 const KEY = "casgate-session";
 
-export class Refusal extends Error {
+class Failure extends Error {
   constructor(status, body) {
     super(body.message);
     this.status = status;
     this.body = body;
+    this.isRefusal = status >= 400 && status < 500 && body.error !== "outcome_unknown";
   }
 }
 
@@ -18,10 +19,10 @@ export async function call(name, query = {}, method = "GET", secret = localStora
     const [search, body] = method === "GET" ? [`?${form}`] : ["", form];
     response = await fetch(`/api/${name}${search}`, { method, headers, body });
   } catch {
-    throw new Refusal(0, { message: "The server does not answer. Is casgate ui still running?" });
+    throw new Failure(0, { message: "The server does not answer. Is casgate ui still running?" });
   }
   const body = await response.json().catch(() => ({ message: "The server failed." }));
-  if (!response.ok) throw new Refusal(response.status, body);
+  if (!response.ok) throw new Failure(response.status, body);
   return body;
 }
 

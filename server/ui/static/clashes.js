@@ -3,8 +3,6 @@
 
 import { h, panel, tag } from "./parts.js";
 
-export const placeOf = (clash) => clash.clash.replace(/#\w+$/, "");
-
 export class Choices {
   #sides = new Map();
   #fields = new Map();
@@ -35,7 +33,7 @@ export class Choices {
   }
 
   #panel(clash, chosen) {
-    const [name, place] = [clash.clash, placeOf(clash)];
+    const [name, place] = [clash.clash, clash.clash.replace(/#\w+$/, "")];
     const labels = {
       current: "Keep what is there now",
       yours: `Take ${this.yours.toLowerCase()}`,

@@ -1,6 +1,5 @@
 // Says what a preview holds, how it differs from the one before, and what came of it.
 
-import { placeOf } from "./clashes.js";
 import { unified } from "./diff.js";
 import { commitLink, counted, h, notice, panel, route, tag, time } from "./parts.js";
 
@@ -65,7 +64,6 @@ export function whatChanged(shown, plan, refusal) {
       .map(lastChange),
     ...[...after].filter((path) => both && !before.has(path)).map((path) => `${path} is now part of it.`),
     ...[...before].filter((path) => both && !after.has(path)).map((path) => `${path} is no longer part of it.`),
-    ...(plan.clashes ?? []).filter((each) => differs(each, shown)).map((each) => `The clash at ${placeOf(each)} is different now.`),
     ...(both && shown.branch !== plan.branch ? [`git is now on ${plan.branch ?? "no branch"}.`] : []),
   ];
   if (refusal ? plan.token === shown.token : !news.length) return null;
@@ -83,7 +81,3 @@ export function lastChange({ path, agent, action }) {
   const who = agent === "outside" ? "Something outside casgate" : agent;
   return `${who} has ${action === "delete" ? "deleted" : "changed"} ${path}.`;
 }
-
-const differs = (clash, shown) =>
-  shown.clashes.some((each) => placeOf(each) === placeOf(clash)) &&
-  shown.clashes.every((each) => each.clash !== clash.clash);
