@@ -25,8 +25,8 @@ class Run:
     cancelled: threading.Event = field(default_factory=threading.Event)
     stage: str = ""
 
-    def report(self, stage: str) -> None:
-        self.stage = stage
+    def report(self, stage: str, done: int, total: int) -> None:
+        self.stage = f"{stage} (step {done + 1} of {total})"
 
 
 class Runs:
@@ -157,28 +157,22 @@ def release(action: Action) -> Json:
 
 
 def git_commit(action: Action) -> Json:
-    workspace, given = action.workspace, action.given
+    workspace, given, run = action.workspace, action.given, action.run
     path, agent = workspace.resolve(given.text("path")), given.name("by") or ""
-    if action.token is None:
-        done, changes = workspace.git.preview(path, agent)
-    else:
-        done, changes = workspace.git.commit(
+    if action.token is not None:
+        done, _ = workspace.git.commit(
             path,
             agent,
             given.text("message"),
             confirm=action.token,
-            cancel=action.run.cancelled,
-            progress=lambda stage, *_: action.run.report(stage),
+            cancel=run.cancelled,
+            progress=run.report,
         )
+        return {"git_commit": done["commit"], "warnings": done["warnings"]}
+    plan, changes = workspace.git.preview(path, agent)
     diffs = (workspace.history.describe(each, DIFF_CHARS // len(changes)) for each in changes)
-    files = [file | {"diff": diff["diff"]} for file, diff in zip(done["files"], diffs, strict=True)]
-    return {
-        "git_commit": done["commit"],
-        "files": files,
-        "warnings": done["warnings"],
-        "branch": done["branch"],
-        "token": done["token"],
-    }
+    files = [file | {"diff": diff["diff"]} for file, diff in zip(plan["files"], diffs, strict=True)]
+    return plan | {"files": files, "last": action.last_changes([each["path"] for each in files])}
 
 
 def _revert(given: Arguments) -> Revert:

@@ -62,7 +62,7 @@ def _api(name: str, answer: Callable[[Arguments], Json], *methods: str) -> Route
             status, data = 200, await run_in_threadpool(answer, await _arguments(request))
         except GateError as error:
             status = _STATUS.get(error.code, 409)
-            data = error.as_json()
+            data = error.as_json() | {"reason": error.reason}
         return Response(json.dumps(data), status, media_type="application/json")
 
     return Route(f"/api/{name}", endpoint, methods=list(methods))

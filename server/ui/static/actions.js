@@ -128,22 +128,21 @@ class Dialog {
     const { action, plan, message } = this;
     const run = (this.run = message && crypto.randomUUID());
     const stage = h("p.busy", { role: "status" }, "Working…");
-    const showStage = (answer) => answer.stage && fill(stage, `Working: ${answer.stage}…`);
+    const showStage = (answer) => answer.stage && fill(stage, `${answer.stage}…`);
     const progress = run && follow(() => call("progress", { run }), showStage, { idle: PROGRESS_MS });
     this.show([stage, planned(plan)], [run && button("Cancel", () => this.stop())]);
 
     const take = this.choices.taken(plan.clashes ?? []);
     const extra = run && { run, message: message.value };
     const done = await this.send(action.name, { token: plan.token, take, ...extra });
-    const stopped = run && !this.run;
     this.run = null;
     progress?.stop();
     nudge();
     if (!done) return;
     if (done instanceof Error) {
+      if (done.body.reason === "cancelled") return this.present(notice("warn", "Stopped. Nothing was committed."));
       // After a fault nobody knows what was done. Trying again is safe, since the token is checked.
-      if (!done.isRefusal) return this.present(failure(done));
-      return stopped ? this.present(notice("warn", "Stopped. Nothing was committed.")) : this.preview(done);
+      return done.isRefusal ? this.preview(done) : this.present(failure(done));
     }
     if (message) message.value = "";
     this.leave(outcome(action, done));

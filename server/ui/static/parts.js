@@ -42,11 +42,15 @@ export const tag = (text, tone = "plain") => h(`span.tag.${tone}`, text);
 export const button = (text, click, kind = "") => h(`button.button${kind}`, { click }, text);
 export const notice = (tone, ...content) =>
   h(`p.notice.${tone}`, { role: tone === "good" ? "status" : "alert" }, content);
-export const failure = ({ message, body }) =>
-  notice("bad", message, body?.output?.length > 0 && h("pre", body.output.join("\n")));
 export const panel = (title, ...content) => h("section.panel", h("h3.what", title), content);
 export const commitLink = (commit) => h("a.ref", { href: route({ commit }) }, `commit ${commit}`);
 export const fileLink = (path) => h("a.path", { href: route({ file: path }) }, path);
+
+/** The lines after an error's first are what a program printed. */
+export function failure({ message }) {
+  const [cause, ...output] = message.split("\n");
+  return notice("bad", cause, output.length > 0 && h("pre", output.join("\n")));
+}
 
 const hues = new Map();
 
