@@ -146,7 +146,7 @@ export function drafts({ listed, more }, showMore) {
     h(
       "li",
       h("a.path", { href: route({ draft: each.draft }) }, each.path),
-      h("p.who", agent(each.agent), h("span.note", each.note), time(each.time)),
+      h("p.who", agent(each.agent), h("span.note", { title: each.note }, each.note), time(each.time)),
     );
   const rest = more && button(`Show more than these ${listed.length}`, showMore, ".more");
   return [h("ul.rows", listed.map(row)), rest];

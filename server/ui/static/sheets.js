@@ -155,7 +155,7 @@ function versionPanel(version, path, named, open) {
     h("span.verb", version.action),
     named && fileLink(version.path),
     losses(version),
-    h("span.note", moved ?? version.note),
+    h("span.note", { title: moved ?? version.note }, moved ?? version.note),
     time(version.time),
     version.commit && commitLink(version.commit),
   );
