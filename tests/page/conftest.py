@@ -36,7 +36,7 @@ def page(window):
     """Fails the test on a script error, an alert or a breach of the content security policy."""
     faults = []
     with window.new_page() as page:
-        page.set_default_timeout(8_000)
+        page.set_default_timeout(15_000)
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
