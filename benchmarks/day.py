@@ -107,7 +107,11 @@ def main():
     print("\nThe clients are real." if is_isolated() else "\nStand-ins play the clients.")
     header = ("Client", "Calls", "Refusals", "Notices", "Lines about accidents", "Did not land")
     with ThreadPoolExecutor() as pool:
-        table("Alone", header, pool.map(lambda client: alone(stage, client), CLIENTS))
+        table(
+            "Alone",
+            (*header, "Changes recorded"),
+            pool.map(lambda client: alone(stage, client), CLIENTS),
+        )
     rows, authors = together(stage)
     table("Together", header, rows)
     header = ("Made by", "Changes", "Right", "Unsure", "Wrong", "Share", "Target", "Met")
@@ -118,7 +122,9 @@ def alone(kind, client):
     with _project(kind) as stage:
         worker = Worker(stage.start(client), stage.project, shop.AREAS[0], is_alone=True)
         script.day(worker, _features())
-        return _row(client, worker)
+        # A hook that fails is silent too.
+        recorded = sum(row.agent.startswith(client.agent) for row, _ in _history(stage))
+        return *_row(client, worker), recorded
 
 
 def together(kind):
@@ -174,12 +180,8 @@ def _verdicts(stage, formatted):
     Lines in shared files, and the person's, are signed. All else in a package is its agent's.
     """
     areas = {client.agent: area for client, area in zip(CLIENTS, shop.AREAS, strict=True)}
-    with closing(Workspace.open_for_command([str(stage.project)], str(stage.store))) as workspace:
-        backend, texts = workspace.backend, {}
-        with backend.tables() as sql:
-            rows = sorted(versions.all_in(sql, str(stage.project)))
-            rows = [(row, backend.blobs.text_of(sql, row)) for row in rows if row.number]
-    for row, text in rows:
+    texts = {}
+    for row, text in _history(stage):
         before, texts[row.path] = texts.get(row.path), text
         if row.action == SEEN:
             continue
@@ -195,6 +197,15 @@ def _verdicts(stage, formatted):
         elif verdict == "wrong":
             print(f"{name} v{row.number}: {row.agent} ({row.note}), not {makers}", file=sys.stderr)
         yield who, verdict
+
+
+def _history(stage):
+    """List the project's versions with their texts, oldest first."""
+    with closing(Workspace.open_for_command([str(stage.project)], str(stage.store))) as workspace:
+        backend = workspace.backend
+        with backend.tables() as sql:
+            rows = sorted(versions.all_in(sql, str(stage.project)))
+            return [(row, backend.blobs.text_of(sql, row)) for row in rows if row.number]
 
 
 def _committed(stage, name):

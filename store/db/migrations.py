@@ -93,8 +93,8 @@ _FORMAT_3: Migration = (
     "ALTER TABLE leases ADD COLUMN prompted BIGINT NOT NULL DEFAULT 0",
     """CREATE TABLE known_versions (
         conversation TEXT NOT NULL, path {path} NOT NULL, number BIGINT NOT NULL, digest {bytes},
-        whole BIGINT NOT NULL, shown BIGINT NOT NULL, time {real} NOT NULL,
-        PRIMARY KEY (conversation, path))""",
+        whole BIGINT NOT NULL, shown BIGINT NOT NULL, presumed TEXT NOT NULL,
+        time {real} NOT NULL, PRIMARY KEY (conversation, path))""",
     "CREATE INDEX known_versions_by_time ON known_versions (time)",
 )
 

@@ -4,20 +4,16 @@ A region is a stretch of lines that differs from git's text. An edit joins the r
 overlaps. For each owner, a region keeps the last text in which it had that owner's changes alone.
 """
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..knowledge.layout import indents, is_layout
 from ..losses import was_lost
-from ..merge.code.languages import language_of
-from ..text.diff import line_ending
 from .steps import Owner
 
 Lines = list[str]
-
-_TOKEN = re.compile(r"""(["'])([^\n]*?)\1|;[ \t]*(?=[\r\n])|,\s*(?=[\])}])|(\w+|\S)""")
 
 
 class Hunk(NamedTuple):
@@ -157,7 +153,7 @@ class Regions:
 
     def _is_continued(self, region: Region, hunk: Hunk) -> bool:
         """Tell whether a hunk's lines are indented under lines that a region added."""
-        above, below = _indents(self._lines[region.start : region.end]), _indents(hunk.lines)
+        above, below = indents(self._lines[region.start : region.end]), indents(hunk.lines)
         grew = region.end - region.start > region.git_end - region.git_start
         return grew and bool(above and below) and below[0] > min(above)
 
@@ -175,35 +171,9 @@ class Regions:
         return new == [""] or was_lost(self._path, before, after, later).lost == "yes"
 
     def _is_layout(self, hunk: Hunk) -> bool:
-        """Tell whether a hunk changes only what a formatter would."""
-        sides = self._lines[hunk.start : hunk.end], hunk.lines
-        if not all(side and "\0" not in side[0] and side[0] for side in sides):
-            return False
-        old, new = texts = ["".join(side) for side in sides]
-        # Parentheses that come or go without a change of wrapping may well carry meaning.
-        wrapped = len(sides[0]) != len(sides[1])
-        if _letters(old) != _letters(new) or line_ending(old) != line_ending(new):
-            return False
-        one, other = (_tokens(text, "()" if wrapped else "") for text in texts)
-        language = language_of(self._path)
-        before, after = (_indents(side)[: 1 if wrapped else None] for side in sides)
-        return one == other and (before == after or bool(language and not language.indented))
+        return is_layout(self._path, self._lines[hunk.start : hunk.end], hunk.lines)
 
 
 def _taken(was: dict[Owner, Lines | None], edit: Edit, new: Lines) -> dict[Owner, Lines | None]:
     is_sole = len({*was, *edit.owners}) == 1
     return was | dict.fromkeys(edit.owners, new if is_sole else None)
-
-
-def _indents(lines: Lines) -> list[int]:
-    return [len(line) - len(line.lstrip()) for line in lines if line.strip()]
-
-
-def _letters(text: str) -> bytes:
-    """This is much quicker than `_tokens`, and tells most changes from those of layout."""
-    return text.encode("latin-1").translate(None, b" \t\r\n'\",;()")
-
-
-def _tokens(text: str, ignored: str) -> list[tuple[str, str]]:
-    found = _TOKEN.findall(text)
-    return [(string, word) for quote, string, word in found if quote or word not in ignored]

@@ -28,18 +28,29 @@ class SavedKnowledge:
         for row in reversed(rows):
             self._saved[row.path] = row
             if not memory.sight(row.path):
-                sight = KnownText(row.number, row.digest, bool(row.whole), bool(row.shown))
-                memory.amend(row.path, lambda _, s=sight: Record(s, told=s.number))
+                memory.amend(row.path, lambda _, row=row: Record(_sight(row), told=row.number))
                 take_in(view, memory, row.path, resumed=True)
 
     def save(self, backend: Backend, records: Iterable[tuple[str, Record]]) -> None:
         """This is not synced, since a row that is lost costs only a read."""
         exact = (
-            KnownVersion(path, sight.number, sight.digest, int(sight.whole), int(sight.read))
+            _row(path, sight)
             for path, record in records
-            if (sight := record.sight) and sight.is_exactly(sight.digest) and not sight.presumed
+            if (sight := record.sight) and sight.is_exactly(sight.digest)
         )
         if new := {row.path: row for row in exact if row != self._saved.get(row.path)}:
             with suppress(GateError), backend.transaction(durable=False) as sql:
                 known_versions.put(sql, self._conversation, reversed(new.values()))
                 self._saved |= new
+
+
+def _row(path: str, sight: KnownText) -> KnownVersion:
+    presumed = " ".join(map(str, sight.presumed))
+    return KnownVersion(
+        path, sight.number, sight.digest, int(sight.whole), int(sight.read), presumed
+    )
+
+
+def _sight(row: KnownVersion) -> KnownText:
+    presumed = tuple(map(int, row.presumed.split()))
+    return KnownText(row.number, row.digest, bool(row.whole), bool(row.shown), presumed=presumed)

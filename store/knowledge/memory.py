@@ -222,13 +222,12 @@ class Memory:
 
         self.amend(path, lambda r: r._replace(sight=r.sight and mark(r.sight)))
 
-    def may_have_written(
+    def count_as_known(
         self, path: str, number: int, digest: bytes | None, before: bytes | None
     ) -> None:
-        """Note a change that counts as known, although it may be another's."""
+        """Note a change that is in the agent's way no more, although it has not seen it."""
         step = Update(number, blind=True)
         self.amend(path, lambda r: r._replace(sight=after_change(r.sight, step, digest, before)))
-        self.presume(path, number)
 
     def was_refused(self, path: str, number: int) -> None:
         """Note that a refusal has named the changes up to a version, which spares a notice."""

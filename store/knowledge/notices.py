@@ -129,7 +129,10 @@ def _unseen(
     if sight.is_exactly(newest[0].digest):
         return []
     unseen = [each for each in news if each.number > max(sight.number, record.refused)]
-    return [] if not unseen or _knows_its_words(view, memory, newest[0]) else unseen
+    if unseen and _knows_its_words(view, memory, newest[0]):
+        take_in(view, memory, newest[0].path)
+        return []
+    return unseen
 
 
 def _knows_its_words(view: View, memory: Memory, newest: VersionRow) -> bool:

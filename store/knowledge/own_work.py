@@ -1,16 +1,21 @@
 """Counts a change that may be an agent's own work as known to it, although it has not seen it.
 
 Such a change causes no notice, and is in the way of no edit. It stays `presumed`, so that a whole
-write may not undo it unseen.
+write may not undo it unseen. A formatter's change to source code is nobody's work, and is known
+outright.
 """
 
 from ..base.names import is_part_of
 from ..base.records import VersionRow
 from ..db.tables import versions
+from ..merge import language_of
+from ..text.encoding import as_text
 from ..view import View
+from .layout import is_formatted
 from .memory import Memory
 
 _MOST_VERSIONS = 64
+_MOST_FORMATTED_BYTES = 256 * 1024
 
 
 def may_be_own(name: str, entry: VersionRow) -> bool:
@@ -30,9 +35,20 @@ def take_in(view: View, memory: Memory, path: str, *, resumed: bool = False) -> 
     known = {step.number for step in sight.steps if not step.passages}
     before = None if sight.upto > sight.number else sight.digest
     for entry in newer:
-        is_own = may_be_own(memory.name, entry) or (
-            resumed and is_part_of(memory.name, entry.agent)
-        )
-        if is_own and entry.number not in known:
-            memory.may_have_written(path, entry.number, entry.digest, before)
+        if entry.number not in known:
+            is_own = resumed and is_part_of(memory.name, entry.agent)
+            if _is_formatting(view, entry):
+                memory.count_as_known(path, entry.number, entry.digest, before)
+            elif is_own or may_be_own(memory.name, entry):
+                memory.count_as_known(path, entry.number, entry.digest, before)
+                memory.presume(path, entry.number)
         before = entry.digest
+
+
+def _is_formatting(view: View, entry: VersionRow) -> bool:
+    if entry.size > _MOST_FORMATTED_BYTES or not language_of(entry.path):
+        return False
+    with view.backend.tables() as sql:
+        earlier = versions.at(sql, entry.path, entry.number - 1)
+    old, new = (as_text(view.text_of(each)) for each in (earlier, entry))
+    return bool(old and new and is_formatted(entry.path, old, new))

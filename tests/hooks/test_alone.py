@@ -44,6 +44,10 @@ def test_a_resumed_conversation_knows_what_it_knew(serve, folder):
     agent.write("own", "one\n")
     (folder / "behind").write_text(OLD + "saved\n")
     agent.edit("behind", "row 1 old", "row 1 mine")
+    agent.write("shared", OLD)
+    with agent.delegating() as (child, _):
+        child.edit("shared", "row 2 old", "row 2 by child")
+    agent.shell("true")
     agent.server.close()
     (folder / "changed").write_text(OLD + "saved\n")
 
@@ -52,6 +56,7 @@ def test_a_resumed_conversation_knows_what_it_knew(serve, folder):
     assert not agent.edit("behind", "row 1 mine", "row 1 again").refusal
     assert silent(agent.write("own", "two\n"), agent.write("read", "new\n"))
     assert agent.write("unread", "new\n").refusal and agent.write("behind", OLD).refusal
+    assert agent.write("shared", OLD).refusal
     assert ClaudeCode(agent.server, folder).write("own", "three\n").refusal
 
 
@@ -112,11 +117,23 @@ def test_a_loose_edit_does_not_pass_over_new_words(claude, place):
     assert claude.edit("a.py", "x = f(a,b)", "x = 0").refusal
 
 
-def test_a_change_of_indentation_is_not_undone_unseen(claude, place):
-    claude.write("a.py", text := "if a:\n    b()\n    c()\n")
-    (place / "a.py").write_text(text.replace("    c", "c"))
+@pytest.mark.parametrize(
+    ("name", "old", "new", "is_kept"),
+    [
+        ("a.py", "x = f(a,'b')", 'x = f(a, "b")\n', False),
+        ("a.py", "    c()", "c()", True),
+        ("a.py", "y = a + b * c", "y = (a + b) * c", True),
+        ("a.py", "'b'", "' b'", True),
+        ("a.txt", "b()\n    c()", "b() c()", True),
+    ],
+)
+def test_a_whole_write_may_undo_only_layout_that_means_nothing(
+    claude, place, name, old, new, is_kept
+):
+    claude.write(name, text := "x = f(a,'b')\ny = a + b * c\nif a:\n    b()\n    c()\n")
+    (place / name).write_text(text.replace(old, new))
     claude.shell("true")
-    assert claude.write("a.py", text + "d()\n").refusal
+    assert bool(claude.write(name, text + "d()\n").refusal) == is_kept
 
 
 @pytest.mark.parametrize("how", ["write", "loose edit", "only written"])

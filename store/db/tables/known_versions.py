@@ -13,6 +13,8 @@ class KnownVersion(NamedTuple):
     digest: bytes | None
     whole: int
     shown: int
+    presumed: str
+    """These are numbers of versions, with spaces between them."""
 
 
 def put(sql: Sql, conversation: str, known: Iterable[KnownVersion]) -> None:
@@ -21,7 +23,7 @@ def put(sql: Sql, conversation: str, known: Iterable[KnownVersion]) -> None:
     for each in known:
         key = [conversation, each.path]
         sql.run("DELETE FROM known_versions WHERE conversation = ? AND path = ?", key)
-        sql.run("INSERT INTO known_versions VALUES (?,?,?,?,?,?,?)", [conversation, *each, now])
+        sql.run("INSERT INTO known_versions VALUES (?,?,?,?,?,?,?,?)", [conversation, *each, now])
 
 
 def latest(sql: Sql, conversation: str, limit: int) -> list[KnownVersion]:
