@@ -176,7 +176,7 @@ def _text(request: Request, result: Committed, files: list[dict[str, Any]], dry_
     if result.replayed:
         lines.append("Replayed: this call had landed already, and changed nothing now.")
     if result.nothing_landed:
-        what = "Nothing of it lands"
+        what = "Nothing can be done" if result.left else "Nothing of it lands"
         if isinstance(request, Revert) and request.recover and not (files or result.left):
             what = "No overwritten work was found (to undo a change, give its `commit` alone)"
         lines.append(f"{what}: the files stay as they are.")

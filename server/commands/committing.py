@@ -85,11 +85,16 @@ def commit(
     def fields(result: Committed) -> dict[str, Any]:
         return commit_fields(result, workspace.show) | {"dry_run": bool(result.token)}
 
+    def acts(result: Committed) -> bool:
+        """A draft of which nothing lands is dropped, which is a change too."""
+        return isinstance(request, Resolve) or not result.nothing_landed
+
     def show(result: Committed) -> int:
-        data = fields(result)
-        return emit(
-            args, data, lambda: _lines(workspace, result, data, nothing, ask=args.interactive)
-        )
+        data, hint = fields(result), []
+        if result.token and acts(result) and not args.interactive:
+            hint = [paint(f"To do exactly this, run it with --confirm {result.token}", "dim")]
+        patches = patch_lines(workspace, result.changes) if is_piped() and not args.json else []
+        return emit(args, data, lambda: [*_lines(data, nothing), *hint, *patches])
 
     if args.dry_run:
         return show(preview())
@@ -99,7 +104,7 @@ def commit(
         token = args.confirm
         if args.interactive:
             show(shown := preview())
-            if shown.nothing_landed and not isinstance(request, Resolve):
+            if not acts(shown):
                 return 0
             sys.stdout.flush()
             confirm("This is what it would do.", yes=False)
@@ -120,11 +125,9 @@ def commit(
             raise
 
 
-def _lines(
-    workspace: Workspace, result: Committed, data: dict[str, Any], nothing: str, *, ask: bool
-) -> list[Line]:
+def _lines(data: dict[str, Any], nothing: str) -> list[Line]:
     left = [paint(f"left {each['path']}: {each['why']}", "yellow") for each in data.get("left", ())]
-    if result.nothing_landed:
+    if data["nothing_landed"]:
         return [*left, "Nothing is changed." if left else nothing]
     done = f"commit {data['commit']}" if data["commit"] else "Dry run: nothing was written."
     lines: list[Line] = [paint(done, "yellow")]
@@ -137,10 +140,8 @@ def _lines(
         if "diff" in file and not is_piped():
             lines.append(paint_diff(file["diff"]))
     lines += left
-    for claim in result.claims:
+    for claim in data.get("claims", ()):
         until = local_time(claim["expires"])
         said = f"{claim['path']} is claimed by {claim['holder']} until {until}, which stops this."
         lines.append(paint(f"{said} `casgate release` frees it.", "yellow"))
-    if result.token and not ask:
-        lines.append(paint(f"To do exactly this, run it with --confirm {result.token}", "dim"))
-    return lines + (patch_lines(workspace, result.changes) if is_piped() else [])
+    return lines

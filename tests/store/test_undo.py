@@ -253,3 +253,28 @@ def test_an_unsure_change_is_left_unless_its_commit_is_named(local, folder):
     assert local.ok("revert_changes", by="outside")["nothing_landed"]
     local.ok("revert_changes", commit=change)
     assert held(local, "unsure") == "one\n"
+
+
+@pytest.mark.parametrize("displaced", [False, True])
+def test_an_undo_keeps_a_text_that_only_the_file_had(local, folder, displaced):
+    data = random.Random(1).randbytes(2_000_000)
+    local.put("big", "old\n"), commit(local, move("big", "away"))
+    local.versions()
+    (folder / "big").write_bytes(data)
+    made = local.versions(".")[0]["commit"]
+    with local.workspace.backend.transaction() as sql:
+        moved = made - displaced
+        sql.run("UPDATE versions SET agent = 'A' WHERE commit_id IN (?, ?)", [made, moved])
+    undo = local.ok("revert_changes", by="A")["commit"]
+    assert held(local, "big") == ("old\n" if displaced else None)
+    local.ok("revert_changes", commit=undo)
+    assert (folder / "big").read_bytes() == data
+
+
+def test_a_moved_and_deleted_file_comes_back_again_after_that_was_undone(gate):
+    gate.put("a", ROWS)
+    commit(gate, move("a", "b"), agent="A")
+    commit(gate, delete("b", gate.read("b")["version"]), agent="A")
+    gate.ok("revert_changes", commit=gate.ok("revert_changes", by="A")["commit"])
+    gate.ok("revert_changes", by="A")
+    assert (held(gate, "a"), held(gate, "b")) == (ROWS, None)

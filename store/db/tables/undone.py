@@ -38,15 +38,17 @@ def undo_of(sql: Sql, entry: VersionRow) -> VersionRow | None:
 
 def add(sql: Sql, entries: Sequence[VersionRow], by: int) -> None:
     # What an undo took out stands again, once that undo is undone.
-    paths = {entry.path for entry in entries}
+    paths, ids = {entry.path for entry in entries}, {entry.id for entry in entries}
     earlier = {
         e.commit for e in entries if e.action in ("revert", "move", "delete", "mkdir", "rmdir")
     }
     for commit in earlier:
+        # An undo may bring a moved and deleted file back without touching its last path.
+        whole = all(each.id in ids for each in versions.of_commit(sql, commit))
         for version, path in sql.rows(
             "SELECT version, path FROM undone WHERE by_commit = ?", [commit]
         ):
-            if path in paths:
+            if whole or path in paths:
                 sql.run("DELETE FROM undone WHERE version = ?", [version])
     for version, path, *_ in entries:
         sql.run(
