@@ -81,6 +81,7 @@ def _rows(running: Running) -> list[Lease]:
     if running.folders:
         kinds.append((running.folders, running.kind))
         kinds.append((running.names, "name"))
+        kinds.append((running.scope, "scope"))
     return [_lease(running, path, kind) for paths, kind in kinds for path in paths]
 
 

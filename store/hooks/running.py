@@ -40,6 +40,8 @@ class Running:
     """A command removes or moves these."""
     private: set[str] = field(default_factory=set[str])
     """These of its `files` are left to the scans, which keep no ignored or private text."""
+    scope: list[str] = field(default_factory=list[str])
+    """A command's programs were all given these folders to work on."""
     missing: list[str] = field(default_factory=list[str])
     """A command names these relative paths, which lead to no file from its folder."""
     may_overwrite: list[str] = field(default_factory=list[str])
@@ -97,6 +99,7 @@ def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Ru
     running.folders = access.roots if open_ended and nearby else ()
     running.runs_scripts, running.programs = command.runs_scripts, command.programs
     running.missing = command.missing
+    running.scope = served(access, command.scope)
     running.target_folders = served(access, command.folders)
     if running.folders and (files := access.backend.working_copy):
         # A pattern may have matched them, which is not to name them.

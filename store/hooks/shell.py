@@ -74,6 +74,8 @@ class Command:
     """This has each program's word, or its absolute path where the word is a path."""
     open_ended: bool = False
     """It may change other files too."""
+    scope: set[str] = field(default_factory=set[str])
+    """Each program that may do so was given some of these folders to work on."""
     runs_scripts: bool = False
     """It runs a program whose effect on files its name does not tell, or takes in others' work."""
     brings: bool = False
@@ -98,6 +100,9 @@ def read_command(text: str, folder: str) -> Command:
     except RecursionError:
         reader.command.open_ended = True
     command = reader.command
+    if command.open_ended:
+        command.scope.clear()
+    command.open_ended |= bool(command.scope)
     command.changes -= command.overwrites.keys()
     command.names = list(dict.fromkeys(command.names))[:_MOST_NAMES]
     return command
@@ -120,6 +125,8 @@ class _Reader:
         self.command = Command()
         self._folder = folder
         self._variables = {"HOME": os.path.expanduser("~")}
+        self._given: list[str] = []
+        """The last program was given these folders."""
         self._made_from: dict[str, list[str]] = {}
         """This maps each file that output is sent to, to the files that its command named."""
 
@@ -225,6 +232,8 @@ class _Reader:
         self._name(operands)
         self.command.programs.append(program)
         self.command.run_as.append(self._path(words[0]) if "/" in words[0] else program)
+        if program != "xargs":  # It works on what the program before it has found.
+            self._given = [w for w in operands[:_MOST_NAMES] if w and os.path.isdir(self._path(w))]
         if program in ("cd", "pushd", "popd"):
             self._folder = self._path(operands[0]) if operands else _UNKNOWN
         elif program == "tee" and _has(options, "a", "--append"):
@@ -248,7 +257,8 @@ class _Reader:
         elif program == "git" and self._brings(arguments):
             self.command.open_ended = self.command.brings = self.command.runs_scripts = True
         elif _may_write(program, arguments):
-            self.command.open_ended = True
+            self.command.scope.update(map(self._path, self._given))
+            self.command.open_ended |= not self._given
             self.command.does_more |= program != "git" or _GIT_AROUND_A_PULL.isdisjoint(
                 operands[:1]
             )

@@ -59,6 +59,7 @@ class Authorship:
         for each in rows:
             if each.ended or each.server not in dead:
                 self._at[each.path].append(each)
+        self._scoped = {each.call for each in rows if each.kind == "scope"}
         self._new_folders = {} if new_folders is None else new_folders
         self._folder_change = cache(_last_change)
 
@@ -78,11 +79,14 @@ class Authorship:
             return _sure(min(aimed, key=self._seconds))
         runs = [each for each in around if each.kind in RUNS]
         likely = [each for each in runs if _is_likely(each, moment)]
+        named = {each.call for each in around if each.kind == "name"}
+        inside = named | {each.call for each in around if each.kind == "scope"}
         if is_new:
             likely += (
                 run for run in runs if run not in likely and self._brought(run, path, moment)
             )
-        named = {each.call for each in around if each.kind == "name"}
+        else:
+            likely = [run for run in likely if run.call in inside or run.call not in self._scoped]
         best = min(likely, key=lambda e: (e.call not in named, self._seconds(e)), default=None)
         if best and best.kind == "run":
             return _sure(best)

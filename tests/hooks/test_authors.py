@@ -262,3 +262,21 @@ def test_a_save_during_a_commands_prompt_is_kept(repository, a, folder, store, c
 
     assert a.server.read("f", at=2)["content"] == "saved\n"
     assert [each["agent"][:6] for each in a.server.versions("f")[:2]] == ["claude", "outsid"]
+
+
+@pytest.mark.parametrize(
+    ("command", "beside"),
+    [
+        ("sh -e /dev/null api", ["claude", "outside"]),
+        ("grep -rl nothing api | xargs -r sed -i s/a/b/", ["claude", "outside"]),
+        ("sh -e /dev/null api; sh -e /dev/null", ["claude"]),
+    ],
+)
+def test_a_command_is_sure_only_within_the_folders_that_it_was_given(
+    a, folder, repository, command, beside
+):
+    step = a.running(command).ask()
+    for name in ("api/one", "f", "new"):
+        (folder / name).write_text("changed\n")
+    step.finish()
+    assert [who(a, name) for name in ("api/one", "f", "new")] == [["claude"], beside, ["claude"]]

@@ -10,12 +10,13 @@ from typing import Literal, NamedTuple
 from ...base.paths import overlap, upwards
 from .sql import Sql, marks
 
-Kind = Literal["write", "edit", "run", "bring", "mixed", "target", "name", "ask"]
+Kind = Literal["write", "edit", "run", "bring", "mixed", "target", "name", "scope", "ask"]
 """A file is being written or edited, or one of these holds for a command:
 
 - It runs in a folder. To `bring` is to run git alone, for texts that are nobody's work, as in a
   pull. A `mixed` command does that and runs other programs too.
 - It has a path as its `target`, or only has it among its words as a `name`.
+- Its `scope` is the folders that its programs were given.
 - It waits to `ask` for permission.
 """
 
