@@ -259,10 +259,11 @@ class Guard:
             leasing.end(self._backend, running, seconds)
         paths = small(self._access, list(running.files.keys() - running.private), MAX_FILE_BYTES)
         look(self._access, lambda v: v.load(paths, () if running.call.command is None else paths))
-        if running.prompted and running.call.command is not None:
-            look(self._access, lambda view: prompts.claim(view, running))
         patient = running.may_destroy()
-        return not running.folders or self._folders.record_changes(memory, patient=patient)
+        is_all = not running.folders or self._folders.record_changes(memory, patient=patient)
+        if running.prompted and running.call.command is not None:
+            look(self._access, lambda view: prompts.claim(view, running, is_timed=bool(seconds)))
+        return is_all
 
     def _conclude(
         self, running: Running, memory: Memory, on_time: bool, crowd: bool

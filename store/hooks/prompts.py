@@ -41,15 +41,21 @@ def watch(access: Access, running: Running, is_open: Callable[[], bool]) -> None
         )
 
 
-def claim(view: View, running: Running) -> None:
-    """Give an author to what was recorded as from outside, although the command had started."""
+def claim(view: View, running: Running, *, is_timed: bool) -> None:
+    """Give an author to what was recorded as from outside, although the command had started.
+
+    Unless it `is_timed`, its start is unknown, and a version that has been replaced was a save.
+    """
     if not (files := view.backend.working_copy):
         return
     with view.backend.tables() as sql:
         found = history.changes_by(sql, OUTSIDE, Period(running.position, sql.position()))
         authorship = Authorship(sql, files.is_alive)
         late = [e for e in found if e.time >= running.started and not (e.note or e.candidates)]
-        authors = {e: authorship.of(e.path, at=e.time) for e in late if e.path not in running.files}
+        others = [each for each in late if each.path not in running.files]
+        heads = versions.heads(sql, [each.path for each in others])
+        others = [each for each in others if is_timed or each == heads[each.path][0]]
+        authors = {each: authorship.of(each.path, at=each.time) for each in others}
     aimed_at = sorted((each for each in late if each.path in running.files), key=lambda e: e.path)
     for path, entries in groupby(aimed_at, lambda each: each.path):
         own = _own_writes(view, list(entries), in_pieces=path in running.overwrites)

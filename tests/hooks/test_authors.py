@@ -243,8 +243,11 @@ def test_only_the_latest_copy_is_kept_until_it_is_forgotten(serve, b, folder, st
     assert stored() == 0
 
 
-@pytest.mark.parametrize("command", ["cp g f", "sed s/old/new/ g > f", "git reset --hard"])
-def test_a_save_during_a_commands_prompt_is_kept(repository, a, folder, store, command):
+@pytest.mark.parametrize(
+    ("command", "is_timed"),
+    [("cp g f", True), ("expr 1 > f", False), ("git reset --hard", True), ("git stash", False)],
+)
+def test_a_save_during_a_commands_prompt_is_kept(repository, a, folder, store, command, is_timed):
     def is_recorded(number):
         with closing(sqlite3.connect(store)) as database:
             query = "SELECT 1 FROM versions WHERE path LIKE '%/f' AND number = ?"
@@ -254,14 +257,16 @@ def test_a_save_during_a_commands_prompt_is_kept(repository, a, folder, store, c
     a.open_prompt(step)
     (folder / "f").write_text("saved\n")
     until(lambda: is_recorded(2))
-    time.sleep(0.15)
+    time.sleep(EDGE if command == "git stash" else 0.15)
     began = time.time()
     response = step.action()
     until(lambda: is_recorded(3))
-    a.finish(step.fields | {"duration_ms": int(1000 * (time.time() - began))}, response)
+    duration = int(1000 * (time.time() - began)) if is_timed else ""
+    a.finish(step.fields | {"duration_ms": duration}, response)
 
     assert a.server.read("f", at=2)["content"] == "saved\n"
-    assert [each["agent"][:6] for each in a.server.versions("f")[:2]] == ["claude", "outsid"]
+    save = a.server.versions("f")[1]
+    assert who(a, "f") == ["claude"] and save["agent"] == "outside" and "candidates" not in save
 
 
 @pytest.mark.parametrize(

@@ -194,7 +194,7 @@ def test_a_scan_of_unchanged_files_reads_none_and_takes_no_lock(
     os.utime(folder / "touched", (1, 1))
     assert looker.changes() == [("delete", "gone")]
     costs = []
-    monkeypatch.setattr(local.workspace.backend, "locked", lambda *_: costs.append("lock"))
+    monkeypatch.setattr(local.workspace.backend.database, "locked", lambda *_: costs.append("lock"))
     monkeypatch.setattr(disk, "digest_of", lambda _: costs.append("hash"))
     assert looker.changes() == [] and costs == []
 
