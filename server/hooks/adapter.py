@@ -19,6 +19,9 @@ _CALL = re.compile(
 class Adapter:
     """Turns one client's events into calls of the guard. It holds no rules."""
 
+    one_conversation = False
+    """The client's server has one conversation at a time, so a new one ends the one before."""
+
     def __init__(self, workspace: Workspace, namer: Namer) -> None:
         self.workspace = workspace
         self.namer = namer
@@ -30,7 +33,20 @@ class Adapter:
     def identify(self, client: str, session: str, subagent: str | None = None) -> Agent:
         agent = self.namer.of_hook(client, session, subagent)
         self.workspace.hooks.meet(agent)
+        self.workspace.hooks.conversations.acts(agent, client, session, subagent)
         return agent
+
+    def start_turn(self, agent: Agent, prompt: str, folder: str) -> Answer:
+        hooks, folder = self.workspace.hooks, folder and self.workspace.real_path(folder)
+        if folder:
+            hooks.wait_for_scans(folder)  # What they find belongs to the turn before.
+        hooks.conversations.starts_turn(agent, prompt, folder, alone=self.one_conversation)
+        return Answer()
+
+    def end_turn(self, agent: Agent) -> Answer:
+        self.guard.finished(agent)
+        self.workspace.hooks.conversations.ends_turn(agent)
+        return Answer()
 
     def output(self, event: Json, answer: Answer) -> Json:
         """Return an answer in the form that Claude Code and Codex read."""

@@ -14,9 +14,15 @@ _FOUND_UNREAD = "<tool_use_error>File has not been read yet"
 
 
 class ClaudeCode(Adapter):
+    one_conversation = True
+
     def handle(self, event: Json, meta: Json) -> Answer:
         agent = self.identify("claude-code", event["session_id"], event.get("agent_id") or None)
         name, tool = event["hook_event_name"], text_in(event, "tool_name")
+        if name == "UserPromptSubmit":
+            return self.start_turn(agent, text_in(event, "prompt"), text_in(event, "cwd"))
+        if name == "Stop":
+            return self.end_turn(agent)
         if name == "PostToolBatch":
             self.guard.finished(agent)
             return self.notices(agent, *self._own_refusals(agent, event))

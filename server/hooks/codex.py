@@ -21,8 +21,10 @@ class Codex(Adapter):
             if call:
                 self.guard.after(agent, call, output=text_in(event, "tool_response"))
             return self.notices(agent)
-        elif name == "Stop":
-            self.guard.finished(agent)
+        elif name == "UserPromptSubmit":
+            return self.start_turn(agent, text_in(event, "prompt"), text_in(event, "cwd"))
+        elif name in ("Stop", "Interrupt"):
+            return self.end_turn(agent)
         return Answer()
 
 

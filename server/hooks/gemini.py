@@ -34,6 +34,8 @@ class _Subagents:
 
 
 class Gemini(Adapter):
+    one_conversation = True
+
     def __init__(self, workspace: Workspace, namer: Namer) -> None:
         super().__init__(workspace, namer)
         self._subagents: dict[str, _Subagents] = {}
@@ -48,6 +50,10 @@ class Gemini(Adapter):
                 return self.refusing(self.guard.before(agent, call, crowd=crowd))
             if event["tool_name"].startswith("mcp_"):
                 self.note_own_tool(agent, given)
+        elif name == "BeforeAgent":
+            return self.start_turn(agent, text_in(event, "prompt"), text_in(event, "cwd"))
+        elif name == "AfterAgent":
+            return self.end_turn(agent)
         elif name == "Notification":
             self.guard.prompted(agent)
         elif name == "AfterTool":
@@ -64,7 +70,7 @@ class Gemini(Adapter):
         session, name = event["session_id"], event["hook_event_name"]
         with self._mutex:
             group = self._subagents.setdefault(session, _Subagents())
-            if name == "BeforeAgent":  # A subagent that was declined or cancelled has no end.
+            if name in ("BeforeAgent", "AfterAgent"):  # A cancelled subagent has no end.
                 group.at_work = 0
             elif event.get("tool_name") == "invoke_agent" and name == "BeforeTool":
                 group.crowd = group.at_work > 0

@@ -45,6 +45,8 @@ def _claude_code(server: str) -> Entries:
         "PostToolUse": group(f"^(Read|{writers})$", *call, "tool_response", "duration_ms"),
         "PostToolUseFailure": group(f"^({writers})$", *call, "error", "duration_ms"),
         "PostToolBatch": group(None, "tool_calls"),
+        "UserPromptSubmit": group(None, "prompt"),
+        "Stop": group(None),
     }
 
 
@@ -58,7 +60,9 @@ def _codex(server: str) -> Entries:
         "PreToolUse": group(f"^(apply_patch|Bash|mcp__{re.escape(server)}__.*)$", *call),
         "PermissionRequest": group("^(apply_patch|Bash)$", "tool_name", "tool_input"),
         "PostToolUse": group(None, *call, "tool_response"),
+        "UserPromptSubmit": group(None, "prompt"),
         "Stop": group(None),
+        "Interrupt": group(None),
     }
 
 
@@ -95,6 +99,7 @@ def _gemini(python: str) -> Entries:
         ],
         "AfterTool": [_group(None, hook)],
         "BeforeAgent": [_group(None, hook)],
+        "AfterAgent": [_group(None, hook)],
         "Notification": [_group(None, hook)],
     }
 

@@ -96,6 +96,14 @@ _FORMAT_3: Migration = (
         whole BIGINT NOT NULL, shown BIGINT NOT NULL, presumed TEXT NOT NULL,
         time {real} NOT NULL, PRIMARY KEY (conversation, path))""",
     "CREATE INDEX known_versions_by_time ON known_versions (time)",
+    """CREATE TABLE conversations (
+        session TEXT PRIMARY KEY, name TEXT NOT NULL, client TEXT NOT NULL, folder {path} NOT NULL,
+        title TEXT, started {real} NOT NULL, acted {real} NOT NULL, server TEXT)""",
+    "CREATE INDEX conversations_by_name ON conversations (name)",
+    """CREATE TABLE turns (
+        id {fresh_id}, session TEXT NOT NULL, title TEXT, position TEXT NOT NULL,
+        started {real} NOT NULL, ended {real})""",
+    "CREATE INDEX turns_by_session ON turns (session)",
 )
 
 MIGRATIONS: list[Migration] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]

@@ -15,6 +15,7 @@ from ..base.errors import GateError
 from ..base.git import repository_of
 from ..base.names import Agent
 from ..base.paths import within
+from ..conversations import Recorder
 from ..db.tables import leases, meta
 from ..knowledge import notices
 from ..knowledge.memory import MAX_FILES_WATCHED, Memory
@@ -37,6 +38,7 @@ class Hooks:
         self._noted: dict[str, float] = {}
         self._saved: dict[str, SavedKnowledge] = {}
         self._meeting = threading.Lock()
+        self.conversations = Recorder(access.backend, access.roots[0] if access.roots else "")
         self.apply = isinstance(access.backend, LocalBackend) and not access.read_only
         """A client's own tools cannot reach files in PostgreSQL, and a reader guards nothing."""
 

@@ -38,6 +38,7 @@ class Step:
 
 class Client:
     before, after, prompt = "PreToolUse", "PostToolUse", "PermissionRequest"
+    turn_starts, turn_ends = "UserPromptSubmit", "Stop"
     delegates_with = "Agent"
 
     def __init__(self, server, folder, session=None, subagent=None):
@@ -53,6 +54,12 @@ class Client:
         step = Step(self, self.delegates_with, {}, str).ask()
         yield self.spawn(), step
         step.finish()
+
+    @contextmanager
+    def turn(self, prompt):
+        self.fire(self.turn_starts, prompt=prompt)
+        yield
+        self.fire(self.turn_ends)
 
     def fire(self, name, **fields):
         event = {"hook_event_name": name, "session_id": self.session, "cwd": str(self.folder)}
@@ -166,6 +173,7 @@ def marked(mark, text):
 class Gemini(Client):
     name, client_name = "gemini", "gemini-cli-mcp-client"
     before, after, prompt = "BeforeTool", "AfterTool", "Notification"
+    turn_starts, turn_ends = "BeforeAgent", "AfterAgent"
     delegates_with = "invoke_agent"
 
     def send(self, hook, event):
