@@ -413,7 +413,10 @@ class _SequenceMerge:
             return empty[0]
         start, end = (_pick([gaps[at] for gaps in filled or [["", ""]]]) for at in (0, -1))
         end = self.split.fit(last, end, "")
-        return start + body + end if body else start.rstrip() + end.lstrip()
+        if body:
+            return start + body + end
+        # An emptied block keeps the line break before its closing brace.
+        return end if start.isspace() and end.isspace() else start.rstrip() + end.lstrip()
 
     def _gap(self, above: Entry, below: Entry) -> str:
         """Return the gap that the two have where they are neighbours, else a similar one."""

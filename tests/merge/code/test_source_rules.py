@@ -24,6 +24,7 @@ MERGES = {
     "fields": ("a.py", "class A:\n    a: int\n«¦    b: int = 1\n¦    c: int = 2\n¦    b: int = 1\n    c: int = 2\n»"),
     "pass": ("a.py", "class A:\n    «pass¦def f(s): ...¦def g(s): ...¦def f(s): ...\n    def g(s): ...»\n"),
     "properties": ("a.cs", "class A {\n«¦  int B { get; }\n¦  void C() {}\n¦  int B { get; }\n  void C() {}\n»}\n"),
+    "an emptied class": ("a.js", "class A {\n«  f() {}\n¦¦  f() {}\n»«  g() {}\n¦  g() {}\n¦»}\n"),
     "routes inside two tests": ("a.py", "«¦def a():\n    @get('/')\n    def f(): ...\n¦»x = 1\n«¦¦def b():\n    @get('/')\n    def f(): ...\n»"),
     "nested routes": ("a.py", "def make():\n    app = A()\n«¦    def f(): ...\n¦    def g(): ...\n¦    def f(): ...\n    def g(): ...\n»    return app\n"),
     "doc and signature": ("a.js", "/** «Old¦New¦Old». */\nfunction f(«¦¦a») {\n}\n"),
