@@ -127,7 +127,7 @@ def _batch(
         # A dry run shows a draft's text, whatever has become of its files.
         if not (order.draft and job.preview_chars and error.code in _CAUSES_IN_FILES):
             raise
-        stuck = {"mergeable": False, "clashes": [], "why": error.message}
+        stuck: dict[str, object] = {"mergeable": False, "clashes": [], "why": error.message}
         described = preview.describe_draft(job.access, order.draft, batch, job.preview_chars)
         fields = error.fields if isinstance(error, Refusal) else stuck
         return Proposal(Committed([], preview=fields | described))
