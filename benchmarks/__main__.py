@@ -21,6 +21,7 @@ SUITES = {
     "edit_check": "how often edits without a version are refused rightly, and wrongly",
     "merge_source": "the same for source code: generated edits, real merges, fuzzing and size",
     "repairs": "how often recover and commit --by give the right text",
+    "private_copies": "how soon casgate run is ready, beside a worktree with a warm install",
     "browsing": "listing and searching 50,000 files",
     "waiting": "how soon a waiter wakes",
     "neighbours": "whether the move of 120,000 files holds up another project",

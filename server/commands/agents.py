@@ -42,9 +42,12 @@ def named(workspace: Workspace, typed: str, place: str) -> str:
     return the_one(typed, fitting)
 
 
-def add_work_options(parser: argparse.ArgumentParser, verb: str, *, required: bool = False) -> None:
-    add = parser.add_argument
-    add(
+def all_named(workspace: Workspace, typed: Sequence[str], place: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(named(workspace, each, place) for each in typed))
+
+
+def add_by_option(parser: argparse.ArgumentParser, verb: str, *, required: bool = False) -> None:
+    parser.add_argument(
         "--by",
         type=agent_name,
         action="append",
@@ -52,6 +55,11 @@ def add_work_options(parser: argparse.ArgumentParser, verb: str, *, required: bo
         metavar="NAME",
         help=f"{verb}; a part of a name or `me` will do; may be repeated",
     )
+
+
+def add_work_options(parser: argparse.ArgumentParser, verb: str, *, required: bool = False) -> None:
+    add_by_option(parser, verb, required=required)
+    add = parser.add_argument
     add(
         "--unsure",
         choices=("include", "skip"),
@@ -67,8 +75,8 @@ def add_work_options(parser: argparse.ArgumentParser, verb: str, *, required: bo
 
 
 def whose(workspace: Workspace, args: argparse.Namespace, place: str) -> Whose:
-    names = dict.fromkeys(named(workspace, each, place) for each in args.by)
-    return Whose(tuple(names), args.unsure, tuple(map(workspace.resolve, args.whole)))
+    paths = tuple(map(workspace.resolve, args.whole))
+    return Whose(all_named(workspace, args.by, place), args.unsure, paths)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import argparse
 from ...store.workspace import check_agent
 from ..frame import emit
 from ..terminal import safe_line
+from .agents import named
 from .common import add_common, agent_name, opened, positive
 
 _MOST_LINES = 20
@@ -27,9 +28,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
-        if args.to != "outside":
-            check_agent(args.to)
-        name, changes = workspace.assign(path, args.to, args.commit, dry_run=args.dry_run)
+        to = (
+            args.to
+            if args.to == "outside"
+            else named(workspace, args.to, workspace.git.top_of(path) or workspace.roots[0])
+        )
+        if to != "outside":
+            check_agent(to)
+        name, changes = workspace.assign(path, to, args.commit, dry_run=args.dry_run)
         assigned = [
             {
                 "path": workspace.show(each.path),

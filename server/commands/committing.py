@@ -9,6 +9,7 @@ from ...store.base.requests import Committed, Request, Resolution, Resolve
 from ...store.workspace import Workspace, commit_fields
 from ..frame import Line, emit
 from ..terminal import confirm, local_time, paint, paint_diff, warn
+from .agents import ME, named
 from .common import DIFF_CHARS, actor_of
 from .patches import is_piped, patch_lines
 
@@ -73,7 +74,9 @@ def commit(
     nothing: str = "Nothing to change: the files are that way already.",
 ) -> int:
     """Make or preview a change. `signature` is the command's name and its default note."""
-    actor = actor_of(args.agent, signature[0], args.note or signature[1])
+    # Any other name may be a new one, and so is not taken for a part of an old one.
+    agent = named(workspace, ME, workspace.roots[0]) if args.agent == ME else args.agent
+    actor = actor_of(agent, signature[0], args.note or signature[1])
 
     def preview() -> Committed:
         result = workspace.commit(request, actor, preview_chars=DIFF_CHARS)

@@ -4,14 +4,16 @@ import argparse
 
 from ...store.base.errors import GateError
 from ...store.base.requests import Revert
+from .agents import add_by_option, all_named
 from .committing import add_change_options, add_clash_options, commit, resolutions_of
-from .common import add_common, agent_name, opened, positive
+from .common import add_common, opened, positive
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("commit", nargs="?", type=positive, metavar="COMMIT", help="from `casgate log`")
-    add("--by", type=agent_name, metavar="AGENT", help="undo all that this agent did")
+    add_by_option(parser, "undo all that this agent did")
+    add("--uncommitted", action="store_true", help="only the changes that git's HEAD lacks")
     add("--since", metavar="CURSOR", help="only after a `cursor` from `casgate log --json`")
     add("--path", help="only in this file or folder; default: the current folder")
     add_clash_options(parser, yours="undo over the later edit", current="keep the later edit")
@@ -19,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_common(
         parser,
         "revert 42",
+        "revert --by me --uncommitted",
         "revert --by cleaner --path data --dry-run",
         more="The undo is one new commit. If a later edit is in its way, nothing is written,\n"
         "and the clashes are shown. To bring back what a stale save overwrote, and keep the\n"
@@ -36,6 +39,16 @@ def run(args: argparse.Namespace) -> int:
         raise GateError("invalid_arguments", "Give a COMMIT from `casgate log`, or --by AGENT.")
     # Commits are numbered across the store, so a mistyped one must not reach another folder.
     with opened(args, args.path, anywhere=args.path is not None) as (workspace, path):
-        request = Revert(number, args.by, args.since, args.path and path, resolutions)
-        what = f"commit {number}" if number else f"the changes by {args.by}"
+        names = all_named(workspace, args.by or (), path)
+        among = workspace.git.uncommitted_versions(path) if args.uncommitted else None
+        request = Revert(
+            number,
+            names[0] if names else None,
+            args.since,
+            args.path and path,
+            resolutions,
+            also_by=names[1:],
+            among=among,
+        )
+        what = f"commit {number}" if number else f"the changes by {', '.join(names)}"
         return commit(args, workspace, request, ("revert", f"undo {what}"))

@@ -65,7 +65,7 @@ def _wait_for(words: list[str], folder: str, env: dict[str, str], lock: int) -> 
     # A terminal sends Ctrl-C to the command by itself.
     handlers = {
         signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN),
-        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: child.terminate()),
+        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda _number, _frame: child.terminate()),
     }
     status = child.wait()
     for number, handler in handlers.items():

@@ -37,6 +37,13 @@ class Repository(NamedTuple):
     """This holds the working tree's own HEAD and index. It is `.git`, or what that file names."""
     common_dir: str
     """This holds the objects, the configuration and the hooks, which linked worktrees share."""
+    filters_off: tuple[str, ...] = ()
+    """git is run with these settings made empty."""
+
+    def unfiltered(self) -> "Repository":
+        """Return the repository with its filters off. Those are programs, which git would run."""
+        keys = self.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or b""
+        return self._replace(filters_off=tuple(os.fsdecode(keys).split("\0")[:-1]))
 
     def name_of(self, path: str) -> str:
         """Return git's name for a path in the working tree."""
@@ -53,7 +60,6 @@ class Repository(NamedTuple):
         self,
         *words: str,
         stdin: bytes = b"",
-        env: Mapping[str, str] | None = None,
         seconds: float | None = _QUERY_SECONDS,
     ) -> bytes:
         """Return what git prints, or raise `io_error` with its complaint.
@@ -62,11 +68,14 @@ class Repository(NamedTuple):
         """
         import subprocess  # Most servers never run git.
 
+        settings = {"GIT_CONFIG_COUNT": str(len(self.filters_off))} if self.filters_off else {}
+        for index, key in enumerate(self.filters_off):
+            settings |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": ""}
         try:
             done = subprocess.run(
                 command(*words),
                 cwd=self.top,
-                env=environment() | _LOOKING | dict(env or {}),
+                env=environment() | _LOOKING | settings,
                 input=stdin,
                 capture_output=True,
                 timeout=seconds,
@@ -88,17 +97,11 @@ class Repository(NamedTuple):
 
     def changed_among(self, paths: Sequence[str]) -> list[str] | None:
         """Return the paths that may differ from HEAD or are not in it, or None if git fails."""
-        # A filter is a program, which git would run to compare a file.
-        keys = self.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or b""
-        off = list(filter(None, os.fsdecode(keys).split("\0")))
-        env = {"GIT_CONFIG_COUNT": str(len(off)), "GIT_LITERAL_PATHSPECS": "1"}
-        for index, key in enumerate(off):
-            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": ""}
         names = {self.name_of(path): path for path in paths}
-        only = list(names) if len(names) <= _MOST_PATHSPECS else []
+        only = [f":(literal){name}" for name in names] if len(names) <= _MOST_PATHSPECS else []
         options = ("-z", "--porcelain", "-uall", "--no-renames", "--ignore-submodules=all")
         try:
-            rows = os.fsdecode(self.run("status", *options, "--", *only, env=env)).split("\0")
+            rows = self.unfiltered().names("status", *options, "--", *only)
         except GateError:
             return None
         return [names[row[3:]] for row in rows if row[3:] in names]

@@ -99,6 +99,10 @@ class Revert(NamedTuple):
     """Bring back what was overwritten unseen instead. The other fields then only pick files."""
     base: int | None = None
     """Recover `path` as if a save was made from this number: that in `commit`, or the latest."""
+    also_by: tuple[str, ...] = ()
+    """These agents' changes are undone together with those of `by`."""
+    among: tuple[int, ...] | None = None
+    """Only the versions with these ids are undone."""
 
 
 class CopiedFile(NamedTuple):

@@ -49,21 +49,29 @@ def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionR
     since = request.since and open_cursor(view, request.since)
     with view.backend.tables() as sql:
         period = Period(since, sql.position()) if since else None
-        wanted = Filter(request.commit, request.by, period)
-        found = history.changes(sql, places, wanted, _MOST_VERSIONS)
-        unsure = history.unsure(sql, request.by, places, period) if request.commit is None else []
-    if len(found) == _MOST_VERSIONS:
+        found, unsure = list[VersionRow](), list[VersionRow]()
+        for name in (names := (request.by, *request.also_by)):
+            wanted = Filter(request.commit, name, period)
+            found += history.changes(sql, places, wanted, _MOST_VERSIONS)
+            unsure += history.unsure(sql, name, places, period) if request.commit is None else []
+    if len(found) >= _MOST_VERSIONS:
         raise too_many()
+    found = sorted(set(found), reverse=True)
+    if request.among is not None:
+        among = set(request.among)
+        found, unsure = ([each for each in rows if each.id in among] for rows in (found, unsure))
     if request.commit is None:  # An unsure change is undone only by its commit's number.
         unsure = list(dict.fromkeys(unsure + [each for each in found if each.candidates]))
         found = [each for each in found if not each.candidates]
     entries = [entry for entry in found if access.allows(entry.path.rstrip("/"))]
     unsure = [entry for entry in unsure if access.allows(entry.path)]
     if not (entries or unsure):
-        what = f"in commit {request.commit}" if request.commit is not None else f"by {request.by}"
-        raise GateError("not_found", f"There are no changes {what} here to undo.")
-    if request.by:
-        check_one(request.by, (entry.agent for entry in entries))
+        by = f"by {', '.join(filter(None, names))}"
+        what = by if request.commit is None else f"in commit {request.commit}"
+        kind = "changes" if request.among is None else "uncommitted changes"
+        raise GateError("not_found", f"There are no {kind} {what} here to undo.")
+    for name in filter(None, names):
+        check_one(name, (entry.agent for entry in entries))
     if request.commit is not None and len(entries) < len(found):
         raise GateError(
             "not_allowed",

@@ -59,6 +59,15 @@ def check_branch(repository: Repository, branch: str) -> None:
         raise GateError("invalid_arguments", why)
 
 
+def check_writable(repository: Repository) -> None:
+    """Refuse before any hook has run. Only a try tells, since a sandbox leaves the modes alone."""
+    try:
+        tempfile.TemporaryFile(dir=repository.common_dir).close()
+    except OSError as error:
+        why = f"Cannot write in {repository.common_dir}: {error.strerror}."
+        raise GateError("not_allowed", f"{why} If this is a sandbox, commit outside it.") from None
+
+
 def check_not_cancelled(cancel: Event | None) -> None:
     if cancel and cancel.is_set():
         raise GateError("conflict", "Cancelled. Nothing was committed.", reason="cancelled")

@@ -1,7 +1,7 @@
 """Finds what many files hold now, and their versions, with few queries."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..base.digest import BLOCK, digest_of
@@ -11,7 +11,7 @@ from ..base.records import DISPLACED, REINSTATED, State, VersionRow
 from ..db.tables import versions
 from ..db.tables.sql import Sql
 from ..view import View
-from .steps import lineage
+from .steps import Owner, lineage
 
 _FEW_VERSIONS = 16
 
@@ -19,8 +19,9 @@ _FEW_VERSIONS = 16
 class CurrentFiles:
     """Fetches the paths' history together. It keeps no file's bytes, nor does the view."""
 
-    def __init__(self, view: View, paths: Sequence[str]) -> None:
-        self._view = view
+    def __init__(self, view: View, paths: Sequence[str], authors: Mapping[str, Owner] = {}) -> None:
+        """`authors` made the changes that are not recorded yet."""
+        self._view, self._authors = view, authors
         view.backend.snapshot([], reading=True)  # This settles a commit that a crash cut short.
         with view.backend.tables() as sql:
             self._heads = {path: head for path, (head, _) in versions.heads(sql, paths).items()}
@@ -32,6 +33,11 @@ class CurrentFiles:
 
     def lineage(self, head: VersionRow) -> list[VersionRow]:
         """Return a file's versions under all its names, newest first."""
+        if not head.id:  # The store could not take it, as in a sandbox.
+            if owner := self._authors.get(head.path):
+                head = head._replace(agent=owner.name, candidates=owner.candidates, action="write")
+            earlier = self._heads.get(head.path)
+            return [head, *(self.lineage(earlier) if earlier else ())]
         entries = self._lineages.get(head.path)
         return entries if entries and entries[0] == head else lineage(self._view, head)
 

@@ -9,17 +9,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..knowledge.layout import indents, is_layout
+from ..knowledge.layout import indents
 from ..losses import was_lost
-from .steps import Owner
-
-Lines = list[str]
-
-
-class Hunk(NamedTuple):
-    start: int
-    end: int
-    lines: Lines
+from .hunks import Hunk, Lines
+from .steps import AgentStep, Owner
 
 
 class Edit(NamedTuple):
@@ -30,6 +23,7 @@ class Edit(NamedTuple):
     hunks: list[Hunk]
     whole: bool
     """It makes or removes the file, and so overlaps every region."""
+    steps: tuple[AgentStep, ...]
 
 
 @dataclass(slots=True)
@@ -42,6 +36,9 @@ class Region:
     """An owner has None if its last change here built on somebody else's."""
     bystander: Edit
     """The region is this edit's for as long as it has no owner, as after a formatter."""
+    is_explained: bool
+    """It holds no difference from git's text that no step made."""
+    steps: set[AgentStep]
 
 
 class Regions:
@@ -53,14 +50,19 @@ class Regions:
         """Somebody else has taken out a change by each of these."""
         for edit in edits:
             for hunk in reversed(edit.hunks):
-                for part in reversed(self._line_by_line(hunk)):
-                    self._apply(edit, part)
+                self._apply(edit, hunk)
         for each in self._regions:
             lines = self._lines[each.start : each.end]
             each.alone = each.alone or _taken({}, each.bystander, lines)
 
     def owners(self) -> set[Owner]:
         return {owner for region in self._regions for owner in region.alone}
+
+    def steps(self) -> set[AgentStep]:
+        return {step for region in self._regions for step in region.steps}
+
+    def is_explained(self) -> bool:
+        return all(each.is_explained for each in self._regions)
 
     def needed_by(self, owner: Owner) -> set[Owner]:
         """Return the owners of the regions in which this one builds on others' changes."""
@@ -81,14 +83,6 @@ class Regions:
             start = region.git_end
         return found + self._git[start:end]
 
-    def _line_by_line(self, hunk: Hunk) -> list[Hunk]:
-        """Split a change of layout where it can be, so that it does not join neighbours."""
-        if hunk.end - hunk.start == len(hunk.lines) > 1:
-            parts = (Hunk(n, n + 1, [line]) for n, line in enumerate(hunk.lines, hunk.start))
-            if all(map(self._is_layout, parts := list(parts))):
-                return parts
-        return [hunk]
-
     def _apply(self, edit: Edit, hunk: Hunk) -> None:
         regions, lines = self._regions, self._lines
         first, last = (0, len(regions)) if edit.whole else self._reached(hunk)
@@ -96,7 +90,6 @@ class Regions:
         start = 0 if edit.whole else min([hunk.start, *(each.start for each in joined)])
         end = len(lines) if edit.whole else max([hunk.end, *(each.end for each in joined)])
         git_start, git_end = self._in_git(start, first), self._in_git(end, last)
-        is_layout = self._is_layout(hunk)
         growth = len(hunk.lines) - (hunk.end - hunk.start)
         lines[hunk.start : hunk.end] = hunk.lines
         for later in regions[last:] if growth else ():
@@ -107,13 +100,15 @@ class Regions:
         was = {owner: self._alone(owner, joined, git_start, git_end) for owner in owners}
         rewrites = edit.action not in ("edit", "append")
         takes_back = edit.action == "revert" or (rewrites and set(hunk.lines) <= set(old))
-        region = Region(start, end + growth, git_start, git_end, {}, edit)
+        is_explained = bool(edit.action) and all(each.is_explained for each in joined)
+        steps = set(edit.steps).union(*(each.steps for each in joined))
+        region = Region(start, end + growth, git_start, git_end, {}, edit, is_explained, steps)
         if new == old or new in was.values():
             region.alone = {owner: new for owner, alone in was.items() if alone == new}
-        elif len(was) == 1 and (is_layout or takes_back):
+        elif len(was) == 1 and (hunk.is_layout or takes_back):
             region.alone = dict.fromkeys(was, new)
-            self.undone.update(() if is_layout else was)
-        elif is_layout or not edit.action:
+            self.undone.update(() if hunk.is_layout else was)
+        elif hunk.is_layout or not edit.action:
             region.alone = was
         else:
             left = {
@@ -149,19 +144,21 @@ class Regions:
     def _is_refilled(self, region: Region, hunk: Hunk) -> bool:
         """Tell whether a hunk brings back a line that a region took out."""
         removed = self._git[region.git_start : region.git_end]
-        return hunk.lines == removed or any(map(str.strip, set(hunk.lines) & set(removed)))
+        back = "".join(set(hunk.lines) & set(removed))
+        return not hunk.is_layout and (hunk.lines == removed or any(map(str.isalnum, back)))
 
     def _is_continued(self, region: Region, hunk: Hunk) -> bool:
         """Tell whether a hunk's lines are indented under lines that a region added."""
         above, below = indents(self._lines[region.start : region.end]), indents(hunk.lines)
         grew = region.end - region.start > region.git_end - region.git_start
-        return grew and bool(above and below) and below[0] > min(above)
+        return grew and not hunk.is_layout and bool(above and below) and below[0] > min(above)
 
     def _is_gone(self, region: Region, alone: Lines | None) -> bool:
         """Tell whether a save has left nothing of an owner's text for a region."""
         git, new = self._git, self._lines[region.start : region.end]
         old = git[region.git_start : region.git_end]
-        if alone is None or any(map(str.strip, set(alone).difference(old) & set(new))):
+        own, original, later_lines = (set(map(str.strip, each)) for each in (alone or (), old, new))
+        if alone is None or any((own - original) & later_lines):
             return False
         texts = (
             "".join(git[: region.git_start] + each + git[region.git_end :])
@@ -169,9 +166,6 @@ class Regions:
         )
         before, after, later = (text.encode("latin-1") for text in texts)
         return new == [""] or was_lost(self._path, before, after, later).lost == "yes"
-
-    def _is_layout(self, hunk: Hunk) -> bool:
-        return is_layout(self._path, self._lines[hunk.start : hunk.end], hunk.lines)
 
 
 def _taken(was: dict[Owner, Lines | None], edit: Edit, new: Lines) -> dict[Owner, Lines | None]:

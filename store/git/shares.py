@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from ..base.records import OUTSIDE
+from ..base.digest import digest_of
+from ..base.records import OUTSIDE, VersionRow
 from ..merge.outline import syntax_error
 from ..merge.transplant import transplant_bytes
-from ..text.diff import changed_blocks, split_lines
+from ..text.diff import split_lines
 from ..view import View
-from .regions import Edit, Hunk, Lines, Regions
-from .steps import AgentStep, Owner
+from .hunks import Lines, hunks_between
+from .regions import Edit, Regions
+from .steps import AgentStep, Owner, Uncommitted
 
 
 class Entangled:
@@ -31,14 +33,15 @@ class Shares:
         view: View,
         path: str,
         texts: tuple[bytes | None, bytes | None],
-        steps: list[AgentStep],
+        work: Uncommitted,
         *,
         checked_out: bool = True,
     ) -> None:
         """Take git's text and the folder's. One that is not `checked_out` can have lines that the
         folder never had, and no share may take those out.
         """
-        self._view, self._path, self._steps = view, path, steps
+        self._view, self._path = view, path
+        self._steps, self._unbroken = work
         self.committed, self.now = texts
         self._checked_out = checked_out
 
@@ -51,7 +54,8 @@ class Shares:
         if len(owners) == 1 and self._checked_out:
             return owners
         left = self._regions(lambda _: False).owners()
-        return [each for each in dict.fromkeys([*owners, Owner(OUTSIDE)]) if each in left]
+        owners += [*(step.owner for step in self._unbroken), Owner(OUTSIDE)]
+        return [each for each in dict.fromkeys(owners) if each in left]
 
     def of(self, wanted: Wanted) -> Share:
         """Return the share of the wanted owners together. It has only lines that somebody wrote."""
@@ -68,6 +72,10 @@ class Shares:
             return share
         return ENTANGLED
 
+    def steps(self) -> set[AgentStep]:
+        """Return the steps of which something still differs from git's text."""
+        return self._regions(lambda _: False).steps()
+
     def needed_by(self, wanted: Wanted) -> list[Owner]:
         """Return the others on whose changes an entangled share builds."""
         others = [each for each in self.owners if not wanted(each)]
@@ -83,28 +91,41 @@ class Shares:
 
     @cached_property
     def _edits(self) -> list[Edit]:
-        """Take the steps out of the folder's text, the newest first, and return the way back."""
+        """Return the way from git's text to the folder's.
+
+        Where a step cannot be taken out from under a committed one, the way leads through both.
+        That will do if it passes through all that was committed.
+        """
+        edits = self._retraced(self._steps)
+        if edits[0].action and (steps := [each for each in self._unbroken if not each.is_unknown]):
+            longer = self._retraced(steps, may_own=False)
+            if Regions(self._path, _lines(self.committed), longer).is_explained():
+                return longer
+        return edits
+
+    def _retraced(self, steps: list[AgentStep], *, may_own: bool = True) -> list[Edit]:
+        """Take steps out of the folder's text, the newest first, and return the way back."""
         edits: list[Edit] = []
-        text, stuck = self.now, dict[Owner, None]()
-        for step in reversed(self._steps):
+        text, stuck = self.now, list[AgentStep]()
+        for step in reversed(steps):
             before, after = self._texts(step)
             if isinstance(earlier := self._carry(after, before, text), Entangled):
-                stuck[step.owner] = None
+                stuck.append(step)
             else:
-                edits.append(self._edit((step.owner,), step.after.action, earlier, text))
+                edits.append(self._edit([step], step.after.action, earlier, text))
                 text = earlier
+        action = "edit" if may_own and (stuck or not self._checked_out) else ""
+        first = self._edit(stuck, action, self.committed, text)
         if not (stuck and self._checked_out):
-            stuck[Owner(OUTSIDE)] = None
-        is_owned = len(stuck) > 1 or Owner(OUTSIDE) not in stuck or not self._checked_out
-        first = self._edit(tuple(stuck), "edit" if is_owned else "", self.committed, text)
+            first = first._replace(owners=(*first.owners, Owner(OUTSIDE)))
         return [first, *reversed(edits)]
 
     def _edit(
-        self, owners: tuple[Owner, ...], action: str, before: bytes | None, after: bytes | None
+        self, steps: list[AgentStep], action: str, before: bytes | None, after: bytes | None
     ) -> Edit:
-        old, new = _lines(before), _lines(after)
-        hunks = [Hunk(a, b, new[c:d]) for a, b, c, d in changed_blocks(old, new)]
-        return Edit(owners, action, hunks, None in (before, after))
+        owners = tuple(dict.fromkeys(step.owner for step in steps))
+        hunks = list(hunks_between(self._path, _lines(before), _lines(after)))
+        return Edit(owners, action, hunks, None in (before, after), tuple(steps))
 
     def _replayed(self, wanted: Wanted) -> Share:
         share: Share = self.committed
@@ -114,11 +135,17 @@ class Shares:
         return ENTANGLED if share == self.committed else share
 
     def _texts(self, step: AgentStep) -> tuple[Share, Share]:
-        before, after = (
-            ENTANGLED if text is None and version and version.digest else text
-            for version, text in zip(step, map(self._view.text_of, step), strict=True)
-        )
+        before, after = map(self._text_of, step)
         return self.committed if step.is_unknown and self._checked_out else before, after
+
+    def _text_of(self, version: VersionRow | None) -> Share:
+        if not (version and version.digest):
+            return None
+        if (text := self._view.text_of(version)) is not None:
+            return text
+        # The history may lack the texts at both ends, as it does a secret's.
+        ends = (each for each in (self.now, self.committed) if each is not None)
+        return next((each for each in ends if digest_of(each) == version.digest), ENTANGLED)
 
     def _carry(self, before: Share, after: Share, target: Share) -> Share:
         """Make the change from `before` to `after` in `target`."""
@@ -138,10 +165,10 @@ class Shares:
         if not isinstance(share, bytes):
             return share is None
         ends = [text for text in (self.committed, self.now) if text is not None]
-        strange = set(share.splitlines()).difference(*(text.splitlines() for text in ends))
-        for step in self._steps:
+        strange = _written(share).difference(*map(_written, ends))
+        for step in self._steps + self._unbroken:
             if strange:
-                strange -= set((self._view.text_of(step.after) or b"").splitlines())
+                strange -= _written(self._view.text_of(step.after) or b"")
         return not strange and (self._parses(share) or not all(map(self._parses, ends)))
 
     def _parses(self, text: bytes) -> bool:
@@ -153,6 +180,10 @@ def _lines(text: bytes | None) -> Lines:
     if text is None:
         return _NO_FILE
     return [text.decode("latin-1")] if b"\0" in text else split_lines(text.decode("latin-1"))
+
+
+def _written(text: bytes) -> set[bytes]:
+    return {line.removesuffix(b"\n") for line in text.splitlines(keepends=True)}
 
 
 def _text(lines: Lines | None) -> Share:

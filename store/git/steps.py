@@ -1,6 +1,6 @@
 """Finds the steps in a file's history that git has not committed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Owner(NamedTuple):
 
 
 class AgentStep(NamedTuple):
-    """Holds what one agent did to a file in a row."""
+    """Holds what one agent did to a file, in one version or in several in a row."""
 
     before: VersionRow | None
     """None stands for no file or, if `after` is the oldest version known, for git's text."""
@@ -51,6 +51,14 @@ class AgentStep(NamedTuple):
         return self.owner.name == OUTSIDE or self.after.action in _RESTORING
 
 
+class Uncommitted(NamedTuple):
+    """Holds steps, of which the oldest comes first."""
+
+    steps: list[AgentStep]
+    unbroken: list[AgentStep]
+    """These are the same with the committed ones among them, if there are any."""
+
+
 def lineage(view: View, head: VersionRow) -> list[VersionRow]:
     """Return a file's versions under all its names, newest first."""
     with view.backend.tables() as sql:
@@ -58,8 +66,8 @@ def lineage(view: View, head: VersionRow) -> list[VersionRow]:
         return [each for each in found if each.action not in (DISPLACED, REINSTATED)]
 
 
-def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) -> list[AgentStep]:
-    """Return the steps that lead from git's text to the newest of the entries, oldest first."""
+def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) -> Uncommitted:
+    """Return the steps that lead from git's text to the newest of the entries."""
     path, digest = entries[0].path, _digest(committed)
     chain = list(_without_detours(entries, digest))
     every = [AgentStep(before, after) for after, before in pairwise(chain)]
@@ -69,10 +77,11 @@ def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) 
     whole = any(each.digest == digest for each in chain)
     steps: list[AgentStep] = []
     passed: list[AgentStep] = []
-    rest = committed
+    rest, walked = committed, len(every)
     for index, step in enumerate(every):
         if step.after.digest == digest:
             passed += every[index : index + _STEPS_BEHIND]
+            walked = index
             break
         compared = not (whole or step.is_unknown) and index < _STEPS_COMPARED
         if compared and committed is not None and _is_in(view, path, step, rest):
@@ -90,7 +99,7 @@ def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) 
         now = view.text_of(entries[0])
         restored = [
             step
-            for step in _runs(passed[::-1])
+            for step in _runs(passed[::-1], lambda _: True)
             if not step.restores
             and _is_in(view, path, step, now)
             and not _is_in(view, path, step, committed)
@@ -100,7 +109,17 @@ def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) 
     ):  # The work was away for a while, as in a stash. Who brought it back does not count.
         steps = [step for step in steps if not step.restores] + restored
     found = sorted(steps, key=lambda step: step.after.number)
-    return _runs([step for step in found if step.after.action != RECOVER] or found)
+    found = [step for step in found if step.after.action != RECOVER] or found
+    unbroken = [] if restored or walked == len(steps) else every[:walked][::-1]
+    return Uncommitted(_runs(found, _is_passing), _runs(unbroken, _is_passing))
+
+
+def _is_passing(step: AgentStep) -> bool:
+    """A save may pass through an empty file or none.
+
+    Other steps stay apart, so that a formatter's can be told from the edit before it.
+    """
+    return step.restores or not (step.after.size and step.after.blob)
 
 
 def _without_detours(entries: list[VersionRow], committed: bytes | None) -> Iterator[VersionRow]:
@@ -122,13 +141,13 @@ def _without_detours(entries: list[VersionRow], committed: bytes | None) -> Iter
         index += 1
 
 
-def _runs(steps: list[AgentStep]) -> list[AgentStep]:
+def _runs(steps: list[AgentStep], goes_on: Callable[[AgentStep], bool]) -> list[AgentStep]:
     """Join the steps that one agent made one after the other. The oldest comes first."""
     runs: list[AgentStep] = []
     for step in steps:
         last = runs[-1] if runs else None
         joins = last and (last.owner, last.after) == (step.owner, step.before)
-        if last and joins and not last.is_unknown:
+        if last and joins and goes_on(last) and not last.is_unknown:
             runs[-1] = AgentStep(last.before, step.after)
         else:
             runs.append(step)

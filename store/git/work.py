@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Generator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from threading import Event
 from typing import NamedTuple
 
@@ -18,7 +18,15 @@ from ..base.records import OUTSIDE, FileChange
 from ..base.signing import Signer
 from ..db.tables import leases
 from ..view import look
-from .commit import Attempt, check_branch, check_idle, check_not_cancelled, commit_in, send
+from .commit import (
+    Attempt,
+    check_branch,
+    check_idle,
+    check_not_cancelled,
+    check_writable,
+    commit_in,
+    send,
+)
 from .landing import Move, land
 from .private_copy import PrivateCopy, private_copy, remove_copies
 from .selection import Json, Part, Selection, listed
@@ -54,9 +62,10 @@ class Work:
     def owners(self, places: Sequence[str]) -> dict[str, list[Owner]]:
         """Tell who has uncommitted changes in each file at or below places in one repository.
 
-        A moved file is listed under both its paths. This separates no work, and so is quick.
+        A moved file is listed under both its paths. This separates no work, and so is quick. It
+        runs none of git's filters, so a server may call it.
         """
-        files = self._files(self._repository(places[0]), places) if places else []
+        files = self._files(self._repository(places[0]).unfiltered(), places) if places else []
         return {path: file.owners for file in files for path in (file.source, file.path)}
 
     def by_agent(self, path: str) -> list[Json]:
@@ -94,6 +103,13 @@ class Work:
         selection = self._select(self._find(path), path, by)
         return selection.changes(), self._left_out(selection)
 
+    def uncommitted_versions(self, path: str) -> tuple[int, ...]:
+        """Return the ids of the versions at or below a path whose changes HEAD does not have."""
+        repository = self._repository(path)
+        self._finish_scans(repository.top)
+        files = self._files(repository, [path])
+        return tuple(each.id for file in files for each in file.uncommitted_versions())
+
     def preview(
         self, path: str, by: Whose | str, *, branch: str | None = None
     ) -> tuple[Json, list[FileChange]]:
@@ -118,6 +134,7 @@ class Work:
         """
         if self._access.read_only:
             raise GateError("not_allowed", "Your access is read-only.")
+        check_writable(self._repository(path))
         if not message.strip():
             raise GateError("invalid_arguments", "A git commit needs a message.")
         for _ in range(_ATTEMPTS):
@@ -150,7 +167,7 @@ class Work:
         warnings = self._left_out(selection)
         if not (files := selection.files(repository)):
             warnings.append(f"{selection.whose} has no uncommitted changes, so this is HEAD alone.")
-        with private_copy(repository, selection.whose.names, self._access.backend.private) as copy:
+        with self._copy(repository, selection.whose) as copy:
             copy.reset(base, repository.branch())
             copy.write(files)
             yield copy, [join(copy.repository.top, name) for name in files if files[name]], warnings
@@ -201,7 +218,7 @@ class Work:
 
         repository, whose = plan.repository, plan.selection.whose
         files = plan.selection.files(repository)
-        with private_copy(repository, whose.names, self._access.backend.private) as copy:
+        with self._copy(repository, whose) as copy:
             begin(0)
             copy.reset(plan.base, plan.branch, for_hooks=True)
             copy.write(files)
@@ -220,6 +237,10 @@ class Work:
         if (warnings := land(repository, move)) is None:
             return None
         return attempt.commit, self._keep_fixes(plan, attempt) + warnings
+
+    def _copy(self, repository: Repository, whose: Whose) -> AbstractContextManager[PrivateCopy]:
+        files = self._access.backend.working_copy
+        return private_copy(repository, whose.names, files.private if files else ())
 
     def _keep_fixes(self, plan: _Plan, attempt: Attempt) -> list[str]:
         from .hook_fixes import write_back  # Few commits need the pipeline.
@@ -286,12 +307,12 @@ class Work:
         return Selection(files, whose._replace(names=names))
 
     def _finish_scans(self, top: str) -> None:
-        """Record the rest of what commands have changed, or it would be left out of their work."""
+        """Record the rest of what commands have changed, which is quicker than file by file."""
         with self._access.backend.tables() as sql:
             folders = outermost([each.path for each in leases.ended_in(sql, top)])
-        if not all(map(self._access.refresh_fully, folders)):
-            why = "The files that a command changed are not all recorded yet. Try again."
-            raise GateError("busy", why)
+        for folder in folders:
+            with suppress(GateError):  # In a sandbox, they are looked at and not recorded.
+                self._access.refresh_fully(folder)
 
     def _files(
         self, repository: Repository, places: Collection[str], tip: str | None = None

@@ -1,18 +1,20 @@
 """Lists the files that differ from git's, each with its owners' shares."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..base.digest import digest_of
 from ..base.git import Repository
+from ..base.names import author
 from ..base.paths import join, upwards
-from ..base.records import SEEN, State, VersionRow
+from ..base.records import OUTSIDE, SEEN, State, VersionRow
 from ..db.tables import history, versions
 from ..view import View
+from ..working_copy.authorship import Authorship
 from .current import CurrentFiles
 from .shares import Shares
-from .steps import Owner, uncommitted
+from .steps import Owner, Uncommitted, uncommitted
 
 
 class ChangedFile(NamedTuple):
@@ -21,6 +23,16 @@ class ChangedFile(NamedTuple):
     """git has the file at this path. It is `path`, unless a move is not committed yet."""
     mover: Owner | None
     shares: Shares
+    versions: Sequence[VersionRow] = ()
+    """The newest comes first."""
+
+    def uncommitted_versions(self) -> Iterator[VersionRow]:
+        spans = [(s.before.number if s.before else 0, s.after.number) for s in self.shares.steps()]
+        arrived = next((each.number for each in self.versions if each.path == self.source), 0)
+        for each in self.versions:
+            is_move = each.other and each.number > arrived
+            if is_move or any(start < each.number <= end for start, end in spans):
+                yield each
 
     @property
     def owners(self) -> list[Owner]:
@@ -40,10 +52,13 @@ def changed_files(
     dirty = {join(repository.top, row[3:]): row[:2] for row in rows}
     places = set(places)
     paths = sorted(p for p in dirty if not places.isdisjoint(upwards(p)) and view.access.allows(p))
-    known = _changed_by_agents(view, paths)
+    authors = _recent_authors(view, paths)
+    known = _changed_by_agents(view, paths, authors)
     blobs = repository.blobs_at(tip or "HEAD", list(known))
     texts = repository.plain_texts(blobs)
-    tree = _Tree(view, CurrentFiles(view, list(known)), repository, tip, dirty, blobs, texts)
+    tree = _Tree(
+        view, CurrentFiles(view, list(known), authors), repository, tip, dirty, blobs, texts
+    )
     files = [tree.compare(path) if path in known else tree.unread(path) for path in paths]
     left = {each.source for each in files if each.source != each.path}
     return [
@@ -88,7 +103,7 @@ class _Tree(NamedTuple):
         status = self.dirty[path]
         committed = None if status == "??" or "A" in status else b"old"
         texts = committed, None if "D" in status else b"new"
-        return ChangedFile(path, path, None, Shares(self.view, path, texts, []))
+        return ChangedFile(path, path, None, Shares(self.view, path, texts, Uncommitted([], [])))
 
     def compare(self, path: str) -> ChangedFile:
         state = self.current.state(path)
@@ -105,13 +120,15 @@ class _Tree(NamedTuple):
         return _with_shares(self.view, state, entries, source, committed, checked_out=not self.tip)
 
     def _text(self, blob: str, path: str, entries: list[VersionRow], state: State) -> bytes:
-        """Return a blob with the line endings that the folder has, if git would drop those."""
+        """Return a blob with the line endings that the folder has, if to git they are the same."""
         name = f"--path={self.repository.name_of(path)}"
         if (data := self.texts.get(path)) is None:
             data = self.repository.checked_out(blob, path)
-        if b"\r" not in data and digest_of(data) not in {each.digest for each in entries}:
-            converted = data.replace(b"\n", b"\r\n")
+        if digest_of(data) not in {each.digest for each in entries}:
+            converted = data.replace(b"\r\n", b"\n")
             if b"\r\n" in state.read(0, state.size):
+                converted = converted.replace(b"\n", b"\r\n")
+            if converted != data:
                 same = self.repository.run("hash-object", name, "--stdin", stdin=converted)
                 return converted if same.decode().strip() == blob else data
         return data
@@ -127,15 +144,30 @@ def _with_shares(
     checked_out: bool = True,
 ) -> ChangedFile:
     now = state.read(0, state.size) if state.kind == "file" else None
-    steps = uncommitted(view, entries, committed) if now != committed else []
-    shares = Shares(view, state.path, (committed, now), steps, checked_out=checked_out)
+    work = uncommitted(view, entries, committed) if now != committed else Uncommitted([], [])
+    shares = Shares(view, state.path, (committed, now), work, checked_out=checked_out)
     mover = None
     if source != state.path:
         mover = next(Owner.of(each) for each in entries if each.other and each.digest)
-    return ChangedFile(state.path, source, mover, shares)
+    return ChangedFile(state.path, source, mover, shares, entries)
 
 
-def _changed_by_agents(view: View, paths: list[str]) -> set[str]:
+def _changed_by_agents(view: View, paths: list[str], perhaps: Iterable[str] = ()) -> set[str]:
     """Only these paths are read, since a look stores the text of a file that nobody has named."""
     with view.backend.tables() as sql:
-        return history.changed_by_agents(sql, paths)
+        is_sure = dict.fromkeys(perhaps, False) | history.changed_by_agents(sql, paths)
+    files, unsure = view.backend.working_copy, [path for path in is_sure if not is_sure[path]]
+    return is_sure.keys() - (files.private_among(unsure, view.access.serves) if files else ())
+
+
+def _recent_authors(view: View, paths: list[str]) -> dict[str, Owner]:
+    """Find the files that commands have just changed, which no scan may have seen yet."""
+    if not (files := view.backend.working_copy):
+        return {}
+    with view.backend.tables() as sql:
+        authorship = Authorship(sql, files.is_alive)
+        near = list(filter(authorship.is_in_reach, paths))
+        heads = versions.heads(sql, near)
+        found = {path: authorship.of(path, is_new=path not in heads) for path in near}
+    owners = {path: Owner(author(each.agent), each.candidates) for path, each in found.items()}
+    return {path: owner for path, owner in owners.items() if owner != Owner(OUTSIDE)}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ..access import Access
 from ..base.errors import GateError
-from ..base.names import author, check_one, covers
-from ..base.records import OUTSIDE, VersionRow
+from ..base.names import check_one
+from ..base.records import VersionRow
 from ..db.tables import history, versions
 from ..db.tables.history import Filter
 from ..db.tables.sql import Sql
@@ -21,7 +21,7 @@ def assign(
     Those are the changes of `commit`, or else the unsure ones, or else each file's latest.
     """
     with access.backend.tables() as sql:
-        name, chosen = _whole_name(sql, name), _choose(sql, path, commit)
+        name, chosen = check_one(name, history.agents_in(sql, None)), _choose(sql, path, commit)
         moves = [versions.other_half(sql, each) for each in chosen if each.number and each.other]
     chosen = sorted({each for each in (*chosen, *moves) if each and access.allows(each.path)})
     if not chosen:
@@ -41,13 +41,3 @@ def _choose(sql: Sql, path: str, commit: int | None) -> Sequence[VersionRow]:
         return unsure
     found = history.changes(sql, [path], Filter(commit), _NO_LIMIT)
     return found if commit else list({each.path: each for each in reversed(found)}.values())
-
-
-def _whole_name(sql: Sql, wanted: str) -> str:
-    """Let a client's name stand for its only conversation."""
-    known = [author(each) for each in history.authors(sql)]
-    if wanted == OUTSIDE or wanted in known:
-        return wanted
-    meant = [each for each in known if covers(wanted, each) and each.startswith(wanted + "/")]
-    check_one(wanted, meant)
-    return meant[0] if meant else wanted

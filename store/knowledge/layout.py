@@ -12,7 +12,8 @@ from ..text.diff import changed_blocks, line_ending, split_lines
 _LAYOUT = "\"',;()\\ \t\r\n"
 _WORD = re.compile(rf"\w+|[^{re.escape(_LAYOUT)}]")
 _WITHOUT_LAYOUT = str.maketrans("", "", _LAYOUT)
-_TOKEN = re.compile(r"""(["'])([^\n]*?)\1|;[ \t]*(?=[\r\n])|,\s*(?=[\])}])|(\w+|\S)""")
+# The alternatives without a group are a semicolon or a comma that is a matter of style.
+_TOKEN = re.compile(r"""(["'])([^\n]*?)\1|;(?=[ \t\r]*\n)|,(?=[ \t\r]*\n\s*[\])}])|(\w+|\S)""")
 
 
 def same_words(one: str, other: str) -> bool:
@@ -22,11 +23,11 @@ def same_words(one: str, other: str) -> bool:
 
 def reformatted(passage: str, text: str) -> str | None:
     """Return a passage as a text now lays it out, if its words stand there exactly once."""
-    wanted, bare = passage.translate(_WITHOUT_LAYOUT), text.translate(_WITHOUT_LAYOUT)
-    if not wanted or bare.count(wanted) != 1:
+    wanted, letters = bare(passage), bare(text)
+    if not wanted or letters.count(wanted) != 1:
         return None
     places = [at for at, char in enumerate(text) if char not in _LAYOUT]
-    first = bare.index(wanted)
+    first = letters.index(wanted)
     return text[places[first] : places[first + len(wanted) - 1] + 1]
 
 
@@ -57,9 +58,14 @@ def is_formatted(path: str, old: str, new: str) -> bool:
     )
 
 
+def bare(text: str) -> str:
+    """Return a text without any character that a formatter might add or remove."""
+    return text.translate(_WITHOUT_LAYOUT)
+
+
 def _same_letters(one: str, other: str) -> bool:
     """This is quick, and tells most changes from those of layout."""
-    return one.translate(_WITHOUT_LAYOUT) == other.translate(_WITHOUT_LAYOUT)
+    return bare(one) == bare(other)
 
 
 def indents(lines: list[str]) -> list[int]:

@@ -70,7 +70,7 @@ class LocalBackend:
         with _Explained(path):
             # Only a command gives the reserve up, since a server would just fill its room.
             self._spent_reserve = not repair and space.spend_reserve_if_full(path)
-            self._lock = Lock(path + ".lock", holder)
+            self._lock = Lock(path + ".lock", holder, may_only_read=not repair)
             self.database = Database(path, self._lock, self.notices, repair=repair)
             self._disk = Disk(self._lock.clock, self.blobs.recall)
             scratch = Scratch(path)
@@ -316,6 +316,7 @@ class LocalBackend:
     def _commit(self, plans: Sequence[Plan], checkpoint: Callable[[], None]) -> list[Outcome]:
         """Lock the folders, and hand the plans that have their locks to the journal."""
         try:
+            self._lock.check_writable()
             with folders.Folders() as at:
                 taken = at.lock([plan.needed_paths() for plan in plans], LOCK_SECONDS)
                 locked = list(compress(plans, taken))
@@ -326,6 +327,8 @@ class LocalBackend:
 
     def _tidy(self, *, everything: bool = False) -> None:
         """Clear up after a crash or a slow outside writer, but wait for no live commit."""
+        if self.database.is_read_only:
+            return
         with self.database.reading() as sql:
             has_intents, kept = displaced_files.leftovers(sql)
         if has_intents:

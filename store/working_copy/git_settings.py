@@ -37,7 +37,7 @@ class GitSettings(NamedTuple):
 def settings_of(repository: Repository) -> GitSettings:
     home = os.path.expanduser("~")
     user = join(os.environ.get("XDG_CONFIG_HOME") or join(home, ".config"), "git")
-    top, folders = repository.top, list(dict.fromkeys(repository[1:]))
+    top, folders = repository.top, list(dict.fromkeys((repository.git_dir, repository.common_dir)))
     configs = [
         *(join(each, "config") for each in folders),
         *(join(each, "config.worktree") for each in folders[:1]),

@@ -74,7 +74,12 @@ class Connection:
     def __init__(self, database: "Database") -> None:
         self._database, path = database, database.path
         self.raw = sqlite3.connect(
-            path, timeout=2, isolation_level=None, check_same_thread=False, cached_statements=256
+            database.address(),
+            timeout=2,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
+            uri=database.is_read_only,
         )
         self.inode = os.stat(path).st_ino
         self.added = 0
@@ -126,6 +131,7 @@ class Database:
         self._lock = lock
         self._notices = notices
         self._repair = repair
+        self.is_read_only = lock.is_read_only
         self.size = SizeWatch(lambda: space.stored_bytes(path), notices)
         self.idle: list[Connection] = []
         self._secrets: dict[int, bytes] = {}
@@ -134,6 +140,15 @@ class Database:
     def secret(self) -> bytes:
         with self.reading() as sql:
             return self._secrets[sql.inode]
+
+    def address(self) -> str:
+        if not self.is_read_only:
+            return self.path
+        from pathlib import Path
+
+        # With no log, no server has it open, and a reader could not make the log's index.
+        mode = "mode=ro" if os.path.exists(self.path + "-wal") else "immutable=1"
+        return f"{Path(self.path).as_uri()}?{mode}"
 
     def reading(self) -> Connection:
         """Lend a connection to a `with` block."""

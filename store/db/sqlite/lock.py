@@ -3,6 +3,7 @@
 The lock file names its holder.
 """
 
+import errno
 import os
 import threading
 import time
@@ -17,13 +18,20 @@ _FIRST_PAUSE, _STEADY_PAUSE, _PAUSE_GIVING_WAY = 0.0003, 0.002, 0.008
 
 
 class Lock:
-    def __init__(self, path: str, holder: str) -> None:
+    def __init__(self, path: str, holder: str, *, may_only_read: bool = False) -> None:
         self._path = path
         self._holder = f"{holder[:24]}, process {os.getpid()}".encode().ljust(_HOLDER_BYTES)
         # One descriptor does not exclude the threads that share it.
         self._mutex = threading.RLock()
         self._depth = 0
-        self._open()
+        self.is_read_only = False
+        """The store cannot be written, as in a sandbox, so the lock is never taken."""
+        try:
+            self._open()
+        except OSError as error:
+            if not (may_only_read and error.errno in (errno.EROFS, errno.EACCES, errno.EPERM)):
+                raise
+            self._fd, self.is_read_only = os.open(os.devnull, os.O_RDONLY), True
 
     def store(self, seconds: float = LOCK_SECONDS, *, give_way: bool = False) -> Self:
         """Take the store's lock for a `with` block. This thread may have it already.
@@ -31,6 +39,7 @@ class Lock:
         Whoever will `give_way` asks again less often, so that commits get ahead of the keeping of
         refusals, and their writers do not come straight back to lose again.
         """
+        self.check_writable()
         deadline = time.monotonic() + seconds
         if not self._mutex.acquire(timeout=seconds):
             raise busy(self._named_holder(), seconds)
@@ -42,6 +51,11 @@ class Lock:
                 raise
         self._depth += 1
         return self
+
+    def check_writable(self) -> None:
+        if self.is_read_only:
+            why = f"{os.path.dirname(self._path)} is read-only here. Run this outside the sandbox."
+            raise GateError("not_allowed", why)
 
     def __enter__(self) -> None:
         pass

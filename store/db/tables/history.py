@@ -107,24 +107,19 @@ def knows(sql: Sql, place: str) -> bool:
     )
 
 
-def authors(sql: Sql) -> list[str]:
-    """Return everybody who has made a change, or may have."""
-    rows = sql.rows("SELECT DISTINCT COALESCE(candidates, agent) FROM versions")
-    return sorted({name for (each,) in rows for name in each.split("\n")})
-
-
-def changed_by_agents(sql: Sql, paths: Sequence[str]) -> set[str]:
-    """Return those of the paths that an agent has changed, or may have."""
-    query = "SELECT DISTINCT path FROM versions WHERE (agent != ? OR candidates IS NOT NULL)"
-    return {path for (path,) in rows_in(sql, f"{query} AND path IN", paths, [OUTSIDE])}
+def changed_by_agents(sql: Sql, paths: Sequence[str]) -> dict[str, bool]:
+    """Find the paths that an agent has changed or may have, and tell whether that is sure."""
+    query = "SELECT DISTINCT path, candidates IS NULL FROM versions"
+    query += " WHERE (agent != ? OR candidates IS NOT NULL) AND path IN"
+    return {path: bool(sure) for path, sure in sorted(rows_in(sql, query, paths, [OUTSIDE]))}
 
 
 def agents_in(sql: Sql, place: str | None) -> list[str]:
-    """Return who has a change or a claim at or below a place, or anywhere."""
+    """Return who has made a change, or may have, or holds a claim, in a place or anywhere."""
     clauses, params = _all_of([("1 = 1", []), *_at_or_below([place] if place else [])])
-    query = f"SELECT v.agent FROM versions v WHERE {clauses}"
+    query = f"SELECT COALESCE(v.candidates, v.agent) FROM versions v WHERE {clauses}"
     query += f" UNION SELECT v.holder FROM claims v WHERE {clauses}"
-    return sorted(name for (name,) in sql.rows(query, params * 2))
+    return sorted({name for (each,) in sql.rows(query, params * 2) for name in each.split("\n")})
 
 
 def commits_with_versions(sql: Sql, commits: Sequence[int]) -> set[int]:
