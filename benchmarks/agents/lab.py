@@ -122,9 +122,9 @@ class Lab:
                 stderr=log,
                 start_new_session=True,
             )
-        self.agents.append(Agent(self, client, role, process))
+        self.agents.append(agent := Agent(self, client, role, process))
         role.wait()
-        return self.agents[-1]
+        return agent
 
     def __enter__(self):
         return self

@@ -144,7 +144,7 @@ def _commit(agent, n):
         agent.read(part)
         agent.edit(part, f'"""Part {n} of the shop."""', f'"""Part {n}, with feature {n}."""')
         return
-    agent.shell(f"git stash -qu && {_PYTHON} scripts/fmt.py {area} && git stash pop -q")
+    agent.shell(f"git stash -qu && {_PYTHON} scripts/test.py {area} && git stash pop -q")
     agent.shell(f"git checkout -qb feature{n} && git add CHANGELOG.md && {commit}")
     agent.shell("git checkout -q main")
     agent.shell(f"echo {n} >> VERSION && git add VERSION && git commit -qm 'Raise the version'")
