@@ -59,7 +59,7 @@ def judge(view: View, state: State, receipt: Receipt, new: bytes, encoding: str 
         return Verdict(start, REFUSED_TEXT)
     lost = was_lost(state.path, before, shown, later, refused).parts
     if receipt.scope == "merged" and not lost:
-        lost = _dropped_lines(before, shown, later)
+        lost = _dropped_additions(before, shown, later)
     if lost:
         return Verdict(start, "it undoes changes by others: " + "; ".join(lost[:3])[:600])
     return Verdict(Receipt(receipt.number, "whole"))
@@ -69,20 +69,26 @@ def is_same_text(one: str, other: str) -> bool:
     return to_lf(one).rstrip() == to_lf(other).rstrip()
 
 
-def _dropped_lines(own: str, merged: str, later: str) -> list[str]:
-    """Describe the lines that a merge added, and of which a later text lacks a word.
+def _dropped_additions(own: str, merged: str, later: str) -> list[str]:
+    """Describe the lines that a merge added or added to, where a later text lacks such a word.
 
     A write that succeeded gives its sender no reason to look at the diff. So a like line in the
     same place may well be its own, and not an edit of the other's.
     """
     old, new, last = (text.splitlines() for text in (own, merged, later))
     kept, words = set(last), set(_WORD.findall(" ".join(set(last).difference(new))))
-    added = (line for a, b, c, d in changed_blocks(old, new) if d - c > b - a for line in new[c:d])
-    return [
-        f"added text is missing: {line.strip()[:80]}"
-        for line in added
-        if line not in kept and not words.issuperset(_WORD.findall(line))
-    ]
+    dropped: list[str] = []
+    for a, b, c, d in changed_blocks(old, new):
+        had, has = (_WORD.findall(" ".join(lines)) for lines in (old[a:b], new[c:d]))
+        adds_lines = d - c > b - a
+        if adds_lines or len(has) > len(had):
+            needless = set[str]() if adds_lines else set(had)
+            dropped += (
+                f"added text is missing: {line.strip()[:80]}"
+                for line in new[c:d]
+                if line not in kept and set(_WORD.findall(line)) - needless - words
+            )
+    return dropped
 
 
 def _anchored(view: View, path: str, receipt: Receipt) -> Change | None:

@@ -336,6 +336,18 @@ def test_a_write_from_ones_own_copy_cannot_pass_for_an_edit_of_a_merged_line(gat
     assert gate.write("a", own + theirs.replace("[ ]", "[x]"), version).error is None
 
 
+@pytest.mark.parametrize("edits_first", [False, True])
+def test_a_write_from_ones_own_copy_cannot_drop_words_that_were_merged_in(gate, stale, edits_first):
+    own = changed(BASE, 20)
+    version = gate.write("a", own, stale, merge=True)["version"]
+    if edits_first:
+        edits = [{"old_text": "row 5", "new_text": "row 5 mine"}]
+        version = gate.ok("edit_file", path="a", edits=edits, expected_version=version)["version"]
+    refused = gate.write("a", changed(own, 5), version)
+    assert refused.error == "stale_content" and "theirs" in refused.text
+    assert gate.write("a", own.replace("row 5\n", "row 5 mine, theirs\n"), version).error is None
+
+
 def test_a_draft_is_shown_although_its_edit_no_longer_applies(gate, stale):
     gate.write("b", "one\n")
     changes = [
