@@ -219,8 +219,11 @@ def content_of(fd: int, size: int | None) -> Content:
 
 
 def append_to(file: PathAt, data: bytes, *, sync: bool = False) -> None:
+    """Raise `FileNotFoundError` also if the file is removed or replaced once it is open."""
     with file.opened(os.O_WRONLY | os.O_APPEND) as fd:
         platform.write_all(fd, data)
+        if not os.fstat(fd).st_nlink:
+            raise FileNotFoundError
         if sync:
             os.fsync(fd)
 

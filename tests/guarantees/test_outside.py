@@ -173,6 +173,23 @@ def test_a_save_over_a_line_that_was_carried_over_is_kept(local, folder):
     assert "old\nlater\n" in every_text(local, "a")
 
 
+@pytest.mark.linux
+def test_a_line_that_is_carried_into_a_file_as_it_is_replaced_is_kept(local, folder, monkeypatch):
+    def save_first(fd, data):
+        if data == b"late\n":
+            (folder / "saving").write_text("saved\n")
+            (folder / "saving").replace(folder / "log")
+        write_all(fd, data)
+
+    version, write_all = local.write("log", "start\n")["version"], platform.write_all
+    with open(folder / "log", "a") as logger:
+        local.write("log", "agent\n", version)
+        monkeypatch.setattr(platform, "write_all", save_first)
+        logger.write("late\n")
+    clear_up(local, folder)
+    assert "start\nlate\n" in every_text(local, "log")
+
+
 def test_displaced_bytes_outlive_the_server(serve, folder):
     first = serve()
     version = first.write("log", "start\n")["version"]
