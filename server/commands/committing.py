@@ -10,7 +10,8 @@ from ...store.workspace import Workspace, commit_fields
 from ..frame import Line, emit
 from ..terminal import confirm, local_time, paint, paint_diff, warn
 from .agents import ME, named
-from .common import DIFF_CHARS, actor_of
+from .common import actor_of
+from .parts import InParts
 from .patches import is_piped, patch_lines
 
 _EVERY = "*"
@@ -77,16 +78,18 @@ def commit(
     # Any other name may be a new one, and so is not taken for a part of an old one.
     agent = named(workspace, ME, workspace.roots[0]) if args.agent == ME else args.agent
     actor = actor_of(agent, signature[0], args.note or signature[1])
+    run = InParts(workspace, request, actor)
 
     def preview() -> Committed:
-        result = workspace.commit(request, actor, preview_chars=DIFF_CHARS)
+        result = run.preview()
         if result.preview and not result.preview["mergeable"]:
             message = f"The draft cannot land as it is. {result.preview.get('why', '')}"
             raise GateError("conflict", message.rstrip(), **result.preview)
         return result
 
     def fields(result: Committed) -> dict[str, Any]:
-        return commit_fields(result, workspace.show) | {"dry_run": bool(result.token)}
+        several = {"commits": run.commits} if len(run.commits) > 1 else {}
+        return commit_fields(result, workspace.show) | several | {"dry_run": bool(result.token)}
 
     def acts(result: Committed) -> bool:
         """A draft of which nothing lands is dropped, which is a change too."""
@@ -113,7 +116,7 @@ def commit(
             confirm("This is what it would do.", yes=False)
             token = shown.token
         try:
-            return show(workspace.commit(request, actor, confirm=token))
+            return show(run.commit(token))
         except GateError as error:
             if error.reason != "preview_changed":
                 raise
@@ -133,6 +136,8 @@ def _lines(data: dict[str, Any], nothing: str) -> list[Line]:
     if data["nothing_landed"]:
         return [*left, "Nothing is changed." if left else nothing]
     done = f"commit {data['commit']}" if data["commit"] else "Dry run: nothing was written."
+    if "commits" in data:
+        done = "commits " + ", ".join(map(str, data["commits"]))
     lines: list[Line] = [paint(done, "yellow")]
     for file in data["files"]:
         what = f"from {file['moved_from']} to " if "moved_from" in file else ""

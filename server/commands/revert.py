@@ -23,9 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "revert 42",
         "revert --by me --uncommitted",
         "revert --by cleaner --path data --dry-run",
-        more="The undo is one new commit. If a later edit is in its way, nothing is written,\n"
-        "and the clashes are shown. To bring back what a stale save overwrote, and keep the\n"
-        "rest of that save, use `casgate recover` instead.",
+        more="The undo is one new commit, or several for more than 500 files. If a later edit\n"
+        "is in its way, nothing is written, and the clashes are shown. To bring back what a\n"
+        "stale save overwrote, and keep the rest of that save, use `casgate recover` instead.",
     )
 
 

@@ -78,6 +78,15 @@ class Stuck(GateError):
         """A call with one of these idempotency keys is that very commit."""
 
 
+class TooMany(GateError):
+    """An undo is too large for one commit."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("too_large", message)
+        self.parts: list[tuple[str, str]] = []
+        """It can be made in these parts, in this order."""
+
+
 class Raced(Exception):
     """What a snapshot showed no longer holds. Nothing was changed: look again."""
 

@@ -103,6 +103,8 @@ class Revert(NamedTuple):
     """These agents' changes are undone together with those of `by`."""
     among: tuple[int, ...] | None = None
     """Only the versions with these ids are undone."""
+    part: tuple[str, str] | None = None
+    """Undo only the paths from the first to the second of these, as `TooMany` has named them."""
 
 
 class CopiedFile(NamedTuple):

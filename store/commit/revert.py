@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from ..base.errors import TooMany
 from ..base.limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES, MAX_FILE_BYTES
 from ..base.paths import overlap, upwards, within
 from ..base.records import RECOVER, State, VersionRow
@@ -20,7 +21,7 @@ from . import clashes
 from .clashes import Resolutions
 from .recover import Recovery, stage_recovery
 from .refusals import Refusal
-from .revert_selection import select, too_many
+from .revert_selection import parts_of, select, too_many
 from .revert_text import TextReverter
 from .staging import StagedFile, Staging
 
@@ -43,9 +44,16 @@ def plan_revert(
         left = stage_recovery(staging, texts, recoveries)
     else:
         entries, passed_over = select(view, request)
-        left = _Reverter(staging, texts).undo(entries)
+        try:
+            left = _Reverter(staging, texts).undo(entries)
+        except TooMany as error:
+            if not request.part:
+                error.parts = parts_of(entries)
+                error.message += " The command `casgate revert` makes several."
+            raise
     disputes = texts.disputes()
-    if resolutions.has_outdated() or disputes:
+    # A resolution that one part does not use may be for another.
+    if (resolutions.has_outdated() and not request.part) or disputes:
         show, job = view.access.show, "recovery" if request.recover else "undo"
         named = [(f"{show(each.path)}: ", each) for each in disputes]
         shown = clashes.show_all(view.signer, named, max_chars or DIFF_CHARS + CLASH_CHARS - 1000)
@@ -57,7 +65,7 @@ def plan_revert(
     decides = request.recover or all(each.action == RECOVER for each in undoes)
     result = staging.finish(drop_unchanged=not decides)
     stay = [each.path for each in left]
-    is_one = request.commit is not None or request.path in stay
+    is_one = not request.part and (request.commit is not None or request.path in stay)
     if left and result.nothing_landed and is_one:
         view.access.check_unprotected(view.access.protected_names(stay))
         causes = "".join(f" {view.access.show(path)}: {why}" for path, why in left)

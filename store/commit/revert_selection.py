@@ -1,6 +1,7 @@
 """Chooses the versions that a revert undoes: those that it names, and that still stand."""
 
-from ..base.errors import GateError
+from ..base.chunks import chunks
+from ..base.errors import GateError, TooMany
 from ..base.limits import MAX_CHANGES
 from ..base.names import check_one
 from ..base.records import OUTSIDE, VersionRow
@@ -11,11 +12,15 @@ from ..history.overwritten import LossFinder
 from ..view import View, open_cursor
 
 _MOST_VERSIONS = 100 * MAX_CHANGES
+_PATHS_PER_PART = MAX_CHANGES // 2
+"""One path may have had several files."""
 
 
 def select(view: View, request: Revert) -> tuple[list[VersionRow], list[Left]]:
     """Return the versions to undo, newest first, and why others that it names are left."""
     named, unsure = _named(view, request)
+    if part := request.part:
+        named = [each for each in named if part[0] <= _place(each) <= part[1]]
     with view.backend.tables() as sql:
         pending = set(undone.pending(sql, named))
         undos = {each: undone.undo_of(sql, each) for each in named if each not in pending}
@@ -35,11 +40,21 @@ def select(view: View, request: Revert) -> tuple[list[VersionRow], list[Left]]:
     return [each for each in named if each in pending or undos[each] in taken_back], left
 
 
-def too_many() -> GateError:
-    return GateError(
-        "too_large",
-        f"One commit holds {MAX_CHANGES} changes. Narrow the undo with `path` or `since`.",
+def too_many() -> TooMany:
+    return TooMany(
+        f"One commit holds {MAX_CHANGES} changes. Narrow the undo with `path` or `since`."
     )
+
+
+def parts_of(entries: list[VersionRow]) -> list[tuple[str, str]]:
+    """Split versions into ranges of paths. A folder comes after its files, which empty it."""
+    places = sorted(set(map(_place, entries)), reverse=True)
+    return [(part[-1], part[0]) for part in chunks(places, _PATHS_PER_PART)]
+
+
+def _place(entry: VersionRow) -> str:
+    """Both halves of a move go by where it ended, so that they are undone together."""
+    return entry.other if entry.other and not entry.digest else entry.path
 
 
 def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionRow]]:
@@ -55,7 +70,7 @@ def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionR
             found += history.changes(sql, places, wanted, _MOST_VERSIONS)
             unsure += history.unsure(sql, name, places, period) if request.commit is None else []
     if len(found) >= _MOST_VERSIONS:
-        raise too_many()
+        raise GateError("too_large", "That is too much to undo. Narrow it with `path` or `since`.")
     found = sorted(set(found), reverse=True)
     if request.among is not None:
         among = set(request.among)

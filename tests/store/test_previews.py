@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import commands_harness
 import pytest
+from changes import edit, move, write
 
 from casgate.store.base.errors import GateError
 from casgate.store.base.records import Actor
@@ -171,3 +172,35 @@ def test_no_diff_shows_a_kept_text_that_is_now_known_to_be_secret(local, here, f
     local.read(".env")
     shown = here("diff", "settings", "--json").out
     assert "holds secrets" in shown and "PASSWORD" not in shown
+
+
+def test_the_command_undoes_more_files_than_one_commit_holds(gate, cli):
+    def commit(changes, agent):
+        for start in (0, 300):
+            gate.ok("commit_changes", changes=changes[start : start + 300], agent=agent)
+
+    names = [f"d/{number:03}" for number in range(510)]
+    commit([write(name, name) for name in names], "ann")
+    commit(
+        [move(n, f"e/{n}") for n in names[:200]] + [edit(n, "d", "x") for n in names[200:]], "bo"
+    )
+    assert "casgate revert" in gate.call("revert_changes", by="bo").text
+
+    later = gate.put("d/200", "later")["commit"]
+    assert cli("revert", "--by", "bo").code == 3 and gate.text_of("d/509") == "x/509"
+    cli.ok("revert", later)
+    token = cli.ok("revert", "--by", "bo", "--dry-run")["token"]
+    assert cli("revert", "--by", "bo", "--confirm", "another").code == 3
+    done = cli.ok("revert", "--by", "bo", "--confirm", token)
+    assert len(done["commits"]) == 3 and len(done["files"]) == 510 and "left" not in done
+    assert all(gate.text_of(name) == name for name in names)
+
+
+def test_the_command_undoes_the_move_of_a_large_folder_with_edits_in_it(gate, cli):
+    for start in (0, 255):
+        gate.ok("commit_changes", changes=[write(f"d/{start + n:03}", "old") for n in range(255)])
+    gate.ok("move_file", source="d", destination="e", agent="bo")
+    gate.edit("e/001", "old", "new", agent="bo")
+    assert len(cli.ok("revert", "--by", "bo")["commits"]) > 1
+    assert gate.text_of("d/001") == gate.text_of("d/509") == "old"
+    assert gate.call("read_file", path="e").error == "not_found"
