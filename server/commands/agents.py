@@ -7,9 +7,10 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 
 from ...store.base.errors import GateError
+from ...store.base.launcher import launcher
 from ...store.base.names import Whose, conversation_of, covers, derive, the_one
 from ...store.workspace import Workspace
-from .common import agent_name, launcher
+from .common import agent_name
 
 ME = "me"
 _SESSION_VARIABLES = {

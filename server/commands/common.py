@@ -3,9 +3,6 @@
 import argparse
 import getpass
 import os
-import shutil
-import sys
-import sysconfig
 from collections.abc import Generator, Sequence
 from contextlib import closing, contextmanager
 
@@ -90,14 +87,6 @@ def actor_of(agent: str | None, tool: str, note: str | None) -> Actor:
             agent = "person"
     # Bytes in an argument that are not UTF-8 cannot be stored.
     return Actor(agent, tool, note and note.encode(errors="replace").decode())
-
-
-def launcher() -> list[str]:
-    """Name this installation by absolute path, since it is on no app's or agent's PATH."""
-    if script := shutil.which("casgate", path=sysconfig.get_path("scripts")):
-        return [os.path.abspath(script)]
-    # -P keeps Python from importing files in the client's working folder, where agents write.
-    return [sys.executable, "-P", "-m", "casgate.server"]
 
 
 def _current_folder() -> str:

@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from ...store.base.errors import GateError
+from ...store.base.launcher import launcher
 from ..install.clients import CLIENTS, Client
 from ..install.installation import Installation, absolute
-from .common import launcher
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

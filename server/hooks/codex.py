@@ -1,9 +1,14 @@
 """Adapts the hooks of Codex, which writes with patches and reads through its shell."""
 
+import re
+
 from ...store.workspace import Call
 from .adapter import Adapter
 from .events import Answer, Json, object_in, text_in
 from .patch import changes_in
+
+_FAILURE = re.compile(r"(?<!\b0 )\b(FAIL|fail(ed|ing|ures?)\b|not ok|error[:\[])|Error\b")
+"""Codex tells no exit status, so a command's words have to do."""
 
 
 class Codex(Adapter):
@@ -19,7 +24,9 @@ class Codex(Adapter):
             self.guard.prompted(agent)
         elif name == "PostToolUse":
             if call:
-                self.guard.after(agent, call, output=text_in(event, "tool_response"))
+                output = text_in(event, "tool_response")
+                failed = call.command is not None and bool(_FAILURE.search(output))
+                self.guard.after(agent, call, output=output, failed=failed)
             return self.notices(agent)
         elif name == "UserPromptSubmit":
             return self.start_turn(agent, text_in(event, "prompt"), text_in(event, "cwd"))

@@ -46,6 +46,8 @@ def telling(notices: list[str]) -> Answer:
 
 def explained(refusal: GateError) -> str:
     """Say what was in the way, and the next step, to a model that uses its client's own tools."""
+    if refusal.reason == "not_run":
+        return f"casgate: not run. {refusal.message}"
     fields = refusal.fields
     lines = [f"casgate: {refusal.code}. Nothing was written. {refusal.message}"]
     files: list[Json] = fields.get("files") or [fields]

@@ -24,6 +24,7 @@ _PAGE = re.compile(
     re.DOTALL,
 )
 _BEFORE_OUTPUT = re.compile(r"^Output: ", re.MULTILINE)
+_EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
 
 
 class _Subagents:
@@ -88,6 +89,7 @@ class Gemini(Adapter):
         text, failed = text_in(response, "llmContent"), bool(response.get("error"))
         if call:
             output = _BEFORE_OUTPUT.sub("", text, count=1)
+            failed |= call.command is not None and bool(_EXIT_CODE.search(text))
             self.guard.after(agent, call, output=output, failed=failed, crowd=crowd)
         elif event["tool_name"] == "read_file" and text and not failed:
             path = _path(event, "file_path")

@@ -33,6 +33,7 @@ Reason = Literal[
     "cancelled",
     "inseparable",
     "unsure",
+    "not_run",
 ]
 """It tells apart the causes of one code that call for different advice."""
 

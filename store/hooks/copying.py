@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from ..access import Access
@@ -13,6 +13,7 @@ from ..base.limits import MAX_CHANGES, MAX_COPIED_BYTES, MAX_COPY_BYTES
 from ..base.paths import is_secret, join, parent, within
 from ..base.records import VersionRow
 from ..db.sqlite import copies
+from ..db.tables import versions
 from ..db.tables.deltas import compress
 
 _MADE_BY_TOOLS = ("node_modules", "__pycache__")
@@ -24,15 +25,7 @@ def copy(access: Access, root: str, heads: Sequence[VersionRow]) -> None:
     backend = access.backend
     if not (files := backend.working_copy):
         return
-
-    @cache
-    def is_made_by_tools(folder: str) -> bool:
-        return folder != root and (
-            os.path.basename(folder) in _MADE_BY_TOOLS
-            or any(os.path.exists(join(folder, mark)) for mark in _MARKS_OF_TOOLS)
-            or is_made_by_tools(parent(folder))
-        )
-
+    is_made_by_tools = _made_by_tools(root)
     by_path = {
         head.path: head
         for head in heads
@@ -60,6 +53,28 @@ def copy(access: Access, root: str, heads: Sequence[VersionRow]) -> None:
         with backend.transaction(durable=False) as sql:
             for head, data in packed.items():
                 copies.put(sql, head, data)
+
+
+def unkept(access: Access, root: str, paths: Sequence[str]) -> list[str]:
+    """Return the files whose present text could not be brought back, unless tools make it."""
+    is_made_by_tools = _made_by_tools(root)
+    paths = [p for p in paths if not is_made_by_tools(parent(p)) and not os.path.islink(p)]
+    with access.backend.tables() as sql:
+        heads = {path: head for path, (head, _) in versions.heads(sql, paths).items()}
+        kept = {p for p in heads if heads[p].digest} - {e.path for e in copies.lacking(sql, paths)}
+    return [path for path in paths if path not in kept and os.path.exists(path)]
+
+
+def _made_by_tools(root: str) -> Callable[[str], bool]:
+    @cache
+    def is_made_by_tools(folder: str) -> bool:
+        return folder != root and (
+            os.path.basename(folder) in _MADE_BY_TOOLS
+            or any(os.path.exists(join(folder, mark)) for mark in _MARKS_OF_TOOLS)
+            or is_made_by_tools(parent(folder))
+        )
+
+    return is_made_by_tools
 
 
 def _not_in_git(paths: Sequence[str]) -> Iterator[str]:

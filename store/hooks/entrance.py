@@ -75,6 +75,7 @@ class Hooks:
         """Say what has happened to an agent's files. This comes after each of its calls."""
         memory = self._memory_of(agent)
         self.meet(agent).save(self._access.backend, memory.recent(MAX_FILES_WATCHED).items())
+        self.guard.watch_git(agent)
         return look(
             self._reach, lambda v: notices.collect(v, memory, can_recover=True, asked=math.inf)
         )

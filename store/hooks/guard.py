@@ -16,7 +16,17 @@ from ..db.tables import history
 from ..db.tables.history import Period
 from ..knowledge.memory import Memory, Record
 from ..view import View, look
-from . import from_git, guess_workdir, leasing, outcome, prompts, remarks, shown
+from . import (
+    from_git,
+    git_check,
+    git_notices,
+    guess_workdir,
+    leasing,
+    outcome,
+    prompts,
+    remarks,
+    shown,
+)
 from .calls import Call
 from .folders import Folders
 from .rules import CallCheck, Notes
@@ -71,11 +81,12 @@ class Guard:
         for path in old_logs:
             # What its own program has printed meanwhile is nobody's work.
             memory.amend(path, lambda _: Record())
-        if running.files or running.folders:
-            try:
+        try:
+            git_check.check(self._access, memory, running, known.notes.aliases)
+            if running.files or running.folders:
                 self._check_and_lease(running, memory, known, crowd)
-            except Refusal as refusal:
-                return refusal
+        except Refusal as refusal:
+            return refusal
         if call.command is not None and running.files:
             self._folders.copy(list(running.files))
         remarks.before(View(self._access), memory, running)
@@ -125,6 +136,7 @@ class Guard:
         look(self._access, lambda v: remarks.after(v, memory, running, made, known.notes.doubts))
         if output and running.names:
             self._note_output(memory, running, {each.path for each in made}, output)
+        git_notices.after_command(self._access, memory, running, failed=failed)
         if crowd:
             known.crowd.note_sights(memory, [*running.names, *running.files])
 
@@ -139,6 +151,7 @@ class Guard:
                 look(self._access, lambda v, p=path: shown.after_read(v, memory, p, shown_as, line))
             else:
                 look(self._access, lambda v, p=path: shown.after_cells(v, memory, p, shown_as))
+            git_notices.of_run(self._access, memory, [path])
             if crowd:
                 self._known(agent).crowd.note_sights(memory, [path])
 
@@ -151,6 +164,12 @@ class Guard:
         except Refusal as refusal:
             return refusal
         return None
+
+    def watch_git(self, agent: Agent) -> None:
+        """Queue a notice if an agent's changes have gone into another's stash or commit."""
+        memory = self._memory_of(agent)
+        for notice in git_notices.taken_by_git(View(self._access), memory):
+            memory.tell(notice)
 
     def also_called(self, agent: Agent, name: str) -> None:
         """Note a name that an agent has given to one of casgate's own tools."""

@@ -13,7 +13,7 @@ from ..history.overwritten import LossFinder
 from ..knowledge.memory import Memory
 from ..text.encoding import as_text
 from ..view import View
-from . import presumed
+from . import git_notices, presumed
 from .running import Running
 
 _MOST_NEW_FILES = 100
@@ -31,7 +31,8 @@ def take_note(
     removed = _removed_unseen(view, memory, made)
     moved = {path: gone for gone in removed for path in _new_names(gone, running, made)}
     if notice := (
-        _taken_back(view, memory, made)
+        git_notices.of_wipe(view.access, running, made)
+        or _taken_back(view, memory, made)
         or _replaced_late(view, made, checked)
         or _undid_presumed(view, memory, running)
         or _lost_with_file(view, memory, [each for each in removed if each not in moved.values()])

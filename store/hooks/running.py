@@ -15,7 +15,7 @@ from ..base.paths import overlap
 from ..base.requests import Change
 from ..db.tables.leases import Kind
 from .calls import Call
-from .shell import read_command
+from .shell import Step, read_command
 
 
 @dataclass(slots=True, eq=False)
@@ -49,6 +49,9 @@ class Running:
     logs: set[str] = field(default_factory=set[str])
     """A program in the background prints to these files, so they go on changing afterwards."""
     programs: list[str] = field(default_factory=list[str])
+    steps: list[Step] = field(default_factory=list[Step])
+    wiped: dict[str, set[str]] = field(default_factory=dict[str, set[str]])
+    """A command is expected to wipe these owners' uncommitted work in these files."""
     runs_scripts: bool = False
     position: str | None = None
     """The history had reached this when the call was let through."""
@@ -98,7 +101,7 @@ def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Ru
     open_ended = command.open_ended or (call.may_start_elsewhere and bool(running.files))
     running.folders = access.roots if open_ended and nearby else ()
     running.runs_scripts, running.programs = command.runs_scripts, command.programs
-    running.missing = command.missing
+    running.missing, running.steps = command.missing, command.steps
     running.scope = served(access, command.scope)
     running.target_folders = served(access, command.folders)
     if running.folders and (files := access.backend.working_copy):

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.parse_trial import parses_in_time
 
@@ -24,6 +24,7 @@ _MOST_BYTES = 2 * 1024 * 1024
 _MOST_NAMES = 200
 _MOST_WORD_CHARS = 1000
 _MOST_NOTED = 4
+_MOST_ROUNDS = 12
 _WRITES_NOTHING = re.compile(
     r"cat|bat|head|tail|nl|less|more|[ef]?grep|rg|ls|tree|wc|echo|printf|pwd|sleep|test|\[|true|:"
     r"|false|exit|set|read|wait|diff|cmp|stat|file|which|type|cut|tr|jq|seq|date|du|ps|mkdir|chmod"
@@ -48,8 +49,17 @@ _WRAPPER_WORD = re.compile(r"-.*|[^=]+=.*|[\d.]+[smh]?", re.DOTALL)
 _IN_PLACE = re.compile(r"-[nErsuzp]*i.*|--in-place.*")
 _DEVICE = re.compile(r"/dev/(fd/)?[^/]+")
 _OVERWRITING, _APPENDING = (">", ">|", "&>"), (">>", "&>>")
-_UNKNOWN = "\0"
+UNKNOWN = "\0"
 """This stands in a word for a part whose value is only known when the command runs."""
+PATTERN = UNKNOWN + "\1"
+"""A pattern follows its present matches, as a word that starts with this."""
+
+
+class Step(NamedTuple):
+    """Is one program's call."""
+
+    folder: str
+    words: list[str]
 
 
 @dataclass(slots=True)
@@ -70,6 +80,7 @@ class Command:
     """These overwritten files take what a program prints."""
     in_background: bool = False
     programs: list[str] = field(default_factory=list[str])
+    steps: list[Step] = field(default_factory=list[Step])
     run_as: list[str] = field(default_factory=list[str])
     """This has each program's word, or its absolute path where the word is a path."""
     open_ended: bool = False
@@ -124,6 +135,7 @@ class _Reader:
     def __init__(self, folder: str) -> None:
         self.command = Command()
         self._folder = folder
+        self._rounds_left = _MOST_ROUNDS
         self._variables = {"HOME": os.path.expanduser("~")}
         self._given: list[str] = []
         """The last program was given these folders."""
@@ -150,10 +162,18 @@ class _Reader:
             folder = self._folder
             self._visit_all(node.named_children)
             self._folder = folder
+        elif node.type == "for_statement" and (name := node.child_by_field_name("variable")):
+            self._loop(node, _text(name))
         else:
-            if node.type == "for_statement" and (name := node.child_by_field_name("variable")):
-                self._variables.pop(_text(name), None)
-                self._name(self._words(node.children_by_field_name("value")))
+            self._visit_all(node.named_children)
+
+    def _loop(self, node: "Node", variable: str) -> None:
+        """Read the body for each word that is spelled out, while there are rounds left."""
+        self._name(words := self._words(node.children_by_field_name("value")))
+        self._rounds_left -= len(words)
+        is_known = words and self._rounds_left >= 0 and UNKNOWN not in "".join(words)
+        for word in words if is_known else [UNKNOWN]:
+            self._variables[variable] = word
             self._visit_all(node.named_children)
 
     def _visit_all(self, nodes: Sequence["Node"]) -> None:
@@ -231,11 +251,12 @@ class _Reader:
         operands = [word for word in arguments if not word.startswith("-")]
         self._name(operands)
         self.command.programs.append(program)
+        self.command.steps.append(Step(self._folder, words))
         self.command.run_as.append(self._path(words[0]) if "/" in words[0] else program)
         if program != "xargs":  # It works on what the program before it has found.
             self._given = [w for w in operands[:_MOST_NAMES] if w and os.path.isdir(self._path(w))]
         if program in ("cd", "pushd", "popd"):
-            self._folder = self._path(operands[0]) if operands else _UNKNOWN
+            self._folder = self._path(operands[0]) if operands else UNKNOWN
         elif program == "tee" and _has(options, "a", "--append"):
             self._change(operands)
         elif program == "tee":
@@ -248,7 +269,7 @@ class _Reader:
             self._change(operands)
         elif program in ("sed", "perl") and any(map(_IN_PLACE.fullmatch, options)):
             self._change([word for word in operands if os.path.isfile(self._path(word))])
-            self.command.open_ended |= any(_UNKNOWN in word for word in operands)
+            self.command.open_ended |= any(UNKNOWN in word for word in operands)
             self.command.open_ended |= not self.command.changes
         elif program in ("bash", "sh", "zsh") and _has(options, "c") and operands:
             folder = self._folder
@@ -276,7 +297,7 @@ class _Reader:
         return verb in _GIT_BRINGS or (verb == "stash" and rest[:1] in (["pop"], ["apply"]))
 
     def _exists(self, word: str) -> bool:
-        return (path := self._path(word)) == _UNKNOWN or os.path.exists(path)
+        return (path := self._path(word)) == UNKNOWN or os.path.exists(path)
 
     def _copy(self, options: list[str], operands: list[str], *, moves: bool) -> None:
         if _has(options, "t"):
@@ -312,7 +333,7 @@ class _Reader:
     def _targets(self, words: list[str]) -> list[str]:
         """Return the files that the words name. A folder or an unknown name could be any."""
         paths = [path for path in map(self._path, words) if not _DEVICE.fullmatch(path)]
-        files = [path for path in paths if _UNKNOWN not in path and not os.path.isdir(path)]
+        files = [path for path in paths if UNKNOWN not in path and not os.path.isdir(path)]
         self.command.open_ended |= len(files) < len(paths) or len(files) > _MOST_NAMES
         return files[:_MOST_NAMES]
 
@@ -325,7 +346,7 @@ class _Reader:
 
     def _path(self, word: str) -> str:
         path = os.path.join(self._folder, word)
-        return _UNKNOWN if _UNKNOWN in path else os.path.normpath(path)
+        return UNKNOWN if UNKNOWN in path else os.path.normpath(path)
 
     def _words(self, nodes: Sequence["Node"]) -> list[str]:
         words: list[str] = []
@@ -335,10 +356,10 @@ class _Reader:
             is_pattern = any(
                 each.type == "word" and re.search("[*?]", _text(each)) for each in bare
             )
-            if is_pattern and _UNKNOWN not in word + self._folder:
+            if is_pattern and UNKNOWN not in word + self._folder:
                 found = sorted(islice(glob.iglob(word, root_dir=self._folder), _MOST_NAMES + 1))
                 # Files that the command itself makes may match as well.
-                words += [*found, _UNKNOWN]
+                words += [*found, PATTERN + word]
             elif node.type == "command_name" and _text(node).startswith("$"):
                 words += word.split()
             else:
@@ -348,19 +369,19 @@ class _Reader:
     def _value(self, node: "Node") -> str:
         text = _text(node)
         if node.type in ("word", "number"):
-            return _UNKNOWN if "{" in text else os.path.expanduser(re.sub(r"\\(.)", r"\1", text))
+            return UNKNOWN if "{" in text else os.path.expanduser(re.sub(r"\\(.)", r"\1", text))
         if node.type == "raw_string":
             return text[1:-1]
         if node.type == "string" and not re.search("[$`]", text):
-            return "".join(shlex.split(text)) if not node.has_error else _UNKNOWN
+            return "".join(shlex.split(text)) if not node.has_error else UNKNOWN
         if node.type == "string_content":
             return text
         if node.type in ("string", "concatenation", "command_name"):
             return "".join(map(self._value, node.named_children))
         if node.type in ("simple_expansion", "expansion"):
             name = text.strip("${}")
-            return self._folder if name == "PWD" else self._variables.get(name, _UNKNOWN)
-        return _UNKNOWN
+            return self._folder if name == "PWD" else self._variables.get(name, UNKNOWN)
+        return UNKNOWN
 
 
 def _has(options: list[str], letter: str, long: str = "") -> bool:

@@ -11,6 +11,7 @@ from ..view import View
 from .memory import Memory
 
 _FACT = "branch in "
+_CHOSEN = "chosen branch in "
 _MOST_WATCHED = 8
 
 
@@ -19,24 +20,44 @@ def note_branch(caches: Caches, memory: Memory, path: str) -> None:
     if repository := _repository(caches, parent(path)):
         facts, key = memory.facts, _FACT + repository.top
         if key not in facts and len(_watched(facts)) < _MOST_WATCHED:
-            facts[key] = repository.branch() or ""
+            facts[key] = facts[_CHOSEN + repository.top] = repository.branch() or ""
 
 
-def branch_notices(view: View, memory: Memory) -> Iterator[str]:
+def watched_repositories(view: View, memory: Memory) -> list[Repository]:
     if not view.backend.working_copy:
-        return
+        return []
     caches = view.backend.caches
     for path in memory.recent(1):
         note_branch(caches, memory, path)
+    return [*filter(None, (_repository(caches, top) for top in _watched(memory.facts)))]
+
+
+def branch_notices(view: View, memory: Memory) -> Iterator[str]:
     facts = memory.facts
-    repositories = filter(None, (_repository(caches, top) for top in _watched(facts)))
-    for top, now in [(each.top, each.branch() or "") for each in repositories]:
+    for top, now in [(e.top, e.branch() or "") for e in watched_repositories(view, memory)]:
         if (was := facts.get(_FACT + top, now)) != now:
             memory.once_delivered(partial(facts.update, {_FACT + top: now}))
             yield (
                 f"The git branch has changed from {_named(was)} to {_named(now)}, so files that "
                 "you read before may differ."
             )
+
+
+def note_own_switch(view: View, memory: Memory) -> None:
+    """Take a change of branch since the last notices for the agent's own choice."""
+    for each in watched_repositories(view, memory):
+        if memory.facts.get(_FACT + each.top) != (now := each.branch() or ""):
+            memory.facts[_FACT + each.top] = memory.facts[_CHOSEN + each.top] = now
+
+
+def switched_by_others(memory: Memory, repository: Repository) -> str | None:
+    """Say once that the branch is not the one that the agent has met or chosen."""
+    facts, top = memory.facts, repository.top
+    if _CHOSEN + top not in facts:
+        return None
+    was, now = facts[_CHOSEN + top], repository.branch() or ""
+    facts[_FACT + top] = facts[_CHOSEN + top] = now
+    return f"from {_named(was)} to {_named(now)}" if was != now else None
 
 
 def _watched(facts: dict[str, str]) -> list[str]:

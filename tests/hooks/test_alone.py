@@ -162,4 +162,4 @@ def test_only_anothers_change_of_branch_is_news(serve, folder):
     )
     assert silent(*map(agent.shell, commands), agent.edit("f", "row 2 side", "row 2 new"))
     subprocess.run(["git", "checkout", "-qb", "third"], cwd=folder, check=True)
-    assert '"side" to "third"' in agent.shell(f"{GIT} commit -qam new").told
+    assert '"side" to "third"' in agent.shell(f"{GIT} commit -qam new").refusal

@@ -216,7 +216,7 @@ def test_unread_work_comes_back(request, serve, folder, person, casgate, store, 
         (folder / name).write_bytes(data)
     person("chmod 755 tool; chmod 600 private")
     agent = Codex(serve("--results", "both", name=Codex.client_name), folder)
-    step = agent.running(command).ask()
+    step = agent.running(f"{command} # casgate: include others").ask()
     assert not (folder.parent / "ran").exists()
     step.finish()
 

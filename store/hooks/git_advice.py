@@ -1,0 +1,115 @@
+"""Words what a refused git command would have done, and the command for the agent's own work."""
+
+import json
+import os
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+
+from ..access import Access
+from ..base.launcher import launcher
+from ..git.selection import listed
+from ..working_copy.backend import DEFAULT_STORE, LocalBackend
+from .git_actions import UNSTAGED, UNTRACKED, Action
+from .git_forecast import Forecast, Reached
+
+_MOST_NAMED = 50
+"""A command that would have to name more files than this is not offered."""
+
+
+def casgate(access: Access, verb: str, *words: str) -> str:
+    """Return a command that works in an agent's shell, which has neither casgate nor its store."""
+    store = access.backend.database.path if isinstance(access.backend, LocalBackend) else ""
+    is_default = os.path.realpath(store) == os.path.realpath(os.path.expanduser(DEFAULT_STORE))
+    return shlex.join([*launcher(), verb, *([] if is_default else ["--store", store]), *words])
+
+
+def files_in(access: Access, paths: Sequence[str]) -> str:
+    return listed([n if n.isprintable() else json.dumps(n) for n in map(access.show, paths)])
+
+
+def names_in(access: Access, owners: Mapping[str, Collection[str]]) -> str:
+    """Turn the owners of files into `a (x.py, y.py) and b (z.py)`."""
+    files: dict[str, list[str]] = {}
+    for path, names in owners.items():
+        for name in sorted(names):
+            files.setdefault(name, []).append(path)
+    return " and ".join(f"{name} ({files_in(access, paths)})" for name, paths in files.items())
+
+
+class Advice:
+    def __init__(
+        self,
+        access: Access,
+        forecast: Forecast,
+        name: str,
+        own: set[str],
+        owners: dict[str, set[str]],
+    ) -> None:
+        self._access, self._states, self._name = access, forecast.states, name
+        self._own = {path for path, names in owners.items() if names & own}
+        self._shared = {path for path in self._own if owners[path] - own}
+
+    def instead(self, reached: Sequence[Reached], index: int) -> str:
+        """Return the way on, after a refusal of the action at `index`."""
+        aim, command = self._for_own(reached, index)
+        if not command:
+            aim = "run something without their changes"
+            command = self._casgate("run", "--", "COMMAND")
+        return f"To {aim}:\n  {command}"
+
+    def _for_own(self, reached: Sequence[Reached], index: int) -> tuple[str, str | None]:
+        action, paths = reached[index]
+        own = sorted(paths & self._own)
+        commit = next((each for each in reached if each.action.effect == "commit"), None)
+        if action.instead:
+            return "merge instead, which leaves that alone", self._git(action, *action.instead)
+        if action.effect == "switch":
+            branch = action.revision or ""
+            branch = branch if branch.isprintable() and branch[:1].isalnum() else "BRANCH"
+            aim = "commit yours to that branch without switching"
+            return aim, self._commit(commit, "--branch", branch) if own else None
+        if commit and action.effect in ("stage", "commit"):
+            own = sorted(commit.paths & self._own)
+            is_part = own and self._own.difference(own)
+            place = [os.path.commonpath(own)] if is_part else []
+            return "commit only yours", self._commit(commit, *place) if self._own else None
+        if not own or action.effect == "move":
+            return "", None
+        if action.effect in ("wipe", "remove"):
+            return "wipe only yours", self._wipe(action, own)
+        if self._shared.intersection(own) or len(own) > _MOST_NAMED:
+            if action.effect == "stash":
+                return "keep yours on a branch", self._commit(None, "--branch", self._name)
+            return "commit only yours", self._commit(None)
+        verb = ["add"] if action.effect == "stage" else ["stash", "push", "-u"]
+        return f"{action.effect} only yours", self._git(action, *verb, paths=own)
+
+    def _commit(self, commit: Reached | None, *words: str) -> str:
+        message = commit and commit.action.message
+        return self._casgate("commit", *words, f"--message={message or 'MESSAGE'}")
+
+    def _wipe(self, action: Action, paths: list[str]) -> str | None:
+        if len(paths) > _MOST_NAMED:
+            return self._casgate("revert", "--uncommitted") if {*paths} == self._own else None
+        whole = [each for each in paths if each not in self._shared]
+        gone = [p for p in whole if action.effect == "remove" or self._states[p] == UNTRACKED]
+        commands = [shlex.join(["rm", "--", *gone])] if gone else []
+        if rest := [each for each in whole if each not in gone]:
+            source = [] if action.states == UNSTAGED else ["--staged", "--worktree"]
+            commands.append(self._git(action, "restore", *source, paths=rest))
+        commands += (
+            self._casgate("revert", "--uncommitted", "--path", each)
+            for each in sorted(self._shared.intersection(paths))
+        )
+        return " && ".join(commands)
+
+    def _git(self, action: Action, *words: str, paths: Sequence[str] = ()) -> str:
+        """The command holds in any folder, since the agent's shell may have moved on."""
+        names = [action.repository.name_of(each) for each in paths]
+        names = [n if set(n).isdisjoint(":*?[\\") else f":(literal){n}" for n in names]
+        return shlex.join(
+            ["git", "-C", action.repository.top, *words, *["--"] * bool(names), *names]
+        )
+
+    def _casgate(self, verb: str, *words: str) -> str:
+        return casgate(self._access, verb, "--by", self._name, *words)

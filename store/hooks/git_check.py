@@ -1,0 +1,149 @@
+"""Refuses a shell command that would take or wipe others' uncommitted work, or what has no copy."""
+
+from collections.abc import Collection, Sequence
+
+from .. import conversations
+from ..access import Access
+from ..base.errors import GateError
+from ..base.git import Repository, repository_of
+from ..base.names import author, conversation_of
+from ..base.paths import join, overlap, parent, within
+from ..commit.refusals import Refusal
+from ..db.tables import claims
+from ..git.work import Work
+from ..knowledge.branch import switched_by_others
+from ..knowledge.memory import Memory
+from . import copying
+from .git_actions import Action, actions_in
+from .git_advice import Advice, files_in, names_in
+from .git_forecast import Forecast, Reached
+from .running import Running
+
+_MARK = "# casgate: include others"
+_WIPES = ("wipe", "remove")
+_HARMS = {"remove": "wipe", "switch": "switch the branch under"}
+_HISTORY = ("objects", "refs")
+
+
+def check(access: Access, memory: Memory, running: Running, aliases: Collection[str]) -> None:
+    """Raise a `Refusal`, or else note in `running` whose work the command would wipe."""
+    call = running.call
+    actions = actions_in(running.steps, call.folder)
+    is_marked = (call.command or "").rstrip().endswith(_MARK)
+    own = {conversation_of(running.agent), *aliases}
+    for repository in dict.fromkeys(each.repository for each in actions):
+        if not access.serves(repository.top):
+            continue
+        inside = [each for each in actions if each.repository == repository]
+        if not is_marked:
+            _check_history(inside)
+        try:
+            _Check(access, running, repository, own).run(inside, is_marked)
+        except Refusal:
+            raise
+        except GateError:
+            pass  # Where git fails, the command's own git will say why.
+        if not is_marked:
+            _check_branch(memory, inside)
+
+
+class _Check:
+    def __init__(
+        self, access: Access, running: Running, repository: Repository, own: set[str]
+    ) -> None:
+        self._access, self._running, self._repository, self._own = access, running, repository, own
+        with access.backend.tables() as sql:
+            held = (c for c in claims.live(sql) if c.granted and overlap(c.path, repository.top))
+            self._claims = [each for each in held if conversation_of(each.holder) not in own]
+        overlapping = conversations.overlapping(access.backend, running.agent)
+        holders = (conversation_of(each.holder) for each in self._claims)
+        self._others = {*(each.name for each in overlapping), *holders} - own
+
+    def run(self, actions: Sequence[Action], is_marked: bool) -> None:
+        may_refuse = self._others and not is_marked
+        harmful = [each.effect for each in actions if each.effect != "unstage"]
+        if not any(may_refuse or each in _WIPES for each in harmful):
+            return
+        forecast = Forecast(self._repository, actions)
+        reached = [each for each in forecast.follow() if each.action.effect != "unstage"]
+        owners = self._owners({path for each in reached for path in each.paths})
+        wipes = [each for each in reached if each.action.effect in _WIPES]
+        if may_refuse:
+            self._check_others(forecast, reached, owners)
+            self._check_claims(forecast, reached)
+        if not is_marked:
+            self._check_kept(wipes)
+        # What an aborted merge takes away was brought by git.
+        for path in () if forecast.has_conflicts else (p for each in wipes for p in each.paths):
+            if others := owners.get(path, set()) - self._own:
+                self._running.wiped[path] = others
+
+    def _owners(self, paths: set[str]) -> dict[str, set[str]]:
+        owners = Work(self._access).owners([self._repository.top] if len(paths) > 1 else [*paths])
+        return {path: {conversation_of(o.name) for o in each} for path, each in owners.items()}
+
+    def _check_others(
+        self, forecast: Forecast, reached: list[Reached], owners: dict[str, set[str]]
+    ) -> None:
+        for index, (action, paths) in enumerate(reached):
+            theirs = {path: owners.get(path, set()) & self._others for path in sorted(paths)}
+            if any(theirs.values()):
+                name = conversation_of(self._running.agent)
+                advice = Advice(self._access, forecast, name, self._own, owners)
+                raise _refusal(
+                    f"This would {_HARMS.get(action.effect, action.effect)} uncommitted work by "
+                    f"{names_in(self._access, theirs)}. {advice.instead(reached, index)}\n"
+                    "If the user asked for theirs too"
+                )
+
+    def _check_claims(self, forecast: Forecast, reached: list[Reached]) -> None:
+        for action, paths in reached if self._claims else ():
+            if action.effect not in ("stage", "commit"):
+                changed = forecast.rewritten(action)
+                changed.update(() if action.effect == "switch" else paths)
+                for claim in claims.touching(self._claims, changed):
+                    files = [each for each in sorted(changed) if overlap(each, claim.path)]
+                    names = files_in(self._access, files or [claim.path])
+                    raise _refusal(
+                        f"This would change what {author(claim.holder)} has claimed ({names}). "
+                        "Leave that out, or wait for the claim to end.\nIf the user asked for it"
+                    )
+
+    def _check_kept(self, wipes: list[Reached]) -> None:
+        swept = {path for action, paths in wipes for path in action.swept(paths)}
+        if lost := copying.unkept(self._access, self._repository.top, sorted(swept)):
+            raise _refusal(
+                "This would wipe out files of which neither git nor casgate has a copy: "
+                f"{files_in(self._access, lost)}. Leave them out, or remove each by "
+                "its name.\nIf the user asked for them to go"
+            )
+
+
+def _check_history(actions: Sequence[Action]) -> None:
+    for action in actions:
+        top, _, common_dir, *_ = action.repository
+        for name in action.names if action.effect == "remove" else ():
+            # A clone inside a project is mostly a scratch one, and may go with its folder.
+            if name == top and repository_of(parent(top)):
+                continue
+            if any(within(join(common_dir, each), name) for each in _HISTORY):
+                raise _refusal(
+                    "This would remove .git, with every commit that is not pushed, and casgate "
+                    "could not undo that.\nIf the user asked for it"
+                )
+
+
+def _check_branch(memory: Memory, actions: Sequence[Action]) -> None:
+    first = next((each for each in actions if each.effect in ("commit", "switch")), None)
+    commit = first if first and first.effect == "commit" else None
+    if news := commit and switched_by_others(memory, commit.repository):
+        raise Refusal(
+            "conflict",
+            f"Somebody else has switched the branch {news}. If your commit belongs there, run the "
+            "command again.",
+            reason="not_run",
+        )
+
+
+def _refusal(text: str) -> Refusal:
+    return Refusal("conflict", f"{text}, end the command with: {_MARK}", reason="not_run")

@@ -1,0 +1,233 @@
+"""Plain git in a shared folder, through real servers, shells and git."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+import repositories
+from git_spellings import SPELLINGS, THEIRS, is_harmful, make_history
+from hook_clients import ClaudeCode, Codex
+
+from casgate.store.base import git as git_module
+from casgate.store.base.limits import MAX_COPY_BYTES
+from casgate.store.base.names import Agent
+from casgate.store.workspace import Call, Workspace
+
+pytestmark = pytest.mark.posix
+git = repositories.git
+
+MARK = " # casgate: include others"
+
+
+@pytest.fixture
+def start(serve, git, folder):
+    make_history(git)
+    return lambda kind: kind(serve("--results", "both", name=kind.client_name), folder)
+
+
+@pytest.fixture
+def a(start):
+    agent = start(ClaudeCode)
+    change(agent, "lib/response.js", THEIRS["lib/response.js"])
+    agent.write("test/res.noContent.js", THEIRS["test/res.noContent.js"])
+    return agent
+
+
+@pytest.fixture
+def b(start):
+    agent = start(Codex)
+    change(agent, "lib/request.js", "by B\n")
+    agent.write("lib/id.js", "new by B\n")
+    return agent
+
+
+@pytest.fixture
+def person(folder):
+    def run(line):
+        done = subprocess.run(line, shell=True, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done
+        return done.stdout
+
+    return run
+
+
+def change(agent, name, text, line=1):
+    told = agent.read(name).told
+    assert not agent.edit(name, f"line {line}\n", text).refusal
+    return told
+
+
+def advice(refusal):
+    return re.search(r":\n  (.*)\nIf ", refusal, re.DOTALL)[1]
+
+
+def follow(agent, told):
+    calls = re.findall(r"with (\{.*?\})", told)
+    assert calls and "\n" not in told
+    for call in calls:
+        agent.server.ok("revert_changes", **json.loads(call))
+
+
+def wrong_verdicts(spellings, b, start, folder, person):
+    c = ClaudeCode(start(ClaudeCode).server, folder)
+    change(c, "Readme.md", THEIRS["Readme.md"])
+    assert not c.shell("git add Readme.md").refusal
+    person("mkdir ideas coverage node_modules && echo x | tee ideas/a coverage/a node_modules/a")
+    wrong = {}
+    for command in spellings:
+        refusal = b.running(command).ask().refusal
+        b.fire("Stop")
+        if bool(refusal) != is_harmful(folder, folder.with_name("copy"), command):
+            wrong[command] = refusal or "missed"
+    return wrong
+
+
+def test_a_command_is_refused_just_if_it_would_harm_others(a, b, start, folder, person):
+    assert wrong_verdicts(SPELLINGS, b, start, folder, person) == {}
+
+
+def test_the_refusal_has_a_command_that_commits_only_the_agents_work(a, b, person):
+    refusal = b.shell('git add -A && git commit -m "it\'s an id"').refusal
+    assert re.match(
+        r"casgate: not run\. This would (stage|commit) uncommitted work by claude-code/\w+ "
+        r"\(lib/response\.js, test/res\.noContent\.js\)",
+        refusal,
+    )
+    assert advice(refusal).startswith("/") and refusal.endswith(MARK)
+    assert "somebody else's" not in b.shell(advice(refusal)).told
+    assert person("git show --name-only --format=%s") == "it's an id\n\nlib/id.js\nlib/request.js\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("git add .", ["A  lib/id.js", "M  lib/request.js"]),
+        ("git stash -u", []),
+        ("git reset --hard", ["?? lib/id.js"]),
+        ("git clean -fd", [" M lib/request.js"]),
+        ("git checkout -b mine", [" M lib/request.js", "?? lib/id.js"]),
+        ("git rebase --autostash side", [" M lib/request.js", "?? lib/id.js"]),
+    ],
+)
+def test_the_offered_command_does_the_same_for_own_work(a, b, person, command, status):
+    offered = advice(b.shell(command).refusal)
+    assert not b.running(offered).ask().refusal
+    person(offered)
+    theirs = [" M lib/response.js", "?? test/res.noContent.js"]
+    assert sorted(person("git status -s").splitlines()) == sorted(theirs + status)
+
+
+def test_in_a_shared_file_only_the_agents_own_lines_are_wiped(a, b, folder, person):
+    change(b, "lib/response.js", "by B\n", 3)
+    person(advice(b.shell("git checkout lib/response.js").refusal))
+    text = (folder / "lib/response.js").read_text()
+    assert "by A" in text and "by B" not in text and "by B" in person("cat lib/request.js")
+
+
+def test_the_mark_lets_it_through_and_the_others_are_told(a, b):
+    assert b.shell(f"git stash -u -m '{MARK}'").refusal
+    assert not b.shell("git stash -u" + MARK).refusal
+    told = a.shell("true").told
+    assert "stashed your changes to " in told and "res.noContent.js" in told
+    assert "overwritten" not in told and "stash" not in a.shell("true").told
+    assert not b.shell("git stash pop && git add -A && git commit -m all" + MARK).refusal
+    assert "have gone into somebody else's commit" in a.shell("true").told
+    assert "commit" not in a.shell("true").told + b.shell("true").told
+
+
+def test_a_subagents_work_is_the_conversations_own(a, person):
+    change(a.spawn(), "lib/view.js", "by a subagent\n")
+    assert not a.shell("git add -A && git commit -m all").refusal
+    assert person("git status -s") == ""
+
+
+def test_earlier_work_and_the_persons_can_be_committed_and_brought_back(a, start, folder, person):
+    a.server.close()
+    person("echo mine >> lib/view.js && echo mine > notes")
+    b, before = start(Codex), person("git diff; cat notes test/res.noContent.js")
+    step = b.shell("git reset --hard && git clean -fd")
+    assert not step.refusal and not (folder / "notes").exists()
+    assert "the user (lib/view.js, notes)" in step.told and "claude-code/" in step.told
+    follow(b, step.told)
+    assert person("git diff; cat notes test/res.noContent.js") == before
+    assert not b.shell("git add -A && git commit -m everything").refusal
+    assert person("git status -s") == ""
+
+
+def test_a_conversation_that_ended_after_this_one_began_still_counts(b, a):
+    a.server.close()
+    assert "claude-code/" in b.shell("git commit -am all").refusal
+
+
+def test_a_claimed_file_is_not_wiped(b, start, person):
+    start(ClaudeCode).server.ok("claim_files", paths=["lib/view.js"], agent="holder", seconds=60)
+    assert not b.shell("git checkout -- lib/view.js").refusal
+    assert "holder has claimed (lib/view.js)" in b.shell("git checkout side -- lib").refusal
+    assert b.shell("git rm lib/view.js").refusal
+    person("echo more >> lib/view.js")
+    assert "holder has claimed" in b.shell("git checkout -- lib/view.js").refusal
+    assert not b.shell("git commit -am all").refusal
+
+
+def test_what_has_no_copy_is_not_swept_away(b, folder):
+    for name in ("data/large", "node_modules/large", "data/__pycache__/large"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(b"x" * (MAX_COPY_BYTES + 1))
+    (folder / ".env").write_text("KEY=1\n")
+    assert "has a copy: .env, data/large." in b.shell("git clean -fd").refusal
+    for command in ("rm -r data", "rm -f data/l*", "rm -rf .git", "rm -r ../work", "rm -r .git/*"):
+        assert b.running(command).ask().refusal.endswith(MARK), command
+    for command in ("rm -r node_modules", "rm data/large", "git clean -fd" + MARK):
+        assert not b.shell(command).refusal, command
+    assert not b.shell("git clone -q . scratch").refusal and not b.shell("rm -rf scratch").refusal
+
+
+def test_a_commit_on_a_branch_that_another_has_chosen_is_refused_once(b, person):
+    assert not b.shell("git switch -c mine").refusal
+    assert not b.shell("git commit -am one").refusal
+    person("git switch -c theirs")
+    assert "branch has changed" in b.shell("git add lib").told
+    assert 'from "mine" to "theirs"' in b.shell("git commit -m two").refusal
+    assert not b.shell("git commit -m two").refusal
+
+
+def test_an_agent_hears_of_run_once_and_only_when_it_matters(a, b, start, person):
+    assert b.read("lib/view.js").told == b.shell("python3 -c 'print(\"0 failed\")'").told == ""
+    told = b.read("lib/response.js").told
+    assert "claude-code/" in told and "\n" not in told
+    command = told.rpartition(": ")[2].replace("COMMAND", "cat lib/response.js lib/request.js")
+    assert re.findall("by .", person(command)) == ["by B"]
+    assert b.read("test/res.noContent.js").told == ""
+    assert "casgate run" in start(Codex).shell("python3 -c 'print(\"1 failed\")'").told
+    b.server.close()
+    assert a.read("lib/request.js").told == ""
+
+
+def test_the_check_runs_none_of_the_projects_programs(a, b, folder, tmp_path, person):
+    ran = tmp_path / "ran"
+    for key in ("core.fsmonitor", "filter.f.clean", "filter.f.smudge", "diff.external"):
+        person(f"git config {key} 'touch {ran}; cat'")
+    person(f"git config alias.mine '!touch {ran}; git stash' && touch lib/view.js")
+    (folder / ".git/info/attributes").write_text("* filter=f\n")
+    for command in ("git mine", f"git restore --source=--output={ran} .", "git commit -am x"):
+        assert b.running(command).ask().refusal
+    assert "casgate run" in b.read("lib/response.js").told
+    assert not ran.exists()
+
+
+def test_an_agent_alone_starts_no_git_to_add_or_commit(git, folder, monkeypatch):
+    make_history(git)
+    workspace = Workspace.open([str(folder)], os.environ["CASGATE_STORE"])
+    guard, agent = workspace.hooks.guard, Agent("solo", "solo")
+    try:
+        guard.before(agent, first := Call("1", "Bash", command="make", folder=str(folder)))
+        guard.after(agent, first)
+        started = []
+        monkeypatch.setattr(git_module, "command", lambda *words: started.append(words))
+        call = first._replace(command="git add -A && git commit -m x && git stash")
+        assert guard.before(agent, call) is None and started == []
+    finally:
+        guard.close()
+        workspace.close()
