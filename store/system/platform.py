@@ -89,6 +89,10 @@ def rename_no_replace(source: PathAt, target: PathAt) -> None:
         return
     if sys.platform != "win32":
         if _try_link(source, target):
+            # A power cut must not keep the removal and lose the link.
+            with target._replace(name=os.path.dirname(target.name) or ".").opened() as folder:
+                sync_folder(folder)
+                order_writes([folder])
             source.remove()
             return
         if target.stat():

@@ -278,6 +278,17 @@ def test_the_text_is_synced_then_the_intent_then_the_name_then_the_version(local
     assert events.count("COMMIT") == 2
 
 
+@pytest.mark.posix
+def test_a_portable_move_syncs_the_new_name_before_the_old_one_goes(local, monkeypatch):
+    local.write("a", "text\n")
+    monkeypatch.setattr(platform, "NATIVE", False)
+    calls = []
+    with intercepted(lambda name, _: calls.append(name)):
+        local.ok("move_file", source="a", destination="b")
+    after_link = calls[calls.index("link") :]
+    assert after_link.index("fsync") < after_link.index("unlink")
+
+
 def save_by_rename(file):
     file.with_name("saved").write_text("old\n")
     file.with_name("saved").replace(file)
