@@ -38,6 +38,10 @@ def copy(access: Access, root: str, heads: Sequence[VersionRow]) -> None:
     paths -= files.private_among(paths, access.serves)
     with backend.tables() as sql:
         room = MAX_COPIED_BYTES - copies.bytes_in(sql, root)
+    if room < sum(by_path[path].size for path in paths):
+        with backend.transaction(durable=False) as sql:
+            copies.drop_outdated(sql)
+            room = MAX_COPIED_BYTES - copies.bytes_in(sql, root)
     chosen: list[str] = []
     for path in sorted(paths, key=lambda path: by_path[path].size):
         if (room := room - by_path[path].size) >= 0:

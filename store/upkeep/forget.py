@@ -70,6 +70,7 @@ def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetti
             files.drop_displaced(found.paths)
             with turns.turn() as sql:
                 copies.forget(sql, [stay.path for stay in found.stays if stay.lasts])
+                copies.drop_outdated(sql)  # One may stand under a name that the file has left.
         # Heads first: from then on, no new version can share an old text or build on one.
         ids = _clear_heads(turns, found.stays)
         found.versions = sorted(ids)

@@ -15,7 +15,9 @@ from hook_clients import ClaudeCode, Codex
 from polling import until
 
 from casgate.store.base.names import Agent
-from casgate.store.hooks import folders
+from casgate.store.base.records import Actor
+from casgate.store.base.requests import Batch, Change
+from casgate.store.hooks import copying, folders
 from casgate.store.hooks.folders import Folders
 from casgate.store.workspace import Call, Workspace
 
@@ -241,6 +243,32 @@ def test_only_the_latest_copy_is_kept_until_it_is_forgotten(serve, b, folder, st
     casgate("forget", "photo", "--yes")
     Codex(serve("--results", "both", name=Codex.client_name), folder).shell("expr 1")
     assert stored() == 0
+
+
+def test_the_copy_under_a_files_earlier_name_is_forgotten_too(b, folder, store, casgate):
+    (folder / "d").mkdir()
+    (folder / "d/photo").write_bytes(random.Random(0).randbytes(100_000))
+    b.shell("expr 1")
+    b.server.ok("move_file", source="d", destination="e")
+    casgate("forget", "e/photo", "--yes")
+    with closing(sqlite3.connect(store)) as database:
+        assert not database.execute("SELECT path FROM copies WHERE data IS NOT NULL").fetchall()
+
+
+def test_outdated_copies_make_room_for_new_ones(folder, store, monkeypatch):
+    monkeypatch.setattr(copying, "MAX_COPIED_BYTES", 150_000)
+    with closing(Workspace.open([str(folder)], str(store))) as workspace:
+        for name in ("first", "second"):
+            (folder / name).write_bytes(random.Random(name).randbytes(100_000))
+            agent, call = Agent("a", "a"), Call(name, "Bash", command="make", folder=str(folder))
+            workspace.hooks.guard.before(agent, call)
+            workspace.hooks.guard.after(agent, call)
+            move = Change("move", name, destination=f"node_modules/{name}")
+            with closing(sqlite3.connect(store)) as database:
+                assert database.execute(
+                    "SELECT 1 FROM copies WHERE path LIKE ?", [f"%/{name}"]
+                ).fetchall()
+            workspace.commit(Batch((move,)), Actor("a"))
 
 
 @pytest.mark.parametrize(
