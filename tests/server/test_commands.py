@@ -153,7 +153,7 @@ def test_a_draft_is_shown_beside_its_own_file_after_a_move(gate, cli):
     gate.put("plan.md", "another file\n")
     (change,) = cli.ok("conflicts", "--draft", draft)["changes"]
     assert (change["moved_to"], change["current_number"]) == ("old.md", 3)
-    assert "-task 1: done" in change["diff_from_current"]
+    assert "-task 9: open\n+task 9: mine" in change["diff_from_current"]
     assert "moved to old.md" in cli("conflicts", "--draft", draft).out
 
 
