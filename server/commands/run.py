@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ...store.base.errors import GateError
+from ...store.base.names import covers
 from ..terminal import warn
-from .agents import add_work_options, advising, whose
+from .agents import ME, add_work_options, advising, whose
 from .common import add_store_options, opened
 
 _NOT_RUNNABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
@@ -36,6 +37,11 @@ def run(args: argparse.Namespace) -> int:
     with opened(args, None) as (workspace, path), advising(args):
         git = workspace.git
         by = whose(workspace, args, git.top_of(path) or path)
+        # A run of HEAD alone that passes must not hide a slip of the finger.
+        known = workspace.history.agents(None) if ME not in args.by else by.names
+        for name in by.names:
+            if not any(covers(name, each) for each in known):
+                raise GateError("not_found", f"No agent is named {name}. See `casgate commit`.")
         with git.alone(path, by) as (copy, written, warnings):
             for warning in warnings:
                 warn(warning)

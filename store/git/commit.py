@@ -1,4 +1,4 @@
-"""Makes a git commit in a private copy, with git's own `add` and `commit`."""
+"""Makes a git commit in a private copy, where git itself stages the files and runs the hooks."""
 
 import os
 import signal
@@ -78,10 +78,9 @@ def commit_in(
 ) -> Attempt:
     """Commit the files that have been written to a copy."""
     repository = copy.repository
-    names = os.fsencode("".join(f":(literal){name}\0" for name in files))
-    repository.run(
-        "add", "-f", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=names, seconds=None
-    )
+    # This is `git add` for a list of names, which that would match one by one against every file.
+    words = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+    repository.run(*words, stdin=os.fsencode("".join(f"{n}\0" for n in files)), seconds=None)
     planned = repository.run("write-tree").decode().strip()
     with open(file := join(repository.git_dir, "MESSAGE"), "wb") as opened:
         opened.write(message.encode(errors="replace"))

@@ -99,7 +99,9 @@ class Regions:
         owners = dict.fromkeys(owner for each in joined for owner in each.alone)
         was = {owner: self._alone(owner, joined, git_start, git_end) for owner in owners}
         rewrites = edit.action not in ("edit", "append")
-        takes_back = edit.action == "revert" or (rewrites and set(hunk.lines) <= set(old))
+        is_inside = any(each.start <= hunk.start and hunk.end <= each.end for each in joined)
+        adds_nothing = rewrites and is_inside and set(hunk.lines) <= set(old)
+        takes_back = edit.action == "revert" or adds_nothing
         is_explained = bool(edit.action) and all(each.is_explained for each in joined)
         steps = set(edit.steps).union(*(each.steps for each in joined))
         region = Region(start, end + growth, git_start, git_end, {}, edit, is_explained, steps)
@@ -145,7 +147,8 @@ class Regions:
         """Tell whether a hunk brings back a line that a region took out."""
         removed = self._git[region.git_start : region.git_end]
         back = "".join(set(hunk.lines) & set(removed))
-        return not hunk.is_layout and (hunk.lines == removed or any(map(str.isalnum, back)))
+        is_refill = hunk.lines == removed != [] or any(map(str.isalnum, back))
+        return is_refill and not hunk.is_layout
 
     def _is_continued(self, region: Region, hunk: Hunk) -> bool:
         """Tell whether a hunk's lines are indented under lines that a region added."""

@@ -6,12 +6,11 @@ from functools import cached_property
 from ..base.digest import digest_of
 from ..base.records import OUTSIDE, VersionRow
 from ..merge.outline import syntax_error
-from ..merge.transplant import transplant_bytes
 from ..text.diff import split_lines
 from ..view import View
 from .hunks import Lines, hunks_between
 from .regions import Edit, Regions
-from .steps import AgentStep, Owner, Uncommitted
+from .steps import AgentStep, Owner, Uncommitted, carried
 
 
 class Entangled:
@@ -157,8 +156,8 @@ class Shares:
             return after
         if before is None or after is None or target is None:
             return ENTANGLED
-        carried = transplant_bytes(self._path, before, after, target)
-        return ENTANGLED if carried is None else carried
+        text = carried(self._path, before, after, target)
+        return ENTANGLED if text is None else text
 
     def _is_sound(self, share: Share) -> bool:
         """Tell whether somebody wrote each line of a share, and it parses if the file does."""

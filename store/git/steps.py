@@ -9,11 +9,13 @@ from ..base.names import author
 from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, RETURNED, SEEN, VersionRow
 from ..db.tables import versions
 from ..history.in_git import holds
+from ..knowledge.layout import bare
 from ..merge.transplant import transplant_bytes
+from ..text.diff import split_lines, trim
 from ..view import View
 
 _LONGEST_LINEAGE = 5000
-_STEPS_COMPARED = 300
+_STEPS_MERGED = 300
 _STEPS_BEHIND = 50
 _RESTORING = (RECOVER, RETURNED, "revert", "restore")
 
@@ -83,14 +85,14 @@ def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) 
             passed += every[index : index + _STEPS_BEHIND]
             walked = index
             break
-        compared = not (whole or step.is_unknown) and index < _STEPS_COMPARED
-        if compared and committed is not None and _is_in(view, path, step, rest):
+        compared = not (whole or step.is_unknown or committed is None)
+        if compared and _is_in(view, path, step, rest, may_merge=index < _STEPS_MERGED):
             passed.append(step)
             before, after = map(view.text_of, step)
             if before is None or after is None or rest is None:
                 rest = before
             else:
-                rest = transplant_bytes(path, after, before, rest) or rest
+                rest = carried(path, after, before, rest) or rest
             digest = _digest(rest)
         else:
             steps.append(step)
@@ -154,11 +156,43 @@ def _runs(steps: list[AgentStep], goes_on: Callable[[AgentStep], bool]) -> list[
     return runs
 
 
-def _is_in(view: View, path: str, step: AgentStep, data: bytes | None) -> bool:
+def _is_in(
+    view: View, path: str, step: AgentStep, data: bytes | None, *, may_merge: bool = True
+) -> bool:
     texts = [view.text_of(each) for each in step]
     if any(each and each.digest and text is None for each, text in zip(step, texts, strict=True)):
         return False
-    return holds(path, texts[0], texts[1], data)
+    before, after = texts
+    if before is not None and after is not None and data is not None:
+        # A step's own lines mostly settle it, and a merge for each step of a long log is slow.
+        added, _ = _changed_part(after, before)
+        if _stands_once(added, after, data) and not _stands_once(added, before):
+            return True
+        letters, old = bare(data.decode("latin-1")), set(before.splitlines())
+        new = (line.decode("latin-1") for line in added.splitlines() if line not in old)
+        if any(bare(line) not in letters for line in new):
+            return False
+    return may_merge and holds(path, before, after, data)
+
+
+def carried(path: str, before: bytes, after: bytes, target: bytes) -> bytes | None:
+    """Make the change from `before` to `after` in `target`, if it fits."""
+    old, new = _changed_part(before, after)
+    if _stands_once(old, before, target):
+        return (b"\n" + target).replace(b"\n" + old, b"\n" + new)[1:]
+    return transplant_bytes(path, before, after, target)
+
+
+def _changed_part(one: bytes, other: bytes) -> tuple[bytes, bytes]:
+    """Return the lines of two texts from their first difference to their last."""
+    left, right = (split_lines(text.decode("latin-1")) for text in (one, other))
+    a, b, c, d = trim(left, right)
+    return "".join(left[a:b]).encode("latin-1"), "".join(right[c:d]).encode("latin-1")
+
+
+def _stands_once(lines: bytes, *texts: bytes) -> bool:
+    is_whole = lines.endswith(b"\n") and lines.strip() != b"" and b"\0" not in lines
+    return is_whole and all((b"\n" + text).count(b"\n" + lines) == 1 for text in texts)
 
 
 def _digest(data: bytes | None) -> bytes | None:

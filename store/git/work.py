@@ -224,8 +224,17 @@ class Work:
             copy.write(files)
             begin(1)
             attempt = commit_in(copy, files, str(whose), message, cancel)
+            notes: list[str] = []
             if not attempt.commit:
-                lines = [*attempt.output, *self._keep_fixes(plan, attempt)]
+                notes, are_kept = self._keep_fixes(plan, attempt)
+                if not are_kept:  # The hook would make the same change, and fail, every time.
+                    files |= {
+                        name: None if t is None else (t, None)
+                        for name, (_, t) in attempt.fixes.items()
+                    }
+                    attempt = commit_in(copy, files, str(whose), message, cancel)
+            if not attempt.commit:
+                lines = [*attempt.output, *notes]
                 why = "git commit failed, so nothing was committed."
                 raise GateError("io_error", "\n".join([why, *lines]), output=lines)
             send(copy, repository, attempt.commit, plan.base)
@@ -236,13 +245,14 @@ class Work:
         )
         if (warnings := land(repository, move)) is None:
             return None
-        return attempt.commit, self._keep_fixes(plan, attempt) + warnings
+        return attempt.commit, notes + self._keep_fixes(plan, attempt)[0] + warnings
 
     def _copy(self, repository: Repository, whose: Whose) -> AbstractContextManager[PrivateCopy]:
         files = self._access.backend.working_copy
         return private_copy(repository, whose.names, files.private if files else ())
 
-    def _keep_fixes(self, plan: _Plan, attempt: Attempt) -> list[str]:
+    def _keep_fixes(self, plan: _Plan, attempt: Attempt) -> tuple[list[str], bool]:
+        """Write what hooks changed to the folder. Return what to say, and whether it all fit."""
         from .hook_fixes import write_back  # Few commits need the pipeline.
 
         # Somebody else's move of a file may not be committed yet.
@@ -254,11 +264,12 @@ class Work:
             path = paths.get(path := join(plan.repository.top, name), path)
             is_kept = write_back(self._access, plan.selection.whose.names[0], path, *texts)
             results[is_kept].append(self._access.show(path))
-        outcomes = {True: "the folder has that too", False: "that could not be done in the folder"}
-        return [
+        outcomes = {True: "the folder has that too", False: "the folder's later changes there stay"}
+        notes = [
             f"A git hook changed {listed(own)}, and {outcomes[kept]}."
             for kept, own in results.items()
         ]
+        return notes, False not in results
 
     def _branches(
         self, repository: Repository, place: str, files: dict[str, list[ChangedFile]]

@@ -16,6 +16,8 @@ from .current import CurrentFiles
 from .shares import Shares
 from .steps import Owner, Uncommitted, uncommitted
 
+_COMMITS_SEARCHED = 50
+
 
 class ChangedFile(NamedTuple):
     path: str
@@ -117,7 +119,15 @@ class _Tree(NamedTuple):
             self.blobs.update(self.repository.blobs_at(self.tip or "HEAD", unknown))
         source, blob = next(((n, self.blobs[n]) for n in names if self.blobs[n]), (path, None))
         committed = self._text(blob, source, entries, state) if blob else None
-        return _with_shares(self.view, state, entries, source, committed, checked_out=not self.tip)
+        return _with_shares(self.view, state, entries, source, committed, self)
+
+    def had(self, version: VersionRow) -> bool:
+        """Tell whether one of the latest commits has a version's text at its path."""
+        repository, text = self.repository, self.view.text_of(version)
+        name = repository.name_of(version.path)
+        blob = repository.ask("hash-object", f"--path={name}", "--stdin", stdin=text or b"")
+        earlier = repository.blob_ids([f"HEAD~{n}:{name}" for n in range(_COMMITS_SEARCHED)])
+        return text is not None and (blob or b"").decode().strip() in earlier
 
     def _text(self, blob: str, path: str, entries: list[VersionRow], state: State) -> bytes:
         """Return a blob with the line endings that the folder has, if to git they are the same."""
@@ -140,11 +150,13 @@ def _with_shares(
     entries: list[VersionRow],
     source: str,
     committed: bytes | None,
-    *,
-    checked_out: bool = True,
+    tree: _Tree | None = None,
 ) -> ChangedFile:
     now = state.read(0, state.size) if state.kind == "file" else None
     work = uncommitted(view, entries, committed) if now != committed else Uncommitted([], [])
+    if tree and work.steps and work.steps[0].is_unknown and tree.had(work.steps[0].after):
+        del work.steps[0]  # The history starts with git's own text, and not with a person's edits.
+    checked_out = not (tree and tree.tip)
     shares = Shares(view, state.path, (committed, now), work, checked_out=checked_out)
     mover = None
     if source != state.path:

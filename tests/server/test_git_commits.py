@@ -78,6 +78,14 @@ def test_the_pre_commit_framework_sees_one_share_and_its_fix_comes_back(local, h
     assert git("show", "HEAD:a.cfg") == changed(3)
 
 
+def test_a_fix_of_lines_that_another_has_changed_does_not_block_for_ever(two, here, git, folder):
+    hook(folder, "! grep -q 'line 20' a.cfg || { sed -i.bak 's/line 20/fixed/' a.cfg; exit 1; }")
+    assert "a.cfg" in commit(here, "--by", "ann")["warnings"][0]
+    assert git("show", "HEAD:a.cfg") == changed(3).replace("line 20", "fixed")
+    commit(here, "--by", "bob")
+    assert git("show", "HEAD:a.cfg") == (folder / "a.cfg").read_text() == changed(3, 20)
+
+
 def test_hooks_know_the_branch_and_have_the_ignored_files(two, here, git, folder):
     (folder / ".git/info/exclude").write_text(".husky\n")
     hook(folder, '[ "$(git branch --show-current)" != main ]', ".husky/pre-commit")

@@ -113,6 +113,7 @@ def test_the_copy_follows_the_folder_and_never_writes_to_it(local, git, folder, 
     assert run("ann", "sh", "-c", show).stdout == "dist/b/c:c dist/d:d new.txt:new y:x "
     assert run("ann", "echo", "--json", "--", "-h").stdout == "--json -- -h\n"
     assert run("ann", "no-such-program").returncode == 127 and run("ann").returncode == 2
+    assert run("nobody", "true").returncode == 4
 
 
 def test_a_copy_in_use_is_neither_shared_nor_pruned(local, here, git, folder, tmp_path, run):

@@ -106,3 +106,12 @@ def test_owners_are_named_without_running_a_filter(local, git, folder):
     moved = {"old": ["carl"], "d/new": ["carl"]}
     assert owners(".") == {"a.cfg": ["ann", "bob"], "saved": ["outside"]} | moved
     assert owners("d") == moved and not (folder / "ran").exists()
+
+
+def test_a_removal_beside_anothers_addition_stays_the_removers(local, git):
+    git.save(a_cfg="a\nb\nc\n")
+    (
+        local.put("a.cfg", "a\nb\nnew\nc\n", agent="ann"),
+        local.put("a.cfg", "a\nnew\nc\n", agent="bob"),
+    )
+    assert (share(local, "ann"), share(local, "bob")) == ("a\nb\nnew\nc\n", "a\nc\n")
