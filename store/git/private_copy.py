@@ -57,8 +57,6 @@ class PrivateCopy:
             path = join(top, name)
             was_executable = os.path.isfile(path) and os.access(path, os.X_OK)
             remove(path)
-            # Python would take its cache for current, after an edit within the same second.
-            remove(join(parent(path), "__pycache__"))
             if file:
                 with open(path, "xb") as opened:
                     opened.write(file[0])

@@ -12,7 +12,7 @@ from ..base.digest import digest_of
 from ..base.errors import GateError, preview_changed
 from ..base.git import Repository, repository_of
 from ..base.names import Whose, check_one, conversation_of
-from ..base.paths import is_secret, join, outermost
+from ..base.paths import is_secret, join, outermost, parent
 from ..base.progress import Progress, silent
 from ..base.records import OUTSIDE, FileChange
 from ..base.signing import Signer
@@ -27,6 +27,7 @@ from .commit import (
     commit_in,
     send,
 )
+from .ignored_files import remove
 from .landing import Move, land
 from .private_copy import PrivateCopy, private_copy, remove_copies
 from .selection import Json, Part, Selection, listed
@@ -170,7 +171,11 @@ class Work:
         with self._copy(repository, selection.whose) as copy:
             copy.reset(base, repository.branch())
             copy.write(files)
-            yield copy, [join(copy.repository.top, name) for name in files if files[name]], warnings
+            written = [join(copy.repository.top, name) for name in files if files[name]]
+            # Python would take its cache for current, after an edit within the same second.
+            for folder in set(map(parent, written)):
+                remove(join(folder, "__pycache__"))
+            yield copy, [each for each in written if os.path.exists(each)], warnings
 
     def remove_copies(self, place: str | None, *, dry_run: bool) -> int:
         return remove_copies(place, dry_run=dry_run)

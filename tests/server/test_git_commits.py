@@ -86,6 +86,13 @@ def test_a_fix_of_lines_that_another_has_changed_does_not_block_for_ever(two, he
     assert git("show", "HEAD:a.cfg") == (folder / "a.cfg").read_text() == changed(3, 20)
 
 
+def test_a_tracked_cache_is_not_taken_for_a_hooks_removal(local, here, git, folder):
+    (folder / "__pycache__").mkdir()
+    git.save(**{"m.py": "x = 1\n"}), (folder / "__pycache__/m.pyc").touch(), git.save()
+    local.put("m.py", "x = 2\n", agent="ann")
+    assert commit(here, "--by", "ann")["warnings"] == [] and not git("status", "--porcelain")
+
+
 def test_hooks_know_the_branch_and_have_the_ignored_files(two, here, git, folder):
     (folder / ".git/info/exclude").write_text(".husky\n")
     hook(folder, '[ "$(git branch --show-current)" != main ]', ".husky/pre-commit")
@@ -336,3 +343,13 @@ def test_a_revert_can_take_several_names_and_spare_what_is_committed(two, local,
     assert git("status", "--porcelain") == " M a.cfg\n"
     assert "no uncommitted changes" in here("revert", "--by", "ann", "--uncommitted").err
     assert [each["agent"] for each in here.ok("commit")["agents"]] == ["carl"]
+
+
+def test_the_files_of_a_command_that_no_scan_has_seen_are_committed(claude, here, git, folder):
+    git.save(a_cfg=LINES)
+    claude.write("own.txt", "own\n")
+    step = claude.running("seq 30 | xargs touch").ask()
+    claude.output_of("seq 30 | xargs touch")
+    commit(here, "--by", "claude", "--unsure", "include")
+    step.finish()
+    assert git("status", "--porcelain") == ""
