@@ -1,6 +1,7 @@
 """Gives Python programs casgate's tools, over MCP or in process."""
 
 from . import errors, results
+from .agent_sdk import claude_agent_options
 from .asynchronous import AsyncClaim, AsyncClient
 from .blocking import Claim, Client
 from .errors import Claimed, Conflict, Error
@@ -23,6 +24,7 @@ __all__ = [
     "Resolution",
     "Retry",
     "Stdio",
+    "claude_agent_options",
     "errors",
     "results",
 ]

@@ -44,6 +44,10 @@ class Stdio(_Folders):
     def connect(self) -> AbstractAsyncContextManager[Call]:
         from .over_mcp import connect_stdio  # The SDK takes most of a second to import.
 
+        return connect_stdio(self.arguments(), self.store)
+
+    def arguments(self) -> list[str]:
+        """Return the words that follow `casgate serve`, apart from the store."""
         # A server would take the current folder, which an empty list seldom means in a program.
         if not self.folders and "://" not in self.store:
             raise Unreachable("casgate did not start: Name at least one folder to serve.")
@@ -51,7 +55,7 @@ class Stdio(_Folders):
         options += [f"--writable={glob}" for glob in self.writable]
         options += ["--read-only"] * self.read_only
         options += [f"--workspace={self.workspace}"] * (self.workspace is not None)
-        return connect_stdio([*options, *self.folders], self.store)
+        return [*options, *self.folders]
 
 
 class Http:

@@ -48,9 +48,8 @@ class Namer:
         return agent
 
     def expect(self, agent: Agent, call_id: str) -> None:
-        """Note whose call is coming, since only Claude Code's hooks tell its subagents apart."""
-        if call_id:
-            self._expected[call_id] = agent
+        """Note whose call is coming, where only hooks tell subagents apart. It may have no id."""
+        self._expected[call_id] = agent
         if len(self._expected) > _MOST_EXPECTED:
             del self._expected[next(iter(self._expected))]
 

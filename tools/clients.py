@@ -18,6 +18,8 @@ _KNOWN = {
     "claude-ai": Client("text"),
     "codex-mcp-client": Client("text", 32_000),  # It cuts at about 40 KB.
     "gemini-cli-mcp-client": Client("text", 35_000),  # It cuts at 40,000 characters.
+    "opencode": Client("text", 42_000),  # It cuts at 50 KB.
+    "pi": Client("text", 16_000),  # It cuts at 20 KB.
     "cursor-vscode": Client("text"),
     "visual studio code": Client("text", 7_000),  # Its limit is 8 KB.
 }

@@ -68,3 +68,9 @@ def racing_edits(a, b, file, count):
         b.role.wait()
     text = file.read_text()
     return [n for n in range(count) if f"line {n:03} new\n" not in text]
+
+
+def losses(a, b, place):
+    """Run every case in a folder. Map those that lose A's work to what B was told."""
+    told = {case.__name__: case(a, b, place / case.__name__) for case in CASES}
+    return {name: text for name, text in told.items() if BY_A not in (place / name).read_text()}

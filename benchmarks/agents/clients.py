@@ -5,8 +5,10 @@ import os
 from pathlib import Path
 
 
-def _installed(pattern):
-    return next(Path(os.environ["CASGATE_CLIENTS"]).glob(pattern))
+def _installed(pattern, folder="node_modules"):
+    """Of several builds, the one with the shortest name is the usual one."""
+    found = Path(os.environ["CASGATE_CLIENTS"], folder).glob(pattern)
+    return min(found, key=lambda path: len(str(path)))
 
 
 class ClaudeCode:
@@ -126,8 +128,74 @@ class Gemini:
         return "invoke_agent", {"agent_name": "generalist", "prompt": role.prompt}
 
 
+class OpenCode:
+    name, agent = "opencode", "opencode/"
+    ending = ()
+
+    def command(self, model="anthropic/claude-sonnet-4-5", resume=False):
+        """With the model `openai/gpt-5`, it has `apply_patch` in place of `write` and `edit`."""
+        program = _installed("opencode-linux-*/bin/opencode", "more/node_modules")
+        return [program, "run", *["--continue"] * resume, "--model", model]
+
+    def read(self, path):
+        return "read", {"filePath": str(path)}
+
+    def page(self, path, first, last):
+        return "read", {"filePath": str(path), "offset": first, "limit": last - first + 1}
+
+    def write(self, path, text):
+        return "write", {"filePath": str(path), "content": text}
+
+    def edit(self, path, old, new):
+        return "edit", {"filePath": str(path), "oldString": old, "newString": new}
+
+    def patch(self, body):
+        return "apply_patch", {"patchText": f"*** Begin Patch\n{body}*** End Patch\n"}
+
+    def shell(self, command, **more):
+        return "bash", {"command": command, **more}
+
+    def casgate(self, tool, **arguments):
+        return f"casgate_{tool}", arguments
+
+    def spawn(self, role):
+        return "task", {"description": "work", "prompt": role.prompt, "subagent_type": "general"}
+
+
+class Pi:
+    """It has no subagents."""
+
+    name, agent = "pi", "pi/"
+
+    def command(self, resume=False):
+        # It needs a newer Node than Debian's, so Bun runs it.
+        parts = ("@oven/bun-linux-*/bin/bun", "@earendil-works/pi-coding-agent/dist/bundle/cli.js")
+        program = [_installed(each, "more/node_modules") for each in parts]
+        return [*program, *["--continue"] * resume, "--model", "anthropic/claude-sonnet-4-5", "-p"]
+
+    def read(self, path):
+        return "read", {"path": str(path)}
+
+    def page(self, path, first, last):
+        return "read", {"path": str(path), "offset": first, "limit": last - first + 1}
+
+    def write(self, path, text):
+        return "write", {"path": str(path), "content": text}
+
+    def edit(self, path, old, new):
+        return "edit", {"path": str(path), "edits": [{"oldText": old, "newText": new}]}
+
+    def shell(self, command):
+        return "bash", {"command": command}
+
+    def casgate(self, tool, **arguments):
+        return f"mcp__casgate__{tool}", arguments
+
+
 def _marked(mark, text):
     return "".join(f"{mark}{line}\n" for line in text.splitlines())
 
 
 CLAUDE_CODE, CODEX, GEMINI = CLIENTS = (ClaudeCode(), Codex(), Gemini())
+OPENCODE, PI = WITH_PLUGINS = (OpenCode(), Pi())
+EVERY_CLIENT = (*CLIENTS, *WITH_PLUGINS)

@@ -4,12 +4,14 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import closing, suppress
 from pathlib import Path
 
-from .clients import CLIENTS
+from .clients import EVERY_CLIENT
 from .model import Model
 
 _CODEX_CONFIG = """model_provider = "scripted"
@@ -60,6 +62,19 @@ class Agent:
         self.role.send(*map(self.client.spawn, roles))
         return [Agent(self.lab, self.client, role, self.process) for role in roles]
 
+    def kill_server(self):
+        """Kill the casgate server among the descendants of this agent's client."""
+        pending = [str(self.process.pid)]
+        for pid in pending:
+            # Short-lived processes and threads end while this looks at them.
+            with suppress(OSError):
+                if b"casgate\0serve" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    return os.kill(int(pid), signal.SIGKILL)
+                for task in Path(f"/proc/{pid}/task").iterdir():
+                    with suppress(OSError):
+                        pending += (task / "children").read_text().split()
+        raise LookupError("The client has no server.")
+
     def stop(self):
         if self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGKILL)
@@ -67,8 +82,8 @@ class Agent:
 
 
 class Lab:
-    def __init__(self, *, casgate=True):
-        """With `casgate`, each client has had the real `casgate install`, with no options."""
+    def __init__(self, *, casgate=True, installed=EVERY_CLIENT):
+        """With `casgate`, each of these has had the real `casgate install`, with no options."""
         if not is_isolated():
             raise RuntimeError("Start this through .ci/agents, which cuts the network off.")
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
@@ -80,6 +95,12 @@ class Lab:
         (self.home / ".codex/config.toml").write_text(_CODEX_CONFIG.format(url=self.model.url))
         (self.home / ".gemini/settings.json").write_text(json.dumps(_GEMINI_SETTINGS))
         (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+        (self.home / ".pi/agent").mkdir(parents=True)
+        for_pi = {"providers": {"anthropic": {"baseUrl": self.model.url}}}
+        (self.home / ".pi/agent/models.json").write_text(json.dumps(for_pi))
+        provider = {"options": {"baseURL": f"{self.model.url}/v1", "apiKey": "dummy"}}
+        for_opencode = {"provider": dict.fromkeys(("anthropic", "openai"), provider)}
+        for_opencode |= {"autoupdate": False, "share": "disabled"}
         self._env = {
             "PATH": f"{os.environ['PATH']}:{Path(os.environ['CASGATE_NODE']).parent}",
             "HOME": str(self.home),
@@ -90,12 +111,17 @@ class Lab:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_TELEMETRY": "1",
             "DISABLE_AUTOUPDATER": "1",
+            "DO_NOT_TRACK": "1",
+            "PI_OFFLINE": "1",
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_CONFIG_CONTENT": json.dumps(for_opencode),
+            "npm_config_offline": "true",
             "ANTHROPIC_BASE_URL": self.model.url,
             "GOOGLE_GEMINI_BASE_URL": self.model.url,
             **dict.fromkeys(("ANTHROPIC_API_KEY", "GEMINI_API_KEY", "SCRIPTED_KEY"), "dummy"),
         }
         self.run("git", "init", "-q")
-        for client in CLIENTS if casgate else ():
+        for client in installed if casgate else ():
             self.casgate("install", client.name)
 
     def run(self, *command):
@@ -109,12 +135,20 @@ class Lab:
     def casgate(self, *words):
         return self.run(Path(sys.executable).with_name("casgate"), *map(str, words))
 
+    def rows(self, query):
+        with closing(sqlite3.connect(self.home / ".casgate/versions.db", timeout=30)) as store:
+            return store.execute(query).fetchall()
+
     def start(self, client, **options):
         """Start a conversation, and wait until it asks the model for its first step."""
-        role = self.model.role()
-        with open(self.root / f"{role.name}.log", "wb") as log:
+        return self.launch(client, client.command(**options), 1)[0]
+
+    def launch(self, client, command, count):
+        """Run a program that starts a conversation for each prompt among its last arguments."""
+        roles = [self.model.role() for _ in range(count)]
+        with open(self.root / f"{roles[0].name}.log", "wb") as log:
             process = subprocess.Popen(
-                [*map(str, client.command(**options)), role.prompt],
+                [*map(str, command), *(role.prompt for role in roles)],
                 cwd=self.project,
                 env=self._env,
                 stdin=subprocess.DEVNULL,
@@ -122,9 +156,10 @@ class Lab:
                 stderr=log,
                 start_new_session=True,
             )
-        self.agents.append(agent := Agent(self, client, role, process))
-        role.wait()
-        return agent
+        self.agents += (agents := [Agent(self, client, role, process) for role in roles])
+        for role in roles:
+            role.wait()
+        return agents
 
     def __enter__(self):
         return self

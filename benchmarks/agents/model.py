@@ -135,15 +135,22 @@ def _openai(_, calls):
     response = {"id": f"resp_{next(_ids)}"}
     yield {"type": "response.created", "response": response}
     done = {"role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
-    for item in [_openai_call(*call) for call in calls] or [done | {"type": "message"}]:
-        yield {"type": "response.output_item.done", "item": item}
+    items = [_openai_call(*call) for call in calls] or [done | {"type": "message"}]
+    for index, item in enumerate(items):
+        event = {"output_index": index, "item": item}
+        if item["type"] == "function_call" and "namespace" not in item:  # OpenCode needs this.
+            yield event | {"type": "response.output_item.added"}
+        yield event | {"type": "response.output_item.done"}
     usage = {"input_tokens": 10, "output_tokens": 1, "total_tokens": 11}
     yield {"type": "response.completed", "response": response | {"usage": usage}}
 
 
 def _openai_call(tool, arguments):
-    namespace, _, name = tool.partition(".")
-    item = {"call_id": f"call_{next(_ids)}", "namespace": namespace, "name": name}
+    namespace, _, name = tool.rpartition(".")
+    item = {"call_id": f"call_{next(_ids)}", "name": name}
+    item |= (
+        {"namespace": namespace} if namespace else {"id": f"fc_{next(_ids)}", "status": "completed"}
+    )
     if isinstance(arguments, str):
         return item | {"type": "custom_tool_call", "input": arguments}
     return item | {"type": "function_call", "arguments": json.dumps(arguments)}

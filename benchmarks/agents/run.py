@@ -6,10 +6,10 @@ import time
 from .. import harness
 from ..harness import at_most, ms, scaled, table
 from . import cases
-from .clients import CLIENTS, GEMINI
+from .clients import EVERY_CLIENT, GEMINI, WITH_PLUGINS
 from .lab import Lab, is_isolated
 
-_FILE_TOOL_MS, _COMMAND_MS, _RELAY_MS = 15, 50, 60
+_FILE_TOOL_MS, _COMMAND_MS, _RELAY_MS, _PLUGIN_MS = 15, 50, 60, 10
 _SETTLING_SECONDS = 30
 
 
@@ -25,7 +25,7 @@ def main():
 
 
 def _losses():
-    for client in CLIENTS:
+    for client in EVERY_CLIENT:
         for installed in (False, True):
             with Lab(casgate=installed) as lab:
                 a, b, lost = lab.start(client), lab.start(client), 0
@@ -41,7 +41,7 @@ def _costs(files):
     with Lab(casgate=False) as bare, Lab() as guarded:
         for lab in (bare, guarded):
             _fill(lab, files)
-        for client in CLIENTS:
+        for client in EVERY_CLIENT:
             agents = [lab.start(client) for lab in (bare, guarded)]
             for agent in agents:
                 agent.read(agent.lab.project / "d0/f0.txt")
@@ -65,8 +65,9 @@ def _fill(lab, files):
 def _calls(client):
     """Map each row's label to its call for a project and a turn, and to its target."""
     own, relay = f"{client.name}.txt", _RELAY_MS * (client is GEMINI)
+    relay += _PLUGIN_MS * (client in WITH_PLUGINS)
     tool, command = _FILE_TOOL_MS + relay, _COMMAND_MS + relay
-    folder = 1 + CLIENTS.index(client)
+    folder = 1 + EVERY_CLIENT.index(client)
     return {
         "write": (
             lambda top, n: client.write(top / own, f"turn {n}\nedit 0\n" + "x\n" * 200),

@@ -16,6 +16,8 @@ ME = "me"
 _SESSION_VARIABLES = {
     "claude-code": "CLAUDE_CODE_SESSION_ID",
     "codex-mcp-client": "CODEX_SESSION_ID",
+    "opencode": "CASGATE_OPENCODE_SESSION",
+    "pi": "PI_SESSION_ID",
 }
 
 

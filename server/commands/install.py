@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 from ...store.base.errors import GateError
 from ...store.base.launcher import launcher
 from ..install.clients import CLIENTS, Client
-from ..install.installation import Installation, absolute
+from ..install.installation import Installation, absolute, command_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,8 +43,8 @@ def run(args: argparse.Namespace) -> int:
     command, *arguments = words = [*launcher(), "serve", *_serve_arguments(args, store)]
     if unwritable := [word for word in words if re.search("[\ud800-\udfff]", word)]:
         raise GateError("invalid_arguments", f"{unwritable[0]!a} is not UTF-8, as clients need.")
-    entry: dict[str, Any] = {"type": "stdio"} if client.names_transport else {}
-    entry |= {"command": command, "args": arguments}
+    entry: dict[str, Any] = {"type": client.transport} if client.transport else {}
+    entry |= {"command": words} if client.joins_command else {"command": command, "args": arguments}
     place = Installation(args.client, args.config, blank=args.print)
     previous = place.entry(args.name)
     entry |= {key: (previous or {}).get(key, value) for key, value in client.settings.items()}
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         "config": str(place.config),
         "name": args.name,
         "entry": entry,
-        "previous": previous and previous.get("args"),
+        "previous": command_of(previous)[1:] or None,
         "changed": bool(backups),
         "backup": backups.get(place.config),
         "hooks": hooks or None,
@@ -121,14 +121,15 @@ def _print(place: Installation) -> None:
 def _describe(
     report: dict[str, Any], client: Client, *, is_new: bool, backups: dict[Path, str | None]
 ) -> None:
-    name, config, entry = report["name"], report["config"], report["entry"]
+    name, config = report["name"], report["config"]
+    command, *arguments = command_of(report["entry"])
     if not report["changed"]:
         print(f"{client.title} already has this entry for {name}, in {config}")
         return
     print(f"{'Added' if is_new else 'Updated'} {name} in {config}")
-    print(f"  command  {entry['command']}")
-    print(f"  args     {json.dumps(entry['args'], ensure_ascii=False)}")
-    if not is_new and report["previous"] != entry["args"]:
+    print(f"  command  {command}")
+    print(f"  args     {json.dumps(arguments, ensure_ascii=False)}")
+    if not is_new and report["previous"] != arguments:
         print(f"  before   {json.dumps(report['previous'], default=str)}")
     if client.hooks_beside:
         print(f"  hooks    {report['hooks_config'] or 'none, so its own tools are not guarded'}")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 TOOL = "hook"
 """This tool answers hooks. It is in no tool list, so it costs a model nothing."""
 
-_RELAYED = {"gemini-cli-mcp-client": "gemini", "cursor-vscode": CURSOR}
+_RELAYED = ("gemini-cli-mcp-client", "cursor-vscode", "opencode", "pi")
 _log = logging.getLogger("casgate")
 
 
@@ -33,12 +33,13 @@ class Endpoint:
         self._mutex = threading.Lock()
 
     def meet(self, client: str) -> None:
-        """Start listening for the relay, if the client's hooks can only be commands."""
-        if (kind := _RELAYED.get(client)) and not self._listener and self._workspace.hooks.apply:
+        """Start listening for the relay, if the client's hooks cannot call a tool."""
+        if client in _RELAYED and not self._listener and self._workspace.hooks.apply:
             from .listener import Listener
 
             try:
-                answer, owner = partial(self._relayed, kind), CURSOR * (kind == CURSOR)
+                owner = CURSOR if client == "cursor-vscode" else ""
+                answer = partial(self._relayed, owner or "gemini")
                 self._listener = Listener(self._workspace.roots, answer, owner)
             except (OSError, RuntimeError) as error:
                 _log.error("Hooks cannot reach this server: %s", error)
@@ -69,8 +70,10 @@ class Endpoint:
             self._workspace.hooks.guard.close()
 
     def _relayed(self, client: str, payload: bytes) -> bytes:
-        with suppress(ValueError, RecursionError):
-            return self.answer(client, json.loads(payload), {}).encode()
+        """A plugin names its client. A command hook passes on its client's input as it is."""
+        with suppress(ValueError, RecursionError, AttributeError):
+            event = json.loads(payload)
+            return self.answer(event.get("casgate", client), event, {}).encode()
         return b""
 
     def _adapter(self, client: str) -> "Adapter":
@@ -81,11 +84,15 @@ class Endpoint:
                 from .codex import Codex
                 from .cursor import Cursor
                 from .gemini import Gemini
+                from .opencode import OpenCode
+                from .pi import Pi
 
                 kinds = {
                     "claude-code": ClaudeCode,
                     "codex": Codex,
                     "gemini": Gemini,
+                    "opencode": OpenCode,
+                    "pi": Pi,
                     CURSOR: Cursor,
                 }
                 self._adapters[client] = kinds[client](self._workspace, self.namer)

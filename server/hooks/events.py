@@ -1,7 +1,9 @@
 """Holds what the adapters share: reading an event, and putting the answer into words."""
 
 import json
+import sys
 from typing import Any, NamedTuple, cast
+from urllib.parse import unquote, urlsplit
 
 from ...store.base.errors import GateError
 from ...store.base.signing import NEW
@@ -38,6 +40,14 @@ def value_in(event: Json, key: str) -> Any:
 def object_in(event: Json, key: str) -> Json:
     value = value_in(event, key)
     return cast(Json, value) if isinstance(value, dict) else {}
+
+
+def path_of_url(name: str) -> str:
+    """Return the path that a `file:` URL stands for, and any other name as it is."""
+    if not name.startswith("file://"):
+        return name
+    path = unquote(urlsplit(name).path)
+    return path.removeprefix("/") if sys.platform == "win32" else path
 
 
 def telling(notices: list[str]) -> Answer:

@@ -10,7 +10,7 @@ from .endpoint import TOOL
 from .relay import CURSOR
 
 CLIENTS = ("claude-code", "codex", "gemini")
-_RELAY_NAME = "casgate-relay"
+RELAY_NAME = "casgate-relay"
 _CURSORS_RELAY = re.compile(r"server[/\\]hooks[/\\]relay\.py'? '?cursor\b")
 """Cursor's entries have no field for a name."""
 _TIMEOUT_SECONDS = 20
@@ -25,12 +25,18 @@ def entries(client: str, server_name: str = "casgate", python: str = sys.executa
     return {"claude-code": _claude_code, "codex": _codex}[client](server_name)
 
 
+def plugin(client: str) -> str:
+    """Return the text of a client's plugin, which is whole in itself."""
+    parts = (Path(__file__).with_name(name) for name in ("relay.js", f"{client}.js"))
+    return "\n".join(part.read_text(encoding="utf-8") for part in parts)
+
+
 def is_ours(hook: dict[str, Any]) -> bool:
     """Say whether one handler in a client's settings was made by `entries`."""
     sent: Any = hook.get("input")
     calls_tool = hook.get("tool") == TOOL and isinstance(sent, dict) and "casgate" in sent
     relays = _CURSORS_RELAY.search(str(hook.get("command"))) is not None
-    return calls_tool or relays or hook.get("name") == _RELAY_NAME
+    return calls_tool or relays or hook.get("name") == RELAY_NAME
 
 
 def _claude_code(server: str) -> Entries:
@@ -91,7 +97,7 @@ def _cursor(python: str) -> Entries:
 
 
 def _gemini(python: str) -> Entries:
-    hook = {"type": "command", "name": _RELAY_NAME, "command": _relay(python)}
+    hook = {"type": "command", "name": RELAY_NAME, "command": _relay(python)}
     hook |= {"timeout": _TIMEOUT_SECONDS * 1000}
     return {
         "BeforeTool": [

@@ -11,14 +11,15 @@ from ...store.base.errors import GateError
 from ...store.base.times import iso_time
 from ...store.workspace import DEFAULT_STORE, Workspace, is_postgres
 from ..demo.wire import Wire
-from .installation import Installation
+from .installation import Installation, command_of
+from .switches import turned_off
 
 _START_SECONDS = 30
 
 
 def check(client: str, place: Installation, name: str, entry: dict[str, Any]) -> dict[str, Any]:
-    words = [str(word) for word in (entry.get("command"), *entry["args"])]
-    given: Any = entry.get("env")
+    words = command_of(entry)
+    given: Any = entry.get("env") or entry.get("environment")
     added = {str(k): str(v) for k, v in given.items()} if hasattr(given, "items") else {}
     options = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     options.add_argument("--store", nargs="?", default=added.get("CASGATE_STORE", DEFAULT_STORE))
@@ -34,10 +35,10 @@ def check(client: str, place: Installation, name: str, entry: dict[str, Any]) ->
     hooks = place.hooks_state(name) if place.hooks_config else None
     if hooks == "outdated":
         problems.append(f"Its hooks are not this installation's. Run `casgate install {client}`.")
-    if hooks != "none" and place.hooks_are_off():
-        problems.append(f"{place.hooks_config} turns all hooks off.")
     if entry.get("enabled") is False or entry.get("disabled") is True:
         problems.append("Its entry is turned off.")
+    elif hooks != "none":
+        problems += turned_off(client, name, place.config)
     return {
         "name": name,
         "starts": tools is not None,

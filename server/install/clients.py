@@ -22,9 +22,12 @@ class Client:
     next_step: str
     section: str = "mcpServers"
     syntax: Syntax = "json"
-    names_transport: bool = True
+    transport: str | None = "stdio"
+    """An entry has this as its `type`."""
+    joins_command: bool = False
+    """An entry's `command` is a list that holds the arguments too."""
     hooks_beside: Callable[[Path], Path] | None = None
-    """This finds the file for the hooks from the file for the servers."""
+    """This finds the file for the hooks from the file for the servers. A `.js` is a plugin."""
     starts_in_project: bool = False
     """The client starts its servers in the folder that it was started in."""
     settings: Mapping[str, Any] = field(default_factory=dict[str, Any])
@@ -77,12 +80,23 @@ def _claude_code_hooks(config: Path) -> Path:
     return config.parent / ".claude" / "settings.local.json"
 
 
+def _opencode() -> Path:
+    folder = _folder_from("XDG_CONFIG_HOME", Path.home() / ".config") / "opencode"
+    files = [folder / "opencode.json", folder / "opencode.jsonc"]
+    return next(filter(Path.exists, files), files[0])
+
+
+def _opencode_plugin(config: Path) -> Path:
+    is_own = config.parent == _opencode().parent or config.parent.name == ".opencode"
+    return (config.parent if is_own else config.parent / ".opencode") / "plugins" / "casgate.js"
+
+
 CLIENTS = {
     "claude-desktop": Client(
         "Claude Desktop",
         _claude_desktop,
         "Quit Claude Desktop and open it again.",
-        names_transport=False,
+        transport=None,
     ),
     "claude-code": Client(
         "Claude Code",
@@ -115,7 +129,7 @@ CLIENTS = {
         "settings.",
         section="mcp_servers",
         syntax="toml",
-        names_transport=False,
+        transport=None,
         hooks_beside=lambda config: config.with_name("hooks.json"),
         starts_in_project=True,
         # Codex takes its first step without a server that is optional and needs over a second.
@@ -127,8 +141,28 @@ CLIENTS = {
         "Gemini CLI",
         lambda: _folder_from("GEMINI_CLI_HOME", Path.home()) / ".gemini" / "settings.json",
         "Start Gemini CLI again; /mcp lists its servers. It starts them only in trusted folders.",
-        names_transport=False,
+        transport=None,
         hooks_beside=lambda config: config,
         starts_in_project=True,
+    ),
+    "opencode": Client(
+        "OpenCode",
+        _opencode,
+        "Start OpenCode again; `opencode mcp list` lists its servers.",
+        section="mcp",
+        transport="local",
+        joins_command=True,
+        hooks_beside=_opencode_plugin,
+        starts_in_project=True,
+    ),
+    "pi": Client(
+        "pi",
+        lambda: _folder_from("PI_CODING_AGENT_DIR", Path.home() / ".pi" / "agent") / "mcp.json",
+        "Start pi again; /mcp lists its servers.",
+        transport=None,
+        hooks_beside=lambda config: config.parent / "extensions" / "casgate.js",
+        starts_in_project=True,
+        # With any other exposure, pi takes its first steps before the server has started.
+        settings={"exposure": "direct"},
     ),
 }

@@ -134,6 +134,23 @@ class ConfigFile:
             raise self.fault(error.strerror or str(error)) from None
 
 
+class PluginFile(ConfigFile):
+    """Holds a plugin, which is all casgate's own. An empty text stands for no file."""
+
+    def __init__(self, path: Path, *, blank: bool = False) -> None:
+        self.path, self._mark = path, ""
+        with self._explained():
+            self._before = None if blank else _read(path)
+        self.text = self._original = (self._before or b"").decode("utf-8-sig", "replace")
+
+    def save(self, *, drop_empty: bool = False) -> Path | None:
+        backup = super().save()
+        if self.changed and not self.text:
+            with self._explained():
+                self.path.unlink()
+        return backup
+
+
 def _read(path: Path) -> bytes | None:
     if not path.exists():
         return None

@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 
 from ..hooks import settings
 from .clients import CLIENTS
-from .config_file import ConfigFile
+from .config_file import ConfigFile, PluginFile
 from .json_config import Key
 
 
@@ -28,6 +28,10 @@ class Installation:
         self.hooks_config = beside and absolute(beside(self.config))
         self._servers = ConfigFile(self.config, self._client.syntax, blank=blank)
         self._files = {self.config: self._servers}
+        self._plugin = None
+        if self.hooks_config and self.hooks_config.suffix == ".js":
+            self._plugin = PluginFile(self.hooks_config, blank=blank)
+            self._files[self.hooks_config] = self._plugin
 
     def files(self) -> list[ConfigFile]:
         return list(self._files.values())
@@ -54,26 +58,26 @@ class Installation:
 
     def hooks_state(self, name: str) -> Literal["installed", "outdated", "none"]:
         """Say whether the hooks are those that this release would write."""
+        if self._plugin:
+            if not _is_own_plugin(self._plugin.text):
+                return "none"
+            is_new = self._plugin.text.splitlines() == settings.plugin(self._name).splitlines()
+            return "installed" if is_new else "outdated"
         found = self._own_groups(name)
         if not found:
             return "none"
         return "installed" if found == settings.entries(self._name, name) else "outdated"
 
-    def hooks_are_off(self) -> bool:
-        """Say whether the client's settings turn all hooks off."""
-        if (file := self._hooks_file()) is None:
-            return False
-        off = file.table("hooksConfig").get("enabled") is False
-        return off or file.table().get("disableAllHooks") is True
-
-    def set_hooks(self, name: str, *, wanted: bool) -> settings.Entries:
+    def set_hooks(self, name: str, *, wanted: bool) -> Mapping[str, Any]:
         """Put a server's hooks after the user's own, or take them out. Return the new ones."""
+        # Plugins and command hooks name no server, so they stay while another entry may need them.
+        shared = not wanted and bool(self.own_entries().keys() - {name})
+        if self._plugin:
+            return {} if shared else self._set_plugin(self._plugin, wanted=wanted)
         if (file := self._hooks_file()) is None:
             return {}
         new = settings.entries(self._name, name) if wanted else {}
         old = self._own_groups(name)
-        # Command hooks name no server, so they stay while another entry may need them.
-        shared = not wanted and bool(self.own_entries().keys() - {name})
         for path, hook in reversed(list(self._own_hooks(name))):
             if old[path[1]] != new.get(str(path[1])) and not (shared and "server" not in hook):
                 group = file.table("hooks")[str(path[1])][path[2]]
@@ -96,6 +100,13 @@ class Installation:
             for file in changed
         }
         return {path: backup and str(backup) for path, backup in backups.items()}
+
+    def _set_plugin(self, file: PluginFile, *, wanted: bool) -> Mapping[str, Any]:
+        if not file.text or _is_own_plugin(file.text):
+            file.text = settings.plugin(self._name) if wanted else ""
+        elif wanted:
+            raise file.fault("it is not casgate's plugin. Give it another name")
+        return {"plugin": str(file.path)} if wanted else {}
 
     def _hooks_file(self) -> ConfigFile | None:
         if (path := self.hooks_config) and path not in self._files:
@@ -128,10 +139,23 @@ def _tables_in(items: Any) -> list[tuple[int, dict[str, Any]]]:
     return [(index, item) for index, item in enumerate(listed) if isinstance(item, dict)]
 
 
+def _is_own_plugin(text: str) -> bool:
+    return "`casgate install`" in text.partition("\n")[0]
+
+
+def command_of(entry: Any) -> list[str]:
+    """Return an entry's program and its arguments, in whichever form the client has them."""
+    match entry:
+        case {"command": [*words]}:
+            return list(map(str, words))
+        case {"command": program, "args": [*words]}:
+            return list(map(str, [program, *words]))
+        case _:
+            return []
+
+
 def _starts_casgate(entry: Any) -> bool:
-    fields = cast(dict[str, Any], entry) if isinstance(entry, dict) else {}
-    if not isinstance(arguments := fields.get("args"), list) or "serve" not in arguments:
+    if "serve" not in (words := command_of(entry)):
         return False
-    words = [fields.get("command"), *cast(list[Any], arguments)]
-    names = (str(word).replace("\\", "/").rpartition("/")[2] for word in words)
+    names = (word.replace("\\", "/").rpartition("/")[2] for word in words)
     return any(name.lower().startswith("casgate") for name in list(names)[: words.index("serve")])

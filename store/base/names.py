@@ -13,7 +13,7 @@ _SHARED = frozenset(
         # These are the names that clients give themselves.
         *("claude-code", "claude-ai", "codex-mcp-client", "gemini-cli-mcp-client"),
         *("cursor-vscode", "visual studio code", "visual studio code - insiders"),
-        *("windsurf-client", "cline", "roo code", "zed", "opencode", "goose"),
+        *("windsurf-client", "cline", "roo code", "zed", "opencode", "goose", "pi"),
         # These are the defaults of SDKs, of casgate's own client, and of a client with no name.
         *("mcp", "mcp-client", "ai-sdk-mcp-client", "rmcp", "python", "agent"),
     )

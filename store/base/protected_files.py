@@ -14,6 +14,7 @@ IN_PROJECTS = """
 .gemini/settings.json .gemini/trustedFolders.json .gemini/hooks .gemini/policies .gemini/extensions
 .cursor/mcp.json .cursor/hooks.json .cursor/hooks .cursor/cli*.json .cursor/permissions.json
 .vscode/mcp.json .vscode/settings.json .vscode/tasks.json .github/hooks
+.opencode/plugin* .opencode/tool* .pi/*.json .pi/extensions
 .windsurf/hooks.json .roo/mcp.json .kiro/settings .kiro/hooks .zed/settings.json
 """.split()  # noqa: SIM905
 IN_HOMES = """
@@ -22,6 +23,7 @@ IN_HOMES = """
 .zshrc .zshenv .zprofile .zlogin .zlogout .kshrc .cshrc .tcshrc .login
 .xprofile .xinitrc .xsessionrc .pam_environment .direnvrc .gitconfig
 .config/fish .config/direnv .config/git/config .config/autostart .config/systemd/user
+.config/opencode/plugin* .config/opencode/tool* .pi/agent/*.json .pi/agent/extensions
 .config/environment.d .config/zed/settings.json Library/LaunchAgents
 """.split()  # noqa: SIM905
 _ELSEWHERE = (

@@ -29,3 +29,5 @@ class Call(NamedTuple):
     """The client leaves the command running."""
     may_start_elsewhere: bool = False
     """The model may have chosen another folder, which its client does not tell."""
+    in_parallel: bool = False
+    """The agent's other calls may run beside it, and its client reports the end of each."""

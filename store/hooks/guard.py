@@ -66,9 +66,11 @@ class Guard:
         """Return the call's refusal, or else lease its files."""
         self._folders.start()
         known, memory = self._known(agent), self._memory_of(agent)
-        if not crowd:
-            self._drop_earlier(known)
         running = describe(self._access, agent, call)
+        if call.in_parallel:
+            running.siblings = frozenset(each.token for each in list(known.running.values()))
+        elif not crowd:
+            self._drop_earlier(known)
         if files := self._backend.working_copy:
             running.server = files.server_name()
         if running.folders:

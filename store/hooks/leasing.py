@@ -23,8 +23,8 @@ _UNSCANNED_SECONDS = 7 * 24 * 3600
 def rival(sql: Sql, running: Running) -> Lease | None:
     """Find another call's lease on one of the files. An agent's own commands may overlap."""
     for lease in leases.live(sql):
-        own_command = lease.agent == running.agent and lease.note
-        if lease.kind in EXCLUSIVE and lease.path in running.files and not own_command:
+        is_own = (lease.agent == running.agent and lease.note) or lease.call in running.siblings
+        if lease.kind in EXCLUSIVE and lease.path in running.files and not is_own:
             return lease
     return None
 

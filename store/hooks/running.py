@@ -57,6 +57,8 @@ class Running:
     """The history had reached this when the call was let through."""
     checked: dict[str, int] = field(default_factory=dict[str, int])
     planned: dict[str, bytes] = field(default_factory=dict[str, bytes])
+    siblings: frozenset[str] = frozenset()
+    """These are the tokens of its agent's calls that run beside it."""
     leased: bool = False
     server: str | None = None
     prompted: bool = False

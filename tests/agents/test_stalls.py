@@ -1,12 +1,7 @@
 """A prompt, a killed client and a killed server hold nobody up."""
 
 import json
-import os
-import signal
-import sqlite3
-from contextlib import closing, suppress
 from operator import attrgetter
-from pathlib import Path
 
 import pytest
 from polling import until
@@ -25,8 +20,7 @@ def lab():
 
 
 def leases(lab):
-    with closing(sqlite3.connect(lab.home / ".casgate/versions.db", timeout=30)) as store:
-        return store.execute("SELECT path FROM leases").fetchall()
+    return lab.rows("SELECT path FROM leases")
 
 
 def pause_at(lab, client, event, answer=None):
@@ -38,20 +32,6 @@ def pause_at(lab, client, event, answer=None):
     hook = {"type": "command", "command": command, "timeout": 300_000}
     settings["hooks"][event].append({"hooks": [hook]})
     file.write_text(json.dumps(settings))
-
-
-def server_of(agent):
-    """Find the casgate server among the descendants of the client that this test started."""
-    pending = [str(agent.process.pid)]
-    for pid in pending:
-        # Short-lived processes and threads end while this looks at them.
-        with suppress(OSError):
-            if b"casgate\0serve" in Path(f"/proc/{pid}/cmdline").read_bytes():
-                return int(pid)
-            for task in Path(f"/proc/{pid}/task").iterdir():
-                with suppress(OSError):
-                    pending += (task / "children").read_text().split()
-    raise LookupError("The client has no server.")
 
 
 def test_an_open_prompt_holds_no_lease_and_nothing_is_lost_unnoticed(lab):
@@ -91,7 +71,7 @@ def test_a_client_that_is_killed_with_a_lease_stalls_nobody_for_long(lab, client
     (lab.root / "go").unlink()
     doomed.role.send(client.edit(file, "setting_9 = old", cases.BY_B))
     until(lambda: leases(lab), 120)
-    os.kill(server_of(doomed), signal.SIGKILL)
+    doomed.kill_server()
     doomed.stop()
     (lab.root / "go").touch()
 
@@ -104,7 +84,7 @@ def test_a_client_that_is_killed_with_a_lease_stalls_nobody_for_long(lab, client
 def test_an_agent_goes_on_after_its_server_is_killed(lab, client):
     file, agent = lab.project / "plan", lab.start(client)
     agent.write(file, "one\n")
-    os.kill(server_of(agent), signal.SIGKILL)
+    agent.kill_server()
     agent.read(file)
     agent.write(file, "two\n")
     agent.shell(f"echo three >> {file}")

@@ -12,13 +12,17 @@ from hypothesis import strategies as st
 
 from casgate.server.cli import main
 from casgate.server.demo.wire import Wire
-from casgate.server.hooks.settings import TOOL, entries
-from casgate.server.install import json_config
+from casgate.server.hooks.settings import TOOL, entries, plugin
+from casgate.server.install import checkup, json_config, switches
 
 HOOK_FILES = {
     "claude-code": ".claude/settings.json",
     "codex": ".codex/hooks.json",
     "gemini": ".gemini/settings.json",
+}
+PLUGINS = {
+    "opencode": (".config/opencode/opencode.jsonc", ".config/opencode/plugins/casgate.js"),
+    "pi": (".pi/agent/mcp.json", ".pi/agent/extensions/casgate.js"),
 }
 THEIRS = """{
     // Mine.
@@ -41,7 +45,7 @@ def home(tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(home))
     moved = ("XDG_CONFIG_HOME", "APPDATA", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME")
-    for name in (*moved, "CASGATE_STORE"):
+    for name in (*moved, "PI_CODING_AGENT_DIR", "CASGATE_STORE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(home / "project")
     return home
@@ -82,6 +86,75 @@ def test_hooks_join_the_users_own_and_uninstall_gives_the_file_back(home, comman
     assert command("uninstall")["changed"] and not command("uninstall", client)["changed"]
     assert file.read_bytes() == styled(THEIRS).encode()
     assert toml.read_bytes() == styled(CODEX).encode()
+
+
+@pytest.mark.parametrize("client", PLUGINS)
+def test_a_plugin_is_installed_renewed_and_removed(home, command, client):
+    config, file = (home / name for name in PLUGINS[client])
+    save(config, theirs := '\ufeff{\r\n  // Mine.\r\n  "theme": "dark"\r\n}\r\n')
+    assert command("install", client)["hooks_config"] == str(file)
+    assert file.read_text() == plugin(client) and not command("install", client)["changed"]
+    save(file, plugin(client) + "// Older.\n")
+    [report] = command("doctor", client, code=1)["clients"]
+    assert (report["starts"], report["hooks"]) == (True, "outdated")
+    command("install", client, "--name", "second")
+    command("uninstall", client, "--name", "second")
+    assert file.read_text() == plugin(client)
+    command("uninstall")
+    assert not file.exists() and config.read_bytes() == theirs.encode()
+
+
+def test_a_plugin_of_the_users_own_is_left_alone(home, command):
+    config, file = (home / name for name in PLUGINS["pi"])
+    save(file, "// Mine.\n")
+    assert "not casgate's plugin" in command("install", "pi", code=1)["message"]
+    assert not command("uninstall", "pi")["changed"]
+    assert file.read_text() == "// Mine.\n" and not config.exists()
+
+
+def test_a_projects_plugin_goes_where_opencode_looks(command):
+    entry = command("install", "opencode", "--config", "opencode.json")["entry"]
+    assert (entry["type"], entry["command"][-1]) == ("local", "serve")
+    assert Path(".opencode/plugins/casgate.js").exists()
+
+
+@pytest.mark.parametrize(
+    ("client", "name", "text"),
+    [
+        ("claude-code", ".claude/settings.json", '{"disableAllHooks": true}'),
+        ("claude-code", "project/.claude/settings.local.json", '{"disableAllHooks": true}'),
+        ("claude-code", "project/.claude/settings.json", '{"env": {"CLAUDE_CODE_SIMPLE": "1"}}'),
+        ("claude-code", "system/managed-settings.d/a.json", '{"allowManagedHooksOnly": true}'),
+        ("codex", ".codex/config.toml", "[features]\nhooks = false\n"),
+        ("codex", "project/.codex/config.toml", "features.hooks = false\n"),
+        ("gemini", ".gemini/settings.json", '{"hooksConfig": {"enabled": false}}'),
+        (
+            "gemini",
+            "project/.gemini/settings.json",
+            '{"hooksConfig": {"disabled": ["casgate-relay"]}}',
+        ),
+        ("opencode", "project/opencode.json", '{"mcp": {"casgate": {"enabled": false}}}'),
+        ("pi", "project/.pi/settings.json", '{"extensions": ["-builtin:mcp"]}'),
+        ("pi", ".pi/agent/settings.json", '{"extensions": ["-extensions/casgate.js"]}'),
+    ],
+)
+def test_the_doctor_finds_a_setting_that_turns_hooks_off(
+    home, command, monkeypatch, client, name, text
+):
+    monkeypatch.setattr(switches, "_system_folder", lambda *_: home / "system")
+    monkeypatch.setattr(checkup, "_start", lambda *_: 1)
+    file = save(home / name, text)
+    command("install", client)
+    [report] = command("doctor", client, code=1)["clients"]
+    [problem] = report["problems"]
+    assert problem.endswith(f" in {file} turns its hooks off.")
+
+
+def test_a_project_may_turn_hooks_on_again(home, command):
+    save(home / ".claude/settings.json", '{"disableAllHooks": true}')
+    save(home / "project/.claude/settings.json", '{"disableAllHooks": false}')
+    command("install", "claude-code")
+    assert command("doctor", "claude-code")["ok"]
 
 
 def test_uninstall_leaves_no_empty_hooks_file(home, command):

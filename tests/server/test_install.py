@@ -14,6 +14,7 @@ from casgate.server.cli import main
 from casgate.server.demo.wire import Wire
 from casgate.server.install import config_file, json_config
 from casgate.server.install.clients import CLIENTS
+from casgate.server.install.installation import command_of
 from casgate.store.base.release import RELEASE
 
 ROOT = Path(__file__).parents[2]
@@ -28,7 +29,8 @@ def home(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(home))
     for name in ("XDG_CONFIG_HOME", "APPDATA", "LOCALAPPDATA", "CODEX_HOME", "CLAUDE_CONFIG_DIR"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.delenv("CASGATE_STORE", raising=False)
+    for name in ("GEMINI_CLI_HOME", "PI_CODING_AGENT_DIR", "CASGATE_STORE"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(home)
     return home
 
@@ -69,7 +71,7 @@ def only_adds(before, after):
 
 
 def assert_serves(entry, folder):
-    with Wire([entry["command"], *entry["args"]], {"HOME": str(Path.home())}) as server:
+    with Wire(command_of(entry), {"HOME": str(Path.home())}) as server:
         server.greet()
         server.call("write_file_if_version", path="a.txt", content="a", expected_version="new").ok()
     assert (folder / "a.txt").read_text() == "a"
@@ -126,8 +128,8 @@ def test_a_first_install_makes_the_file_and_a_second_changes_nothing(home, insta
     config = Path(first["config"])
     text = config.read_text("utf-8")
     entry = (tomllib if client == "codex" else json).loads(text)[CLIENTS[client].section]["casgate"]
-    assert Path(entry["command"]).is_absolute()
-    assert entry["args"][-2:] == ["serve", str(home / "my wörk")]
+    assert Path(command_of(entry)[0]).is_absolute()
+    assert command_of(entry)[-2:] == ["serve", str(home / "my wörk")]
     assert (first["changed"], first["backup"]) == (True, None)
     second = install(client)
     assert (second["changed"], second["backup"]) == (False, None)
@@ -326,9 +328,8 @@ def test_bad_arguments_write_nothing(home, refusal, words, cause):
 @pytest.mark.parametrize("client", CLIENTS)
 def test_print_shows_the_entry_and_writes_nothing(home, capsys, client):
     assert main(["install", client, "~/my wörk", "--print"]) == 0
-    assert servers_in(client, capsys.readouterr().out)["casgate"]["args"][-1] == str(
-        home / "my wörk"
-    )
+    entry = servers_in(client, capsys.readouterr().out)["casgate"]
+    assert command_of(entry)[-1] == str(home / "my wörk")
     assert os.listdir(home) == ["my wörk"]
 
 

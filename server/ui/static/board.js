@@ -43,7 +43,7 @@ export function welcome(command) {
     "div.welcome",
     h("p", "Nothing yet. Changes show up here as agents make them. To connect an agent, run:"),
     h("pre", command),
-    h("p.muted", "In place of claude-code it takes codex, gemini, cursor, vscode or claude-desktop."),
+    h("p.muted", "In place of claude-code it takes codex, gemini, opencode, pi, cursor, vscode or claude-desktop."),
   );
 }
 

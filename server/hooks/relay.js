@@ -1,0 +1,82 @@
+// This file was written by `casgate install`. `casgate uninstall` removes it.
+// It passes the client's events to the casgate server that the client has started. It needs none
+// of casgate's files, and whatever goes wrong, the answer is empty and the tool runs.
+
+import { readFileSync, readdirSync, realpathSync } from "node:fs";
+import { connect } from "node:net";
+import { homedir } from "node:os";
+import { join, sep } from "node:path";
+
+const PATIENCE_MS = 20_000;
+
+/** Lists the cards of this process's servers, nearest first. relay.py describes a card. */
+function serversFor(cwd) {
+  const folder = join(homedir(), ".casgate", "relay");
+  const cards = [];
+  for (const name of readdirSync(folder).sort()) {
+    try {
+      if (name.endsWith(".card")) cards.push(readFileSync(join(folder, name), "utf8").split("\n"));
+    } catch {
+      // That server has just ended.
+    }
+  }
+  const plain = (path) => join(process.platform === "win32" ? path.toLowerCase() : path, sep);
+  const here = plain(realpathSync(cwd));
+  const roots = (card) => card.slice(4).map(plain);
+  // On Windows a card names no owner.
+  const own = cards.filter((card) => card[3] === String(process.pid) || card[3] === "");
+  const same = own.filter((card) => roots(card).includes(here));
+  const near = own.filter((card) => roots(card).some((root) => here.startsWith(root)));
+  return new Set([...same, ...near, ...own.filter((card) => card[3])]);
+}
+
+function exchange([address, asked, answered], payload) {
+  return new Promise((resolve, reject) => {
+    const place = /^\d+$/.test(address) ? { host: "127.0.0.1", port: +address } : { path: address };
+    const link = connect({ ...place, allowHalfOpen: true }, () => link.write(asked));
+    const timer = setTimeout(() => link.destroy(), PATIENCE_MS);
+    let received = "";
+    link.setEncoding("utf8");
+    link.on("data", (piece) => {
+      const isFirst = !received;
+      received += piece;
+      // Another program may have taken over a dead server's port, and must get no file's text.
+      if (isFirst && piece === answered) link.end(payload);
+      else if (isFirst) link.destroy();
+    });
+    link.on("end", () => link.destroy());
+    link.on("error", reject);
+    link.on("close", () => {
+      clearTimeout(timer);
+      if (received.startsWith(answered)) resolve(received.slice(answered.length));
+      else reject(new Error("no server"));
+    });
+  });
+}
+
+/** Gives the server's answer, or nothing if no server took the event. */
+async function deliver(event) {
+  for (const card of serversFor(event.cwd)) {
+    const text = await exchange(card, JSON.stringify(event)).catch(() => undefined);
+    if (text !== undefined) return JSON.parse(text || "{}");
+  }
+}
+
+// A client starts its servers only after the first prompt, which then goes with the next event.
+const undelivered = new Map();
+
+/** Gives `{refusal, context}` for the event that `describe` returns, and never throws. */
+async function ask(describe) {
+  try {
+    const event = describe();
+    if (!event) return {};
+    const prompt = undelivered.get(event.session_id);
+    undelivered.delete(event.session_id);
+    if (prompt) await deliver(prompt);
+    const answer = await deliver(event).catch(() => undefined);
+    if (!answer && event.hook_event_name === "prompt") undelivered.set(event.session_id, event);
+    return answer ?? {};
+  } catch {
+    return {};
+  }
+}
