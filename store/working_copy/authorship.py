@@ -88,7 +88,8 @@ class Authorship:
         else:
             likely = [run for run in likely if run.call in inside or run.call not in self._scoped]
         best = min(likely, key=lambda e: (e.call not in named, self._seconds(e)), default=None)
-        if best and best.kind == "run":
+        given_it = {each.agent for each in likely if each.call in inside}
+        if best and best.kind == "run" and (not given_it or best.agent in given_it):
             return _sure(best)
         if best and best.kind == "bring":
             return Author(note=best.note, brings=True)

@@ -313,3 +313,13 @@ def test_a_command_is_sure_only_within_the_folders_that_it_was_given(
         (folder / name).write_text("changed\n")
     step.finish()
     assert [who(a, name) for name in ("api/one", "f", "new")] == [["claude"], beside, ["claude"]]
+
+
+def test_a_quick_command_does_not_take_a_change_in_the_folder_of_another(a, b, folder, repository):
+    slow = a.running("sh -e /dev/null api").ask()
+    quick = b.running("sh -e /dev/null").ask()
+    for name in ("api/one", "f"):
+        (folder / name).write_text("changed\n")
+    quick.finish()
+    slow.finish()
+    assert (who(a, "api/one"), who(a, "f")) == (["claude", "codex", "outside"], ["codex"])
