@@ -245,6 +245,7 @@ class ToolMethods:
         commit: int | None = None,
         *,
         by: str | None = None,
+        turns: int | None = None,
         since: str | None = None,
         path: StrPath | None = None,
         recover: bool = False,
@@ -256,11 +257,12 @@ class ToolMethods:
         """Undo a commit, or all changes `by` an agent, and keep everyone's later edits.
 
         Where those are in the way, each clash of the `Conflict` needs a resolution. With
-        `recover`, it brings back work that a stale save overwrote instead.
+        `recover`, it brings back work that a stale save overwrote instead. `turns` keeps to the
+        latest turns of a conversation that has hooks.
         """
         what = {"commit": commit, "by": by, "since": since, "path": path, "recover": recover}
         how = {"resolutions": list(resolutions), "dry_run": dry_run, "confirm": confirm}
-        return await self._commit("revert_changes", what | how, signature)
+        return await self._commit("revert_changes", what | how | {"turns": turns}, signature)
 
     async def _change(self, tool: str, what: Mapping[str, Any], signature: Signature) -> Written:
         return Written.model_validate(await self.call(tool, {**what, **signature}))

@@ -10,45 +10,59 @@ from typing import NoReturn
 from ..store.base.errors import GateError
 from .frame import report, run_command
 
-COMMANDS = {
-    "serve": "serve folders to MCP clients, on stdio or HTTP",
-    "install": "add casgate and its hooks to a client's configuration",
-    "uninstall": "take casgate and its hooks out of clients' configurations",
-    "doctor": "check that each client's server starts, and when its hooks last ran",
-    "demo": "run the lost-update experiment",
-    "log": "list who changed what",
-    "show": "print a file as it was at a number",
-    "diff": "show what changed between two versions",
-    "restore": "bring back an older version of a file",
-    "revert": "undo a commit or an agent's changes, and keep later edits",
-    "recover": "bring back work that a stale save overwrote, and keep the rest",
-    "resolve": "land a waiting draft, or drop it",
-    "assign": "correct who made a change, or settle an unsure one",
-    "release": "free a claim",
-    "commit": "make a git commit of one agent's work, or list uncommitted work",
-    "run": "run a command on HEAD and one agent's work alone, in a private copy",
-    "conflicts": "list waiting drafts, live claims and work that was undone",
-    "stats": "show what conflicts cost, by file and by agent",
-    "ui": "open the live web page",
-    "verify": "check the store's hashes, delta chains and tables",
-    "prune": "drop old history, and give the space back",
-    "forget": "remove a path's text from everywhere in the store",
-    "token": "create, list and revoke access tokens for HTTP",
-    "import": "copy a folder and its history into PostgreSQL",
-    "export": "copy a PostgreSQL workspace and its history to a folder",
+_GROUPS = {
+    "every day": {
+        "status": "show who is doing what, and whatever needs you",
+        "undo": "take back a conversation's last turn",
+        "diff": "show what changed between two versions",
+        "commit": "make a git commit of one agent's work, or list uncommitted work",
+        "run": "run a command on HEAD and one agent's work alone, in a private copy",
+        "log": "list who changed what",
+        "show": "print a file as it was at a number",
+        "ui": "open the live web page",
+    },
+    "repair": {
+        "conflicts": "list waiting drafts, live claims and work that was undone",
+        "recover": "bring back work that a stale save overwrote, and keep the rest",
+        "resolve": "land a waiting draft, or drop it",
+        "revert": "undo a commit or an agent's changes, and keep later edits",
+        "restore": "bring back an older version of a file",
+        "assign": "correct who made a change, or settle an unsure one",
+        "release": "free a claim",
+    },
+    "set-up": {
+        "install": "add casgate and its hooks to a client's configuration",
+        "uninstall": "take casgate and its hooks out of clients' configurations",
+        "doctor": "check that each client's server starts, and when its hooks last ran",
+        "serve": "serve folders to MCP clients, on stdio or HTTP",
+        "demo": "run the lost-update experiment",
+        "token": "create, list and revoke access tokens for HTTP",
+    },
+    "upkeep": {
+        "stats": "show what conflicts cost, by file and by agent",
+        "verify": "check the store's hashes, delta chains and tables",
+        "prune": "drop old history, and give the space back",
+        "forget": "remove a path's text from everywhere in the store",
+        "import": "copy a folder and its history into PostgreSQL",
+        "export": "copy a PostgreSQL workspace and its history to a folder",
+    },
 }
+COMMANDS = {name: summary for group in _GROUPS.values() for name, summary in group.items()}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     own = words[: words.index("--")] if "--" in words else words
     parser = (_JsonParser if "--json" in own else argparse.ArgumentParser)(
-        prog="casgate", description="File tools for several agents at once, that lose no write."
+        prog="casgate",
+        usage="casgate [-h] [--version] COMMAND ...",
+        description=_overview(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    commands = parser.add_subparsers(prog="casgate", metavar="COMMAND", help=argparse.SUPPRESS)
     for name, summary in COMMANDS.items():
-        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser = commands.add_parser(name, description=summary)
         # The MCP SDK takes most of a second to import, and few commands need it.
         if words[:1] == [name]:
             module = import_module(f".commands.{name}{'_' * iskeyword(name)}", __package__)
@@ -64,6 +78,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help(sys.stderr)
         return 2
     return run_command(lambda: args.run(args), as_json=getattr(args, "json", False))
+
+
+def _overview() -> str:
+    lines = ["File tools for several agents at once, that lose no write."]
+    for title, group in _GROUPS.items():
+        lines += [f"\n{title}:", *(f"  {name:<11}{summary}" for name, summary in group.items())]
+    return "\n".join(lines)
 
 
 class _JsonParser(argparse.ArgumentParser):

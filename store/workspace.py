@@ -50,6 +50,7 @@ from .working_copy.backend import DEFAULT_STORE, LocalBackend
 if TYPE_CHECKING:
     from .commit.request import Job
     from .git.work import Work
+    from .history.activity import Activity
     from .upkeep.jobs import Upkeep
 
 __all__ = [
@@ -196,6 +197,12 @@ class Workspace:
     @cached_property
     def history(self) -> Reports:
         return Reports(self.access)
+
+    @cached_property
+    def activity(self) -> "Activity":
+        from .history.activity import Activity  # A server never needs it.
+
+        return Activity(self.access)
 
     @cached_property
     def claims(self) -> Claims:

@@ -235,6 +235,7 @@ class ResolveConflict(Signed):
 class RevertChanges(Signed):
     commit: Count | None = None
     by: Short | None = Field(None, description="An agent")
+    turns: Count | None = None
     since: Short | None = Field(None, description="A cursor from list_versions")
     path: Short | None = Field(None, description="Only this file or folder")
     recover: bool = Field(False, description="Instead, bring back work that a stale save overwrote")

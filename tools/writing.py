@@ -5,7 +5,8 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from ..store.base.limits import PAGE_CHARS
-from ..store.base.records import Actor
+from ..store.base.names import conversation_of
+from ..store.base.records import UNDO_TOOL, Actor
 from ..store.base.requests import (
     Action,
     Batch,
@@ -81,7 +82,13 @@ def resolve_conflict(caller: Caller, args: ResolveConflict) -> Reply:
 def revert_changes(caller: Caller, args: RevertChanges) -> Reply:
     request = Revert(args.commit, args.by, args.since, args.path, _resolutions(args), args.recover)
     preview = PAGE_CHARS // 2 if args.dry_run else None
-    return _run(caller, _job(caller, "revert_changes", args, request, preview))
+    if args.turns:
+        own = conversation_of(caller.name(None))
+        by = conversation_of(args.by or own)
+        request = request._replace(by=by, turns=args.turns, in_turn=by == own)
+    # The rest of a turn still stands after an undo in one path.
+    tool = UNDO_TOOL if args.turns and not args.path else "revert_changes"
+    return _run(caller, _job(caller, tool, args, request, preview))
 
 
 def _resolutions(args: ResolveConflict | RevertChanges) -> dict[str, Resolution]:
@@ -306,7 +313,8 @@ MOVE_FILE = _single(
 )
 REVERT_CHANGES = Tool(
     "revert_changes",
-    "Undo one `commit`, or all changes `by` one agent, keeping everyone's later edits.",
+    "Undo a `commit`, your last `turns` before this one, or all changes `by` an agent, keeping "
+    "later edits.",
     RevertChanges,
     revert_changes,
     "replaces",

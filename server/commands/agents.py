@@ -13,6 +13,7 @@ from ...store.workspace import Workspace
 from .common import agent_name
 
 ME = "me"
+_GEMINI = "gemini-cli-mcp-client"
 _SESSION_VARIABLES = {
     "claude-code": "CLAUDE_CODE_SESSION_ID",
     "codex-mcp-client": "CODEX_SESSION_ID",
@@ -29,11 +30,17 @@ def named(workspace: Workspace, typed: str, place: str) -> str:
     """
     history, git = workspace.history, workspace.git
     if typed == ME:
-        fitting = _own_names()
+        if not (fitting := own_names(workspace)):
+            raise GateError(
+                "invalid_arguments",
+                "`me` is the conversation whose shell runs the command, and this shell has no such "
+                "id. Give a name that `casgate status` lists.",
+            )
     elif any(covers(typed, name) for name in history.agents(None)):
         return typed
     else:
-        fitting = [conversation_of(n) for n in history.agents(place) if typed in conversation_of(n)]
+        names = [*map(conversation_of, history.agents(place)), *workspace.activity.names(place)]
+        fitting = [name for name in names if typed in name]
     # One client's shell can start another, whose commands then inherit both ids.
     if typed == ME and len(fitting) > 1:
         fitting = [
@@ -43,6 +50,16 @@ def named(workspace: Workspace, typed: str, place: str) -> str:
         busy = {conversation_of(o.name) for each in git.owners([place]).values() for o in each}
         fitting = [name for name in fitting if name in busy] or fitting
     return the_one(typed, fitting)
+
+
+def own_names(workspace: Workspace) -> list[str]:
+    """Return the conversations whose shell this may be."""
+    sessions = ((client, os.environ.get(name)) for client, name in _SESSION_VARIABLES.items())
+    names = [derive(client, session).name for client, session in sessions if session]
+    if os.environ.get("GEMINI_CLI"):  # It gives no id, but its hooks know whose command is running.
+        running = [e for e in workspace.activity.running_commands() if covers(_GEMINI, e[0])]
+        names += dict([(name, note) for name, note in running if "casgate" in note] or running)
+    return names
 
 
 def all_named(workspace: Workspace, typed: Sequence[str], place: str) -> tuple[str, ...]:
@@ -107,14 +124,3 @@ def _option(name: str, value: str) -> list[str]:
 
 def _again(args: argparse.Namespace, more: Sequence[str]) -> str:
     return shlex.join([*launcher(), args.words[0], *more, *args.words[1:]])
-
-
-def _own_names() -> list[str]:
-    sessions = ((client, os.environ.get(name)) for client, name in _SESSION_VARIABLES.items())
-    if names := [derive(client, session).name for client, session in sessions if session]:
-        return names
-    raise GateError(
-        "invalid_arguments",
-        "`me` is the conversation whose shell runs the command, and this shell has no such id. "
-        "Give a name that `casgate commit` lists.",
-    )

@@ -2,13 +2,14 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from typing import Any, Literal
 
 from ...store.base.errors import GateError
 from ...store.base.requests import Committed, Request, Resolution, Resolve
 from ...store.workspace import Workspace, commit_fields
 from ..frame import Line, emit
-from ..terminal import confirm, local_time, paint, paint_diff, warn
+from ..terminal import confirm, local_time, paint, paint_diff, safe_line, warn
 from .agents import ME, named
 from .common import actor_of
 from .parts import InParts
@@ -73,8 +74,12 @@ def commit(
     signature: tuple[str, str | None],
     *,
     nothing: str = "Nothing to change: the files are that way already.",
+    closing: Callable[[Committed], tuple[str, dict[str, str]]] | None = None,
 ) -> int:
-    """Make or preview a change. `signature` is the command's name and its default note."""
+    """Make or preview a change. `signature` is the command's name and its default note.
+
+    `closing` gives a last line for a result, and the same as fields.
+    """
     # Any other name may be a new one, and so is not taken for a part of an old one.
     agent = named(workspace, ME, workspace.roots[0]) if args.agent == ME else args.agent
     actor = actor_of(agent, signature[0], args.note or signature[1])
@@ -99,6 +104,9 @@ def commit(
         data, hint = fields(result), []
         if result.token and acts(result) and not args.interactive:
             hint = [paint(f"To do exactly this, run it with --confirm {result.token}", "dim")]
+        if closing:
+            line, more = closing(result)
+            data, hint = data | more, [safe_line(line), *hint]
         patches = patch_lines(workspace, result.changes) if is_piped() and not args.json else []
         return emit(args, data, lambda: [*_lines(data, nothing), *hint, *patches])
 

@@ -7,7 +7,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing, contextmanager
 
 from ...store.base.records import Actor
-from ...store.workspace import Workspace
+from ...store.workspace import Workspace, is_postgres
 from ..frame import EXIT_CODES_HELP
 
 DIFF_CHARS = 200_000_000
@@ -87,6 +87,17 @@ def actor_of(agent: str | None, tool: str, note: str | None) -> Actor:
             agent = "person"
     # Bytes in an argument that are not UTF-8 cannot be stored.
     return Actor(agent, tool, note and note.encode(errors="replace").decode())
+
+
+def store_words(args: argparse.Namespace) -> list[str]:
+    """Return the options with which a suggested command reaches the same store."""
+    may_hold_password = args.store and is_postgres(args.store)
+    options = {"--store": "URL" if may_hold_password else args.store, "--workspace": args.workspace}
+    return [word for option, value in options.items() if value for word in (option, value)]
+
+
+def as_operand(path: str) -> str:
+    return "./" + path if path.startswith("-") else path
 
 
 def _current_folder() -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..frame import emit
 from ..terminal import local_time, paint, paint_diff, safe_line, table
-from .common import DIFF_CHARS, add_common, add_path, opened, positive
+from .common import DIFF_CHARS, add_common, add_path, as_operand, opened, positive
 from .patches import is_piped, patch_lines
 
 
@@ -80,7 +80,7 @@ def _lines(data: dict[str, Any], name: str | None) -> list[str]:
 
 
 def _word(path: str) -> str:
-    return shlex.quote("./" + path if path.startswith("-") else path)
+    return shlex.quote(as_operand(path))
 
 
 def _section(title: str, header: str, rows: list[Any]) -> list[str]:

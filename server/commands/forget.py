@@ -3,21 +3,27 @@
 import argparse
 from typing import Any
 
+from ...store.base.errors import GateError
+from ...store.workspace import Workspace
 from ..frame import emit
 from ..terminal import confirm, counted, paint, progress_bars, safe_line
-from .common import add_common, opened
+from .agents import named
+from .common import add_common, agent_name, opened
 
 _NAMED = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", metavar="PATH", help="a file or a folder, which may have been deleted")
+    what = parser.add_mutually_exclusive_group(required=True).add_argument
+    what("path", nargs="?", metavar="PATH", help="a file or a folder, which may have been deleted")
+    what("--titles", type=agent_name, metavar="NAME", help="only this conversation's titles")
     add("--dry-run", action="store_true", help="say what would go, and remove nothing")
     add("-y", "--yes", action="store_true", help="do not ask first")
     add_common(
         parser,
         "forget notes/passwords.txt",
+        "forget --titles k3f9x2",
         more="It covers every version, under earlier and later names too, and drafts, replays,\n"
         "free pages and the write-ahead log. Who changed the file and when stays.\n"
         "The file itself is not touched, and its text is stored again when it is next\n"
@@ -27,6 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
+        if args.titles:
+            return _titles(args, workspace, named(workspace, args.titles, path))
         workspace.history.check_known(path)
         data = {"dry_run": args.dry_run} | workspace.upkeep.plan_forget(path)
         if args.dry_run:
@@ -37,9 +45,21 @@ def run(args: argparse.Namespace) -> int:
     return emit(args, data, lambda: _lines("Removed", data))
 
 
+def _titles(args: argparse.Namespace, workspace: Workspace, name: str) -> int:
+    if not (count := workspace.upkeep.forget_titles(name, dry_run=True)):
+        raise GateError("not_found", f"No title of {name} is kept. See `casgate status`.")
+    data = {"dry_run": args.dry_run, "titles": count}
+    if not args.dry_run:
+        confirm(f"This removes the titles of {name}, for good.", yes=args.yes, **data)
+        workspace.upkeep.forget_titles(name, dry_run=False)
+    verb = "This would remove" if args.dry_run else "Removed"
+    return emit(args, data, lambda: [safe_line(f"{verb} the titles of {name}.")])
+
+
 def _describe(data: dict[str, Any]) -> str:
     counts = f"{counted(data['versions'], 'version')} and {counted(data['drafts'], 'draft')}"
-    return f"the text of {counts} of {_names(data['paths'] or [data['path']])}"
+    titles = f", and the titles of {counted(data['titles'], 'conversation')}" * bool(data["titles"])
+    return f"the text of {counts} of {_names(data['paths'] or [data['path']])}{titles}"
 
 
 def _lines(verb: str, data: dict[str, Any]) -> list[str]:

@@ -40,8 +40,9 @@ class Adapter:
         hooks, folder = self.workspace.hooks, folder and self.workspace.real_path(folder)
         if folder:
             hooks.wait_for_scans(folder)  # What they find belongs to the turn before.
+        undone = hooks.undone_turns(agent)
         hooks.conversations.starts_turn(agent, prompt, folder, alone=self.one_conversation)
-        return Answer()
+        return telling(undone)
 
     def end_turn(self, agent: Agent) -> Answer:
         self.guard.finished(agent)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from ...store.base.digest import digest_of
 from ...store.base.errors import GateError, preview_changed
-from ...store.base.records import Actor
+from ...store.base.names import covers
+from ...store.base.records import UNDO_TOOL, Actor
 from ...store.base.requests import Batch, Change, Request, Resolution, Resolve, Revert
 from ...store.workspace import Workspace, commit_fields
 from .answers import DIFF_CHARS, Json
@@ -121,6 +122,9 @@ class Action(NamedTuple):
 def undo(action: Action) -> Json:
     request = _revert(action.given)
     what = f"commit {request.commit}" if request.commit else f"the changes by {request.by}"
+    if turn := action.given.optional_number("turn"):
+        request, what = request._replace(turn=turn), f"a turn of {request.by}"
+        action = action._replace(actor=replace(action.actor, tool=UNDO_TOOL))
     return action.commit(lambda chosen: request._replace(resolutions=chosen), f"undo {what}")
 
 
@@ -158,21 +162,34 @@ def release(action: Action) -> Json:
 
 def git_commit(action: Action) -> Json:
     workspace, given, run = action.workspace, action.given, action.run
-    path, agent = workspace.resolve(given.text("path")), given.name("by") or ""
+    agent, branch = given.name("by") or "", given.text("branch") or None
+    path = (
+        workspace.resolve(given.text("path")) if "path" in given else _folder_of(workspace, agent)
+    )
     if action.token is not None:
         done, _ = workspace.git.commit(
             path,
             agent,
             given.text("message"),
+            branch=branch,
             confirm=action.token,
             cancel=run.cancelled,
             progress=run.report,
         )
         return {"git_commit": done["commit"], "warnings": done["warnings"]}
-    plan, changes = workspace.git.preview(path, agent)
+    plan, changes = workspace.git.preview(path, agent, branch=branch)
     diffs = (workspace.history.describe(each, DIFF_CHARS // len(changes)) for each in changes)
     files = [file | {"diff": diff["diff"]} for file, diff in zip(plan["files"], diffs, strict=True)]
     return plan | {"files": files, "last": action.last_changes([each["path"] for each in files])}
+
+
+def _folder_of(workspace: Workspace, agent: str) -> str:
+    """Return the first of the page's folders in which an agent has uncommitted work."""
+    git = workspace.git
+    for root in filter(git.top_of, workspace.roots):
+        if any(covers(agent, owner.name) for each in git.owners([root]).values() for owner in each):
+            return root
+    return workspace.roots[0]
 
 
 def _revert(given: Arguments) -> Revert:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...store.base.errors import GateError
+from ...store.base.names import conversation_of
 from ...store.base.paths import outermost
 from ...store.base.records import OUTSIDE
 from ...store.workspace import PERIODS, Query, Workspace, as_text
@@ -15,6 +16,9 @@ DIFF_CHARS = 200_000
 _ROWS = 50
 _DRAFTS = 20
 _FILES = 50
+_CARDS = 6
+_TURNS_ON_A_CARD = 3
+_TURNS = 200
 
 
 def pulse(workspace: Workspace, _: Arguments) -> Json:
@@ -78,6 +82,29 @@ def agent(workspace: Workspace, given: Arguments) -> Json:
     }
 
 
+def conversations(workspace: Workspace, given: Arguments) -> Json:
+    activity, roots, most = workspace.activity, workspace.roots, given.limit("limit", _CARDS)
+    every = activity.conversations(roots)
+    listed = [
+        e | {"latest": activity.turns(e["name"], roots, _TURNS_ON_A_CARD)} for e in every[:most]
+    ]
+    return {"listed": listed, "more": len(every) - len(listed)}
+
+
+def conversation(workspace: Workspace, given: Arguments) -> Json:
+    activity, name = workspace.activity, _own_conversation(workspace, given)
+    return activity.diffs(name, None, DIFF_CHARS) | {
+        "about": activity.about(name),
+        "latest": activity.turns(name, workspace.roots, _TURNS),
+        "in_git": any(map(workspace.git.top_of, workspace.roots)),
+    }
+
+
+def turn(workspace: Workspace, given: Arguments) -> Json:
+    name = _own_conversation(workspace, given)
+    return workspace.activity.diffs(name, given.number("turn"), DIFF_CHARS)
+
+
 def find_files(workspace: Workspace, given: Arguments) -> Json:
     return _cut(workspace.history.find_files(given.text("text"), _FILES + 1), _FILES)
 
@@ -111,6 +138,16 @@ def draft(workspace: Workspace, given: Arguments) -> Json:
     return workspace.history.draft(given.text("draft"), DIFF_CHARS)
 
 
+def _own_conversation(workspace: Workspace, given: Arguments) -> str:
+    """The page reaches only its folders, and so must not show another project's titles."""
+    name = given.name("name")
+    for root in workspace.roots:
+        authors = map(conversation_of, workspace.history.agents(root))
+        if name and (name in workspace.activity.names(root) or name in authors):
+            return name
+    raise GateError("not_found", "No such conversation has been at work here.")
+
+
 def _cut(items: list[Any], most: int) -> Json:
     return {"listed": items[:most], "more": len(items) > most}
 
@@ -123,6 +160,9 @@ QUESTIONS: dict[str, Callable[[Workspace, Arguments], Json]] = {
     "undone": undone,
     "uncommitted": uncommitted,
     "agent": agent,
+    "conversations": conversations,
+    "conversation": conversation,
+    "turn": turn,
     "files": find_files,
     "history": file_history,
     "diff": version_diff,

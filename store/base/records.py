@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 from .paths import is_secret
 from .secret_files import HEADER_BYTES
 
+UNDO_TOOL = "undo"
+"""An undo of whole turns goes by this tool name, whoever asks for it."""
+
 OUTSIDE = "outside"
 """This agent stands for editors, shells, git and whatever else bypasses casgate."""
 

@@ -99,6 +99,12 @@ class Revert(NamedTuple):
     """Bring back what was overwritten unseen instead. The other fields then only pick files."""
     base: int | None = None
     """Recover `path` as if a save was made from this number: that in `commit`, or the latest."""
+    turns: int | None = None
+    """Undo only this many of the latest turns of `by`, of those whose work still stands."""
+    turn: int | None = None
+    """Undo only the turn of `by` that has this id."""
+    in_turn: bool = False
+    """The conversation asks for it in its latest turn, which therefore does not count."""
     also_by: tuple[str, ...] = ()
     """These agents' changes are undone together with those of `by`."""
     among: tuple[int, ...] | None = None

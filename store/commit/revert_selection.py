@@ -8,6 +8,7 @@ from ..base.records import OUTSIDE, VersionRow
 from ..base.requests import Left, Revert
 from ..db.tables import history, undone
 from ..db.tables.history import Filter, Period
+from ..history import turns
 from ..history.overwritten import LossFinder
 from ..view import View, open_cursor
 
@@ -62,13 +63,18 @@ def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionR
     access = view.access
     places = [request.path] if request.path else access.roots if request.commit is None else ()
     since = request.since and open_cursor(view, request.since)
-    with view.backend.tables() as sql:
-        period = Period(since, sql.position()) if since else None
-        found, unsure = list[VersionRow](), list[VersionRow]()
-        for name in (names := (request.by, *request.also_by)):
-            wanted = Filter(request.commit, name, period)
-            found += history.changes(sql, places, wanted, _MOST_VERSIONS)
-            unsure += history.unsure(sql, name, places, period) if request.commit is None else []
+    names = request.by, *request.also_by
+    found, unsure = list[VersionRow](), list[VersionRow]()
+    if request.turns or request.turn:
+        for work in turns.to_undo(view, request, places):
+            found, unsure = found + work.changes, unsure + work.unsure
+    else:
+        with view.backend.tables() as sql:
+            period = Period(since, sql.position()) if since else None
+            for name in names:
+                wanted = Filter(request.commit, name, period)
+                found += history.changes(sql, places, wanted, _MOST_VERSIONS)
+                unsure += [] if request.commit else history.unsure(sql, name, places, period)
     if len(found) >= _MOST_VERSIONS:
         raise GateError("too_large", "That is too much to undo. Narrow it with `path` or `since`.")
     found = sorted(set(found), reverse=True)

@@ -69,6 +69,8 @@ def with_real_paths(access: Access, request: R, *, reading: bool = False) -> R:
             raise GateError(
                 "invalid_arguments", "Give `commit`, `by` with an agent's name, or `recover`."
             )
+        if request.turns and (request.commit or request.since or request.recover):
+            raise GateError("invalid_arguments", "`turns` takes no `commit`, `since` or `recover`.")
         return request._replace(path=request.path and access.resolve(request.path, above=True))
     return request
 

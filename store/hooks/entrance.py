@@ -80,6 +80,12 @@ class Hooks:
             self._reach, lambda v: notices.collect(v, memory, can_recover=True, asked=math.inf)
         )
 
+    def undone_turns(self, agent: Agent) -> list[str]:
+        """Say what has been undone of a conversation's turns. This comes with its next prompt."""
+        from ..history.turns import undone_notices  # Most servers never get a hook.
+
+        return look(self._reach, lambda view: undone_notices(view, agent.name))
+
     def tools_reach(self, name: str) -> bool:
         """Say whether casgate's own tools reach a file, given its name in a hook's message."""
         return not os.path.isabs(name) or self._access.allows(name)

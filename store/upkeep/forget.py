@@ -6,12 +6,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .. import conversations as known
 from ..backend import Backend
+from ..base.names import conversation_of
 from ..base.paths import within
 from ..base.progress import Progress, silent
 from ..base.requests import Committed
 from ..db.sqlite import copies
-from ..db.tables import codec, drafts, removal, replays, versions
+from ..db.tables import codec, conversations, drafts, history, removal, replays, versions
 from ..db.tables.sql import Sql
 from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
 from .sweep import sweep
@@ -42,6 +44,8 @@ class Forgetting:
     same_bytes: list[str]
     """These other files hold one of the same texts in their history, and keep it."""
     stays: list[Stay]
+    titled: list[str]
+    """These conversations worked at the place, and lose their titles."""
 
 
 def plan(backend: Backend, place: str) -> Forgetting:
@@ -59,7 +63,23 @@ def plan(backend: Backend, place: str) -> Forgetting:
         paths = sorted({stay.path for stay in stays})
         names = drafts.naming(sql, {place, *(p for p in paths if not within(p, place))}, place)
         others = sorted(_holders(sql, digests, stays))
-        return Forgetting(place, paths, sorted(ids), sorted(names), others, stays)
+        authors = set(map(conversation_of, history.agents_in(sql, place)))
+    titled = [
+        each.session
+        for each in known.recent(backend, 0)
+        if each.title and (each.name in authors or within(each.folder, place))
+    ]
+    return Forgetting(place, paths, sorted(ids), sorted(names), others, stays, titled)
+
+
+def titles(backend: Backend, name: str, *, dry_run: bool) -> int:
+    """Remove the titles of a name's conversations and turns, and say of how many conversations."""
+    titled = [each.session for each in known.named(backend, name) if each.title]
+    if not dry_run:
+        with backend.transaction("maintenance") as sql:
+            conversations.clear_titles(sql, titled)
+        backend.reclaim(erase=True)
+    return len(titled)
 
 
 def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetting:
@@ -79,6 +99,7 @@ def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetti
                 removal.clear_versions(sql, batch)
         with turns.turn() as sql:
             removal.clear_folder_notes(sql, place)
+            conversations.clear_titles(sql, found.titled)
         for names in turns.batches("Dropping drafts", found.drafts, PATHS_PER_TURN):
             with turns.turn() as sql:
                 for name in names:

@@ -42,6 +42,9 @@ class Upkeep:
     def forget(self, path: str, progress: Progress) -> Json:
         return self._describe(forget.apply(self._backend, path, progress))
 
+    def forget_titles(self, name: str, *, dry_run: bool) -> int:
+        return forget.titles(self._backend, name, dry_run=dry_run)
+
     def is_empty(self) -> bool:
         """Tell whether the first folder holds nothing, and the store has no history."""
         with self._backend.tables() as sql:
@@ -66,6 +69,7 @@ class Upkeep:
             "paths": [show(path) for path in found.paths],
             "versions": len(found.versions),
             "drafts": len(found.drafts),
+            "titles": len(found.titled),
             "still_exist": [show(path) for path, details in present if details],
             "same_bytes": [show(path) for path in found.same_bytes],
             "set_aside": files.damaged_stores() if files else [],

@@ -1,5 +1,6 @@
 """Drops the oldest versions. Each path keeps its head, so no number is ever used again."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -7,14 +8,15 @@ from itertools import groupby, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
+from .. import conversations as known
 from ..backend import Backend
 from ..base.limits import DRAFT_SECONDS
-from ..base.paths import parent
+from ..base.paths import parent, within
 from ..base.progress import Progress, silent
 from ..base.retry import retrying
 from ..base.signing import number_in
 from ..db.sqlite import copies
-from ..db.tables import codec, drafts, removal, replays, versions
+from ..db.tables import codec, conversations, drafts, removal, replays, versions
 from ..db.tables.sql import Sql
 from .batches import PATHS_PER_TURN, Turns
 from .sweep import NoRoom, sweep
@@ -106,6 +108,7 @@ def apply(backend: Backend, pruning: Pruning, progress: Progress = silent) -> in
                 ids = [old.id for old in batch if needed.allows_dropping(old)]
                 dropped += versions.remove(sql, ids)
         _drop_expired(turns)
+        _drop_conversations(turns, pruning.rules)
         if backend.working_copy:
             with turns.turn() as sql:
                 copies.drop_outdated(sql)
@@ -187,6 +190,21 @@ def _in_gone_folders(backend: Backend, pruning: Pruning) -> set[str]:
     lost = {path for path, end in ends.items() if parent(path) in gone and parent(end) in gone}
     pruning.unrecorded = sorted(path for path in lost if heads[path][0].digest)
     return lost
+
+
+def _drop_conversations(turns: Turns, rules: PruneRules) -> None:
+    closed = [each for each in known.recent(turns.backend, 0) if not each.is_open]
+    folders = turns.backend.details([each.folder for each in closed])
+    cutoff = 0.0 if rules.seconds is None else time.time() - rules.seconds
+    sessions = [
+        each.session
+        for each, folder in zip(closed, folders, strict=True)
+        if (each.acted < cutoff or (rules.gone and not folder))
+        and (rules.place is None or within(each.folder, rules.place))
+    ]
+    for batch in turns.batches("Dropping conversations", sessions, PATHS_PER_TURN):
+        with turns.turn() as sql:
+            conversations.remove(sql, batch)
 
 
 def _drop_expired(turns: Turns) -> None:

@@ -3,11 +3,13 @@
 import { dismiss, propose } from "./actions.js";
 import { call, signIn } from "./api.js";
 import * as board from "./board.js";
+import { cards, marked } from "./cards.js";
 import { chart } from "./chart.js";
 import { draw, forget, unhold } from "./draw.js";
 import { follow, nudge } from "./live.js";
 import { empty, failure, fill, focusLike, h, refreshTimes, route } from "./parts.js";
 import { SHEETS } from "./sheets.js";
+import { noteVisit } from "./visit.js";
 
 const PULSE_MS = 500;
 const NEWEST = 50;
@@ -23,6 +25,16 @@ let heartbeat;
 let overviewFault;
 // The newest rows are asked for apart from the older ones, so that no length of list delays them.
 const rows = { limit: NEWEST, newest: null, older: null };
+const picture = { limit: 6, conversations: null, uncommitted: null };
+
+function showCards(answers) {
+  const { conversations, uncommitted } = Object.assign(picture, answers);
+  const showMore = () => {
+    picture.limit *= 4;
+    sections.conversations.run();
+  };
+  if (conversations) draw("conversations", marked(conversations, uncommitted), (data) => cards(data, showMore));
+}
 
 function showTimeline() {
   const { newest, older } = rows;
@@ -89,7 +101,14 @@ function startSections() {
   sections.overview = follow(() => call("overview", query), overview);
   sections.scan = follow(() => call("scan"), () => {}, { idle: 1000, nudged: false });
   sections.undone = follow(() => call("undone"), section("undone"), { thrift: 4 });
-  sections.uncommitted = follow(() => call("uncommitted"), section("uncommitted"), { thrift: 4 });
+  const uncommitted = (answer) => {
+    section("uncommitted")(answer);
+    showCards({ uncommitted: answer });
+  };
+  sections.uncommitted = follow(() => call("uncommitted"), uncommitted, { thrift: 4 });
+  // A prompt changes no file, so the pulse does not tell of it.
+  const ask = () => call("conversations", { limit: picture.limit });
+  sections.conversations = follow(ask, unlessFailed((conversations) => showCards({ conversations })), { idle: 1500 });
 }
 
 function report(error) {
@@ -122,6 +141,7 @@ function showPulse(answer) {
   byId("board").classList.toggle("unused", unused);
   byId("find").hidden = unused;
   if (unused) return welcome();
+  noteVisit(folders);
   draw("claims", answer.claims, board.claims);
   refreshTimes();
   if (!sections.overview) startSections();

@@ -54,9 +54,9 @@ export function failure({ message }) {
 
 const hues = new Map();
 
-/** Agents get colours in the order in which they appear, so that a few never share one. */
+/** Conversations get colours in the order in which they appear, so that a few never share one. */
 export function hue(name) {
-  const who = name.split("#")[0];
+  const who = name.split("#")[0].replace(/(\/\w+)\.\w+$/, "$1");
   if (who === "outside") return "hue-none";
   if (!hues.has(who)) hues.set(who, hues.size % HUES);
   return `hue-${hues.get(who)}`;

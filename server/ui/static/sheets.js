@@ -4,10 +4,11 @@
 import { propose, release } from "./actions.js";
 import { call } from "./api.js";
 import { costs, row } from "./board.js";
+import { state, turnList, turnTitle } from "./cards.js";
 import { sideBySide, unified } from "./diff.js";
 import {
   agent, authorsOf, button, commitLink, counted, empty, failure, fileLink, fill, h, losses, notice,
-  panel, reusing, tag, time, undoneTag,
+  panel, reusing, route, tag, time, undoneTag,
 } from "./parts.js";
 import { heading } from "./plan.js";
 
@@ -216,16 +217,70 @@ function draftSheet(draft) {
   return { title: `Draft ${draft}`, ask, render };
 }
 
+const gitCommit = (query) => ({
+  name: "git-commit",
+  query,
+  confirm: "Make the git commit",
+  question: [h("b", "git would get this. "), "The folder stays as it is."],
+  done: "Committed",
+  message: "Commit message",
+});
+
+/** The branch is named after the conversation, since a title must not get into git. */
+function commitToBranch(by) {
+  const branch = by.replace(/[^\w/-]+/g, "-");
+  const field = (change) => {
+    const input = h("input", { value: branch, change: () => change({ branch: input.value.trim() || branch }) });
+    return h("label.about", "Branch", input);
+  };
+  return { ...gitCommit({ by, branch }), field };
+}
+
+function netChanges({ files, more }) {
+  const file = (each) => {
+    const moved = each.from_path && each.from_path !== each.path && `moved from ${each.from_path}`;
+    const about = each.removed ? "deleted" : each.from_path === null ? "new" : moved;
+    return panel([fileLink(each.path), about && h("span.muted", about)], changeOf(each));
+  };
+  return [files.map(file), !files.length && empty("It has left no change."), more > 0 && empty(`And ${counted(more, "more file")}.`)];
+}
+
+function turnSheet(turn, { address }) {
+  const name = address.get("of") ?? "";
+  const action = undo({ by: name, turn }, "Undo this turn");
+  const render = (data) => {
+    const { started, undone_in: undoneIn, all_undone: allUndone, unsure } = data.turn;
+    const undone = undoneIn && [tag(allUndone ? "undone" : "partly undone"), commitLink(undoneIn)];
+    const whole = h("a.ref", { href: route({ conversation: name }) }, "All its turns");
+    return [
+      h("p.quote", turnTitle(data.turn)),
+      split(h("p.about", agent(name), time(started), undone, whole), !allUndone && offer("Undo", action, ".primary")),
+      unsure > 0 && notice("warn", `It may also have changed ${counted(unsure, "file")}, which an undo leaves alone.`),
+      netChanges(data),
+    ];
+  };
+  const ask = () => call("turn", { name, turn });
+  return { title: `A turn of ${name}`, ask, render, action: address.has("undo") && action };
+}
+
+function conversationSheet(name) {
+  const render = ({ about, latest, in_git: inGit, ...diffs }) => [
+    about.title && h("p.quote", about.title),
+    split(
+      h("p.about", agent(name), state(about), about.acted && time(about.acted)),
+      inGit && offer("Commit to a branch", commitToBranch(name)),
+    ),
+    about.session && h("p.muted", "Its client resumes it by the id ", h("span.path", about.session)),
+    latest.length > 0 && panel(counted(about.turns, "turn"), turnList(name, latest)),
+    h("h3", "All its changes, whether git has them or not"),
+    netChanges(diffs),
+  ];
+  return { title: `Conversation ${name}`, ask: () => call("conversation", { name }), render };
+}
+
 function agentSheet(name) {
   const work = ({ folder, listed, count }) => {
-    const commit = {
-      name: "git-commit",
-      query: { by: name, path: folder },
-      confirm: "Make the git commit",
-      question: [h("b", "git would get this. "), "The folder stays as it is."],
-      done: "Committed",
-      message: "Commit message",
-    };
+    const commit = gitCommit({ by: name, path: folder });
     const file = (each) => {
       const others = each.shared_with.join(", ");
       const shared = each.separable ? tag(`also by ${others}`) : tag(`builds on ${others}`, "warn");
@@ -268,6 +323,9 @@ export const SHEETS = {
   draft: draftSheet,
   agent: agentSheet,
   find: findSheet,
+  turn: turnSheet,
+  conversation: conversationSheet,
+  branch: (name) => ({ ...conversationSheet(name), action: commitToBranch(name) }),
   recover: (path, tools) => ({
     ...(path ? fileSheet(path, tools) : { title: "Undone work" }),
     action: recover({ path }),

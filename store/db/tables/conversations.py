@@ -1,8 +1,9 @@
 """Keeps the conversations that hooks have told of, and where in the history each turn starts."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from .sql import Sql, marks
+from .sql import Sql, marks, run_in
 
 
 class ConversationRow(NamedTuple):
@@ -84,7 +85,18 @@ def forget_server(sql: Sql, server: str) -> None:
     sql.run("UPDATE conversations SET server = NULL WHERE server = ?", [server])
 
 
-def turns(sql: Sql, session: str) -> list[Turn]:
-    """Return a conversation's turns, the oldest first."""
-    query = f"SELECT {', '.join(Turn._fields)} FROM turns WHERE session = ? ORDER BY id"
-    return [Turn._make(row) for row in sql.rows(query, [session])]
+def turns(sql: Sql, name: str) -> list[Turn]:
+    """Return the turns under a name, the oldest first."""
+    sessions = "SELECT session FROM conversations WHERE name = ?"
+    query = f"SELECT {', '.join(Turn._fields)} FROM turns WHERE session IN ({sessions}) ORDER BY id"
+    return [Turn._make(row) for row in sql.rows(query, [name])]
+
+
+def clear_titles(sql: Sql, sessions: Collection[str]) -> None:
+    for table in ("conversations", "turns"):
+        run_in(sql, f"UPDATE {table} SET title = NULL WHERE session IN", sessions)
+
+
+def remove(sql: Sql, sessions: Collection[str]) -> None:
+    for table in ("conversations", "turns"):
+        run_in(sql, f"DELETE FROM {table} WHERE session IN", sessions)

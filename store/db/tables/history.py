@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...base import names
 from ...base.paths import outermost
 from ...base.records import DISPLACED, FOUND, OUTSIDE, REINSTATED, RETURNED, SEEN, VersionRow
-from . import versions
+from . import tallies, versions
 from .sql import Sql, inside, marks, rows_in
 
 Tables = Callable[[], AbstractContextManager[Sql]]
@@ -120,6 +120,17 @@ def agents_in(sql: Sql, place: str | None) -> list[str]:
     query = f"SELECT COALESCE(v.candidates, v.agent) FROM versions v WHERE {clauses}"
     query += f" UNION SELECT v.holder FROM claims v WHERE {clauses}"
     return sorted({name for (each,) in sql.rows(query, params * 2) for name in each.split("\n")})
+
+
+def latest_work(sql: Sql, places: Sequence[str]) -> list[tuple[str, str, float]]:
+    """Return the agents, paths and times of the latest changes, without people's repairs."""
+    below, bounds = _below("v.path || ''", places)
+    query = (
+        "SELECT v.agent, v.path, MAX(v.time) FROM versions v JOIN audit a ON a.id = v.commit_id"
+        f" WHERE v.id > (SELECT MAX(id) FROM versions) - ? AND v.agent != ? AND ({below})"
+        f" AND a.tool NOT IN ({marks(tallies.REPAIRS)}) GROUP BY v.agent, v.path"
+    )
+    return sql.rows(query, [_STRETCH, OUTSIDE, *bounds, *tallies.REPAIRS])
 
 
 def commits_with_versions(sql: Sql, commits: Sequence[int]) -> set[int]:

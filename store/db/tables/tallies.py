@@ -26,7 +26,7 @@ CONTESTED = -1
 TRANSFER = "transfer"
 """Imports and exports go by this tool name in the audit table."""
 
-_REPAIRS = ("ui", "restore", "revert", "recover", "resolve")
+REPAIRS = ("ui", "restore", "revert", "recover", "resolve", "undo")
 """A person works under these tool names. Of that work, only an agent's landed draft counts."""
 
 _MOST_GAPS = 500
@@ -88,7 +88,7 @@ def sums(events: Iterable[Any], now: float) -> dict[Key, Counts]:
     for _, time, agent, outcome, path, sent, saved, tool in events:
         if tool == TRANSFER:
             continue  # The history that it copies is counted in its own right.
-        if tool in _REPAIRS and outcome != "resolved":
+        if tool in REPAIRS and outcome != "resolved":
             continue
         # Each claim gives its holder a new name, which would grow the table without end.
         who = agent.partition("#")[0]

@@ -1,6 +1,7 @@
 """Notes which versions were undone, so that undoing one again takes out nobody else's text."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ...base.records import VersionRow
 from . import versions
@@ -56,3 +57,18 @@ def add(sql: Sql, entries: Sequence[VersionRow], by: int) -> None:
             " DO UPDATE SET by_commit = excluded.by_commit",
             [version, by, path],
         )
+
+
+class Undoing(NamedTuple):
+    path: str
+    author: str
+    undoer: str
+
+
+def by_tool(sql: Sql, tool: str, since: float) -> list[Undoing]:
+    """Return what one tool has undone since a time."""
+    query = (
+        "SELECT u.path, v.agent, a.agent FROM undone u JOIN audit a ON a.id = u.by_commit"
+        " JOIN versions v ON v.id = u.version WHERE a.tool = ? AND a.time >= ?"
+    )
+    return [Undoing._make(row) for row in sql.rows(query, [tool, since])]

@@ -1,0 +1,108 @@
+"""Splits a conversation's changes into its turns, and says which of them an undo takes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from .. import conversations as known
+from ..base.errors import GateError
+from ..base.names import conversation_of, covers
+from ..base.records import UNDO_TOOL, VersionRow
+from ..base.requests import Revert
+from ..db.tables import audit, conversations, history, undone, versions
+from ..db.tables.conversations import Turn
+from ..db.tables.history import Filter, Period
+from ..db.tables.sql import Sql
+from ..view import View
+
+_NO_LIMIT = 1 << 62
+_FILES_NAMED = 20
+
+
+class TurnWork(NamedTuple):
+    turn: Turn
+    changes: list[VersionRow]
+    """The conversation and its subagents made these, newest first."""
+    unsure: list[VersionRow]
+
+
+def newest_first(sql: Sql, name: str, places: Sequence[str]) -> Iterator[TurnWork]:
+    end = sql.position()
+    for turn in reversed(conversations.turns(sql, name)):
+        period, end = Period(turn.position, end), turn.position
+        changes = changes_by(sql, name, places, period)
+        yield TurnWork(turn, changes, history.unsure(sql, name, places, period))
+
+
+def changes_by(
+    sql: Sql, name: str, places: Sequence[str], period: Period | None = None
+) -> list[VersionRow]:
+    """An undo of turns is no work, or a second one would redo what the first took back."""
+    found = history.changes(sql, places, Filter(None, name, period), _NO_LIMIT)
+    events = audit.get(sql, list({each.commit for each in found}))
+    undos = {commit for commit, event in events.items() if event.tool == UNDO_TOOL}
+    return [each for each in found if each.commit not in undos]
+
+
+def to_undo(view: View, request: Revert, places: Sequence[str]) -> list[TurnWork]:
+    """Return the one turn that a request names, or else the latest whose work still stands."""
+    name = conversation_of(request.by or "")
+    with view.backend.tables() as sql:
+        if not conversations.turns(sql, name):
+            raise GateError(
+                "not_found",
+                f"No turns of {name} are known, since only hooks tell of them. Undo a commit, or "
+                "all its changes, instead.",
+            )
+        turns = islice(newest_first(sql, name, places), request.in_turn, None)
+        if request.turn:
+            chosen = list(islice((each for each in turns if each.turn.id == request.turn), 1))
+        else:
+            chosen = list(islice((each for each in turns if stands(sql, each)), request.turns))
+    if not chosen:
+        which = "earlier turn" if request.in_turn else "turn"
+        raise GateError("not_found", f"No {which} of {name} has changes left to undo here.")
+    namesakes = known.named(view.backend, name)
+    own = [each for each in namesakes if any(w.turn.session == each.session for w in chosen)]
+    if any(each is not other and each.overlaps(other) for each in own for other in namesakes):
+        raise GateError(
+            "invalid_arguments",
+            f"Several conversations ran at once as {name}, so their turns cannot be told apart. "
+            "Undo a commit instead.",
+        )
+    return chosen
+
+
+def stands(sql: Sql, work: TurnWork) -> bool:
+    """Tell whether a turn has left a trace in the files, and no undo of turns has taken it yet."""
+    undos = audit.get(sql, list(set(undone.commits(sql, work.changes).values())))
+    if any(event.tool == UNDO_TOOL for event in undos.values()):
+        return False
+    pending = undone.pending(sql, sorted(work.changes + work.unsure))
+    last = {each.path: each for each in pending}
+    heads = versions.heads(sql, list(last))
+    for path, first in {each.path: each for each in reversed(pending)}.items():
+        if first.other or path not in heads:
+            return True
+        before = versions.previous(sql, first)
+        if (before and before.digest) not in (last[path].digest, heads[path][0].digest):
+            return True
+    return False
+
+
+def undone_notices(view: View, name: str) -> list[str]:
+    """Tell a conversation what others have undone of its turns, since its last prompt."""
+    with view.backend.tables() as sql:
+        if not (turns := conversations.turns(sql, name)):
+            return []
+        rows = undone.by_tool(sql, UNDO_TOOL, turns[-1].started)
+    own = [row for row in rows if covers(name, row.author) and not covers(name, row.undoer)]
+    if not (paths := sorted({view.access.show(row.path) for row in own})):
+        return []
+    more = len(paths) - _FILES_NAMED
+    files = ", ".join(map(repr, paths[:_FILES_NAMED])) + f" and {more} more" * (more > 0)
+    undoers = ", ".join(sorted({row.undoer for row in own}))
+    return [
+        f"Your earlier work was undone on purpose by {undoers}, in {files}. Read these again "
+        "before you change them, and redo nothing unless you are asked to."
+    ]

@@ -1,0 +1,166 @@
+"""`casgate undo` and `revert_changes` take back turns, and `casgate status` shows conversations."""
+
+import shlex
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import repositories
+from commands_harness import Commands
+from harness import Server
+from hook_clients import ClaudeCode, Codex, Gemini
+
+from casgate.store.base.names import derive
+
+LINES = "".join(f"line {n}\n" for n in range(20))
+git = repositories.git
+
+
+@pytest.fixture
+def folder(place):
+    return place
+
+
+@pytest.fixture
+def run(servers, place, monkeypatch):
+    monkeypatch.chdir(place)
+    for name in ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "GEMINI_CLI"):
+        monkeypatch.delenv(name, raising=False)
+    return Commands("--store", servers[Codex].env["CASGATE_STORE"])
+
+
+def name_of(agent):
+    return derive(agent.client_name, agent.session).name
+
+
+def write_in_turns(agent, *names):
+    for name in names:
+        with agent.turn(f"Write {name}"):
+            agent.write(name, f"{name}\n")
+
+
+def files_in(place):
+    return "".join(sorted(each.name for each in place.iterdir()))
+
+
+def test_an_undo_takes_subagents_and_commands_and_spares_later_work(run, place, claude, codex):
+    (file := place / "f").write_text(LINES)
+    write_in_turns(claude, "a")
+    with claude.turn("Change things"):
+        claude.read("f")
+        claude.edit("f", "line 2\n", "by claude\n")
+        claude.shell("mv a b && echo made > c")
+        with claude.delegating() as (helper, _):
+            helper.write("d", "by a subagent\n")
+    with codex.turn("Change more"):
+        codex.edit("f", "line 9\n", "by codex\n")
+    file.write_text(changed := file.read_text().replace("line 15", "by hand"))
+
+    listed = run("undo")
+    assert listed.code == 2
+    assert all(each in listed.err for each in (name_of(claude), "Change things", name_of(codex)))
+    done = run("undo", "--by", name_of(claude)[-6:])
+    assert (files_in(place), file.read_text()) == ("af", changed.replace("by claude", "line 2"))
+    assert run(*shlex.split(done.out.partition("To redo it: ")[2])[1:]).code == 0
+    assert (files_in(place), file.read_text()) == ("bcdf", changed)
+    run.ok("undo", "--by", name_of(claude))
+    assert files_in(place) == "af"
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex, Gemini])
+def test_each_undo_goes_further_back_and_the_agent_is_told_once(run, place, start, kind):
+    write_in_turns(agent := start(kind), "a", "b", "c", "d")
+    with agent.turn("Try something, and leave no trace"):
+        agent.write("e", "scratch\n")
+        agent.shell("rm e")
+    run.ok("undo")
+    assert files_in(place) == "abc"
+    run.ok("undo", "--turns", 2)
+    assert files_in(place) == "a"
+    told = agent.fire(agent.turn_starts, prompt="Go on")["hookSpecificOutput"]["additionalContext"]
+    assert all(f"/{name}'" in told for name in "bcd")
+    assert "Write" not in told
+    assert not agent.fire(agent.turn_starts, prompt="And on")
+    run.ok("undo")
+    assert run("undo").code == 4
+
+
+def test_in_the_chat_the_turn_that_asks_does_not_count(place, codex):
+    write_in_turns(codex, "a", "b")
+    for name, left in (("x", "ax"), ("y", "ay"), (None, "a"), (None, "")):
+        with codex.turn("Undo that"):
+            if name:
+                codex.write(name, "new\n")
+            call = {"name": "revert_changes", "arguments": {"turns": 1}}
+            call["_meta"] = {"sessionId": codex.session}
+            codex.server.reply(codex.server.request("tools/call", call))
+        assert files_in(place) == left
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Gemini])
+def test_an_agents_shell_means_its_own_conversation(run, place, start, codex, kind, monkeypatch):
+    write_in_turns(agent := start(kind), "a")
+    write_in_turns(codex, "b")
+    variable = ("GEMINI_CLI", "1") if kind is Gemini else ("CLAUDE_CODE_SESSION_ID", agent.session)
+    monkeypatch.setenv(*variable)
+    with agent.turn("Undo that"):
+        agent.write("c", "new\n")
+        step = agent.running("casgate undo")
+        step.action = lambda: run("undo").out
+        step.run()
+    assert files_in(place) == "bc"
+
+
+def test_a_turn_that_the_person_has_interrupted_counts(run, place, claude, monkeypatch):
+    write_in_turns(claude, "a")
+    claude.fire(claude.turn_starts, prompt="Make a mess")
+    claude.write("b", "mess\n")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", claude.session)
+    run.ok("undo")
+    assert files_in(place) == "a"
+
+
+def test_conversations_that_share_a_chosen_name_are_not_undone_together(run, place, servers):
+    server = Server(place, "--agent", "twin", env=servers[Codex].env, name=Codex.client_name)
+    with closing(server):
+        write_in_turns(Codex(server, place), "a")
+        write_in_turns(Codex(server, place), "b")
+        assert "cannot be told apart" in run("undo", "--by", "twin").err
+    assert files_in(place) == "ab"
+
+
+def test_status_shows_conversations_and_what_needs_the_person(run, git, place, claude, codex):
+    git.save(f=LINES)
+    codex.read("f")
+    with claude.turn("Fix the rounding"):
+        claude.read("f")
+        claude.edit("f", "line 2\n", "by claude\n")
+        claude.write("new.md", "new\n")
+    codex.fire(codex.turn_starts, prompt="Rewrite it")
+    assert codex.write("f", LINES + "more\n").refusal
+    found = {each["name"]: each for each in run.ok("status")["conversations"]}
+    facts = [[found[name_of(a)][k] for k in ("state", "uncommitted")] for a in (claude, codex)]
+    assert facts == [["idle", ["f", "new.md"]], ["working", []]]
+    (place / "f").write_text(LINES)
+    shown = run("status").out
+    for text in ("Fix the rounding", "missing from f", "casgate recover", "casgate resolve d-"):
+        assert text in shown
+
+
+@pytest.mark.parametrize("by_name", [True, False])
+def test_forget_removes_titles_from_the_store(run, servers, claude, by_name):
+    with claude.turn(title := f"Tell nobody of the walrus {by_name}"):
+        claude.write("a", "text\n")
+    run.ok("forget", *(["--titles", name_of(claude)[-6:]] if by_name else ["a"]), "--yes")
+    store = Path(servers[Codex].env["CASGATE_STORE"])
+    files = [each for each in store.parent.iterdir() if each.is_file()]
+    assert not any(title.encode() in each.read_bytes() for each in files)
+    assert run.ok("undo")["by"] == name_of(claude)
+
+
+def test_prune_drops_only_closed_conversations(run, place, servers, codex):
+    with closing(Server(place, env=servers[Codex].env, name=ClaudeCode.client_name)) as server:
+        write_in_turns(ClaudeCode(server, place), "a")
+    write_in_turns(codex, "b")
+    run.ok("prune", "--older-than", "0s", "--yes")
+    assert [e["name"] for e in run.ok("status")["conversations"] if e["title"]] == [name_of(codex)]
