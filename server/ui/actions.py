@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...store.base.digest import digest_of
 from ...store.base.errors import GateError, preview_changed
-from ...store.base.names import covers
+from ...store.base.names import Whose, covers
 from ...store.base.records import UNDO_TOOL, Actor
 from ...store.base.requests import Batch, Change, Request, Resolution, Resolve, Revert
 from ...store.workspace import Workspace, commit_fields
@@ -19,6 +19,8 @@ from .answers import DIFF_CHARS, Json
 from .query import Arguments
 
 Chosen = Mapping[str, Resolution]
+
+_UNSURE: dict[str, Literal["include", "skip"]] = {"include": "include", "skip": "skip"}
 
 
 @dataclass(slots=True)
@@ -166,10 +168,11 @@ def git_commit(action: Action) -> Json:
     path = (
         workspace.resolve(given.text("path")) if "path" in given else _folder_of(workspace, agent)
     )
+    whose = Whose((agent,), _UNSURE.get(given.text("unsure")))
     if action.token is not None:
         done, _ = workspace.git.commit(
             path,
-            agent,
+            whose,
             given.text("message"),
             branch=branch,
             confirm=action.token,
@@ -177,7 +180,7 @@ def git_commit(action: Action) -> Json:
             progress=run.report,
         )
         return {"git_commit": done["commit"], "warnings": done["warnings"]}
-    plan, changes = workspace.git.preview(path, agent, branch=branch)
+    plan, changes = workspace.git.preview(path, whose, branch=branch)
     diffs = (workspace.history.describe(each, DIFF_CHARS // len(changes)) for each in changes)
     files = [file | {"diff": diff["diff"]} for file, diff in zip(plan["files"], diffs, strict=True)]
     return plan | {"files": files, "last": action.last_changes([each["path"] for each in files])}

@@ -145,8 +145,8 @@ def test_the_keyboard_reaches_a_draft_at_once_and_keeps_its_place(desk):
     page, gate = desk.page, desk.gate
     refuse_a_write(gate)
     page.locator("#drafts a.path").wait_for()
-    for _ in range(4):
-        page.keyboard.press("Tab")
+    for key in ("Tab", "Tab", "Enter", "Tab"):
+        page.keyboard.press(key)
     page.locator("#drafts a.path:focus").press("Enter")
     page.get_by_role("button", name="Discard…").press("Enter")
     desk.says("Nobody can land it")

@@ -79,6 +79,7 @@ class Dialog {
     const { action, plan: shown } = this;
     const plan = await this.send(`${action.name}-preview`, { take: this.choices.taken() });
     if (!plan) return;
+    if (plan.body?.reason === "unsure") return this.askAboutUnsure(plan);
     const idle = plan.nothing_landed && action.nothing && !plan.clashes.length && !plan.left;
     if (plan instanceof Error || idle) {
       const answer = [
@@ -92,6 +93,15 @@ class Dialog {
     const failed = refusal && !news && !plan.claims && failure(refusal);
     if (plan.token) this.present(news || failed);
     else this.settle(news, plan.problem && notice("bad", plan.problem));
+  }
+
+  askAboutUnsure({ message }) {
+    const choice = (text, unsure) =>
+      button(text, () => {
+        this.query.unsure = unsure;
+        this.preview();
+      });
+    this.show(notice("warn", message), [this.cancel(), choice("Leave those out", "skip"), choice("Include them", "include")]);
   }
 
   settle(...notices) {

@@ -14,7 +14,9 @@ export function marked({ listed, more }, uncommitted) {
     latest: each.latest.map((turn) => ({ ...turn, fresh: isNew(turn.changed) })),
     uncommitted: uncommitted?.agents?.find((own) => own.agent === each.name)?.count ?? 0,
   });
-  return { listed: listed.map(card), more };
+  // Cards in the order of their last acts would keep changing places.
+  const place = (each) => `${each.state && each.state !== "closed" ? 0 : 1} ${each.started ?? each.name}`;
+  return { listed: listed.map(card).sort((a, b) => place(a).localeCompare(place(b))), more };
 }
 
 export function cards({ listed, more }, showMore) {
@@ -30,12 +32,19 @@ function card(each) {
     `article.card.conversation.${hue(name)}`,
     { "aria-label": name },
     h("div.split", h("h2", each.title ? h("a", { href: whole }, each.title) : agent(name)), fresh && tag("new", "fresh")),
-    h("p.who", each.title && agent(name), state(each), !each.state && h("span.fact", "no hooks, so no turns"), time(each.acted)),
+    h(
+      "p.who",
+      each.title && agent(name),
+      state(each),
+      !each.state && h("span.fact", "no hooks, so no turns"),
+      uncommitted > 0 && h("span.fact", `${number(uncommitted)} uncommitted`),
+      time(each.acted),
+    ),
     turnList(name, latest),
     h(
       "p.links",
-      h("a.ref", { href: whole }, earlier > 0 ? `All ${number(each.turns)} turns and the whole diff` : "Whole diff"),
-      uncommitted > 0 && h("a.ref", { href: route({ branch: name }) }, `Commit ${counted(uncommitted, "file")} to a branch…`),
+      h("a.ref", { href: whole }, "Whole diff", earlier > 0 && ` of ${number(each.turns)} turns`),
+      uncommitted > 0 && h("a.ref", { href: route({ branch: name }) }, "Commit to a branch…"),
     ),
   );
 }
@@ -52,9 +61,9 @@ export function turnList(of, turns) {
       h(
         "p.who",
         h("span.fact", turn.files ? counted(turn.files, "file") : "no changes"),
+        time(turn.started),
         turn.unsure > 0 && tag(`${number(turn.unsure)} unsure`, "warn"),
         turn.undone_in && undone,
-        time(turn.started),
         turn.files > 0 && !turn.all_undone && undo,
       ),
     );

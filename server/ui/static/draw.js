@@ -4,7 +4,8 @@ import { fill, focusLike } from "./parts.js";
 
 const drawn = new Map();
 const waiting = new Map();
-// While the mouse is on a row, nothing is drawn in the part of the page that is marked `steady`.
+// While the mouse is on a row, nothing is drawn in the part of the page that is marked `steady`,
+// nor in the `topmost` part, which would move all that is below it.
 let held = null;
 
 /** Draws a section again only if its data changed. */
@@ -13,7 +14,7 @@ export function draw(id, data, render) {
   const node = document.getElementById(id);
   waiting.delete(id);
   if (drawn.get(id) === key) return;
-  if (held?.contains(node)) {
+  if (held?.contains(node) || (held && node.matches(".topmost"))) {
     waiting.set(id, [data, render]);
     return held.classList.add("held");
   }
@@ -35,7 +36,7 @@ export function unhold() {
 
 addEventListener("pointermove", ({ target, pointerType }) => {
   if (!held?.contains(target)) unhold();
-  if (pointerType === "mouse") held ??= target.closest?.("li, td")?.closest(".steady");
+  if (pointerType === "mouse") held ??= target.closest?.("li, td, .links")?.closest(".steady");
 });
 document.documentElement.addEventListener("pointerleave", unhold);
 addEventListener("blur", unhold);
