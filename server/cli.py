@@ -1,6 +1,8 @@
 """The `casgate` command picks the subcommand, and imports only that one."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -51,6 +53,10 @@ COMMANDS = {name: summary for group in _GROUPS.values() for name, summary in gro
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        # The imports make no garbage, and looking for it took a sixth of a short command's time.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     own = words[: words.index("--")] if "--" in words else words
     parser = (_JsonParser if "--json" in own else argparse.ArgumentParser)(

@@ -3,10 +3,11 @@
 import argparse
 import os
 import shlex
+from typing import Any
 
 from ...store.base.errors import GateError
 from ...store.base.launcher import launcher
-from ...store.base.names import check_one, conversation_of
+from ...store.base.names import check_one, conversation_of, is_part_of
 from ...store.base.records import UNDO_TOOL
 from ...store.base.requests import Committed, Revert
 from ...store.workspace import Workspace
@@ -43,7 +44,11 @@ def run(args: argparse.Namespace) -> int:
         name = _meant(workspace, args, place, own)
         # A command that a person types into a client has its id too, but fires no hook.
         asks = name in own and name in dict(workspace.activity.running_commands())
-        request = Revert(by=name, resolutions=resolutions, turns=args.turns, in_turn=asks)
+        # A name that somebody chose may be in use in other projects too.
+        path = None if is_part_of(name, name) else place
+        request = Revert(
+            by=name, path=path, resolutions=resolutions, turns=args.turns, in_turn=asks
+        )
         what = "the last turn" if args.turns == 1 else counted(args.turns, "turn")
 
         def closing(result: Committed) -> tuple[str, dict[str, str]]:
@@ -69,7 +74,7 @@ def _meant(workspace: Workspace, args: argparse.Namespace, place: str, own: list
         why = "No conversation has a turn to undo here. Without hooks, use `casgate revert`."
         raise GateError("not_found", why)
     lines = (safe_line(f"--by {name}  {title or ''}") for name, title in titles.items())
-    listing = {} if args.json else {"command": "\n  ".join(lines)}
+    listing: dict[str, Any] = {} if args.json else {"command": "\n  ".join(lines)}
     why = f"{len(titles)} conversations have a turn to undo here. Name one of them:"
     raise GateError("invalid_arguments", why, agents=list(titles), **listing)
 

@@ -103,7 +103,10 @@ class Activity:
         with self._backend.tables() as sql:
             paths = list({path for _, path, _ in history.latest_work(sql, [place])})
         paths = [path for path in paths if not path.endswith("/") and self._access.allows(path)]
-        look(self._access, lambda view: view.load(paths, set(paths)))
+        try:
+            look(self._access, lambda view: view.load(paths, set(paths)))
+        except GateError:  # One file cannot be read, and a scan passes over such files.
+            self._access.refresh(place)
 
     def unsure(self, place: str, among: Collection[str] | None) -> list[Json]:
         """List the files with unsure changes, `among` some paths or else of the last day."""

@@ -37,3 +37,12 @@ def test_a_turn_is_undone_by_the_person_and_from_the_agents_shell(lab, place, cl
     assert "undone on purpose" in told[0]
     (own, *_) = json.loads(lab.casgate("status", "--json"))["conversations"]
     assert (own["name"], own["state"], own["turns"]) == (name, "closed", 3)
+
+
+def test_status_works_in_codexs_sandbox(lab, place):
+    agent = lab.start(CODEX)
+    agent.write(place / "a", "a\n")
+    (place / "a").write_text("saved since\n")
+    told = agent.shell(f"{Path(sys.executable).with_name('casgate')} status")
+    assert "working" in told
+    assert "The store holds" in told

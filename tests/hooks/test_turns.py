@@ -129,6 +129,15 @@ def test_conversations_that_share_a_chosen_name_are_not_undone_together(run, pla
     assert files_in(place) == "ab"
 
 
+def test_a_chosen_name_is_undone_only_in_this_project(run, place, servers, tmp_path):
+    for folder in (place, tmp_path):
+        server = Server(folder, "--agent", "one", env=servers[Codex].env, name=Codex.client_name)
+        with closing(server):
+            write_in_turns(Codex(server, folder), "a")
+    run.ok("undo")
+    assert (files_in(place), (tmp_path / "a").exists()) == ("", True)
+
+
 def test_status_shows_conversations_and_what_needs_the_person(run, git, place, claude, codex):
     git.save(f=LINES)
     codex.read("f")

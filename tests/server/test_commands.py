@@ -377,3 +377,13 @@ def test_these_commands_do_not_import_the_sdk():
 def test_help_has_examples(name):
     ran = Commands()(name, "--help")
     assert ran.code == 0 and f"\n  casgate {name}" in ran.out
+
+
+def test_an_agent_without_hooks_has_a_name_and_no_turns(gate, cli):
+    gate.put("a.md", "a\n", agent="ann")
+    gate.ok("claim_files", paths=["a.md"], seconds=60, agent="ann")
+    (ann,) = cli.ok("status")["conversations"]
+    assert (ann["name"], ann["state"], ann["turns"]) == ("ann", None, 0)
+    assert "casgate release a.md" in cli("status").out
+    assert "only hooks tell of them" in cli("undo", "--by", "ann").err
+    assert gate.call("revert_changes", turns=1, agent="ann").error == "not_found"
