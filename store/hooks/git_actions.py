@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from ..base.git import Repository, repository_of
@@ -19,6 +20,7 @@ TRACKED = STAGED | UNSTAGED
 ANY, NONE = TRACKED | UNTRACKED, frozenset[str]()
 
 _DEEPEST_ALIAS = 5
+_MOST_ACTIONS = 200
 _MOST_REMOVED = 1000
 _NO_ALIASES = re.compile(r"status|diff|log|show|blame|grep|branch|fetch|push|(ls|rev)-[a-z]+|")
 """No alias can take the name of git's own verb, so these need no look at the settings."""
@@ -103,7 +105,7 @@ class _Words:
 
 def actions_in(steps: Sequence[Step], start: str) -> list[Action]:
     """`start` is the command's first folder, which stands in for one that is not known."""
-    return list(_Reader(_real(start)).read(steps, 0)) if steps else []
+    return list(islice(_Reader(_real(start)).read(steps, 0), _MOST_ACTIONS)) if steps else []
 
 
 class _Reader:
@@ -119,6 +121,8 @@ class _Reader:
             program, arguments = os.path.basename(words[0]), words[1:]
             if program == "git":
                 yield from self._git(folder, arguments, depth)
+            elif program == "casgate" and arguments[:1] == ["commit"]:
+                yield from self._own_commit(_Words(program, arguments))
             elif program == "rm":
                 yield from self._removals(folder, _Words(program, arguments))
             elif program == "find" and not {"-delete", "rm"}.isdisjoint(arguments):
@@ -154,6 +158,12 @@ class _Reader:
         elif alias:
             with suppress(ValueError):
                 yield from self._git(folder, [*shlex.split(alias), *rest], depth + 1)
+
+    def _own_commit(self, words: _Words) -> Iterator[Action]:
+        """It takes nobody else's work by mistake, but goes to the current branch too."""
+        is_here = words.has("--by") and not words.has("--branch --dry-run")
+        if is_here and (repository := repository_of(self._start)):
+            yield Action("commit", repository, self._start, states=NONE)
 
     def _removals(self, folder: str, words: _Words) -> Iterator[Action]:
         """Unlike git, `rm` mostly gets a word that is not known for a temporary file."""

@@ -36,6 +36,13 @@ def names_in(access: Access, owners: Mapping[str, Collection[str]]) -> str:
     return " and ".join(f"{name} ({files_in(access, paths)})" for name, paths in files.items())
 
 
+def _branch_of(switch: Action) -> str | None:
+    """Return the target if that is a branch or a new name, and not some other commit's."""
+    name, commit_at = switch.revision or "", switch.repository.commit_at
+    is_name = name.isprintable() and name[:1].isalnum()
+    return name if is_name and (commit_at(f"refs/heads/{name}") or not commit_at(name)) else None
+
+
 class Advice:
     def __init__(
         self,
@@ -64,10 +71,9 @@ class Advice:
         if action.instead:
             return "merge instead, which leaves that alone", self._git(action, *action.instead)
         if action.effect == "switch":
-            branch = action.revision or ""
-            branch = branch if branch.isprintable() and branch[:1].isalnum() else "BRANCH"
+            branch = _branch_of(action) if own else None
             aim = "commit yours to that branch without switching"
-            return aim, self._commit(commit, "--branch", branch) if own else None
+            return aim, self._commit(commit, "--branch", branch) if branch else None
         if commit and action.effect in ("stage", "commit"):
             own = sorted(commit.paths & self._own)
             is_part = own and self._own.difference(own)
@@ -96,6 +102,8 @@ class Advice:
         commands = [shlex.join(["rm", "--", *gone])] if gone else []
         if rest := [each for each in whole if each not in gone]:
             source = [] if action.states == UNSTAGED else ["--staged", "--worktree"]
+            if action.pathspecs and action.revision and action.revision.isprintable():
+                source.append(f"--source={action.revision}")
             commands.append(self._git(action, "restore", *source, paths=rest))
         commands += (
             self._casgate("revert", "--uncommitted", "--path", each)

@@ -9,7 +9,7 @@ from ..base.git import Repository, repository_of
 from ..base.names import author, conversation_of
 from ..base.paths import join, overlap, parent, within
 from ..commit.refusals import Refusal
-from ..db.tables import claims
+from ..db.tables import audit, claims
 from ..git.work import Work
 from ..knowledge.branch import switched_by_others
 from ..knowledge.memory import Memory
@@ -52,12 +52,15 @@ class _Check:
         self, access: Access, running: Running, repository: Repository, own: set[str]
     ) -> None:
         self._access, self._running, self._repository, self._own = access, running, repository, own
+        started = [each.started for each in conversations.named(access.backend, running.agent)]
         with access.backend.tables() as sql:
+            # An agent without hooks is no conversation, but its writes show that it is at work.
+            writers = audit.tool_users(sql, started[0]) if started else []
             held = (c for c in claims.live(sql) if c.granted and overlap(c.path, repository.top))
             self._claims = [each for each in held if conversation_of(each.holder) not in own]
         overlapping = conversations.overlapping(access.backend, running.agent)
-        holders = (conversation_of(each.holder) for each in self._claims)
-        self._others = {*(each.name for each in overlapping), *holders} - own
+        names = [*(c.name for c in overlapping), *(c.holder for c in self._claims), *writers]
+        self._others = set(map(conversation_of, names)) - own
 
     def run(self, actions: Sequence[Action], is_marked: bool) -> None:
         may_refuse = self._others and not is_marked
@@ -66,7 +69,9 @@ class _Check:
             return
         forecast = Forecast(self._repository, actions)
         reached = [each for each in forecast.follow() if each.action.effect != "unstage"]
-        owners = self._owners({path for each in reached for path in each.paths})
+        places = {path for each in reached for path in each.paths}
+        # The advice needs to know all of the agent's own work.
+        owners = self._owners([self._repository.top] if places and may_refuse else [*places])
         wipes = [each for each in reached if each.action.effect in _WIPES]
         if may_refuse:
             self._check_others(forecast, reached, owners)
@@ -74,12 +79,16 @@ class _Check:
         if not is_marked:
             self._check_kept(wipes)
         # What an aborted merge takes away was brought by git.
-        for path in () if forecast.has_conflicts else (p for each in wipes for p in each.paths):
+        wiped = [] if forecast.has_conflicts else [p for each in wipes for p in each.paths]
+        for path in set(wiped).difference(self._unkept(wiped)):
             if others := owners.get(path, set()) - self._own:
                 self._running.wiped[path] = others
 
-    def _owners(self, paths: set[str]) -> dict[str, set[str]]:
-        owners = Work(self._access).owners([self._repository.top] if len(paths) > 1 else [*paths])
+    def _unkept(self, paths: Collection[str]) -> list[str]:
+        return copying.unkept(self._access, self._repository.top, sorted(paths)) if paths else []
+
+    def _owners(self, places: list[str]) -> dict[str, set[str]]:
+        owners = Work(self._access).owners(places)
         return {path: {conversation_of(o.name) for o in each} for path, each in owners.items()}
 
     def _check_others(
@@ -111,7 +120,7 @@ class _Check:
 
     def _check_kept(self, wipes: list[Reached]) -> None:
         swept = {path for action, paths in wipes for path in action.swept(paths)}
-        if lost := copying.unkept(self._access, self._repository.top, sorted(swept)):
+        if lost := self._unkept(swept):
             raise _refusal(
                 "This would wipe out files of which neither git nor casgate has a copy: "
                 f"{files_in(self._access, lost)}. Leave them out, or remove each by "

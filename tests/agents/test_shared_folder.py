@@ -49,7 +49,7 @@ def test_each_conversation_tests_and_commits_its_own_work(clone):
     lab, index = clone, clone.project / "index.js"
     with ThreadPoolExecutor() as pool:
         claude, codex, gemini = pool.map(lab.start, CLIENTS)
-    assert "casgate" not in claude.read(index)
+    assert "casgate run" not in claude.read(index)
     claude.edit(index, "function isNumber(x)", "function looksNumeric(x)")
 
     # Codex hears of the half-done rename when it reads the file, and Gemini when its tests fail.

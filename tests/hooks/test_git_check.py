@@ -108,6 +108,7 @@ def test_the_refusal_has_a_command_that_commits_only_the_agents_work(a, b, perso
         ("git reset --hard", ["?? lib/id.js"]),
         ("git clean -fd", [" M lib/request.js"]),
         ("git checkout -b mine", [" M lib/request.js", "?? lib/id.js"]),
+        ("git checkout HEAD~1 -- lib", ["?? lib/id.js"]),
         ("git rebase --autostash side", [" M lib/request.js", "?? lib/id.js"]),
     ],
 )
@@ -117,6 +118,27 @@ def test_the_offered_command_does_the_same_for_own_work(a, b, person, command, s
     person(offered)
     theirs = [" M lib/response.js", "?? test/res.noContent.js"]
     assert sorted(person("git status -s").splitlines()) == sorted(theirs + status)
+
+
+def test_the_offered_commit_keeps_to_the_paths_that_were_given(a, b, person):
+    change(b, "lib/response.js", "by B\n", 3)
+    person(advice(b.shell("git commit -m x lib/response.js").refusal))
+    assert re.findall("by .$", person("git show"), re.MULTILINE) == ["by B"]
+
+
+def test_with_nothing_of_its_own_to_do_an_agent_is_offered_a_copy(a, b):
+    for command in ("git checkout HEAD~1", "git restore lib/response.js"):
+        assert " run " in advice(b.shell(command).refusal)
+
+
+def test_an_odd_name_stays_a_name(a, b, folder, person):
+    a.write("a\nb", "by A\n")
+    b.write("*it's $(x).js", "by B\n")
+    refusal = b.shell("git add .").refusal
+    assert '"a\\nb"' in refusal
+    person(advice(refusal))
+    staged = person("git diff --cached --name-only").splitlines()
+    assert staged == ["*it's $(x).js", "lib/id.js", "lib/request.js"]
 
 
 def test_in_a_shared_file_only_the_agents_own_lines_are_wiped(a, b, folder, person):
@@ -161,6 +183,11 @@ def test_a_conversation_that_ended_after_this_one_began_still_counts(b, a):
     assert "claude-code/" in b.shell("git commit -am all").refusal
 
 
+def test_an_agent_without_hooks_counts_once_it_has_written(b, serve):
+    serve("--results", "both").write("plan.md", "plan\n", agent="planner")
+    assert "planner (plan.md)" in b.shell("git add -A").refusal
+
+
 def test_a_claimed_file_is_not_wiped(b, start, person):
     start(ClaudeCode).server.ok("claim_files", paths=["lib/view.js"], agent="holder", seconds=60)
     assert not b.shell("git checkout -- lib/view.js").refusal
@@ -191,6 +218,8 @@ def test_a_commit_on_a_branch_that_another_has_chosen_is_refused_once(b, person)
     assert "branch has changed" in b.shell("git add lib").told
     assert 'from "mine" to "theirs"' in b.shell("git commit -m two").refusal
     assert not b.shell("git commit -m two").refusal
+    person("git switch mine")
+    assert "has switched" in b.shell("casgate commit --by me -m three").refusal
 
 
 def test_an_agent_hears_of_run_once_and_only_when_it_matters(a, b, start, person):

@@ -48,6 +48,13 @@ def latest(sql: Sql) -> int:
     return sql.rows("SELECT COALESCE(MAX(id), 0) FROM audit")[0][0]
 
 
+def tool_users(sql: Sql, since: float) -> list[str]:
+    """Return the agents among the latest writers. Only an agent's tools have `_` in their names."""
+    query = "SELECT DISTINCT agent, tool FROM audit WHERE id > ? AND time >= ?"
+    rows = sql.rows(query, [latest(sql) - _STRETCH, since])
+    return [agent for agent, tool in rows if "_" in tool]
+
+
 def get(sql: Sql, ids: Sequence[int]) -> dict[int, Event]:
     return _events(rows_in(sql, f"{_SELECT} WHERE id IN", ids))
 
