@@ -21,9 +21,7 @@ SPLIT = "\tif (typeof args === 'string') { args = args.split(' '); }\n"
 
 @pytest.fixture
 def clone():
-    packages = (
-        Path(os.environ["CASGATE_CLIENTS"].removesuffix("/node_modules")) / "project/node_modules"
-    )
+    packages = Path(os.environ["CASGATE_CLIENTS"], "project/node_modules")
     with Lab() as lab:
         shutil.copytree(packages / "minimist", lab.project, dirs_exist_ok=True)
         shutil.copytree(packages, lab.project / "node_modules", symlinks=True)
