@@ -335,6 +335,9 @@ class Workspace:
         note_branch(self.backend.caches, memory, shown.path)
         note_reading(memory, shown)
 
+    def stored_bytes(self) -> int:
+        return self.backend.stored_bytes()
+
     def size_and_time(self, name: str) -> tuple[int, float] | None:
         return self.backend.details([self.resolve(name)])[0]
 

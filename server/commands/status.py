@@ -63,7 +63,7 @@ def _status(workspace: Workspace, place: str) -> Json:
         "conflicts": history.drafts([place], _DRAFTS),
         "claims": history.claims([place]),
         "unsure": activity.unsure(place, unsure),
-        "store_bytes": workspace.backend.stored_bytes(),
+        "store_bytes": workspace.stored_bytes(),
     }
 
 

@@ -205,7 +205,9 @@ def test_a_refusal_shows_nothing_of_a_file_that_was_never_read(claude, codex, pl
     steps = [codex.write("f", "new\n"), codex.write("f", "newer\n"), codex.shell("echo x > f")]
     steps.append(codex.patching("*** Delete File: f\n").ask())
     assert all("private" not in s.refusal and "Read the file, then" in s.refusal for s in steps)
-    assert "new" in tools.call("resolve_conflict", draft=draft_in(steps[0].refusal)).text
+    assert (
+        "new" in tools.ok("resolve_conflict", draft=draft_in(steps[0].refusal), dry_run=True).text
+    )
     codex.read("f")
     assert not codex.write("f", "private\nnew\n").refusal
 

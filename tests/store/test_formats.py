@@ -175,10 +175,12 @@ def test_a_secret_is_still_there(gate):
     assert gate.text_of(".env") == "KEY=secret\n"
 
 
-def test_a_clash_that_was_shown_is_settled_by_a_wildcard(postgres, replica, workspace_name):
+def test_a_clash_that_was_shown_is_shown_once_more(postgres, replica, workspace_name):
     """A clash is signed with its path, so this needs a store whose paths have not moved."""
     draft, gate = restore_postgres(2, postgres, workspace_name)["shown"], replica()
-    gate.ok("resolve_conflict", draft=draft, resolutions=[{"clash": "*", "take": "yours"}])
+    every = [{"clash": "*", "take": "yours"}]
+    assert gate.call("resolve_conflict", draft=draft, resolutions=every)["clashes"]
+    gate.ok("resolve_conflict", draft=draft, resolutions=every)
     assert gate.text_of("shown.md") == "mine\n"
 
 
