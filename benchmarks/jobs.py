@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from casgate.server.demo.wire import Reply, Wire
-from casgate.store.merge import outline
+from casgate.store.merge.outline import outline
 
 from . import harness
 from .drivers import Casgate, Filesystem

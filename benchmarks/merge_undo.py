@@ -11,7 +11,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from casgate.store.merge import merge, undo, undone
+from casgate.store.merge import merge, undone
+from casgate.store.merge.undo import undo
 
 from .harness import scaled
 from .merge_plans import FORMATS, task, trial

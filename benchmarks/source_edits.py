@@ -11,7 +11,8 @@ from typing import NamedTuple
 import tree_sitter
 
 from casgate.store.base.requests import Resolution
-from casgate.store.merge import merge, outline, syntax_error, undone
+from casgate.store.merge import merge, syntax_error, undone
+from casgate.store.merge.outline import outline
 
 # The grammar, the types of a function, a statement and a decorator, by extension.
 SCRIPT = ("function_declaration", "method_definition"), "{}();", "/** {} */"

@@ -5,12 +5,13 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from keyword import iskeyword
 from typing import NoReturn
 
 from ..store.base.errors import GateError
-from .frame import report, run_command
+from .frame import importing, report, run_command
 
 _GROUPS = {
     "every day": {
@@ -67,13 +68,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     commands = parser.add_subparsers(prog="casgate", metavar="COMMAND", help=argparse.SUPPRESS)
-    for name, summary in COMMANDS.items():
-        subparser = commands.add_parser(name, description=summary)
-        # The MCP SDK takes most of a second to import, and few commands need it.
-        if words[:1] == [name]:
+    if words and (name := words[0]) in COMMANDS:
+        with importing() if argv is None else nullcontext():  # A caller's process is its own.
             module = import_module(f".commands.{name}{'_' * iskeyword(name)}", __package__)
-            module.configure(subparser)
-            subparser.set_defaults(run=module.run, words=words)
+        subparser = commands.add_parser(name, description=COMMANDS[name])
+        module.configure(subparser)
+        subparser.set_defaults(run=module.run, words=words)
+    else:
+        for name in COMMANDS:  # An error lists them.
+            commands.add_parser(name)
     args = parser.parse_args(words)
     if args.version:
         from ..store.base.release import RELEASE

@@ -1,10 +1,12 @@
 """Runs any command in the same frame, which turns errors into text or JSON and an exit code."""
 
 import argparse
+import gc
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager
 from typing import Any
 
 from ..store.base.errors import Code, GateError
@@ -27,6 +29,17 @@ _EXIT_CODES: dict[Code, int] = {
 }
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
+
+
+@contextmanager
+def importing() -> Generator[None]:
+    """Imports make many objects and no garbage, so spare the collector those, now and at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def run_command(run: Callable[[], int], *, as_json: bool) -> int:

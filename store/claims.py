@@ -19,7 +19,6 @@ from .base.errors import GateError, Raced
 from .base.limits import MAX_AGENT_CHARS, MAX_CHANGES
 from .base.names import covers
 from .base.paths import fold, parent, upwards, within
-from .commit import refusals
 from .commit.validate import check_agent, check_note
 from .db.tables import claims
 from .db.tables.claims import Claim, touching
@@ -161,6 +160,8 @@ class ClaimRequest:
 
     def refusal(self) -> GateError:
         """Return the error that says why the last attempt failed."""
+        from .commit import refusals  # It needs the merge engine, which is slow to import.
+
         first, plain = self._obstacles[0], "" if "#" in self._agent else self._agent
         error = refusals.claimed(View(self._access), first, None, plain)
         if not first.granted:

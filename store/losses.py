@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple
 
+from . import merge
 from .base.digest import digest_of
 from .base.paths import is_secret
 from .base.records import VersionRow
-from .merge import undone
 from .text.encoding import as_text
 from .view import View
 
@@ -37,7 +37,7 @@ def was_lost(
         # What is not text has no parts, so it is lost whole or not at all.
         parts = ["the old bytes are back"] if later == before != after else []
     else:
-        parts = undone(path, old, new, text, draft)
+        parts = merge.undone(path, old, new, text, draft)
     return Verdict("yes" if parts else "no", tuple(parts))
 
 

@@ -7,12 +7,12 @@ whole write with such a version lands only if it has taken that diff in.
 import re
 from typing import NamedTuple
 
+from . import merge
 from .base.errors import GateError
 from .base.records import State
 from .base.requests import Change
 from .base.signing import Receipt
 from .losses import was_lost
-from .merge.addresses import edited
 from .text import content
 from .text.diff import changed_blocks
 from .text.edits import NoMatch
@@ -104,6 +104,6 @@ def _made_by(change: Change, old: bytes) -> bytes | None:
     try:
         if change.action == "write":
             return content.written(change, old, "")
-        return edited(change, old, "")[0] if change.action == "edit" else None
+        return merge.edited(change, old, "")[0] if change.action == "edit" else None
     except (GateError, NoMatch):
         return None

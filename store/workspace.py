@@ -1,7 +1,10 @@
 """The only entrance to the store: the folders that a caller may reach, and all it can do there.
 
 Code outside the store imports from this module and from `base`, and from nothing else in it.
+Most of a command's time is imports, so what `casgate log` does not need is imported on first use.
 """
+
+from __future__ import annotations
 
 import math
 import os
@@ -14,44 +17,56 @@ from typing import TYPE_CHECKING, Self
 from .access import Access
 from .backend import Backend, Wake
 from .base.errors import GateError
+from .base.lazy import on_first_use
 from .base.names import Agent, author
 from .base.records import Actor, VersionRow
 from .base.requests import Committed, Request, Revert
 from .base.results import commit_fields
-from .claims import MAX_CLAIM_SECONDS, Claims, Grant, Release
-from .commit.validate import check_agent
 from .db.tables.claims import Claim
-from .db.tables.tokens import Token
 from .history.details import look_for_outside_changes
 from .history.log import History, Query, draft_fields, version_fields
 from .history.reports import Reports
 from .history.stats import PERIODS
 from .hooks.calls import Call, CellEdit
 from .hooks.entrance import Hooks
-from .knowledge import notices
-from .knowledge.branch import note_branch
 from .knowledge.memory import Lessons, Memories, Memory
-from .knowledge.reads import note_difference, note_matches, note_reading
-from .read import file as reading
-from .read.file import Difference, Reading, Selection
-from .read.listing import Item, Listing, list_tree
-from .read.look_alike import look_alike
-from .read.many import read_many
-from .read.search import Found, Match, search_tree
-from .read.search import Query as SearchQuery
-from .read.units import Part
-from .read.walk import Scope
 from .text.encoding import BASE64, as_text, decode
-from .tokens import ENVIRONMENT_TOKEN, Tokens, token_digest
 from .view import look
-from .waiting import ChangeWaiter, Sighting, Tracker
 from .working_copy.backend import DEFAULT_STORE, LocalBackend
 
 if TYPE_CHECKING:
+    from .claims import MAX_CLAIM_SECONDS, Claims, Grant, Release
     from .commit.request import Job
+    from .commit.validate import check_agent
+    from .db.tables.tokens import Token
     from .git.work import Work
     from .history.activity import Activity
+    from .knowledge.reads import note_difference
+    from .read.file import Difference, Reading, Selection
+    from .read.listing import Item, Listing
+    from .read.search import Found, Match, SearchQuery
+    from .read.units import Part
+    from .read.walk import Scope
+    from .tokens import ENVIRONMENT_TOKEN, Tokens, token_digest
     from .upkeep.jobs import Upkeep
+    from .waiting import ChangeWaiter, Sighting, Tracker
+else:
+    __getattr__ = on_first_use(
+        __name__,
+        {
+            ".claims": "MAX_CLAIM_SECONDS Grant Release",
+            ".commit.validate": "check_agent",
+            ".db.tables.tokens": "Token",
+            ".knowledge.reads": "note_difference",
+            ".read.file": "Difference Reading Selection",
+            ".read.listing": "Item",
+            ".read.search": "Found Match SearchQuery",
+            ".read.units": "Part",
+            ".read.walk": "Scope",
+            ".tokens": "ENVIRONMENT_TOKEN token_digest",
+            ".waiting": "ChangeWaiter Sighting Tracker",
+        },
+    )
 
 __all__ = [
     "BASE64",
@@ -199,13 +214,15 @@ class Workspace:
         return Reports(self.access)
 
     @cached_property
-    def activity(self) -> "Activity":
-        from .history.activity import Activity  # A server never needs it.
+    def activity(self) -> Activity:
+        from .history.activity import Activity
 
         return Activity(self.access)
 
     @cached_property
     def claims(self) -> Claims:
+        from .claims import Claims
+
         return Claims(self.access)
 
     @cached_property
@@ -214,17 +231,19 @@ class Workspace:
 
     @cached_property
     def tokens(self) -> Tokens:
+        from .tokens import Tokens
+
         return Tokens(self.backend)
 
     @cached_property
-    def upkeep(self) -> "Upkeep":
-        from .upkeep.jobs import Upkeep  # A server never needs it.
+    def upkeep(self) -> Upkeep:
+        from .upkeep.jobs import Upkeep
 
         return Upkeep(self.access)
 
     @cached_property
-    def git(self) -> "Work":
-        from .git.work import Work  # A server never needs it.
+    def git(self) -> Work:
+        from .git.work import Work
 
         return Work(self.access)
 
@@ -259,6 +278,8 @@ class Workspace:
 
         Changes after `asked`, on the monotonic clock, may be left for the next call.
         """
+        from .knowledge import notices
+
         return look(
             self.access,
             lambda view: notices.collect(view, memory, can_recover=can_recover, asked=asked),
@@ -275,7 +296,7 @@ class Workspace:
         confirm: str | None = None,
     ) -> Committed:
         """Make a change. `Job` explains the options."""
-        from .commit.pipeline import commit  # A server starts sooner without it.
+        from .commit.pipeline import commit
 
         job = self.job(
             request,
@@ -296,7 +317,7 @@ class Workspace:
         checkpoint: Callable[[], None] = lambda: None,
         memory: Memory | None = None,
         confirm: str | None = None,
-    ) -> "Job":
+    ) -> Job:
         from .commit.request import Job
 
         if isinstance(request, Revert):
@@ -313,7 +334,7 @@ class Workspace:
             for_person=self._for_person,
         )
 
-    def commit_all(self, jobs: Sequence["Job"]) -> Iterator[tuple[int, Committed | Exception]]:
+    def commit_all(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Committed | Exception]]:
         """Run jobs from any of this backend's tokens, and yield each index with its result."""
         from .commit.pipeline import commit_all
 
@@ -322,16 +343,21 @@ class Workspace:
     def assign(
         self, path: str, name: str, commit: int | None, *, dry_run: bool
     ) -> tuple[str, list[VersionRow]]:
-        from .history.assign import assign  # A server never needs it.
+        from .history.assign import assign
 
         self.hooks.wait_for_scans(path)
         look(self.access, lambda view: look_for_outside_changes(view, [path]))
         return assign(self.access, path, name, commit, dry_run=dry_run)
 
     def read(self, name: str, selection: Selection) -> Reading:
-        return look(self.access, lambda view: reading.read(view, self.resolve(name), selection))
+        from .read.file import read
+
+        return look(self.access, lambda view: read(view, self.resolve(name), selection))
 
     def note_reading(self, memory: Memory, shown: Reading) -> None:
+        from .knowledge.branch import note_branch
+        from .knowledge.reads import note_reading
+
         note_branch(self.backend.caches, memory, shown.path)
         note_reading(memory, shown)
 
@@ -349,11 +375,15 @@ class Workspace:
     def read_many(
         self, names: Sequence[str], max_chars: int | None, max_bytes: int | None = None
     ) -> list[Reading | GateError]:
+        from .read.many import read_many
+
         return read_many(self.access, names, max_chars, max_bytes)
 
     def read_bytes(self, path: str, max_bytes: int) -> bytes | None:
         """Return all of a file, or None if it is larger than `max_bytes`."""
-        return look(self.access, lambda view: reading.read_bytes(view, path, max_bytes))
+        from .read.file import read_bytes
+
+        return look(self.access, lambda view: read_bytes(view, path, max_bytes))
 
     def changes_since(
         self,
@@ -363,21 +393,30 @@ class Workspace:
         encoding: str | None = None,
         max_bytes: int | None = None,
     ) -> Difference:
+        from .read.file import changes_since
+
         path = self.resolve(name)
         return look(
             self.access,
-            lambda view: reading.changes_since(view, path, version, max_chars, encoding, max_bytes),
+            lambda view: changes_since(view, path, version, max_chars, encoding, max_bytes),
         )
 
     def list_files(self, scope: Scope, limit: int | None, max_bytes: int | None = None) -> Listing:
+        from .read.listing import list_tree
+
         return list_tree(self.access, scope, limit, max_bytes)
 
     def look_alike(self, path: str) -> str | None:
         """Return the name of what was most likely meant by a path that does not exist."""
+        from .read.look_alike import look_alike
+
         found = look_alike(self.access, path)
         return found and self.show(found)
 
     def search(self, scope: Scope, query: SearchQuery, memory: Memory) -> Found:
+        from .knowledge.reads import note_matches
+        from .read.search import search_tree
+
         found = search_tree(self.access, scope, query)
         look(self.access, lambda view: note_matches(view, memory, found))
         return found
@@ -387,9 +426,13 @@ class Workspace:
         return self.backend.watch(path)
 
     def waiter(self, name: str, since: str | None) -> ChangeWaiter:
+        from .waiting import ChangeWaiter
+
         return ChangeWaiter(self.access, name, since)
 
     def tracker(self, name: str) -> Tracker:
+        from .waiting import Tracker
+
         return Tracker(self.access, name)
 
 

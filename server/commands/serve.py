@@ -1,14 +1,13 @@
 """`casgate serve` serves folders to MCP clients, on stdio or HTTP."""
 
 import argparse
-import gc
 import sys
 from contextlib import closing
 from functools import partial
 
 from ...store.base.errors import GateError
 from ...store.workspace import Workspace, check_agent, is_postgres, store_named
-from ..frame import exit_code
+from ..frame import exit_code, importing
 from ..project import idle_server, project_folder
 from ..terminal import warn
 from .common import add_store_options
@@ -109,20 +108,17 @@ def run(args: argparse.Namespace) -> int:
     with closing(workspace):
         for warning in workspace.warnings:
             warn(warning)
-        # Importing the SDK makes many objects and no garbage, so collecting would only cost time.
-        gc.disable()
-        import anyio
+        with importing():
+            import anyio
 
-        from ...tools.toolbox import Toolbox
-        from ..app import build_server
-        from ..direct import Direct
-        from ..hooks.endpoint import Endpoint
-        from ..naming import Namer
-        from ..scheduler import Scheduler
-        from ..stdio import serve_stdio
+            from ...tools.toolbox import Toolbox
+            from ..app import build_server
+            from ..direct import Direct
+            from ..hooks.endpoint import Endpoint
+            from ..naming import Namer
+            from ..scheduler import Scheduler
+            from ..stdio import serve_stdio
 
-        gc.freeze()
-        gc.enable()
         toolbox = Toolbox(core=args.tools == "core", read_only=args.read_only)
         scheduler = Scheduler(toolbox, workspace.parallel_calls, hold_loop=True)
         with closing(Endpoint(workspace, Namer(args.agent))) as hooks:

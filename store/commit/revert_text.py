@@ -7,7 +7,8 @@ from ..base.errors import GateError
 from ..base.paths import is_secret
 from ..base.records import VersionRow
 from ..base.requests import Resolution
-from ..merge import Clash, Merge, is_prose, undo
+from ..merge import Clash, Merge, is_prose
+from ..merge.undo import undo
 from ..text.encoding import as_text, form_of
 from ..view import View
 from .clashes import Dispute, Resolutions, settle

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from .. import merge
 from ..base.digest import digest_of
 from ..base.records import OUTSIDE, VersionRow
-from ..merge.outline import syntax_error
 from ..text.diff import split_lines
 from ..view import View
 from .hunks import Lines, hunks_between
@@ -171,7 +171,7 @@ class Shares:
         return not strange and (self._parses(share) or not all(map(self._parses, ends)))
 
     def _parses(self, text: bytes) -> bool:
-        return syntax_error(self._path, text.decode(errors="replace")) is None
+        return merge.syntax_error(self._path, text.decode(errors="replace")) is None
 
 
 def _lines(text: bytes | None) -> Lines:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from .. import merge
 from ..base.digest import digest_of
 from ..base.names import author
 from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, RETURNED, SEEN, VersionRow
 from ..db.tables import versions
 from ..history.in_git import holds
 from ..knowledge.layout import bare
-from ..merge.transplant import transplant_bytes
 from ..text.diff import split_lines, trim
 from ..view import View
 
@@ -180,7 +180,7 @@ def carried(path: str, before: bytes, after: bytes, target: bytes) -> bytes | No
     old, new = _changed_part(before, after)
     if _stands_once(old, before, target):
         return (b"\n" + target).replace(b"\n" + old, b"\n" + new)[1:]
-    return transplant_bytes(path, before, after, target)
+    return merge.transplant_bytes(path, before, after, target)
 
 
 def _changed_part(one: bytes, other: bytes) -> tuple[bytes, bytes]:

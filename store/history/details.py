@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .. import receipts
+from .. import merge, receipts
 from ..access import Access
 from ..base.errors import GateError
 from ..base.paths import is_secret, overlap, within
 from ..base.records import Draft, FileChange, VersionRow
 from ..base.requests import Batch, Change, Resolution
 from ..db.tables import claims, history, versions
-from ..merge import merge
 from ..text.diff import show_diff
 from ..text.encoding import as_text
 from ..view import View
@@ -190,7 +189,7 @@ def _merged(path: str, base: str | None, current: str, yours: str) -> str:
     if not (base and current):
         return yours
     chosen: dict[str, Resolution] = {}
-    while (result := merge(path, base, current, yours, chosen)).text is None:
+    while (result := merge.merge(path, base, current, yours, chosen)).text is None:
         if not (unsettled := [each.name for each in result.clashes if each.name not in chosen]):
             return yours
         chosen |= dict.fromkeys(unsettled, Resolution("yours"))

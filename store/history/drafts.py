@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from .. import merge
 from ..base.errors import GateError
 from ..base.names import author, covers
 from ..base.paths import within
@@ -14,7 +15,6 @@ from ..base.requests import Change
 from ..base.signing import number_in
 from ..db.tables import audit, drafts, history, versions
 from ..db.tables.sql import Sql
-from ..merge.addresses import edited
 from ..text import content
 from ..text.edits import NoMatch
 from ..view import View
@@ -112,7 +112,7 @@ def outcome_of(view: View, change: Change, base: bytes | None) -> bytes | None:
         if change.action == "restore":
             return view.past(view.state(change.path), change.number or 0)[1]
         if base is not None and change.action == "edit":
-            return edited(change, base, "")[0]
+            return merge.edited(change, base, "")[0]
         if base is not None and change.action == "append":
             return base + content.appended(change, base[:3], base[-content.APPEND_CONTEXT :], "")
     except (GateError, NoMatch):

@@ -6,7 +6,7 @@ that may be dropped.
 
 import re
 
-from ..merge import language_of
+from .. import merge
 from ..text.diff import changed_blocks, line_ending, split_lines
 
 _LAYOUT = "\"',;()\\ \t\r\n"
@@ -42,7 +42,7 @@ def is_layout(path: str, old_lines: list[str], new_lines: list[str]) -> bool:
     if not _same_letters(old, new) or line_ending(old) != line_ending(new):
         return False
     one, other = (_tokens(text, "()" if wrapped else "") for text in texts)
-    language = language_of(path)
+    language = merge.language_of(path)
     before, after = (indents(side)[: 1 if wrapped else None] for side in sides)
     return one == other and (before == after or bool(language and not language.indented))
 

@@ -5,10 +5,10 @@ write may not undo it unseen. A formatter's change to source code is nobody's wo
 outright.
 """
 
+from .. import merge
 from ..base.names import is_part_of
 from ..base.records import VersionRow
 from ..db.tables import versions
-from ..merge import language_of
 from ..text.encoding import as_text
 from ..view import View
 from .layout import is_formatted
@@ -46,7 +46,7 @@ def take_in(view: View, memory: Memory, path: str, *, resumed: bool = False) -> 
 
 
 def _is_formatting(view: View, entry: VersionRow) -> bool:
-    if entry.size > _MOST_FORMATTED_BYTES or not language_of(entry.path):
+    if entry.size > _MOST_FORMATTED_BYTES or not merge.language_of(entry.path):
         return False
     with view.backend.tables() as sql:
         earlier = versions.at(sql, entry.path, entry.number - 1)

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from ..base.requests import Resolution
 from ..text.diff import changed_lines, split_lines
-from .engine import merge
-from .outcome import Clash
+
+if TYPE_CHECKING:
+    from .outcome import Clash
 
 _WORD = re.compile(r"\w+|\S")
 _MARKERS = re.compile(r"^<{7}[ \r\n].*?^>{7}(?:[ \r\n]|\Z)", re.MULTILINE | re.DOTALL)
@@ -16,6 +18,8 @@ def has_change(name: str, before: str, after: str, text: str) -> bool:
     """Tell whether making the change from `before` to `after` in `text` would add nothing."""
     if after in (before, text) or text == before:
         return after in (before, text)
+    from .engine import merge  # The history asks here often, and seldom gets this far.
+
     result = merge(name, before, text, after)
     if result.clashes and all(map(is_done, result.clashes)):
         kept = {clash.name: Resolution("current") for clash in result.clashes}
@@ -23,7 +27,7 @@ def has_change(name: str, before: str, after: str, text: str) -> bool:
     return result.text == text
 
 
-def is_done(clash: Clash) -> bool:
+def is_done(clash: "Clash") -> bool:
     """Tell whether the current side of a clash has all that the other side would change."""
     if clash.same:
         return True

@@ -5,14 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .. import receipts
+from .. import merge, receipts
 from ..base.caches import Caches
 from ..base.digest import digest_of
 from ..base.errors import GateError
 from ..base.limits import MAX_FILE_BYTES, MAX_IMAGE_BYTES, MAX_MERGE_BYTES, PAGE_CHARS, page_bytes
 from ..base.records import State
 from ..base.signing import WHOLE, Receipt, Span
-from ..merge.addresses import has_units
 from ..text.diff import Diff, count_breaks, show_diff
 from ..text.encoding import BASE64, Form, as_text, decode, form_of, not_text
 from ..view import View
@@ -152,7 +151,7 @@ def read(view: View, path: str, selection: Selection) -> Reading:
 def _known(reading: Reading, state: State) -> Receipt | None:
     if reading.complete:
         return WHOLE
-    if reading.span and has_units(state.path):
+    if reading.span and merge.has_units(state.path):
         return Receipt(0, "partial", span=Span(state.number, *reading.span))
     return None
 

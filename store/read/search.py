@@ -29,7 +29,7 @@ _NAMED_PER_REASON = 10
 _UNSEARCHABLE = {MISNAMED: "name not utf-8", "other": "not a regular file"}
 
 
-class Query(NamedTuple):
+class SearchQuery(NamedTuple):
     pattern: str
     context: int = 0
     limit: int | None = None
@@ -62,7 +62,7 @@ class Found:
     reasons: Counter[str] = field(default_factory=Counter[str])
 
 
-def search_tree(access: Access, scope: Scope, query: Query) -> Found:
+def search_tree(access: Access, scope: Scope, query: SearchQuery) -> Found:
     if query.encoding == BASE64:
         raise GateError("invalid_arguments", "A search works on text, not on base64.")
     form_of(b"", query.encoding)  # Refuses an unknown one.
@@ -70,7 +70,7 @@ def search_tree(access: Access, scope: Scope, query: Query) -> Found:
 
 
 class _Search:
-    def __init__(self, access: Access, scope: Scope, query: Query) -> None:
+    def __init__(self, access: Access, scope: Scope, query: SearchQuery) -> None:
         self._access, self._query = access, query
         self._pattern = Pattern(query.pattern)
         self._walk = Walk(access, scope, _SECONDS)

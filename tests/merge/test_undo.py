@@ -6,7 +6,8 @@ import textwrap
 
 import pytest
 
-from casgate.store.merge import merge, undo, undone
+from casgate.store.merge import merge, undone
+from casgate.store.merge.undo import undo
 
 PROSE = "The gate refuses a write whose version is {} and keeps it as a draft, so that it can land."
 

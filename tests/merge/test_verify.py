@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from casgate.store.merge import engine, merge, undo
+from casgate.store.merge import engine, merge
 from casgate.store.merge.formats.registry import format_of
 from casgate.store.merge.outcome import Budget, MergeState
+from casgate.store.merge.undo import undo
 from casgate.store.merge.verify import breaches
 
 ORDINARY = Path(__file__).with_name("ordinary.jsonl").read_bytes().splitlines()

@@ -1,6 +1,7 @@
 import pytest
 
-from casgate.store.merge import outline, syntax_error
+from casgate.store.merge import syntax_error
+from casgate.store.merge.outline import outline
 
 OUTLINES = {
     "a.py": (

@@ -11,8 +11,9 @@ import re
 import pytest
 
 from casgate.store.base.requests import Resolution
-from casgate.store.merge import merge, undo, undone
+from casgate.store.merge import merge, undone
 from casgate.store.merge.addresses import units_of
+from casgate.store.merge.undo import undo
 
 SCALE = int(os.environ.get("CASGATE_FUZZ", "1"))
 SAMPLES = {
