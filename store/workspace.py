@@ -29,6 +29,7 @@ from .history.reports import Reports
 from .history.stats import PERIODS
 from .hooks.calls import Call, CellEdit
 from .hooks.entrance import Hooks
+from .hooks.patch import changes_in
 from .knowledge.memory import Lessons, Memories, Memory
 from .text.encoding import BASE64, as_text, decode
 from .view import look
@@ -98,6 +99,7 @@ __all__ = [
     "Tracker",
     "Workspace",
     "as_text",
+    "changes_in",
     "check_agent",
     "commit_fields",
     "decode",

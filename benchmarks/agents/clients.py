@@ -167,11 +167,12 @@ class Pi:
 
     name, agent = "pi", "pi/"
 
-    def command(self, resume=False):
+    def command(self, options=(), resume=False):
         # It needs a newer Node than Debian's, so Bun runs it.
         parts = ("@oven/bun-linux-*/bin/bun", "@earendil-works/pi-coding-agent/dist/bundle/cli.js")
         program = [_installed(each, "more/node_modules") for each in parts]
-        return [*program, *["--continue"] * resume, "--model", "anthropic/claude-sonnet-4-5", "-p"]
+        options = [*options, *["--continue"] * resume]
+        return [*program, *options, "--model", "anthropic/claude-sonnet-4-5", "-p"]
 
     def read(self, path):
         return "read", {"path": str(path)}

@@ -53,7 +53,8 @@ class ClaudeCode(Adapter):
         if "content" in file:
             self.guard.read(agent, file["filePath"], file["content"], max(1, file["startLine"]))
         elif "cells" in file:
-            self.guard.read(agent, file["filePath"], [cell["source"] for cell in file["cells"]], 1)
+            cells, part = [cell["source"] for cell in file["cells"]], object_in(file, "part")
+            self.guard.read(agent, file["filePath"], cells, part.get("firstCell", 1))
 
     def _own_refusals(self, agent: Agent, event: Json) -> Iterator[str]:
         """Claude Code refuses some stale writes before any hook, and only this event shows them."""
@@ -71,8 +72,9 @@ def _call(event: Json, folder: str) -> Call | None:
     tool, given = event["tool_name"], object_in(event, "tool_input")
     call = Call(text_in(event, "tool_use_id"), tool)
     path = os.path.join(folder, text_in(given, "file_path") or text_in(given, "notebook_path"))
-    if tool in ("Bash", "PowerShell"):
-        later = given.get("run_in_background") is True
+    if tool in ("Bash", "PowerShell", "Monitor") and "command" in given:
+        later = tool == "Monitor" or given.get("run_in_background") is True
+        call = call._replace(in_powershell=tool == "PowerShell")
         return call._replace(command=given["command"], folder=folder, in_background=later)
     if tool == "NotebookEdit":
         what = (text_in(given, key) for key in ("cell_id", "edit_mode", "new_source"))

@@ -8,8 +8,11 @@ import json
 import os
 import re
 import secrets
+import sys
 import threading
+from contextlib import suppress
 from hashlib import sha256
+from urllib.parse import unquote
 
 from ...store.base.names import Agent
 from ...store.base.requests import Change, Edit
@@ -23,8 +26,13 @@ _PAGE = re.compile(
     r"--- FILE CONTENT \(truncated\) ---\n",
     re.DOTALL,
 )
+_INSTRUCTIONS = "\n\n--- Newly Discovered Project Context ---\n"
 _BEFORE_OUTPUT = re.compile(r"^Output: ", re.MULTILINE)
 _EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
+
+# Gemini CLI cuts a result after the hook, and counts a command's output in UTF-16 units.
+_MOST_BYTES, _CUT_MARK_BYTES = 64 * 1024, 400
+_HEAD_UNITS, _TAIL_UNITS = 8_000, 32_000
 
 
 class _Subagents:
@@ -45,7 +53,7 @@ class Gemini(Adapter):
     def handle(self, event: Json, meta: Json) -> Answer:
         name, given = event["hook_event_name"], object_in(event, "tool_input")
         agent, crowd = self._identify(event)
-        call = _call(event, given)
+        call = self._call(event, given)
         if name == "BeforeTool":
             if call:
                 return self.refusing(self.guard.before(agent, call, crowd=crowd))
@@ -58,8 +66,7 @@ class Gemini(Adapter):
         elif name == "Notification":
             self.guard.prompted(agent)
         elif name == "AfterTool":
-            self._after(agent, call, event, crowd)
-            return self.notices(agent)
+            return self._after(agent, call, event, crowd)
         return Answer()
 
     def output(self, event: Json, answer: Answer) -> Json:
@@ -84,35 +91,71 @@ class Gemini(Adapter):
             agent = self.identify("gemini-cli-mcp-client", session, subagent)
             return agent, bool(subagent) and group.crowd
 
-    def _after(self, agent: Agent, call: Call | None, event: Json, crowd: bool) -> None:
-        response = object_in(event, "tool_response")
-        text, failed = text_in(response, "llmContent"), bool(response.get("error"))
+    def _after(self, agent: Agent, call: Call | None, event: Json, crowd: bool) -> Answer:
+        response, is_command = object_in(event, "tool_response"), bool(call and call.command)
+        whole, failed = text_in(response, "llmContent"), bool(response.get("error"))
+        text = _reaching_the_model(whole, is_command=is_command)
         if call:
             output = _BEFORE_OUTPUT.sub("", text, count=1)
-            failed |= call.command is not None and bool(_EXIT_CODE.search(text))
+            failed |= is_command and bool(_EXIT_CODE.search(text))
             self.guard.after(agent, call, output=output, failed=failed, crowd=crowd)
         elif event["tool_name"] == "read_file" and text and not failed:
-            path = _path(event, "file_path")
+            if whole.endswith("\n--- End Project Context ---"):
+                text = text[: whole.rfind(_INSTRUCTIONS)]
             page = _PAGE.match(text)
             line, text = (int(page[1]), text[page.end() :]) if page else (1, text)
-            self.guard.read(agent, path, text, line, crowd=crowd)
+            self.guard.read(agent, _path(event), text, line, crowd=crowd)
+        # A notice would be cut off, or push out lines that count as read. It can wait.
+        return (
+            Answer() if len(whole.encode(errors="replace")) > _TAIL_UNITS else self.notices(agent)
+        )
+
+    def _call(self, event: Json, given: Json) -> Call | None:
+        tool = text_in(event, "tool_name")
+        if tool not in ("run_shell_command", "write_file", "replace"):
+            return None
+        call = Call(sha256(json.dumps(given, sort_keys=True).encode()).hexdigest(), tool)
+        if tool == "run_shell_command":
+            folder = os.path.join(event["cwd"], text_in(given, "dir_path"))
+            call = call._replace(in_powershell=sys.platform == "win32", folder=folder)
+            return call._replace(
+                command=given["command"], in_background=given.get("is_background") is True
+            )
+        path = _path(event)
+        if tool == "write_file" or not given["old_string"]:
+            text = given["content" if tool == "write_file" else "new_string"]
+            return call._replace(changes=(Change("write", path, content=text),))
+        if not (os.path.isabs(name := _name(event)) or os.path.exists(path)):
+            # It searches the folders below for a file to edit.
+            path = self.workspace.hooks.nearest_named(event["cwd"], name.replace("\\", "/")) or path
+        edit = Edit(given["old_string"], given["new_string"], bool(given.get("allow_multiple")))
+        return call._replace(changes=(Change("edit", path, edits=(edit,)),))
 
 
-def _path(event: Json, key: str) -> str:
-    return os.path.join(text_in(event, "cwd"), text_in(object_in(event, "tool_input"), key))
+def _reaching_the_model(text: str, *, is_command: bool) -> str:
+    """Return the whole lines that are left of a result after Gemini CLI's cuts."""
+    units = text.encode("utf-16-le", "replace") if is_command else b""
+    if len(units) > 2 * (_HEAD_UNITS + _TAIL_UNITS):
+        head = units[: 2 * _HEAD_UNITS].decode("utf-16-le", "ignore").rpartition("\n")[0]
+        tail = units[-2 * _TAIL_UNITS :].decode("utf-16-le", "ignore").partition("\n")[2]
+        text = f"{head}\n{tail}"
+    if len(data := text.encode(errors="replace")) > _MOST_BYTES:
+        return data[: _MOST_BYTES - _CUT_MARK_BYTES].decode(errors="ignore").rpartition("\n")[0]
+    return text
 
 
-def _call(event: Json, given: Json) -> Call | None:
-    tool = text_in(event, "tool_name")
-    if tool not in ("run_shell_command", "write_file", "replace"):
-        return None
-    call = Call(sha256(json.dumps(given, sort_keys=True).encode()).hexdigest(), tool)
-    if tool == "run_shell_command":
-        folder, later = _path(event, "dir_path"), given.get("is_background") is True
-        return call._replace(command=given["command"], folder=folder, in_background=later)
-    path = _path(event, "file_path")
-    if tool == "write_file" or not given["old_string"]:
-        text = given["content" if tool == "write_file" else "new_string"]
-        return call._replace(changes=(Change("write", path, content=text),))
-    edit = Edit(given["old_string"], given["new_string"], bool(given.get("allow_multiple")))
-    return call._replace(changes=(Change("edit", path, edits=(edit,)),))
+def _name(event: Json) -> str:
+    """A leading `@` is dropped, unless the folder has something of that name."""
+    name = text_in(object_in(event, "tool_input"), "file_path").replace("\0", "")
+    first = re.split(r"[/\\]", name)[0]
+    if name.startswith("@") and not os.path.exists(os.path.join(event["cwd"], first)):
+        return name[1:].lstrip("/\\")
+    return name
+
+
+def _path(event: Json) -> str:
+    path = os.path.normpath(os.path.join(event["cwd"], _name(event)))
+    # It decodes all escapes, or none if one is malformed.
+    with suppress(UnicodeError):
+        return path if re.search("%(?![0-9A-Fa-f]{2})", path) else unquote(path, errors="strict")
+    return path

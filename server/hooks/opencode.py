@@ -2,11 +2,11 @@
 
 import os
 import re
+import sys
 
 from ...store.base.requests import Change, Edit
-from ...store.workspace import Call
+from ...store.workspace import Call, changes_in
 from .events import Json, text_in
-from .patch import changes_in
 from .plugin import Plugin
 
 # The project's instructions may follow the numbered lines.
@@ -20,7 +20,8 @@ class OpenCode(Plugin):
     def describe(self, call: Call, given: Json, folder: str) -> Call | None:
         if call.tool == "bash":
             folder = os.path.join(folder, text_in(given, "workdir"))
-            return call._replace(command=text_in(given, "command"), folder=folder)
+            call = call._replace(command=text_in(given, "command"), folder=folder)
+            return call._replace(in_powershell=sys.platform == "win32")
         if call.tool == "apply_patch":
             return call._replace(changes=tuple(changes_in(text_in(given, "patchText"), folder)))
         if call.tool not in ("write", "edit"):

@@ -23,7 +23,8 @@ class Pi(Plugin):
 
     def describe(self, call: Call, given: Json, folder: str) -> Call | None:
         if call.tool in ("bash", "powershell"):
-            return call._replace(command=given["command"], folder=folder)
+            call = call._replace(command=given["command"], folder=folder)
+            return call._replace(in_powershell=call.tool == "powershell")
         if call.tool == "write":
             change = Change("write", _path(given["path"], folder), content=given["content"])
         elif call.tool == "edit":

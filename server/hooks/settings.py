@@ -43,7 +43,7 @@ def _claude_code(server: str) -> Entries:
     def group(matcher: str | None, *fields: str) -> list[dict[str, Any]]:
         return _tool_hook("claude-code", server, matcher, ("agent_id", *fields))
 
-    writers = "Write|Edit|MultiEdit|NotebookEdit|Bash|PowerShell"
+    writers = "Write|Edit|MultiEdit|NotebookEdit|Bash|PowerShell|Monitor"
     call = ("tool_name", "tool_input", "tool_use_id")
     return {
         "PreToolUse": group(f"^({writers}|mcp__{re.escape(server)}__.*)$", *call),

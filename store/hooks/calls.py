@@ -25,6 +25,7 @@ class Call(NamedTuple):
     command: str | None = None
     folder: str = ""
     """The command starts in this folder."""
+    in_powershell: bool = False
     in_background: bool = False
     """The client leaves the command running."""
     may_start_elsewhere: bool = False

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _KEY = "hooks ran: "
 _NOTE_EVERY_SECONDS = 60
 _MOST_CONVERSATIONS = 500
+_SEARCH_SECONDS = 2
 
 
 class Hooks:
@@ -89,6 +90,17 @@ class Hooks:
     def tools_reach(self, name: str) -> bool:
         """Say whether casgate's own tools reach a file, given its name in a hook's message."""
         return not os.path.isabs(name) or self._access.allows(name)
+
+    def nearest_named(self, folder: str, ending: str) -> str | None:
+        """Find the least deep file in a folder whose path ends that way, and is not ignored."""
+        from ..read.walk import Scope, Walk
+
+        with suppress(GateError):
+            found = Walk(self._reach, Scope(folder), _SEARCH_SECONDS)
+            name = "/" + ending.rpartition("/")[2]
+            fitting = (path for path, _ in found if path.endswith(ending) and path.endswith(name))
+            return min(fitting, key=lambda path: path.count("/"), default=None)
+        return None
 
     @property
     def store(self) -> str:

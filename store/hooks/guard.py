@@ -145,14 +145,16 @@ class Guard:
     def read(
         self, agent: Agent, name: str, shown_as: str | list[str], line: int, *, crowd: bool = False
     ) -> None:
-        """Note that an agent was shown a file's text from a line on, or a notebook's cells."""
+        """Note that an agent was shown a file's text or a notebook's cells, from a number on."""
         self._folders.start()
         memory = self._memory_of(agent)
         for path in small(self._access, served(self._access, [name]), shown.MOST_BYTES):
             if isinstance(shown_as, str):
                 look(self._access, lambda v, p=path: shown.after_read(v, memory, p, shown_as, line))
             else:
-                look(self._access, lambda v, p=path: shown.after_cells(v, memory, p, shown_as))
+                look(
+                    self._access, lambda v, p=path: shown.after_cells(v, memory, p, shown_as, line)
+                )
             git_notices.of_run(self._access, memory, [path])
             if crowd:
                 self._known(agent).crowd.note_sights(memory, [path])
@@ -176,6 +178,13 @@ class Guard:
     def also_called(self, agent: Agent, name: str) -> None:
         """Note a name that an agent has given to one of casgate's own tools."""
         self._known(agent).notes.aliases.add(author(name))
+
+    def drop_command(self, agent: Agent, part: str) -> None:
+        """Forget a command with this text in it, which its client will not run after all."""
+        calls = self._known(agent).running
+        for key, running in list(calls.items()):
+            if part and part in (running.call.command or "") and calls.pop(key, None):
+                leasing.release(self._backend, running)
 
     def finished(self, agent: Agent) -> None:
         """Release what is left of an agent's calls, such as one that a person has declined."""

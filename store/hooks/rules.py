@@ -176,8 +176,12 @@ class CallCheck:
 
     def _edit(self, state: State, change: Change) -> Iterator[Change]:
         """Clients match loosely, so an edit that does not apply here may still land there."""
-        if _applies(change, state.data):
+        applies = _applies(change, state.data)
+        if applies and not any(each.near_line for each in change.edits):
             yield change
+        elif applies and not edits_unseen_lines(self._view, self._memory, state, change):
+            # Its line numbers are those of the file as it is now.
+            yield change._replace(expected_version=self._view.version(state, PARTIAL))
         elif self._is_stale(state) and not self._meets_only_layout(state, change):
             self._needs_reading = state.path, state.number
             if _applies(change, self._memory.text(self._view, state)):

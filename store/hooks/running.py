@@ -92,7 +92,11 @@ def describe(access: Access, agent: Agent, call: Call) -> Running:
 
 
 def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Running:
-    command, running = read_command(text, call.folder), Running(call, agent.name)
+    command = read_command(text, call.folder, in_powershell=call.in_powershell)
+    edits = (
+        each._replace(path=path) for each in command.edits for path in served(access, [each.path])
+    )
+    running = Running(call._replace(changes=tuple(edits)), agent.name)
     for name, content in command.overwrites.items():
         running.overwrites |= dict.fromkeys(served(access, [name]), content)
     running.files = dict.fromkeys([*running.overwrites, *served(access, command.changes)], "write")

@@ -16,6 +16,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.parse_trial import parses_in_time
+from ..base.requests import Change
+from .patch import changes_in
+from .powershell import as_bash
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -28,9 +31,7 @@ _MOST_ROUNDS = 12
 _WRITES_NOTHING = re.compile(
     r"cat|bat|head|tail|nl|less|more|[ef]?grep|rg|ls|tree|wc|echo|printf|pwd|sleep|test|\[|true|:"
     r"|false|exit|set|read|wait|diff|cmp|stat|file|which|type|cut|tr|jq|seq|date|du|ps|mkdir|chmod"
-    r"|basename|dirname|realpath|Get-Content|Get-ChildItem|Select-String|Select-Object"
-    # Codex runs this as a call of its own patch tool, which has hooks of its own.
-    r"|apply_patch"
+    r"|basename|dirname|realpath"
 )
 _WRITES_WITH = {
     "find": re.compile(r"-(delete|exec|ok|fprint|fls).*"),
@@ -47,6 +48,7 @@ _FILE_NAME = re.compile(r"\w[\w@+./-]*[./][\w@+-]*[^\W\d][\w@+-]*")
 _WRAPPERS = {"sudo", "env", "time", "command", "nice", "nohup", "exec", "timeout"}
 _WRAPPER_WORD = re.compile(r"-.*|[^=]+=.*|[\d.]+[smh]?", re.DOTALL)
 _IN_PLACE = re.compile(r"-[nErsuzp]*i.*|--in-place.*")
+_POWERSHELL = re.compile(r"(pwsh|powershell)(\.exe)?", re.IGNORECASE)
 _DEVICE = re.compile(r"/dev/(fd/)?[^/]+")
 _OVERWRITING, _APPENDING = (">", ">|", "&>"), (">>", "&>>")
 UNKNOWN = "\0"
@@ -70,6 +72,8 @@ class Command:
     """This maps each file that is replaced whole to its new text, where the command spells it."""
     changes: set[str] = field(default_factory=set[str])
     """These are edited in place, appended to, moved away or removed."""
+    edits: list[Change] = field(default_factory=list[Change])
+    """A patch makes these changes to some of them."""
     folders: set[str] = field(default_factory=set[str])
     """These are moved away or removed, with all that is in them."""
     names: list[str] = field(default_factory=list[str])
@@ -101,13 +105,12 @@ class Command:
         return ": ".join(filter(None, ["shell", ", ".join(islice(found, _MOST_NOTED))]))
 
 
-def read_command(text: str, folder: str) -> Command:
-    source = text.encode(errors="replace")
-    if len(source) > _MOST_BYTES:
+def read_command(text: str, folder: str, *, in_powershell: bool = False) -> Command:
+    if len(text.encode(errors="replace")) > _MOST_BYTES:
         return Command(open_ended=True)
     reader = _Reader(folder)
     try:
-        reader.script(source)
+        reader.script((as_bash(text) if in_powershell else text).encode(errors="replace"))
     except RecursionError:
         reader.command.open_ended = True
     command = reader.command
@@ -272,9 +275,11 @@ class _Reader:
             self.command.open_ended |= any(UNKNOWN in word for word in operands)
             self.command.open_ended |= not self.command.changes
         elif program in ("bash", "sh", "zsh") and _has(options, "c") and operands:
-            folder = self._folder
-            self.script(operands[0].encode())
-            self._folder = folder
+            self._inner(operands[0])
+        elif _POWERSHELL.fullmatch(program) and (code := _after_command_option(arguments)):
+            self._inner(as_bash(code))
+        elif program in ("apply_patch", "applypatch") and (patch := given or "".join(operands)):
+            self._patch(patch)
         elif program == "git" and self._brings(arguments):
             self.command.open_ended = self.command.brings = self.command.runs_scripts = True
         elif _may_write(program, arguments):
@@ -284,6 +289,24 @@ class _Reader:
                 operands[:1]
             )
             self.command.runs_scripts |= program != "git" or bool(_GIT_SURPRISES & {*operands})
+
+    def _inner(self, script: str) -> None:
+        folder = self._folder
+        self.script(script.encode())
+        self._folder = folder
+
+    def _patch(self, patch: str) -> None:
+        changes = changes_in(patch, self._folder)
+        self.command.open_ended |= not changes
+        for change in changes:
+            if change.action in ("write", "delete"):
+                for path in self._targets([change.path]):
+                    self._overwrite(path, change.content if change.action == "write" else None)
+            else:
+                self._change([change.path])
+                self.command.edits += [change] * bool(change.edits and UNKNOWN not in change.path)
+                for path in self._targets([change.destination] if change.destination else []):
+                    self._overwrite(path, None)
 
     def _brings(self, arguments: list[str]) -> bool:
         """Tell a pull, a merge, a change of branch or a stash's return from other git commands."""
@@ -382,6 +405,11 @@ class _Reader:
             name = text.strip("${}")
             return self._folder if name == "PWD" else self._variables.get(name, UNKNOWN)
         return UNKNOWN
+
+
+def _after_command_option(arguments: list[str]) -> str:
+    starts = (at for at, word in enumerate(arguments, 1) if word.lower() in ("-c", "-command"))
+    return " ".join(arguments[next(starts, len(arguments)) :])
 
 
 def _has(options: list[str], letter: str, long: str = "") -> bool:

@@ -34,11 +34,15 @@ def after_read(view: View, memory: Memory, path: str, text: str, first_line: int
             return
 
 
-def after_cells(view: View, memory: Memory, path: str, cells: list[str]) -> None:
+def after_cells(view: View, memory: Memory, path: str, cells: list[str], first: int) -> None:
     state = view.state(path)
     for entry in _latest(view, state):
-        if notebook.sources(view.bytes_at(state, entry.number) or b"") == cells:
-            memory.saw(path, entry.number, entry.digest)
+        data, end = view.bytes_at(state, entry.number) or b"", first - 1 + len(cells)
+        if (sources := notebook.sources(data)) is not None and sources[first - 1 : end] == cells:
+            if len(cells) == len(sources):
+                memory.saw(path, entry.number, entry.digest)
+            else:
+                memory.saw_part(path, entry.number, entry.digest, notebook.lines(data, first, end))
             return
 
 

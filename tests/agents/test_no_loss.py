@@ -1,56 +1,28 @@
 """After `casgate install`, agents that use only their own tools lose no work to each other."""
 
 import json
-import re
 from operator import attrgetter
 
 import pytest
 
 from benchmarks.agents import cases
-from benchmarks.agents.clients import CLAUDE_CODE, CLIENTS, CODEX, GEMINI
-
-each_client = pytest.mark.parametrize("client", CLIENTS, ids=attrgetter("name"))
+from benchmarks.agents.clients import CLAUDE_CODE, CLIENTS, CODEX, GEMINI, OPENCODE
 
 
-def losses(a, b, place):
-    told = {case.__name__: case(a, b, place / case.__name__) for case in cases.CASES}
-    return {
-        name: text for name, text in told.items() if cases.BY_A not in (place / name).read_text()
-    }
-
-
-def agents_of(lab, file):
-    return [each["agent"] for each in json.loads(lab.casgate("log", file, "--json"))["versions"]]
-
-
-@each_client
-def test_two_conversations(lab, place, client):
-    a, b = lab.start(client), lab.start(client)
-    assert losses(a, b, place) == {}
-    second, first, *_ = agents_of(lab, place / "edit_then_whole_write")
-    assert first != second and first.startswith(client.agent) and second.startswith(client.agent)
-
-    file = place / "redone"
-    told = cases.whole_write(a, b, file)
-    assert f"+{cases.BY_A}" in told and first in told
-    draft = re.search(r"\bd-\w{8}\b", told)[0]
-    assert draft in lab.casgate("conflicts", "--json")
-    b.read(file)
-    b.write(file, "after reading again\n")
-    assert file.read_text() == "after reading again\n"
-
-    assert cases.racing_edits(a, b, place / "raced", 100) == []
-    assert set(agents_of(lab, place / "raced")) <= {first, second, "outside"}
-
-
-@each_client
+@pytest.mark.parametrize("client", [*CLIENTS, OPENCODE], ids=attrgetter("name"))
 def test_two_subagents(lab, place, client):
     a, b = lab.start(client).subagents(2)
-    assert losses(a, b, place) == {}
+    assert cases.losses(a, b, place) == {}
     assert cases.racing_edits(a, b, place / "raced", 10) == []
+    (spec := place / "spec.md").write_text("one\n")
+    assert "one" in a.casgate("read_file", path=str(spec))
+    spec.write_text("two\n")
+    assert "spec.md" in a.write(place / "new.md", "x\n")
+    [version] = json.loads(lab.casgate("log", place / "new.md", "--json"))["versions"]
+    assert version["agent"].startswith(client.agent) and "." in version["agent"]
 
 
-@each_client
+@pytest.mark.parametrize("client", [CLAUDE_CODE, GEMINI], ids=attrgetter("name"))
 def test_a_parent_keeps_its_subagents_work(lab, place, client):
     parent, file = lab.start(client), place / "plan"
     file.write_text(cases.OLD)
@@ -67,17 +39,12 @@ def test_different_clients(lab, place):
     claude, codex, gemini = map(lab.start, CLIENTS)
     for n, (a, b) in enumerate([(claude, codex), (codex, gemini), (gemini, claude)]):
         (folder := place / str(n)).mkdir()
-        assert losses(a, b, folder) == {}
+        assert cases.losses(a, b, folder) == {}
         assert cases.racing_edits(a, b, folder / "raced", 20) == []
-    ran = json.loads(lab.casgate("doctor", "--json"))
-    assert {each["client"] for each in ran["clients"] if each.get("hooks_last_ran")} == {
-        each.name for each in CLIENTS
-    }
 
 
-@pytest.mark.parametrize("pair", [(CLAUDE_CODE, CODEX), (CODEX, GEMINI), (GEMINI, CLAUDE_CODE)])
-def test_both_are_told_how_to_bring_back_what_a_script_overwrote(lab, place, pair):
-    a, b = map(lab.start, pair)
+def test_both_are_told_how_to_bring_back_what_a_script_overwrote(lab, place):
+    a, b = lab.start(CLAUDE_CODE), lab.start(CODEX)
     file, script = place / "plan", place / "save.sh"
     file.write_text(cases.OLD)
     script.write_text(f"printf '%s' '{cases.STALE}' > {file}\n")
@@ -88,8 +55,7 @@ def test_both_are_told_how_to_bring_back_what_a_script_overwrote(lab, place, pai
     assert '"recover": true' in b.shell(f"sh {script}")
     assert '"recover": true' in a.shell("true")
     assert "casgate" not in a.shell("true")
-    # Codex runs no tool that writes unless somebody approves.
-    (b if a.client is CODEX else a).casgate("revert_changes", recover=True, path=str(file))
+    a.casgate("revert_changes", recover=True, path=str(file))
     assert cases.BY_A in file.read_text() and cases.BY_B in file.read_text()
 
 

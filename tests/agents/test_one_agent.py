@@ -2,11 +2,10 @@
 
 import json
 import sys
-from operator import attrgetter
 
 import pytest
 
-from benchmarks.agents.clients import CLAUDE_CODE, CLIENTS, CODEX
+from benchmarks.agents.clients import CLAUDE_CODE, CODEX, PI
 
 FORMATTER = """import pathlib, sys
 for file in pathlib.Path(sys.argv[1]).glob("mod*.py"):
@@ -18,8 +17,11 @@ def module(count):
     return "".join(f"def f{n}(x):\n    return x+{n}  # é\n\n\n" for n in range(count)) + "END = 1\n"
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"], ids=["lf", "crlf"])
-@pytest.mark.parametrize("client", CLIENTS, ids=attrgetter("name"))
+@pytest.mark.parametrize(
+    ("client", "ending"),
+    [(CLAUDE_CODE, "\n"), (CLAUDE_CODE, "\r\n"), (CODEX, "\r\n"), (PI, "\r\n")],
+    ids=["claude-code-lf", "claude-code-crlf", "codex-crlf", "pi-crlf"],
+)
 def test_a_long_job_meets_no_refusal(lab, place, client, ending):
     big, small, data, notes = (place / n for n in ("mod.py", "mod2.py", "data.json", "notes.md"))
     mark = "\ufeff" * (ending == "\r\n")

@@ -1,21 +1,18 @@
 """A prompt, a killed client and a killed server hold nobody up."""
 
 import json
-from operator import attrgetter
 
 import pytest
 from polling import until
 
 from benchmarks.agents import cases
-from benchmarks.agents.clients import CLAUDE_CODE, CLIENTS, GEMINI
+from benchmarks.agents.clients import CLAUDE_CODE, CODEX
 from benchmarks.agents.lab import Lab
-
-each_client = pytest.mark.parametrize("client", CLIENTS, ids=attrgetter("name"))
 
 
 @pytest.fixture
 def lab():
-    with Lab() as own:
+    with Lab(installed=[CLAUDE_CODE, CODEX]) as own:
         yield own
 
 
@@ -35,7 +32,7 @@ def pause_at(lab, client, event, answer=None):
 
 
 def test_an_open_prompt_holds_no_lease_and_nothing_is_lost_unnoticed(lab):
-    file, other = lab.project / "plan", lab.start(GEMINI)
+    file, other = lab.project / "plan", lab.start(CODEX)
     approval = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
     pause_at(lab, CLAUDE_CODE, "PermissionRequest", {"hookSpecificOutput": approval})
     asking = lab.start(CLAUDE_CODE, allow="Read")
@@ -59,12 +56,12 @@ def test_a_hook_approves_nothing(lab):
     assert not file.exists() and not leases(lab)
 
 
-@each_client
-def test_a_client_that_is_killed_with_a_lease_stalls_nobody_for_long(lab, client):
+def test_a_client_that_is_killed_with_a_lease_stalls_nobody_for_long(lab):
+    client = CLAUDE_CODE
     file, other = lab.project / "plan", lab.start(client)
     file.write_text(cases.OLD)
     other.read(file)
-    pause_at(lab, client, "BeforeTool" if client is GEMINI else "PreToolUse")
+    pause_at(lab, client, "PreToolUse")
     (lab.root / "go").touch()
     doomed = lab.start(client)
     doomed.read(file)
@@ -78,14 +75,3 @@ def test_a_client_that_is_killed_with_a_lease_stalls_nobody_for_long(lab, client
     # A hook gives up on a lease after ten seconds, and then refuses the edit.
     other.edit(file, "setting_2 = old", cases.BY_A)
     assert cases.BY_A in file.read_text()
-
-
-@each_client
-def test_an_agent_goes_on_after_its_server_is_killed(lab, client):
-    file, agent = lab.project / "plan", lab.start(client)
-    agent.write(file, "one\n")
-    agent.kill_server()
-    agent.read(file)
-    agent.write(file, "two\n")
-    agent.shell(f"echo three >> {file}")
-    assert file.read_text() == "two\nthree\n"

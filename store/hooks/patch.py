@@ -3,12 +3,15 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
-from ...store.base.requests import Change, Edit
+from ..base.limits import MAX_MERGE_BYTES
+from ..base.requests import Change, Edit
 
 _FILE = re.compile(r"^[ \t]*\*\*\* (Add|Delete|Update) File: (.*?)[ \t]*$\n?", re.MULTILINE)
 _MOVE = re.compile(r"\*\*\* Move to: (.*?)[ \t]*$", re.MULTILINE)
-_HUNK = re.compile(r"^@@.*\n?", re.MULTILINE)
+_HUNK = re.compile(r"^@@(.*)\n?", re.MULTILINE)
 
 
 def changes_in(patch: str, folder: str) -> list[Change]:
@@ -30,17 +33,48 @@ def changes_in(patch: str, folder: str) -> list[Change]:
 
 
 def _update(path: str, body: str) -> Iterator[Change]:
-    hunks = [(_side(hunk, " -"), _side(hunk, " +")) for hunk in _HUNK.split(body)]
+    parts = ["", *_HUNK.split(body)]
+    hunks = [(_side(hunk, " -"), _side(hunk, " +")) for hunk in parts[1::2]]
+    places = _places(path, [anchor.strip() for anchor in parts[::2]], hunks)
     # The last line's ending is left out, since a file's last line may have none.
     edits = [
-        Edit(old[:-1], new[:-1]) if new and old != "\n" else Edit(old, new)
-        for old, new in hunks
+        Edit(*((old[:-1], new[:-1]) if new and old != "\n" else (old, new)), near_line=line)
+        for (old, new), line in zip(hunks, places, strict=True)
         if old and old != new
     ]
     if edits:
         yield Change("edit", path, edits=tuple(edits))
     if added := "".join(new for old, new in hunks if not old):
         yield Change("append", path, content=added)
+
+
+def _places(path: str, anchors: list[str], hunks: list[tuple[str, str]]) -> Iterator[int | None]:
+    """Yield each hunk's line, from the first anchor on. A hunk is the first match after its own."""
+    text = _stripped(_text_at(path)) if any(anchors) else ""
+    at, done, line, is_placed = 0, 0, 1, False
+    for anchor, (old, new) in zip(anchors, hunks, strict=True):
+        is_placed |= bool(anchor)
+        if anchor and at >= 0 and (at := text.find(f"\n{anchor}\n", at)) >= 0:
+            at += len(anchor) + 1
+        if not old or at < 0 or (at := text.find(sought := _stripped(old), at)) < 0:
+            yield None
+            continue
+        line += text.count("\n", done, at)
+        yield line if is_placed else None
+        line += new.count("\n")
+        at = done = at + len(sought) - 1
+
+
+def _stripped(text: str) -> str:
+    """Return the lines without their margins, each between two line breaks."""
+    return "\n".join(["", *map(str.strip, text.removesuffix("\n").split("\n")), ""])
+
+
+def _text_at(path: str) -> str:
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path) and os.path.getsize(path) <= MAX_MERGE_BYTES:
+            return Path(path).read_text("utf-8-sig", "replace")
+    return ""
 
 
 def _side(hunk: str, marks: str) -> str:
