@@ -58,12 +58,13 @@ def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
         workspace.history.check_known(path)
         upkeep, scope = workspace.upkeep, None if args.all else path
+        places = None if args.all else [path]
         pruning = upkeep.plan_prune(scope, seconds, args.max_size, gone=args.gone)
         data: dict[str, Any] = {
             "dry_run": args.dry_run,
             "versions": pruning.count,
             "gone_folders": pruning.gone_folders,
-            "copies": workspace.git.remove_copies(scope, dry_run=True),
+            "copies": workspace.git.remove_copies(places, dry_run=True).removed,
             "bytes_before": upkeep.stored_bytes(),
         }
         what = _describe(pruning.count, scope, pruning.gone_folders)
@@ -75,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
         confirm(f"This drops {what}, for good.", yes=args.yes, **data)
         with progress_bars() as progress:
             data["versions"] = upkeep.prune(pruning, progress)
-        workspace.git.remove_copies(scope, dry_run=False)
+        workspace.git.remove_copies(places, dry_run=False)
         data["bytes_after"] = upkeep.stored_bytes()
     sizes = f"{byte_size(data['bytes_before'])} to {byte_size(data['bytes_after'])}"
     done = f"Dropped {counted(data['versions'], 'version')}{also}. The store went from {sizes}."

@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from hashlib import sha256
 from itertools import count
 from tempfile import gettempdir
+from typing import NamedTuple
 
 from ..base.errors import GateError
 from ..base.git import Repository, environment
-from ..base.paths import join, parent, within
+from ..base.paths import join, overlap, parent, within
 from ..system import platform
 from .ignored_files import Mirror, make_way, remove
 
@@ -28,10 +29,15 @@ _OWN_SETTINGS = (
 )
 
 
+class Removal(NamedTuple):
+    removed: int
+    in_use: list[str]
+    """The folders of these copies stay, since a command runs in them."""
+
+
 class PrivateCopy:
     def __init__(self, real: Repository, slot: str, lock: int, private: tuple[str, ...]) -> None:
-        # Some test runners skip all that is below a folder whose name starts with a dot.
-        top = join(slot, "tree/" + (real.top.rpartition("/")[2].lstrip(".") or "project"))
+        top = _tree(slot, real.top)
         self.repository = Repository(top, join(top, ".git"), join(top, ".git"))
         self.mirror = Mirror(real.top, top)
         self.lock = lock
@@ -124,7 +130,7 @@ def private_copy(
     real: Repository, names: Sequence[str], private: Iterable[str]
 ) -> Generator[PrivateCopy]:
     """Take the first of these names' copies that is not in use. It gets none of `private`."""
-    home = _home()
+    home = _home(create=True)
     key = sha256(os.fsencode("\0".join([real.top, *sorted(names)]))).hexdigest()[:12]
     for number in count(1):
         with _locked(slot := join(home, f"{key}-{number}")) as lock:
@@ -136,29 +142,59 @@ def private_copy(
                 return
 
 
-def remove_copies(place: str | None, *, dry_run: bool = False) -> int:
-    """Remove the idle copies of the projects at or around a place, or of all. Count them."""
-    home, removed = _home(), 0
-    for slot in [join(home, name) for name in os.listdir(home) if not name.endswith(".lock")]:
-        with _locked(slot) as lock:
-            try:
-                with open(join(slot, "project"), "rb") as file:
-                    top = os.fsdecode(file.read())
-            except OSError:
-                top = ""  # Its making or its removal was cut short.
-            wanted = not place or not os.path.isdir(top) or within(top, place) or within(place, top)
-            if lock is not None and wanted:
+def remove_copies(places: Sequence[str] | None, *, dry_run: bool) -> Removal:
+    """Remove the idle copies of the projects at or around some places, or of all."""
+    removed, in_use = 0, list[str]()
+    for slot, top in _slots():
+        if places is None or not os.path.isdir(top) or any(overlap(top, each) for each in places):
+            with _locked(slot) as lock:
+                if lock is None:
+                    in_use.append(slot)
+                    continue
                 removed += 1
                 if not dry_run:
                     remove(slot)
-    return removed
+    return Removal(removed, in_use)
 
 
-def _home() -> str:
+def is_copied(path: str) -> bool:
+    """Tell whether any copy has a path of its project, which may be gone from there."""
+    return any(
+        top and within(path, top) and os.path.lexists(_tree(slot, top) + path.removeprefix(top))
+        for slot, top in _slots()
+    )
+
+
+def _slots() -> Iterator[tuple[str, str]]:
+    """Yield the folder of each copy, and the top of its project."""
+    home = _home()
+    for name in os.listdir(home) if os.path.exists(home) else ():
+        if not name.endswith(".lock"):
+            try:
+                with open(join(home, f"{name}/project"), "rb") as file:
+                    top = os.fsdecode(file.read())
+            except OSError:
+                top = ""  # Its making or its removal is under way, or was cut short.
+            yield join(home, name), top
+
+
+def _tree(slot: str, top: str) -> str:
+    # Some test runners skip all that is below a folder whose name starts with a dot.
+    return join(slot, "tree/" + (top.rpartition("/")[2].lstrip(".") or "project"))
+
+
+def _home(*, create: bool = False) -> str:
     """Return the folder of all copies. They can hold secrets, so only its owner may enter it."""
     user = "" if sys.platform == "win32" else f"-{os.getuid()}"
-    temporary = os.path.realpath(gettempdir()).replace(os.sep, "/")
-    os.makedirs(home := join(temporary, f"casgate-copies{user}"), 0o700, exist_ok=True)
+    try:
+        temporary = gettempdir()
+    except FileNotFoundError:  # It writes a file to find out, and the disk is full.
+        temporary = os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp"
+    home = join(os.path.realpath(temporary).replace(os.sep, "/"), f"casgate-copies{user}")
+    if create:
+        os.makedirs(home, 0o700, exist_ok=True)
+    elif not os.path.lexists(home):
+        return home
     found = os.lstat(home)
     if sys.platform != "win32" and (found.st_uid != os.getuid() or found.st_mode & 0o077):
         why = f"{home} is not a folder of yours alone. Remove it, or set TMPDIR to another place."

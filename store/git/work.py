@@ -29,7 +29,7 @@ from .commit import (
 )
 from .ignored_files import remove
 from .landing import Move, land
-from .private_copy import PrivateCopy, private_copy, remove_copies
+from .private_copy import PrivateCopy, Removal, is_copied, private_copy, remove_copies
 from .selection import Json, Part, Selection, listed
 from .steps import Owner
 from .working_tree import ChangedFile, changed_files, whole_history
@@ -177,8 +177,14 @@ class Work:
                 remove(join(folder, "__pycache__"))
             yield copy, [each for each in written if os.path.exists(each)], warnings
 
-    def remove_copies(self, place: str | None, *, dry_run: bool) -> int:
-        return remove_copies(place, dry_run=dry_run)
+    def remove_copies(self, places: Sequence[str] | None, *, dry_run: bool) -> Removal:
+        """PostgreSQL's paths name nothing on this machine, so its workspaces have no copies."""
+        if not self._access.backend.working_copy:
+            return Removal(0, [])
+        return remove_copies(places, dry_run=dry_run)
+
+    def is_copied(self, path: str) -> bool:
+        return self._access.backend.working_copy is not None and is_copied(path)
 
     def _plan(self, path: str, by: Whose | str, branch: str | None) -> _Plan:
         repository = self._repository(path)

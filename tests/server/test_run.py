@@ -116,6 +116,41 @@ def test_the_copy_follows_the_folder_and_never_writes_to_it(local, git, folder, 
     assert run("nobody", "true").returncode == 4
 
 
+def test_forget_removes_the_copies_that_may_hold_a_text(local, here, git, folder, tmp_path, run):
+    def copied():
+        return list(tmp_path.glob("casgate-copies*/*/tree/*/.env"))
+
+    put(folder, {".gitignore": ".env\n", ".env": "KEY=1\n"})
+    git.save(a_txt="a\n")
+    local.put("a.txt", "b\n", agent="ann")
+    words = [*CASGATE, "run", "--by", "ann", "--", "sh", "-c", "cat a.txt; exec cat"]
+    with subprocess.Popen(words, cwd=folder, stdin=-1, stdout=-1, text=True) as running:
+        assert running.stdout.readline() == "b\n" and run("ann", "true").returncode == 0
+        (folder / ".env").unlink()
+        assert here("forget", ".evn", "--yes").code == 4
+        assert here.ok("forget", ".env", "--dry-run")["copies"] == 1 and len(copied()) == 2
+        told = here("forget", ".env", "--yes").out
+        (left,) = copied()
+        assert "and 1 private copy." in told and f"have ended: {left.parents[2]}" in told
+    done = here.ok("forget", ".env", "--yes")
+    assert (done["copies"], done["copies_in_use"], copied()) == (1, [], [])
+
+
+def test_forget_removes_a_copy_under_an_earlier_name_and_no_other(
+    local, here, git, folder, tmp_path, run
+):
+    git.save(a_txt="a\n")
+    (folder / "inner").mkdir()
+    for words in (["init"], ["commit", "--allow-empty", "-m", "Start"]):
+        shared(folder / "inner", "git", "-c", "user.name=a", "-c", "user.email=a@b", *words)
+    local.put("inner/key.txt", "secret\n", agent="ann")
+    assert run("ann", "cat", "key.txt", cwd=folder / "inner").stdout == "secret\n"
+    assert here.ok("forget", "a.txt", "--yes")["copies"] == 0
+    local.ok("move_file", source="inner/key.txt", destination="key.txt")
+    assert here.ok("forget", "key.txt", "--yes")["copies"] == 1
+    assert not list(tmp_path.glob("casgate-copies*/*/tree"))
+
+
 def test_a_copy_in_use_is_neither_shared_nor_pruned(local, here, git, folder, tmp_path, run):
     git.save(a_txt="a\n")
     local.put("a.txt", "b\n", agent="ann")
