@@ -1,3 +1,3 @@
 """Holds the number of this release. The build reads it from here."""
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
