@@ -1,6 +1,6 @@
 """Commits land once, whole and out of git's sight, while real programs work on the same files.
 
-With CASGATE_ROUNDS=500 and `-s`, the races here print the counts in docs/benchmarks.md.
+With CASGATE_ROUNDS=500 and `-s`, the races here print their counts.
 """
 
 import os
