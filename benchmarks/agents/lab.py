@@ -62,14 +62,14 @@ class Agent:
         self.role.send(*map(self.client.spawn, roles))
         return [Agent(self.lab, self.client, role, self.process) for role in roles]
 
-    def kill_server(self):
-        """Kill the casgate server among the descendants of this agent's client."""
+    def kill_server(self, number=signal.SIGKILL):
+        """Signal the casgate server among the descendants of this agent's client."""
         pending = [str(self.process.pid)]
         for pid in pending:
             # Short-lived processes and threads end while this looks at them.
             with suppress(OSError):
                 if b"casgate\0serve" in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    return os.kill(int(pid), signal.SIGKILL)
+                    return os.kill(int(pid), number)
                 for task in Path(f"/proc/{pid}/task").iterdir():
                     with suppress(OSError):
                         pending += (task / "children").read_text().split()

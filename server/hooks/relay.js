@@ -7,7 +7,9 @@ import { connect } from "node:net";
 import { homedir } from "node:os";
 import { join, sep } from "node:path";
 
-const PATIENCE_MS = 20_000;
+// A server that is not suspended greets at once, but may wait for a scan or a lease to answer.
+const GREETING_MS = 5_000;
+const ANSWER_MS = 25_000;
 
 /** Lists the cards of this process's servers, nearest first. relay.py describes a card. */
 function serversFor(cwd) {
@@ -34,8 +36,11 @@ function exchange([address, asked, answered], payload) {
   return new Promise((resolve, reject) => {
     const place = /^\d+$/.test(address) ? { host: "127.0.0.1", port: +address } : { path: address };
     const link = connect({ ...place, allowHalfOpen: true }, () => link.write(asked));
-    const timer = setTimeout(() => link.destroy(), PATIENCE_MS);
     let received = "";
+    const timers = [
+      setTimeout(() => received || link.destroy(), GREETING_MS),
+      setTimeout(() => link.destroy(), ANSWER_MS),
+    ];
     link.setEncoding("utf8");
     link.on("data", (piece) => {
       const isFirst = !received;
@@ -47,7 +52,7 @@ function exchange([address, asked, answered], payload) {
     link.on("end", () => link.destroy());
     link.on("error", reject);
     link.on("close", () => {
-      clearTimeout(timer);
+      timers.forEach(clearTimeout);
       if (received.startsWith(answered)) resolve(received.slice(answered.length));
       else reject(new Error("no server"));
     });

@@ -4,13 +4,15 @@ A client reads its files in a fixed order, and the last one that has a setting d
 """
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from ..hooks.settings import RELAY_NAME
+from ...store.base.errors import GateError
+from ..hooks.settings import RELAY_NAME, entries
 from .clients import CLIENTS
 from .config_file import ConfigFile
 
@@ -34,8 +36,9 @@ def turned_off(client: str, name: str, config: Path) -> Iterator[str]:
     for variable in _VARIABLES.get(client, ()):
         if _is_set(os.environ.get(variable)):
             yield f"${variable} turns its hooks off."
-    user = CLIENTS[client].locate()
-    for switch in _SWITCHES[client](name, user, config) if client in _SWITCHES else ():
+    if client not in _SWITCHES:
+        return
+    for switch in _SWITCHES[client](name, CLIENTS[client].locate(), config):
         values = [(file, _value(file, switch.keys)) for file in dict.fromkeys(switch.files)]
         found = [(file, value) for file, value in values if value is not None]
         for file, value in found if switch.adds_up else found[-1:]:
@@ -46,7 +49,7 @@ def turned_off(client: str, name: str, config: Path) -> Iterator[str]:
 def _claude_code(name: str, user: Path, config: Path) -> Iterator[_Switch]:
     beside = CLIENTS["claude-code"].hooks_beside or Path
     own = [Path.cwd() / ".claude" / "settings.json", beside(Path.cwd() / ".mcp.json")]
-    top = _system_folder("claude-code", "ClaudeCode", "ProgramFiles")
+    top = _system_folder("claude-code", "ClaudeCode", "Program Files/ClaudeCode")
     managed = [top / "managed-settings.json", *sorted(top.glob("managed-settings.d/*.json"))]
     files = [beside(user), beside(config), *own, *managed]
     yield _Switch(("disableAllHooks",), _is_set, files)
@@ -59,21 +62,25 @@ def _claude_code(name: str, user: Path, config: Path) -> Iterator[_Switch]:
 
 
 def _codex(name: str, user: Path, config: Path) -> Iterator[_Switch]:
-    top = Path("/etc/codex")
-    if sys.platform == "win32":
-        top = Path(os.environ.get("PROGRAMDATA", "C:/ProgramData"), "OpenAI", "Codex")
+    top = _system_folder("codex", "/etc/codex", "ProgramData/OpenAI/Codex")
     own = [folder / ".codex" / "config.toml" for folder in _project_folders()]
     required = top / "requirements.toml"
     files = [top / "config.toml", user, config, *own, top / "managed_config.toml", required]
     yield from (_Switch(("features", each), _is_false, files) for each in ("hooks", "codex_hooks"))
     yield _Switch(("allow_managed_hooks_only",), _is_set, [required])
     yield _Switch(("mcp_servers", name, "enabled"), _is_false, [config, *own])
+    # Its menu turns single hooks off, each under a key that says where the hook stands.
+    file = config.with_name("hooks.json")
+    for event, groups in entries("codex", name).items():
+        label = re.sub(r"\B(?=[A-Z])", "_", event).lower()
+        for index, group in enumerate(_value(file, ("hooks", event)) or ()):
+            if group in groups:
+                key = f"{file}:{label}:{index}:0"
+                yield _Switch(("hooks", "state", key, "enabled"), _is_false, [user])
 
 
 def _gemini(name: str, user: Path, config: Path) -> Iterator[_Switch]:
-    usual = _system_folder("gemini-cli", "GeminiCli", "ProgramData") / "settings.json"
-    if sys.platform == "win32":
-        usual = usual.parent.with_name("gemini-cli") / usual.name
+    usual = _system_folder("gemini-cli", "GeminiCli", "ProgramData/gemini-cli") / "settings.json"
     system = Path(os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or usual)
     defaults = system.with_name("system-defaults.json")
     files = [defaults, user, config, Path.cwd() / ".gemini" / "settings.json", system]
@@ -116,7 +123,10 @@ _SWITCHES = {
 
 
 def _value(file: Path, keys: tuple[str, ...]) -> Any:
-    value: Any = ConfigFile(file, "toml" if file.suffix == ".toml" else "json").table()
+    try:
+        value: Any = ConfigFile(file, "toml" if file.suffix == ".toml" else "json").table()
+    except GateError:
+        return None  # The client takes no setting from a file that it cannot read.
     for key in keys:
         value = cast(dict[str, Any], value).get(key) if isinstance(value, dict) else None
     return value
@@ -129,10 +139,10 @@ def _project_folders() -> list[Path]:
     return upwards[top::-1]
 
 
-def _system_folder(on_linux: str, elsewhere: str, windows_variable: str) -> Path:
+def _system_folder(on_linux: str, on_macos: str, on_windows: str) -> Path:
     by_platform = {
-        "darwin": Path("/Library/Application Support", elsewhere),
-        "win32": Path(os.environ.get(windows_variable, "C:/"), elsewhere),
+        "darwin": Path("/Library/Application Support", on_macos),
+        "win32": Path("C:/", on_windows),
     }
     return by_platform.get(sys.platform, Path("/etc", on_linux))
 

@@ -67,6 +67,9 @@ class Guard:
         self._folders.start()
         known, memory = self._known(agent), self._memory_of(agent)
         running = describe(self._access, agent, call)
+        # Hooks that are installed for both the user and the project report a call twice.
+        if not crowd and (same := known.running.pop(call.id, None)):
+            leasing.release(self._backend, same)
         if call.in_parallel:
             running.siblings = frozenset(each.token for each in list(known.running.values()))
         elif not crowd:

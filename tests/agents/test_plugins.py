@@ -1,6 +1,7 @@
 """What is particular to the plugins of OpenCode and pi, and to the Claude Agent SDK."""
 
 import os
+import signal
 import sys
 from operator import attrgetter
 from pathlib import Path
@@ -33,6 +34,9 @@ def test_everything_passes_when_casgate_is_broken_stopped_or_removed(client):
         assert is_unguarded()
         card.write_text(good)
         assert not is_unguarded()
+        if client is PI:  # The relay is the same in both, and this takes 20 seconds.
+            agent.kill_server(signal.SIGSTOP)
+            assert is_unguarded()
         agent.kill_server()
         assert is_unguarded()
         relay.parent.rename(lab.root / "removed")

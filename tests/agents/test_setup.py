@@ -1,6 +1,5 @@
 """What one `casgate install` gives the real clients."""
 
-
 import pytest
 
 from benchmarks.agents.clients import CLAUDE_CODE, CODEX, PI

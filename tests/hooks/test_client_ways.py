@@ -1,6 +1,8 @@
 """Patches, PowerShell and cut results are followed as the clients treat them."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hook_clients import Gemini, Step
@@ -106,3 +108,10 @@ def test_what_gemini_cuts_off_does_not_count_as_read(place, start):
     assert "partial_read" in agent.write("f", text[:-100]).refusal
     agent.read("f", 700, 1200)
     assert agent.write("f", text[:-100]).refusal is None
+
+
+def test_a_call_that_is_reported_twice_leaves_no_lease(project, place, claude):
+    claude.running("echo x > f").ask().ask().finish().finish()
+    with closing(sqlite3.connect(project.parent / "store/db", timeout=30)) as store:
+        paths = [path for (path,) in store.execute("SELECT path FROM leases")]
+    assert (place / "f").exists() and (place / "f").as_posix() not in paths

@@ -150,6 +150,15 @@ def test_the_doctor_finds_a_setting_that_turns_hooks_off(
     assert problem.endswith(f" in {file} turns its hooks off.")
 
 
+def test_the_doctor_finds_a_single_hook_that_codex_has_turned_off(home, command):
+    key = json.dumps(f"{home / '.codex' / 'hooks.json'}:pre_tool_use:0:0")
+    save(home / ".codex/config.toml", f"[hooks.state.{key}]\nenabled = false\n")
+    save(home / "project/.codex/config.toml", "not TOML")
+    command("install", "codex")
+    [report] = command("doctor", "codex", code=1)["clients"]
+    assert report["starts"] and "pre_tool_use" in report["problems"][0]
+
+
 def test_a_project_may_turn_hooks_on_again(home, command):
     save(home / ".claude/settings.json", '{"disableAllHooks": true}')
     save(home / "project/.claude/settings.json", '{"disableAllHooks": false}')
