@@ -100,7 +100,8 @@ class Lab:
         (self.home / ".pi/agent/models.json").write_text(json.dumps(for_pi))
         provider = {"options": {"baseURL": f"{self.model.url}/v1", "apiKey": "dummy"}}
         for_opencode = {"provider": dict.fromkeys(("anthropic", "openai"), provider)}
-        for_opencode |= {"autoupdate": False, "share": "disabled"}
+        # Its own snapshots take most of a second for each step in a large repository.
+        for_opencode |= {"autoupdate": False, "share": "disabled", "snapshot": False}
         self._env = {
             "PATH": f"{os.environ['PATH']}:{Path(os.environ['CASGATE_NODE']).parent}",
             "HOME": str(self.home),

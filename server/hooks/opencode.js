@@ -32,11 +32,18 @@ export const Casgate = async ({ directory }) => {
       await ask(() => translate(input.event));
     },
     "chat.message": async (input, output) => {
-      await ask(() => {
+      const { context } = await ask(() => {
         if (parents.has(input.sessionID)) return;
         const typed = output.parts.find((part) => part.type === "text" && !part.synthetic);
         return eventOf("prompt", input.sessionID, { prompt: typed?.text });
       });
+      if (!context) return;
+      const { id: messageID, sessionID } = output.message;
+      const id = `prt_${messageID.slice(4)}casgate`;
+      output.parts.push({ id, messageID, sessionID, type: "text", text: context, synthetic: true });
+    },
+    "chat.params": async (input) => {
+      await ask(() => eventOf("step", input.sessionID));
     },
     "shell.env": async (input, output) => {
       if (input.sessionID) output.env.CASGATE_OPENCODE_SESSION = topOf(input.sessionID);

@@ -15,7 +15,11 @@ export default function (pi) {
   const open = new Map();
 
   pi.on("before_agent_start", async (event, session) => {
-    await ask(() => eventOf("prompt", session, { prompt: event.prompt }));
+    const { context } = await ask(() => eventOf("prompt", session, { prompt: event.prompt }));
+    if (context) return { message: { customType: "casgate", content: context, display: false } };
+  });
+  pi.on("agent_start", async (_, session) => {
+    await ask(() => eventOf("step", session));
   });
   pi.on("agent_settled", async (_, session) => {
     await ask(() => eventOf("idle", session));

@@ -67,20 +67,33 @@ async function deliver(event) {
   }
 }
 
-// A client starts its servers only after the first prompt, which then goes with the next event.
-const undelivered = new Map();
+// A client's servers may start only after its first prompt. That prompt is then sent before the
+// model's first step, and what the server says to it goes with the next result.
+const latePrompts = new Map();
+const lateAnswers = new Map();
+
+async function catchUp(session) {
+  const prompt = latePrompts.get(session);
+  if (!latePrompts.delete(session)) return;
+  const answer = await deliver(prompt).catch(() => undefined);
+  if (answer) lateAnswers.set(session, answer.context);
+  else latePrompts.set(session, prompt);
+}
 
 /** Gives `{refusal, context}` for the event that `describe` returns, and never throws. */
 async function ask(describe) {
   try {
     const event = describe();
     if (!event) return {};
-    const prompt = undelivered.get(event.session_id);
-    undelivered.delete(event.session_id);
-    if (prompt) await deliver(prompt);
+    const { session_id: session, agent_id: agent = session, hook_event_name: name } = event;
+    await catchUp(session);
+    if (name === "step") return {};
     const answer = await deliver(event).catch(() => undefined);
-    if (!answer && event.hook_event_name === "prompt") undelivered.set(event.session_id, event);
-    return answer ?? {};
+    if (!answer && name === "prompt") latePrompts.set(session, event);
+    if (name !== "after" || event.hidden || agent !== session) return answer ?? {};
+    const context = [lateAnswers.get(session), answer?.context].filter(Boolean).join("\n");
+    lateAnswers.delete(session);
+    return { context };
   } catch {
     return {};
   }

@@ -1,5 +1,6 @@
 """What is particular to the plugins of OpenCode and pi, and to the Claude Agent SDK."""
 
+import json
 import os
 import signal
 import sys
@@ -86,3 +87,21 @@ def test_the_example_guards_two_agents_of_the_sdk():
         for agent in (a, b):
             agent.role.send()
         assert a.process.wait(60) == 0
+
+
+@pytest.mark.parametrize("client", WITH_PLUGINS, ids=attrgetter("name"))
+def test_a_turn_is_undone_and_its_agent_is_told(lab, place, client):
+    def latest():
+        return json.loads(lab.casgate("status", "--json"))["conversations"][0]
+
+    agent = lab.start(client)
+    assert latest()["state"] == "working"
+    agent.write(place / "a", "a\n")
+    agent.shell(f"echo b > {place}/b")
+    agent.role.send()
+    agent.process.wait(60)
+    lab.casgate("undo", "--by", name := latest()["name"])
+    assert list(place.iterdir()) == []
+    agent = lab.start(client, resume=True)
+    assert "undone on purpose" in agent.role.wait() + agent.shell("true")
+    assert (latest()["name"], latest()["turns"]) == (name, 2)
