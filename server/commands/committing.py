@@ -74,11 +74,11 @@ def commit(
     signature: tuple[str, str | None],
     *,
     nothing: str = "Nothing to change: the files are that way already.",
-    closing: Callable[[Committed], tuple[str, dict[str, str]]] | None = None,
+    closing: Callable[[Committed, list[int]], tuple[str, dict[str, str]]] | None = None,
 ) -> int:
     """Make or preview a change. `signature` is the command's name and its default note.
 
-    `closing` gives a last line for a result, and the same as fields.
+    `closing` gives a last line for a result and its commits, and the same as fields.
     """
     # Any other name may be a new one, and so is not taken for a part of an old one.
     agent = named(workspace, ME, workspace.roots[0]) if args.agent == ME else args.agent
@@ -105,7 +105,7 @@ def commit(
         if result.token and acts(result) and not args.interactive:
             hint = [paint(f"To do exactly this, run it with --confirm {result.token}", "dim")]
         if closing:
-            line, more = closing(result)
+            line, more = closing(result, run.commits)
             data, hint = data | more, [safe_line(line), *hint]
         patches = patch_lines(workspace, result.changes) if is_piped() and not args.json else []
         return emit(args, data, lambda: [*_lines(data, nothing), *hint, *patches])

@@ -15,7 +15,7 @@ class InParts:
     def __init__(self, workspace: Workspace, request: Request, actor: Actor) -> None:
         self._workspace, self._request, self._actor = workspace, request, actor
         self.commits: list[int] = []
-        """These parts have landed."""
+        """These have landed."""
 
     def preview(self) -> Committed:
         try:
@@ -25,7 +25,7 @@ class InParts:
 
     def commit(self, token: str | None) -> Committed:
         try:
-            return self._workspace.commit(self._request, self._actor, confirm=token)
+            return self._land(self._request, token)
         except TooMany as error:
             parts = self._parts(error)
         # A clash in any part stops all of them.
@@ -37,7 +37,7 @@ class InParts:
 
     def _parts(self, error: TooMany) -> list[Revert]:
         assert isinstance(self._request, Revert)
-        return [self._request._replace(part=part) for part in error.parts]
+        return [self._request._replace(part=part, turn_ids=error.turn_ids) for part in error.parts]
 
     def _preview(self, request: Request) -> Committed:
         return self._workspace.commit(request, self._actor, preview_chars=DIFF_CHARS)
@@ -48,7 +48,7 @@ class InParts:
         except TooMany:  # It moves a folder back, which the parts before it will have emptied.
             return Committed([], nothing_landed=True)
 
-    def _land(self, part: Revert, token: str | None) -> Committed:
+    def _land(self, part: Request, token: str | None) -> Committed:
         try:
             result = self._workspace.commit(part, self._actor, confirm=token)
         except GateError as error:

@@ -1,4 +1,4 @@
-"""`casgate revert` undoes a commit or an agent's changes, and keeps later edits."""
+"""`casgate revert` undoes commits or an agent's changes, and keeps later edits."""
 
 import argparse
 
@@ -11,7 +11,7 @@ from .common import add_common, opened, positive
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("commit", nargs="?", type=positive, metavar="COMMIT", help="from `casgate log`")
+    add("commits", nargs="*", type=positive, metavar="COMMIT", help="from `casgate log`")
     add_by_option(parser, "undo all that this agent did")
     add("--uncommitted", action="store_true", help="only the changes that git's HEAD lacks")
     add("--since", metavar="CURSOR", help="only after a `cursor` from `casgate log --json`")
@@ -30,25 +30,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    resolutions, word = resolutions_of(args, args.commit and str(args.commit))
+    resolutions, word = resolutions_of(args, None)
     try:
-        number = positive(word) if word else None
+        numbers: list[int] = [positive(word), *args.commits] if word else args.commits
     except argparse.ArgumentTypeError as error:
         raise GateError("invalid_arguments", f"{error}, nor the name of a clash.") from None
-    if not number and not args.by:
+    if not numbers and not args.by:
         raise GateError("invalid_arguments", "Give a COMMIT from `casgate log`, or --by AGENT.")
     # Commits are numbered across the store, so a mistyped one must not reach another folder.
     with opened(args, args.path, anywhere=args.path is not None) as (workspace, path):
         names = all_named(workspace, args.by or (), path)
         among = workspace.git.uncommitted_versions(path) if args.uncommitted else None
         request = Revert(
-            number,
+            numbers[0] if numbers else None,
             names[0] if names else None,
             args.since,
             args.path and path,
             resolutions,
             also_by=names[1:],
+            also_commits=tuple(numbers[1:]),
             among=among,
         )
-        what = f"commit {number}" if number else f"the changes by {', '.join(names)}"
+        listed = ", ".join(map(str, numbers or names))
+        what = f"commit {listed}" if numbers else f"the changes by {listed}"
         return commit(args, workspace, request, ("revert", f"undo {what}"))

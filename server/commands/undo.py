@@ -51,12 +51,12 @@ def run(args: argparse.Namespace) -> int:
         )
         what = "the last turn" if args.turns == 1 else counted(args.turns, "turn")
 
-        def closing(result: Committed) -> tuple[str, dict[str, str]]:
+        def closing(result: Committed, commits: list[int]) -> tuple[str, dict[str, str]]:
             if result.nothing_landed:
                 return f"To go further back, pass --turns {args.turns + 1}.", {"by": name}
-            if not result.commit:
+            if not commits:
                 return f"This would undo {what} of {name}.", {"by": name}
-            redo = _redo(args, result, here, in_agents_shell=bool(own))
+            redo = _redo(args, result, commits, here, in_agents_shell=bool(own))
             return f"Undid {what} of {name}. To redo it: {redo}", {"by": name, "redo": redo}
 
         signature = UNDO_TOOL, f"undo {what} of {name}"
@@ -79,10 +79,17 @@ def _meant(workspace: Workspace, args: argparse.Namespace, place: str, own: list
     raise GateError("invalid_arguments", why, agents=list(titles), **listing)
 
 
-def _redo(args: argparse.Namespace, result: Committed, here: str, *, in_agents_shell: bool) -> str:
+def _redo(
+    args: argparse.Namespace,
+    result: Committed,
+    commits: list[int],
+    here: str,
+    *,
+    in_agents_shell: bool,
+) -> str:
     """`revert` reaches only the current folder by itself."""
     paths = [path for each in result.files for path in (each.path, each.moved_from) if path]
     top = os.path.commonpath([here, *paths])
     reach = [] if top == os.path.normpath(here) else ["--path", top]
     program = launcher() if in_agents_shell else ["casgate"]
-    return shlex.join([*program, "revert", str(result.commit), *reach, *store_words(args)])
+    return shlex.join([*program, "revert", *map(str, commits), *reach, *store_words(args)])

@@ -125,7 +125,7 @@ def undo(action: Action) -> Json:
     request = _revert(action.given)
     what = f"commit {request.commit}" if request.commit else f"the changes by {request.by}"
     if turn := action.given.optional_number("turn"):
-        request, what = request._replace(turn=turn), f"a turn of {request.by}"
+        request, what = request._replace(turn_ids=(turn,)), f"a turn of {request.by}"
         action = action._replace(actor=replace(action.actor, tool=UNDO_TOOL))
     return action.commit(lambda chosen: request._replace(resolutions=chosen), f"undo {what}")
 

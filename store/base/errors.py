@@ -86,6 +86,8 @@ class TooMany(GateError):
         super().__init__("too_large", message)
         self.parts: list[tuple[str, str]] = []
         """It can be made in these parts, in this order."""
+        self.turn_ids: tuple[int, ...] = ()
+        """Each part must name these turns, which no longer count as the latest after the first."""
 
 
 class Raced(Exception):

@@ -101,12 +101,14 @@ class Revert(NamedTuple):
     """Recover `path` as if a save was made from this number: that in `commit`, or the latest."""
     turns: int | None = None
     """Undo only this many of the latest turns of `by`, of those whose work still stands."""
-    turn: int | None = None
-    """Undo only the turn of `by` that has this id."""
+    turn_ids: tuple[int, ...] = ()
+    """Undo the turns of `by` that have these ids instead."""
     in_turn: bool = False
     """The conversation asks for it in its latest turn, which therefore does not count."""
     also_by: tuple[str, ...] = ()
     """These agents' changes are undone together with those of `by`."""
+    also_commits: tuple[int, ...] = ()
+    """These are undone together with `commit`."""
     among: tuple[int, ...] | None = None
     """Only the versions with these ids are undone."""
     part: tuple[str, str] | None = None

@@ -21,7 +21,7 @@ from . import clashes
 from .clashes import Resolutions
 from .recover import Recovery, stage_recovery
 from .refusals import Refusal
-from .revert_selection import parts_of, select, too_many
+from .revert_selection import in_parts, select, too_many
 from .revert_text import TextReverter
 from .staging import StagedFile, Staging
 
@@ -46,11 +46,10 @@ def plan_revert(
         entries, passed_over = select(view, request)
         try:
             left = _Reverter(staging, texts).undo(entries)
-        except TooMany as error:
-            if not request.part:
-                error.parts = parts_of(entries)
-                error.message += " The command `casgate revert` makes several."
-            raise
+        except TooMany:
+            if request.part:
+                raise
+            raise in_parts(view, request, entries) from None
     disputes = texts.disputes()
     # A resolution that one part does not use may be for another.
     if (resolutions.has_outdated() and not request.part) or disputes:

@@ -1,5 +1,8 @@
 """Chooses the versions that a revert undoes: those that it names, and that still stand."""
 
+from collections.abc import Sequence
+from itertools import product
+
 from ..base.chunks import chunks
 from ..base.errors import GateError, TooMany
 from ..base.limits import MAX_CHANGES
@@ -42,15 +45,23 @@ def select(view: View, request: Revert) -> tuple[list[VersionRow], list[Left]]:
 
 
 def too_many() -> TooMany:
-    return TooMany(
-        f"One commit holds {MAX_CHANGES} changes. Narrow the undo with `path` or `since`."
-    )
+    return TooMany(f"One commit holds {MAX_CHANGES} changes.")
 
 
-def parts_of(entries: list[VersionRow]) -> list[tuple[str, str]]:
-    """Split versions into ranges of paths. A folder comes after its files, which empty it."""
-    places = sorted(set(map(_place, entries)), reverse=True)
-    return [(part[-1], part[0]) for part in chunks(places, _PATHS_PER_PART)]
+def in_parts(view: View, request: Revert, entries: list[VersionRow]) -> TooMany:
+    """Split an undo into ranges of paths. A folder comes after its files, which empty it."""
+    error, places = too_many(), sorted(set(map(_place, entries)), reverse=True)
+    error.parts = [(part[-1], part[0]) for part in chunks(places, _PATHS_PER_PART)]
+    if request.turns or request.turn_ids:
+        chosen = turns.to_undo(view, request, _places(view, request))
+        error.turn_ids = tuple(work.turn.id for work in chosen)
+    command = "undo" if error.turn_ids else "revert"
+    error.message += f" Narrow it with `path`, or run `casgate {command}`, which makes several."
+    return error
+
+
+def _places(view: View, request: Revert) -> Sequence[str]:
+    return [request.path] if request.path else view.access.roots if request.commit is None else ()
 
 
 def _place(entry: VersionRow) -> str:
@@ -60,19 +71,18 @@ def _place(entry: VersionRow) -> str:
 
 def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionRow]]:
     """Return the versions that a request names, and the unsure ones that may be its agent's."""
-    access = view.access
-    places = [request.path] if request.path else access.roots if request.commit is None else ()
+    access, places = view.access, _places(view, request)
     since = request.since and open_cursor(view, request.since)
     names = request.by, *request.also_by
     found, unsure = list[VersionRow](), list[VersionRow]()
-    if request.turns or request.turn:
+    if request.turns or request.turn_ids:
         for work in turns.to_undo(view, request, places):
             found, unsure = found + work.changes, unsure + work.unsure
     else:
         with view.backend.tables() as sql:
             period = Period(since, sql.position()) if since else None
-            for name in names:
-                wanted = Filter(request.commit, name, period)
+            for commit, name in product((request.commit, *request.also_commits), names):
+                wanted = Filter(commit, name, period)
                 found += history.changes(sql, places, wanted, _MOST_VERSIONS)
                 unsure += [] if request.commit else history.unsure(sql, name, places, period)
     if len(found) >= _MOST_VERSIONS:

@@ -91,10 +91,19 @@ class Activity:
         return found
 
     def running_commands(self) -> list[tuple[str, str]]:
-        """Return each running command's conversation, and the note that names its programs."""
+        """Return each running command's conversation, and the note that names its programs.
+
+        No client says when the user has allowed a command, so one that has asked counts too if
+        it starts casgate: the caller is the likely proof that it runs.
+        """
         files = self._backend.working_copy
         with self._backend.tables() as sql:
-            running = [e for e in leases.live(sql) if e.kind in leases.RUNS and not e.ended]
+            running = [
+                each
+                for each in leases.live(sql)
+                if (each.kind in leases.RUNS and not each.ended)
+                or (each.kind == "ask" and "casgate" in (each.note or ""))
+            ]
         alive = (each for each in running if files and each.server and files.is_alive(each.server))
         return [(conversation_of(each.agent), each.note or "") for each in alive]
 

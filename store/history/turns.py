@@ -45,7 +45,7 @@ def changes_by(
 
 
 def to_undo(view: View, request: Revert, places: Sequence[str]) -> list[TurnWork]:
-    """Return the one turn that a request names, or else the latest whose work still stands."""
+    """Return the turns that a request names, or else the latest whose work still stands."""
     name = conversation_of(request.by or "")
     with view.backend.tables() as sql:
         if not conversations.turns(sql, name):
@@ -55,8 +55,8 @@ def to_undo(view: View, request: Revert, places: Sequence[str]) -> list[TurnWork
                 "all its changes, instead.",
             )
         turns = islice(newest_first(sql, name, places), request.in_turn, None)
-        if request.turn:
-            chosen = list(islice((each for each in turns if each.turn.id == request.turn), 1))
+        if ids := request.turn_ids:
+            chosen = list(islice((each for each in turns if each.turn.id in ids), len(ids)))
         else:
             chosen = list(islice((each for each in turns if stands(sql, each)), request.turns))
     if not chosen:

@@ -10,6 +10,7 @@ from commands_harness import Commands
 from harness import Server
 from hook_clients import ClaudeCode, Codex, Gemini
 
+from casgate.store.base.launcher import launcher
 from casgate.store.base.names import derive
 
 LINES = "".join(f"line {n}\n" for n in range(20))
@@ -97,17 +98,35 @@ def test_in_the_chat_the_turn_that_asks_does_not_count(place, codex):
         assert files_in(place) == left
 
 
+def test_a_turn_of_many_files_is_undone_and_redone_whole_and_alone(run, place, claude):
+    write_in_turns(claude, "a", "z")
+    with claude.turn("Generate"):
+        claude.shell("for n in $(seq 510); do echo $n > m$n; done")
+    done = run.ok("undo", "--confirm", run.ok("undo", "--dry-run")["token"])
+    assert files_in(place) == "az"
+    assert run(*shlex.split(done["redo"])[1:]).code == 0
+    assert len(list(place.iterdir())) == 512
+    run.ok("undo")
+    assert files_in(place) == "az"
+
+
+@pytest.mark.parametrize("asks", [False, True])
 @pytest.mark.parametrize("kind", [ClaudeCode, Gemini])
-def test_an_agents_shell_means_its_own_conversation(run, place, start, codex, kind, monkeypatch):
+def test_an_agents_shell_means_its_own_conversation(
+    run, place, start, codex, kind, asks, monkeypatch
+):
     write_in_turns(agent := start(kind), "a")
     write_in_turns(codex, "b")
     variable = ("GEMINI_CLI", "1") if kind is Gemini else ("CLAUDE_CODE_SESSION_ID", agent.session)
     monkeypatch.setenv(*variable)
     with agent.turn("Undo that"):
         agent.write("c", "new\n")
-        step = agent.running("casgate undo")
-        step.action = lambda: run("undo").out
-        step.run()
+        step = agent.running(shlex.join([*launcher(), "undo"])).ask()
+        if asks:
+            agent.open_prompt(step)
+        assert [each["path"] for each in run.ok("log", "--agent", "me")["versions"]] == ["c", "a"]
+        run.ok("undo")
+        step.finish()
     assert files_in(place) == "bc"
 
 
