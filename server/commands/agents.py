@@ -62,6 +62,16 @@ def own_names(workspace: Workspace) -> list[str]:
     return names
 
 
+def asking(workspace: Workspace) -> list[str]:
+    """Return the conversations that may have run this command themselves.
+
+    One that a person types into a client has the conversation's id too, but fires no hook.
+    """
+    own = own_names(workspace)
+    running = dict(workspace.activity.running_commands()) if own else {}
+    return [name for name in own if name in running]
+
+
 def all_named(workspace: Workspace, typed: Sequence[str], place: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(named(workspace, each, place) for each in typed))
 

@@ -10,7 +10,7 @@ from ...store.base.requests import Committed, Request, Resolution, Resolve
 from ...store.workspace import Workspace, commit_fields
 from ..frame import Line, emit
 from ..terminal import confirm, local_time, paint, paint_diff, safe_line, warn
-from .agents import ME, named
+from .agents import ME, asking, named
 from .common import actor_of
 from .parts import InParts
 from .patches import is_piped, patch_lines
@@ -24,7 +24,7 @@ def add_change_options(parser: argparse.ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="show the diff and a token, and write nothing")
     add("--confirm", metavar="TOKEN", help="do only what that dry run showed")
     add("-i", "--interactive", action="store_true", help="show the diff, and ask")
-    parser.add_argument("--agent", metavar="NAME", help="for the history; default: your user name")
+    parser.add_argument("--agent", metavar="NAME", help="for the history; default: whoever runs it")
     parser.add_argument("--note", metavar="TEXT", help="why, for the history")
 
 
@@ -82,6 +82,8 @@ def commit(
     """
     # Any other name may be a new one, and so is not taken for a part of an old one.
     agent = named(workspace, ME, workspace.roots[0]) if args.agent == ME else args.agent
+    if agent is None and len(askers := asking(workspace)) == 1:
+        agent = askers[0]
     actor = actor_of(agent, signature[0], args.note or signature[1])
     run = InParts(workspace, request, actor)
 

@@ -1,9 +1,11 @@
 """`casgate revert` undoes commits or an agent's changes, and keeps later edits."""
 
 import argparse
+import shlex
 
 from ...store.base.errors import GateError
 from ...store.base.requests import Revert
+from ..terminal import warn
 from .agents import add_by_option, all_named
 from .committing import add_change_options, add_clash_options, commit, resolutions_of
 from .common import add_common, opened, positive
@@ -53,4 +55,7 @@ def run(args: argparse.Namespace) -> int:
         )
         listed = ", ".join(map(str, numbers or names))
         what = f"commit {listed}" if numbers else f"the changes by {listed}"
+        top = None if numbers or args.path else workspace.git.top_of(path)
+        if top and top != path and not args.json:
+            warn(f"This covers only the current folder. For all, add --path {shlex.quote(top)}")
         return commit(args, workspace, request, ("revert", f"undo {what}"))

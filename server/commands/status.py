@@ -47,15 +47,21 @@ def run(args: argparse.Namespace) -> int:
 def _status(workspace: Workspace, place: str) -> Json:
     activity, history = workspace.activity, workspace.history
     activity.look_at_recent_work(place)
-    owners = workspace.git.owners([place]) if workspace.git.top_of(place) else None
-    files = defaultdict[str, list[str]](list)
+    git = workspace.git
+    owners, branches = git.owners_and_branches(place) if git.top_of(place) else (None, {})
+    files, committed = defaultdict[str, list[str]](list), defaultdict[str, set[str]](set)
     for path, own in sorted((owners or {}).items()):
         for name in {conversation_of(each.name) for each in own}:
-            files[name].append(workspace.show(path))
+            if branch := branches.get((name, path)):
+                committed[name].add(branch)
+            else:
+                files[name].append(workspace.show(path))
     unsure = owners and {path for path, own in owners.items() if any(o.candidates for o in own)}
     return {
         "conversations": [
-            each | {"uncommitted": None if owners is None else files.get(each["name"], [])}
+            each
+            | {"uncommitted": None if owners is None else files.get(each["name"], [])}
+            | {"branches": sorted(committed[each["name"]])}
             for each in activity.conversations([place], files)
         ],
         "outside": files.get(OUTSIDE, []),
@@ -97,6 +103,8 @@ def _conversation(each: Json) -> Iterator[str]:
         yield "  " + safe_line(each["title"])
     if each["uncommitted"]:
         yield "  " + _uncommitted(each["uncommitted"])
+    if each["branches"]:
+        yield "  " + paint("committed on: ", "dim") + safe_line(_few(each["branches"]))
 
 
 def _uncommitted(paths: list[str]) -> str:

@@ -12,7 +12,7 @@ from ...store.base.records import UNDO_TOOL
 from ...store.base.requests import Committed, Revert
 from ...store.workspace import Workspace
 from ..terminal import counted, safe_line
-from .agents import ME, named, own_names
+from .agents import ME, asking, named, own_names
 from .committing import add_change_options, add_clash_options, commit, resolutions_of
 from .common import add_common, agent_name, opened, positive, store_words
 
@@ -42,8 +42,7 @@ def run(args: argparse.Namespace) -> int:
         workspace.hooks.wait_for_scans(place)
         own = own_names(workspace)
         name = _meant(workspace, args, place, own)
-        # A command that a person types into a client has its id too, but fires no hook.
-        asks = name in own and name in dict(workspace.activity.running_commands())
+        asks = name in asking(workspace)
         # A name that somebody chose may be in use in other projects too.
         path = None if is_part_of(name, name) else place
         request = Revert(

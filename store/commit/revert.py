@@ -16,7 +16,8 @@ from ..base.records import RECOVER, State, VersionRow
 from ..base.requests import Committed, Left, Revert, Written
 from ..db.tables import versions
 from ..history.in_git import GitSearch
-from ..history.origin import file_now
+from ..history.origin import RESTORING, file_now
+from ..losses import RECENT_VERSIONS
 from . import clashes
 from .clashes import Resolutions
 from .recover import Recovery, stage_recovery
@@ -110,8 +111,21 @@ def _describe(staging: Staging, files: list[Written]) -> None:
             before, now = staged.read(), staged.state
             if written.action != RECOVER and now.kind == "file":
                 after = now.read(0, now.size)
-                written.committed_in_git = git.has_committed(now.path, before, after)
+                is_in_git = git.has_committed(now.path, before, after)
+                written.committed_in_git = is_in_git and not _only_returns(staging, now.path)
             written.action = written.action if staged.exists else "delete"
+
+
+def _only_returns(staging: Staging, path: str) -> bool:
+    """Tell whether what is undone only brought older text back, as a reset or an undo does."""
+    undone = [each for each in staging.plan.undoes if each.path == path]
+    with staging.view.backend.tables() as sql:
+        return bool(undone) and all(
+            each.action in RESTORING
+            or each.digest
+            in (e.digest for e in versions.recent(sql, path, each.number, RECENT_VERSIONS))
+            for each in undone
+        )
 
 
 @dataclass(slots=True, eq=False)

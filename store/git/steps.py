@@ -135,7 +135,9 @@ def _without_detours(entries: list[VersionRow], committed: bytes | None) -> Iter
             # A return to a text from before git's commit is new work.
             stashed = committed in digests[index:twin]
             restores = entry.agent == OUTSIDE or entry.action in _RESTORING
-            is_detour = committed in digests[twin:] if stashed else restores
+            # No version stands for the time before a new file, which is what git has of it.
+            is_repaired = committed is None and entry.action in _RESTORING
+            is_detour = is_repaired or (committed in digests[twin:] if stashed else restores)
             if is_detour or entry.action == RETURNED:
                 index = twin
                 continue

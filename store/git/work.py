@@ -49,6 +49,18 @@ class _Plan(NamedTuple):
     """This will be the commit's parent."""
 
 
+def _owners(files: Sequence[ChangedFile]) -> dict[str, list[Owner]]:
+    return {path: file.owners for file in files for path in (file.source, file.path)}
+
+
+def _by_conversation(files: Sequence[ChangedFile]) -> dict[str, list[ChangedFile]]:
+    grouped = defaultdict[str, list[ChangedFile]](list)
+    for file in files:
+        for name in {conversation_of(each.name) for each in file.owners}:
+            grouped[name].append(file)
+    return grouped
+
+
 class Work:
     """This is `Workspace.git`. Where a method takes `by`, that is a `Whose`, or just one name."""
 
@@ -67,7 +79,15 @@ class Work:
         runs none of git's filters, so a server may call it.
         """
         files = self._files(self._repository(places[0]).unfiltered(), places) if places else []
-        return {path: file.owners for file in files for path in (file.source, file.path)}
+        return _owners(files)
+
+    def owners_and_branches(
+        self, place: str
+    ) -> tuple[dict[str, list[Owner]], dict[tuple[str, str], str]]:
+        """Return `owners`, and for a conversation and a path the branch that has those changes."""
+        repository = self._repository(place).unfiltered()
+        files = self._files(repository, [place])
+        return _owners(files), self._branches(repository, place, _by_conversation(files))
 
     def by_agent(self, path: str) -> list[Json]:
         return self.listing(path)["agents"]
@@ -75,10 +95,7 @@ class Work:
     def listing(self, path: str) -> Json:
         """List the conversations with uncommitted work, and the work that a branch has."""
         repository = self._repository(path)
-        files = defaultdict[str, list[ChangedFile]](list)
-        for file in self._files(repository, [path]):
-            for name in {conversation_of(each.name) for each in file.owners}:
-                files[name].append(file)
+        files = _by_conversation(self._files(repository, [path]))
         branches = self._branches(repository, path, files)
         rows = defaultdict[tuple[str, str | None], list[Json]](list)
         for name in sorted(files, key=lambda name: (name == OUTSIDE, name)):
@@ -296,8 +313,13 @@ class Work:
                 for file in (self._files(repository, [place], tip) if names else ())
                 for owner in file.owners
             }
-            own = {(name, file.path) for name in names for file in files[name]}
-            found |= dict.fromkeys(own - pending, branch)
+            found |= {
+                (name, path): branch
+                for name in names
+                for file in files[name]
+                if (name, file.path) not in pending
+                for path in (file.source, file.path)
+            }
         return found
 
     def _left_out(self, selection: Selection) -> list[str]:

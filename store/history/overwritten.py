@@ -140,15 +140,27 @@ class LossFinder:
     def _before(self, save: VersionRow) -> list[VersionRow]:
         """Return the versions that a save is compared with, newest first.
 
-        An editor or `git clean` may remove a file before it is saved. That removal is passed over.
+        An editor or `git clean` may remove a file before it is saved, and a stash takes a new file
+        away for a while. Such a removal is passed over.
         """
         with self._view.backend.tables() as sql:
             recent = versions.recent(sql, save.path, save.number, RECENT_VERSIONS + 1)
+        digests = {each.number: each.digest for each in recent}
         earlier: list[VersionRow] = []
         for each in recent:
             if each.digest:
                 earlier.append(each)
-            elif not save.digest or each.action != "delete" or self._is_deliberate(each):
+                continue
+            was_away = (
+                bool(earlier)
+                and earlier[-1].agent == each.agent
+                and digests.get(each.number - 1) == earlier[-1].digest
+            )
+            if (
+                not (save.digest or was_away)
+                or each.action != "delete"
+                or self._is_deliberate(each)
+            ):
                 return [*earlier, each]
         return earlier
 

@@ -58,6 +58,8 @@ class Advice:
 
     def instead(self, reached: Sequence[Reached], index: int) -> str:
         """Return the way on, after a refusal of the action at `index`."""
+        if reached[index].action.effect == "move":
+            return "Leave the move until that work is committed, or ask the user."
         aim, command = self._for_own(reached, index)
         if not command:
             aim = "run something without their changes"
@@ -79,7 +81,7 @@ class Advice:
             is_part = own and self._own.difference(own)
             place = [os.path.commonpath(own)] if is_part else []
             return "commit only yours", self._commit(commit, *place) if self._own else None
-        if not own or action.effect == "move":
+        if not own:
             return "", None
         if action.effect in ("wipe", "remove"):
             return "wipe only yours", self._wipe(action, own)

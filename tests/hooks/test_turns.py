@@ -130,6 +130,42 @@ def test_an_agents_shell_means_its_own_conversation(
     assert files_in(place) == "bc"
 
 
+def test_a_repair_that_an_agent_runs_is_part_of_its_turn(run, git, place, claude, monkeypatch):
+    git.save(f=LINES)
+    with claude.turn("Work"):
+        claude.edit("f", "line 2\n", "by claude\n")
+        claude.write("new", "new\n")
+    with claude.turn("Start again"), monkeypatch.context() as shell:
+        shell.setenv("CLAUDE_CODE_SESSION_ID", claude.session)
+        step = claude.running("rm new && casgate revert --by me --path f")
+        step.action = lambda: (
+            claude.output_of("rm new") + run("revert", "--by", "me", "--path", "f").out
+        )
+        assert not step.run().told
+    assert (place / "f").read_text() == LINES
+    assert "git has committed" not in run("undo").out
+    (shown,) = run.ok("status")["conversations"]
+    assert (shown["name"], shown["uncommitted"]) == (name_of(claude), ["f", "new"])
+
+
+def test_status_counts_work_on_its_own_branch_as_committed(run, git, claude):
+    git.save(f=LINES)
+    write_in_turns(claude, "a")
+    run.ok("commit", "--by", name_of(claude), "--branch", "mine", "-m", "Add a")
+    write_in_turns(claude, "b")
+    (shown,) = run.ok("status")["conversations"]
+    assert (shown["uncommitted"], shown["branches"]) == (["b"], ["mine"])
+
+
+def test_a_revert_in_a_subfolder_says_how_to_reach_the_rest(run, git, place, claude, monkeypatch):
+    (place / "d").mkdir()
+    write_in_turns(claude, "a", "d/b")
+    monkeypatch.chdir(place / "d")
+    words = ("revert", "--by", name_of(claude))
+    run.ok(*words, *shlex.split(run(*words).err.partition(" add ")[2]))
+    assert not (place / "a").exists()
+
+
 def test_a_turn_that_the_person_has_interrupted_counts(run, place, claude, monkeypatch):
     write_in_turns(claude, "a")
     claude.fire(claude.turn_starts, prompt="Make a mess")

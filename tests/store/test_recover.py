@@ -176,6 +176,17 @@ def test_stashed_or_committed_work_is_no_loss_and_destroyed_work_is(local, here,
     assert local.text_of("plan.md") == plan(t9="done")
 
 
+def test_a_new_file_that_was_once_in_a_stash_is_recovered(local, here, git):
+    git.save(plan_md=PLAN)
+    local.put("new.md", "new\n", agent="ann")
+    for words in (("stash", "-u"), ("stash", "pop"), ("clean", "-f")):
+        git(*words)
+        missing = undone(here)
+    assert missing == ["ann"]
+    local.ok("revert_changes", recover=True)
+    assert local.text_of("new.md") == "new\n"
+
+
 def test_a_dropped_stash_is_a_loss_and_naming_a_file_recovers_even_from_git(local, here, git):
     git.save(plan_md=PLAN)
     finish(local, 1)
