@@ -11,7 +11,7 @@ from ...store.base.names import check_one, conversation_of, is_part_of
 from ...store.base.records import UNDO_TOOL
 from ...store.base.requests import Committed, Revert
 from ...store.workspace import Workspace
-from ..terminal import counted, safe_line
+from ..terminal import safe_line
 from .agents import ME, asking, named, own_names
 from .committing import add_change_options, add_clash_options, commit, resolutions_of
 from .common import add_common, agent_name, opened, positive, store_words
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         request = Revert(
             by=name, path=path, resolutions=resolutions, turns=args.turns, in_turn=asks
         )
-        what = "the last turn" if args.turns == 1 else counted(args.turns, "turn")
+        what = "the last turn" if args.turns == 1 else f"up to {args.turns:,} turns"
 
         def closing(result: Committed, commits: list[int]) -> tuple[str, dict[str, str]]:
             if result.nothing_landed:

@@ -73,7 +73,7 @@ def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionR
     """Return the versions that a request names, and the unsure ones that may be its agent's."""
     access, places = view.access, _places(view, request)
     since = request.since and open_cursor(view, request.since)
-    names = request.by, *request.also_by
+    names, commits = (request.by, *request.also_by), (request.commit, *request.also_commits)
     found, unsure = list[VersionRow](), list[VersionRow]()
     if request.turns or request.turn_ids:
         for work in turns.to_undo(view, request, places):
@@ -81,7 +81,7 @@ def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionR
     else:
         with view.backend.tables() as sql:
             period = Period(since, sql.position()) if since else None
-            for commit, name in product((request.commit, *request.also_commits), names):
+            for commit, name in product(commits, names):
                 wanted = Filter(commit, name, period)
                 found += history.changes(sql, places, wanted, _MOST_VERSIONS)
                 unsure += [] if request.commit else history.unsure(sql, name, places, period)
@@ -101,6 +101,10 @@ def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionR
         what = by if request.commit is None else f"in commit {request.commit}"
         kind = "changes" if request.among is None else "uncommitted changes"
         raise GateError("not_found", f"There are no {kind} {what} here to undo.")
+    if request.also_commits and (
+        lacking := set(filter(None, commits)) - {each.commit for each in entries}
+    ):
+        raise GateError("not_found", f"There are no changes in commit {min(lacking)} here to undo.")
     for name in filter(None, names):
         check_one(name, (entry.agent for entry in entries))
     if request.commit is not None and len(entries) < len(found):

@@ -104,6 +104,7 @@ def test_a_turn_of_many_files_is_undone_and_redone_whole_and_alone(run, place, c
         claude.shell("for n in $(seq 510); do echo $n > m$n; done")
     done = run.ok("undo", "--confirm", run.ok("undo", "--dry-run")["token"])
     assert files_in(place) == "az"
+    assert run("revert", *done["commits"], 10**9).code == 4
     assert run(*shlex.split(done["redo"])[1:]).code == 0
     assert len(list(place.iterdir())) == 512
     run.ok("undo")
