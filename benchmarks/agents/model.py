@@ -56,9 +56,8 @@ class Model:
     def calls_for(self, body):
         history = _history(body)
         has_tools = body.get("tools") or any("tools" in item for item in history)
-        names = re.findall(
-            r"\[\[role:(\w+)\]\]", json.dumps([i for i in history if not _is_own(i)])
-        )
+        prompts = json.dumps([_without_results(item) for item in history if not _is_own(item)])
+        names = re.findall(r"\[\[role:(\w+)\]\]", prompts)
         if not (has_tools and names) or "format" in body.get("text", {}):
             return ()  # It is a side request, such as for a title.
         role = self._roles[names[-1]]
@@ -100,6 +99,17 @@ def _history(body):
 def _is_own(item):
     is_call = item.get("type") in ("function_call", "custom_tool_call")
     return is_call or item.get("role") in ("assistant", "model")
+
+
+def _without_results(item):
+    """A tool may print the prompts of other roles, as `casgate status` does."""
+    if isinstance(item, list):
+        return list(map(_without_results, item))
+    if not isinstance(item, dict):
+        return item
+    if "functionResponse" in item or str(item.get("type")).endswith(("call_output", "tool_result")):
+        return None
+    return {key: _without_results(value) for key, value in item.items()}
 
 
 def _text_of(told):
