@@ -70,7 +70,7 @@ class GitIgnores:
             repository = repository_of(folder)
             top = repository.top if repository else min(filter(self._served, way), default=folder)
             if top not in self._rules:
-                own = settings_of(repository or Repository(top, *[join(top, GIT)] * 2))
+                own = settings_of(repository or Repository(top, join(top, GIT), join(top, GIT)))
                 self._rules[top] = self._enter(top, IgnoreRules(self._caches), own.ignore_files)
             for inner in reversed(way[: way.index(top)]):
                 if inner not in self._rules:
