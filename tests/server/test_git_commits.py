@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import commands_harness
 import pytest
@@ -120,11 +121,13 @@ def test_a_signal_leaves_no_lock_and_no_stale_index(
     script = f"{only}touch {started}\nuntil [ -e {go} ]; do sleep 0.02; done"
     hook(folder, script, f".git/hooks/{moment}")
     words = [*CASGATE, "commit", "--by", "ann", "-m", "x"]
-    with subprocess.Popen(words, cwd=folder, start_new_session=True) as running:
+    # A shell has what it starts in the background ignore Ctrl-C, and children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(words, cwd=folder, start_new_session=True, preexec_fn=heed) as running:
         try:
             until(started.exists)
             os.killpg(running.pid, number)
-            running.wait()
+            running.wait(60)
         finally:
             go.touch()
     until(lambda: not list(folder.glob(".git/**/*.lock")))
