@@ -38,8 +38,11 @@ def children(folder: str, caches: Caches) -> list[Child]:
 
     try:
         return caches.children(folder, read, stamp)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    except OSError as error:
+        # Windows has errors of its own for listing a file.
+        if isinstance(error, FileNotFoundError | NotADirectoryError) or os.path.isfile(folder):
+            return []
+        raise
 
 
 def details(paths: Sequence[str]) -> list[tuple[int, float] | None]:

@@ -10,7 +10,7 @@ from harness import Died, Server, leftovers
 DIES_AT_THE_SECOND_SWAP = """
 import os, sys
 from casgate.server.cli import main
-from casgate.store.working_copy import platform
+from casgate.store.system import platform
 swaps = iter([platform.exchange, lambda *_: os._exit(9)])
 platform.exchange = lambda *files: next(swaps)(*files)
 sys.exit(main())
