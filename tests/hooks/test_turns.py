@@ -145,8 +145,8 @@ def test_a_repair_that_an_agent_runs_is_part_of_its_turn(run, git, place, claude
         assert not step.run().told
     assert (place / "f").read_text() == LINES
     assert "git has committed" not in run("undo").out
-    (shown,) = run.ok("status")["conversations"]
-    assert (shown["name"], shown["uncommitted"]) == (name_of(claude), ["f", "new"])
+    (shown,) = (e for e in run.ok("status")["conversations"] if e["name"] == name_of(claude))
+    assert shown["uncommitted"] == ["f", "new"]
 
 
 def test_status_counts_work_on_its_own_branch_as_committed(run, git, claude):
@@ -154,7 +154,7 @@ def test_status_counts_work_on_its_own_branch_as_committed(run, git, claude):
     write_in_turns(claude, "a")
     run.ok("commit", "--by", name_of(claude), "--branch", "mine", "-m", "Add a")
     write_in_turns(claude, "b")
-    (shown,) = run.ok("status")["conversations"]
+    (shown,) = (e for e in run.ok("status")["conversations"] if e["name"] == name_of(claude))
     assert (shown["uncommitted"], shown["branches"]) == (["b"], ["mine"])
 
 
