@@ -46,6 +46,8 @@ class Shown(NamedTuple):
     digest: bytes | None
     lines: tuple[int, int] | None = None
     """It shows these lines, or else all that has changed since its caller's version."""
+    since: int = 0
+    """That version has this number, if it does not prove that its holder knows all before it."""
 
 
 class GateError(Exception):

@@ -179,7 +179,8 @@ def _file(
         "cause": _cause(view, stale, agents),
     }
     if shown and not stale.moved_to:
-        details["shown"] = Shown(state.path, state.number, state.digest)
+        since = receipt.number if receipt and receipt.scope == "partial" else 0
+        details["shown"] = Shown(state.path, state.number, state.digest, since=since)
     if stale.repeated and details["diff"]:
         details["diff_shown"] = True
     target = stale.moved_to or (

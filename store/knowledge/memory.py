@@ -151,11 +151,11 @@ class Memory:
 
     def note_shown(self, shown: Iterable[Shown]) -> None:
         """Note what an error shows."""
-        for path, number, digest, lines in shown:
+        for path, number, digest, lines, since in shown:
             if lines:
                 self.saw_part(path, number, digest, [lines])
             else:
-                self.saw_changes(path, number, digest)
+                self.saw_changes(path, number, digest, since)
 
     def note_changes(self, plan: Plan, known: Collection[str]) -> None:
         """Note a plan that has landed. The agent knows all of the text of the `known` paths."""
@@ -195,13 +195,15 @@ class Memory:
             path, number, lambda old: KnownText(number, digest, True, bool(old and old.read))
         )
 
-    def saw_changes(self, path: str, number: int, digest: bytes | None) -> None:
-        """Note that the agent was shown a diff up to a version, if it had seen the file at all."""
+    def saw_changes(self, path: str, number: int, digest: bytes | None, since: int) -> None:
+        """Note a diff between two versions, if the agent knew of all changes up to the first."""
 
         def see(old: KnownText | None) -> KnownText | None:
             if old and old.is_exactly(digest):
                 return old._replace(number=number)
-            return old and KnownText(number, digest, False, old.read)
+            if not old or old.number < since:
+                return old
+            return KnownText(number, digest, False, old.read)
 
         # The others on its connection were not shown it.
         self._read(path, number, see, (self._slot, _UNNAMED))

@@ -25,7 +25,7 @@ def note_difference(memory: Memory, difference: Difference) -> None:
     if difference.complete:
         memory.saw(difference.path, difference.number, difference.digest)
     elif difference.shown:
-        memory.saw_changes(difference.path, difference.number, difference.digest)
+        memory.saw_changes(difference.path, difference.number, difference.digest, difference.since)
 
 
 def note_matches(view: View, memory: Memory, found: Found) -> None:

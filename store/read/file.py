@@ -84,6 +84,8 @@ class Difference:
     digest: bytes | None = None
     shown: bool = False
     """The diff has all that has changed."""
+    since: int = 0
+    """The diff starts at this number."""
 
 
 class _Place(NamedTuple):
@@ -224,9 +226,9 @@ def changes_since(
     now = view.version(state, carried)
     if whole:
         _keep_text(view, state)
-    exists = state.kind == "file"
+    exists, since = state.kind == "file", receipt.number
     return Difference(
-        path, changed, now, state.number, diff, whole, exists, agent, state.digest, complete
+        path, changed, now, state.number, diff, whole, exists, agent, state.digest, complete, since
     )
 
 

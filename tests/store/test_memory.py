@@ -309,3 +309,19 @@ def test_a_calls_lessons_are_its_own_until_they_are_learnt(local, folder):
     assert (calls.sight("/file").number, shared.sight("/file").number) == (1, 2)
     lessons.learn()
     assert workspace.notices(shared) == [] and shared.sight("/file").number == 2
+
+
+@pytest.mark.parametrize("how", ["conflict", "since"])
+def test_a_diff_teaches_nothing_of_changes_from_before_it_starts(pair, how):
+    alice, bob = pair
+    bob.put("plan.md", PLAN)
+    alice.read("plan.md")
+    bob.edit("plan.md", "Run ablation", "Run ablation (bob)")
+    version = alice.edit("plan.md", "Make plots", "Make plots (alice)")["version"]
+    bob.ok("append_file", path="plan.md", content="- [ ] Submit\n")
+    if how == "since":
+        alice.read("plan.md", since=version)
+    else:
+        assert alice.edit("plan.md", "Write", "Draft", expected_version=version).error == "conflict"
+    assert alice.edit("plan.md", "Run ablation", "Run ablation (alice)").error == "conflict"
+    assert alice.edit("plan.md", "(bob)", "(bob, alice)").error is None
