@@ -44,8 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "prune --older-than 30d",
         "prune --all --gone --max-size 500MB --yes",
         more=f"With no rule it takes --older-than {_DEFAULT_DAYS}d. Each file's current version "
-        "stays, and\nso does what a waiting draft needs. Idle private copies, which `run`\n"
-        "and `commit` make, go too. It is safe while servers run.",
+        "stays, and\nso does what a waiting draft or uncommitted work needs. Idle private\n"
+        "copies, which `run` and `commit` make, go too. It is safe while servers run.",
     )
 
 
@@ -62,17 +62,21 @@ def run(args: argparse.Namespace) -> int:
         pruning = upkeep.plan_prune(scope, seconds, args.max_size, gone=args.gone)
         data: dict[str, Any] = {
             "dry_run": args.dry_run,
-            "versions": pruning.count,
+            "versions": len(pruning.versions) + len(pruning.unrecorded),
             "gone_folders": pruning.gone_folders,
+            "uncommitted": pruning.uncommitted,
             "copies": workspace.git.remove_copies(places, dry_run=True).removed,
             "bytes_before": upkeep.stored_bytes(),
         }
-        what = _describe(pruning.count, scope, pruning.gone_folders)
+        what = _describe(data["versions"], scope, pruning.gone_folders)
         copies = f"{data['copies']} private {'copy' if data['copies'] == 1 else 'copies'}"
         also = f", and {copies}" if data["copies"] else ""
         what += also
+        kept = counted(len(pruning.uncommitted), "file")
+        notes = [f"The history of {kept} stays, for work that git has not committed."]
+        notes = notes if pruning.uncommitted else []
         if args.dry_run:
-            return emit(args, data, lambda: [safe_line(f"This would drop {what}.")])
+            return emit(args, data, lambda: [safe_line(f"This would drop {what}."), *notes])
         confirm(f"This drops {what}, for good.", yes=args.yes, **data)
         with progress_bars() as progress:
             data["versions"] = upkeep.prune(pruning, progress)
@@ -80,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
         data["bytes_after"] = upkeep.stored_bytes()
     sizes = f"{byte_size(data['bytes_before'])} to {byte_size(data['bytes_after'])}"
     done = f"Dropped {counted(data['versions'], 'version')}{also}. The store went from {sizes}."
-    return emit(args, data, lambda: [done])
+    return emit(args, data, lambda: [done, *notes])
 
 
 def _describe(count: int, path: str | None, gone: list[str]) -> str:

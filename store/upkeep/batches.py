@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self, TypeVar
 
@@ -10,7 +10,7 @@ from ..backend import Backend
 from ..base.chunks import chunks
 from ..base.errors import GateError
 from ..base.progress import Progress
-from ..db.tables import meta
+from ..db.tables import drafts, meta
 from ..db.tables.sql import Sql
 
 T = TypeVar("T")
@@ -71,6 +71,24 @@ class Turns:
         for chunk in chunks(items, self.most(size)):
             yield chunk
             self.progress(stage, done := done + len(chunk), len(items))
+
+    def run(
+        self,
+        stage: str,
+        change: Callable[[Sql, Sequence[T]], None],
+        items: Sequence[T],
+        size: int = ROWS_PER_TURN,
+    ) -> None:
+        """Make a change to the items, with a turn for each batch."""
+        for batch in self.batches(stage, items, size):
+            with self.turn() as sql:
+                change(sql, batch)
+
+    def drop_drafts(self, names: Sequence[str]) -> None:
+        for batch in self.batches("Dropping drafts", names, PATHS_PER_TURN):
+            with self.turn() as sql:
+                for name in batch:
+                    drafts.remove(sql, name)
 
     def _is_nearly_full(self) -> bool:
         files = self.backend.working_copy

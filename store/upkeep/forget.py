@@ -92,18 +92,12 @@ def apply(backend: Backend, place: str, progress: Progress = silent) -> Forgetti
                 copies.forget(sql, [stay.path for stay in found.stays if stay.lasts])
                 copies.drop_outdated(sql)  # One may stand under a name that the file has left.
         # Heads first: from then on, no new version can share an old text or build on one.
-        ids = _clear_heads(turns, found.stays)
-        found.versions = sorted(ids)
-        for batch in turns.batches("Forgetting versions", found.versions):
-            with turns.turn() as sql:
-                removal.clear_versions(sql, batch)
+        found.versions = sorted(_clear_heads(turns, found.stays))
+        turns.run("Forgetting versions", removal.clear_versions, found.versions)
         with turns.turn() as sql:
             removal.clear_folder_notes(sql, place)
             conversations.clear_titles(sql, found.titled)
-        for names in turns.batches("Dropping drafts", found.drafts, PATHS_PER_TURN):
-            with turns.turn() as sql:
-                for name in names:
-                    drafts.remove(sql, name)
+        turns.drop_drafts(found.drafts)
         _clear_replays(turns, set(found.paths))
         sweep(turns)
     backend.reclaim(erase=True)

@@ -14,6 +14,7 @@ from ..base.errors import GateError
 from ..base.records import Packed
 from ..db.tables import blobs, removal, versions
 from ..db.tables.blobs import Link
+from ..db.tables.sql import Sql
 from .batches import PATHS_PER_TURN, ROWS_PER_TURN, Turns
 
 _BYTES_PER_TURN = 16 * 1024 * 1024
@@ -42,7 +43,7 @@ def sweep(turns: Turns) -> None:
             heads = removal.appended_heads(sql)
             links = blobs.links(sql)
         if exposed := [path for path, _, blob in heads if _run_meets(blob, links, dead)]:
-            _end_runs(turns, exposed)
+            turns.run("Ending runs of appends", _end_runs, exposed, PATHS_PER_TURN)
             continue
         # Those that nothing builds on go first, since re-packing needs room.
         bases = _bases_of_live(links, dead)
@@ -87,14 +88,11 @@ def _run_meets(blob: int | None, links: Mapping[int, Link], dead: Collection[int
     return blob in dead
 
 
-def _end_runs(turns: Turns, paths: Sequence[str]) -> None:
+def _end_runs(sql: Sql, paths: Sequence[str]) -> None:
     """Give each head a copy of its blob that is in no run. Plans from the old one are raced."""
-    for batch in turns.batches("Ending runs of appends", paths, PATHS_PER_TURN):
-        with turns.turn() as sql:
-            for _, version, blob in removal.appended_heads(sql, batch):
-                digest, size, packed = blobs.stored(sql, [blob])[blob]
-                copy = blobs.save(sql, digest, size, packed._replace(appends=0))
-                versions.set_text(sql, version, copy)
+    for _, version, blob in removal.appended_heads(sql, paths):
+        digest, size, packed = blobs.stored(sql, [blob])[blob]
+        versions.set_text(sql, version, blobs.save(sql, digest, size, packed._replace(appends=0)))
 
 
 def _repack(turns: Turns, links: Mapping[int, Link], dead: Collection[int]) -> None:

@@ -8,10 +8,11 @@ import sys
 import threading
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import commands_harness
 import pytest
+import repositories
 from commands_harness import Commands
 
 from casgate.store.base.errors import GateError
@@ -20,7 +21,7 @@ from casgate.store.base.records import Actor
 from casgate.store.base.requests import Batch, Change
 from casgate.store.commit.staging import Staging
 from casgate.store.db.sqlite import upkeep
-from casgate.store.db.tables import blobs
+from casgate.store.db.tables import blobs, conversations
 from casgate.store.upkeep import prune, sweep, verify
 from casgate.store.upkeep.batches import Turns
 from casgate.store.working_copy.journal import Journal
@@ -28,7 +29,7 @@ from casgate.store.workspace import Workspace
 
 EVERYTHING = ("prune", "--older-than", "0s", "--yes")
 
-cli, here = commands_harness.cli, commands_harness.here
+cli, here, git = commands_harness.cli, commands_harness.here, repositories.git
 
 
 def noise(seed, size=3000):
@@ -113,6 +114,63 @@ def test_a_draft_still_merges_after_a_prune_and_a_move(gate, cli):
     assert cli.ok(*EVERYTHING)["versions"] == 1
     gate.ok("resolve_conflict", draft=draft)
     assert [gate.text_of("moved.md").count(word) for word in ("done", "mine")] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("rule", "meanwhile"),
+    [("--older-than=0s", "nothing"), ("--max-size=0", "a stash"), ("--max-size=0", "no index")],
+)
+def test_prune_leaves_everybody_their_uncommitted_work(local, here, git, folder, rule, meanwhile):
+    text = "".join(f"line {n}\n" for n in range(12))
+    git.save(a_txt=text, done_txt=text)
+    local.edit("done.txt", "line 1\n", "ann\n", agent="ann")
+    git.save()
+    for agent, line in (("ann", 1), ("bob", 5), ("ann", 9)):
+        local.edit("a.txt", f"line {line}\n", f"{agent} {line}\n", agent=agent)
+    local.put("new.txt", text, agent="ann")
+    local.edit("new.txt", "line 3\n", "bob\n", agent="bob")
+    local.put("first.txt", text, agent="ann")
+    local.ok("move_file", source="first.txt", destination="in/last.txt", agent="bob")
+
+    def work():
+        return here.ok("commit"), [here("diff", "--by", name).out for name in ("ann", "bob")]
+
+    @contextmanager
+    def interlude():
+        index = (folder / ".git/index").read_bytes()
+        if meanwhile == "a stash":
+            git("stash", "-u")
+            here.ok("log")
+        elif meanwhile == "no index":
+            (folder / ".git/index").write_bytes(b"broken")
+        yield
+        (folder / ".git/index").write_bytes(index)
+        git("stash", "pop", check=meanwhile == "a stash")
+
+    with interlude():
+        pass
+    before = work()
+    with interlude():
+        kept = set(map(os.path.basename, here.ok("prune", rule, "--yes")["uncommitted"]))
+    assert kept >= {"a.txt", "new.txt"}
+    assert numbers(here, "done.txt") == ([2, 1] if meanwhile == "no index" else [2])
+    assert work() == before and "+ann 1" in before[1][0]
+    git.save()
+    assert here.ok("prune", rule, "--yes")["uncommitted"] == []
+    assert len(numbers(here, "a.txt")) == 1
+
+
+def test_prune_keeps_a_closed_conversation_until_its_work_is_committed(local, here, git, folder):
+    local.put("a.txt", "text\n", agent="ann")
+    row = conversations.ConversationRow("one", "ann", "pi", folder.as_posix(), None, 1, 1, None)
+    with local.workspace.backend.transaction() as sql:
+        conversations.note(sql, row)
+    for left in ([row], []):
+        here.ok(*EVERYTHING)
+        with local.workspace.backend.tables() as sql:
+            assert conversations.named(sql, "ann") == left
+        git("add", "-A")
+        git("commit", "--allow-empty", "-qm", "save")
 
 
 @pytest.mark.parametrize("rewritten_at_most", [0, 10**9])

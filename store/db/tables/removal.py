@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...base.records import Packed
+from ...base.records import OUTSIDE, Packed
 from .sql import Sql, inside, rows_in, run_in
 
 _PAGE = 20_000
@@ -41,6 +41,12 @@ def stored_versions(sql: Sql, place: str | None) -> Iterator[Stored]:
     while rows := sql.rows(query, [*start, *bound, _PAGE]):
         yield from map(Stored._make, rows)
         start = rows[-1][1:3]
+
+
+def changed_by_agents(sql: Sql) -> list[str]:
+    """Return the files that an agent has changed, or may have."""
+    query = "SELECT DISTINCT path FROM versions WHERE agent != ? OR candidates IS NOT NULL"
+    return [path for (path,) in sql.rows(query, [OUTSIDE]) if not path.endswith("/")]
 
 
 def other_names(sql: Sql, path: str, after: int) -> list[str]:
