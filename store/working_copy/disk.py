@@ -181,6 +181,10 @@ def mark_of(found: os.stat_result) -> Mark:
     return f"{found.st_ino:x}:{found.st_size:x}:{found.st_mtime_ns:x}"
 
 
+def inode_in(mark: Mark) -> int:
+    return int(mark.partition(":")[0], 16)
+
+
 def read_all(fd: int, size: int, start: int = 0) -> bytes:
     """Read from `start` to the end, which is expected at `size`. Stop soon after the limit."""
     data = platform.read_at(fd, max(0, min(size - start, MAX_FILE_BYTES)) + 1, start)

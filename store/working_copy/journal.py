@@ -259,7 +259,7 @@ class Journal:
         """Get rid of the spare files. After a fault, the ticket's next holder does."""
         with suppress(GateError, *_OBSTACLES):
             for step in steps:
-                if step.stages and not step.inode:
+                if step.stages and not (step.inode or step.done):
                     at(step.spare).remove()
                 elif isinstance(step, Displacing):
                     known = step.left_in_spare()

@@ -50,10 +50,11 @@ def check(
     for state in [*(effect.before for effect in effects.values()), *plan.unchanged]:
         step = growing.pop(state.path, None)
         found = at(state.path).stat() if step else None
+        if step and found:
+            step.marks.append(mark_of(found))
         if disk.holds(state, swapping=found if isinstance(step, Replace) else None):
-            if step and found:
+            if step:
                 step.checked = found
-                step.marks.append(mark_of(found))
         elif not (plan.allow_outside_appends and isinstance(step, Replace | Append)):
             raise Raced
 

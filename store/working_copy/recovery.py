@@ -86,7 +86,8 @@ class Recovery:
                     steps = [s for s in ticket.noted_steps() if s.stages or s.displaces]
                     left = [step for step in steps if at(step.spare).stat()]
                     for step in left:
-                        if step.inode and step.displaces:
+                        # A power cut can lose the note of the staged file, and keep the swap.
+                        if step.displaces and (step.inode or step.was_checked(at(step.spare))):
                             step.inspect(at)
                     self._journal.clear_up(left, at, ticket)
 

@@ -19,7 +19,7 @@ from ..base.paths import join, parent
 from ..system import platform
 from ..system.path_at import PathAt, patiently
 from . import names
-from .disk import Content, Mark, added_since, append_to, mark_of, read_all, stamp_of
+from .disk import Content, Mark, added_since, append_to, inode_in, mark_of, read_all, stamp_of
 from .folders import Folders
 
 
@@ -71,6 +71,10 @@ class Step:
     def folders(self) -> list[str]:
         """Return the folders whose names it changes."""
         return [parent(self.path)]
+
+    def was_checked(self, file: PathAt) -> bool:
+        """Tell whether a file is the one that was at `path`, whatever has been written to it."""
+        return any(inode_in(mark) == file.inode() for mark in self.marks[:1])
 
     def _is_as_checked(self, at: Folders) -> bool:
         found = at(self.path).stat()

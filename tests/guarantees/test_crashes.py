@@ -6,6 +6,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from itertools import count
 
@@ -319,6 +320,21 @@ def test_a_power_cut_after_the_answer_loses_no_version(connect, folder, store, a
     assert (kept["agent"], kept["commit"]) == ("tester", written["commit"])
     assert gate.ok("read_file", path="a", at=2)["content"] == "new\n"
     assert on_disk(folder) == left
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells of writers.")
+def test_a_power_cut_that_halves_a_tickets_notes_loses_no_outside_line(connect, folder, store):
+    gate = connect([folder])
+    version = gate.write("a", "old\n")["version"]
+    with open(folder / "a", "a") as writer:
+        gate.write("a", "new\n", version)
+        (ticket,) = store.with_name("versions.db.work").glob("*.ticket")
+        first_note = ticket.read_text().partition("\n")[0]
+        ticket.with_name("dead.ticket").write_text(first_note)
+        gate.workspace.backend._displaced.unlinked.close()
+        writer.write("outside\n")
+    connect([folder])
+    assert (folder / "a").read_text() == "new\noutside\n"
 
 
 def test_a_suspended_lock_holder_gives_others_busy_and_stops_no_reader(serve, tmp_path):
