@@ -21,11 +21,15 @@ class View:
     def __init__(self, access: Access, *, reading: bool = False) -> None:
         self.access = access
         self.backend = access.backend
-        self.signer = Signer(self.backend.secret)
         self._reading = reading
         self._states: dict[str, State] = {}
         self._last_base: tuple[VersionRow | None, bytes | None] = None, None
         self._drafts: dict[str, tuple[Draft, Batch] | None] = {}
+        self._protected_names: dict[str, list[str]] = {}
+
+    @property
+    def signer(self) -> Signer:
+        return Signer(self.backend.secret)
 
     def load(self, paths: Sequence[str], lazy: Collection[str] = ()) -> None:
         if new := [path for path in dict.fromkeys(paths) if path not in self._states]:
@@ -113,7 +117,9 @@ class View:
         return self._drafts[name]
 
     def check_unprotected(self, paths: Sequence[str]) -> None:
-        self.access.check_unprotected(self.access.protected_names(paths))
+        if new := [path for path in paths if path not in self._protected_names]:
+            self._protected_names |= self.access.protected_names(new)
+        self.access.check_unprotected({path: self._protected_names[path] for path in paths})
 
     def may_have_drafts(self, path: str) -> bool:
         return True

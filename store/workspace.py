@@ -294,31 +294,21 @@ class Workspace:
         *,
         preview_chars: int | None = None,
         checkpoint: Callable[[], None] = lambda: None,
-        memory: Memory | None = None,
         confirm: str | None = None,
     ) -> Committed:
         """Make a change. `Job` explains the options."""
         from .commit.pipeline import commit
 
-        job = self.job(
-            request,
-            actor,
-            preview_chars=preview_chars,
-            checkpoint=checkpoint,
-            memory=memory,
-            confirm=confirm,
-        )
-        return commit(job)
+        return commit(self.job(request, actor, None, preview_chars, checkpoint, confirm))
 
     def job(
         self,
         request: Request,
         actor: Actor,
-        *,
-        preview_chars: int | None = None,
-        checkpoint: Callable[[], None] = lambda: None,
-        memory: Memory | None = None,
-        confirm: str | None = None,
+        memory: Memory | None,
+        preview_chars: int | None,
+        checkpoint: Callable[[], None],
+        confirm: str | None,
     ) -> Job:
         from .commit.request import Job
 

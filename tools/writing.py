@@ -105,14 +105,8 @@ def _job(caller: Caller, tool: str, args: Signed, request: Request, preview: int
         args.idempotency_key or None,
         _size(request),
     )
-    return caller.workspace.job(
-        request,
-        actor,
-        preview_chars=preview,
-        checkpoint=caller.checkpoint,
-        memory=caller.memory(args.agent),
-        confirm=None if preview else vars(args).get("confirm"),
-    )
+    memory, confirm = caller.memory(args.agent), None if preview else vars(args).get("confirm")
+    return caller.workspace.job(request, actor, memory, preview, caller.checkpoint, confirm)
 
 
 def _run(caller: Caller, job: "Job", *, listed: bool = True) -> Reply:

@@ -28,6 +28,8 @@ from .snapshot import Loaded, Snapshot, load
 from .validate import check_actor
 
 Result = Committed | Exception
+_Outcome = Proposal | Exception
+"""One attempt ends in this. A proposal with a plan has been applied."""
 
 _LOSSES_BEFORE_LOCK, _LOSSES_WHEN_SLOW = 2, 5
 _SLOW_SECONDS = 0.05
@@ -43,12 +45,12 @@ class _Task:
     races: Races = field(default_factory=Races)
     losses_before_lock: float = _LOSSES_BEFORE_LOCK
     order: Order | None = None
-    proposal: Proposal | None = None
+    last_try: Proposal | None = None
 
     def paths(self) -> list[str]:
         """Return the paths that it is known to need, with those that it names first."""
         named = self.order.paths() if self.order else []
-        staging = self.proposal and self.proposal.staging
+        staging = self.last_try and self.last_try.staging
         return list(dict.fromkeys(named + staging.plan.written_paths())) if staging else named
 
 
@@ -70,39 +72,41 @@ def commit_all(jobs: Sequence[Job]) -> Iterator[tuple[int, Result]]:
         else:
             waiting.append(_Task(index, job))
     while waiting:
-        for task, result in _next_round(jobs[0].access.backend, waiting):
-            if isinstance(result, Raced):
-                result.__traceback__ = None  # Its frames hold whole files.
-                if not (result := task.races.lose()):
+        for task, outcome in _next_round(jobs[0].access.backend, waiting):
+            if isinstance(outcome, Raced):
+                outcome.__traceback__ = None  # Its frames hold whole files.
+                if not (outcome := task.races.lose()):
                     continue
             waiting.remove(task)
             try:
-                result = _conclude(task, result)
+                result = _conclude(task, outcome)
             except Exception as error:
                 result = error
             yield task.index, result
 
 
-def _next_round(backend: Backend, waiting: list[_Task]) -> Iterator[tuple[_Task, Result]]:
+def _next_round(backend: Backend, waiting: list[_Task]) -> Iterator[tuple[_Task, _Outcome]]:
     """Planning holds no lock. Those that keep losing take it first, so that nobody starves."""
     if hopeful := [task for task in waiting if task.races.lost < task.losses_before_lock]:
         return _round(backend, _one_for_each_file(hopeful), locked=False)
-    tasks, results = _one_for_each_file(waiting), dict[_Task, Result]()
+    tasks, outcomes = _one_for_each_file(waiting), dict[_Task, _Outcome]()
     try:
         with backend.exclusive([path for task in tasks for path in task.paths()]):
-            results.update(_round(backend, tasks, locked=True))
+            outcomes.update(_round(backend, tasks, locked=True))
     except Exception as error:
-        results = dict.fromkeys(tasks, error) | results
-    return iter(results.items())
+        outcomes = dict.fromkeys(tasks, error) | outcomes
+    return iter(outcomes.items())
 
 
-def _round(backend: Backend, tasks: list[_Task], *, locked: bool) -> Iterator[tuple[_Task, Result]]:
+def _round(
+    backend: Backend, tasks: list[_Task], *, locked: bool
+) -> Iterator[tuple[_Task, _Outcome]]:
     orders: dict[_Task, Order] = {}
     for task in tasks:
         try:
             task.order = order_for(task.job, task.draft_name, task.order)
             if replayed := first_result(task.order):
-                yield task, replayed
+                yield task, Proposal(replayed)
             else:
                 task.order = orders[task] = opened(task.order)
         except Exception as error:
@@ -119,16 +123,17 @@ def _round(backend: Backend, tasks: list[_Task], *, locked: bool) -> Iterator[tu
         return
 
     plans: dict[_Task, Plan] = {}
+    proposals: dict[_Task, Proposal] = {}
     for task, order in orders.items():
         try:
-            task.proposal = proposal = _plan(task, order, loaded, locked=locked)
+            task.last_try = proposal = _plan(task, order, loaded, locked=locked)
         except Exception as error:
             yield task, error
             continue
         if proposal.staging:
-            plans[task] = proposal.staging.plan
+            plans[task], proposals[task] = proposal.staging.plan, proposal
         else:
-            yield task, proposal.result
+            yield task, proposal
 
     for group in _groups(plans):
         # One call that is cancelled must not take the others with it.
@@ -138,7 +143,9 @@ def _round(backend: Backend, tasks: list[_Task], *, locked: bool) -> Iterator[tu
         except Exception as fault:
             outcomes = [fault] * len(group)  # They may have landed, so none is tried again.
         for task, outcome in zip(group, outcomes, strict=True):
-            yield task, outcome if isinstance(outcome, Exception) else _landed(task, outcome)
+            if isinstance(outcome, int) and not proposals[task].result.nothing_landed:
+                proposals[task].result.commit = outcome
+            yield task, proposals[task] if isinstance(outcome, int) else outcome
 
 
 def _plan(task: _Task, order: Order, loaded: Loaded, *, locked: bool) -> Proposal:
@@ -186,30 +193,24 @@ def _groups(plans: dict[_Task, Plan]) -> list[dict[_Task, Plan]]:
     return [together, *alone] if together else alone
 
 
-def _landed(task: _Task, number: int) -> Committed:
-    assert task.proposal and task.proposal.staging
-    result, landed = task.proposal.result, task.proposal.staging.plan
-    result.commit = number if landed.written_paths() else None
-    return result
-
-
-def _conclude(task: _Task, result: Result) -> Result:
-    """Store what a final result leaves behind. Only then does its agent learn from it."""
+def _conclude(task: _Task, outcome: _Outcome) -> Result:
+    """Store what a final outcome leaves behind. Only then does its agent learn from it."""
     job, order = task.job, task.order
-    if isinstance(result, GateError):
-        # What is in the way may be this very request, landed by another process.
-        if order and result.code != "outcome_unknown" and (replayed := first_result(order)):
-            return replayed
-        result = _refuse(task, result)
-        if job.memory and (isinstance(result, Refusal) or not job.for_hook):
-            job.memory.note_shown(result.shown)
-    elif isinstance(result, Committed):
-        _note_preview(task, result.preview)
-        if not result.replayed and task.proposal and (staging := task.proposal.staging):
+    if isinstance(outcome, Proposal):
+        _note_preview(task, outcome.result.preview)
+        if staging := outcome.staging:
             staging.cache_texts()
             if job.memory:
                 job.memory.note_changes(staging.plan, staging.known_whole())
-    return result
+        return outcome.result
+    if isinstance(outcome, GateError):
+        # What is in the way may be this very request, landed by another process.
+        if order and outcome.code != "outcome_unknown" and (replayed := first_result(order)):
+            return replayed
+        outcome = _refuse(task, outcome)
+        if job.memory and (isinstance(outcome, Refusal) or not job.for_hook):
+            job.memory.note_shown(outcome.shown)
+    return outcome
 
 
 def _refuse(task: _Task, error: GateError) -> GateError:
@@ -221,7 +222,7 @@ def _refuse(task: _Task, error: GateError) -> GateError:
         again = " That commit is this call. Send it again later, with the same key."
         return GateError("outcome_unknown", error.message + again)
     if error.reason == "in_use" and order:
-        error = in_use(order, task.proposal, error)
+        error = in_use(order, task.last_try, error)
     elif error.code in ("busy", "outcome_unknown") or error.reason == "preview_changed":
         return error
     # After any other error a client's own tool goes ahead, and reports its own faults.

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from ..access import Access
 from ..backend import Backend
 from ..base.records import State
-from ..db.tables import blobs, claims, drafts
+from ..db.tables import blobs, claims, commits
 from ..db.tables.claims import Claim
 from ..view import View
 from .request import Order
@@ -35,11 +35,9 @@ def load(backend: Backend, orders: Collection[Order]) -> Loaded:
     paths = list(dict.fromkeys(path for order in orders for path in order.files()))
     needs_bytes = {path for order in orders for path in order.files_to_read()}
     states = backend.snapshot(paths, lazy=set(paths) - needs_bytes) if paths else {}
-    ids = [state.blob for state in states.values() if state.blob]
     protected = next(iter(orders)).job.access.protected_names(paths)
     with backend.tables() as sql:
-        with_drafts = drafts.named_in(sql, paths)
-        return Loaded(states, claims.live(sql), with_drafts, blobs.bases(sql, ids), protected)
+        return Loaded(states, claims.live(sql), *commits.drafted_and_bases(sql, paths), protected)
 
 
 class _NeedsFiles(Exception):
@@ -53,6 +51,7 @@ class Snapshot(View):
         super().__init__(access)
         self._loaded = loaded
         self._states |= loaded.states
+        self._protected_names |= loaded.protected_names
         self.claims = loaded.claims
         self.locked = locked
         """No other casgate writer can change its files until the plan is applied."""
@@ -69,11 +68,6 @@ class Snapshot(View):
                 return planning()
             except _NeedsFiles as needed:
                 super().load(needed.paths, needed.lazy)
-
-    def check_unprotected(self, paths: Sequence[str]) -> None:
-        known = self._loaded.protected_names
-        self.access.check_unprotected({path: known[path] for path in paths if path in known})
-        super().check_unprotected([path for path in paths if path not in known])
 
     def may_have_drafts(self, path: str) -> bool:
         return path in self._loaded.with_drafts or path not in self._loaded.states

@@ -88,18 +88,17 @@ class Memories:
             self._conversations.move_to_end(key)
             return found
 
-    def put(self, key: Hashable, path: str, records: dict[str, Record], *, used: bool) -> None:
-        with self.mutex:
-            own = self.conversation(key)
-            before = own.size
-            own.size += _size(path, records) - _size(path, own.files.get(path, {}))
-            own.files[path] = records
-            if used:
-                own.files.move_to_end(path)
-            while own.size > MAX_BYTES // _SHARE_OF_ONE:
-                own.size -= _size(*own.files.popitem(last=False))
-            self.size += own.size - before
-            self._make_room()
+    def put(self, own: _Conversation, path: str, records: dict[str, Record], *, used: bool) -> None:
+        """The caller holds the mutex, and has just asked for the conversation."""
+        before = own.size
+        own.size += _size(path, records) - _size(path, own.files.get(path, {}))
+        own.files[path] = records
+        if used:
+            own.files.move_to_end(path)
+        while own.size > MAX_BYTES // _SHARE_OF_ONE:
+            own.size -= _size(*own.files.popitem(last=False))
+        self.size += own.size - before
+        self._make_room()
 
     def _make_room(self) -> None:
         while self.size > MAX_BYTES or len(self._conversations) > MAX_CONVERSATIONS:
@@ -138,6 +137,7 @@ class Memory:
         self._lessons = lessons
         self._memories = memories
         self._key = key
+        self._own = memories.conversation(key)
         self._slot = _UNNAMED if unnamed else author(name)
         self.name = author(name)
         self.remote = remote
@@ -310,13 +310,12 @@ class Memory:
 
     def tell(self, notice: str) -> None:
         """Queue a notice for the agent's next change."""
-        queued = self._memories.conversation(self._key).queued
         with self._memories.mutex:
-            if notice not in queued:
-                queued.append(notice)
+            if notice not in self._own.queued:
+                self._own.queued.append(notice)
 
     def take_queued(self) -> list[str]:
-        queued = self._memories.conversation(self._key).queued
+        queued = self._own.queued
         taken = list(queued)
 
         def remove() -> None:
@@ -338,7 +337,7 @@ class Memory:
     def look_since(self, moment: float) -> Generator[dict[str, Record]]:
         """Give the files to look at. A look that began after `moment` leaves only this call's."""
         with self._memories.mutex:
-            own = self._memories.conversation(self._key)
+            own = self._own
             if is_due := own.look[0] != self._slot or own.look[1] <= moment:
                 own.look = self._slot, time.monotonic()
         try:
@@ -350,7 +349,7 @@ class Memory:
     @property
     def facts(self) -> dict[str, str]:
         """A source of notices may keep a few short values here, such as the git branch."""
-        return self._memories.conversation(self._key).facts
+        return self._own.facts
 
     def record(self, path: str) -> Record:
         return _of(self._records(path), self._slot)
@@ -358,9 +357,7 @@ class Memory:
     def recent(self, limit: int) -> dict[str, Record]:
         """Return the records of this call's files and the `limit` used last, newest first."""
         with self._memories.mutex:
-            files = dict(
-                islice(reversed(self._memories.conversation(self._key).files.items()), limit)
-            )
+            files = dict(islice(reversed(self._own.files.items()), limit))
         files |= self._lessons.files if self._lessons else {}
         return {path: _of(records, self._slot) for path, records in files.items()}
 
@@ -414,9 +411,10 @@ class Memory:
 
         def keep(noted_from: object = None, noted: dict[str, Record] | None = None) -> None:
             with self._memories.mutex:
-                old = self._memories.conversation(self._key).files.get(path, _NO_RECORDS)
+                self._own = self._memories.conversation(self._key)  # It may have been forgotten.
+                old = self._own.files.get(path, _NO_RECORDS)
                 records = noted if noted and old is noted_from else edited(old)
-                self._memories.put(self._key, path, records, used=used)
+                self._memories.put(self._own, path, records, used=used)
 
         lessons = self._lessons
         if lessons and (path in lessons.files or not at_once):
@@ -430,7 +428,7 @@ class Memory:
     def _records(self, path: str) -> dict[str, Record]:
         if self._lessons and path in self._lessons.files:
             return self._lessons.files[path]
-        return self._memories.conversation(self._key).files.get(path, _NO_RECORDS)
+        return self._own.files.get(path, _NO_RECORDS)
 
 
 _BLANK = Record()

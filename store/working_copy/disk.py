@@ -121,12 +121,10 @@ class Disk:
             with PathAt(state.path).opened(patient=patient) as fd:
                 # Read again if a writer is at work, but take what is there if it never rests.
                 for _ in range(3):
-                    past = self._is_past(found)
+                    past, stamp = self._is_past(found), stamp_of(found)
                     data = _known_or_read(fd, found.st_size, known)
-                    before, found = found, os.fstat(fd)
-                    if _stamped(found) == _stamped(before):
-                        state.recent_stamp = stamp_of(found)
-                        state.stamp = state.recent_stamp if past else None
+                    if stamp_of(found := os.fstat(fd)) == stamp:
+                        state.recent_stamp, state.stamp = stamp, stamp if past else None
                         break
                 else:
                     data = read_all(fd, found.st_size)
@@ -159,7 +157,8 @@ class Content(NamedTuple):
 
 
 def stamp_of(found: os.stat_result) -> str:
-    return "{:x}:{:x}:{:x}:{:x}".format(*_stamped(found))
+    # On Windows, `lstat` and `fstat` do not agree on `st_ctime`.
+    return f"{mark_of(found)}:{platform.changed_ns(found):x}"
 
 
 def stamp_at(path: str) -> str | None:
@@ -170,11 +169,6 @@ def stamp_at(path: str) -> str | None:
         return None
     except OSError:
         return ""
-
-
-def _stamped(found: os.stat_result) -> tuple[int, int, int, int]:
-    # On Windows, `lstat` and `fstat` do not agree on `st_ctime`.
-    return found.st_ino, found.st_size, found.st_mtime_ns, platform.changed_ns(found)
 
 
 def mark_of(found: os.stat_result) -> Mark:

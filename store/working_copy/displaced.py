@@ -58,8 +58,9 @@ class Displaced:
         untouched: Mark | None = None,
     ) -> None:
         """Get rid of a spare file. Its `known` start, and the `carried` bytes, are safe."""
+        spare = at(file)
         try:
-            fd = at(file).open()
+            fd = spare.open()
         except (FileNotFoundError, NotADirectoryError):
             return
         watched = False
@@ -79,7 +80,7 @@ class Displaced:
         finally:
             if not watched:
                 os.close(fd)
-        patiently(at(file).remove)
+        patiently(spare.remove)
 
     def due(self, files: Collection[tuple[str, int | None]]) -> bool:
         """Tell whether one of the kept files has been closed, or is no longer of that size."""

@@ -27,7 +27,7 @@ from itertools import compress
 from ..base.chunks import chunks
 from ..base.errors import GateError, Raced, outcome_unknown
 from ..base.paths import parent
-from ..base.records import Outcome, Plan, VersionRow
+from ..base.records import Effect, Outcome, Plan, VersionRow
 from ..db.sqlite import deleted_modes
 from ..db.sqlite.database import Database
 from ..db.tables import audit, blobs, commits, drafts, versions
@@ -74,6 +74,8 @@ class _Commit:
 
     plan: Plan
     ticket: Ticket
+    effects: dict[str, Effect] = field(default_factory=dict[str, Effect])
+    """These change a file, by its path, and not only the history."""
     steps: list[Step] = field(default_factory=list[Step])
     made: list[str] = field(default_factory=list[str])
     carried: list[VersionRow] = field(default_factory=list[VersionRow])
@@ -132,7 +134,7 @@ class Journal:
         """Turn a plan into steps, if the files are still as it found them."""
         plan = commit.plan
         check_served(plan.needed_paths(), self._served, at)
-        effects = {effect.before.path: effect for effect in plan.effects if not effect.carried}
+        effects = commit.effects = {e.before.path: e for e in plan.effects if not e.carried}
         steps = preparation.steps_for(plan, effects, at)
         preparation.check(plan, effects, steps, self._disk, at)
         commit.made = preparation.folders_to_make(steps, at)
@@ -145,11 +147,10 @@ class Journal:
 
     def _stage(self, commit: _Commit, at: Folders, files: preparation.StagedFiles) -> None:
         """Write the new files under spare names, which the ticket notes first."""
-        effects = {each.before.path: each for each in commit.plan.effects if not each.carried}
         staging = [step for step in commit.steps if step.stages]
         commit.ticket.note_steps(commit.steps)
         for step in staging:
-            effect = effects[step.path]
+            effect = commit.effects[step.path]
             like, mode = effect.source or effect.before, None
             if like.kind != "file" and effect.action in ("revert", "restore", "recover"):
                 with self._database.reading() as sql:
@@ -159,7 +160,7 @@ class Journal:
         if len(commit.steps) > 1:
             # Of several steps one may reach the disk alone, and then the rest must be findable.
             at.sync(parent(step.spare) for step in staging)
-        for path, effect in effects.items():
+        for path, effect in commit.effects.items():
             if effect.digest and effect.digest == effect.before.digest:
                 platform.sync_file(at(path))
 
@@ -388,7 +389,7 @@ def _save_intent(sql: Sql, commit: _Commit, at: Folders) -> Intent:
     plan = commit.plan
     reservation = Reservation(plan.written_paths(), _single_use_keys(plan), commit.ticket.name)
     if commit.carried:
-        plan = replace(plan, effects=[effect for effect in plan.effects if not effect.carried])
+        plan = replace(plan, effects=list(commit.effects.values()))
     intent = Intent(commit.steps, commits.prepare(sql, plan), commit.made, devices=[*at.devices])
     intent.modes, intent.carried = preparation.folder_modes(plan, at), commit.carried
     reused = {None, *(e.text for e in plan.effects if isinstance(e.text, int))}

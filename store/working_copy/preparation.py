@@ -116,7 +116,6 @@ class StagedFiles:
             platform.copy_metadata(like, fd)
         elif mode is not None:
             platform.set_mode(fd, mode)
-        step.inode = os.fstat(fd).st_ino
         if len(self._open) >= _MOST_OPEN:
             self._sync()
 
@@ -136,7 +135,8 @@ class StagedFiles:
         while self._open:
             step, fd = self._open[-1]
             os.fsync(fd)
-            step.marks.append(mark_of(os.fstat(fd)))
+            step.marks.append(mark_of(found := os.fstat(fd)))
+            step.inode = found.st_ino
             os.close(self._open.pop()[1])
 
 

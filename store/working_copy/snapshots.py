@@ -56,7 +56,7 @@ class Snapshots:
                     raise Raced
                 state = State(path, "absent", head)
             texts, data = self._backend.blobs, state.data
-            if state.digest and data and (texts.recall(state.digest) or not state.is_secret()):
+            if state.digest and data and not (texts.recall(state.digest) or state.is_secret()):
                 texts.remember(state.digest, data)
             if path in lazy and len(paths) > 1 and state.size > MAX_UNREAD_BYTES:
                 # A file that is still being written would have changed before it was read again.

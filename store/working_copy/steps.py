@@ -76,8 +76,8 @@ class Step:
         """Tell whether a file is the one that was at `path`, whatever has been written to it."""
         return any(inode_in(mark) == file.inode() for mark in self.marks[:1])
 
-    def _is_as_checked(self, at: Folders) -> bool:
-        found = at(self.path).stat()
+    def _is_as_checked(self, file: PathAt) -> bool:
+        found = file.stat()
         return bool(found and self.checked and stamp_of(found) == stamp_of(self.checked))
 
 
@@ -119,12 +119,13 @@ class Replace(Displacing):
     stages = True
 
     def do(self, at: Folders) -> None:
-        if not self._is_as_checked(at):
+        path, spare = at(self.path), at(self.spare)
+        if not self._is_as_checked(path):
             # Carrying over before the swap keeps the lines in their order.
-            self._carry_over(at(self.path), at(self.spare))
-        patiently(lambda: platform.exchange(at(self.spare), at(self.path)))
+            self._carry_over(path, spare)
+        patiently(lambda: platform.exchange(spare, path))
         self.done, self.untouched = True, None
-        self._appended(at(self.spare))
+        self._appended(spare)
 
     def finish(self, at: Folders) -> None:
         # Whatever fails here is taken up again when the displaced file is retired.
@@ -169,11 +170,12 @@ class Replace(Displacing):
 
 class Remove(Displacing):
     def do(self, at: Folders) -> None:
-        if not self._is_as_checked(at) and self._appended(at(self.path)):
+        path, spare = at(self.path), at(self.spare)
+        if not self._is_as_checked(path) and self._appended(path):
             raise Raced
-        patiently(lambda: at(self.path).rename(at(self.spare)))
+        patiently(lambda: path.rename(spare))
         self.done, self.untouched = True, None
-        if self._appended(at(self.spare)):
+        if self._appended(spare):
             raise Raced
 
     def undo(self, at: Folders) -> None:
@@ -294,12 +296,10 @@ class Append(Step):
     after: os.stat_result | None = None
 
     def do(self, at: Folders) -> None:
-        old = Content(self.old, self.offset)
-        if not self.added or not (
-            self._is_as_checked(at) or _added(at(self.path), old) is not None
-        ):
+        path, old = at(self.path), Content(self.old, self.offset)
+        if not self.added or not (self._is_as_checked(path) or _added(path, old) is not None):
             raise Raced
-        with at(self.path).opened(os.O_WRONLY | os.O_APPEND) as fd:
+        with path.opened(os.O_WRONLY | os.O_APPEND) as fd:
             if not self.written:
                 self.before = os.fstat(fd)
             platform.write_all(fd, self.added[self.written :])

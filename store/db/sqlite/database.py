@@ -86,11 +86,15 @@ class Connection:
         """The open transaction has been given this many bytes to store."""
         self.syncs = True
         self.format = 0
+        self.secret = b""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error and self.raw.in_transaction:
+            with suppress(sqlite3.Error):
+                self.raw.rollback()
         self._database.idle.append(self)
         if isinstance(error, sqlite3.Error):
             raise self._database.explain(error, self) from error
@@ -134,12 +138,15 @@ class Database:
         self.is_read_only = lock.is_read_only
         self.size = SizeWatch(lambda: space.stored_bytes(path), notices)
         self.idle: list[Connection] = []
-        self._secrets: dict[int, bytes] = {}
+        self._last_lent: Connection | None = None
 
     @property
     def secret(self) -> bytes:
+        """Return the secret of the file that was used last. A new store has another."""
+        if self._last_lent:
+            return self._last_lent.secret
         with self.reading() as sql:
-            return self._secrets[sql.inode]
+            return sql.secret
 
     def address(self) -> str:
         if not self.is_read_only:
@@ -153,17 +160,10 @@ class Database:
     def reading(self) -> Connection:
         """Lend a connection to a `with` block."""
         try:
-            # The latest to be used has the warmest cache, so one thread keeps to one connection.
-            while True:
-                try:
-                    sql = self.idle.pop()
-                except IndexError:
-                    return self._connect()
-                if sql.inode == self._inode():
-                    return sql
-                sql.raw.close()  # SQLite leaves the WAL alone when its file has moved.
+            self._last_lent = sql = self._idle_or_new()
         except (sqlite3.Error, OSError) as error:
             raise self.explain(error, None) from error
+        return sql
 
     def locked(self, seconds: float = LOCK_SECONDS) -> Lock:
         """Hold the store's lock for a `with` block, across any number of transactions."""
@@ -188,11 +188,12 @@ class Database:
                 sql.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 sql.syncs = durable
             sql.added = 0
-            with _transaction(sql):
-                sql.check_format()
-                yield sql
-                if not space.has_room_to_commit(self.path, sql.added):
-                    raise DiskFault("io_error", f"The store {self.path} failed: the disk is full.")
+            sql.run("BEGIN IMMEDIATE")
+            sql.check_format()
+            yield sql
+            if not space.has_room_to_commit(self.path, sql.added):
+                raise DiskFault("io_error", f"The store {self.path} failed: the disk is full.")
+            sql.run("COMMIT")
             self.size.note_write(sql.added)
         if durable and flush:
             self._lock.flush_drive()
@@ -214,6 +215,17 @@ class Database:
         while self.idle:
             self.idle.pop().raw.close()
 
+    def _idle_or_new(self) -> Connection:
+        # The latest to be used has the warmest cache, so one thread keeps to one connection.
+        while True:
+            try:
+                sql = self.idle.pop()
+            except IndexError:
+                return self._connect()
+            if sql.inode == self._inode():
+                return sql
+            sql.raw.close()  # SQLite leaves the WAL alone when its file has moved.
+
     def _inode(self) -> int | None:
         try:
             return os.stat(self.path).st_ino
@@ -228,14 +240,14 @@ class Database:
         sql = Connection(self)
         try:
             found, sql.format = self._format(sql), len(migrations.MIGRATIONS)
-            if found > sql.format and self._secrets:
+            if found > sql.format and self._last_lent:
                 raise migrations.must_restart(self.path)
             if not migrations.is_current(found, self.path):
                 with self._lock.store():
                     self._migrate(sql)
             for pragma in _PRAGMAS:
                 sql.rows(f"PRAGMA {pragma}")
-            self._secrets[sql.inode] = migrations.read_secret(sql)
+            sql.secret = migrations.read_secret(sql)
         except BaseException as error:
             sql.raw.close()
             if isinstance(error, sqlite3.Error):
@@ -273,7 +285,8 @@ class Database:
         if not found:
             sql.rows("PRAGMA auto_vacuum = INCREMENTAL")
         _switch_to_wal(sql)
-        with _transaction(sql):
+        with sql.raw:
+            sql.run("BEGIN IMMEDIATE")
             reached = migrations.migrate(sql, found, _TYPES, _OWN_STEPS)
             sql.run(f"PRAGMA user_version = {reached}")
             sql.run(f"PRAGMA application_id = {_APPLICATION_ID}")
@@ -325,17 +338,6 @@ class Database:
 
 class DiskFault(GateError):
     """The disk is full or failing, which may pass."""
-
-
-@contextmanager
-def _transaction(sql: Connection) -> Generator[None]:
-    sql.run("BEGIN IMMEDIATE")
-    try:
-        yield
-        sql.run("COMMIT")
-    finally:
-        if sql.raw.in_transaction:
-            sql.raw.rollback()
 
 
 def _switch_to_wal(sql: Connection) -> None:

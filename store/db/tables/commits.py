@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...base.records import Packed, Plan, Replay, State, VersionRow
 from . import audit, blobs, claims, drafts, leases, replays, undone, versions
 from .audit import Event
-from .sql import Sql
+from .sql import Sql, rows_in
 
 
 class Prepared(NamedTuple):
@@ -22,6 +22,18 @@ class Prepared(NamedTuple):
     replays: dict[str, Replay]
     lands: list[str]
     supersedes: list[str]
+
+
+def drafted_and_bases(sql: Sql, paths: Sequence[str]) -> tuple[set[str], dict[int, blobs.Base]]:
+    """Return the known files that any draft names, and what their next texts can build on."""
+    query = (
+        "SELECT h.path, EXISTS (SELECT 1 FROM draft_paths p WHERE p.path = h.path),"
+        " b.id, b.depth, b.work FROM heads h JOIN versions v ON v.id = h.version"
+        " LEFT JOIN blobs b ON b.id = v.blob WHERE h.path IN"
+    )
+    rows = rows_in(sql, query, paths)
+    drafted = {row[0] for row in rows if row[1]}
+    return drafted, {row[2]: blobs.Base(*row[2:]) for row in rows if row[2]}
 
 
 def admit(sql: Sql, plans: Sequence[Plan], *, has_leases: bool = True) -> list[bool]:

@@ -88,13 +88,6 @@ def latest(sql: Sql, path: str, seconds: float, limit: int, least: int) -> list[
     return [(draft, agent) for draft, agent, time in rows if time >= oldest]
 
 
-def named_in(sql: Sql, paths: Iterable[str]) -> set[str]:
-    """Return those of the known files that any draft names."""
-    named = "EXISTS (SELECT 1 FROM draft_paths p WHERE p.path = h.path)"
-    rows = rows_in(sql, f"SELECT h.path FROM heads h WHERE {named} AND h.path IN", paths)
-    return {path for (path,) in rows}
-
-
 def waiting_on_moved_files(sql: Sql, limit: int) -> list[Draft]:
     """Return those of the newest waiting drafts that name a path which a file has moved from."""
     rows = sql.rows(f"{_WAITING} ORDER BY d.time DESC LIMIT ?", [sql.now() - DRAFT_SECONDS, limit])

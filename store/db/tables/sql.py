@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
+from ...base.chunks import chunks
+
 MAX_VARIABLES = 999
 """SQLite before 3.32 takes no more than this many in one statement."""
 
@@ -38,24 +40,15 @@ def marks(values: Sequence[object]) -> str:
 def rows_in(sql: Sql, query: str, values: Iterable[Any], first: Sequence[Any] = ()) -> list[Any]:
     """Run a query that ends in `IN` over any number of values. `first` fills its own `?`s."""
     rows: list[Any] = []
-    for statement, params in _in_parts(query, values, first):
-        rows += sql.rows(statement, params)
+    for part in chunks(values, MAX_VARIABLES - len(first)):
+        rows += sql.rows(f"{query} ({marks(part)})", [*first, *part])
     return rows
 
 
 def run_in(sql: Sql, query: str, values: Iterable[Any], first: Sequence[Any] = ()) -> int:
     """Like `rows_in`, for a statement that changes rows. Returns how many it changed."""
-    return sum(sql.run(*part) for part in _in_parts(query, values, first))
-
-
-def _in_parts(
-    query: str, values: Iterable[Any], first: Sequence[Any]
-) -> list[tuple[str, list[Any]]]:
-    every, most, parts = list(values), MAX_VARIABLES - len(first), list[tuple[str, list[Any]]]()
-    for start in range(0, len(every), most):
-        part = every[start : start + most]
-        parts.append((f"{query} ({marks(part)})", [*first, *part]))
-    return parts
+    parts = chunks(values, MAX_VARIABLES - len(first))
+    return sum(sql.run(f"{query} ({marks(part)})", [*first, *part]) for part in parts)
 
 
 def inside(column: str, folder: str) -> tuple[str, list[Any]]:
