@@ -1,5 +1,6 @@
 """Tells what `.gitignore` files hide, for a walk that goes down from folder to folder."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -8,7 +9,6 @@ from typing import NamedTuple, Protocol
 
 from .base.caches import Caches
 from .base.chunks import chunks
-from .base.client_folders import is_clients_own
 from .base.errors import GateError
 from .base.globs import Patterns
 from .base.paths import join, upwards
@@ -18,6 +18,11 @@ GIT = ".git"
 GITIGNORE = ".gitignore"
 _MOST_BYTES = 1024 * 1024
 _PATTERNS_PER_SET = 1000
+# Coding agents keep their transcripts, logins and caches in these folders of a home.
+_CLIENTS_OWN = (
+    *("/.claude/", "/.codex/", "/.gemini/", "/.cursor/", "/.copilot/", "/.pi/"),
+    *("/.local/share/opencode/", "/.cache/claude-cli-nodejs/"),
+)
 
 
 class Files(Protocol):
@@ -37,8 +42,10 @@ class IgnoreRules(NamedTuple):
 
     def hide(self, path: str) -> bool:
         """A folder's path ends in `/`. The clients' own folders count as ignored everywhere."""
-        if is_clients_own(path):
-            return True
+        if path.endswith(_CLIENTS_OWN):
+            home = os.path.realpath(os.path.expanduser("~")).replace(os.sep, "/")
+            if path.removeprefix(home.rstrip("/")) in _CLIENTS_OWN:
+                return True
         for start, patterns in self.layers:
             if (verdict := patterns.verdict(path[start:])) is not None:
                 return verdict

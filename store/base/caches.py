@@ -1,6 +1,7 @@
 """Holds what one workspace remembers only to save time. Any entry may be dropped at any moment."""
 
 import threading
+import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from operator import itemgetter
@@ -68,6 +69,12 @@ class Caches:
         """The number of line breaks before each block, by the hash of a file's whole blocks."""
         self.recoded = LockedCache[tuple[bytes | None, str | None], State](LRUCache(1))
         """A file as UTF-8, by its digest and its encoding."""
+        self.running_hashes = LockedCache[bytes | None, list[bytes]](LRUCache(64))
+        """The hash after each block of a large text, by its digest."""
+        self.protected_places = LockedCache[Hashable, list[tuple[str, str]]](
+            TTLCache(32, 2, time.monotonic)
+        )
+        """Where the protected names of a home or a repository lead."""
 
     def children(
         self, folder: str, read: Callable[[], list[Child]], stamp: Callable[[], str | None]

@@ -6,26 +6,23 @@ the bytes after them.
 
 from hashlib import sha256
 
+from .caches import Caches
+
 BLOCK = 256 * 1024
 _HASH_BYTES = 32
-_MOST_REMEMBERED = 64
-
-_running_hashes: dict[bytes, list[bytes]] = {}
-"""For the digests of a few recent large texts, this has the running hash after each block."""
 
 
 def digest_of(data: bytes) -> bytes:
     return _hash_onto([b""], data)
 
 
-def digest_after(data: bytes, old_digest: bytes | None, same: int) -> bytes:
+def digest_after(data: bytes, old_digest: bytes | None, same: int, caches: Caches) -> bytes:
     """Return the digest of a changed text, without hashing the `same` first bytes again."""
-    hashes = [b"", *_running_hashes.get(old_digest or b"", ())[: same // BLOCK]]
+    known = caches.running_hashes.get(old_digest) if same >= BLOCK else None
+    hashes = [b"", *(known or ())[: same // BLOCK]]
     digest = _hash_onto(hashes, memoryview(data)[(len(hashes) - 1) * BLOCK :])
     if len(hashes) > 1:
-        if len(_running_hashes) >= _MOST_REMEMBERED:
-            _running_hashes.clear()
-        _running_hashes[digest] = hashes[1:]
+        caches.running_hashes.put(digest, hashes[1:])
     return digest
 
 

@@ -313,7 +313,7 @@ class Staging:
         if not effect.digest:
             data = effect.data or b""
             same = staged.compare(before.data or b"", data).old_start
-            effect.digest = digest_after(data, before.digest, same)
+            effect.digest = digest_after(data, before.digest, same, self.view.backend.caches)
         return effect
 
     def _result(self, staged: StagedFile, before: State, effect: Effect | None) -> Written:

@@ -21,13 +21,12 @@ from ..db.tables.blobs import Blobs
 from ..db.tables.sql import Sql
 from ..system import platform
 from ..system.path_at import explain
-from . import browse, folders, intent, keeping, names, outside, respelling
+from . import browse, folders, intent, keeping, names, outside, protected, respelling
 from .disk import Disk
 from .displaced import Displaced
 from .feed import Feed
 from .intent import Reservation
 from .journal import Alone, Journal, Reserved, explained
-from .protected import ProtectedUses
 from .recovery import Recovery
 from .scratch import Scratch
 from .servers import Servers
@@ -50,7 +49,6 @@ class LocalBackend:
             raise GateError("invalid_arguments", f"The store must be a file; {path} is a folder.")
         self.blobs = Blobs()
         self.caches = Caches()
-        self._protected = ProtectedUses()
         self.notices: list[str] = []
         self._served: list[str] = []
         default_folder = names.real_path(os.path.dirname(os.path.expanduser(DEFAULT_STORE)))
@@ -116,22 +114,22 @@ class LocalBackend:
 
     def real_path(self, path: str) -> str:
         with _Explained(path):
-            return names.real_path(path)
+            return self._disk.names.real_path(path)
 
     def spelling(self, path: str) -> str:
-        return names.spelling(path)
+        return self._disk.names.spelling(path)
 
     def ignores_case(self, folder: str) -> bool:
-        return names.ignores_case(folder)
+        return self._disk.names.ignores_case(folder)
 
     def join_spellings(self, paths: Sequence[str]) -> bool:
         with self.tables() as sql:
-            if not respelling.find(sql, paths):
+            if not respelling.find(sql, self._disk.names, paths):
                 return False
         while True:
             with self.exclusive(paths), self.transaction() as sql:
                 if not self.is_changing(sql, paths):
-                    spellings.move(sql, respelling.find(sql, paths))
+                    spellings.move(sql, respelling.find(sql, self._disk.names, paths))
                     return True
 
     def root_at(self, folder: str) -> str:
@@ -139,7 +137,7 @@ class LocalBackend:
         root = self.real_path(folder)
         if os.path.isdir(root):
             self._served.append(root)
-        if names.ignores_case(root):
+        if self.ignores_case(root):
             key = f"spelled {root}"
             with suppress(GateError):  # A store that cannot be written can still be read.
                 with self.tables() as sql:
@@ -156,7 +154,7 @@ class LocalBackend:
     def protected_uses(
         self, paths: Sequence[str], roots: Sequence[str]
     ) -> Iterable[tuple[str, str]]:
-        return self._protected.uses(paths, roots)
+        return protected.uses(paths, roots, self.caches)
 
     def children(self, folder: str) -> list[Child]:
         with _Explained(folder):

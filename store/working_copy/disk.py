@@ -18,7 +18,7 @@ from ..base.paths import fold
 from ..base.records import State, VersionRow
 from ..system import platform
 from ..system.path_at import PathAt, explain
-from . import names
+from .names import Names
 
 Mark = str
 """This changes with a file's bytes, like its stamp, but not when the file is renamed."""
@@ -33,6 +33,7 @@ class Disk:
     def __init__(
         self, clock: Callable[[], int], recall: Callable[[bytes | None], bytes | None]
     ) -> None:
+        self.names = Names()
         self._clock = clock
         self._recall = recall
         self._verified = LockedCache[str, tuple[str, bytes]](LRUCache(_MOST_VERIFIED))
@@ -80,7 +81,7 @@ class Disk:
         The stamp decides after a lazy look. So does that in `swapping`, the status of a file that
         will be compared once it is swapped out.
         """
-        if (real := names.real_path(state.path)) != state.path:
+        if (real := self.names.real_path(state.path)) != state.path:
             # Another spelling of a file is a free name, to which that file can be renamed.
             return state.kind == "absent" and fold(real) == fold(state.path)
         try:

@@ -6,14 +6,11 @@ Those are the targets of links such as `~/.bashrc`, and the places that git runs
 import fnmatch
 import os
 import re
-import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from cachetools import TTLCache
-
-from ..base.caches import LockedCache
+from ..base.caches import Caches
 from ..base.git import Repository, repository_of
 from ..base.paths import join, parent, upwards, within
 from ..base.protected_files import IN_HOMES, IN_PROJECTS, has_protected_name
@@ -25,7 +22,6 @@ from .names import real_path
 _Tree = dict[str, "_Tree"]
 _Uses = list[tuple[str, str]]
 """Each pair has a real path, and the protected name that leads to it."""
-_REMEMBERED_SECONDS = 2
 # Every commit asks this a dozen times, and `lexists` pays for an exception at each no.
 _exists = (
     partial(os.access, mode=os.F_OK, follow_symlinks=False)
@@ -37,38 +33,27 @@ _HOOK = re.compile(
 )
 
 
-class ProtectedUses:
-    def __init__(self) -> None:
-        self._recent = LockedCache[Hashable, _Uses](
-            TTLCache(32, _REMEMBERED_SECONDS, time.monotonic)
-        )
-
-    def uses(self, paths: Sequence[str], roots: Sequence[str]) -> Iterator[tuple[str, str]]:
-        """Yield each such path with the protected name under which it is used."""
-        links, places = self._leads(frozenset(map(parent, paths)), tuple(roots))
-        for path in paths:
-            for target, link in links:
-                if within(path, target) and has_protected_name(name := link + path[len(target) :]):
-                    yield path, name
-            for place, name in places:
-                if _is_in(path, place):
-                    yield path, name
-            if folder := _git_folder_above(path):
-                yield path, folder
-
-    def _leads(self, folders: frozenset[str], roots: tuple[str, ...]) -> tuple[_Uses, _Uses]:
-        """Return the protected links and git's places, for files in these folders."""
-        repositories = {each for each in map(repository_of, folders) if each}
-        home = os.path.expanduser("~")
-        links = [*self._recent.get_or_make(home, partial(_links_at_home, home))]
-        for folder in {*roots, *(each.top for each in repositories)}:
-            links += _links(folder, _IN_PROJECTS)
-        places: _Uses = []
-        for each in repositories:
-            own = (join(each.common_dir, "config"), join(each.common_dir, "hooks"))
-            stamps = tuple(map(stamp_at, (*own, join(home, ".gitconfig"))))
-            places += self._recent.get_or_make((each, stamps), partial(_places_of_git, each))
-        return links, places
+def uses(paths: Sequence[str], roots: Sequence[str], caches: Caches) -> Iterator[tuple[str, str]]:
+    """Yield each such path with the protected name under which it is used."""
+    repositories = set(filter(None, map(repository_of, set(map(parent, paths)))))
+    home, recent = os.path.expanduser("~"), caches.protected_places
+    links = [*recent.get_or_make(home, lambda: _links(real_path(home), _AT_HOME))]
+    for folder in {*roots, *(each.top for each in repositories)}:
+        links += _links(folder, _IN_PROJECTS)
+    places: _Uses = []
+    for each in repositories:
+        own = (join(each.common_dir, "config"), join(each.common_dir, "hooks"))
+        stamps = tuple(map(stamp_at, (*own, join(home, ".gitconfig"))))
+        places += recent.get_or_make((each, stamps), partial(_places_of_git, each))
+    for path in paths:
+        for target, link in links:
+            if within(path, target) and has_protected_name(name := link + path[len(target) :]):
+                yield path, name
+        for place, name in places:
+            if _is_in(path, place):
+                yield path, name
+        if folder := _git_folder_above(path):
+            yield path, folder
 
 
 def _is_in(path: str, place: str) -> bool:
@@ -97,10 +82,6 @@ def _places_of_git(repository: Repository) -> _Uses:
             places.append((folder, f"{name}/hooks"))
             places += _links(folder, {"*": {}}, nested=False)
     return places
-
-
-def _links_at_home(home: str) -> _Uses:
-    return _links(real_path(home), _AT_HOME)
 
 
 def _links(folder: str, names: _Tree, *, nested: bool = True) -> _Uses:

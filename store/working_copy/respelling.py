@@ -13,19 +13,19 @@ from ..base.paths import fold, join, parent, within
 from ..db.sqlite import spellings
 from ..db.tables import versions
 from ..db.tables.sql import Sql
-from . import names
+from .names import Names
 
 Respellings = dict[str, str]
 """This maps each spelling that is to go to the one that stays."""
 
 
-def find(sql: Sql, paths: Iterable[str]) -> Respellings:
+def find(sql: Sql, names: Names, paths: Iterable[str]) -> Respellings:
     """Find the other spellings of files, and of all that is in folders."""
     found: Respellings = {}
     files: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for path in paths:
         if os.path.isdir(path):
-            found |= _in_folder(sql, path) if names.ignores_case(path) else {}
+            found |= _in_folder(sql, names, path) if names.ignores_case(path) else {}
         elif names.ignores_case(parent(path)) and names.spelling(path) == path:
             files[parent(path)][fold(path)] = path
     for folder, wanted in files.items():
@@ -34,7 +34,7 @@ def find(sql: Sql, paths: Iterable[str]) -> Respellings:
     return {old: new for old, new in found.items() if old != new and not _was_renamed(sql, old)}
 
 
-def _in_folder(sql: Sql, root: str) -> Respellings:
+def _in_folder(sql: Sql, names: Names, root: str) -> Respellings:
     """Spell every path of a folder's history, and list each folder only once."""
     listings: dict[str, dict[str, str]] = {}
 

@@ -13,7 +13,7 @@ from ..base.records import Packed, State
 from ..db.sqlite.database import Database
 from ..db.tables import commits, versions
 from ..db.tables.sql import Sql
-from . import browse, disk, intent, names, outside
+from . import browse, disk, intent, outside
 from .authorship import Authorship
 from .disk import Disk, stamp_at
 
@@ -50,7 +50,7 @@ class Snapshots:
                 # A small file is read if the history still lacks its text.
                 spare = bool(path in lazy and head and (head.blob or head.size > MAX_UNREAD_BYTES))
                 state = self._disk.look(path, head, stamp, lazy=spare, earlier=before)
-            if state.kind != "absent" and (real := names.real_path(path)) != path:
+            if state.kind != "absent" and (real := self._disk.names.real_path(path)) != path:
                 # A folder on the way may have been swapped for a link since the path was resolved.
                 if fold(real) != fold(path):
                     raise Raced

@@ -239,7 +239,7 @@ class Respell(Step):
             _drop_second_link(self._between(at), at(self.spare))
             platform.rename_no_replace(self._between(at), at(self.spare))
         path = at.where(self.path)
-        self.done = at(self.path).stat() is not None and names.spelling(path) == path
+        self.done = at(self.path).stat() is not None and names.Names().spelling(path) == path
 
     def _rename(self, at: Folders, source: str, target: str) -> None:
         patiently(lambda: at(source).rename(self._between(at)))

@@ -10,7 +10,6 @@ from harness import InProcess
 
 from casgate.store.base import windows_names
 from casgate.store.base.progress import silent
-from casgate.store.working_copy import names
 
 COMPOSED = "caf\u00e9.md"
 DECOMPOSED = normalize("NFD", COMPOSED)
@@ -120,8 +119,6 @@ def test_histories_under_two_spellings_are_joined_and_forgotten_together(
     (top / "proj/plan.md").unlink()
     (top / "proj").rmdir()
     apfs.apply_to(top, monkeypatch)
-    names._ask.cache_clear()
-    names._is_exact_folder.cache_clear()
 
     gate = connect([top / "PROJ"])
     numbers = [each["number"] for each in gate.versions("plan.md")]

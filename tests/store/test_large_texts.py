@@ -7,6 +7,7 @@ import random
 import pytest
 
 from casgate.store.base import digest
+from casgate.store.base.caches import Caches
 from casgate.store.base.digest import BLOCK, digest_after, digest_of
 from casgate.store.base.records import Effect
 from casgate.store.system import platform
@@ -26,11 +27,11 @@ def shared(old, new):
 
 def test_a_digest_after_changes_is_that_of_the_whole_text(monkeypatch):
     monkeypatch.setattr(digest, "BLOCK", 16)
-    monkeypatch.setattr(digest, "_running_hashes", {})
+    caches = Caches()
     draw, old, known = random.Random(1), b"", b""
     for _ in range(1000):
         new = changed(draw, old)[: draw.choice([64, 300, 300])]
-        old, known = new, digest_after(new, known, trim_bytes(old, new).old_start)
+        old, known = new, digest_after(new, known, trim_bytes(old, new).old_start, caches)
         assert known == digest_of(new)
 
 
