@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import islice
+from itertools import islice, product, takewhile
 from typing import Literal, NamedTuple
 
 from ..base.git import Repository, repository_of
@@ -17,7 +17,7 @@ Effect = Literal["stage", "unstage", "commit", "stash", "wipe", "remove", "move"
 States = frozenset[str]
 STAGED, UNSTAGED, UNTRACKED = (frozenset([each]) for each in ("staged", "unstaged", "untracked"))
 TRACKED = STAGED | UNSTAGED
-ANY, NONE = TRACKED | UNTRACKED, frozenset[str]()
+ANY, NONE, IGNORED = TRACKED | UNTRACKED, frozenset[str](), frozenset(["ignored"])
 
 _DEEPEST_ALIAS = 5
 _MOST_ACTIONS = 200
@@ -53,6 +53,8 @@ class Action(NamedTuple):
     message: str | None = None
     instead: tuple[str, ...] = ()
     """These words of git do its main job without touching uncommitted files."""
+    clean: tuple[str, ...] = ()
+    """A `git clean` has these arguments. All are flags, patterns or pathspecs."""
 
     @property
     def names(self) -> list[str]:
@@ -60,10 +62,10 @@ class Action(NamedTuple):
         names = (join(self.folder, each.removeprefix(":(literal)")) for each in self.pathspecs)
         return [os.path.normpath(each).replace(os.sep, "/") for each in names]
 
-    def swept(self, paths: set[str]) -> set[str]:
-        """Leave out the paths that it names. A pattern's matches do not count as named."""
-        has_pattern = any(each.startswith(":(glob)") for each in self.pathspecs)
-        return paths if has_pattern else paths.difference(self.names)
+    @property
+    def named(self) -> list[str]:
+        """Return `names`, unless some of them may be what the shell has matched to a pattern."""
+        return [] if any(each.startswith(":(glob)") for each in self.pathspecs) else self.names
 
 
 class _Words:
@@ -124,7 +126,7 @@ class _Reader:
             elif program == "casgate" and arguments[:1] == ["commit"]:
                 yield from self._own_commit(_Words(program, arguments))
             elif program == "rm":
-                yield from self._removals(folder, _Words(program, arguments))
+                yield from self._removals(folder, _Words(program, [*map(_undotted, arguments)]))
             elif program == "find" and not {"-delete", "rm"}.isdisjoint(arguments):
                 yield from self._removals(folder, _Words("rm", ["--", *_found(arguments)]))
 
@@ -168,25 +170,33 @@ class _Reader:
     def _removals(self, folder: str, words: _Words) -> Iterator[Action]:
         """Unlike git, `rm` mostly gets a word that is not known for a temporary file."""
         found: dict[Repository, list[str]] = {}
+        is_recursive = words.has("-r -R --recursive")
+        sweeps = is_recursive or any(each.startswith(PATTERN) for each in words.operands)
         for word in words.operands[:_MOST_REMOVED]:
             if UNKNOWN in (path := os.path.join(folder, word.removeprefix(PATTERN))) or not word:
                 continue
             above, name = os.path.split(path.rstrip("/"))
             path = _real(path) if name in (".", "..") else join(_real(above), name)
-            stays = os.path.isdir(path) and not words.has("-r -R --recursive")
+            stays = os.path.isdir(path) and not is_recursive
             # A folder above the project takes that along.
             inner = self._start if within(self._start, path) else path
             if not stays and (repository := repository_of(inner)):
                 magic = "glob" if word.startswith(PATTERN) else "literal"
                 found.setdefault(repository, []).append(f":({magic}){repository.name_of(path)}")
         for repository, pathspecs in found.items():
-            yield Action("remove", repository, repository.top, tuple(pathspecs))
+            states = ANY | IGNORED if sweeps else ANY
+            yield Action("remove", repository, repository.top, tuple(pathspecs), states)
 
 
 def _settings(repository: Repository) -> dict[str, str]:
     found = repository.ask("config", "-z", "--get-regexp", r"^alias\.|\.autostash$|^pull\.rebase$")
     rows = (row.partition("\n") for row in os.fsdecode(found or b"").split("\0"))
     return {key: value if sign else "true" for key, sign, value in rows}
+
+
+def _undotted(word: str) -> str:
+    """The shell's `*` matches no name that starts with a dot, but git's does."""
+    return re.sub(r"(?<=[\1/])\*(?!\*)", "[!.]*", word) if word.startswith(PATTERN) else word
 
 
 def _real(path: str) -> str:
@@ -233,6 +243,7 @@ def _commit(base: Action, words: _Words) -> Iterator[Action]:
 def _stash(base: Action, words: _Words) -> Iterator[Action]:
     verb, *paths = words.operands if words.operands and words.dashes != 0 else ["", *words.operands]
     states = ANY if words.has("-u --include-untracked -a --all") else TRACKED
+    states |= IGNORED if words.has("-a --all") else NONE
     if verb in ("", "push", "save"):
         paths = [] if verb == "save" else paths
         yield _on(base, "stash", paths, STAGED if words.has("-S --staged") else states)
@@ -274,15 +285,19 @@ def _restore(base: Action, words: _Words) -> Iterator[Action]:
 
 
 def _clean(base: Action, words: _Words) -> Iterator[Action]:
-    if words.has("-X") or not (force := words.values("-f --force")):
+    if not (force := words.values("-f --force")):
         return
-    action = _on(base, "wipe", words.operands or ["."], UNTRACKED)
-    kept = (each.rstrip("/") for each in words.values("-e --exclude") if UNKNOWN not in each)
+    states = IGNORED if words.has("-X") else UNTRACKED | IGNORED if words.has("-x") else UNTRACKED
+    action = _on(base, "wipe", words.operands, states)
+    patterns = [each for each in words.values("-e --exclude") if UNKNOWN not in each]
+    flags = ["-f"] * len(force) + [each for each in ("-d", "-x", "-X") if words.has(each)]
+    kept = (each.rstrip("/") for each in patterns)
     kept = (each.lstrip("/") if "/" in each else f"**/{each}" for each in kept)
     excluded = [f":(top,exclude,glob){each}{end}" for each in kept for end in ("", "/**")]
     reach = "repositories" if len(force) > 1 else "folders"
     yield action._replace(
-        pathspecs=(*action.pathspecs, *excluded),
+        pathspecs=(*(action.pathspecs or ["."]), *excluded),
+        clean=(*flags, *(f"--exclude={each}" for each in patterns), "--", *action.pathspecs),
         reach=reach if words.operands or words.has("-d") else "files",
     )
 
@@ -335,9 +350,22 @@ def _bring(
 
 
 def _found(words: Sequence[str]) -> list[str]:
-    """Return patterns for the files of a `find`, if it picks them by name and type alone."""
-    options = [index for index, word in enumerate(words) if word.startswith(("-", "!", "("))]
-    names = [words[index + 1] for index in options[:-1] if words[index] == "-name"]
-    is_plain = {words[each] for each in options} <= {"-name", "-type", "-delete", "-exec", "-f"}
-    places = words[: options[0]] or ["."] if options and is_plain and len(names) <= 1 else []
-    return [f"{PATTERN}{place}/**/{(*names, '*')[0]}" for place in places]
+    """Return patterns for the files of a `find`, if it picks them by name, type and depth alone."""
+    places = list(takewhile(lambda word: not word.startswith(("-", "!", "(")), words))
+    tests = takewhile(lambda word: not word.startswith("-exec"), words[len(places) :])
+    names, below, ends = list[str](), "**/", ("", "/**")
+    for word in tests:
+        if word == "-name":
+            names.append(next(tests, ""))
+        elif word == "-maxdepth":
+            below = "" if next(tests, "") == "1" else below
+        elif word == "-type":
+            ends = {"f": ("",), "d": ("/**",)}.get(next(tests, ""), ())
+        elif word == "-mindepth":
+            next(tests, "")
+        elif word not in ("-depth", "-print", "-delete", "-o", "(", ")"):
+            return []
+    # Only `rm` takes a folder with what is in it.
+    ends = [each for each in ends if not each or "rm" in words]
+    wanted = product(places or ["."], names or ["*"], ends)
+    return [f"{PATTERN}{place}/{below}{name}{end}" for place, name, end in wanted]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from ..access import Access
 from ..base.launcher import launcher
+from ..base.paths import parent, upwards, within
 from ..git.selection import listed
 from ..working_copy.backend import DEFAULT_STORE, LocalBackend
 from .git_actions import UNSTAGED, UNTRACKED, Action
@@ -34,6 +35,26 @@ def names_in(access: Access, owners: Mapping[str, Collection[str]]) -> str:
         for name in sorted(names):
             files.setdefault(name, []).append(path)
     return " and ".join(f"{name} ({files_in(access, paths)})" for name, paths in files.items())
+
+
+def sparing(forecast: Forecast, action: Action, lost: Sequence[str]) -> str:
+    """Return the way on for a sweep that would take files which have no copy."""
+    if action.effect == "stash":
+        return "Use -u in place of --all, which leaves ignored files alone."
+    ignored = forecast.ignored
+    spared = sorted(set(map(ignored.outermost, lost)))
+    if not action.clean or len(spared) > _MOST_NAMED:
+        return "Leave them out."
+    patterns = list(map(ignored.pattern_for, spared))
+    if "-X" in action.clean:
+        # This takes what is ignored, and a file is for as long as any folder above it is.
+        top = action.repository.top
+        ways = {each for path in spared for each in upwards(path) if within(parent(each), top)}
+        inside = (f"{ignored.pattern_for(each)}/**" for each in spared if os.path.isdir(each))
+        patterns = [f"!{each}" for each in (*map(ignored.pattern_for, sorted(ways)), *inside)]
+    end = action.clean.index("--")
+    words = [*action.clean[:end], *(f"--exclude={each}" for each in patterns), *action.clean[end:]]
+    return f"To leave them out:\n  {shlex.join(['git', '-C', action.folder, 'clean', *words])}"
 
 
 def _branch_of(switch: Action) -> str | None:

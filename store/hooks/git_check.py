@@ -13,9 +13,12 @@ from ..db.tables import audit, claims
 from ..git.work import Work
 from ..knowledge.branch import switched_by_others
 from ..knowledge.memory import Memory
+from ..working_copy.backend import LocalBackend
+from ..working_copy.keeping import GitIgnores
+from ..working_copy.scan_batch import ScanBatch
 from . import copying
-from .git_actions import Action, actions_in
-from .git_advice import Advice, files_in, names_in
+from .git_actions import IGNORED, Action, actions_in
+from .git_advice import Advice, files_in, names_in, sparing
 from .git_forecast import Forecast, Reached
 from .running import Running
 
@@ -23,6 +26,7 @@ _MARK = "# casgate: include others"
 _WIPES = ("wipe", "remove")
 _HARMS = {"remove": "wipe", "switch": "switch the branch under"}
 _HISTORY = ("objects", "refs")
+_MOST_NOTED = 100
 
 
 def check(access: Access, memory: Memory, running: Running, aliases: Collection[str]) -> None:
@@ -65,7 +69,8 @@ class _Check:
     def run(self, actions: Sequence[Action], is_marked: bool) -> None:
         may_refuse = self._others and not is_marked
         harmful = [each.effect for each in actions if each.effect != "unstage"]
-        if not any(may_refuse or each in _WIPES for each in harmful):
+        taking_ignored = [each for each in actions if each.states >= IGNORED]
+        if not (taking_ignored or any(may_refuse or each in _WIPES for each in harmful)):
             return
         forecast = Forecast(self._repository, actions)
         reached = [each for each in forecast.follow() if each.action.effect != "unstage"]
@@ -76,8 +81,10 @@ class _Check:
         if may_refuse:
             self._check_others(forecast, reached, owners)
             self._check_claims(forecast, reached)
+        ignored = [Reached(each, forecast.ignored_in(each)) for each in taking_ignored]
         if not is_marked:
-            self._check_kept(wipes)
+            self._check_kept(forecast, [*wipes, *ignored])
+        self._note_hashes(self._unkept({path for each in ignored for path in each.paths}))
         # What an aborted merge takes away was brought by git.
         wiped = [] if forecast.has_conflicts else [p for each in wipes for p in each.paths]
         for path in set(wiped).difference(self._unkept(wiped)):
@@ -118,14 +125,25 @@ class _Check:
                         "Leave that out, or wait for the claim to end.\nIf the user asked for it"
                     )
 
-    def _check_kept(self, wipes: list[Reached]) -> None:
-        swept = {path for action, paths in wipes for path in action.swept(paths)}
-        if lost := self._unkept(swept):
+    def _check_kept(self, forecast: Forecast, wipes: list[Reached]) -> None:
+        named = {path for action, _ in wipes for path in action.named}
+        if lost := self._unkept({path for _, paths in wipes for path in paths - named}):
+            action = next(action for action, paths in wipes if not paths.isdisjoint(lost))
             raise _refusal(
                 "This would wipe out files of which neither git nor casgate has a copy: "
-                f"{files_in(self._access, lost)}. Leave them out, or remove each by "
-                "its name.\nIf the user asked for them to go"
+                f"{files_in(self._access, lost)}. {sparing(forecast, action, lost)}\n"
+                "If you made them yourself, or the user asked for them to go"
             )
+
+    def _note_hashes(self, paths: list[str]) -> None:
+        """Let the scans follow files that are about to go for good, so that an undo names them."""
+        access, backend = self._access, self._access.backend
+        if paths and isinstance(backend, LocalBackend):
+            ignores = GitIgnores(access.serves, backend.caches)
+            batch = ScanBatch(backend.database, backend.blobs, ignores, backend.is_alive)
+            for path in filter(access.allows, paths[:_MOST_NOTED]):
+                batch.examine(path, None)
+            batch.record()
 
 
 def _check_history(actions: Sequence[Action]) -> None:

@@ -1,16 +1,20 @@
 """Works out which uncommitted files a command's actions would reach, by asking git what they match.
 
-No command is rehearsed. A model's words reach git only as pathspecs and revisions.
+A model's words reach git only as pathspecs, patterns of names, and revisions.
 """
 
+import ast
+import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..base.errors import GateError
 from ..base.git import Repository
-from ..base.paths import join
+from ..base.paths import join, upwards
 from .git_actions import NONE, STAGED, TRACKED, UNSTAGED, UNTRACKED, Action, States
+from .git_ignored import IgnoredFiles
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
 _MOST_QUESTIONS = 20
@@ -27,6 +31,7 @@ class Forecast:
 
     def __init__(self, repository: Repository, actions: Sequence[Action]) -> None:
         self._repository, self._actions = repository.unfiltered(), actions
+        self.ignored = IgnoredFiles(self._repository)
         self._answers: dict[tuple[str, ...], dict[str, str]] = {}
         self._status: dict[str, str] = {}
         for action in actions:
@@ -52,6 +57,18 @@ class Forecast:
         staged = {path for path in now if now[path] & STAGED and self.states[path] != now[path]}
         return [Reached(a, paths & staged if a.effect == "stage" else paths) for a, paths in found]
 
+    def ignored_in(self, action: Action) -> set[str]:
+        """Return the ignored files that an action would take, apart from tools' output."""
+        with suppress(GateError):
+            if action in self._actions[:_MOST_QUESTIONS]:
+                pathspecs = () if action.clean else action.pathspecs
+                paths = self.ignored.matching(action.folder, pathspecs or [":/"])
+                if not (paths and action.clean):
+                    return paths
+                cleaned = self._cleaned(action)
+                return {path for path in paths if not cleaned.isdisjoint(upwards(path))}
+        return set()
+
     def rewritten(self, action: Action) -> set[str]:
         """Return the committed files that an action would change or remove."""
         repository = self._repository._replace(top=action.folder)
@@ -66,6 +83,14 @@ class Forecast:
             names = repository.names(*words, *(action.pathspecs or [":/"]))
             return {join(self._repository.top, name) for name in names}
         return set()
+
+    def _cleaned(self, action: Action) -> set[str]:
+        """Only a dry run tells, since git takes some folders whole in spite of an exclusion."""
+        words = ("-c", "core.quotePath=true", "clean", "--dry-run", *action.clean)
+        said = self._repository._replace(top=action.folder).run(*words).decode(errors="replace")
+        names = re.findall(r"^Would remove (.*)$", said, re.MULTILINE)
+        names = (os.fsdecode(ast.literal_eval(f"b{n}")) if n[0] == '"' else n for n in names)
+        return {os.path.normpath(join(action.folder, n)).replace(os.sep, "/") for n in names}
 
     def _after(self, action: Action, path: str, states: States) -> States:
         if action.effect == "stage":

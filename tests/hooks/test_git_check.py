@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -11,6 +13,7 @@ from git_spellings import SPELLINGS, THEIRS, is_harmful, make_history
 from hook_clients import ClaudeCode, Codex
 
 from casgate.store.base import git as git_module
+from casgate.store.base.launcher import launcher
 from casgate.store.base.limits import MAX_COPY_BYTES
 from casgate.store.base.names import Agent
 from casgate.store.workspace import Call, Workspace
@@ -209,6 +212,93 @@ def test_what_has_no_copy_is_not_swept_away(b, folder):
     for command in ("rm -r node_modules", "rm data/large", "git clean -fd" + MARK):
         assert not b.shell(command).refusal, command
     assert not b.shell("git clone -q . scratch").refusal and not b.shell("rm -rf scratch").refusal
+
+
+PRECIOUS = (".env", "data/sub/app.db", "lib/local [é].json", "a.d/notes", "kept/key.pem")
+OUTPUT = ("node_modules/a/key.pem", "build/a", "dist/a.js", "env9/pyvenv.cfg", "lib/a.pyc", "prog")
+
+
+@pytest.fixture
+def ignoring(start, folder, person):
+    """Gives an agent in a folder with tools' output. `kept` is ignored, but has a file of git's."""
+    patterns = ".env data/ local* notes kept/ build/ dist/* env9 *.pyc prog node_modules"
+    (folder / ".gitignore").write_text(patterns.replace(" ", "\n"))
+    plant(folder, [*OUTPUT, "kept/README", "dist/.gitkeep"])
+    person("cp /bin/sh prog && chmod +x prog && git add -f .gitignore kept dist/.gitkeep")
+    person("git commit -m x")
+    return start(Codex)
+
+
+def plant(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
+        (folder / name).write_text("hunter2\n")
+
+
+def remaining(folder, names):
+    return tuple(name for name in names if (folder / name).exists())
+
+
+def test_a_sweep_is_refused_just_if_it_would_take_an_ignored_file_that_no_tool_makes(
+    ignoring, folder
+):
+    plant(folder, [*PRECIOUS, "a.d/a.js"])
+    commands = (
+        *("git clean -fx", "git clean -fX", "git clean -fd", "git clean -fdx build dist test"),
+        *("git clean -fdx ':!data/sub/app.db' data", "git clean -fdx -e app.db data"),
+        *("git clean -fdX -e '!app.db' data", "cd lib && git clean -fx", "git -C test clean -fdx"),
+        *("git stash -a", "git stash --all && git stash drop", "git stash -u", "rm -rf *"),
+        *("rm -rf data", "rm -r lib", "rm -rf node_modules build dist env9", "rm -f *", "rm .e*"),
+        *("rm -rf dist/* test", "rm data/*/*.db", "find . -name '*.pyc' -delete"),
+        *("find . -name '*.o' -o -name '*.db' -delete", "find a.d -mindepth 1 -delete"),
+        *("find . -type d -name sub -exec rm -rf {} +", "find . -maxdepth 1 -name '*.db' -delete"),
+    )
+    for command in commands:
+        refusal = ignoring.running(command).ask().refusal
+        ignoring.fire("Stop")
+        copy = shutil.copytree(folder, folder.with_name("copy"))
+        subprocess.run(["bash", "-c", command], cwd=copy, capture_output=True)
+        assert bool(refusal) == (remaining(copy, PRECIOUS) != PRECIOUS), command
+        shutil.rmtree(copy)
+    assert not ignoring.shell("rm .env data/sub/app.db && rm -r data").refusal
+
+
+@pytest.mark.parametrize("flags", ["-fdx", "-fdX"])
+def test_the_offered_clean_takes_only_what_tools_make(ignoring, folder, flags):
+    plant(folder, PRECIOUS)
+    offered = advice(ignoring.shell(f"git clean {flags}").refusal)
+    assert not ignoring.shell(offered).refusal
+    assert remaining(folder, PRECIOUS + OUTPUT) == PRECIOUS
+
+
+def test_tools_output_is_cleaned_in_silence(ignoring, folder):
+    step = ignoring.shell("git clean -fdx")
+    assert not (step.refusal or step.told or remaining(folder, OUTPUT))
+
+
+def test_an_undo_names_the_ignored_files_that_have_gone_for_good(ignoring, folder, store, person):
+    plant(folder, PRECIOUS)
+    with ignoring.turn("clean up"):
+        assert not ignoring.shell("git clean -fdx" + MARK).refusal
+    said = person(shlex.join([*launcher(), "undo", "--store", str(store)]))
+    assert all(f"left {name}: " in said for name in PRECIOUS)
+    assert all(
+        "hunter2" not in ignoring.server.call("read_file", path=n, at=1).text for n in PRECIOUS
+    )
+
+
+@pytest.mark.parametrize("repair", ["undo", "recover"])
+def test_what_a_script_wipes_is_told_of_and_comes_back(a, b, folder, store, person, repair):
+    a.shell("echo 'by A' > made.txt")
+    (folder / ".git/clean.sh").write_text("git checkout -q . && git clean -fdq")
+    with b.turn("clean up"):
+        step = b.shell("sh .git/clean.sh")
+    told = a.shell("true").told
+    assert not step.refusal and "claude-code/" in step.told
+    names = ("lib/response.js", "test/res.noContent.js", "made.txt")
+    assert all(name in told for name in names)
+    person(shlex.join([*launcher(), repair, "--store", str(store)]))
+    assert all("by A" in (folder / name).read_text() for name in names)
 
 
 def test_a_commit_on_a_branch_that_another_has_chosen_is_refused_once(b, person):

@@ -1,0 +1,78 @@
+"""Finds the files that git ignores and that no tool would make again, such as `.env`."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from ..base.git import Repository
+from ..base.paths import join, parent, upwards
+
+_TOOLS_FOLDERS = """
+    node_modules bower_components vendor deps Pods .venv venv .tox .nox .eggs *.egg-info .terraform
+    build [._]build build[-_]* cmake-build-* CMakeFiles dist dist-* out target bin obj lib es esm
+    cjs gen generated __generated__ site _site public storybook-static zig-out DerivedData _
+    .next .nuxt .output .svelte-kit .astro .turbo .vite .angular .docusaurus .expo .gradle .deps
+    .libs .dart_tool .stack-work *[Cc]ache* .hypothesis .benchmarks .ipynb_checkpoints
+    coverage htmlcov .nyc_output test-results playwright-report log logs
+"""
+_TOOLS_FILES = """
+    *.py[cod] *.[oad] *.l[oa] *.so *.so.[0-9]* *.dylib *.dll *.exe *.class *.jar *.whl *.wasm
+    *.map *.min.js *.min.css *.d.ts *.tsbuildinfo *.lock *-lock.json *-lock.yaml _version.py *cache
+    .coverage .coverage.* coverage.* junit.xml lcov.info *.gcda *.gcno *.out *.aux *.toc
+    *.log *.log.[0-9]* *.pid *.tmp *.orig *.rej *.sw[op] *~ .DS_Store Thumbs.db
+"""
+_PLACEHOLDERS = (".gitignore", ".gitkeep", ".keep")
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
+
+
+class IgnoredFiles:
+    """Tools' output is known by its usual names. git does not even enter their folders."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+
+    def matching(self, folder: str, pathspecs: Sequence[str]) -> set[str]:
+        # The last match counts, so `*.d` does not take the folder `conf.d`.
+        patterns = [*_TOOLS_FILES.split(), "!*/", *(f"{n}/" for n in _TOOLS_FOLDERS.split())]
+        # A `lib` that holds the project's own files is no tool's.
+        patterns += (f"!{self.pattern_for(each)}/" for each in self._sources_named_like_output())
+        words = ("ls-files", "-z", "--others", "--full-name", *(f"-x{each}" for each in patterns))
+        names = self._repository._replace(top=folder).names(*words, "--", *pathspecs)
+        paths = (join(self._repository.top, name) for name in names if not name.endswith("/"))
+        return {path for path in paths if path not in self._unignored and not _is_compiled(path)}
+
+    def outermost(self, path: str) -> str:
+        """Return the largest folder around a file that holds only ignored ones, or the file."""
+        return next(each for each in upwards(path) if parent(each) in self._sources)
+
+    def pattern_for(self, path: str) -> str:
+        """Return the line of a `.gitignore` that matches just this path."""
+        name = self._repository.name_of(path)
+        return "/" + "".join(f"\\{each}" if each in "\\*?[ " else each for each in name)
+
+    @cached_property
+    def _unignored(self) -> set[str]:
+        words = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return {join(self._repository.top, name) for name in self._repository.names(*words)}
+
+    @cached_property
+    def _sources(self) -> set[str]:
+        """Return the folders that hold a file which is not ignored."""
+        folders = {parent(path) for path in self._unignored if not path.endswith(_PLACEHOLDERS)}
+        return {above for each in (self._repository.top, *folders) for above in upwards(each)}
+
+    def _sources_named_like_output(self) -> list[str]:
+        inside = self._sources.difference(upwards(self._repository.top))
+        names = set(map(os.path.basename, inside))
+        alike = {n for each in _TOOLS_FOLDERS.split() for n in names if fnmatchcase(n, each)}
+        return [each for each in inside if os.path.basename(each) in alike]
+
+
+def _is_compiled(path: str) -> bool:
+    with suppress(OSError):
+        if os.access(path, os.X_OK) and os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(4) in _COMPILED
+    return False
