@@ -137,11 +137,14 @@ class Memory:
         self._lessons = lessons
         self._memories = memories
         self._key = key
-        self._own = memories.conversation(key)
         self._slot = _UNNAMED if unnamed else author(name)
         self.name = author(name)
         self.remote = remote
         """Its other calls may have gone to other processes, so its name marks its own changes."""
+
+    @property
+    def _own(self) -> _Conversation:
+        return self._memories.conversation(self._key)
 
     def of_conversation(self) -> "Memory":
         """Return what all the names on this agent's connection know between them."""
@@ -411,10 +414,10 @@ class Memory:
 
         def keep(noted_from: object = None, noted: dict[str, Record] | None = None) -> None:
             with self._memories.mutex:
-                self._own = self._memories.conversation(self._key)  # It may have been forgotten.
-                old = self._own.files.get(path, _NO_RECORDS)
+                own = self._own
+                old = own.files.get(path, _NO_RECORDS)
                 records = noted if noted and old is noted_from else edited(old)
-                self._memories.put(self._own, path, records, used=used)
+                self._memories.put(own, path, records, used=used)
 
         lessons = self._lessons
         if lessons and (path in lessons.files or not at_once):
