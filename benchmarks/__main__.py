@@ -1,8 +1,11 @@
 """Runs benchmark suites, and prints their tables as Markdown."""
 
 import argparse
+import compileall
 import sys
 from importlib import import_module
+
+from casgate import client, server, store, tools
 
 from . import harness
 
@@ -24,12 +27,11 @@ SUITES = {
     "private_copies": "how soon casgate run is ready, beside a worktree with a warm install",
     "browsing": "listing and searching 50,000 files",
     "waiting": "how soon a waiter wakes",
-    "neighbours": "whether the move of 120,000 files holds up another project",
-    "reports": "log, stats and the web page on a million audit rows",
+    "reports": "log, status and diff as processes, with up to a million audit rows",
     "http_load": "200 clients over HTTP, on SQLite and PostgreSQL",
     "agents": "what real coding agents lose, and what hooks cost them; run it through .ci/agents",
     "day": "refusals, notices and wrong authors in a day's work; real clients through .ci/agents",
-    "wide": "every tool and command, by every route, at a usual size and ten times that",
+    "wide": "every tool, hook, command and page action, at a usual size and ten times that",
 }
 
 
@@ -49,10 +51,14 @@ def main() -> None:
         parser.error(f"no suite is named {unknown[0]}; choose from {', '.join(SUITES)}")
     harness.quick = args.quick
     del sys.argv[1:]  # A suite may have options of its own, for when it is run alone.
+    # pip compiles what it installs, as it has the SDK, but a clone may have no bytecode.
+    for package in (client, server, store, tools):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     print(harness.machine())
     for name in args.suites or SUITES:
         print(f"\n## {name}: {SUITES[name]}", flush=True)
-        import_module(f".{name}", __package__).main()
+        took = harness.seconds(import_module(f".{name}", __package__).main)
+        print(f"\nThat took {took:.0f} s.", flush=True)
 
 
 main()

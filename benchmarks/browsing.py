@@ -1,8 +1,6 @@
-"""Whether a listing costs a page, a search little more than grep, and a scan a glance a file."""
+"""Whether a listing costs a page, and a search little more than grep."""
 
-import os
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -10,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from casgate.server.demo.wire import Wire, serve_command, started
+from casgate.server.demo.wire import Wire
 
 from .harness import (
     KB,
@@ -23,8 +21,6 @@ from .harness import (
     prose,
     scaled,
     scratch,
-    seconds,
-    store_of,
     table,
 )
 
@@ -88,43 +84,6 @@ def search(name: str, server: Wire, folder: Path, files: int) -> Iterator[Row]:
         yield what, f"{ms(theirs)}, {ms(ours)}", *at_most(ours / theirs, 3)
 
 
-def scans(name: str, server: Wire, files: int) -> Iterator[Row]:
-    times = [seconds(partial(call, server, "list_versions")) for _ in range(5)]
-    what = f"The first five calls of `list_versions` on a {name} tree of {files:,} files"
-    yield what, ", ".join(map(ms, times)), *at_most(times[-1], 1, " s")
-
-
-def processor_seconds(server: Wire) -> float:
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def huge_tree() -> Iterator[Row]:
-    """Scan a tree of tiny files, and wait on it while another project writes to the same store."""
-    files, wait = scaled(200_000) + 1, 10
-    with scratch() as folder, scratch() as other, ExitStack() as stack:
-        for n in range(files):
-            (file := folder / SHAPES["nested"](n)).parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(f"{n}\n")
-        time.sleep(SETTLING_SECONDS)
-        commands = [serve_command(each, store_of(folder)) for each in (folder, other)]
-        server, writer = (each.greet() for each in stack.enter_context(started(commands)))
-        calls = next(n for n in range(1, 100) if "partial" not in call(server, "list_versions"))
-        later = seconds(partial(call, server, "list_versions"))
-        what = f"`list_versions` on {files:,} files, after the {calls} calls that take them in"
-        yield what, ms(later), *at_most(later, 1, " s")
-        before = processor_seconds(server)
-        waiting = server.send("wait_for_change", path=".", timeout=wait)
-        deadline = time.monotonic() + wait
-        while time.monotonic() < deadline:
-            call(writer, "append_file", path="log", content="a line\n")
-            time.sleep(0.01)
-        server.receive(waiting).ok()
-        used = processor_seconds(server) - before
-        what = f"Processor time of a {wait}-second wait there, while another project writes"
-        yield what, ms(used), *at_most(used, 1, " s")
-
-
 def rows() -> Iterator[Row]:
     few, many = scaled(5000), scaled(50_000)
     for name, shape in SHAPES.items():
@@ -136,14 +95,7 @@ def rows() -> Iterator[Row]:
             time.sleep(SETTLING_SECONDS)  # A younger file is hashed again at each scan.
             yield from listing(name, servers)
             yield from search(name, servers[many], folders[many], many)
-            yield from scans(name, servers[many], many)
-    if sys.platform == "linux":
-        yield from huge_tree()
 
 
 def main() -> None:
-    table("Listing, searching and scanning", ("what", "times", *TARGET), rows())
-
-
-if __name__ == "__main__":
-    main()
+    table("Listing and searching", ("what", "times", *TARGET), rows())

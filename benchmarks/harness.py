@@ -7,6 +7,7 @@ import random
 import sqlite3
 import statistics
 import string
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -31,6 +32,11 @@ Key = TypeVar("Key")
 def scaled(amount: int) -> int:
     """A count or a size, cut to a tenth by --quick."""
     return max(1, amount // 10) if quick else amount
+
+
+def runs() -> range:
+    """A ratio is taken within each of these runs, and their median is what counts."""
+    return range(2 if quick else 5)
 
 
 def machine() -> str:
@@ -63,6 +69,20 @@ def gates(folder: Path, count: int = 1) -> Generator[list[Wire]]:
     """casgate servers with default settings, on one folder and one store."""
     with started([serve_command(folder, store_of(folder))] * count) as servers:
         yield [server.greet() for server in servers]
+
+
+def git_init(folder: Path) -> None:
+    """Makes the folder a repository, with one commit of what it holds."""
+    for words in (
+        "init -q",
+        "config user.name Benchmark",
+        "config user.email benchmark@example.com",
+        "config commit.gpgsign false",
+        "config gc.auto 0",
+        "add -A",
+        "commit -q --allow-empty -m Start",
+    ):
+        subprocess.run(["git", *words.split()], cwd=folder, check=True)
 
 
 def read_whole(server: Wire, path: str) -> tuple[str, str]:
@@ -133,6 +153,14 @@ def at_least(value: float, limit: float, unit: str = "×") -> tuple[str, str, st
 
 
 TARGET = ("measured", "target", "met")
+OVER_RUNS = ("range", "median", *TARGET[1:])
+
+
+def over_runs(
+    ratios: Sequence[float], judge: Callable[[float, float], Sequence[str]], limit: float
+) -> Sequence[str]:
+    """The cells under OVER_RUNS."""
+    return f"{min(ratios):.2f} to {max(ratios):.2f}", *judge(statistics.median(ratios), limit)
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,21 +4,20 @@ import asyncio
 import json
 from typing import Any, Self
 
-HANDSHAKE, MODERN = "2025-11-25", "2026-07-28"
+PROTOCOL = "2026-07-28"
 _ENVELOPE = {
-    "io.modelcontextprotocol/protocolVersion": MODERN,
+    "io.modelcontextprotocol/protocolVersion": PROTOCOL,
     "io.modelcontextprotocol/clientCapabilities": {},
 }
 
 
 class Connection:
-    def __init__(self, port: int, token: str, protocol: str) -> None:
+    def __init__(self, port: int, token: str) -> None:
         self._port = port
-        self._extra = {"_meta": _ENVELOPE} if protocol == MODERN else {}
         self._head = (
             f"POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nAuthorization: Bearer {token}\r\n"
             "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
-            f"MCP-Protocol-Version: {protocol}\r\nMcp-Method: tools/call\r\n"
+            f"MCP-Protocol-Version: {PROTOCOL}\r\nMcp-Method: tools/call\r\n"
         )
 
     async def __aenter__(self) -> Self:
@@ -34,7 +33,7 @@ class Connection:
         return None if not result or result.get("isError") else result
 
     async def result(self, tool: str, **arguments: Any) -> Any:
-        params = {"name": tool, "arguments": arguments, **self._extra}
+        params = {"name": tool, "arguments": arguments, "_meta": _ENVELOPE}
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
         head = f"{self._head}Mcp-Name: {tool}\r\nContent-Length: {len(body)}\r\n\r\n"
         self._writer.write((head + body).encode())

@@ -8,27 +8,23 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from casgate.store.workspace import Workspace
-
 from . import harness
-from .http_client import HANDSHAKE, MODERN, Connection
-from .servers import SERVE_HTTP, http_server, postgres
+from .http_client import PROTOCOL, Connection
+from .servers import SERVE_HTTP, http_server, postgres, stored_token
 
 CLIENTS = 200
-SECONDS = 5
-# One call in so many is a write. Each client has a 1 KB file of its own.
-LOADS = {"reads": 0, "1 write in 5 calls": 5, "writes": 1}
+SECONDS = 4
+# Whether a load's calls write, and its target. Each client has a 1 KB file of its own.
+LOADS = {"reads": (False, 0.5), "writes": (True, 0.6)}
+FLOOR = "bare SDK"
 
 
-@dataclass
-class Target:
-    name: str
-    servers: Sequence[tuple[int, int]]
-    """Each one's process id and port."""
+class Target(NamedTuple):
+    pid: int
+    port: int
     folder: Path
     token: str = ""
     """The bare server has none."""
@@ -38,54 +34,57 @@ class Figures(NamedTuple):
     rate: float
     p99: float
     cpu: float
-    """Seconds a call, in the server processes. PostgreSQL's own are left out."""
+    """Seconds a call, in the server's process. PostgreSQL's own are left out."""
     errors: int
 
 
+Run = dict[tuple[str, str], Figures]
+"""The figures of each load on each server."""
+
+
 def main() -> None:
+    with postgres() as url:
+        every = [_run_once(url, f"run{number}") for number in harness.runs()]
+    harness.table(
+        f"{CLIENTS} clients, protocol {PROTOCOL}. Medians of {len(every)} runs, and the speed over "
+        "the bare SDK within each.",
+        ("load", "server", "calls/s", "p99", "CPU a call", "errors", *harness.OVER_RUNS),
+        _rows(every),
+    )
+
+
+def _run_once(url: str | None, name: str) -> Run:
     with harness.scratch() as folder, contextlib.ExitStack() as stack:
-        targets = list(_targets(folder, stack))
-        for protocol in (HANDSHAKE, MODERN):
-            harness.table(
-                f"{CLIENTS} clients, protocol {protocol}",
-                ("load", "server", "calls/s", "p99", "CPU a call", "errors", *harness.TARGET),
-                _rows(targets, protocol),
-            )
+
+        def start(*command: str, store: str = "") -> tuple[int, int]:
+            return stack.enter_context(http_server(command, store))
+
+        targets = {FLOOR: Target(*start(sys.executable, "-m", "benchmarks.bare_http"), folder)}
+        store = str(harness.store_of(folder))
+        token = stored_token([str(folder)], store)
+        targets["SQLite"] = Target(*start(*SERVE_HTTP, str(folder), store=store), folder, token)
+        if url:
+            token = stored_token([], url, name)
+            server = start(*SERVE_HTTP, "--workspace", name, store=url)
+            targets["PostgreSQL"] = Target(*server, Path("/"), token)
+        return {
+            (load, server): asyncio.run(measure(target, writes))
+            for load, (writes, _) in LOADS.items()
+            for server, target in targets.items()
+        }
 
 
-def _targets(folder: Path, stack: contextlib.ExitStack) -> Iterator[Target]:
-    def start(*command: str, store: str = "") -> tuple[int, int]:
-        return stack.enter_context(http_server(command, store))
-
-    yield Target("bare SDK", [start(sys.executable, "-m", "benchmarks.bare_http")], folder)
-    store = str(harness.store_of(folder))
-    token = _token([str(folder)], store)
-    yield Target("SQLite", [start(*SERVE_HTTP, str(folder), store=store)], folder, token)
-    if not (url := stack.enter_context(postgres())):
-        return
-    token = _token([], url)
-    replicas = [start(*SERVE_HTTP, store=url) for _ in range(2)]
-    yield Target("PostgreSQL, 1 replica", replicas[:1], Path("/"), token)
-    yield Target("PostgreSQL, 2 replicas", replicas, Path("/"), token)
+def _rows(every: Sequence[Run]) -> Iterator[Sequence[object]]:
+    for load, server in every[0]:
+        *measured, errors = zip(*(run[load, server] for run in every), strict=True)
+        rate, p99, cpu = map(statistics.median, measured)
+        ratios = [run[load, server].rate / run[load, FLOOR].rate for run in every]
+        cells = harness.over_runs(ratios, harness.at_least, LOADS[load][1])
+        cells = [""] * len(cells) if server == FLOOR else cells
+        yield load, server, f"{rate:,.0f}", harness.ms(p99), harness.ms(cpu), sum(errors), *cells
 
 
-def _token(folders: Sequence[str], store: str) -> str:
-    """A stored one, which costs a look-up that $CASGATE_TOKEN does not."""
-    with contextlib.closing(Workspace.open(folders, store)) as workspace:
-        return workspace.tokens.create("benchmark")[1]
-
-
-def _rows(targets: Sequence[Target], protocol: str) -> Iterator[Sequence[object]]:
-    for load, write_every in LOADS.items():
-        floor = None
-        for target in targets:
-            rate, p99, cpu, errors = asyncio.run(measure(target, protocol, write_every))
-            ratio = harness.at_least(rate / floor, 0.5) if floor else ("", "", "")
-            floor = floor or rate
-            yield load, target.name, f"{rate:,.0f}", *map(harness.ms, (p99, cpu)), errors, *ratio
-
-
-async def measure(target: Target, protocol: str, write_every: int) -> Figures:
+async def measure(target: Target, writes: bool) -> Figures:
     texts = [harness.prose(harness.KB + turn) for turn in range(7)]
     times: list[float] = []
     errors = 0
@@ -93,15 +92,13 @@ async def measure(target: Target, protocol: str, write_every: int) -> Figures:
 
     async def client(number: int) -> None:
         nonlocal errors
-        port = target.servers[number % len(target.servers)][1]
-        async with Connection(port, target.token, protocol) as connection:
+        async with Connection(target.port, target.token) as connection:
             file = _File(connection, target)
             errors += not await file.write(texts[0])
             await ready.wait()
             turn, end = number, time.perf_counter() + SECONDS / (10 if harness.quick else 1)
             while (start := time.perf_counter()) < end:
                 turn += 1
-                writes = write_every and turn % write_every == 0
                 errors += not await (file.write(texts[turn % 7]) if writes else file.read())
                 times.append(time.perf_counter() - start)
 
@@ -144,12 +141,7 @@ class _File:
 def _cpu(target: Target) -> float:
     """Only Linux tells."""
     try:
-        stats = [Path(f"/proc/{pid}/stat").read_text() for pid, _ in target.servers]
+        stat = Path(f"/proc/{target.pid}/stat").read_text()
     except OSError:
         return float("nan")
-    ticks = sum(int(tick) for stat in stats for tick in stat.rpartition(")")[2].split()[11:13])
-    return ticks / os.sysconf("SC_CLK_TCK")
-
-
-if __name__ == "__main__":
-    main()
+    return sum(map(int, stat.rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")

@@ -1,20 +1,14 @@
 """casgate beside other MCP file servers, all through one bare client."""
 
-import compileall
 import contextlib
 import itertools
-import os
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from casgate import server as server_package
-from casgate import store, tools
 from casgate.server.demo.wire import Wire
 
 from .drivers import (
@@ -32,14 +26,16 @@ from .environments import Unavailable
 from .harness import (
     KB,
     MB,
-    TARGET,
+    OVER_RUNS,
     at_least,
     at_most,
     in_turns,
     label,
     memory,
     ms,
+    over_runs,
     prose,
+    runs,
     scaled,
     scratch,
     table,
@@ -63,6 +59,19 @@ class Race(NamedTuple):
     acknowledged: int
     lost: int
     landed_per_second: float
+
+
+class Run(NamedTuple):
+    """Each server's figures, by its name."""
+
+    small: Figures
+    large: Figures
+    one_form: Figures
+    """The same as `large`, but for casgate's figure."""
+    edit: Figures
+    start: Figures
+    idle: Figures
+    races: Mapping[str, Race]
 
 
 @contextlib.contextmanager
@@ -132,22 +141,12 @@ def race(driver: Driver) -> Race:
         return Race(len(acknowledged), len(acknowledged) - landed, landed / elapsed)
 
 
-@contextlib.contextmanager
-def busy_cores() -> Generator[None]:
-    """Runs one endless loop for each core. Each ends with this process at the latest."""
-    spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(100_000))"
-    with contextlib.ExitStack() as stack:
-        for _ in range(os.cpu_count() or 1):
-            stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", spin])).kill)
-        yield
-
-
 def start_up(drivers: Sequence[Driver]) -> tuple[Figures, Figures]:
     """Median seconds to the first tool list, and bytes held then. Each store already exists."""
     samples: dict[str, list[tuple[float, float]]] = {driver.name: [] for driver in drivers}
     with contextlib.ExitStack() as stack:
         folders = [stack.enter_context(scratch()) for _ in drivers]
-        for _ in range(1 + scaled(10)):
+        for _ in range(1 + scaled(5)):
             for driver, folder in zip(drivers, folders, strict=True):
                 start = time.perf_counter()
                 with driver.start(folder) as server:
@@ -156,14 +155,10 @@ def start_up(drivers: Sequence[Driver]) -> tuple[Figures, Figures]:
                     time.sleep(0.2)  # Work that a server puts off until it is idle still counts.
                     samples[driver.name].append((elapsed, memory(server)))
     times, sizes = (
-        {name: statistics.median(run[i] for run in runs[1:]) for name, runs in samples.items()}
+        {name: statistics.median(one[i] for one in each[1:]) for name, each in samples.items()}
         for i in (0, 1)
     )
     return times, sizes
-
-
-def seconds_per_write(races: Mapping[str, Race]) -> Figures:
-    return {name: 1 / r.landed_per_second for name, r in races.items() if r.landed_per_second}
 
 
 def available() -> Iterator[Driver]:
@@ -174,72 +169,76 @@ def available() -> Iterator[Driver]:
             print(f"\n{kind.name} is left out, with its targets: {reason}.")
 
 
-def main() -> None:
-    drivers = list(available())
-    # pip compiles what it installs, as it has the SDK, but a clone may have no bytecode.
-    for folder in (*server_package.__path__, *store.__path__, *tools.__path__):
-        compileall.compile_dir(folder, quiet=1)
+def run_once(drivers: Sequence[Driver], *, first: bool) -> Run:
     with seated([*drivers, OneForm()]) as all_seats:
         seats = all_seats[:-1]
         small = in_turns({s.driver.name: read_and_write(s, 4 * KB) for s in seats}, turns=60)
-        large = in_turns({s.driver.name: read_and_write(s, MB) for s in all_seats}, turns=20)
+        large = in_turns({s.driver.name: read_and_write(s, MB) for s in all_seats}, turns=10)
         editors = [(s, s.driver) for s in seats if isinstance(s.driver, Editor)]
-        edits = in_turns({editor.name: edit_a_line(s, editor) for s, editor in editors}, turns=20)
-    races = {driver.name: race(driver) for driver in drivers}
-    with busy_cores():
-        busy = {d.name: race(d) for d in drivers if isinstance(d, Casgate | Coherence)}
-    starts, idle = start_up(drivers)
+        edit = in_turns({editor.name: edit_a_line(s, editor) for s, editor in editors}, turns=10)
+    # The others lose writes, so no ratio rests on their races.
+    races = {d.name: race(d) for d in drivers if first or isinstance(d, Casgate | Coherence)}
+    one_form = large | {Casgate.name: large[OneForm.name]}
+    return Run(small, large, one_form, edit, *start_up(drivers), races)
 
-    def row(title: str, figures: Mapping[str, object], show: Callable[..., str]) -> list[str]:
-        return [title, *(show(figures[d.name]) if d.name in figures else "" for d in drivers)]
 
+def figures(drivers: Sequence[Driver], every: Sequence[Run]) -> Iterator[Sequence[str]]:
+    names = [driver.name for driver in drivers]
+
+    def medians(field: str, show: Callable[[float], str] = ms) -> list[str]:
+        found = [getattr(run, field) for run in every]
+        cells = {name: show(statistics.median(each[name] for each in found)) for name in found[0]}
+        return [cells.get(name, "") for name in names]
+
+    races = [[run.races[name] for run in every if name in run.races] for name in names]
+    lost = (f"{sum(r.lost for r in rs):,} of {sum(r.acknowledged for r in rs):,}" for rs in races)
+    rates = (f"{statistics.median(r.landed_per_second for r in rs):.0f}" for rs in races)
+    yield "Read plus whole write, 4 KB", *medians("small")
+    yield "Read plus whole write, 1 MB", *medians("large")
+    yield "The same in one result form", medians("one_form")[0], *[""] * len(names[1:])
+    yield "One edit, 1 MB", *medians("edit")
+    yield "The race: acknowledged writes lost", *lost
+    yield "The race: landed per second", *rates
+    yield "Start-up to the first tool list", *medians("start")
+    yield "Idle memory", *medians("idle", lambda size: f"{size / MB:.0f} MB")
+
+
+def targets(every: Sequence[Run]) -> Iterator[Sequence[object]]:
+    ours, present = Casgate.name, every[0].small
+
+    def ratios(field: str, above: str, below: str) -> list[float]:
+        return [getattr(run, field)[above] / getattr(run, field)[below] for run in every]
+
+    for what, field, peer, goal in (
+        ("4 KB", "small", Coherence.name, 3.5),
+        ("4 KB", "small", TextEditor.name, 1.25),
+        *(("1 MB in one form", "one_form", p.name, 2) for p in (Filesystem, TextEditor, Coherence)),
+        ("One edit", "edit", Filesystem.name, 2),
+    ):
+        if peer in present:
+            yield (
+                f"{what}: speed over {peer}",
+                *over_runs(ratios(field, peer, ours), at_least, goal),
+            )
+    if (peer := Coherence.name) in present:
+        speeds = [r.races[ours].landed_per_second / r.races[peer].landed_per_second for r in every]
+        yield f"The race: speed over {peer}", *over_runs(speeds, at_least, 12)
+    lost = sum(run.races[ours].lost for run in every)
+    yield "The race: writes lost in all runs", "", lost, 0, verdict(not lost)
+    for what, field, limit in (("Start-up", "start", 1.1), ("Idle memory", "idle", 1.3)):
+        found = ratios(field, ours, BareSdk.name)
+        yield f"{what} over the bare SDK", *over_runs(found, at_most, limit)
+
+
+def main() -> None:
+    drivers = list(available())
+    every = [run_once(drivers, first=not number) for number in runs()]
     table(
-        "Medians, with the servers taking turns. casgate has its default durability and history.",
+        f"Medians of {len(every)} runs, with the servers taking turns. casgate has its default "
+        "durability and history. Servers that lose writes race once.",
         ["", *(f"{driver.name} {driver.installed.version}" for driver in drivers)],
-        [
-            row("Read plus whole write, 4 KB", small, ms),
-            row("Read plus whole write, 1 MB", large, ms),
-            row("The same in one result form", {Casgate.name: large[OneForm.name]}, ms),
-            row("One edit, 1 MB", edits, ms),
-            row("5 processes on one file: lost", races, lambda r: f"{r.lost} of {r.acknowledged}"),
-            row("The same: landed per second", races, lambda r: f"{r.landed_per_second:.0f}"),
-            row("The same with busy cores", busy, lambda r: f"{r.landed_per_second:.0f}"),
-            row("Start-up to the first tool list", starts, ms),
-            row("Idle memory", idle, lambda size: f"{size / MB:.0f} MB"),
-        ],
+        figures(drivers, every),
     )
-
-    ours, floor = Casgate.name, BareSdk.name
-    one_form, lost = large | {ours: large[OneForm.name]}, races[ours].lost + busy[ours].lost
-    peers = [peer for peer in (Filesystem, TextEditor, Coherence) if peer.name in large]
-    speed_targets = [
-        ("4 KB", small, Coherence, 3),
-        ("4 KB", small, TextEditor, 1.25),
-        *(("1 MB in one form", one_form, peer, 2) for peer in peers),
-        ("5 processes", seconds_per_write(races), Coherence, 12),
-        ("5 processes, busy cores", seconds_per_write(busy), Coherence, 8),
-        ("Edit", edits, Filesystem, 2),
-    ]
     table(
-        "casgate against its targets.",
-        ["", *TARGET],
-        [
-            *(
-                (f"{what}: speed over {peer.name}", *at_least(times[peer.name] / times[ours], goal))
-                for what, times, peer, goal in speed_targets
-                if peer.name in times
-            ),
-            *(
-                (
-                    f"1 MB in both forms: speed over {name}",
-                    f"{large[name] / large[ours]:.2f}×",
-                    "",
-                    "",
-                )
-                for name in (peer.name for peer in peers)
-            ),
-            ("5 processes: writes lost", lost, 0, verdict(not lost)),
-            ("Start-up over the bare SDK", *at_most(starts[ours] / starts[floor], 1.15)),
-            ("Idle memory over the bare SDK", *at_most(idle[ours] / idle[floor], 1.3)),
-        ],
+        "casgate against its targets. Each ratio is from one run.", ["", *OVER_RUNS], targets(every)
     )

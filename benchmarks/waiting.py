@@ -10,7 +10,7 @@ from casgate.server.demo.wire import Wire
 
 from .harness import TARGET, at_most, gates, ms, scaled, scratch, table
 
-_ROUNDS = 30
+_ROUNDS = 15
 _FILES_A_FOLDER = 50
 
 Row = Sequence[str]
@@ -85,7 +85,3 @@ def rows() -> Iterator[Row]:
 def main() -> None:
     header = ("waiting for", "median", "slowest", *TARGET[1:])
     table("From the start of a change until the waiter has its result", header, rows())
-
-
-if __name__ == "__main__":
-    main()

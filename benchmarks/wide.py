@@ -10,27 +10,21 @@ import statistics
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from starlette.datastructures import QueryParams
-
 from casgate.client import Client, Error, InProcess
 from casgate.server.demo.wire import Wire
-from casgate.server.ui.actions import ACTIONS, Action
-from casgate.server.ui.answers import QUESTIONS
-from casgate.server.ui.query import Arguments
-from casgate.store.base.records import Actor
-from casgate.store.workspace import Workspace
 
-from .harness import WHOLE, scaled, scratch, seconds, store_of, table
-from .http_client import MODERN, Connection
-from .servers import CASGATE, SERVE_HTTP, http_server, postgres
+from . import harness, shared_folder
+from .harness import WHOLE, git_init, ms, scaled, scratch, seconds, store_of, table
+from .http_client import Connection
+from .servers import CASGATE, SERVE_HTTP, http_server, page, postgres, stored_token
 
-SCALES = (1, 10)
 RECORDS, FILES, VERSIONS = 150, 200, 50
+MANY_FILES = 50_000
 
 Call = Callable[..., dict[str, Any]]
 Times = dict[str, list[float]]
@@ -127,10 +121,7 @@ def use_every_tool(call: Call, scale: int, name: str, times: Times) -> None:
 
 @contextlib.contextmanager
 def routes(place: Place) -> Generator[dict[str, Call]]:
-    with contextlib.closing(
-        Workspace.open(place.folders, place.store, name=place.workspace)
-    ) as opened:
-        token = opened.tokens.create("benchmark")[1]
+    token = stored_token(place.folders, place.store, place.workspace)
     arguments = [*place.folders, *place.options()]
     with (
         Wire([*CASGATE, "serve", *arguments]) as wire,
@@ -138,7 +129,7 @@ def routes(place: Place) -> Generator[dict[str, Call]]:
         asyncio.Runner() as runner,
         Client(InProcess(*place.folders, store=place.store, workspace=place.workspace)) as client,
     ):
-        connection = runner.run(Connection(port, token, MODERN).__aenter__())
+        connection = runner.run(Connection(port, token).__aenter__())
 
         def in_process(tool: str, **values: Any) -> dict[str, Any]:
             try:
@@ -199,37 +190,21 @@ def leave_work(call: Call, place: Place) -> str:
 
 
 def use_the_page(place: Place, draft: str) -> Iterator[tuple[str, float]]:
-    """Asks each question and previews each action, in this process."""
+    """Asks each question and previews each action that needs no conversation."""
     given = {"path": "notes.md", "number": "9", "commit": "1", "name": "agent0", "text": "unit7"}
-    actions = {
-        "undo": {"commit": "1"},
-        "resolve": {"draft": draft},
-        "restore": given,
-        "release": {"path": "claimed.md"},
+    questions = "pulse scan overview timeline undone agent files history diff text commit draft"
+    requests = dict.fromkeys(questions.split(), given | {"draft": draft}) | {
+        "undo-preview": {"commit": "1"},
+        "resolve-preview": {"draft": draft},
+        "restore-preview": given,
+        "release-preview": {"path": "claimed.md"},
     }
     if place.folders:
-        actions |= {"recover": {"path": "list.md"}, "git-commit": {"path": ".", "by": "builder"}}
-    with contextlib.closing(
-        Workspace.open_for_command(place.folders, place.store, name=place.workspace)
-    ) as opened:
-        asked = Arguments(QueryParams(given | {"draft": draft}))
-        work = {name: partial(ask, opened, asked) for name, ask in QUESTIONS.items()}
-        for name, values in actions.items():
-            action = Action(opened, Arguments(QueryParams(values)), Actor("person"), dry_run=True)
-            work[f"{name}, preview"] = partial(ACTIONS[name], action)
-        for name, each in work.items():
-            yield name, statistics.median(seconds(each) for _ in range(3))
-
-
-def start_repository(folder: Path) -> None:
-    for words in (
-        "init -q",
-        "config user.name Benchmark",
-        "config user.email benchmark@example.com",
-        "config commit.gpgsign false",
-        "commit -q --allow-empty -m Start",
-    ):
-        subprocess.run(["git", *words.split()], cwd=folder, check=True)
+        requests["recover-preview"] = {"path": "list.md"}
+        requests["git-commit-preview"] = {"path": ".", "by": "builder"}
+    with page([*place.folders, *place.options()]) as ask:
+        for name, values in requests.items():
+            yield name, statistics.median(seconds(partial(ask, name, **values)) for _ in range(3))
 
 
 def run_every_command(place: Place, spare: Path, draft: str) -> Iterator[tuple[str, float]]:
@@ -256,20 +231,20 @@ def run_every_command(place: Place, spare: Path, draft: str) -> Iterator[tuple[s
         yield words[0], time.perf_counter() - start
 
 
-def main() -> None:
-    tools, page, commands = (Figures(lambda: defaultdict(dict)) for _ in range(3))
+def every_route(scales: Sequence[int]) -> None:
+    tools, requests, commands = (Figures(lambda: defaultdict(dict)) for _ in range(3))
     with postgres() as url:
-        for backend, scale in itertools.product(("SQLite", "PostgreSQL")[: 1 + bool(url)], SCALES):
+        for backend, scale in itertools.product(("SQLite", "PostgreSQL")[: 1 + bool(url)], scales):
             with scratch() as folder:
                 place = Place([str(folder)], str(store_of(folder)), None)
                 if url and backend == "PostgreSQL":
                     place = Place([], url, f"scale{scale}")
                 else:
-                    start_repository(folder)
+                    git_init(folder)
                 with routes(place) as calls:
                     fill(calls["stdio"], scale)
                     times: dict[str, Times] = defaultdict(lambda: defaultdict(list))
-                    for turn, route in itertools.product(range(1 + scaled(10)), calls):
+                    for turn, route in itertools.product(range(1 + scaled(5)), calls):
                         use_every_tool(calls[route], scale, f"{route}{turn}", times[route])
                         if route == "stdio" and place.folders:
                             file = folder / f"hooked{turn}.py"
@@ -279,22 +254,50 @@ def main() -> None:
                     for label, samples in by_label.items():
                         tools[label][f"{backend}, {route}"][scale] = statistics.median(samples[1:])
                 for request, elapsed in use_the_page(place, draft):
-                    page[request][backend][scale] = elapsed
+                    requests[request][backend][scale] = elapsed
                 for command, elapsed in run_every_command(place, folder.parent, draft):
                     commands[command][backend][scale] = elapsed
     size = f"a plan of {RECORDS} records, {FILES} files and {VERSIONS} notes"
     for title, figures in (
         ("Tools and hooks, medians", tools),
-        ("The page, medians", page),
+        ("The page, medians", requests),
         ("Commands, as whole processes", commands),
     ):
         columns = list(dict.fromkeys(column for row in figures.values() for column in row))
         table(
-            f"{title}. Milliseconds with {size}, then with ten times each.",
+            f"{title}. Milliseconds with {size}, then with {scales[1]} times each.",
             ("", *columns),
             ([name, *(_cell(row[column]) for column in columns)] for name, row in figures.items()),
         )
 
 
+def in_a_shared_folder(scales: Sequence[int]) -> None:
+    usual, large = (shared_folder.measure(scale) for scale in scales)
+    rows = ((name, *(statistics.median(each[name]) for each in (usual, large))) for name in usual)
+    table(
+        f"Two conversations in a repository of {shared_folder.FILES} files, with "
+        f"{shared_folder.TURNS} earlier turns each and codemods of {shared_folder.CHANGED} files, "
+        f"then with {scales[1]} times each. Commands are whole processes.",
+        ("", "usual", "large", "ratio"),
+        ((name, ms(small), ms(big), f"{big / small:.1f}×") for name, small, big in rows),
+    )
+    found = dict(shared_folder.after_many_files(count := scaled(MANY_FILES)))
+    usually = statistics.median(found["before"])
+    table(
+        f"Hooks around five commands, before and after another agent's made {count:,} files.",
+        ("", *"12345", "over the median before"),
+        (
+            (when, *map(ms, times), f"{min(times) / usually:.1f} to {max(times) / usually:.1f}×")
+            for when, times in found.items()
+        ),
+    )
+
+
 def _cell(by_scale: dict[int, float]) -> str:
     return " / ".join(f"{each * 1000:,.{each < 0.01:d}f}" for each in by_scale.values())
+
+
+def main() -> None:
+    scales = (1, 2 if harness.quick else 10)
+    every_route(scales)
+    in_a_shared_folder(scales)
