@@ -7,15 +7,15 @@ import os
 import sys
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from cachetools import TTLCache
+
 from ..backend import Wake
-from ..base.caches import Caches
+from ..base.caches import Caches, LockedCache
 from ..base.errors import GateError, Raced
 from ..base.retry import retrying
 from ..db.sqlite import scanning
@@ -24,7 +24,7 @@ from ..db.tables.blobs import Blobs
 from ..ignore import IgnoreRules
 from . import browse
 from .keeping import GitIgnores
-from .scan import OutOfTime, Scan
+from .scan import Scan
 from .scan_batch import ScanBatch
 
 if TYPE_CHECKING:
@@ -35,24 +35,14 @@ if TYPE_CHECKING:
 
 FOLLOWED_FROM = 1000
 """A tree with fewer files is scanned in a few milliseconds, which needs no help."""
+_CAN_FOLLOW = sys.platform == "linux"
 _MOST_FOLLOWED = 4
-_PAUSE_AFTER_FAILURE = 300
+_TRUSTED_SECONDS = 300
+"""No event tells of a write through a hard link elsewhere, so all is looked at again this often."""
 _EAGER_SECONDS = 10
 _EAGER_PAUSE, _LATER_PAUSE = 0.01, 0.1
 
 _Wanted = Callable[[str], bool]
-
-
-@dataclass(slots=True)
-class _LargeTree:
-    mutex: threading.Lock = field(default_factory=threading.Lock)
-    followed: "FollowedTree | None" = None
-    next_try: float = 0.0
-
-    def let_go(self) -> None:
-        if self.followed:
-            self.followed.close()
-            self.followed = None
 
 
 class Feed:
@@ -67,7 +57,11 @@ class Feed:
         self._is_alive = is_alive
         self._caches, self._private = caches, private
         self._database, self._texts = database, texts
-        self._large: OrderedDict[str, _LargeTree] = OrderedDict()
+        self._followed: LockedCache[str, FollowedTree] = LockedCache(
+            TTLCache(_MOST_FOLLOWED, _TRUSTED_SECONDS)
+        )
+        """A tree gives up its watches when it is dropped."""
+        self._unfollowable = LockedCache[str, bool](TTLCache(100, _TRUSTED_SECONDS))
         self._mutex = threading.Lock()
         self._pollers: set[threading.Thread] = set()
         self._closed = threading.Event()
@@ -80,9 +74,7 @@ class Feed:
         try:
             if (done := self._follow(top, above, wanted)) is not None:
                 return done
-            batch = self._batch(wanted)
-            scan = Scan(self._database, batch, wanted)
-            return _run(lambda: scan.folder(top, above), batch)
+            return Scan(self._database, top, above, wanted).run(self._batch(wanted))
         except GateError as error:
             if isinstance(error, Raced):
                 raise
@@ -123,8 +115,7 @@ class Feed:
             poller.join()
         if "_watcher" in vars(self):  # A scan may outlive the wait that started it.
             self._watcher.scans.shutdown(cancel_futures=True)
-        while self._large:
-            self._drop_oldest()
+        self._followed.make_room(_MOST_FOLLOWED)
 
     @cached_property
     def _watcher(self) -> "Watcher":
@@ -138,50 +129,21 @@ class Feed:
 
     def _follow(self, top: str, above: IgnoreRules, wanted: _Wanted) -> bool | None:
         """Scan a large tree by its changes, or return None if that cannot be done."""
-        if not (tree := self._large_tree(top)) or time.monotonic() < tree.next_try:
+        tree = self._followed.get(top)
+        if self._unfollowable.get(top) or not (tree or self._is_large(top)):
             return None
         from .followed_tree import FollowedTree
         from .inotify import Lost
 
-        with tree.mutex:
-            if self._large.get(top) is not tree:
-                return None
-            try:
-                if not (tree.followed and tree.followed.still_holds(above)):
-                    tree.let_go()
-                followed = tree.followed = tree.followed or FollowedTree(self._database, top, above)
-                batch = self._batch(wanted)
-                scan = Scan(self._database, batch, wanted, followed, followed.known)
-                return _run(lambda: followed.catch_up(scan), batch)
-            except BaseException as error:
-                tree.let_go()  # The events that it has taken are not all recorded.
-                if not isinstance(error, OSError):
-                    raise
-                if not isinstance(error, (Lost, FileNotFoundError)):
-                    tree.next_try = time.monotonic() + _PAUSE_AFTER_FAILURE
-                return None
+        try:
+            if not (tree and tree.still_holds(above)):
+                self._followed.put(top, tree := FollowedTree(self._database, top, above, wanted))
+            return tree.run(self._batch(wanted))
+        except OSError as error:
+            if not isinstance(error, Lost | FileNotFoundError):
+                self._unfollowable.put(top, True)
+            return None
 
-    def _large_tree(self, top: str) -> _LargeTree | None:
-        if sys.platform == "linux" and top not in self._large:
-            with self._database.reading() as sql:
-                if scanning.count_files(sql, top, FOLLOWED_FROM) < FOLLOWED_FROM:
-                    return None
-            with self._mutex:
-                self._large.setdefault(top, _LargeTree())
-                if len(self._large) > _MOST_FOLLOWED:
-                    self._drop_oldest()
-        return self._large.get(top)
-
-    def _drop_oldest(self) -> None:
-        _, tree = self._large.popitem(last=False)
-        with tree.mutex:
-            tree.let_go()
-
-
-def _run(scanning: Callable[[], None], batch: ScanBatch) -> bool:
-    done = False
-    with suppress(OutOfTime):
-        scanning()
-        done = True
-    batch.record()
-    return done
+    def _is_large(self, top: str) -> bool:
+        with self._database.reading() as sql:
+            return _CAN_FOLLOW and scanning.count_files(sql, top, FOLLOWED_FROM) >= FOLLOWED_FROM

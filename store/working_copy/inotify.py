@@ -8,8 +8,8 @@ import ctypes
 import errno
 import os
 import struct
+import weakref
 from collections.abc import Callable
-from typing import NamedTuple
 
 from ..base.paths import join
 
@@ -27,11 +27,6 @@ _LOCAL = (0xEF53, 0x58465342, 0x9123683E, 0x01021994, 0x794C7630, 0x2FC12FC1, 0x
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-class Changed(NamedTuple):
-    files: set[str]
-    folders: set[str]
-
-
 class Inotify:
     """Its methods raise `OSError` once it can no longer tell of every change."""
 
@@ -39,6 +34,7 @@ class Inotify:
         with open("/proc/sys/fs/inotify/max_user_watches") as limit:
             self._most = int(limit.read()) // 4  # The user's editors need the rest.
         self._fd = _checked(_libc.inotify_init1(_NON_BLOCKING | _CLOSE_ON_EXEC))
+        self.close = weakref.finalize(self, os.close, self._fd)
         self._folders: dict[int, str] = {}
         self.watched: dict[str, int] = {}
 
@@ -65,9 +61,9 @@ class Inotify:
             del self._folders[watch]
             _libc.inotify_rm_watch(self._fd, watch)
 
-    def drain(self) -> Changed:
-        """Return what has changed since the last call."""
-        changed = Changed(set(), set())
+    def drain(self) -> tuple[set[str], set[str]]:
+        """Return the files and the folders that have changed since the last call."""
+        changed = files, folders = set[str](), set[str]()
         for _ in range(_MOST_READS):
             try:
                 data, start = os.read(self._fd, _READ_BYTES), 0
@@ -80,13 +76,10 @@ class Inotify:
                     raise Lost("events were dropped")
                 if length and (folder := self._folders.get(watch)):
                     path = join(folder, os.fsdecode(data[start - length : start].rstrip(b"\0")))
-                    (changed.folders if mask & _IS_FOLDER else changed.files).add(path)
+                    (folders if mask & _IS_FOLDER else files).add(path)
             if len(data) < _READ_BYTES // 2:
                 return changed  # That was all, and a busy writer must not keep this going.
         raise Lost("events come faster than they are read")
-
-    def close(self) -> None:
-        os.close(self._fd)
 
 
 class Lost(OSError):

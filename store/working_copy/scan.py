@@ -8,7 +8,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Protocol
+from contextlib import suppress
 
 from ..base.chunks import chunks
 from ..base.paths import is_temporary, join, parent, printable, within
@@ -26,70 +26,73 @@ MOST_FILES = 1_000_000
 """Past these a scan takes on no more, since each costs room in the store and later looks."""
 
 _HEADS_PER_QUERY = 500
-# A removed file's stamp is None, as at a path with nothing; "?" matches no stamp.
+_Place = tuple[str, IgnoreRules | None]
+"""A folder comes with the rules from above it. A file has none, nor has a hidden folder."""
 
 
 class OutOfTime(Exception):
     """The scan has used up its time, or its room for new files."""
 
 
-class Observer(Protocol):
-    """Hears where a scan goes, so that the next can look only at what has changed since."""
-
-    rules: dict[str, IgnoreRules]
-    """The scan notes here the rules in force in each folder that it lists."""
-
-    def watch(self, folders: Iterable[str]) -> None:
-        """The scan is about to look in these folders."""
-        ...
-
-
 class Scan:
-    """`wanted` is asked about folders too. The caller records the batch at the end."""
+    """Goes through one tree. `wanted` is asked about folders too."""
+
+    _batch: ScanBatch
 
     def __init__(
-        self,
-        database: Database,
-        batch: ScanBatch,
-        wanted: Callable[[str], bool],
-        observer: Observer | None = None,
-        known: int | None = None,
+        self, database: Database, top: str, above: IgnoreRules, wanted: Callable[[str], bool]
     ) -> None:
-        self._database, self._batch, self._wanted = database, batch, wanted
-        self._observer = observer
-        self.known = known
-        """The tree has this many files with a history. The first folder gives it, if it is None."""
-        self.left: deque[tuple[str, IgnoreRules | None]] = deque()
-        """These folders are still to be gone through, each with the rules from above it."""
+        self._database, self._top, self._above, self._wanted = database, top, above, wanted
+        self._known: int | None = None
+        """The tree has this many files with a history."""
+        self._rules: dict[str, IgnoreRules] = {}
+        """These are in force in the folders that have been listed."""
+        self._left = deque[_Place]()
+        """These folders are still to be gone through."""
         self._deadline: float | None = None
         self._coverage: coverage.Coverage = {}
-        self._stamps: dict[str, str | None] = {}
+        self._stamps: scanning.Stamps = {}
 
-    def folder(self, top: str, above: IgnoreRules | None) -> None:
+    def run(self, batch: ScanBatch) -> bool:
+        """Record what has changed, and tell whether there was time for all of it."""
+        self._batch, self._deadline, done = batch, None, False
+        with suppress(OutOfTime):
+            self._scan()
+            done = True
+        self._coverage, self._stamps = {}, {}
+        batch.record()
+        return done
+
+    def _scan(self) -> None:
+        self._folder(self._top, self._above)
+
+    def _watch(self, folders: Iterable[str]) -> None:
+        """The scan is about to look in these folders."""
+
+    def _folder(self, top: str, above: IgnoreRules | None) -> None:
         """Go through a tree. One that is hidden has no rules, and only its known files count."""
-        self.left = deque([(top, above)])
+        self._left = deque([(top, above)])
         if self._deadline is not None:
             self._check_time()
         with self._database.reading() as sql:
             self._coverage = coverage.around(sql, top)
             self._stamps = scanning.stamps_in(sql, top)
-        if self.known is None:
-            self.known = sum(stamp is not None for stamp in self._stamps.values())
-        if self._observer:
-            self._observer.watch(set(map(parent, self._stamps)))
+        if self._known is None:
+            self._known = sum(stamp is not None for stamp in self._stamps.values())
+        self._watch(map(parent, self._stamps))
         stale = self._stale()
         self._note_vanished(path for path in self._coverage if within(path, top))
         new, unknown = self._new_files(top, above)
         self._examine_known(stale)
         for path in new:
             self._examine_new(path, created=True)
-        self.left = unknown
-        while self.left:
-            self._cover(*self.left[0])
-            self.left.popleft()
+        self._left = unknown
+        while self._left:
+            self._cover(*self._left[0])
+            self._left.popleft()
 
-    def files(self, paths: Collection[str], rules: dict[str, IgnoreRules]) -> None:
-        """Look at single files. `rules` has those of the covered folders that are not hidden."""
+    def _files(self, paths: Collection[str]) -> None:
+        """Look at single files. A new one counts only in a folder that has been listed."""
         paths = [path for path in paths if printable(path) == path and not is_temporary(path)]
         with self._database.reading() as sql:
             self._coverage = coverage.at(sql, paths)
@@ -97,13 +100,13 @@ class Scan:
         self._note_vanished(self._coverage)
         self._examine_known(self._stale())
         for path in paths:
-            around = rules.get(parent(path))
+            around = self._rules.get(parent(path))
             if path in self._stamps or around is None or browse.is_link(path):
                 continue
-            if os.path.isfile(path) and self.shows(path, around):
+            if os.path.isfile(path) and self._shows(path, around):
                 self._examine_new(path, created=True)
 
-    def shows(self, path: str, rules: IgnoreRules, *, is_folder: bool = False) -> bool:
+    def _shows(self, path: str, rules: IgnoreRules, *, is_folder: bool = False) -> bool:
         """Tell whether a path with no history is to be scanned. If not, it is passed over."""
         marked = path + "/" * is_folder
         if path.endswith("/" + GIT) or rules.hide(marked) or not self._wanted(path):
@@ -119,15 +122,12 @@ class Scan:
             if not self._coverage[path] and stamp_at(path) is None:
                 self._batch.vanish(path)
 
-    def _new_files(
-        self, top: str, above: IgnoreRules | None
-    ) -> tuple[list[str], deque[tuple[str, IgnoreRules | None]]]:
+    def _new_files(self, top: str, above: IgnoreRules | None) -> tuple[list[str], deque[_Place]]:
         """Go through the covered folders. Return their new files, and the folders not covered."""
-        known: deque[tuple[str, IgnoreRules | None]] = deque()
-        unknown: deque[tuple[str, IgnoreRules | None]] = deque()
+        known, unknown = deque[_Place](), deque[_Place]()
         (known if coverage.covers(self._coverage, top) else unknown).append((top, above))
         new: list[str] = []
-        while known and len(new) <= max(0, MOST_FILES - (self.known or 0)):
+        while known and len(new) <= max(0, MOST_FILES - (self._known or 0)):
             for path, rules in self._untracked(*known.popleft()) or ():
                 if rules is None:
                     new.append(path)
@@ -145,10 +145,10 @@ class Scan:
 
     def _examine_new(self, path: str, *, created: bool) -> None:
         self._check_time()
-        if (known := self.known or 0) >= MOST_FILES:
+        if (known := self._known or 0) >= MOST_FILES:
             raise OutOfTime
         if self._batch.examine(path, None, new=self._coverage.get(path, created)):
-            self.known = known + 1
+            self._known = known + 1
         else:
             self._pass_over(path)
 
@@ -163,18 +163,15 @@ class Scan:
                 self._examine_new(path, created=covered)
             else:
                 self._pass_over(path)
-                self.left.append((path, rules))
+                self._left.append((path, rules))
         if not covered:
             self._batch.cover(folder)
 
-    def _untracked(
-        self, folder: str, above: IgnoreRules | None
-    ) -> Iterator[tuple[str, IgnoreRules | None]] | None:
+    def _untracked(self, folder: str, above: IgnoreRules | None) -> Iterator[_Place] | None:
         """List the files with no history and the subfolders, or return None if they are hidden."""
         if above is None:
             return None
-        if self._observer:
-            self._observer.watch([folder])
+        self._watch([folder])
         try:
             children = browse.children(folder, above.caches)
         except OSError:
@@ -182,15 +179,14 @@ class Scan:
             return None
         names = {name for name, _ in children if name[0] == "."}
         rules, stem = above.inside(browse, folder, names.__contains__), join(folder, "")
-        if self._observer:
-            self._observer.rules[folder] = rules
+        self._rules[folder] = rules
 
-        def sift() -> Iterator[tuple[str, IgnoreRules | None]]:
+        def sift() -> Iterator[_Place]:
             for name, kind in children:
                 path, is_folder = stem + name, kind == "folder"
                 if not is_folder and (kind != "file" or path in self._stamps or is_temporary(path)):
                     continue
-                if printable(name) == name and self.shows(path, rules, is_folder=is_folder):
+                if printable(name) == name and self._shows(path, rules, is_folder=is_folder):
                     yield path, rules if is_folder else None
 
         return sift()

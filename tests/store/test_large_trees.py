@@ -1,15 +1,17 @@
 """A large tree is scanned by its changes, which must come to the same as scanning all of it."""
 
 import asyncio
+import gc
 import os
 import random
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from trees import plant_text
 
 from casgate.store.working_copy import browse, feed, scan
+from casgate.store.workspace import Workspace
 
 pytestmark = pytest.mark.linux
 
@@ -53,7 +55,7 @@ def disturb(chance, folder, gates):
 @pytest.mark.parametrize("seed", range(3))
 def test_following_changes_gives_the_history_that_full_scans_give(connect, folder, tmp_path, seed):
     following, full = connect([folder]), connect([folder], tmp_path / "other.db")
-    full.workspace.backend._feed._large_tree = lambda _: None
+    full.workspace.backend._feed._is_large = lambda _: False
     chance = random.Random(seed)
     for step in range(60):
         assert refresh(following) and refresh(full)
@@ -79,8 +81,8 @@ def test_a_first_scan_goes_on_where_it_stopped(local, folder, monkeypatch):
     plant_text(folder, *names)
 
     def check_time(self):
-        self.steps = getattr(self, "steps", 0) + 1
-        if self.steps > 6:
+        self._batch.steps = getattr(self._batch, "steps", 0) + 1
+        if self._batch.steps > 6:
             raise scan.OutOfTime
 
     monkeypatch.setattr("casgate.store.working_copy.disk.Disk._is_past", lambda *_: True)
@@ -102,6 +104,21 @@ def test_nothing_is_missed_when_the_kernel_drops_events_or_the_folder_is_replace
     shutil.copytree(folder.with_name("old"), folder)
     plant_text(folder, "fresh")
     assert local.versions()[0]["path"] == "fresh"
+
+
+def test_only_a_few_trees_keep_their_watches_and_none_after_the_end(folder, store):
+    def watchers():
+        links = (os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd"))
+        return sum("inotify" in link for link in links)
+
+    plant_text(folder, *(f"{n}/a" for n in range(6)))
+    gc.collect()
+    before = watchers()
+    with closing(Workspace.open([str(folder)], str(store))) as workspace:
+        for n in range(6):
+            assert workspace.backend.refresh(str(folder / str(n)), workspace.access.serves)
+        assert watchers() == before + 4
+    assert watchers() == before
 
 
 async def test_only_versions_at_its_path_wake_a_waiter(connect, folder, tmp_path):
