@@ -1,15 +1,16 @@
 """Lists the files that differ from git's, each with its owners' shares."""
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..base.digest import digest_of
 from ..base.git import Repository
-from ..base.names import author
+from ..base.names import author, conversation_of
 from ..base.paths import join, upwards
 from ..base.records import OUTSIDE, SEEN, State, VersionRow
-from ..db.tables import history, versions
+from ..db.tables import history, undone, versions
 from ..view import View
 from ..working_copy.authorship import Authorship
 from .current import CurrentFiles
@@ -112,6 +113,8 @@ class _Tree(NamedTuple):
         if not state.head:
             return self.unread(path)
         entries = self.current.lineage(state.head)
+        if self.tip:
+            entries = _with_undos_as_own(self.view, entries)
         # A name that the file has left is still dirty while its move is not committed.
         names = [each.path for each in entries if each.path != path and each.path in self.dirty]
         names = [*filter(self.view.access.allows, dict.fromkeys(names)), path]
@@ -162,6 +165,25 @@ def _with_shares(
     if source != state.path:
         mover = next(Owner.of(each) for each in entries if each.other and each.digest)
     return ChangedFile(state.path, source, mover, shares, entries)
+
+
+def _with_undos_as_own(view: View, entries: list[VersionRow]) -> list[VersionRow]:
+    """Put each undo under the author of what it took back, so that their branch follows it."""
+    with view.backend.tables() as sql:
+        undos = undone.commits(sql, entries)
+    authors = defaultdict[int, set[str]](set)
+    found: list[VersionRow] = []
+    for entry in reversed(entries):
+        if len(names := sorted(authors[entry.commit])) > 1:
+            entry = entry._replace(agent=OUTSIDE, candidates=tuple(names))
+        elif names:
+            entry = entry._replace(agent=names[0], candidates=())
+        if names and found and found[-1].action == "delete":  # The branch gets the file anew.
+            entry = entry._replace(action="create")
+        if entry.id in undos:
+            authors[undos[entry.id]].add(conversation_of(entry.agent))
+        found.append(entry)
+    return found[::-1]
 
 
 def _changed_by_agents(view: View, paths: list[str], perhaps: Iterable[str] = ()) -> set[str]:

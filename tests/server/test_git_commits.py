@@ -204,6 +204,41 @@ def test_a_branch_gets_the_work_and_the_folder_stays(two, local, here, git, fold
     assert (folder / "a.cfg").read_text() == changed(3, 4, 20)
 
 
+@pytest.mark.parametrize("kind", ["edit", "second edit", "shared", "create", "delete", "move"])
+def test_a_branch_follows_an_undo_and_its_redo(local, here, git, kind):
+    git.save(a_cfg=LINES, b_cfg="b\n")
+    on_branch = ("--by", "ann", "--branch", "topic")
+    local.put("first.txt", "x\n", agent="ann")
+    if kind == "second edit":
+        change(local, 10, "ann")
+    commit(here, *on_branch)
+    if kind == "create":
+        local.put("new.txt", "x\n", agent="ann")
+    elif kind == "delete":
+        version = local.read("b.cfg")["version"]
+        local.ok("delete_file", path="b.cfg", expected_version=version, agent="ann")
+    elif kind == "move":
+        local.ok("move_file", source="b.cfg", destination="c.cfg", agent="ann")
+    else:
+        change(local, 3, "ann")
+    last = here.ok("diff")["commit"]
+    commit(here, *on_branch)
+    if kind == "shared":
+        change(local, 20, "bob")
+    for _ in range(1 if kind == "move" else 2):  # A move that is redone is the redoer's.
+        last = here.ok("revert", str(last))["commit"]
+        commit(here, *on_branch)
+        assert git("diff", "topic~2", "topic") == "" != git("diff", "topic~1", "topic")
+
+
+def test_a_branch_keeps_what_is_only_wiped_from_the_folder(two, local, here, git):
+    commit(here, "--by", "ann", "--branch", "topic")
+    git("checkout", ".")
+    local.put("new.txt", "x\n", agent="ann")
+    commit(here, "--by", "ann", "--branch", "topic")
+    assert git("show", "topic:a.cfg") == changed(3)
+
+
 def test_what_others_put_on_a_branch_stays_there(two, local, here, git, tmp_path):
     commit(here, "--by", "ann", "--branch", "topic")
     git("worktree", "add", "-q", str(tmp_path / "other"), "topic")
