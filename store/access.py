@@ -39,6 +39,8 @@ class Access:
     """This says in the same way whether `--writable` allows changing a protected file."""
     private: tuple[str, ...] = ()
     """The store's own paths start with one of these, once they are folded."""
+    top: str | None = None
+    """Paths in this folder, above the first root, are shown from that root too, with `..`."""
 
     @classmethod
     def of(
@@ -174,7 +176,7 @@ class Access:
         """Return the shortest name that leads back to a path."""
         root = self.roots[0]
         if not within(path, root):
-            return path
+            return posixpath.relpath(path, root) if self.top and within(path, self.top) else path
         name = path[len(root) :].lstrip("/") or "."
         return "./" + name if name.startswith("~") else name
 

@@ -310,11 +310,12 @@ class Claims:
             ended = [row for row in held if within(row.path, path)]
             claims.remove(sql, [] if dry_run else ended)
         if not ended:
+            name = "this folder, or in it" if path == access.roots[0] else access.show(path)
             above = next((row for row in held if within(path, row.path)), None)
             hint = (
                 above and f" {above.holder} holds the folder {access.show(above.path)}: name that."
             )
-            raise GateError("not_found", f"There is no claim on {access.show(path)}.{hint or ''}")
+            raise GateError("not_found", f"There is no claim on {name}.{hint or ''}")
         return ended
 
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Self
 from .access import Access
 from .backend import Backend, Wake
 from .base.errors import GateError
+from .base.git import repository_of
 from .base.lazy import on_first_use
 from .base.names import Agent, author
 from .base.records import Actor, VersionRow
@@ -196,7 +197,9 @@ class Workspace:
             folders, store_named(store), name, "a casgate command", create=create, repair=False
         )
         # A person runs these, so protected files are theirs to restore or to copy.
-        return cls(Access.of(backend, roots, False, ()).without_protection(), for_person=True)
+        access = Access.of(backend, roots, False, ()).without_protection()
+        repository = repository_of(roots[0]) if roots and backend.working_copy else None
+        return cls(replace(access, top=repository and repository.top), for_person=True)
 
     def for_token(self, token: Token) -> Self:
         """Return what a token reaches. It shares this one's backend, so it is never closed."""

@@ -43,9 +43,8 @@ def named(workspace: Workspace, typed: str, place: str) -> str:
         fitting = [name for name in names if typed in name]
     # One client's shell can start another, whose commands then inherit both ids.
     if typed == ME and len(fitting) > 1:
-        fitting = [
-            n for n in fitting if n in map(conversation_of, history.agents(place))
-        ] or fitting
+        here = set(map(conversation_of, history.agents(place)))
+        fitting = [name for name in fitting if name in here] or fitting
     if len(set(fitting)) > 1 and git.top_of(place):
         busy = {conversation_of(o.name) for each in git.owners([place]).values() for o in each}
         fitting = [name for name in fitting if name in busy] or fitting
@@ -87,6 +86,12 @@ def add_by_option(parser: argparse.ArgumentParser, verb: str, *, required: bool 
     )
 
 
+def add_skip_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--skip", action="store_true", help="leave each file that has a clash, and undo the rest"
+    )
+
+
 def add_work_options(parser: argparse.ArgumentParser, verb: str, *, required: bool = False) -> None:
     add_by_option(parser, verb, required=required)
     add = parser.add_argument
@@ -125,6 +130,9 @@ def advising(args: argparse.Namespace) -> Generator[None]:
             ]
             error.message += " To take those too:"
             fields["command"] = _again(args, more + ["--unsure", "skip"] * fields["unsure"])
+        elif fields.get("clashes") and "skip" in args:
+            error.message += " Nothing was changed. To leave those files, and undo the rest:"
+            fields["command"] = _again(args, ["--skip"])
         raise
 
 

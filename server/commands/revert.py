@@ -6,7 +6,7 @@ import shlex
 from ...store.base.errors import GateError
 from ...store.base.requests import Revert
 from ..terminal import warn
-from .agents import add_by_option, all_named
+from .agents import add_by_option, add_skip_option, advising, all_named
 from .committing import add_change_options, add_clash_options, commit, resolutions_of
 from .common import add_common, opened, positive
 
@@ -19,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--since", metavar="CURSOR", help="only after a `cursor` from `casgate log --json`")
     add("--path", help="only in this file or folder; default: the current folder")
     add_clash_options(parser, yours="undo over the later edit", current="keep the later edit")
+    add_skip_option(parser)
     add_change_options(parser)
     add_common(
         parser,
@@ -52,10 +53,12 @@ def run(args: argparse.Namespace) -> int:
             also_by=names[1:],
             also_commits=tuple(numbers[1:]),
             among=among,
+            skip_clashes=args.skip,
         )
         listed = ", ".join(map(str, numbers or names))
         what = f"commit {listed}" if numbers else f"the changes by {listed}"
         top = None if numbers or args.path else workspace.git.top_of(path)
         if top and top != path and not args.json:
             warn(f"This covers only the current folder. For all, add --path {shlex.quote(top)}")
-        return commit(args, workspace, request, ("revert", f"undo {what}"))
+        with advising(args):
+            return commit(args, workspace, request, ("revert", f"undo {what}"))

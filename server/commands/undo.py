@@ -12,7 +12,7 @@ from ...store.base.records import UNDO_TOOL
 from ...store.base.requests import Committed, Revert
 from ...store.workspace import Workspace
 from ..terminal import safe_line
-from .agents import ME, asking, named, own_names
+from .agents import ME, add_skip_option, advising, asking, named, own_names
 from .committing import add_change_options, add_clash_options, commit, resolutions_of
 from .common import add_common, agent_name, opened, positive, store_words
 
@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--by", type=agent_name, metavar="NAME", help="a conversation, or a part of its name")
     add("--turns", type=positive, default=1, metavar="N", help="how many (default: 1)")
     add_clash_options(parser, yours="undo over the later edit", current="keep the later edit")
+    add_skip_option(parser)
     add_change_options(parser)
     add_common(
         parser,
@@ -46,7 +47,12 @@ def run(args: argparse.Namespace) -> int:
         # A name that somebody chose may be in use in other projects too.
         path = None if is_part_of(name, name) else place
         request = Revert(
-            by=name, path=path, resolutions=resolutions, turns=args.turns, in_turn=asks
+            by=name,
+            path=path,
+            resolutions=resolutions,
+            turns=args.turns,
+            in_turn=asks,
+            skip_clashes=args.skip,
         )
         what = "the last turn" if args.turns == 1 else f"up to {args.turns:,} turns"
 
@@ -59,7 +65,8 @@ def run(args: argparse.Namespace) -> int:
             return f"Undid {what} of {name}. To redo it: {redo}", {"by": name, "redo": redo}
 
         signature = UNDO_TOOL, f"undo {what} of {name}"
-        return commit(args, workspace, request, signature, closing=closing)
+        with advising(args):
+            return commit(args, workspace, request, signature, closing=closing)
 
 
 def _meant(workspace: Workspace, args: argparse.Namespace, place: str, own: list[str]) -> str:

@@ -10,6 +10,9 @@ from .secret_files import HEADER_BYTES
 UNDO_TOOL = "undo"
 """An undo of whole turns goes by this tool name, whoever asks for it."""
 
+UNDO_PART = "undo part"
+"""In an undo of several commits, all but the last go by this name, since it may be interrupted."""
+
 OUTSIDE = "outside"
 """This agent stands for editors, shells, git and whatever else bypasses casgate."""
 

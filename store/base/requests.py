@@ -111,6 +111,8 @@ class Revert(NamedTuple):
     """These are undone together with `commit`."""
     among: tuple[int, ...] | None = None
     """Only the versions with these ids are undone."""
+    skip_clashes: bool = False
+    """A file with a clash that is not settled stays as it is, and the rest is undone."""
     part: tuple[str, str] | None = None
     """Undo only the paths from the first to the second of these, as `TooMany` has named them."""
 

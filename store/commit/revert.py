@@ -6,27 +6,32 @@ it should hold. The files move at the end, all at once, so that swaps and rotati
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import filterfalse, groupby
 
 from ..base.errors import TooMany
 from ..base.limits import CLASH_CHARS, DIFF_CHARS, MAX_CHANGES, MAX_FILE_BYTES
 from ..base.paths import overlap, upwards, within
-from ..base.records import RECOVER, State, VersionRow
+from ..base.records import RECOVER, UNDO_PART, UNDO_TOOL, State, VersionRow
 from ..base.requests import Committed, Left, Revert, Written
 from ..db.tables import versions
+from ..history import turns
 from ..history.in_git import GitSearch
+from ..history.links import changed_links
 from ..history.origin import RESTORING, file_now
 from ..losses import RECENT_VERSIONS
+from ..view import View
 from . import clashes
 from .clashes import Resolutions
 from .recover import Recovery, stage_recovery
 from .refusals import Refusal
-from .revert_selection import in_parts, select, too_many
+from .revert_selection import has_more_parts, in_parts, select, too_many
 from .revert_text import TextReverter
 from .staging import StagedFile, Staging
 
 _OUT_OF_REACH = "a place that it has been moved to or from is out of your reach."
+_LINK_IN_THE_WAY = "a symbolic link has taken its place, or its folder's."
 
 
 def plan_revert(
@@ -38,9 +43,8 @@ def plan_revert(
     """
     view = staging.view
     resolutions = Resolutions(view.signer, request.resolutions)
-    keep_both = request.base is not None and not request.resolutions
-    texts = TextReverter(view, resolutions, keep_both=keep_both)
-    passed_over: list[Left] = []
+    texts = TextReverter(view, resolutions, request)
+    entries, passed_over = list[VersionRow](), list[Left]()
     if request.recover:
         left = stage_recovery(staging, texts, recoveries)
     else:
@@ -71,6 +75,10 @@ def plan_revert(
         causes = "".join(f" {view.access.show(path)}: {why}" for path, why in left)
         opening = f"No {'recovery' if request.recover else 'undo'} is possible."
         raise _refusal(staging, opening + causes, stay, [])
+    if not has_more_parts(request):
+        passed_over += (each for each in _links(view, request, entries) if each.path not in stay)
+    elif staging.plan.actor.tool == UNDO_TOOL:
+        staging.plan.actor = replace(staging.plan.actor, tool=UNDO_PART)
     result.left = sorted({*left, *passed_over})
     _describe(staging, result.files)
     return result
@@ -94,20 +102,23 @@ def _refusal(
     return refusal
 
 
+def _links(view: View, request: Revert, entries: list[VersionRow]) -> list[Left]:
+    """Only a client's commands change links, and a conversation that has those has turns too."""
+    with view.backend.tables() as sql:
+        since = turns.start_of(sql, entries[-1]) if entries else None
+    found = changed_links(view.access, entries[-1].path, since) if since else ()
+    return [each for each in found if not request.path or within(each.path, request.path)]
+
+
 def _describe(staging: Staging, files: list[Written]) -> None:
     """Say in the results which files an undo deletes, and where git has committed the work."""
     git = GitSearch(staging.view)
-    git.load_committed(
-        path
-        for path, staged in staging.files.items()
-        if staged.actions and not staged.is_unread() and staged.state.kind == "file"
-    )
+    changed = {
+        p: each for p, each in staging.files.items() if each.actions and not each.is_unread()
+    }
+    git.load_committed(path for path, staged in changed.items() if staged.state.kind == "file")
     for written in files:
-        if (
-            (staged := staging.files.get(written.path))
-            and staged.actions
-            and not staged.is_unread()
-        ):
+        if staged := changed.get(written.path):
             before, now = staged.read(), staged.state
             if written.action != RECOVER and now.kind == "file":
                 after = now.read(0, now.size)
@@ -154,6 +165,7 @@ class _Reverter:
         self._texts = texts
         self._files: dict[str | int, _File] = {}
         """The key is the file's path now or, if it was deleted, the id of that version."""
+        self._is_link = cache(self._view.access.is_link)
 
     def undo(self, selected: list[VersionRow]) -> list[Left]:
         folders = [entry for entry in selected if not entry.number]
@@ -204,6 +216,8 @@ class _Reverter:
         self._view.access.check_writable(new)
         if (
             any(entry.commit != folders[0].commit for entry in inner)
+            or self._obstacle(new)
+            or self._obstacle(old)
             or self._view.state(new).kind != "folder"
             or self._staging.is_taken(old)
         ):
@@ -218,8 +232,14 @@ class _Reverter:
         with self._view.backend.tables() as sql:
             return versions.other_half(sql, entry) or entry._replace(other=None)
 
+    def _obstacle(self, path: str) -> str | None:
+        """Say why a path cannot even be looked at, if so."""
+        if not self._view.access.allows(path):
+            return _OUT_OF_REACH
+        return _LINK_IN_THE_WAY if any(map(self._is_link, upwards(path))) else None
+
     def _ask_for(self, paths: Sequence[str], *, only_moving: bool) -> None:
-        allowed = list(dict.fromkeys(filter(self._view.access.allows, paths)))
+        allowed = list(dict.fromkeys(filterfalse(self._obstacle, paths)))
         if len(allowed) > MAX_CHANGES:
             raise too_many()
         self._view.load(allowed, set(allowed) if only_moving else ())
@@ -235,7 +255,9 @@ class _Reverter:
             previous = versions.previous(sql, oldest)
         if newest.other and file.target == newest.path:
             file.target = newest.other
-        if previous is None and oldest.number > 1:
+        if why := self._obstacle(file.target):
+            file.leave(why)
+        elif previous is None and oldest.number > 1:
             file.leave("the version before has been pruned.")
         elif (previous and previous.digest) != newest.digest or newest.action == RECOVER:
             file.leave(self._texts.undo(file.staged, previous, newest))
@@ -246,8 +268,8 @@ class _Reverter:
             if len(self._files) == MAX_CHANGES:
                 raise too_many()
             file = self._files[key] = _File(StagedFile(State(path, "absent"), path, False), path)
-            if not self._view.access.allows(path):
-                file.leave(_OUT_OF_REACH)
+            if why := self._obstacle(path):
+                file.leave(why)
             # Something outside may have taken it away, unseen until now.
             elif removal or self._view.state(path).kind != "file":
                 file.deleted = True
@@ -271,6 +293,7 @@ class _Reverter:
         for file in self._files.values():
             if within(file.target, new) and not file.why_left:
                 file.target = old + file.target[len(new) :]
+                file.leave(self._obstacle(file.target))
 
     def _move_files(self) -> None:
         staging = self._staging
@@ -321,7 +344,7 @@ class _Reverter:
                     wanted[path], wanted[old + path[len(new) :]] = False, True
             else:
                 wanted[entry.path.rstrip("/")] = entry.action == "rmdir"
-        paths = sorted(filter(view.access.allows, wanted), reverse=True)
+        paths = sorted(filterfalse(self._obstacle, wanted), reverse=True)
         view.load(paths, wanted)
         for path in paths:
             if wanted[path] and not staging.is_taken(path) and view.state(path).kind == "absent":

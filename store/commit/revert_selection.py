@@ -18,6 +18,8 @@ from ..view import View, open_cursor
 _MOST_VERSIONS = 100 * MAX_CHANGES
 _PATHS_PER_PART = MAX_CHANGES // 2
 """One path may have had several files."""
+_FIRST_PLACE = ""
+"""The last part starts here."""
 
 
 def select(view: View, request: Revert) -> tuple[list[VersionRow], list[Left]]:
@@ -50,14 +52,18 @@ def too_many() -> TooMany:
 
 def in_parts(view: View, request: Revert, entries: list[VersionRow]) -> TooMany:
     """Split an undo into ranges of paths. A folder comes after its files, which empty it."""
-    error, places = too_many(), sorted(set(map(_place, entries)), reverse=True)
-    error.parts = [(part[-1], part[0]) for part in chunks(places, _PATHS_PER_PART)]
+    error, places = too_many(), sorted({_FIRST_PLACE, *map(_place, entries)})
+    error.parts = [(part[0], part[-1]) for part in chunks(places, _PATHS_PER_PART)][::-1]
     if request.turns or request.turn_ids:
         chosen = turns.to_undo(view, request, _places(view, request))
         error.turn_ids = tuple(work.turn.id for work in chosen)
     command = "undo" if error.turn_ids else "revert"
     error.message += f" Narrow it with `path`, or run `casgate {command}`, which makes several."
     return error
+
+
+def has_more_parts(request: Revert) -> bool:
+    return request.part is not None and request.part[0] != _FIRST_PLACE
 
 
 def _places(view: View, request: Revert) -> Sequence[str]:

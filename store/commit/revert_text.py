@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
+from ..base.digest import digest_of
 from ..base.errors import GateError
+from ..base.git import repository_of
 from ..base.paths import is_secret
 from ..base.records import VersionRow
-from ..base.requests import Resolution
+from ..base.requests import Resolution, Revert
 from ..merge import Clash, Merge, is_prose
 from ..merge.undo import undo
 from ..text.encoding import as_text, form_of
@@ -15,12 +17,15 @@ from .clashes import Dispute, Resolutions, settle
 from .staging import StagedFile
 
 ONLY_COPY = "it holds a secret, whose text is not kept, so this may be the only copy."
+_NO_COPY = "it held a secret, whose earlier text is not kept."
+_CLASHES = "a later change is in the way."
 
 
 class TextReverter:
-    def __init__(self, view: View, resolutions: Resolutions, *, keep_both: bool) -> None:
-        """With `keep_both`, two additions at one place are no clash."""
-        self._keep_both = keep_both
+    def __init__(self, view: View, resolutions: Resolutions, request: Revert) -> None:
+        self._keep_both = request.base is not None and not request.resolutions
+        """Two additions at one place are no clash."""
+        self._skip_clashes = request.skip_clashes
         self._view = view
         self._resolutions = resolutions
         self._disputes: list[tuple[StagedFile, Dispute]] = []
@@ -34,11 +39,14 @@ class TextReverter:
     ) -> str | None:
         """Undo what led from `previous` to `entry`, or say what no resolution can get around."""
         before, now = self._view.text_of(previous), staged.read()
+        is_secret_file = before is None and is_secret(entry.path)
+        if is_secret_file and previous and now is None:
+            before = self._committed(previous)
         untouched = not staged.actions and staged.state.digest == entry.digest
         after = now if untouched else self._view.text_of(entry)
         why = None
         if (previous and previous.digest and before is None) or (entry.digest and after is None):
-            why = "its earlier text is not kept."
+            why = _NO_COPY if is_secret_file else "its earlier text is not kept."
         elif now not in (None, before) and is_secret(staged.path, now):
             why = ONLY_COPY
         elif now == after:
@@ -50,7 +58,7 @@ class TextReverter:
         elif _are_separate_appends(staged.path, entry, before or b"", after, now):
             staged.put(_without_append(before or b"", after, now))
         else:
-            why = self._merge(staged, after, now, before or b"")
+            why = self._merge(staged, after, now, before)
         staged.actions.append("revert")
         return why
 
@@ -66,24 +74,42 @@ class TextReverter:
             else:
                 yield None if staged.state.writable else "it is a read-only file."
 
-    def _merge(self, staged: StagedFile, after: bytes, now: bytes, before: bytes) -> str | None:
-        base, current, yours = as_text(after), as_text(now), as_text(before)
+    def _committed(self, entry: VersionRow) -> bytes | None:
+        """Return a version's text if git's HEAD has it, as the hash shows."""
+        if not (self._view.backend.working_copy and (repository := repository_of(entry.path))):
+            return None
+        blobs = repository.objects([f"HEAD:{repository.name_of(entry.path)}"]).values()
+        return next((each.data for each in blobs if digest_of(each.data) == entry.digest), None)
+
+    def _merge(
+        self, staged: StagedFile, after: bytes, now: bytes, before: bytes | None
+    ) -> str | None:
+        base, current, yours = as_text(after), as_text(now), as_text(before or b"")
         if base is None or current is None or yours is None:
             return "it has changed, and is not text that can be merged."
         prefix = f"{self._view.access.show(staged.path)}: "
+        takes: set[str | None] = set()
 
         def answer(clash: Clash) -> Resolution | None:
             dispute = Dispute(staged.path, clash)
             if not (resolution := self._resolutions.take(dispute, prefix, seen=False)):
                 self._disputes.append((staged, dispute))
+            takes.add(resolution and resolution.take)
             return resolution
 
         attempt = partial(undo, staged.path, yours, base, current)
-        result = (self._keep_both and _with_both(attempt)) or settle(attempt, answer)
+        try:
+            result = (self._keep_both and _with_both(attempt)) or settle(attempt, answer)
+        except GateError:
+            if takes != {"current"}:
+                raise
+            return _CLASHES  # Keeping the later changes always works, if need be with all the file.
         if result.problem:
             return result.detail
-        if result.text is not None:
-            staged.put(form_of(now[:3], None).encode(result.text))
+        if result.text is None:
+            return _CLASHES if self._skip_clashes else None
+        is_gone = before is None and not result.text
+        staged.put(None if is_gone else form_of(now[:3], None).encode(result.text))
         return None
 
 

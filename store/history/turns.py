@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .. import conversations as known
 from ..base.errors import GateError
 from ..base.names import conversation_of, covers
-from ..base.records import UNDO_TOOL, VersionRow
+from ..base.records import UNDO_PART, UNDO_TOOL, VersionRow
 from ..base.requests import Revert
 from ..db.tables import audit, conversations, history, undone, versions
 from ..db.tables.conversations import Turn
@@ -40,7 +40,7 @@ def changes_by(
     """An undo of turns is no work, or a second one would redo what the first took back."""
     found = history.changes(sql, places, Filter(None, name, period), _NO_LIMIT)
     events = audit.get(sql, list({each.commit for each in found}))
-    undos = {commit for commit, event in events.items() if event.tool == UNDO_TOOL}
+    undos = {commit for commit, event in events.items() if event.tool in (UNDO_TOOL, UNDO_PART)}
     return [each for each in found if each.commit not in undos]
 
 
@@ -74,7 +74,7 @@ def to_undo(view: View, request: Revert, places: Sequence[str]) -> list[TurnWork
 
 
 def stands(sql: Sql, work: TurnWork) -> bool:
-    """Tell whether a turn has left a trace in the files, and no undo of turns has taken it yet."""
+    """Tell whether a turn has left a trace in the files, and no undo of it has run to its end."""
     undos = audit.get(sql, list(set(undone.commits(sql, work.changes).values())))
     if any(event.tool == UNDO_TOOL for event in undos.values()):
         return False
@@ -90,12 +90,18 @@ def stands(sql: Sql, work: TurnWork) -> bool:
     return False
 
 
+def start_of(sql: Sql, entry: VersionRow) -> float | None:
+    """Return when the turn began in which a version was made, if its author has turns."""
+    every = conversations.turns(sql, conversation_of(entry.agent))
+    return max((each.started for each in every if each.started <= entry.time), default=None)
+
+
 def undone_notices(view: View, name: str) -> list[str]:
     """Tell a conversation what others have undone of its turns, since its last prompt."""
     with view.backend.tables() as sql:
         if not (turns := conversations.turns(sql, name)):
             return []
-        rows = undone.by_tool(sql, UNDO_TOOL, turns[-1].started)
+        rows = undone.in_turns(sql, turns[-1].started)
     own = [row for row in rows if covers(name, row.author) and not covers(name, row.undoer)]
     if not (paths := sorted({view.access.show(row.path) for row in own})):
         return []

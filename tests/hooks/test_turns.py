@@ -1,5 +1,6 @@
 """`casgate undo` and `revert_changes` take back turns, and `casgate status` shows conversations."""
 
+import os
 import shlex
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +11,7 @@ from commands_harness import Commands
 from harness import Server
 from hook_clients import ClaudeCode, Codex, Gemini
 
+from casgate.server.commands.parts import InParts
 from casgate.store.base.launcher import launcher
 from casgate.store.base.names import derive
 
@@ -111,6 +113,53 @@ def test_a_turn_of_many_files_is_undone_and_redone_whole_and_alone(run, place, c
     assert files_in(place) == "az"
 
 
+def test_an_interrupted_undo_goes_on_where_it_stopped(run, place, claude, monkeypatch):
+    write_in_turns(claude, "a")
+    with claude.turn("Generate"):
+        claude.shell("echo secret > key.pem; for n in $(seq 500); do echo $n > m$n; done")
+    land = InParts._land
+
+    def interrupted(parts, *arguments):
+        if parts.commits:
+            raise KeyboardInterrupt
+        return land(parts, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(InParts, "_land", interrupted)
+        assert run("undo").code == 130
+    run.ok("undo")
+    assert files_in(place) == "akey.pem"
+    run.ok("undo")
+    assert files_in(place) == "key.pem"
+
+
+def test_an_undo_names_the_links_that_it_leaves_and_does_the_rest(run, git, place, claude):
+    for name in "de":
+        (place / name).mkdir()
+    (place / "d/gone").symlink_to("../f")
+    git.save(f=LINES, replaced="text\n", **{"d/x": "x\n", "e/x": "x\n"})
+    (place / "older").symlink_to("f")
+    os.utime(place / "older", (0, 0), follow_symlinks=False)
+    with claude.turn("Tidy up"):
+        claude.shell("rm -rf d e; ln -s f new; ln -sf f replaced; ln -s .git e")
+    left = {each["path"]: each["why"] for each in run.ok("undo")["left"]}
+    assert list(left) == ["d/gone", "e", "e/x", "new", "replaced"]
+    assert ((place / "d/x").read_text(), (place / "f").read_text()) == ("x\n", LINES)
+    git(*shlex.split(left["d/gone"].partition(": git ")[2]))
+    assert (place / "d/gone").read_text() == LINES
+
+
+def test_an_undo_takes_a_removed_secret_from_git_and_names_the_others(run, git, place, claude):
+    git.save(**{".npmrc": "walrus\n", "a.pem": "committed\n"})
+    (place / "a.pem").write_text("changed\n")
+    with claude.turn("Tidy up"):
+        claude.shell("rm .npmrc a.pem")
+    done = run("undo")
+    assert (files_in(place), (place / ".npmrc").read_text()) == (".git.npmrc", "walrus\n")
+    assert "left a.pem: it held a secret" in done.out and "walrus" not in done.out
+    assert run("show", ".npmrc", 1).code == 4
+
+
 @pytest.mark.parametrize("asks", [False, True])
 @pytest.mark.parametrize("kind", [ClaudeCode, Gemini])
 def test_an_agents_shell_means_its_own_conversation(
@@ -165,6 +214,24 @@ def test_a_revert_in_a_subfolder_says_how_to_reach_the_rest(run, git, place, cla
     words = ("revert", "--by", name_of(claude))
     run.ok(*words, *shlex.split(run(*words).err.partition(" add ")[2]))
     assert not (place / "a").exists()
+
+
+def test_a_subfolder_shows_the_repositorys_files_from_there(run, git, place, claude, monkeypatch):
+    (place / "d").mkdir()
+    write_in_turns(claude, "a")
+    monkeypatch.chdir(place / "d")
+    assert "uncommitted: ../a\n" in run("status").out
+    assert "\ndelete ../a" in run("undo").out
+    assert ".." not in run("release", ".").err
+
+
+def test_assign_refuses_a_name_that_nobody_has(run, place, claude, codex):
+    write_in_turns(claude, "a")
+    codex.fire(codex.turn_starts, prompt="Only look")
+    refused = run("assign", "a", "--to", name_of(codex) + "x")
+    assert refused.code == 4 and f"{name_of(codex)}, " in refused.err
+    assert run.ok("log")["versions"][0]["agent"] == name_of(claude)
+    assert run.ok("assign", "a", "--to", name_of(codex))["agent"] == name_of(codex)
 
 
 def test_a_turn_that_the_person_has_interrupted_counts(run, place, claude, monkeypatch):

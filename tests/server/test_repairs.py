@@ -146,3 +146,24 @@ def test_resolve_asks_for_the_name_of_a_text_that_was_sent_to_a_folder(local, he
     assert "--path FILE" in here("resolve", draft).err
     assert here("resolve", draft, "--path", "notes/a").code == 0
     assert local.text_of("notes/a") == "text"
+
+
+@pytest.mark.parametrize("way", ["advised", "--current", "--yours"])
+def test_a_revert_that_clashes_succeeds_with_one_more_command(gate, cli, way):
+    calls = "a();\nb();\nc();\n"
+    gate.put("a.js", calls)
+    gate.put("a.js", f"if (x) {{\n{calls}}}\n", agent="ann")
+    gate.put("made.txt", "one\ntwo\n", agent="ann")
+    gate.put("alone.txt", "text\n", agent="ann")
+    gate.edit("a.js", "(x)", "(y)", agent="bob")
+    gate.edit("made.txt", "two", "2", agent="bob")
+    refused = cli("revert", "--by", "ann", "--json")
+    assert refused.code == 3 and gate.text_of("alone.txt") == "text\n"
+    advised = refused.json["command"].partition(" revert ")[2].split()[0]
+    done = cli.ok("revert", "--by", "ann", advised if way == "advised" else way)
+    deleted = {each["path"] for each in done["files"] if each["action"] == "delete"}
+    if way == "--yours":
+        assert (gate.text_of("a.js"), deleted) == (calls, {"alone.txt", "made.txt"})
+    else:
+        assert (gate.text_of("a.js"), deleted) == (f"if (y) {{\n{calls}}}\n", {"alone.txt"})
+        assert (gate.text_of("made.txt"), done["left"][0]["path"]) == ("one\n2\n", "a.js")

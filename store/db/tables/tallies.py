@@ -26,7 +26,7 @@ CONTESTED = -1
 TRANSFER = "transfer"
 """Imports and exports go by this tool name in the audit table."""
 
-REPAIRS = ("ui", "restore", "revert", "recover", "resolve", "undo")
+REPAIRS = ("ui", "restore", "revert", "recover", "resolve", "undo", "undo part")
 """A person works under these tool names. Of that work, only an agent's landed draft counts."""
 
 _MOST_GAPS = 500

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...base.records import VersionRow
+from ...base.records import UNDO_PART, UNDO_TOOL, VersionRow
 from . import versions
 from .sql import Sql, rows_in
 
@@ -16,10 +16,8 @@ def commits(sql: Sql, entries: Sequence[VersionRow]) -> dict[int, int]:
 
 def pending(sql: Sql, entries: Sequence[VersionRow]) -> list[VersionRow]:
     """Return the versions that still stand, or whose undoing is among them."""
-    commits = {entry.commit for entry in entries}
-    ids = [entry.id for entry in entries]
-    rows = rows_in(sql, "SELECT version, by_commit FROM undone WHERE version IN", ids)
-    gone = {version for version, by in rows if by not in commits}
+    own = {entry.commit for entry in entries}
+    gone = {version for version, by in commits(sql, entries).items() if by not in own}
     return [entry for entry in entries if entry.id not in gone]
 
 
@@ -65,10 +63,10 @@ class Undoing(NamedTuple):
     undoer: str
 
 
-def by_tool(sql: Sql, tool: str, since: float) -> list[Undoing]:
-    """Return what one tool has undone since a time."""
+def in_turns(sql: Sql, since: float) -> list[Undoing]:
+    """Return what undos of turns have taken back since a time."""
     query = (
         "SELECT u.path, v.agent, a.agent FROM undone u JOIN audit a ON a.id = u.by_commit"
-        " JOIN versions v ON v.id = u.version WHERE a.tool = ? AND a.time >= ?"
+        " JOIN versions v ON v.id = u.version WHERE a.tool IN (?, ?) AND a.time >= ?"
     )
-    return [Undoing._make(row) for row in sql.rows(query, [tool, since])]
+    return [Undoing._make(row) for row in sql.rows(query, [UNDO_TOOL, UNDO_PART, since])]
