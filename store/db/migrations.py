@@ -104,6 +104,7 @@ _FORMAT_3: Migration = (
         id {fresh_id}, session TEXT NOT NULL, title TEXT, position TEXT NOT NULL,
         started {real} NOT NULL, ended {real})""",
     "CREATE INDEX turns_by_session ON turns (session)",
+    "ALTER TABLE versions ADD COLUMN harmless BIGINT",
 )
 
 MIGRATIONS: list[Migration] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]

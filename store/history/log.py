@@ -1,10 +1,12 @@
 """Lists the versions of a file or a folder, and the drafts that wait there."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ..base.errors import GateError
 from ..base.limits import PAGE_CHARS
 from ..base.names import covers
 from ..base.paths import is_secret
@@ -30,6 +32,7 @@ _DIFFED_BYTES = 256 * 1024 * 1024
 _NO_END = 1 << 62
 _VERSIONS_SEARCHED = 2000
 _AGENTS_SAVES_SEARCHED = 200
+_WORTH_NOTING = 10
 
 
 class Query(NamedTuple):
@@ -138,8 +141,16 @@ def find_missing(
         blind = [each for each in latest if each.action in BLIND]
         saves.update(each for each in blind if each.agent == OUTSIDE)
         saves.update(islice((e for e in blind if e.agent != OUTSIDE), _AGENTS_SAVES_SEARCHED))
+    with view.backend.tables() as sql:
+        harmless = history.harmless_among(sql, [each.id for each in saves])
     finder = LossFinder(view, even_in_git=even_in_git)
-    return list(filter(None, map(finder.overwrite, sorted(saves, key=lambda each: -each.id))))
+    unchecked = sorted((each for each in saves if each.id not in harmless), reverse=True)
+    found = list(filter(None, map(finder.overwrite, unchecked)))
+    # Each command is a new process, which would compare a whole day's texts again.
+    if len(finder.harmless) >= _WORTH_NOTING and not view.access.read_only:
+        with suppress(GateError), view.backend.transaction(durable=False) as sql:
+            history.mark_harmless(sql, finder.harmless)
+    return found
 
 
 def version_before(view: View, entry: VersionRow) -> VersionRow | None:

@@ -10,6 +10,7 @@ from ..db.tables import audit, history, undone, versions
 from ..db.tables.sql import Sql
 from ..losses import RECENT_SECONDS, RECENT_VERSIONS, text_to_compare, was_lost
 from ..merge.presence import has_conflict_markers
+from ..text.diff import changed_blocks, split_lines
 from ..text.encoding import as_text
 from ..view import View
 from .in_git import GitSearch, holds
@@ -20,6 +21,8 @@ T = TypeVar("T")
 _VERSIONS_ON = 20
 _VERSIONS_AFTER_UNDO = 200
 _MOVE_REACH = 1000
+_FEW_PLACES, _FEW_LINES = 20, 400
+_CONTEXT_LINES = 3
 _BYTES_PER_CALL = 48 * 1024 * 1024
 _NO_END = 1 << 62
 _ALL_PARTS = 1 << 30
@@ -77,6 +80,8 @@ class LossFinder:
         self._budget = _BYTES_PER_CALL
         self._gaps = 0
         """This counts the times that a text, or the budget to compare it, was lacking."""
+        self.harmless: list[int] = []
+        """The saves with these ids have turned out to take nothing back, which cannot change."""
 
     def undone_by(self, entry: VersionRow) -> list[Loss]:
         found = self.overwrite(entry)
@@ -86,7 +91,10 @@ class LossFinder:
         """Return what a version overwrote and is still missing, or may be."""
         if save.other or save.action not in BLIND or save.action == DISPLACED or save.number < 2:
             return None
+        gaps = self._gaps
         replaced, suspects = self._remember(save, lambda: self._taken_back(save))
+        if not suspects and self._gaps == gaps:
+            self.harmless.append(save.id)
         if not (suspects and replaced and (later := self._since(save))):
             return None
         head, steps, doubtful = later[0], list[Transition](), list[Transition]()
@@ -181,8 +189,9 @@ class LossFinder:
             and step.after.digest  # A deletion is no work to bring back.
             and step.after.action not in (SEEN, REINSTATED)
             and not step.after.other
-            and self._takes_back(step, replaced, save)
         ]
+        near = self._near(steps, replaced, save)
+        steps = [step for step in near if self._takes_back(step, replaced, save)]
         if not steps or self._is_deliberate(save) or self._has_markers(replaced):
             return None, []
         # What a stale save seemed to remove is no work of its own, so it cannot be lost.
@@ -198,6 +207,26 @@ class LossFinder:
                 )
             )
         ]
+
+    def _near(
+        self, steps: list[Transition], replaced: VersionRow, save: VersionRow
+    ) -> list[Transition]:
+        """Drop the changes that lie apart from all that a save has changed, as most do."""
+        # A text is stored as a delta from the one before it, so the oldest is read first.
+        rows = sorted({replaced, save, *(each for step in steps for each in step if each)})
+        if not steps or sum(each.size for each in rows) > self._budget:
+            return steps
+        self._budget -= save.size
+        # The zeros stand for the start and the end of the file.
+        texts: dict[VersionRow | None, str] = {
+            each: f"\0\n{data.decode('latin-1')}\0"
+            for each in rows
+            if (data := self._view.text_of(each))
+        }
+        if replaced not in texts or save not in texts:
+            return steps
+        is_apart = _apart_from(texts[replaced], texts[save])
+        return [step for step in steps if not is_apart(*(texts.get(each, "") for each in step))]
 
     def _takes_back(self, step: Transition, replaced: VersionRow, save: VersionRow) -> bool:
         """Tell whether the save may have lost more of a change than the replaced version had."""
@@ -283,6 +312,24 @@ class LossFinder:
         if self._gaps == gaps:
             cache.put(key, answer)
         return answer
+
+
+def _apart_from(old: str, new: str) -> Callable[[str, str], bool]:
+    """Return a test of whether another change has nothing to do with that from `old` to `new`.
+
+    It must leave alone each passage that this one changes, and remove no line that this one adds.
+    """
+    lines, new_lines = split_lines(old), split_lines(new)
+    blocks = changed_blocks(lines, new_lines)
+    added = {line.strip() for _, _, c, d in blocks for line in new_lines[c:d]} - {""}
+    if len(blocks) > _FEW_PLACES or len(added) > _FEW_LINES:
+        return lambda before, after: False
+    spans = ((max(0, a - _CONTEXT_LINES), b + _CONTEXT_LINES) for a, b, _, _ in blocks)
+    passages = ["".join(lines[start:end]) for start, end in spans]
+    return lambda before, after: (
+        all(before.count(each) == after.count(each) == 1 for each in passages)
+        and all(before.count(line) <= after.count(line) for line in added)
+    )
 
 
 def _is_taken_back(

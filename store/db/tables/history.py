@@ -10,7 +10,7 @@ from ...base import names
 from ...base.paths import outermost
 from ...base.records import DISPLACED, FOUND, OUTSIDE, REINSTATED, RETURNED, SEEN, VersionRow
 from . import tallies, versions
-from .sql import Sql, inside, marks, rows_in
+from .sql import Sql, inside, marks, rows_in, run_in
 
 Tables = Callable[[], AbstractContextManager[Sql]]
 """A search that goes on for as long as it is read opens the tables for each query."""
@@ -136,6 +136,16 @@ def latest_work(sql: Sql, places: Sequence[str]) -> list[tuple[str, str, float]]
 def commits_with_versions(sql: Sql, commits: Sequence[int]) -> set[int]:
     query = "SELECT DISTINCT commit_id FROM versions WHERE commit_id IN"
     return {commit for (commit,) in rows_in(sql, query, commits)}
+
+
+def harmless_among(sql: Sql, ids: Sequence[int]) -> set[int]:
+    """Return the saves that are known to have taken back nobody's work."""
+    query = "SELECT id FROM versions WHERE harmless = 1 AND id IN"
+    return {version for (version,) in rows_in(sql, query, ids)}
+
+
+def mark_harmless(sql: Sql, ids: Sequence[int]) -> None:
+    run_in(sql, "UPDATE versions SET harmless = 1 WHERE id IN", ids)
 
 
 def with_action(sql: Sql, path: str, first: int, action: str) -> list[VersionRow]:

@@ -205,6 +205,9 @@ def set_author(
 ) -> None:
     query = "UPDATE versions SET agent = ?, candidates = ?, note = ? WHERE id = ?"
     sql.run(query, [agent, "\n".join(candidates) or None, note, version])
+    # Only another's work can be lost, so the saves from here on must be compared again.
+    later = "path = (SELECT path FROM versions WHERE id = ?) AND id >= ? AND harmless = 1"
+    sql.run(f"UPDATE versions SET harmless = NULL WHERE {later}", [version, version])
 
 
 def _heads(rows: list[Any]) -> Heads:
