@@ -114,7 +114,7 @@ def _were_there(new: list[str], wanted: list[int], steps: Iterator[tuple[str, bo
     wanted = sorted({at for at in wanted if new[at].strip()})
     for text, own in steps:
         old = text.split("\n")
-        blocks = changed_blocks(old, new)
+        blocks = list(_with_additions_lowest(old, new))
         starts = [block.new_start for block in blocks]
         earlier: list[int] = []
         formatted = cache(partial(_is_only_formatted, old, new))
@@ -133,6 +133,16 @@ def _were_there(new: list[str], wanted: list[int], steps: Iterator[tuple[str, bo
             earlier += origin
         new, wanted = old, sorted({was for was in earlier if old[was].strip()})
     return True
+
+
+def _with_additions_lowest(old: list[str], new: list[str]) -> Iterator[Block]:
+    """Yield the changes so that a record keeps its lines, if one added below ends as it does."""
+    blocks = changed_blocks(old, new)
+    stops = [*(block.old_start for block in blocks[1:]), len(old)]
+    for (a, b, c, d), stop in zip(blocks, stops, strict=False):
+        while a == b < stop and new[c] == new[d]:
+            a, b, c, d = a + 1, b + 1, c + 1, d + 1
+        yield Block(a, b, c, d)
 
 
 def _is_only_formatted(old: list[str], new: list[str], block: Block) -> bool:

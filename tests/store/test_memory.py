@@ -325,3 +325,15 @@ def test_a_diff_teaches_nothing_of_changes_from_before_it_starts(pair, how):
         assert alice.edit("plan.md", "Write", "Draft", expected_version=version).error == "conflict"
     assert alice.edit("plan.md", "Run ablation", "Run ablation (alice)").error == "conflict"
     assert alice.edit("plan.md", "(bob)", "(bob, alice)").error is None
+
+
+def test_an_append_that_ends_as_the_last_section_does_leaves_that_one_seen(pair):
+    """After many versions, one diff holds both a change above and the append."""
+    alice, bob = pair
+    section = "\n## {}\n\n- Status: todo\n- Owner: nobody\n".format
+    bob.put("plan.md", "# Plan\n" + section("T1") + section("T2"))
+    alice.read("plan.md")
+    bob.edit("plan.md", "# Plan", "# The plan")
+    for number in range(3, 25):
+        bob.ok("append_file", path="plan.md", content=section(f"T{number}"))
+    assert alice.edit("plan.md", section("T2"), section("T2").replace("todo", "done")).error is None
