@@ -9,7 +9,6 @@ import math
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..backend import Backend
@@ -19,7 +18,7 @@ from ..base.records import Plan
 from ..base.requests import Batch, Committed
 from ..base.retry import Races
 from ..base.signing import letters
-from ..db.tables import audit, drafts
+from ..db.tables import audit, drafts, shown_clashes
 from . import wildcard
 from .plan import Proposal, in_use, plan
 from .refusals import Refusal
@@ -197,7 +196,8 @@ def _conclude(task: _Task, outcome: _Outcome) -> Result:
     """Store what a final outcome leaves behind. Only then does its agent learn from it."""
     job, order = task.job, task.order
     if isinstance(outcome, Proposal):
-        _note_preview(task, outcome.result.preview)
+        if job.memory and outcome.result.preview:
+            wildcard.note_shown(job.memory, outcome.result.preview)
         if staging := outcome.staging:
             staging.cache_texts()
             if job.memory:
@@ -210,13 +210,13 @@ def _conclude(task: _Task, outcome: _Outcome) -> Result:
         outcome = _refuse(task, outcome)
         if job.memory and (isinstance(outcome, Refusal) or not job.for_hook):
             job.memory.note_shown(outcome.shown)
+            wildcard.note_shown(job.memory, outcome.fields)
     return outcome
 
 
 def _refuse(task: _Task, error: GateError) -> GateError:
     job, order = task.job, task.order
     if job.preview_chars:
-        _note_preview(task, error.fields)
         return error
     if isinstance(error, Stuck) and job.actor.key in error.keys:
         again = " That commit is this call. Send it again later, with the same key."
@@ -242,18 +242,11 @@ def _store_refusal(task: _Task, error: GateError) -> None:
             if refusal and refusal.draft:
                 drafts.add(sql, refusal.draft, now)
                 drafts.supersede(sql, refusal.supersedes)
-            wildcard.note_shown(sql, job.request, actor.agent, error.fields)
+                if tags := wildcard.tags_in(error.fields):
+                    shown_clashes.add(sql, refusal.draft.id, tags, now)
             what = (error.code, path, actor.sent, 0, error.fields.get("draft"))
             audit.add(sql, audit.Event(now, actor.agent, actor.tool, *what))
     except GateError as fault:
         if refusal and refusal.draft:
             fault.message += f" The write was also refused ({error.code}), and no draft is kept."
             raise
-
-
-def _note_preview(task: _Task, fields: dict[str, object]) -> None:
-    """Note the clashes that a dry run showed. If that fails, they are only shown again."""
-    if fields.get("clashes"):
-        job = task.job
-        with suppress(GateError), job.access.backend.transaction() as sql:
-            wildcard.note_shown(sql, job.request, job.actor.agent, fields)

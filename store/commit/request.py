@@ -115,7 +115,7 @@ def opened(order: Order) -> Order:
     access, request = order.job.access, order.request
     if not isinstance(request, Resolve | Revert):
         return order
-    request = wildcard.expanded(access.backend, request, order.job.actor.agent)
+    request = wildcard.expanded(access.backend, request, order.job.memory)
     if isinstance(request, Revert):
         recoveries = find_recoveries(access, request) if request.recover else ()
         return order._replace(request=request, recoveries=recoveries)

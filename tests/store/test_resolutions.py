@@ -3,6 +3,8 @@
 import pytest
 from changes import held
 
+from casgate.store.workspace import Lessons
+
 ROWS = "".join(f"name {n}\nvalue 0\n" for n in range(4))
 
 
@@ -99,3 +101,14 @@ def test_a_star_settles_a_revert_once_its_clashes_were_shown(gate):
     assert len(gate.call("revert_changes", **arguments)["clashes"]) == 4
     gate.ok("revert_changes", **arguments)
     assert held(gate, "a") == ROWS
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_star_covers_no_clash_whose_reply_was_lost(local, monkeypatch, dry_run):
+    refused = clashing(local, "a", ROWS, filled(1), filled(2))
+    local.edit("a", "name 3\nvalue 1", "name 3\nvalue unseen", agent="other")
+    with monkeypatch.context() as patch:
+        patch.setattr(Lessons, "learn", lambda _: None)
+        assert "value unseen" in resolve(local, refused, {"*": "yours"}, dry_run=dry_run).text
+    assert resolve(local, refused, {"*": "yours"}).error == "conflict"
+    assert "value unseen" in held(local, "a")

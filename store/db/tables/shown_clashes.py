@@ -1,20 +1,16 @@
-"""Remembers which clashes a caller was shown, so that `*` settles those and no others."""
+"""Remembers the clashes that came with a draft's id, and that its holder has therefore seen."""
 
 from collections.abc import Sequence
 
 from ...base.limits import DRAFT_SECONDS
 from .sql import Sql
 
-ANYONE = ""
-"""This agent stands for whoever holds a draft's id, which came with the draft's first clashes."""
 
-
-def add(sql: Sql, subject: str, agent: str, tags: Sequence[str], now: float) -> None:
-    """Note the signatures of clashes that were shown for a draft or a revert."""
+def add(sql: Sql, draft: str, tags: Sequence[str], now: float) -> None:
     sql.run("DELETE FROM shown_clashes WHERE time < ?", [now - DRAFT_SECONDS])
-    sql.run("INSERT INTO shown_clashes VALUES (?,?,?,?)", [subject, agent, now, " ".join(tags)])
+    sql.run("INSERT INTO shown_clashes VALUES (?,'',?,?)", [draft, now, " ".join(tags)])
 
 
-def tags(sql: Sql, subject: str, agent: str) -> set[str]:
-    query = "SELECT tags FROM shown_clashes WHERE subject = ? AND agent IN (?,?)"
-    return {tag for (row,) in sql.rows(query, [subject, agent, ANYONE]) for tag in row.split()}
+def tags(sql: Sql, draft: str) -> list[str]:
+    query = "SELECT tags FROM shown_clashes WHERE subject = ? AND agent = ''"
+    return [tag for (row,) in sql.rows(query, [draft]) for tag in row.split()]
