@@ -24,11 +24,18 @@ class Verdict(NamedTuple):
 
 
 def was_lost(
-    path: str, before: Text, after: Text, later: Text, draft: str | None = None
+    path: str,
+    before: Text,
+    after: Text,
+    later: Text,
+    draft: str | None = None,
+    *,
+    unseen: bool = False,
 ) -> Verdict:
     """Say whether `later` has the old state again for any part of the change to `after`.
 
-    The parts that clash with `draft`, another edit of `before`, do not count.
+    The parts that clash with `draft`, another edit of `before`, do not count. Other words in a
+    part's place are an edit of it, unless the change may be `unseen` by the writer of `later`.
     """
     if before is None or after is None or later is None:
         return Verdict("cannot know")
@@ -37,7 +44,7 @@ def was_lost(
         # What is not text has no parts, so it is lost whole or not at all.
         parts = ["the old bytes are back"] if later == before != after else []
     else:
-        parts = merge.undone(path, old, new, text, draft)
+        parts = merge.undone(path, old, new, text, draft, unseen)
     return Verdict("yes" if parts else "no", tuple(parts))
 
 

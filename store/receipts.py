@@ -4,7 +4,6 @@ The holder of a version from a conflict or a merge has one text, and was shown a
 whole write with such a version lands only if it has taken that diff in.
 """
 
-import re
 from typing import NamedTuple
 
 from . import merge
@@ -12,16 +11,15 @@ from .base.errors import GateError
 from .base.records import State
 from .base.requests import Change
 from .base.signing import Receipt
+from .db.tables import versions
 from .losses import was_lost
 from .text import content
-from .text.diff import changed_blocks
 from .text.edits import NoMatch
 from .text.encoding import as_text
 from .text.endings import to_lf
 from .view import View
 
 REFUSED_TEXT = "it is the refused text again"
-_WORD = re.compile(r"\w+")
 
 
 class Verdict(NamedTuple):
@@ -52,14 +50,20 @@ def judge(view: View, state: State, receipt: Receipt, new: bytes, encoding: str 
     shown = as_text(view.bytes_at(state, receipt.number), change.encoding)
     if base is None or before is None or shown is None or later is None:
         return partial
-    refused = None
     if receipt.scope == "conflict":
         refused = as_text(_made_by(change, base), change.encoding)
-    if refused is not None and is_same_text(refused, later):
-        return Verdict(start, REFUSED_TEXT)
-    lost = was_lost(state.path, before, shown, later, refused).parts
-    if receipt.scope == "merged" and not lost:
-        lost = _dropped_additions(before, shown, later)
+        if refused is not None and is_same_text(refused, later):
+            return Verdict(start, REFUSED_TEXT)
+        lost = was_lost(state.path, before, shown, later, refused).parts
+    else:
+        # A write that succeeded gives its sender no reason to look at the diff. But its edits
+        # since have quoted what they replaced.
+        data = view.bytes_at(state, _merged_number(view, state.path, receipt))
+        merged = as_text(data, change.encoding) or shown
+        edited, lacking = (
+            was_lost(state.path, before, merged, text, unseen=True).parts for text in (shown, later)
+        )
+        lost = [part for part in lacking if part not in edited]
     if lost:
         return Verdict(start, "it undoes changes by others: " + "; ".join(lost[:3])[:600])
     return Verdict(Receipt(receipt.number, "whole"))
@@ -69,26 +73,12 @@ def is_same_text(one: str, other: str) -> bool:
     return to_lf(one).rstrip() == to_lf(other).rstrip()
 
 
-def _dropped_additions(own: str, merged: str, later: str) -> list[str]:
-    """Describe the lines that a merge added or added to, where a later text lacks such a word.
-
-    A write that succeeded gives its sender no reason to look at the diff. So a like line in the
-    same place may well be its own, and not an edit of the other's.
-    """
-    old, new, last = (text.splitlines() for text in (own, merged, later))
-    kept, words = set(last), set(_WORD.findall(" ".join(set(last).difference(new))))
-    dropped: list[str] = []
-    for a, b, c, d in changed_blocks(old, new):
-        had, has = (_WORD.findall(" ".join(lines)) for lines in (old[a:b], new[c:d]))
-        adds_lines = d - c > b - a
-        if adds_lines or len(has) > len(had):
-            needless = set[str]() if adds_lines else set(had)
-            dropped += (
-                f"added text is missing: {line.strip()[:80]}"
-                for line in new[c:d]
-                if line not in kept and set(_WORD.findall(line)) - needless - words
-            )
-    return dropped
+def _merged_number(view: View, path: str, receipt: Receipt) -> int:
+    """Return the number that a merge made. Only its writer's own edits have followed it."""
+    found = view.draft(receipt.anchor)
+    with view.backend.tables() as sql:
+        made = versions.of_commit(sql, found[0].landed or 0) if found else []
+    return next((entry.number for entry in made if entry.path == path), receipt.number)
 
 
 def _anchored(view: View, path: str, receipt: Receipt) -> Change | None:

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 from ..base.requests import Resolution
 from ..text.diff import Block, changed_blocks, changed_spans
@@ -31,15 +31,17 @@ _EDITED = 0.7  # the least likeness of added text to a further edit of it
 _REACH = 30  # lines searched for a unique one
 _SEARCHED = 60_000_000  # characters that the quick test may search
 _WORD = re.compile(r"""[\w.]+|[^\s"']""")
+_TOKEN = re.compile(r"""\w+|[^\s"',]""")
+_NAME = re.compile(r"[^\W\d_]{2,}")
+_APART = 4  # Changes with more lines than this between them are no parts of one.
 _WORD_END = re.compile(r"\W")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
-def undone(name: str, before: str, after: str, later: str, draft: str | None = None) -> list[str]:
-    """Describe the changes from `before` to `after` for which `later` has the old state again.
-
-    Changes that clash with `draft`, another edit of `before`, are left out.
-    """
+def undone(
+    name: str, before: str, after: str, later: str, draft: str | None = None, unseen: bool = False
+) -> list[str]:
+    """Describe the changes from `before` to `after` that `later` lacks. `was_lost` has the rule."""
     if after in (before, later) or _plainly_kept(before, after, later, draft or ""):
         return []
     kind = format_of(name)
@@ -51,10 +53,11 @@ def undone(name: str, before: str, after: str, later: str, draft: str | None = N
     texts, ending = align_endings([before, after, later])
     if ending == "\r":
         texts = [text.replace("\r", "\n") for text in texts]
+    wording = Wording(texts, budget := Budget())
+    overwritten = _overwritten(texts, wording, budget) if unseen else ()
     try:
-        budget = Budget()
         found = list(
-            islice(_walk(texts, kind.split, "", Wording(texts, budget), budget), _REPORTED)
+            islice(chain(_walk(texts, kind.split, "", wording, budget), overwritten), _REPORTED)
         )
     except (GiveUp, RecursionError):
         return ["changes too large to compare may be undone"]
@@ -102,6 +105,36 @@ def _plainly_kept(before: str, after: str, later: str, draft: str) -> bool:
         if not (later.endswith(window) if at_end else window in later):
             return False
     return True
+
+
+def _overwritten(texts: Sequence[str], wording: Wording, budget: Budget) -> Iterator[str]:
+    """Find the changed lines in whose place the later text has other words."""
+    old, new, last = ([line.strip() for line in own] for own in budgeted_lines(texts, budget))
+    origins, heirs = _counterparts(new, old, budget), _counterparts(new, last, budget)
+    # Only a writer that has taken the changes in can have a word which they alone brought.
+    known = set(_NAME.findall(texts[0]))
+    taken_in = [j for j in origins if j not in heirs and set(_NAME.findall(new[j])) - known]
+    for j in sorted(origins.keys() & heirs.keys()):
+        is_meant = origins[j] and any(abs(j - other) > _APART for other in taken_in)
+        was, became, stays = (Counter(_TOKEN.findall(x)) for x in (origins[j], new[j], heirs[j]))
+        if is_meant or not (became - was) & (became - stays):
+            continue
+        if is_field(new[j]) or not wording.has_all(new[j]):
+            yield _say("", "this is overwritten", new[j])
+    edited, lines = _counterparts(old, last, budget), set(new)
+    for i, heir in _counterparts(old, new, budget).items():
+        back = edited.get(i)
+        if back and not heir and back not in lines and likeness(old[i], back) >= _EDITED:
+            yield _say("", "removed text is back", old[i])
+
+
+def _counterparts(old: list[str], new: list[str], budget: Budget) -> dict[int, str]:
+    """Map each old line that has changed to the new line in its place, or to "" if it has none."""
+    found: dict[int, str] = {}
+    for a, b, c, d in changed_blocks(old, new):
+        found |= dict.fromkeys(range(a, b), "")
+        found |= {a + i: new[c + j] for i, j in pairs_in_order(old[a:b], new[c:d], budget)}
+    return found
 
 
 def _plain(text: str) -> str:

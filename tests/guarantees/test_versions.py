@@ -358,3 +358,56 @@ def test_a_draft_is_shown_although_its_edit_no_longer_applies(gate, stale):
     gate.put("b", "two\n", agent="rival")
     shown = gate.ok("resolve_conflict", draft=draft, dry_run=True)
     assert not shown["mergeable"] and "paid for" in shown.text and "is not in b" in shown.text
+
+
+def merged_into_own_copy(gate, name, base, theirs, own):
+    version = gate.write(name, base)["version"]
+    gate.write(name, theirs, version, agent="rival")
+    return gate.write(name, own, version, merge=True)["version"]
+
+
+def record(name, title="Plan", owner="nobody", limit="10"):
+    fields = {"title": title, **{f"k{n}": "x" for n in range(12)}, "limit": limit, "owner": owner}
+    if name.endswith(".json"):
+        return json.dumps({key: value for key, value in fields.items() if value}, indent=2)
+    return "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.yaml", "a.md", "a"])
+@pytest.mark.parametrize(
+    ("theirs", "later"),
+    [
+        ({"owner": "ann"}, {"owner": "bob"}),
+        ({"owner": "ann"}, {"owner": None}),
+        ({"limit": None}, {"limit": "12"}),
+        ({"limit": "11", "owner": "ann"}, {"limit": "11", "owner": "bob"}),
+    ],
+)
+def test_a_write_from_ones_own_copy_cannot_replace_a_merged_value(gate, name, theirs, later):
+    texts = record(name), record(name, **theirs), record(name, "Mine")
+    version = merged_into_own_copy(gate, name, *texts)
+    refused = gate.write(name, record(name, "Mine", **later), version)
+    assert refused.error == "stale_content" and gate.text_of(name) == record(name, "Mine", **theirs)
+    assert not settle(gate, refused).error and gate.text_of(name) == record(name, "Mine", **later)
+
+
+@pytest.mark.parametrize("proof", ["read", "edit", "kept change", "kept value"])
+def test_one_who_has_seen_a_merged_value_may_replace_it(gate, proof):
+    def text(title, owner):
+        plain = record("a", title, owner)
+        return plain.replace("k2: x", "k2: theirs") if proof == "kept change" else plain
+
+    version = merged_into_own_copy(gate, "a", record("a"), text("Plan", "ann"), record("a", "Mine"))
+    if proof == "read":
+        version = gate.read("a")["version"]
+    elif proof == "edit":
+        version = gate.edit("a", "ann", "carl", expected_version=version)["version"]
+    owner = "ann and bob" if proof == "kept value" else "bob"
+    assert gate.write("a", text("Mine", owner), version).error is None
+
+
+def test_ones_own_edit_after_a_merge_may_be_replaced(gate):
+    texts = record("a"), record("a", owner="ann"), record("a", "Mine")
+    version = merged_into_own_copy(gate, "a", *texts)
+    version = gate.edit("a", "Mine", "Second", expected_version=version)["version"]
+    assert gate.write("a", record("a", "Third", "ann"), version).error is None
