@@ -94,7 +94,7 @@ def _is_repository(files: Files, folder: str) -> bool:
 
 def _parse(data: bytes) -> tuple[Patterns, ...]:
     form = form_of(data[:3], None)
-    lines = re.split("[\r\n]+", data[len(form.mark) :].decode(form.codec, "replace"))
+    lines = re.split("\r?\n", data[len(form.mark) :].decode(form.codec, "replace"))
     sets: list[Patterns] = []
     for chunk in chunks(lines, _PATTERNS_PER_SET):
         with suppress(GateError):

@@ -18,6 +18,8 @@ _MAX_ALTERNATIVES = 64
 _PATTERNS_PER_TEST = 64
 _BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
 _ALL_INSIDE = re.compile(r"/\*\*(/?) *\Z")
+# pathspec would strip these, and turn the usual pattern for macOS's `Icon\r` into `Icon`.
+_LAST_CONTROL = re.compile(r"[\t\r]\Z")
 
 
 class Patterns:
@@ -31,6 +33,7 @@ class Patterns:
             # As in git, a malformed pattern matches nothing.
             with suppress(ValueError):
                 line = _ALL_INSIDE.sub(r"/**/*\1", normalize("NFC", line[:MAX_PATH_CHARS]))
+                line = _LAST_CONTROL.sub(r"[\g<0>]", line)
                 regex, selects = GitIgnoreSpecPattern.pattern_to_regex(line)
                 if regex:
                     regexes.append((bool(selects), translate(regex)))

@@ -111,7 +111,7 @@ class Walk:
                 elif excluded and excluded(root, path[root_cut:]):
                     continue
                 marked = path + "/" if kind == "folder" else path
-                if rules.layers and rules.hide(marked):
+                if not scope.ignored and (rules.layers or kind == "folder") and rules.hide(marked):
                     self.ignored += not glob or kind == "folder" or glob.selects(marked[cut:])
                     continue
                 if kind != "folder":

@@ -131,6 +131,21 @@ def test_what_gitignore_hides_can_still_be_asked_for(gate):
     assert len(paths(gate, glob="*.log", ignored=True)) == 4
 
 
+@pytest.mark.posix
+@pytest.mark.parametrize("line", ["Icon\r\r\n", "Icon[\r]\n"])
+def test_the_pattern_for_finders_icons_hides_no_folder_of_that_name(local, folder, line):
+    plant(folder, {".gitignore": line, "Icon\r": "", "src/Icon/index.js": ""})
+    assert paths(local, "file") == [".gitignore", "src/Icon/index.js"]
+
+
+@pytest.mark.posix
+def test_a_clients_own_folder_is_ignored_where_there_is_no_gitignore(local, folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    plant(folder, {".codex/log": "", "project/.codex/log": ""})
+    assert paths(local, "file") == ["project/.codex/log"]
+    assert len(paths(local, "file", ignored=True)) == 2
+
+
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_gitignore_hides_what_git_hides(local, folder):
     draw = random.Random(4)
