@@ -10,10 +10,12 @@ from ..tools.reading import READ_FILE
 from ..tools.tool import Reply, ToolCall
 from ..tools.toolbox import Toolbox
 from ..tools.writing import WRITE_FILE
+from . import pacing
 from .lanes import Lane, in_thread
-from .pacing import Pacer
 
 _READ_THREADS, _WRITE_THREADS = 16, 64
+_CHANGES_AT_ONCE = 2
+"""One can wait for the database while the other computes. More would fight for the interpreter."""
 _KEY_CHARS = 500
 
 
@@ -21,14 +23,15 @@ class Scheduler:
     """Whoever delivers a reply calls its `learn` first."""
 
     def __init__(self, toolbox: Toolbox, width: int, *, hold_loop: bool = False) -> None:
-        """`width` calls run side by side. `hold_loop` is for a loop that does nothing but serve."""
+        """`width` reads run side by side. `hold_loop` is for a loop that does nothing but serve."""
         self.toolbox = toolbox
         # Where calls run side by side they wait for a network, and the loop can use that time.
         hold_loop = hold_loop and width == 1
         # Apart, so that writers who wait for a lock stop no reader.
         self._reads = Lane(width, _READ_THREADS, hold_loop=hold_loop)
-        self._writes = Lane(width, _WRITE_THREADS, hold_loop=hold_loop)
-        self._pacer = Pacer()
+        self._changes_at_once = min(width, _CHANGES_AT_ONCE)
+        self._writes = Lane(self._changes_at_once, _WRITE_THREADS, hold_loop=hold_loop)
+        self._pacer = pacing.Pacer()
 
     def call_here(self, call: ToolCall) -> Reply:
         """Run a call on this thread, which is not an event loop's. Its tool must not wait."""
@@ -55,8 +58,9 @@ class Scheduler:
         if call.name != READ_FILE.name:
             return None
         racer, path = _racer(call)
-        pause = self._pacer.pause_before_read(racer, path)
-        return pause and pause.naps(partial(call.caller.workspace.size_and_time, path))
+        if rest := self._pacer.rest_before_read(racer, path):
+            return pacing.naps(rest, partial(call.caller.workspace.size_and_time, path))
+        return None
 
     def _noted(self, call: ToolCall, reply: Reply, started: float) -> Reply:
         if call.name in self.toolbox.changing:

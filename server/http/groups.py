@@ -4,7 +4,6 @@ Nothing waits for company: a group is whatever came in while the server was busy
 """
 
 import asyncio
-import math
 from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -32,7 +31,6 @@ class GroupingScheduler(Scheduler):
 
     def __init__(self, toolbox: Toolbox, width: int) -> None:
         super().__init__(toolbox, width, hold_loop=True)
-        self._width = width
         self._waiting: deque[_Member] = deque()
         self._gatherers = 0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -42,7 +40,7 @@ class GroupingScheduler(Scheduler):
             return await super()._run(call)
         member = _Member(call, asyncio.get_running_loop().create_future())
         self._waiting.append(member)
-        if self._gatherers < self._width:
+        if self._gatherers < self._changes_at_once:
             self._gatherers += 1
             self._spawn(self._gather())
         try:
@@ -61,7 +59,7 @@ class GroupingScheduler(Scheduler):
 
     async def _gather(self) -> None:
         while self._waiting:
-            size = min(math.ceil(len(self._waiting) / self._width), _LARGEST_GROUP)
+            size = min(len(self._waiting), _LARGEST_GROUP)
             taken = [self._waiting.popleft() for _ in range(size)]
             group = [member for member in taken if not member.rest.cancelled()]
             if len(group) == 1:

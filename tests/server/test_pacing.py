@@ -1,43 +1,42 @@
 """A program that reads again straight after a conflict is made to wait a little."""
 
 from casgate.server import pacing
-from casgate.server.pacing import Pacer, Pause
+from casgate.server.pacing import Pacer, naps
 
 
-def test_pauses_grow_to_a_limit_and_end_with_a_win(monkeypatch):
+def test_a_lost_write_costs_its_writer_one_pause_on_that_file(monkeypatch):
     monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 1000)
-    monkeypatch.setattr(pacing.random, "uniform", max)
-    pacer, pauses = Pacer(), []
-    for lost in (True, True, True, True, False, True):
+    pacer = Pacer()
+    for lost in (True, True, False, True):
         pacer.note_change("ann", "a", 0.002, lost=lost)
-        assert not (pacer.pause_before_read("bob", "a") or pacer.pause_before_read("ann", "b"))
-        pauses.append(pacer.pause_before_read("ann", "a"))
-        assert not pacer.pause_before_read("ann", "a")
-    assert [each and each.seconds for each in pauses] == [0.032, 0.064, 0.128, 0.2, None, 0.032]
+        assert not (pacer.rest_before_read("bob", "a") or pacer.rest_before_read("ann", "b"))
+        assert (pacer.rest_before_read("ann", "a") > 0.002) == lost
+        assert not pacer.rest_before_read("ann", "a")
 
 
-def test_a_pause_ends_once_the_file_is_at_rest():
+def test_a_pause_ends_once_the_file_is_at_rest(monkeypatch):
+    monkeypatch.setattr(pacing, "_LONGEST_PAUSE", 1000)
     sizes = [1, 2, 3, 3, 4]
-    assert list(Pause(1000, 5).naps(lambda: sizes.pop(0))) == [5, 5, 5]
+    assert list(naps(5, lambda: sizes.pop(0))) == [5, 5, 5]
     assert sizes == [4]
 
 
-def test_a_pause_ends_although_the_file_keeps_changing():
-    assert all(seconds <= 0.001 for seconds in Pause(0.001, 1000).naps(object))
+def test_a_pause_ends_although_the_file_keeps_changing(monkeypatch):
+    monkeypatch.setattr(pacing, "_LONGEST_PAUSE", 0.001)
+    assert all(seconds <= 0.001 for seconds in naps(1000, object))
 
 
 def test_a_reader_that_took_its_time_does_not_wait(monkeypatch):
     monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 0)
     pacer = Pacer()
     pacer.note_change("ann", "a", 0.004, lost=True)
-    assert not pacer.pause_before_read("ann", "a")
+    assert not pacer.rest_before_read("ann", "a")
 
 
 def test_the_read_after_a_conflict_waits_and_then_answers(local, folder, monkeypatch):
     pauses = []
     monkeypatch.setattr(pacing, "_AT_ONCE_SECONDS", 1000)
-    naps = Pause.naps
-    monkeypatch.setattr(Pause, "naps", lambda *given: pauses.append(given) or naps(*given))
+    monkeypatch.setattr(pacing, "naps", lambda *given: pauses.append(given) or naps(*given))
     stale = local.write("a", "one\n")["version"]
     local.write("a", "two\n", stale)
     assert local.text_of("a") == "two\n" and not pauses

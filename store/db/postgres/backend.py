@@ -19,11 +19,11 @@ from ..tables.blobs import Blobs
 from ..tables.sql import Sql
 from . import locks, tree, upkeep
 from .address import Address
-from .connection import Fault, Lost
+from .connection import Connection, Fault, Lost
 from .database import DEADLOCK, CommitLost, Database
 from .files import Files
 from .locks import Locks
-from .queries import Batched, Transaction
+from .queries import Batched
 from .watch import Watcher
 
 _OF_EVERY_COMMIT = locks.on_keys((), shared=[claims.KEY])
@@ -143,7 +143,7 @@ class PostgresBackend:
         return [numbers.get(index) or Raced() for index in range(len(plans))]
 
     @contextmanager
-    def _locking(self, plans: Sequence[Plan]) -> Generator[tuple[Transaction, list[bool]]]:
+    def _locking(self, plans: Sequence[Plan]) -> Generator[tuple[Connection, list[bool]]]:
         """Open a transaction, and say which plans have their locks. Only a single one waits."""
         wanted = _locks_for(plans)
         if len(plans) == 1:

@@ -4,10 +4,8 @@ Statements go straight to libpq. A cursor costs several times as much for the sm
 make up a commit, and gives up the GIL more often.
 """
 
-import re
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
-from itertools import count
+from functools import cached_property
 from typing import Any
 
 import psycopg
@@ -17,8 +15,8 @@ from psycopg.pq.abc import PGresult
 from psycopg.types.numeric import NumericBinaryLoader
 
 from ...base.errors import GateError
+from .queries import Queries
 
-_MARK = re.compile(r"'[^']*'|\?")
 _INFERRED, _BYTEA, _INT8, _INT4, _FLOAT8, _NUMERIC = 0, 17, 20, 23, 701, 1700
 _READ_ONLY = b"25006"
 _ONLY_READS = "the host has become read-only"
@@ -42,7 +40,7 @@ class Lost(Fault):
         super().__init__("", f"{cause}. Try again")
 
 
-class Connection(psycopg.Connection[Any]):
+class Connection(psycopg.Connection[Any], Queries):
     def rows(self, query: str, params: Sequence[Any] = ()) -> list[Any]:
         return self._load(self._execute(query, params))
 
@@ -66,14 +64,15 @@ class Connection(psycopg.Connection[Any]):
         pgconn, prepared = self.pgconn, self._statements
         name = prepared.get((query, types))
         if name is None:
+            numbers = tuple(range(1, len(params) + 1))
+            text = query.encode().replace(b"%", b"%%").replace(b"?", b"$%d") % numbers
             if len(params) > _MOST_PREPARED_PARAMS:
-                text = _numbered.__wrapped__(query)
                 return self._checked(pgconn.exec_params, text, values, types, formats, 1)
             if len(prepared) >= _MOST_PREPARED:
                 self.script("DEALLOCATE ALL")
                 prepared.clear()
             name = b"casgate%d" % len(prepared)
-            self._checked(pgconn.prepare, name, _numbered(query), types)
+            self._checked(pgconn.prepare, name, text, types)
             prepared[query, types] = name
         return self._checked(pgconn.exec_prepared, name, values, formats, 1)
 
@@ -121,12 +120,6 @@ class _PlainNumber(NumericBinaryLoader):
     def load(self, data: Any) -> Any:
         number = super().load(data)
         return int(number) if number == int(number) else float(number)
-
-
-@lru_cache(maxsize=1024)
-def _numbered(query: str) -> bytes:
-    numbers = count(1)
-    return _MARK.sub(lambda m: f"${next(numbers)}" if m[0] == "?" else m[0], query).encode()
 
 
 def _encoded(params: Sequence[Any]) -> tuple[tuple[int, ...], list[bytes | None]]:

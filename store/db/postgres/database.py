@@ -19,7 +19,7 @@ from . import locks, schema
 from .address import READ_WRITE, Address
 from .connection import Connection, Fault, Lost
 from .locks import Locks
-from .queries import Queries, Transaction
+from .queries import Queries
 
 T = TypeVar("T")
 DEADLOCK = "40P01"
@@ -121,16 +121,16 @@ class Database(Queries):
             yield thread.connection
 
     @contextmanager
-    def writing(self, wanted: Locks, queue: str | None = None) -> Generator[Transaction]:
+    def writing(self, wanted: Locks, queue: str | None = None) -> Generator[Connection]:
         """Open a durable transaction. One that is opened inside another is part of it."""
         thread = self._thread
         with self.holding(wanted, queue) as connection:
             if thread.writing:
-                yield Transaction(connection)
+                yield connection
                 return
             thread.writing = True
             try:
-                yield Transaction(connection)
+                yield connection
                 _commit(connection)
             finally:
                 thread.writing = False

@@ -1,12 +1,10 @@
-"""Implements `Sql` in PostgreSQL's dialect, either at once or with the inserts held back."""
+"""Implements `Sql` in PostgreSQL's dialect, and a way to hold inserts back."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
-
-from .connection import Connection
 
 NOW = "date_part('epoch', clock_timestamp())"
 _INSERT = re.compile(r"(INSERT INTO (\w+)[^?]* VALUES )(\([?,]+\))([^?]*)")
@@ -50,17 +48,6 @@ class Queries(ABC):
             str(first),
             array(late),
         ]
-
-
-class Transaction(Queries):
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-
-    def rows(self, query: str, params: Sequence[Any] = ()) -> list[Any]:
-        return self.connection.rows(query, params)
-
-    def run(self, query: str, params: Sequence[Any] = ()) -> int:
-        return self.connection.run(query, params)
 
 
 class Batched(Queries):

@@ -6,7 +6,6 @@ from ..tables import meta
 from . import locks
 from .address import Address
 from .connection import Connection
-from .queries import Transaction
 
 _OLDEST_SERVER = 13
 _TYPES = {
@@ -41,10 +40,9 @@ _OWN = {
 }
 
 
-def prepare(connection: Connection, address: Address, *, create: bool) -> bytes:
+def prepare(sql: Connection, address: Address, *, create: bool) -> bytes:
     """Make the schema or bring it up to date, and return the workspace's secret."""
-    _check_server(connection, address)
-    sql = Transaction(connection)
+    _check_server(sql, address)
     found = _format(sql, address)
     if not found and not create:
         raise GateError(
@@ -55,18 +53,18 @@ def prepare(connection: Connection, address: Address, *, create: bool) -> bytes:
     if not migrations.is_current(found, address.shown):
         # Taken before BEGIN, so that the transaction starts with the winner's tables in view.
         turn = locks.lock_id(address.schema, (-1, "format"))
-        connection.script(f"SET lock_timeout = '60s'; SELECT pg_advisory_lock({turn})")
+        sql.script(f"SET lock_timeout = '60s'; SELECT pg_advisory_lock({turn})")
         # Writers check the format under this lock, so none straddles the migration.
         alone = locks.lock_id(address.schema, locks.MAINTENANCE_LOCK)
-        connection.script(f"BEGIN; SELECT pg_advisory_xact_lock({alone})")
+        sql.script(f"BEGIN; SELECT pg_advisory_xact_lock({alone})")
         found = _format(sql, address)
         if not migrations.is_current(found, address.shown):
             # IF NOT EXISTS would need a right that the owner of a ready-made schema may lack.
             if not sql.rows("SELECT 1 FROM pg_namespace WHERE nspname = ?", [address.schema]):
-                connection.script(f'CREATE SCHEMA "{address.schema}"')
+                sql.script(f'CREATE SCHEMA "{address.schema}"')
             reached = migrations.migrate(sql, found, _TYPES, _OWN)
             meta.put(sql, "format", str(reached))
-        connection.script("COMMIT")
+        sql.script("COMMIT")
     # A dump that is restored on another server brings transaction ids that are yet to come there.
     restored = "xid >= pg_snapshot_xmax(pg_current_snapshot())"
     if sql.rows(f"SELECT 1 FROM versions WHERE {restored} LIMIT 1"):
@@ -76,7 +74,7 @@ def prepare(connection: Connection, address: Address, *, create: bool) -> bytes:
     return migrations.read_secret(sql)
 
 
-def _format(sql: Transaction, address: Address) -> int:
+def _format(sql: Connection, address: Address) -> int:
     query = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'meta'"
     if not sql.rows(query, [address.schema]):
         return 0
