@@ -5,9 +5,10 @@ from typing import Any
 from ..access import Access
 from ..base.progress import Progress
 from ..db.tables import versions
-from . import forget, prune, transfer, verify
+from . import forget, prune, verify
 from .forget import Forgetting
 from .prune import Pruning
+from .transfer import transfer
 from .verify import Findings
 
 Json = dict[str, Any]
@@ -53,12 +54,7 @@ class Upkeep:
 
     def copy_to(self, target: "Upkeep", agent: str, progress: Progress, *, ignored: bool) -> Json:
         """Copy the first folder and its history. With `ignored`, what git ignores goes too."""
-        report = transfer.transfer(
-            self._access, target._access, agent, ignored=ignored, progress=progress
-        )
-        counts = ("copied", "removed", "unchanged", "versions")
-        skipped = [each._asdict() for each in sorted(report.skipped)]
-        return {name: getattr(report, name) for name in counts} | {"skipped": skipped}
+        return transfer(self._access, target._access, agent, ignored=ignored, progress=progress)
 
     def _describe(self, found: Forgetting) -> Json:
         show, files = self._access.show, self._backend.working_copy

@@ -1,7 +1,7 @@
 """Drops the oldest versions. Each path keeps its head, so no number is ever used again."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import groupby, pairwise
 from operator import attrgetter
@@ -145,15 +145,19 @@ def _in_gone_folders(backend: Backend, place: str | None) -> tuple[set[str], lis
     """Find the files that ended in a folder that is gone, and those of them not recorded so."""
     with backend.tables() as sql:
         heads = versions.heads_in(sql, place) if place else versions.all_heads(sql)
-        ends: dict[str, str] = {}
-        for path, (head, _) in heads.items():
-            moved = head.other and not head.digest
-            ends[path] = versions.follow(sql, path, head.number - 1)[0] if moved else path
-    folders = sorted({parent(path) for path in (*ends, *ends.values())})
-    details = backend.details(folders)
-    gone = {folder for folder, found in zip(folders, details, strict=True) if found is None}
-    lost = {path for path, end in ends.items() if parent(path) in gone and parent(end) in gone}
+    lost = _without_folder(backend, heads)
+    with backend.tables() as sql:
+        moved = [head for head, _ in map(heads.__getitem__, lost) if head.other and not head.digest]
+        ends = {each.path: versions.follow(sql, each.path, each.number - 1)[0] for each in moved}
+    gone = _without_folder(backend, ends.values())
+    lost -= {path for path, end in ends.items() if end not in gone}
     return lost, sorted(path for path in lost if heads[path][0].digest)
+
+
+def _without_folder(backend: Backend, paths: Collection[str]) -> set[str]:
+    folders = list(set(map(parent, paths)))
+    details = dict(zip(folders, backend.details(folders), strict=True))
+    return {path for path in paths if details[parent(path)] is None}
 
 
 def _drop_conversations(turns: Turns, pruning: Pruning) -> None:

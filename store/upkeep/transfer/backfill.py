@@ -13,7 +13,6 @@ from ...db.tables import audit, blobs, stand_ins, versions
 from ...db.tables.sql import Sql
 from ...db.tables.tallies import TRANSFER
 from .inventory import Inventory
-from .report import Report
 
 _COMMITS_PER_TURN = 300
 """The target's other writers wait for each turn."""
@@ -22,22 +21,21 @@ _BYTES_PER_TURN = 256 * 1024 * 1024
 Commit = list[VersionRow]
 
 
-def fill(
-    source: Backend, target: Access, inventory: Inventory, report: Report, progress: Progress
-) -> None:
+def fill(source: Backend, target: Access, inventory: Inventory, progress: Progress) -> int:
+    """Return how many versions were copied."""
     backend, root = target.backend, target.roots[0]
     with backend.tables() as sql:
         standing_in = stand_ins.of_files(sql, root)
         commits = _missing(sql, root, inventory, standing_in)
     writer = _Writer(source, inventory.targets, standing_in)
-    total = sum(map(len, commits))
+    done, total = 0, sum(map(len, commits))
     for turn in chunks_by_size(commits, _COMMITS_PER_TURN, _weight, _BYTES_PER_TURN):
         with backend.transaction("maintenance") as sql:
             writer.add(sql, turn)
-        report.versions += sum(map(len, turn))
-        progress("Copying history", report.versions, total)
+        progress("Copying history", done := done + sum(map(len, turn)), total)
     with backend.transaction("maintenance") as sql:
         stand_ins.remove_of_folders(sql, root)
+    return total
 
 
 def _missing(

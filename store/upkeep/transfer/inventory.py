@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from unicodedata import normalize
 
 from ...access import Access
@@ -16,7 +15,6 @@ from ...base.records import VersionRow
 from ...base.retry import retrying
 from ...db.tables import versions
 from ...ignore import GIT, IgnoreRules
-from .report import Report
 
 T = TypeVar("T")
 _FILES_PER_BATCH = 100
@@ -24,20 +22,24 @@ _BYTES_PER_BATCH = 16 * 1024 * 1024
 _NOT_FILES = {"link": "a symbolic link", "other": "a device, socket or pipe"}
 
 
-@dataclass(slots=True)
-class Inventory:
+class Skip(NamedTuple):
+    reason: str
+    blocked: bool = False
+    """It should have been copied, and somebody has to look at why it was not."""
+
+
+class Inventory(NamedTuple):
     histories: dict[str, list[VersionRow]]
     """Each path that is or was a file has its versions here, oldest first."""
     folders: list[str]
     folder_rows: list[VersionRow]
     targets: dict[str, str]
     """Maps those paths to the target's. A folder's row has its final `/` on both sides."""
+    skipped: dict[str, Skip]
 
 
-def take(
-    source: Access, target: Access, report: Report, ignored: bool, progress: Progress
-) -> Inventory:
-    tree = _Tree(source, report, ignored)
+def take(source: Access, target: Access, ignored: bool, progress: Progress) -> Inventory:
+    tree = _Tree(source, ignored)
     _observe(source, tree, progress)
     with source.backend.tables() as sql:
         entries = versions.all_in(sql, source.roots[0])
@@ -49,6 +51,7 @@ def take(
     live = {*tree.folders, *(path for path, rows in histories.items() if rows[-1].digest)}
     places: dict[str, str] = {}
     taken: set[str] = set()
+    skipped = dict(tree.skipped)
     for path in sorted({*live, *histories}, key=lambda each: (each not in live, each)):
         if tree.holds(path):
             place = _place(source, target, path)
@@ -58,7 +61,7 @@ def take(
                 places[path] = place
                 taken.add(place)
             elif path in live:
-                report.skip(path, place.message.rstrip("."), blocked=True)
+                skipped[path] = Skip(place.message.rstrip("."), blocked=True)
     rows = [row for each in folder_rows for row in each if tree.holds(row.path)]
     for path in {each for row in rows for each in (row.path, row.other) if each}:
         if tree.holds(path) and isinstance(place := _place(source, target, path[:-1]), str):
@@ -68,6 +71,7 @@ def take(
         [path for path in tree.folders if path in places],
         [row for row in rows if row.path in places],
         places,
+        skipped,
     )
 
 
@@ -79,21 +83,17 @@ def batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]
 class _Tree:
     """Finds the source's files and folders, less those that stay behind."""
 
-    def __init__(self, access: Access, report: Report, ignored: bool) -> None:
+    def __init__(self, access: Access, ignored: bool) -> None:
         self.files: list[str] = []
         self.folders: list[str] = []
-        self._access, self._report, self._ignored = access, report, ignored
+        self.skipped: dict[str, Skip] = {}
+        self._access, self._ignored = access, ignored
         self._rules: dict[str, IgnoreRules] = {}
-        self._skipped: set[str] = set()
         root = access.roots[0]
         rules = IgnoreRules(access.backend.caches)
         pending = [(root, rules if ignored else rules.above(access.backend, root, access.serves))]
         while pending:
             pending += self._enter(*pending.pop())
-
-    def skip(self, path: str, reason: str, *, blocked: bool = False) -> None:
-        self._skipped.add(path)
-        self._report.skip(path, reason, blocked=blocked)
 
     def holds(self, path: str) -> bool:
         """Tell whether a file, or a folder with its final `/`, is or would be copied."""
@@ -104,7 +104,7 @@ class _Tree:
         known = next(index for index, each in enumerate(way) if index and each in self._rules)
         rules = self._rules[way[known]]
         return not any(
-            each in self._skipped
+            each in self.skipped
             or each.endswith("/" + GIT)
             or (each not in self._rules and rules.hide(each + "/" if index else path))
             for index, each in enumerate(way[:known])
@@ -117,7 +117,7 @@ class _Tree:
         except GateError as error:
             if error.code != "not_allowed" or folder == access.roots[0]:
                 raise
-            self.skip(folder, "unreadable", blocked=True)
+            self.skipped[folder] = Skip("unreadable", blocked=True)
             return []
         if not self._ignored:
             rules = rules.inside(access.backend, folder, dict(children).__contains__)
@@ -128,13 +128,13 @@ class _Tree:
             if is_temporary(path):
                 continue
             if name == GIT:
-                self.skip(path, "git's own")
+                self.skipped[path] = Skip("git's own")
             elif not access.allows(path):
-                self.skip(path, "the store's own, or its name is not UTF-8")
+                self.skipped[path] = Skip("the store's own, or its name is not UTF-8")
             elif rules.hide(path + "/" if kind == "folder" else path):
-                self.skip(path, "ignored")
+                self.skipped[path] = Skip("ignored")
             elif kind in _NOT_FILES:
-                self.skip(path, _NOT_FILES[kind])
+                self.skipped[path] = Skip(_NOT_FILES[kind])
             elif kind == "file":
                 self.files.append(path)
             else:
@@ -152,7 +152,7 @@ def _observe(source: Access, tree: _Tree, progress: Progress) -> None:
     paths = tree.files + sorted(filter(tree.holds, missing))
     sizes = {p: d[0] if d else 0 for p, d in zip(paths, backend.details(paths), strict=True)}
     for path in [path for path, size in sizes.items() if size > MAX_FILE_BYTES]:
-        tree.skip(path, "over 64 MB")
+        tree.skipped[path] = Skip("over 64 MB")
         del sizes[path]
 
     def look(batch: list[str]) -> None:
@@ -163,7 +163,7 @@ def _observe(source: Access, tree: _Tree, progress: Progress) -> None:
                 for path in batch:
                     look([path])
             elif error.code == "not_allowed":
-                tree.skip(batch[0], "unreadable", blocked=True)
+                tree.skipped[batch[0]] = Skip("unreadable", blocked=True)
             else:
                 raise
 

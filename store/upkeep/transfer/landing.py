@@ -1,5 +1,6 @@
 """Brings the target's files up to the source's, where that loses nothing."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
@@ -15,8 +16,7 @@ from ...commit.pipeline import commit
 from ...commit.request import Job
 from ...db.tables import versions
 from ...db.tables.tallies import TRANSFER
-from .inventory import Inventory, batches
-from .report import Report
+from .inventory import Inventory, Skip, batches
 
 _ABOUT_ONE_PATH = ("not_allowed", "invalid_arguments", "too_large", "claimed", "conflict")
 
@@ -25,41 +25,32 @@ class _Left(Exception):
     """Says why a file stays as it is."""
 
     def __init__(self, reason: str, *, blocked: bool = True) -> None:
-        self.reason, self.blocked = reason, blocked
+        self.why = Skip(reason, blocked)
 
 
-def land(
-    source: Backend,
-    target: Access,
-    inventory: Inventory,
-    agent: str,
-    report: Report,
-    progress: Progress,
-) -> None:
-    landing = _Landing(source, target, inventory, Actor(agent, TRANSFER), report)
-    heads = sorted((rows[-1] for rows in inventory.histories.values()), key=lambda head: head.path)
-    filled = {parent(head.path) for head in heads if head.digest}
-    filled.update(map(parent, inventory.folders))
-    done = 0
-    # Removals go first, since a folder may have taken a file's name.
-    for removals in (True, False):
-        chosen = (head for head in heads if (head.digest is None) == removals)
-        for batch in batches(chosen, lambda head: head.size):
-            landing.files(batch)
-            progress("Copying files", done := done + len(batch), len(heads))
-    for folder in inventory.folders:
-        if folder not in filled:
-            landing.empty_folder(folder)
-
-
-class _Landing:
-    def __init__(
-        self, source: Backend, target: Access, inventory: Inventory, actor: Actor, report: Report
-    ) -> None:
+class Landing:
+    def __init__(self, source: Backend, target: Access, inventory: Inventory, agent: str) -> None:
         self._source, self._target = source, target
-        self._inventory, self._actor, self._report = inventory, actor, report
+        self._inventory, self._actor = inventory, Actor(agent, TRANSFER)
+        self._counts = Counter(copied=0, removed=0, unchanged=0)
 
-    def files(self, heads: list[VersionRow]) -> None:
+    def run(self, progress: Progress) -> Counter[str]:
+        """Count the files, and add those that stay as they are to the inventory's `skipped`."""
+        inventory, done = self._inventory, 0
+        heads = [rows[-1] for _, rows in sorted(inventory.histories.items())]
+        # Removals go first, since a folder may have taken a file's name.
+        for removals in (True, False):
+            chosen = (head for head in heads if (head.digest is None) == removals)
+            for batch in batches(chosen, lambda head: head.size):
+                self._files(batch)
+                progress("Copying files", done := done + len(batch), len(heads))
+        filled = set(map(parent, [*inventory.folders, *(h.path for h in heads if h.digest)]))
+        for folder in inventory.folders:
+            if folder not in filled:
+                self._or_skip(folder, partial(self._commit, Copy((), (inventory.targets[folder],))))
+        return self._counts
+
+    def _files(self, heads: list[VersionRow]) -> None:
         """Copy the files in one commit or, if one of them is refused, each on its own."""
         if len(heads) == 1:
             self._or_skip(heads[0].path, partial(self._copy, heads))
@@ -71,11 +62,7 @@ class _Landing:
             if error.code not in (*_ABOUT_ONE_PATH, "busy"):
                 raise
             for head in heads:
-                self.files([head])
-
-    def empty_folder(self, folder: str) -> None:
-        request = Copy((), (self._inventory.targets[folder],))
-        self._or_skip(folder, partial(self._commit, request))
+                self._files([head])
 
     def _or_skip(self, path: str, job: Callable[[], None]) -> None:
         try:
@@ -83,7 +70,7 @@ class _Landing:
         except GateError as error:
             if error.code not in _ABOUT_ONE_PATH:
                 raise
-            self._report.skip(path, error.message.rstrip("."), blocked=True)
+            self._inventory.skipped[path] = Skip(error.message.rstrip("."), blocked=True)
 
     def _commit(self, request: Copy) -> None:
         commit(Job(self._target, request, self._actor))
@@ -92,25 +79,22 @@ class _Landing:
         places = [self._inventory.targets[head.path] for head in heads]
         states = retrying(lambda: self._target.backend.snapshot(places, lazy=places))
         files: list[CopiedFile] = []
-        changed: list[VersionRow] = []
-        left: dict[str, _Left] = {}
-        same = 0
+        counts = Counter[str]()
         for head, place in zip(heads, places, strict=True):
             state = states[place]
             try:
                 if self._is_behind(state, head):
                     files.append(CopiedFile(place, state.number, head.number, self._bytes_of(head)))
-                    changed += [head] if head.digest != state.digest else []
-                same += bool(head.digest) and head.digest == state.digest
-            except _Left as why:
-                left[head.path] = why
+            except _Left as left:
+                self._inventory.skipped[head.path] = left.why
+                continue
+            if head.digest != state.digest:
+                counts["copied" if head.digest else "removed"] += 1
+            elif head.digest:
+                counts["unchanged"] += 1
         if files:
             self._commit(Copy(tuple(files)))
-        self._report.copied += sum(head.digest is not None for head in changed)
-        self._report.removed += sum(head.digest is None for head in changed)
-        self._report.unchanged += same
-        for path, why in left.items():
-            self._report.skip(path, why.reason, blocked=why.blocked)
+        self._counts.update(counts)
 
     def _is_behind(self, state: State, head: VersionRow) -> bool:
         """Tell whether the target's file is an earlier version of the source's, or is new there."""
