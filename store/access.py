@@ -151,6 +151,13 @@ class Access:
                 leases.settle(sql, left)
         return True
 
+    def wait_for_scans(self, folder: str) -> None:
+        """Finish the scans that any process has yet to do after a command in a folder."""
+        with self.backend.tables() as sql:
+            ended = [] if self.read_only else leases.ended_in(sql, folder)
+        for place in {max(each.path, folder, key=len) for each in ended}:
+            self.refresh_fully(place)
+
     def allows(self, path: str) -> bool:
         return self.serves(path) and (
             self.prefixes is None or any(within(path, prefix) for prefix in self.prefixes)

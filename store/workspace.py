@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .access import Access
 from .backend import Backend, Wake
@@ -24,13 +24,8 @@ from .base.records import Actor, VersionRow
 from .base.requests import Committed, Request, Revert
 from .base.results import commit_fields
 from .db.tables.claims import Claim
-from .history.details import look_for_outside_changes
-from .history.log import History, Query, draft_fields, version_fields
+from .history.log import History, Query
 from .history.reports import Reports
-from .history.stats import PERIODS
-from .hooks.calls import Call, CellEdit
-from .hooks.entrance import Hooks
-from .hooks.patch import changes_in
 from .knowledge.memory import Lessons, Memories, Memory
 from .text.encoding import BASE64, as_text, decode
 from .view import look
@@ -43,6 +38,12 @@ if TYPE_CHECKING:
     from .db.tables.tokens import Token
     from .git.work import Work
     from .history.activity import Activity
+    from .history.draft_details import Drafts
+    from .history.stats import PERIODS
+    from .history.timeline import Timeline
+    from .hooks.calls import Call, CellEdit
+    from .hooks.entrance import Hooks
+    from .hooks.patch import changes_in
     from .knowledge.reads import note_difference
     from .read.file import Difference, Reading, Selection
     from .read.listing import Item, Listing
@@ -59,6 +60,9 @@ else:
             ".claims": "MAX_CLAIM_SECONDS Grant Release",
             ".commit.validate": "check_agent",
             ".db.tables.tokens": "Token",
+            ".history.stats": "PERIODS",
+            ".hooks.calls": "Call CellEdit",
+            ".hooks.patch": "changes_in",
             ".knowledge.reads": "note_difference",
             ".read.file": "Difference Reading Selection",
             ".read.listing": "Item",
@@ -104,12 +108,10 @@ __all__ = [
     "check_agent",
     "commit_fields",
     "decode",
-    "draft_fields",
     "is_postgres",
     "note_difference",
     "store_named",
     "token_digest",
-    "version_fields",
 ]
 
 
@@ -225,6 +227,18 @@ class Workspace:
         return Activity(self.access)
 
     @cached_property
+    def timeline(self) -> Timeline:
+        from .history.timeline import Timeline
+
+        return Timeline(self.access)
+
+    @cached_property
+    def drafts(self) -> Drafts:
+        from .history.draft_details import Drafts
+
+        return Drafts(self.access)
+
+    @cached_property
     def claims(self) -> Claims:
         from .claims import Claims
 
@@ -232,6 +246,8 @@ class Workspace:
 
     @cached_property
     def hooks(self) -> Hooks:
+        from .hooks.entrance import Hooks
+
         return Hooks(self.access, self.memory)
 
     @cached_property
@@ -317,7 +333,7 @@ class Workspace:
 
         if isinstance(request, Revert):
             for place in [self.resolve(request.path, above=True)] if request.path else self.roots:
-                self.hooks.wait_for_scans(place)
+                self.wait_for_scans(place)
         return Job(
             self.access,
             request,
@@ -340,9 +356,17 @@ class Workspace:
     ) -> tuple[str, list[VersionRow]]:
         from .history.assign import assign
 
-        self.hooks.wait_for_scans(path)
-        look(self.access, lambda view: look_for_outside_changes(view, [path]))
+        self.wait_for_scans(path)
+        self.history.scan([path])
         return assign(self.access, path, name, commit, dry_run=dry_run)
+
+    def statistics(self, paths: Sequence[str], by: str | None = None) -> dict[str, Any]:
+        from .history.stats import statistics
+
+        return statistics(self.access, paths, by)
+
+    def wait_for_scans(self, folder: str) -> None:
+        self.access.wait_for_scans(folder)
 
     def read(self, name: str, selection: Selection) -> Reading:
         from .read.file import read

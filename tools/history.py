@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ..store.base.results import present
-from ..store.workspace import History, Query, draft_fields, version_fields
+from ..store.workspace import History, Query
 from .arguments import Arguments, Count, Short
 from .render import counted, one_line
 from .tool import Caller, Reply, Tool
@@ -33,13 +32,13 @@ def list_versions(caller: Caller, args: ListVersions) -> Reply:
 
 
 def history_reply(caller: Caller, history: History) -> Reply:
-    versions = [version_fields(each, caller.show) for each in history.versions]
-    conflicts = [draft_fields(each, caller.show) for each in history.conflicts]
-    data = {"versions": versions, "conflicts": conflicts, "cursor": history.cursor}
+    data = history.as_json(caller.show)
+    versions, conflicts = data["versions"], data["conflicts"]
     header = f"{counted(len(versions), 'version')}, newest first | cursor {history.cursor}"
     lines = [header + (f" | older ones: before={history.before}" if history.before else "")]
-    notice = _PARTIAL if history.partial else None
-    lines += filter(None, [notice])
+    if history.partial:
+        data["partial"] = _PARTIAL
+        lines.append(_PARTIAL)
     for _, group in groupby(versions, itemgetter("commit", "agent")):
         lines += _commit_lines(list(group))
     if conflicts:
@@ -50,8 +49,7 @@ def history_reply(caller: Caller, history: History) -> Reply:
             for each in conflicts
         )
     lines += ["  There are more: raise `limit`."] if history.more_conflicts else []
-    more = present(before=history.before, partial=notice, more_conflicts=history.more_conflicts)
-    return Reply(data | more, "\n".join(lines))
+    return Reply(data, "\n".join(lines))
 
 
 def _commit_lines(versions: list[dict[str, Any]]) -> list[str]:

@@ -28,9 +28,9 @@ def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
         history = workspace.history
         if args.draft is not None:
-            draft = history.draft(args.draft, DIFF_CHARS)
+            draft = workspace.drafts.details(args.draft, DIFF_CHARS)
             if is_piped() and not args.json:
-                patches = patch_lines(workspace, history.draft_changes(args.draft))
+                patches = patch_lines(workspace, workspace.drafts.changes(args.draft))
                 return emit(args, draft, lambda: [*_draft_lines(draft, diffs=False), *patches])
             return emit(args, draft, lambda: _draft_lines(draft, diffs=True))
         history.check_known(path)

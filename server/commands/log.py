@@ -6,8 +6,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from ...store.base.results import present
-from ...store.workspace import Query, draft_fields, version_fields
+from ...store.workspace import Query
 from ..frame import Line, emit
 from ..terminal import byte_size, local_time, paint, paint_diff, safe_line
 from .agents import named
@@ -29,15 +28,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
         agent = args.agent and named(workspace, args.agent, path)
-        query = Query(args.limit, args.before, args.since, agent)
-        workspace.hooks.wait_for_scans(path)
-        history = workspace.history.log(path, query, DIFF_CHARS if args.diff else None)
-        data = {
-            "versions": [version_fields(each, workspace.show) for each in history.versions],
-            "conflicts": [draft_fields(each, workspace.show) for each in history.conflicts],
-            "cursor": history.cursor,
-        } | {name: value for name in ("before", "partial") if (value := getattr(history, name))}
-        data |= present(more_conflicts=history.more_conflicts)
+        diff_chars = DIFF_CHARS if args.diff else 0
+        query = Query(args.limit, args.before, args.since, agent, diff_chars=diff_chars)
+        workspace.wait_for_scans(path)
+        data = workspace.history.log(path, query).as_json(workspace.show)
 
         def diff_of(version: dict[str, Any]) -> list[Line]:
             is_change = version["commit"] and version["number"] and "moved_to" not in version

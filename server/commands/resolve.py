@@ -36,6 +36,6 @@ def run(args: argparse.Namespace) -> int:
         path = args.path and os.path.abspath(args.path)
         request = Resolve(draft, resolutions, discard=args.discard, path=path)
         nothing = "No file changes: the draft only gets dropped."
-        if workspace.history.draft_state(draft) == "settled" and not args.discard:
+        if workspace.drafts.details(draft, 0)["state"] == "settled" and not args.discard:
             nothing = "Nothing to land: the files have had its changes."
         return commit(args, workspace, request, ("resolve", None), nothing=nothing)

@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with opened(args, args.path) as (workspace, path):
-        data = workspace.history.statistics([path], args.by)
+        data = workspace.statistics([path], args.by)
         workspace.history.check_known(path)
     return emit(args, data, lambda: _lines(data))
 

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         raise GateError("invalid_arguments", f"{word[:40]!r} is not the name of a clash.")
     with opened(args, None) as (workspace, here):
         place = workspace.git.top_of(here) or here
-        workspace.hooks.wait_for_scans(place)
+        workspace.wait_for_scans(place)
         own = own_names(workspace)
         name = _meant(workspace, args, place, own)
         asks = name in asking(workspace)

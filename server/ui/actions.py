@@ -74,7 +74,7 @@ class Action(NamedTuple):
 
     def last_changes(self, names: list[str]) -> Json:
         """Say who changed the files last, so that the page can tell why a preview is another."""
-        return self.workspace.history.last_changes(list(map(self.workspace.resolve, names)))
+        return self.workspace.timeline.last_changes(list(map(self.workspace.resolve, names)))
 
     def _preview(self, request: Callable[[Chosen], Request], actor: Actor) -> Json:
         """Plan with those choices whose clashes are still there. Settling one may bring up more."""

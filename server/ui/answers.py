@@ -23,9 +23,8 @@ _TURNS = 200
 
 def pulse(workspace: Workspace, _: Arguments) -> Json:
     """Say cheaply whether anything has changed, since the page asks all the time."""
-    history = workspace.history
-    claims = history.claims(workspace.roots)
-    return {"folders": workspace.roots, "pulse": history.pulse(), "claims": claims}
+    claims = workspace.history.claims(workspace.roots)
+    return {"folders": workspace.roots, "pulse": workspace.timeline.pulse(), "claims": claims}
 
 
 def scan(workspace: Workspace, _: Arguments) -> Json:
@@ -39,7 +38,7 @@ def overview(workspace: Workspace, given: Arguments) -> Json:
     return {
         "timeline": timeline(workspace, given),
         "drafts": _cut(history.drafts(roots, (most := given.limit("drafts", _DRAFTS)) + 1), most),
-        "stats": history.statistics(roots, by if by in PERIODS else None),
+        "stats": workspace.statistics(roots, by if by in PERIODS else None),
     }
 
 
@@ -47,7 +46,7 @@ def timeline(workspace: Workspace, given: Arguments) -> Json:
     limit = given.limit("limit", _ROWS)
     try:
         path = workspace.resolve(given.text("path")) if "path" in given else None
-        found = workspace.history.timeline(limit, given.name("agent"), path)
+        found = workspace.timeline.latest(limit, given.name("agent"), path)
     except GateError as error:
         if "path" not in given:
             raise
@@ -74,47 +73,42 @@ def uncommitted(workspace: Workspace, _: Arguments) -> Json:
 
 def agent(workspace: Workspace, given: Arguments) -> Json:
     name = given.name("name") or OUTSIDE
-    figures = workspace.history.statistics(workspace.roots)["agents"]
+    figures = workspace.statistics(workspace.roots)["agents"]
     return {
         "figures": next((each for each in figures if each["agent"] == name), None),
         "uncommitted": [e for e in uncommitted(workspace, given)["agents"] if e["agent"] == name],
-        "timeline": workspace.history.timeline(_ROWS, name),
+        "timeline": workspace.timeline.latest(_ROWS, name),
     }
 
 
 def conversations(workspace: Workspace, given: Arguments) -> Json:
-    activity, roots, most = workspace.activity, workspace.roots, given.limit("limit", _CARDS)
-    every = activity.conversations(roots)
-    listed = [
-        e | {"latest": activity.turns(e["name"], roots, _TURNS_ON_A_CARD)} for e in every[:most]
-    ]
+    every, turns = workspace.activity.conversations(workspace.roots), workspace.timeline.turns
+    most = given.limit("limit", _CARDS)
+    listed = [each | {"latest": turns(each["name"], _TURNS_ON_A_CARD)} for each in every[:most]]
     return {"listed": listed, "more": len(every) - len(listed)}
 
 
 def conversation(workspace: Workspace, given: Arguments) -> Json:
-    activity, name = workspace.activity, _own_conversation(workspace, given)
-    return activity.diffs(name, None, DIFF_CHARS) | {
-        "about": activity.about(name),
-        "latest": activity.turns(name, workspace.roots, _TURNS),
+    name = _own_conversation(workspace, given)
+    return workspace.timeline.diffs(name, None, DIFF_CHARS) | {
+        "about": workspace.activity.about(name),
+        "latest": workspace.timeline.turns(name, _TURNS),
         "in_git": any(map(workspace.git.top_of, workspace.roots)),
     }
 
 
 def turn(workspace: Workspace, given: Arguments) -> Json:
     name = _own_conversation(workspace, given)
-    return workspace.activity.diffs(name, given.number("turn"), DIFF_CHARS)
+    return workspace.timeline.diffs(name, given.number("turn"), DIFF_CHARS)
 
 
 def find_files(workspace: Workspace, given: Arguments) -> Json:
-    return _cut(workspace.history.find_files(given.text("text"), _FILES + 1), _FILES)
+    return _cut(workspace.timeline.find_files(given.text("text"), _FILES + 1), _FILES)
 
 
 def file_history(workspace: Workspace, given: Arguments) -> Json:
-    name = given.text("path")
-    query = Query(given.limit("limit", _ROWS), given.optional_number("before"), scan=False)
-    found = workspace.history.file_versions(name, query)
-    is_file = workspace.history.has_versions(workspace.resolve(name, above=True))
-    return found | {"is_folder": not is_file}
+    query = Query(given.limit("limit", _ROWS), given.optional_number("before"))
+    return workspace.timeline.versions(workspace.resolve(given.text("path"), above=True), query)
 
 
 def version_diff(workspace: Workspace, given: Arguments) -> Json:
@@ -131,11 +125,11 @@ def version_text(workspace: Workspace, given: Arguments) -> Json:
 
 
 def commit(workspace: Workspace, given: Arguments) -> Json:
-    return workspace.history.commit(given.number("commit"), DIFF_CHARS)
+    return workspace.timeline.commit(given.number("commit"), DIFF_CHARS)
 
 
 def draft(workspace: Workspace, given: Arguments) -> Json:
-    return workspace.history.draft(given.text("draft"), DIFF_CHARS)
+    return workspace.drafts.details(given.text("draft"), DIFF_CHARS)
 
 
 def _own_conversation(workspace: Workspace, given: Arguments) -> str:

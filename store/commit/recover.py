@@ -15,11 +15,11 @@ from ..base.records import RECOVER, VersionRow
 from ..base.requests import Left, Revert
 from ..db.tables import history, versions
 from ..db.tables.history import Filter, Period
-from ..history.details import check_known, look_for_outside_changes
 from ..history.in_git import holds
 from ..history.log import find_missing
 from ..history.origin import BLIND, Origins
 from ..history.overwritten import Overwrite
+from ..history.reports import check_known, has_versions, look_for_outside_changes
 from ..view import View, open_cursor
 from .revert_text import TextReverter
 from .staging import Staging
@@ -46,7 +46,7 @@ def find_recoveries(access: Access, request: Revert) -> list[Recovery]:
     for place in places:
         check_known(access, place)
     look_for_outside_changes(view, places)
-    one_file = bool(request.path) and access.allows(places[0]) and _is_file(view, places[0])
+    one_file = bool(request.path) and access.allows(places[0]) and has_versions(view, places[0])
     if request.base is not None and not one_file:
         raise GateError("invalid_arguments", "A base is a number of one file, so name the file.")
     # Whoever names one file wants its work back in it, even if git has a copy.
@@ -158,11 +158,6 @@ def _is_kept(overwrite: Overwrite) -> bool:
         return True
     kept = all(each and each.blob for step in overwrite.steps for each in step)
     return kept and bool(overwrite.save.digest)
-
-
-def _is_file(view: View, path: str) -> bool:
-    state = view.state(path, lazy=True)
-    return state.head is not None and state.kind != "folder"
 
 
 def _is_wanted(view: View, overwrite: Overwrite, request: Revert) -> bool:

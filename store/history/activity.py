@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Collection, Sequence
-from itertools import islice
 from typing import Any
 
 from .. import conversations as known
@@ -10,14 +9,11 @@ from ..access import Access
 from ..base.errors import GateError
 from ..base.names import conversation_of
 from ..base.paths import overlap
-from ..base.records import OUTSIDE, VersionRow
+from ..base.records import OUTSIDE
 from ..base.times import iso_time
-from ..conversations import Conversation
 from ..db.tables import conversations, history, leases, undone
-from ..db.tables.sql import Sql
 from ..view import look
 from . import turns
-from .turns import TurnWork
 
 Json = dict[str, Any]
 
@@ -46,7 +42,7 @@ class Activity:
             if any(overlap(each.folder, place) for place in places):
                 acted.setdefault(each.name, 0)
         acted.pop(OUTSIDE, None)
-        rows = [self._about(name, when) for name, when in acted.items()]
+        rows = [self.about(name, when) for name, when in acted.items()]
         rows.sort(key=lambda row: row["acted"] or "", reverse=True)
         return sorted(rows, key=lambda row: row["state"] in (None, "closed"))
 
@@ -54,30 +50,6 @@ class Activity:
         """Return every conversation that has had a prompt here, even if it changed nothing."""
         every = known.recent(self._backend, 0)
         return list(dict.fromkeys(each.name for each in every if overlap(each.folder, place)))
-
-    def about(self, name: str) -> Json:
-        return self._about(name, 0)
-
-    def turns(self, name: str, places: Sequence[str], limit: int) -> list[Json]:
-        """List a conversation's latest turns, newest first."""
-        with self._backend.tables() as sql:
-            latest = islice(turns.newest_first(sql, name, places), limit)
-            return [self._turn_fields(sql, work) for work in latest]
-
-    def diffs(self, name: str, turn: int | None, max_chars: int) -> Json:
-        """Describe what one turn did, or else all of an agent's work that has not been undone."""
-        from .net_changes import diffs  # `status` starts sooner without it.
-
-        roots, about = self._access.roots, dict[str, Any]()
-        with self._backend.tables() as sql:
-            if turn is None:
-                entries = undone.pending(sql, turns.changes_by(sql, name, roots))
-            else:
-                every = turns.newest_first(sql, name, roots)
-                if not (work := next((each for each in every if each.turn.id == turn), None)):
-                    raise GateError("not_found", f"{name} has no such turn.")
-                entries, about = work.changes, {"turn": self._turn_fields(sql, work)}
-        return about | look(self._access, lambda v: diffs(v, self._reached(entries), max_chars))
 
     def turns_to_undo(self, place: str) -> dict[str, str | None]:
         """Map the recent conversations, or else the earlier ones, to the title of such a turn."""
@@ -122,15 +94,16 @@ class Activity:
         since, found = time.time() - _RECENT_SECONDS, dict[str, dict[str, None]]()
         with self._backend.tables() as sql:
             entries = undone.pending(sql, history.unsure(sql, None, [place]))
-        for each in self._reached(entries):
-            if each.time >= since if among is None else each.path in among:
+        for each in entries:
+            is_wanted = each.time >= since if among is None else each.path in among
+            if is_wanted and self._access.allows(each.path.rstrip("/")):
                 names = dict.fromkeys(map(conversation_of, each.candidates))
                 found.setdefault(each.path, {}).update(names)
         show = self._access.show
         return [{"path": show(path), "candidates": list(names)} for path, names in found.items()]
 
-    def _about(self, name: str, acted: float) -> Json:
-        own: Conversation | None = next(iter(known.named(self._backend, name)), None)
+    def about(self, name: str, acted: float = 0) -> Json:
+        own = next(iter(known.named(self._backend, name)), None)
         with self._backend.tables() as sql:
             every = conversations.turns(sql, name)
         state = own and ("open" if own.is_open else "closed")
@@ -147,21 +120,3 @@ class Activity:
             "acted": iso_time(acted) if acted else None,
             "turns": len(every),
         }
-
-    def _turn_fields(self, sql: Sql, work: TurnWork) -> Json:
-        changes = self._reached(work.changes)
-        own = {each.commit for each in changes}
-        undos = [commit for commit in undone.commits(sql, changes).values() if commit not in own]
-        return {
-            "turn": work.turn.id,
-            "title": work.turn.title,
-            "started": iso_time(work.turn.started),
-            "changed": iso_time(max([work.turn.started, *(each.time for each in changes)])),
-            "files": len({e.path for e in changes if e.number and (e.digest or not e.other)}),
-            "unsure": len({each.path for each in self._reached(work.unsure)}),
-            "undone_in": max(undos, default=None),
-            "all_undone": bool(undos) and not undone.pending(sql, changes),
-        }
-
-    def _reached(self, entries: Sequence[VersionRow]) -> list[VersionRow]:
-        return [each for each in entries if self._access.allows(each.path.rstrip("/"))]

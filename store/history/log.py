@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 from ..base.errors import GateError
 from ..base.limits import PAGE_CHARS
 from ..base.names import covers
-from ..base.paths import is_secret
 from ..base.records import OUTSIDE, SEEN, Draft, VersionRow
+from ..base.results import present
 from ..base.signing import Receipt
 from ..base.times import iso_time
 from ..db.tables import audit, history, versions
 from ..db.tables.history import Filter, Period
 from ..db.tables.sql import Sql
-from ..text.diff import show_diff
-from ..text.encoding import as_text
 from ..view import View, open_cursor
-from . import drafts
+from . import diffs, drafts
 from .origin import BLIND
 from .overwritten import Loss, LossFinder, Overwrite
 
@@ -42,17 +40,18 @@ class Query(NamedTuple):
     since: str | None = None
     agent: str | None = None
     diff: bool = False
+    diff_chars: int = 0
+    """This asks for diffs of up to this length each, in a listing that need not fit a page."""
     flags: bool = True
     """This asks for the waiting drafts and for undone changes, which takes reading texts."""
     scan: bool = True
     """This asks for a scan for changes from outside first."""
 
 
-@dataclass(slots=True)
-class Listed:
+class Listed(NamedTuple):
     entry: VersionRow
-    version: str | None
-    undid: list[Loss]
+    version: str | None = None
+    undid: Sequence[Loss] = ()
     diff: str | None = None
 
 
@@ -66,6 +65,13 @@ class History:
     partial: bool = False
     """Some files have yet to be looked at for changes from outside."""
     more_conflicts: bool = False
+
+    def as_json(self, show: Callable[[str], str]) -> dict[str, Any]:
+        return {
+            "versions": [version_fields(each, show) for each in self.versions],
+            "conflicts": [draft_fields(each, show) for each in self.conflicts],
+            "cursor": self.cursor,
+        } | present(before=self.before, partial=self.partial, more_conflicts=self.more_conflicts)
 
 
 def list_history(view: View, path: str | None, query: Query) -> History:
@@ -101,11 +107,8 @@ def list_history(view: View, path: str | None, query: Query) -> History:
             break
         entries.append(entry)
         max_chars -= cost
-    if (
-        state
-        and state.kind == "absent"
-        and not (is_file or entries or conflicts or any(query[1:4]))
-    ):
+    is_narrowed = query.before or query.since or query.agent
+    if state and state.kind == "absent" and not (is_file or entries or conflicts or is_narrowed):
         raise view.missing(state)
 
     finder = LossFinder(view)
@@ -117,8 +120,10 @@ def list_history(view: View, path: str | None, query: Query) -> History:
         )
         for entry in entries
     ]
-    if query.diff:
-        _add_diffs(view, listed, max(max_chars, PAGE_CHARS // 2))
+    if query.diff_chars:
+        listed = [e._replace(diff=_diff_of(view, e.entry, query.diff_chars)) for e in listed]
+    elif query.diff:
+        listed = list(_with_diffs(view, listed, max(max_chars, PAGE_CHARS // 2)))
     before = (entries[-1].number if is_file else entries[-1].id) if more else None
     # A listing checks only its own path, so its cursor knows nothing of new files around that.
     reach = len(path or "") if is_file or path not in access.roots else 0
@@ -153,35 +158,11 @@ def find_missing(
     return found
 
 
-def version_before(view: View, entry: VersionRow) -> VersionRow | None:
-    with view.backend.tables() as sql:
-        return versions.previous(sql, entry)
-
-
-def version_diff(view: View, entry: VersionRow, max_chars: int) -> str | None:
-    """Return what a version changed, or None where either side is not kept or is not text."""
-    if not entry.number or entry.action == SEEN or (entry.other and not entry.digest):
-        return None
-    previous = version_before(view, entry)
-    if not (view.access.allows(previous.path) if previous else entry.number == 1):
-        return None
-    old, new = (
-        as_text(view.text_of(each)) if each and each.digest else "" for each in (previous, entry)
-    )
-    # An earlier release may have kept the text of what is now known to be a secret.
-    hidden = old is None or new is None or is_secret(entry.path, old, new)
-    return None if hidden else show_diff(old or "", new or "", max_chars).text
-
-
 def version_fields(listed: Listed, show: Callable[[str], str]) -> dict[str, Any]:
     """Return a version as JSON, which is the same for tools, commands and the page."""
     entry = listed.entry
-    optional = {
-        "moved_from" if entry.digest else "moved_to": entry.other and show(entry.other),
-        "undid": [loss._asdict() for loss in listed.undid] or None,
-        "diff": listed.diff,
-        "candidates": list(entry.candidates) or None,
-    }
+    moved = {"moved_from" if entry.digest else "moved_to": entry.other and show(entry.other)}
+    undid = [loss._asdict() for loss in listed.undid] or None
     return {
         "path": show(entry.path),
         "version": listed.version,
@@ -192,7 +173,7 @@ def version_fields(listed: Listed, show: Callable[[str], str]) -> dict[str, Any]
         "action": entry.action,
         "note": entry.note,
         "size": entry.size,
-    } | {name: value for name, value in optional.items() if value is not None}
+    } | present(**moved, undid=undid, diff=listed.diff, candidates=list(entry.candidates) or None)
 
 
 def draft_fields(draft: Draft, show: Callable[[str], str]) -> dict[str, Any]:
@@ -236,14 +217,20 @@ def _of_folders(
     return (entry for entry in found if view.access.allows(entry.path.rstrip("/")))
 
 
-def _add_diffs(view: View, listed: list[Listed], max_chars: int) -> None:
+def _with_diffs(view: View, listed: list[Listed], max_chars: int) -> Iterator[Listed]:
     budget = _DIFFED_BYTES
     for index, each in enumerate(listed):
         if max_chars >= _LEAST_DIFF and budget > 0:
             fair = max(_LEAST_DIFF, max_chars // min(4, len(listed) - index))
-            each.diff = version_diff(view, each.entry, fair * 9 // 10)
+            each = each._replace(diff=_diff_of(view, each.entry, fair * 9 // 10))
             max_chars -= len(each.diff or "") * 10 // 9
             budget -= each.entry.size
+        yield each
+
+
+def _diff_of(view: View, entry: VersionRow, max_chars: int) -> str | None:
+    is_change = diffs.changes_a_file(entry) and entry.action != SEEN
+    return diffs.of_version(view, entry, max_chars) if is_change else None
 
 
 def _version(view: View, entry: VersionRow) -> str | None:

@@ -1,32 +1,29 @@
 """Sums up some versions as one change to each file, without what others did in between."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from ..base.errors import GateError
 from ..base.records import FileChange, VersionRow
 from ..db.tables import versions
 from ..merge.transplant import transplant_bytes
 from ..view import View
-from . import patches
+from .diffs import Json, between, changes_a_file, describe, no_diff
 
-Json = dict[str, Any]
 _Run = tuple[VersionRow | None, VersionRow]
 
 _MOST_FILES = 200
 
 
-def diffs(view: View, entries: Sequence[VersionRow], max_chars: int) -> Json:
+def net_diffs(view: View, entries: Sequence[VersionRow], max_chars: int) -> Json:
     """A file is listed several times if its changes build on those that others made between."""
     files = _runs_by_file(view, entries)
     listed: list[Json] = []
     for runs in files[:_MOST_FILES]:
-        try:
-            share = max(2000, max_chars // min(len(files), _MOST_FILES))
-            listed += (patches.describe(view.access, c, share, None) for c in _joined(view, runs))
-        except GateError:
+        if (changes := _joined(view, runs)) is None:
             path = view.access.show(runs[-1][1].path)
-            listed.append({"path": path, "diff": None, "reason": "A text of it is not kept."})
+            listed.append({"path": path} | no_diff("A text of it is not kept."))
+        else:
+            share = max(2000, max_chars // min(len(files), _MOST_FILES))
+            listed += (describe(view.access, each, share) for each in changes)
     return {"files": listed, "more": max(0, len(files) - _MOST_FILES)}
 
 
@@ -34,9 +31,7 @@ def _runs_by_file(view: View, entries: Sequence[VersionRow]) -> list[list[_Run]]
     files: list[list[_Run]] = []
     at: dict[str, list[_Run]] = {}
     with view.backend.tables() as sql:
-        for entry in sorted(entries):
-            if not entry.number or (entry.other and not entry.digest):
-                continue  # A move is told by its arrival.
+        for entry in sorted(filter(changes_a_file, entries)):
             before = versions.previous(sql, entry)
             if (runs := at.pop(before.path if before else entry.path, None)) is None:
                 files.append(runs := [])
@@ -46,17 +41,18 @@ def _runs_by_file(view: View, entries: Sequence[VersionRow]) -> list[list[_Run]]
     return sorted(files, key=lambda runs: runs[-1][1].path)
 
 
-def _joined(view: View, runs: list[_Run]) -> Iterator[FileChange]:
+def _joined(view: View, runs: list[_Run]) -> list[FileChange] | None:
     changes: list[FileChange] = []
     for before, after in runs:
         if (before and before.digest) == after.digest and (before or after).path == after.path:
             continue
-        change = patches.between(view, before, after)
+        if not (change := between(view, before, after)):
+            return None
         if changes and (joined := _join(changes[-1], change)):
             changes[-1] = joined
         else:
             changes.append(change)
-    return (each for each in changes if each.old != each.new or each.old_path != each.path)
+    return [each for each in changes if each.old != each.new or each.old_path != each.path]
 
 
 def _join(first: FileChange, second: FileChange) -> FileChange | None:

@@ -16,7 +16,7 @@ from ..base.git import repository_of
 from ..base.names import Agent
 from ..base.paths import within
 from ..conversations import Recorder
-from ..db.tables import leases, meta
+from ..db.tables import meta
 from ..knowledge import notices
 from ..knowledge.memory import MAX_FILES_WATCHED, Memory
 from ..view import look
@@ -108,11 +108,7 @@ class Hooks:
         return backend.database.path if isinstance(backend, LocalBackend) else ""
 
     def wait_for_scans(self, folder: str) -> None:
-        """Finish the scans that any process has yet to do after a command in a folder."""
-        with self._access.backend.tables() as sql:
-            ended = leases.ended_in(sql, folder) if self.apply else []
-        for place in {max(each.path, folder, key=len) for each in ended}:
-            self._access.refresh_fully(place)
+        self._access.wait_for_scans(folder)
 
     def note_run(self, client: str) -> None:
         if (now := time.time()) > self._noted.get(client, 0) + _NOTE_EVERY_SECONDS:

@@ -64,7 +64,7 @@ def test_the_timeline_joins_commits_and_conflicts_on_either_backend(gate, monkey
     commit = gate.ok("resolve_conflict", draft=landed)["commit"]
     for stretch in (2000, 3):
         monkeypatch.setattr(audit, "_STRETCH", stretch)
-        items = gate.workspace.history.timeline(50)["items"]
+        items = gate.workspace.timeline.latest(50)["items"]
         outcomes = ["resolved", *["conflict", "written", "written"] * 2]
         assert [each["outcome"] for each in items] == outcomes
         fates = [(each["draft"], each["landed"]) for each in items if "draft" in each]
@@ -75,7 +75,7 @@ def test_the_timeline_counts_all_files_of_a_commit_that_its_limit_cuts(gate):
     changes = [{"action": "append", "path": f"{n}.md", "content": "x"} for n in range(12)]
     gate.ok("commit_changes", changes=changes)
     gate.put("last.md", "x")
-    items = gate.workspace.history.timeline(5)["items"]
+    items = gate.workspace.timeline.latest(5)["items"]
     assert [len(each["versions"]) + each["more"] for each in items] == [1, 12]
 
 
@@ -83,12 +83,12 @@ def test_the_timeline_filters_before_its_limit(gate, monkeypatch):
     refuse_a_write(gate, "a.md", agent="rare")
     for n in range(4):
         refuse_a_write(gate, f"notes/{n}.md", agent="often")
-    history, resolve = gate.workspace.history, gate.workspace.resolve
+    timeline, resolve = gate.workspace.timeline, gate.workspace.resolve
     for stretch in (2000, 3):
         monkeypatch.setattr(audit, "_STRETCH", stretch)
-        assert [each["path"] for each in history.timeline(2, "rare")["items"]] == ["a.md"]
-        assert history.timeline(2, "rare", resolve("notes"))["items"] == []
-        found = history.timeline(3, "often", resolve("notes"))
+        assert [each["path"] for each in timeline.latest(2, "rare")["items"]] == ["a.md"]
+        assert timeline.latest(2, "rare", resolve("notes"))["items"] == []
+        found = timeline.latest(3, "often", resolve("notes"))
         assert (len(found["items"]), found["more"]) == (3, True)
 
 

@@ -225,7 +225,7 @@ def test_a_double_click_confirms_nothing(desk):
     )
     page.get_by_role("button", name="Land…").dblclick()
     page.locator(".foot .primary:enabled").wait_for()
-    assert desk.gate.workspace.history.draft_state(draft) == "waiting"
+    assert desk.gate.workspace.drafts.details(draft, 0)["state"] == "waiting"
 
 
 def test_a_claim_shows_in_the_preview_and_can_be_released_from_there(desk):

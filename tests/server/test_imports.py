@@ -25,6 +25,8 @@ FOR_SERVERS = {
     "anyio",
     "asyncio",
     "casgate.store.claims",
+    "casgate.store.history.timeline",
+    "casgate.store.hooks",
     "casgate.store.read",
     "casgate.tools",
     "concurrent.futures",
