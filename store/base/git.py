@@ -4,7 +4,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -13,8 +13,7 @@ from .paths import join, upwards
 
 _QUERY_SECONDS = 30
 _MESSAGE_CHARS = 4000
-_FEW_FILES = 3
-_MOST_PATHSPECS = 50
+_FEW_FILES = 50
 _HEADER = re.compile(rb"([0-9a-f]+) (blob|tree|commit|tag) (\d+)\n")
 # A hook that git starts inherits these, and they would point every call at git's own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -57,12 +56,7 @@ class Repository(NamedTuple):
             head = os.fsdecode(self.ask("symbolic-ref", "-q", "HEAD") or b"").strip()
         return head.removeprefix("refs/heads/") if head.startswith("refs/") else None
 
-    def run(
-        self,
-        *words: str,
-        stdin: bytes = b"",
-        seconds: float | None = _QUERY_SECONDS,
-    ) -> bytes:
+    def run(self, *words: str, stdin: bytes = b"", seconds: float | None = _QUERY_SECONDS) -> bytes:
         """Return what git prints, or raise `io_error` with its complaint.
 
         Put `--` before paths, and `:(literal)` before any that git would take as a pattern.
@@ -96,16 +90,19 @@ class Repository(NamedTuple):
         except GateError:
             return None
 
+    def status(self, *words: str) -> dict[str, str]:
+        """Return the two letters that `git status` gives each name that differs from HEAD."""
+        options = ("-z", "--porcelain", "-uall", "--no-renames", "--ignore-submodules=all")
+        return {row[3:]: row[:2] for row in self.names("status", *options, *words)}
+
     def changed_among(self, paths: Sequence[str]) -> list[str] | None:
         """Return the paths that may differ from HEAD or are not in it, or None if git fails."""
         names = {self.name_of(path): path for path in paths}
-        only = [f":(literal){name}" for name in names] if len(names) <= _MOST_PATHSPECS else []
-        options = ("-z", "--porcelain", "-uall", "--no-renames", "--ignore-submodules=all")
+        only = [f":(literal){name}" for name in names] if len(names) <= _FEW_FILES else []
         try:
-            rows = self.unfiltered().names("status", *options, "--", *only)
+            return [names[each] for each in self.unfiltered().status("--", *only) if each in names]
         except GateError:
             return None
-        return [names[row[3:]] for row in rows if row[3:] in names]
 
     def commit_at(self, name: str) -> str | None:
         """Return the commit that a reference names, if there is one."""
@@ -145,56 +142,23 @@ class Repository(NamedTuple):
         blobs = {name: each.id for name, each in found.items() if each.kind == "blob"}
         return list(map(blobs.get, names))
 
-    def blobs_at(self, commit: str, paths: Sequence[str]) -> dict[str, str | None]:
-        """Return the id of each path's blob, or None where the commit has no file there."""
-        names = [self.name_of(path) for path in paths]
-        folders = {name.rpartition("/")[0] for name in names}
-        asked = [f"{commit}:{name}" for name in names]
-        if len(names) > _FEW_FILES * len(folders):
-            # git would search a folder's tree anew for each name in it.
-            listed = dict(self._entries(commit, folders))
-            asked = [listed.get(name, "") for name in names]
-        return dict(zip(paths, self.blob_ids(asked), strict=True))
+    def blobs_at(self, commit: str, paths: Sequence[str]) -> dict[str, str]:
+        """Return the id of each path's blob, where the commit has a file there."""
+        asked = [f"{commit}:{self.name_of(path)}" for path in paths]
+        if len(paths) > _FEW_FILES:  # git would search a folder's tree anew for each name in it.
+            rows = os.fsdecode(self.ask("ls-tree", "-r", "-z", commit) or b"").split("\0")[:-1]
+            ids = {name: about.split()[2] for about, name in (row.split("\t", 1) for row in rows)}
+            asked = [ids.get(self.name_of(path), "") for path in paths]
+        return {path: blob for path, blob in zip(paths, self.blob_ids(asked), strict=True) if blob}
 
-    def checked_out(self, blob: str, path: str) -> bytes:
-        """Return a blob, or a name such as `HEAD:a.txt`, as git would write it to the path."""
-        return self.run("cat-file", "--filters", f"--path={self.name_of(path)}", blob)
-
-    def plain_texts(self, blobs: Mapping[str, str | None]) -> dict[str, bytes]:
-        """Do what `checked_out` does for many paths at once, for those that git would not convert.
-
-        It leaves out the others, since git gives wrong sizes for a batch of converted texts.
-        """
-        ids = {path: blob for path, blob in blobs.items() if blob}
-        paths = self._unconverted(list(ids)) if len(ids) > _FEW_FILES else []
-        found = self.objects([ids[path] for path in paths])
-        return {path: found[ids[path]].data for path in paths if ids[path] in found}
-
-    def _entries(self, commit: str, folders: set[str]) -> Iterator[tuple[str, str]]:
-        """Yield the name and the id of all that is directly in one of the folders."""
-        stems = [f"{folder}/".lstrip("/") for folder in folders]
-        for name, tree in self.objects([f"{commit}:{stem}" for stem in stems]).items():
-            stem = name.removeprefix(f"{commit}:")
-            # An entry is a mode, a name, and an id that has half as many bytes as hex digits.
-            entry = re.compile(rb"[0-7]+ ([^\0]+)\0(.{%d})" % (len(tree.id) // 2), re.DOTALL)
-            for child, blob in entry.findall(tree.data) if tree.kind == "tree" else ():
-                yield stem + os.fsdecode(child), blob.hex()
-
-    def _unconverted(self, paths: list[str]) -> list[str]:
-        settings = self.ask("config", "--get-regexp", r"^core\.(autocrlf|eol)$") or b""
-        values = {line.partition(b" ")[2] for line in settings.splitlines()}
-        if sys.platform == "win32" or not values <= {b"false", b"input", b"lf", b"native"}:
-            return []
-        names = os.fsencode("".join(f"{self.name_of(path)}\0" for path in paths))
-        attributes = ("filter", "ident", "working-tree-encoding", "eol")
-        rows = (self.ask("check-attr", "-z", "--stdin", *attributes, stdin=names) or b"").split(
-            b"\0"
-        )
-        said: dict[str, set[bytes]] = {}
-        for name, value in zip(rows[::3], rows[2::3], strict=False):
-            said.setdefault(os.fsdecode(name), set()).add(value)
-        harmless = {b"unspecified", b"unset", b"lf"}
-        return [path for path in paths if said.get(self.name_of(path), {b""}) <= harmless]
+    def checked_out(self, blobs: Iterable[tuple[str, str]]) -> list[bytes]:
+        """Return each blob, which must exist, as git would write it to the path that it is with."""
+        asked = (f"{blob} {self.name_of(path)}".replace("\n", "_") for path, blob in blobs)
+        lines = os.fsencode("".join(f"{each}\n" for each in asked))
+        # git gives the sizes from before the conversion, so only a mark tells the texts apart.
+        mark, words = os.urandom(16).hex(), ("cat-file", "--filters")
+        said = self.run(*words, f"--batch={mark}", stdin=lines) if lines else b""
+        return [text[:-1] for text in said.split(f"{mark}\n".encode())[1:]]
 
 
 def repository_of(path: str) -> Repository | None:

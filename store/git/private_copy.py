@@ -50,8 +50,8 @@ class PrivateCopy:
         self._make_git_folder(base, branch)
         copy.run("clean", "-ffdq", seconds=None)
         if not for_hooks or self._has_hooks():
-            rows = real.names("status", "--porcelain", "-z", "--ignored=matching", "--no-renames")
-            names = [row[3:].rstrip("/") for row in rows if row.startswith("!!")]
+            status = real.status("--ignored=matching")
+            names = [name.rstrip("/") for name, letters in status.items() if letters == "!!"]
             record = join(self._slot, "ignored.json")
             self.mirror.update([*names, *self._submodules()], record, self._private)
         copy.run("read-tree", "--reset", "-u", copy.or_empty(base), seconds=None)

@@ -46,22 +46,18 @@ def changed_files(
     view: View, repository: Repository, places: Collection[str], tip: str | None = None
 ) -> list[ChangedFile]:
     """Compare the files at or below the places with HEAD, or with another branch's tip."""
-    words = ("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
-    rows = repository.names(*words, "--ignore-submodules=all")
+    status = repository.status()
     if tip:
         # A file that is back to HEAD's text may still differ from the branch's.
         words = ("log", "-z", "--format=", "--name-only", "--no-renames", "--ignore-missing")
-        rows = [f" M {name}" for name in repository.names(*words, tip, "^HEAD", "--")] + rows
-    dirty = {join(repository.top, row[3:]): row[:2] for row in rows}
+        status = dict.fromkeys(repository.names(*words, tip, "^HEAD", "--"), " M") | status
+    dirty = {join(repository.top, name): letters for name, letters in status.items()}
     places = set(places)
     paths = sorted(p for p in dirty if not places.isdisjoint(upwards(p)) and view.access.allows(p))
     authors = _recent_authors(view, paths)
     known = _changed_by_agents(view, paths, authors)
-    blobs = repository.blobs_at(tip or "HEAD", list(known))
-    texts = repository.plain_texts(blobs)
-    tree = _Tree(
-        view, CurrentFiles(view, list(known), authors), repository, tip, dirty, blobs, texts
-    )
+    tree = _Tree(view, CurrentFiles(view, list(known), authors), repository, tip, dirty, {})
+    tree.load(known)
     files = [tree.compare(path) if path in known else tree.unread(path) for path in paths]
     left = {each.source for each in files if each.source != each.path}
     return [
@@ -97,9 +93,15 @@ class _Tree(NamedTuple):
     tip: str | None
     dirty: dict[str, str]
     """This holds the two letters that `git status` gives each path."""
-    blobs: dict[str, str | None]
-    texts: dict[str, bytes]
-    """These were fetched together, since starting git for each file would take far longer."""
+    blobs: dict[str, tuple[str, bytes] | None]
+    """This holds git's id and text for each path that has been loaded."""
+
+    def load(self, paths: Iterable[str]) -> None:
+        """Fetch texts together, since starting git for each file would take far longer."""
+        paths = [each for each in paths if each not in self.blobs]
+        ids = self.repository.blobs_at(self.tip or "HEAD", paths)
+        blobs = zip(ids.values(), self.repository.checked_out(ids.items()), strict=True)
+        self.blobs.update(dict.fromkeys(paths) | dict(zip(ids, blobs, strict=True)))
 
     def unread(self, path: str) -> ChangedFile:
         """Describe a change from outside. Words stand in for the texts, which are not read."""
@@ -118,10 +120,9 @@ class _Tree(NamedTuple):
         # A name that the file has left is still dirty while its move is not committed.
         names = [each.path for each in entries if each.path != path and each.path in self.dirty]
         names = [*filter(self.view.access.allows, dict.fromkeys(names)), path]
-        if unknown := [each for each in names if each not in self.blobs]:
-            self.blobs.update(self.repository.blobs_at(self.tip or "HEAD", unknown))
+        self.load(names)
         source, blob = next(((n, self.blobs[n]) for n in names if self.blobs[n]), (path, None))
-        committed = self._text(blob, source, entries, state) if blob else None
+        committed = self._text(*blob, source, entries, state) if blob else None
         return _with_shares(self.view, state, entries, source, committed, self)
 
     def had(self, version: VersionRow) -> bool:
@@ -132,11 +133,11 @@ class _Tree(NamedTuple):
         earlier = repository.blob_ids([f"HEAD~{n}:{name}" for n in range(_COMMITS_SEARCHED)])
         return text is not None and (blob or b"").decode().strip() in earlier
 
-    def _text(self, blob: str, path: str, entries: list[VersionRow], state: State) -> bytes:
+    def _text(
+        self, blob: str, data: bytes, path: str, entries: list[VersionRow], state: State
+    ) -> bytes:
         """Return a blob with the line endings that the folder has, if to git they are the same."""
         name = f"--path={self.repository.name_of(path)}"
-        if (data := self.texts.get(path)) is None:
-            data = self.repository.checked_out(blob, path)
         if digest_of(data) not in {each.digest for each in entries}:
             converted = data.replace(b"\r\n", b"\n")
             if b"\r\n" in state.read(0, state.size):

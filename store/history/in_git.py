@@ -1,6 +1,8 @@
 """Tells whether git holds a change, in a commit or in a stash."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 
 from ..base.errors import GateError
 from ..base.git import Repository, repository_of
@@ -19,8 +21,9 @@ class GitSearch:
 
     def __init__(self, view: View) -> None:
         self._local = view.backend.working_copy is not None
+        self._unfiltered = cache(Repository.unfiltered)
+        self._commit_at = cache(Repository.commit_at)
         self._commits: dict[Repository, tuple[str, ...]] = {}
-        self._heads: dict[Repository, tuple[str, ...]] = {}
         self._at_head: dict[str, bytes | None] = {}
 
     def commits(self, path: str) -> tuple[str, ...]:
@@ -38,53 +41,43 @@ class GitSearch:
 
     def head(self, path: str) -> tuple[str, ...]:
         """Return the commit that is checked out, if there is one."""
-        if not (repository := self._repository(path)):
-            return ()
-        if repository not in self._heads:
-            found = repository.ask("rev-parse", "-q", "--verify", "HEAD") or b""
-            self._heads[repository] = tuple(found.decode().split())
-        return self._heads[repository]
+        repository = self._repository(path)
+        return (head,) if (head := repository and self._commit_at(repository, "HEAD")) else ()
 
-    def texts(self, path: str, commits: tuple[str, ...]) -> Iterator[bytes]:
-        """Yield the first few different texts that the commits have at a path."""
-        if commits and (repository := self._repository(path)):
-            blobs = repository.blob_ids([f"{each}:{repository.name_of(path)}" for each in commits])
-            for blob in list(dict.fromkeys(filter(None, blobs)))[:_TEXTS_COMPARED]:
-                if (data := _checked_out(repository, blob, path)) is not None:
-                    yield data
+    def texts(self, path: str, commits: tuple[str, ...]) -> list[bytes]:
+        """Return the first few different texts that the commits have at a path."""
+        with suppress(GateError):
+            if commits and (repository := self._repository(path)):
+                found = repository.blob_ids([f"{c}:{repository.name_of(path)}" for c in commits])
+                blobs = list(dict.fromkeys(filter(None, found)))[:_TEXTS_COMPARED]
+                return repository.checked_out((path, blob) for blob in blobs)
+        return []
 
     def load_committed(self, paths: Iterable[str]) -> None:
         """Prepare `has_committed` for many files, so that it need not start git for each."""
         grouped: dict[Repository, list[str]] = {}
-        for path in paths:
+        for path in set(paths).difference(self._at_head):
+            self._at_head[path] = None
             if repository := self._repository(path):
                 grouped.setdefault(repository, []).append(path)
         for repository, own in grouped.items():
-            if len(own) > 1:
-                blobs = repository.blobs_at("HEAD", own)
-                self._at_head |= {path: None for path, blob in blobs.items() if not blob}
-                self._at_head |= repository.plain_texts(blobs)
+            blobs = repository.blobs_at("HEAD", own)
+            with suppress(GateError):
+                self._at_head.update(zip(blobs, repository.checked_out(blobs.items()), strict=True))
 
     def has_committed(self, path: str, before: bytes | None, after: bytes) -> bool:
         """Tell whether the commit that is checked out has any of a change."""
-        repository = self._repository(path) if before != after else None
-        if repository and path in self._at_head:
-            data = self._at_head.pop(path)
-        else:
-            data = repository and _checked_out(repository, f"HEAD:{repository.name_of(path)}", path)
-        if data is None or before is None:
+        if before == after:
+            return False
+        self.load_committed([path])
+        if (data := self._at_head.pop(path)) is None or before is None:
             return data is not None
         return any(holds(path, before, each, data) for each in _parts(before, after))
 
     def _repository(self, path: str) -> Repository | None:
-        return repository_of(path) if self._local else None
-
-
-def _checked_out(repository: Repository, blob: str, path: str) -> bytes | None:
-    try:
-        return repository.checked_out(blob, path)
-    except GateError:
-        return None
+        """A server asks too, and may run none of a project's filters."""
+        repository = repository_of(path) if self._local else None
+        return repository and self._unfiltered(repository)
 
 
 def _parts(before: bytes, after: bytes) -> Iterator[bytes]:

@@ -16,7 +16,6 @@ from ..base.paths import join, upwards
 from .git_actions import NONE, STAGED, TRACKED, UNSTAGED, UNTRACKED, Action, States
 from .git_ignored import IgnoredFiles
 
-_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
 _MOST_QUESTIONS = 20
 """After this many, an action counts as concerning the whole working tree."""
 
@@ -59,14 +58,13 @@ class Forecast:
 
     def ignored_in(self, action: Action) -> set[str]:
         """Return the ignored files that an action would take, apart from tools' output."""
-        with suppress(GateError):
-            if action in self._actions[:_MOST_QUESTIONS]:
-                pathspecs = () if action.clean else action.pathspecs
-                paths = self.ignored.matching(action.folder, pathspecs or [":/"])
-                if not (paths and action.clean):
-                    return paths
-                cleaned = self._cleaned(action)
-                return {path for path in paths if not cleaned.isdisjoint(upwards(path))}
+        with suppress(GateError):  # The command itself will fail on such a pathspec.
+            pathspecs = () if action.clean else action.pathspecs
+            paths = self.ignored.matching(action.folder, pathspecs or [":/"])
+            if not (paths and action.clean):
+                return paths
+            cleaned = self._cleaned(action)
+            return {path for path in paths if not cleaned.isdisjoint(upwards(path))}
         return set()
 
     def rewritten(self, action: Action) -> set[str]:
@@ -119,10 +117,8 @@ class Forecast:
 
     def _ask(self, folder: str, untracked: str, *pathspecs: str) -> dict[str, str]:
         if (key := (folder, untracked, *pathspecs)) not in self._answers:
-            rows = self._repository._replace(top=folder).names(
-                *_STATUS, untracked, "--", *pathspecs
-            )
-            self._answers[key] = {join(self._repository.top, row[3:]): row[:2] for row in rows}
+            status = self._repository._replace(top=folder).status(untracked, "--", *pathspecs)
+            self._answers[key] = {join(self._repository.top, name): status[name] for name in status}
         return self._answers[key]
 
 

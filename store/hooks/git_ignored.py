@@ -1,9 +1,10 @@
 """Finds the files that git ignores and that no tool would make again, such as `.env`."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cached_property
 
 from ..base.git import Repository
@@ -34,11 +35,13 @@ class IgnoredFiles:
         self._repository = repository
 
     def matching(self, folder: str, pathspecs: Sequence[str]) -> set[str]:
-        # The last match counts, so `*.d` does not take the folder `conf.d`.
-        patterns = [*_TOOLS_FILES.split(), "!*/", *(f"{n}/" for n in _TOOLS_FOLDERS.split())]
-        # A `lib` that holds the project's own files is no tool's.
-        patterns += (f"!{self.pattern_for(each)}/" for each in self._sources_named_like_output())
-        words = ("ls-files", "-z", "--others", "--full-name", *(f"-x{each}" for each in patterns))
+        words = (
+            "ls-files",
+            "-z",
+            "--others",
+            "--full-name",
+            *(f"-x{each}" for each in self._of_tools),
+        )
         names = self._repository._replace(top=folder).names(*words, "--", *pathspecs)
         paths = (join(self._repository.top, name) for name in names if not name.endswith("/"))
         return {path for path in paths if path not in self._unignored and not _is_compiled(path)}
@@ -63,11 +66,19 @@ class IgnoredFiles:
         folders = {parent(path) for path in self._unignored if not path.endswith(_PLACEHOLDERS)}
         return {above for each in (self._repository.top, *folders) for above in upwards(each)}
 
-    def _sources_named_like_output(self) -> list[str]:
+    @cached_property
+    def _of_tools(self) -> list[str]:
+        """Return the lines of a `.gitignore` for tools' output, of which the last match counts."""
+        folders = _TOOLS_FOLDERS.split()
+        is_alike = re.compile("|".join(map(translate, folders))).match
         inside = self._sources.difference(upwards(self._repository.top))
-        names = set(map(os.path.basename, inside))
-        alike = {n for each in _TOOLS_FOLDERS.split() for n in names if fnmatchcase(n, each)}
-        return [each for each in inside if os.path.basename(each) in alike]
+        return [
+            *_TOOLS_FILES.split(),
+            "!*/",  # `*.d` must not take the folder `conf.d`.
+            *(f"{each}/" for each in folders),
+            # A `lib` that holds the project's own files is no tool's.
+            *(f"!{self.pattern_for(each)}/" for each in inside if is_alike(os.path.basename(each))),
+        ]
 
 
 def _is_compiled(path: str) -> bool:

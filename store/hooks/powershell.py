@@ -76,6 +76,8 @@ def _statement(words: list[str], taken_in: set[str], *, passes_on: bool) -> str:
     paths = paths if program in ("cp", "mv", "rm", "cat", "echo") else paths[:1]
     if program == "cat" and passes_on:
         taken_in.update(paths)
+    if program == "rm" and "-recurse" in switches:
+        program = "rm -r"
     if program == "touch" and "-force" in switches:
         program = "tee"
     # A text that is made from the file as it is now is an edit of it.

@@ -271,6 +271,11 @@ def test_the_offered_clean_takes_only_what_tools_make(ignoring, folder, flags):
     assert remaining(folder, PRECIOUS + OUTPUT) == PRECIOUS
 
 
+def test_powershell_does_not_sweep_a_folder_away_either(ignoring, folder):
+    plant(folder, PRECIOUS)
+    assert "app.db" in ignoring.running("pwsh -c 'Remove-Item -Recurse data'").ask().refusal
+
+
 def test_tools_output_is_cleaned_in_silence(ignoring, folder):
     step = ignoring.shell("git clean -fdx")
     assert not (step.refusal or step.told or remaining(folder, OUTPUT))
@@ -333,6 +338,9 @@ def test_the_check_runs_none_of_the_projects_programs(a, b, folder, tmp_path, pe
     for command in ("git mine", f"git restore --source=--output={ran} .", "git commit -am x"):
         assert b.running(command).ask().refusal
     assert "casgate run" in b.read("lib/response.js").told
+    (folder / "lib/response.js").write_text("".join(f"line {n}\n" for n in range(12)))
+    assert "overwritten" in a.shell("true").told
+    b.server.ok("revert_changes", commit=b.server.versions("lib/request.js")[0]["commit"])
     assert not ran.exists()
 
 

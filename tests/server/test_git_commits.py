@@ -95,6 +95,7 @@ def test_a_tracked_cache_is_not_taken_for_a_hooks_removal(local, here, git, fold
 
 
 def test_hooks_know_the_branch_and_have_the_ignored_files(two, here, git, folder):
+    git("config", "status.showUntrackedFiles", "no")
     (folder / ".git/info/exclude").write_text(".husky\n")
     hook(folder, '[ "$(git branch --show-current)" != main ]', ".husky/pre-commit")
     git("config", "core.hooksPath", ".husky")

@@ -1,7 +1,6 @@
 """Texts that are fetched or stored together come out as they do one by one."""
 
 import subprocess
-import sys
 
 import pytest
 from repositories import Git
@@ -14,18 +13,11 @@ from casgate.store.view import View
 TEXTS = {"a.txt": b"a\n", "empty": b"", "two words": b"\0\n\n", "é.md": b"$Id$\nb", "c.bat": b"c\n"}
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="nothing is fetched together there")
 @pytest.mark.parametrize(
-    ("attributes", "autocrlf", "left_out"),
-    [
-        ("* text=auto", "false", []),
-        ("*.bat eol=crlf\n*.md ident", "input", ["c.bat", "é.md"]),
-        ("", "true", list(TEXTS)),
-    ],
+    ("attributes", "autocrlf"),
+    [("* text=auto", "false"), ("*.bat eol=crlf\n*.md ident", "input"), ("", "true")],
 )
-def test_only_texts_that_git_would_not_convert_come_in_one_batch(
-    tmp_path, attributes, autocrlf, left_out
-):
+def test_texts_come_as_git_would_check_them_out(tmp_path, attributes, autocrlf):
     for name, text in (TEXTS | {".gitattributes": attributes.encode()}).items():
         (tmp_path / name).write_bytes(text)
     for words in ("init -q", f"config core.autocrlf {autocrlf}", "add ."):
@@ -33,19 +25,15 @@ def test_only_texts_that_git_would_not_convert_come_in_one_batch(
     repository = repository_of(str(tmp_path))
     tree = repository.run("write-tree").decode().strip()
     blobs = repository.blobs_at(tree, [str(tmp_path / name) for name in (*TEXTS, "missing")])
-    assert blobs.pop(str(tmp_path / "missing")) is None
-    assert repository.plain_texts(blobs) == {
-        path: repository.checked_out(blob, path)
-        for path, blob in blobs.items()
-        if path.rpartition("/")[2] not in left_out
-    }
+    assert repository.checked_out(blobs.items()) == [
+        repository.run("cat-file", "--filters", f"{tree}:{name}") for name in TEXTS
+    ]
 
 
 @pytest.mark.posix
 @pytest.mark.parametrize("hashes", ["sha1", "sha256"])
-@pytest.mark.parametrize("odd", ["a 1 blob", "line\nbreak"])
-def test_blobs_that_are_read_from_trees_are_those_that_git_names(tmp_path, hashes, odd):
-    git = Git(tmp_path)
+def test_blobs_that_are_read_from_trees_are_those_that_git_names(tmp_path, hashes):
+    git, odd = Git(tmp_path), "a 1\tblob"
     git("init", "-q", f"--object-format={hashes}")
     for folder in (tmp_path, tmp_path / "in", tmp_path / "in" / odd):
         folder.mkdir(exist_ok=True)
@@ -65,7 +53,7 @@ def test_blobs_that_are_read_from_trees_are_those_that_git_names(tmp_path, hashe
         for name in (*TEXTS, "link", "in", "module", "missing")
     ]
     one_by_one = repository.blob_ids([f"{tree}:{repository.name_of(path)}" for path in paths])
-    assert any(one_by_one) and list(repository.blobs_at(tree, paths).values()) == one_by_one
+    assert any(one_by_one) and list(map(repository.blobs_at(tree, paths).get, paths)) == one_by_one
 
 
 def test_files_that_are_looked_at_together_come_out_as_they_do_one_by_one(local, folder):
