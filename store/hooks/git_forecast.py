@@ -62,7 +62,7 @@ class Forecast:
             pathspecs = () if action.clean else action.pathspecs
             paths = self.ignored.matching(action.folder, pathspecs or [":/"])
             if not (paths and action.clean):
-                return paths
+                return {path for path in paths if not path.endswith("/")}
             cleaned = self._cleaned(action)
             return {path for path in paths if not cleaned.isdisjoint(upwards(path))}
         return set()

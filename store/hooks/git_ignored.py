@@ -35,6 +35,7 @@ class IgnoredFiles:
         self._repository = repository
 
     def matching(self, folder: str, pathspecs: Sequence[str]) -> set[str]:
+        """A repository inside this one comes as a whole, and ends in `/`."""
         words = (
             "ls-files",
             "-z",
@@ -43,7 +44,7 @@ class IgnoredFiles:
             *(f"-x{each}" for each in self._of_tools),
         )
         names = self._repository._replace(top=folder).names(*words, "--", *pathspecs)
-        paths = (join(self._repository.top, name) for name in names if not name.endswith("/"))
+        paths = (join(self._repository.top, name) for name in names)
         return {path for path in paths if path not in self._unignored and not _is_compiled(path)}
 
     def outermost(self, path: str) -> str:

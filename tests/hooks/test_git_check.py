@@ -276,6 +276,13 @@ def test_powershell_does_not_sweep_a_folder_away_either(ignoring, folder):
     assert "app.db" in ignoring.running("pwsh -c 'Remove-Item -Recurse data'").ask().refusal
 
 
+def test_an_ignored_clone_is_safe_from_a_clean_that_would_take_it(ignoring, person):
+    person("git clone -q . data")
+    assert not ignoring.shell("git clean -fdx").refusal
+    assert not ignoring.shell(advice(ignoring.shell("git clean -ffdx").refusal)).refusal
+    assert person("git -C data status -s") == ""
+
+
 def test_tools_output_is_cleaned_in_silence(ignoring, folder):
     step = ignoring.shell("git clean -fdx")
     assert not (step.refusal or step.told or remaining(folder, OUTPUT))
