@@ -106,9 +106,8 @@ def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) 
             and _is_in(view, path, step, now)
             and not _is_in(view, path, step, committed)
         ]
-    if (
-        restored
-    ):  # The work was away for a while, as in a stash. Who brought it back does not count.
+    if restored:
+        # The work was away for a while, as in a stash. Who brought it back does not count.
         steps = [step for step in steps if not step.restores] + restored
     found = sorted(steps, key=lambda step: step.after.number)
     found = [step for step in found if step.after.action != RECOVER] or found

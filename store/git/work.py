@@ -165,12 +165,8 @@ class Work:
             if confirm not in (None, about["token"]):
                 raise preview_changed()
             if done := self._commit(plan, message, cancel, progress):
-                about |= {
-                    "commit": done[0],
-                    "dry_run": False,
-                    "warnings": about["warnings"] + done[1],
-                }
-                return about, plan.selection.changes()
+                about["warnings"] += done[1]
+                return about | {"commit": done[0], "dry_run": False}, plan.selection.changes()
         raise GateError("busy", "Other git commits keep coming first. Try again.")
 
     @contextmanager

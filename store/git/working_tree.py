@@ -6,16 +6,17 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..base.digest import digest_of
+from ..base.errors import GateError
 from ..base.git import Repository
+from ..base.limits import MAX_FILE_BYTES
 from ..base.names import author, conversation_of
 from ..base.paths import join, upwards
 from ..base.records import OUTSIDE, SEEN, State, VersionRow
 from ..db.tables import history, undone, versions
 from ..view import View
 from ..working_copy.authorship import Authorship
-from .current import CurrentFiles
 from .shares import Shares
-from .steps import Owner, Uncommitted, uncommitted
+from .steps import Owner, Uncommitted, lineage, uncommitted
 
 _COMMITS_SEARCHED = 50
 
@@ -46,6 +47,7 @@ def changed_files(
     view: View, repository: Repository, places: Collection[str], tip: str | None = None
 ) -> list[ChangedFile]:
     """Compare the files at or below the places with HEAD, or with another branch's tip."""
+    view.backend.snapshot([], reading=True)  # This settles a commit that a crash cut short.
     status = repository.status()
     if tip:
         # A file that is back to HEAD's text may still differ from the branch's.
@@ -56,7 +58,7 @@ def changed_files(
     paths = sorted(p for p in dirty if not places.isdisjoint(upwards(p)) and view.access.allows(p))
     authors = _recent_authors(view, paths)
     known = _changed_by_agents(view, paths, authors)
-    tree = _Tree(view, CurrentFiles(view, list(known), authors), repository, tip, dirty, {})
+    tree = _Tree(view, authors, repository, tip, dirty, {})
     tree.load(known)
     files = [tree.compare(path) if path in known else tree.unread(path) for path in paths]
     left = {each.source for each in files if each.source != each.path}
@@ -71,24 +73,23 @@ def whole_history(view: View, place: str) -> Iterator[ChangedFile]:
     """Compare each file with the oldest text of it that is known, for where there is no git."""
     with view.backend.tables() as sql:
         heads = versions.heads(sql, [place]) | versions.heads_in(sql, place)
-    paths = sorted(_changed_by_agents(view, list(heads)))
-    current = CurrentFiles(view, paths)
-    for path in paths:
+    for path in sorted(_changed_by_agents(view, list(heads))):
         head = heads[path][0]
         departed = head.other and not head.digest
         if not departed and view.access.allows(path):
-            entries = current.lineage(head)
+            entries = lineage(view, head)
             first = entries[-1]
             found = first.action == SEEN or first.number > 1
             start = view.text_of(first) if found else None
             source = first.path if start is not None else path
             if view.access.allows(source) and (start is not None or not found):
-                yield _with_shares(view, current.state(path), entries, source, start)
+                yield _with_shares(view, _state(view, path), entries, source, start)
 
 
 class _Tree(NamedTuple):
     view: View
-    current: CurrentFiles
+    authors: dict[str, Owner]
+    """These made the changes that are not recorded yet."""
     repository: Repository
     tip: str | None
     dirty: dict[str, str]
@@ -111,10 +112,14 @@ class _Tree(NamedTuple):
         return ChangedFile(path, path, None, Shares(self.view, path, texts, Uncommitted([], [])))
 
     def compare(self, path: str) -> ChangedFile:
-        state = self.current.state(path)
+        state = _state(self.view, path)
         if not state.head:
             return self.unread(path)
-        entries = self.current.lineage(state.head)
+        entries = lineage(self.view, head := state.head)
+        if not head.id:  # The store could not take it, as in a sandbox.
+            if owner := self.authors.get(path):
+                head = head._replace(agent=owner.name, candidates=owner.candidates, action="write")
+            entries = [head, *(each for each in entries if each.number < head.number)]
         if self.tip:
             entries = _with_undos_as_own(self.view, entries)
         # A name that the file has left is still dirty while its move is not committed.
@@ -146,6 +151,19 @@ class _Tree(NamedTuple):
                 same = self.repository.run("hash-object", name, "--stdin", stdin=converted)
                 return converted if same.decode().strip() == blob else data
         return data
+
+
+def _state(view: View, path: str) -> State:
+    """Look at a file, and record any change from outside. A link counts as unknown."""
+    try:
+        if not view.access.is_link(path):
+            state = View(view.access, reading=True).state(path, lazy=True)
+            if state.size <= MAX_FILE_BYTES:
+                return state
+    except GateError as error:
+        if error.code == "busy":
+            raise
+    return State(path, "absent")
 
 
 def _with_shares(

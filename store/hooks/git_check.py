@@ -74,9 +74,7 @@ class _Check:
             return
         forecast = Forecast(self._repository, actions)
         reached = [each for each in forecast.follow() if each.action.effect != "unstage"]
-        places = {path for each in reached for path in each.paths}
-        # The advice needs to know all of the agent's own work.
-        owners = self._owners([self._repository.top] if places and may_refuse else [*places])
+        owners = self._owners([path for each in reached for path in each.paths])
         wipes = [each for each in reached if each.action.effect in _WIPES]
         if may_refuse:
             self._check_others(forecast, reached, owners)
@@ -105,7 +103,9 @@ class _Check:
             theirs = {path: owners.get(path, set()) & self._others for path in sorted(paths)}
             if any(theirs.values()):
                 name = conversation_of(self._running.agent)
-                advice = Advice(self._access, forecast, name, self._own, owners)
+                # The advice needs to know all of the agent's own work.
+                everywhere = self._owners([self._repository.top])
+                advice = Advice(self._access, forecast, name, self._own, everywhere)
                 raise _refusal(
                     f"This would {_HARMS.get(action.effect, action.effect)} uncommitted work by "
                     f"{names_in(self._access, theirs)}. {advice.instead(reached, index)}\n"

@@ -6,7 +6,6 @@ Where git would take the last of several values, or include a file only on a con
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -49,7 +48,7 @@ def settings_of(repository: Repository) -> GitSettings:
     hooks = [join(each, "hooks") for each in folders]
     included: list[str] = []
     for config in configs:  # It grows as includes are found.
-        for name, value in _settings(config):
+        for name, value in _parsed(_text(config)):
             if name == "core.excludesfile":
                 ignores.append(_located(top, value))
             elif name == "core.hookspath":
@@ -64,20 +63,14 @@ def _located(folder: str, name: str) -> str:
     return names.real_path(os.path.join(folder, os.path.expanduser(name)))
 
 
-def _settings(config: str) -> list[tuple[str, str]]:
-    return _parsed(_text(config))
-
-
 @lru_cache(64)
 def _parsed(text: str) -> list[tuple[str, str]]:
-    def entries() -> Iterator[tuple[str, str]]:
-        section = ""
-        for line in _LINE.finditer(text.replace("\r\n", "\n").replace("\\\n", "")):
-            section = line["section"] or section
-            if line["key"] and (value := _QUOTING.sub(r"\1", line["value"].strip())):
-                yield f"{section}.{line['key']}".lower(), value
-
-    return list(entries())
+    section, entries = "", list[tuple[str, str]]()
+    for line in _LINE.finditer(text.replace("\r\n", "\n").replace("\\\n", "")):
+        section = line["section"] or section
+        if line["key"] and (value := _QUOTING.sub(r"\1", line["value"].strip())):
+            entries.append((f"{section}.{line['key']}".lower(), value))
+    return entries
 
 
 def _text(path: str) -> str:

@@ -6,9 +6,6 @@ import pytest
 from repositories import Git
 
 from casgate.store.base.git import repository_of
-from casgate.store.git.current import CurrentFiles
-from casgate.store.git.steps import lineage
-from casgate.store.view import View
 
 TEXTS = {"a.txt": b"a\n", "empty": b"", "two words": b"\0\n\n", "é.md": b"$Id$\nb", "c.bat": b"c\n"}
 
@@ -54,21 +51,3 @@ def test_blobs_that_are_read_from_trees_are_those_that_git_names(tmp_path, hashe
     ]
     one_by_one = repository.blob_ids([f"{tree}:{repository.name_of(path)}" for path in paths])
     assert any(one_by_one) and list(map(repository.blobs_at(tree, paths).get, paths)) == one_by_one
-
-
-def test_files_that_are_looked_at_together_come_out_as_they_do_one_by_one(local, folder):
-    for name, count in {"one": 1, "few": 3, "many": 20, "old": 2, "saved": 2, "gone": 1}.items():
-        for number in range(count):
-            local.put(name, f"{name} {number}\n")
-    local.put(".env", "KEY=1\n")
-    local.ok("move_file", source="old", destination="moved")
-    (folder / "saved").write_text("saved 9\n")
-    (folder / "gone").unlink()
-    names = ("one", "few", "many", "old", "moved", "saved", "gone", ".env")
-    paths = [local.workspace.resolve(name) for name in names]
-    view = View(local.workspace.access, reading=True)
-    current = CurrentFiles(view, paths)
-    for path in paths:
-        found, alone = current.state(path), view.state(path)
-        assert (found.kind, found.head, found.data) == (alone.kind, alone.head, alone.data)
-        assert current.lineage(found.head) == lineage(view, alone.head)

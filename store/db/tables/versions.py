@@ -122,12 +122,6 @@ def at_time(sql: Sql, path: str, time: float) -> VersionRow | None:
     return next(iter(select(sql, clauses, [path, time])), None)
 
 
-def up_to(sql: Sql, paths: Sequence[str], number: int) -> list[VersionRow]:
-    """Return the first versions of many paths, in no order."""
-    query = f"SELECT {COLUMNS} FROM versions v WHERE v.number <= ? AND v.path IN"
-    return list(map(from_columns, rows_in(sql, query, paths, [number])))
-
-
 def of_commit(sql: Sql, commit: int) -> list[VersionRow]:
     return select(sql, "v.commit_id = ? ORDER BY v.id", [commit])
 
