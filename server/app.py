@@ -72,6 +72,7 @@ def build_server(
             if hooks and params.name == HOOK_TOOL:
                 meta = dict(context.meta or {})
                 reply = await anyio.to_thread.run_sync(hooks.call, arguments, meta)
+                await anyio.to_thread.run_sync(reply.learn)  # A cancelled call stops before this.
                 return tool_result(reply, "text")
             caller = caller_of(context.meta or {})
             caller = caller._replace(progress=context.session.report_progress)

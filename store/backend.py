@@ -161,11 +161,11 @@ class WorkingCopy(Protocol):
         ...
 
     def on_save(
-        self, paths: Sequence[str], saved: Callable[[str], None], is_open: Callable[[], bool]
+        self, paths: Sequence[str], saved: Callable[[str], object], is_open: Callable[[], bool]
     ) -> None:
-        """While `is_open`, call `saved` on another thread for each new state of one of the files.
+        """While `is_open`, call `saved` on another thread for each file or folder that changes.
 
-        The first counts as new. A call that raises `GateError` is made again.
+        All count as changed at first. A call that raises `GateError` is made again.
         """
         ...
 

@@ -2,13 +2,15 @@
 
 import math
 import re
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from .backend import Backend
+from .base.caches import LockedCache
 from .base.errors import GateError
 from .base.names import Agent, conversation_of
 from .db.tables import conversations
@@ -59,17 +61,13 @@ class Recorder:
     def __init__(self, backend: Backend, folder: str) -> None:
         self._backend = backend
         self._folder = folder
-        self._met: dict[Agent, _Met] = {}
+        self._met = LockedCache[Agent, _Met](LRUCache(_MOST_REMEMBERED))
         self._prompted: _Met | None = None
-        self._mutex = threading.Lock()
 
     def acts(self, agent: Agent, client: str, session: str, subagent: str | None) -> None:
         """Note an event. The other methods take only agents that have been through this one."""
-        with self._mutex:
-            new = _Met(client, session, subagent not in (None, session))
-            met = self._met[agent] = self._met.pop(agent, new)
-            if len(self._met) > _MOST_REMEMBERED:
-                del self._met[next(iter(self._met))]
+        is_subagent = subagent not in (None, session)
+        met = self._met.get_or_make(agent, lambda: _Met(client, session, is_subagent))
         if time.monotonic() > met.noted + _NOTE_EVERY_SECONDS:
             # A full store must not keep the event's call from being checked.
             with suppress(GateError), self._backend.transaction(durable=False) as sql:
@@ -77,7 +75,7 @@ class Recorder:
 
     def starts_turn(self, agent: Agent, prompt: str, folder: str, *, alone: bool) -> None:
         """With `alone`, the server has one conversation at a time, so its earlier one is over."""
-        if (met := self._met[agent]).is_subagent:
+        if not (met := self._met.get(agent)) or met.is_subagent:
             return
         with self._backend.transaction(durable=False) as sql:
             earlier, self._prompted = self._prompted, met
@@ -91,7 +89,7 @@ class Recorder:
             conversations.start_turn(sql, met.session, folder or self._folder, title_of(prompt))
 
     def ends_turn(self, agent: Agent) -> None:
-        if not (met := self._met[agent]).is_subagent:
+        if (met := self._met.get(agent)) and not met.is_subagent:
             with self._backend.transaction(durable=False) as sql:
                 self._note(sql, agent, met)
                 conversations.end_turn(sql, met.session)

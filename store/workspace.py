@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from .history.timeline import Timeline
     from .hooks.calls import Call, CellEdit
     from .hooks.entrance import Hooks
-    from .hooks.patch import changes_in
+    from .hooks.guard import Guard
     from .knowledge.reads import note_difference
     from .read.file import Difference, Reading, Selection
     from .read.listing import Item, Listing
@@ -62,7 +62,7 @@ else:
             ".db.tables.tokens": "Token",
             ".history.stats": "PERIODS",
             ".hooks.calls": "Call CellEdit",
-            ".hooks.patch": "changes_in",
+            ".hooks.guard": "Guard",
             ".knowledge.reads": "note_difference",
             ".read.file": "Difference Reading Selection",
             ".read.listing": "Item",
@@ -87,6 +87,7 @@ __all__ = [
     "Difference",
     "Found",
     "Grant",
+    "Guard",
     "History",
     "Item",
     "Lessons",
@@ -104,7 +105,6 @@ __all__ = [
     "Tracker",
     "Workspace",
     "as_text",
-    "changes_in",
     "check_agent",
     "commit_fields",
     "decode",

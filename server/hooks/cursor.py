@@ -4,29 +4,23 @@ A hook that runs before a tool must answer `allow` or `deny`, and casgate never 
 this only records edits and passes on notices.
 """
 
-import secrets
-
 from ...store.base.requests import Change, Edit
-from ...store.workspace import Call
-from .adapter import Adapter
+from ...store.workspace import Call, Guard
+from .adapter import Adapter, Sender
 from .events import Answer, Json
-
-_EDIT_SECONDS = 5
-"""The event says nothing of time, so a change to its file this long before counts as the edit."""
 
 
 class Cursor(Adapter):
-    def handle(self, event: Json, meta: Json) -> Answer:
-        agent = self.identify("cursor-vscode", event["conversation_id"])
-        if event["hook_event_name"] == "postToolUse":
-            return self.notices(agent)
-        if event["hook_event_name"] == "afterFileEdit":
-            edits = tuple(Edit(each["old_string"], each["new_string"]) for each in event["edits"])
-            change = Change("edit", event["file_path"], edits=edits)
-            self.guard.after(
-                agent, Call(secrets.token_hex(8), "Write", (change,)), seconds=_EDIT_SECONDS
-            )
-        return Answer()
+    client = "cursor-vscode"
 
-    def output(self, event: Json, answer: Answer) -> Json:
+    def sender(self, event: Json, meta: Json) -> Sender:
+        return Sender(event["conversation_id"])
+
+    def handle(self, guard: Guard, name: str, event: Json) -> Answer:
+        if name == "afterFileEdit":
+            edits = tuple(Edit(each["old_string"], each["new_string"]) for each in event["edits"])
+            guard.after(Call("", "Write", (Change("edit", event["file_path"], edits=edits),)))
+        return self.telling(guard.notices()) if name == "postToolUse" else Answer()
+
+    def output(self, name: str, answer: Answer) -> Json:
         return {"additional_context": answer.context}

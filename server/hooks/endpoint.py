@@ -45,55 +45,42 @@ class Endpoint:
                 _log.error("Hooks cannot reach this server: %s", error)
 
     def call(self, event: dict[str, Any], meta: dict[str, Any]) -> Reply:
-        """Answer a call of `TOOL`, with a reply that has only a text."""
-        return Reply({}, self.answer(event.get("casgate"), event, meta))
-
-    def answer(self, client: Any, event: dict[str, Any], meta: dict[str, Any]) -> str:
-        """Return what the hook prints. This blocks."""
+        """Answer an event, with a reply that has only a text. This blocks."""
         try:
-            if not self._workspace.hooks.apply:
-                return ""
-            adapter = self._adapter(client)
-            answer = adapter.handle(event, meta)
-            self._workspace.hooks.note_run(client)
-            return json.dumps(adapter.output(event, answer)) if any(answer) else ""
+            if self._workspace.hooks.apply:
+                reply = self._adapter(event["casgate"]).reply(event, meta)
+                self._workspace.hooks.note_run(event["casgate"])
+                return reply
         except Exception as error:
             # The message is left out, since it may quote a file.
             trace = "".join(format_tb(error.__traceback__))
             _log.error("A hook failed with %s:\n%s", type(error).__name__, trace)
-            return ""
+        return Reply({}, "")
 
     def close(self) -> None:
         if self._listener:
             self._listener.close()
         if self._adapters:
-            self._workspace.hooks.guard.close()
+            self._workspace.hooks.close()
 
-    def _relayed(self, client: str, payload: bytes) -> bytes:
+    def _relayed(self, client: str, payload: bytes) -> Reply:
         """A plugin names its client. A command hook passes on its client's input as it is."""
-        with suppress(ValueError, RecursionError, AttributeError):
-            event = json.loads(payload)
-            return self.answer(event.get("casgate", client), event, {}).encode()
-        return b""
+        with suppress(ValueError, RecursionError, TypeError):
+            return self.call({"casgate": client} | json.loads(payload), {})
+        return Reply({}, "")
 
     def _adapter(self, client: str) -> "Adapter":
         with self._mutex:
             if client not in self._adapters:
-                # Most servers never get a hook.
-                from .claude_code import ClaudeCode
-                from .codex import Codex
-                from .cursor import Cursor
-                from .gemini import Gemini
-                from .opencode import OpenCode
-                from .pi import Pi
+                from . import claude_code, codex, cursor, gemini, opencode, pi  # Most get no hook.
 
                 kinds = {
-                    "claude-code": ClaudeCode,
-                    "codex": Codex,
-                    "gemini": Gemini,
-                    "opencode": OpenCode,
-                    "pi": Pi,
-                    CURSOR: Cursor,
+                    "claude-code": claude_code.ClaudeCode,
+                    "codex": codex.Codex,
+                    "gemini": gemini.Gemini,
+                    "opencode": opencode.OpenCode,
+                    "pi": pi.Pi,
+                    CURSOR: cursor.Cursor,
                 }
                 self._adapters[client] = kinds[client](self._workspace, self.namer)
             return self._adapters[client]

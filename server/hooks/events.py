@@ -50,10 +50,6 @@ def path_of_url(name: str) -> str:
     return path.removeprefix("/") if sys.platform == "win32" else path
 
 
-def telling(notices: list[str]) -> Answer:
-    return Answer(context="casgate: " + "\n".join(notices)) if notices else Answer()
-
-
 def explained(refusal: GateError) -> str:
     """Say what was in the way, and the next step, to a model that uses its client's own tools."""
     if refusal.reason == "not_run":

@@ -8,17 +8,15 @@ import json
 import os
 import re
 import secrets
-import sys
 import threading
 from contextlib import suppress
 from hashlib import sha256
 from urllib.parse import unquote
 
-from ...store.base.names import Agent
-from ...store.base.requests import Change, Edit
-from ...store.workspace import Call, Workspace
+from ...store.base.requests import Edit
+from ...store.workspace import Call, Guard, Workspace
 from ..naming import Namer
-from .adapter import Adapter
+from .adapter import Adapter, Sender
 from .events import Answer, Json, object_in, text_in
 
 _PAGE = re.compile(
@@ -35,80 +33,64 @@ _MOST_BYTES, _CUT_MARK_BYTES = 64 * 1024, 400
 _HEAD_UNITS, _TAIL_UNITS = 8_000, 32_000
 
 
-class _Subagents:
-    def __init__(self) -> None:
-        self.at_work = 0
-        self.latest = ""
-        self.crowd = False
-
-
 class Gemini(Adapter):
+    client = "gemini-cli-mcp-client"
     one_conversation = True
+    turn_starts, turn_ends, asks_permission = "BeforeAgent", ("AfterAgent",), "Notification"
 
     def __init__(self, workspace: Workspace, namer: Namer) -> None:
         super().__init__(workspace, namer)
-        self._subagents: dict[str, _Subagents] = {}
+        self._subagents: dict[str, tuple[int, Sender]] = {}
+        """By session, this many are at work, and send as one."""
         self._mutex = threading.Lock()
 
-    def handle(self, event: Json, meta: Json) -> Answer:
-        name, given = event["hook_event_name"], object_in(event, "tool_input")
-        agent, crowd = self._identify(event)
-        call = self._call(event, given)
-        if name == "BeforeTool":
-            if call:
-                return self.refusing(self.guard.before(agent, call, crowd=crowd))
-            if event["tool_name"].startswith("mcp_"):
-                self.note_own_tool(agent, given)
-        elif name == "BeforeAgent":
-            return self.start_turn(agent, text_in(event, "prompt"), text_in(event, "cwd"))
-        elif name == "AfterAgent":
-            return self.end_turn(agent)
-        elif name == "Notification":
-            self.guard.prompted(agent)
-        elif name == "AfterTool":
-            return self._after(agent, call, event, crowd)
-        return Answer()
-
-    def output(self, event: Json, answer: Answer) -> Json:
-        if answer.refusal:
-            return {"decision": "deny", "reason": answer.refusal}
-        return super().output(event, answer)
-
-    def _identify(self, event: Json) -> tuple[Agent, bool]:
+    def sender(self, event: Json, meta: Json) -> Sender:
         session, name = event["session_id"], event["hook_event_name"]
         with self._mutex:
-            group = self._subagents.setdefault(session, _Subagents())
-            if name in ("BeforeAgent", "AfterAgent"):  # A cancelled subagent has no end.
-                group.at_work = 0
-            elif event.get("tool_name") == "invoke_agent" and name == "BeforeTool":
-                group.crowd = group.at_work > 0
-                # A count would start again in a resumed conversation.
-                group.latest = group.latest if group.crowd else secrets.token_hex(8)
-                group.at_work += 1
-            elif event.get("tool_name") == "invoke_agent":
-                group.at_work = max(0, group.at_work - 1)
-            subagent = group.latest if group.at_work else None
-            agent = self.identify("gemini-cli-mcp-client", session, subagent)
-            return agent, bool(subagent) and group.crowd
+            at_work, group = self._subagents.pop(session, (0, Sender(session)))
+            if event.get("tool_name") == "invoke_agent":
+                if name == "BeforeTool":
+                    # A count would start again in a resumed conversation.
+                    group = Sender(session, group.subagent or secrets.token_hex(8), at_work > 0)
+                at_work += 1 if name == "BeforeTool" else -1
+            # A cancelled subagent has no end but that of the turn.
+            if at_work <= 0 or name in (self.turn_starts, *self.turn_ends):
+                return Sender(session)
+            self._subagents[session] = at_work, group
+            return group
 
-    def _after(self, agent: Agent, call: Call | None, event: Json, crowd: bool) -> Answer:
+    def handle(self, guard: Guard, name: str, event: Json) -> Answer:
+        call = self._call(event, given := object_in(event, "tool_input"))
+        if name == "AfterTool":
+            return self._after(guard, call, event)
+        if name == "BeforeTool" and call:
+            return self.refusing(guard.before(call))
+        if event["tool_name"].startswith("mcp_"):
+            guard.also_called(text_in(given, "agent"))
+        return Answer()
+
+    def output(self, name: str, answer: Answer) -> Json:
+        if answer.refusal:
+            return {"decision": "deny", "reason": answer.refusal}
+        return super().output(name, answer)
+
+    def _after(self, guard: Guard, call: Call | None, event: Json) -> Answer:
         response, is_command = object_in(event, "tool_response"), bool(call and call.command)
         whole, failed = text_in(response, "llmContent"), bool(response.get("error"))
         text = _reaching_the_model(whole, is_command=is_command)
         if call:
             output = _BEFORE_OUTPUT.sub("", text, count=1)
             failed |= is_command and bool(_EXIT_CODE.search(text))
-            self.guard.after(agent, call, output=output, failed=failed, crowd=crowd)
+            guard.after(call, output=output, failed=failed)
         elif event["tool_name"] == "read_file" and text and not failed:
             if whole.endswith("\n--- End Project Context ---"):
                 text = text[: whole.rfind(_INSTRUCTIONS)]
             page = _PAGE.match(text)
             line, text = (int(page[1]), text[page.end() :]) if page else (1, text)
-            self.guard.read(agent, _path(event), text, line, crowd=crowd)
+            guard.read(_path(event), text, line)
         # A notice would be cut off, or push out lines that count as read. It can wait.
-        return (
-            Answer() if len(whole.encode(errors="replace")) > _TAIL_UNITS else self.notices(agent)
-        )
+        is_long = len(whole.encode(errors="replace")) > _TAIL_UNITS
+        return self.telling([] if is_long else guard.notices())
 
     def _call(self, event: Json, given: Json) -> Call | None:
         tool = text_in(event, "tool_name")
@@ -117,19 +99,16 @@ class Gemini(Adapter):
         call = Call(sha256(json.dumps(given, sort_keys=True).encode()).hexdigest(), tool)
         if tool == "run_shell_command":
             folder = os.path.join(event["cwd"], text_in(given, "dir_path"))
-            call = call._replace(in_powershell=sys.platform == "win32", folder=folder)
-            return call._replace(
-                command=given["command"], in_background=given.get("is_background") is True
-            )
+            call = call.running(given["command"], folder)
+            return call._replace(in_background=given.get("is_background") is True)
         path = _path(event)
         if tool == "write_file" or not given["old_string"]:
-            text = given["content" if tool == "write_file" else "new_string"]
-            return call._replace(changes=(Change("write", path, content=text),))
+            return call.writing(path, given["content" if tool == "write_file" else "new_string"])
         if not (os.path.isabs(name := _name(event)) or os.path.exists(path)):
             # It searches the folders below for a file to edit.
-            path = self.workspace.hooks.nearest_named(event["cwd"], name.replace("\\", "/")) or path
+            path = self.hooks.nearest_named(event["cwd"], name.replace("\\", "/")) or path
         edit = Edit(given["old_string"], given["new_string"], bool(given.get("allow_multiple")))
-        return call._replace(changes=(Change("edit", path, edits=(edit,)),))
+        return call.editing(path, edit)
 
 
 def _reaching_the_model(text: str, *, is_command: bool) -> str:

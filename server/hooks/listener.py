@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ...tools.tool import Reply
 from .relay import CARD, FOLDER
 
 _MOST_ADDRESS_BYTES = 100
@@ -22,7 +23,7 @@ class Listener:
     """Listens on a Unix socket, or on a loopback port where there are none or the path is long."""
 
     def __init__(
-        self, roots: Sequence[str], answer: Callable[[bytes], bytes], owner: str = ""
+        self, roots: Sequence[str], answer: Callable[[bytes], Reply], owner: str = ""
     ) -> None:
         self._answer = answer
         self._asked, self._answered = secrets.token_hex(16), secrets.token_hex(16)
@@ -63,7 +64,9 @@ class Listener:
                 link.sendall(self._answered.encode())
                 pieces = iter(lambda: stream.read(1 << 20), b"")
                 payload = b"".join(next(pieces, b"") for _ in range(_MOST_BYTES >> 20))
-                link.sendall(self._answer(payload))
+                reply = self._answer(payload)
+                link.sendall(reply.text.encode())  # This fails if the relay has given up.
+                reply.learn()  # The relay waits for the link to close, so no event overtakes this.
 
 
 def _remove_dead_cards(folder: Path) -> None:

@@ -2,10 +2,9 @@
 
 import os
 import re
-import sys
 
-from ...store.base.requests import Change, Edit
-from ...store.workspace import Call, changes_in
+from ...store.base.requests import Edit
+from ...store.workspace import Call
 from .events import Json, text_in
 from .plugin import Plugin
 
@@ -20,18 +19,14 @@ class OpenCode(Plugin):
     def describe(self, call: Call, given: Json, folder: str) -> Call | None:
         if call.tool == "bash":
             folder = os.path.join(folder, text_in(given, "workdir"))
-            call = call._replace(command=text_in(given, "command"), folder=folder)
-            return call._replace(in_powershell=sys.platform == "win32")
+            return call.running(text_in(given, "command"), folder)
         if call.tool == "apply_patch":
-            return call._replace(changes=tuple(changes_in(text_in(given, "patchText"), folder)))
-        if call.tool not in ("write", "edit"):
-            return None
+            return call.patching(text_in(given, "patchText"), folder)
         path = os.path.join(folder, text_in(given, "filePath"))
-        new = text_in(given, "content" if call.tool == "write" else "newString")
-        if call.tool == "edit" and (old := text_in(given, "oldString")):
-            edit = Edit(old, new, bool(given.get("replaceAll")))
-            return call._replace(changes=(Change("edit", path, edits=(edit,)),))
-        return call._replace(changes=(Change("write", path, content=new),))
+        if call.tool == "edit":
+            old, new = text_in(given, "oldString"), text_in(given, "newString")
+            return call.editing(path, Edit(old, new, bool(given.get("replaceAll"))))
+        return call.writing(path, text_in(given, "content")) if call.tool == "write" else None
 
     def page(self, given: Json, output: str, folder: str) -> tuple[str, str, int] | None:
         if not (page := _PAGE.match(output)):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from unicodedata import normalize
 
-from ...store.base.requests import Change, Edit
+from ...store.base.requests import Edit
 from ...store.workspace import Call
 from .events import Json, path_of_url, text_in
 from .plugin import Plugin
@@ -23,16 +23,13 @@ class Pi(Plugin):
 
     def describe(self, call: Call, given: Json, folder: str) -> Call | None:
         if call.tool in ("bash", "powershell"):
-            call = call._replace(command=given["command"], folder=folder)
-            return call._replace(in_powershell=call.tool == "powershell")
+            return call.running(given["command"], folder, in_powershell=call.tool == "powershell")
         if call.tool == "write":
-            change = Change("write", _path(given["path"], folder), content=given["content"])
-        elif call.tool == "edit":
-            edits = tuple(Edit(each["oldText"], each["newText"]) for each in given["edits"])
-            change = Change("edit", _existing(given["path"], folder), edits=edits)
-        else:
-            return None
-        return call._replace(changes=(change,))
+            return call.writing(_path(given["path"], folder), given["content"])
+        if call.tool == "edit":
+            edits = (Edit(each["oldText"], each["newText"]) for each in given["edits"])
+            return call.editing(_existing(given["path"], folder), *edits)
+        return None
 
     def page(self, given: Json, output: str, folder: str) -> tuple[str, str, int] | None:
         first = max(1, int(given.get("offset") or 1))

@@ -26,9 +26,12 @@ def main() -> None:
     here = os.path.normcase(os.path.join(os.path.realpath(start), ""))
     cards: list[list[str]] = []
     for name in sorted(os.listdir(folder)):
-        if name.endswith(CARD):
-            with open(os.path.join(folder, name), "rb") as card:
-                cards.append(os.fsdecode(card.read()).split("\n"))
+        try:
+            if name.endswith(CARD):
+                with open(os.path.join(folder, name), "rb") as card:
+                    cards.append(os.fsdecode(card.read()).split("\n"))
+        except OSError:
+            continue  # That server has just ended.
     # The client's own server is best. Failing that, always the oldest one that serves this folder.
     cards = [card for card in cards if (card[3:4] == [CURSOR]) == (parent == [CURSOR])]
     own = [card for card in cards if card[3:4] == parent]
@@ -37,6 +40,8 @@ def main() -> None:
         try:
             sys.stdout.buffer.write(_ask(card, payload))
             return
+        except TimeoutError:
+            return  # Another server knows nothing of this conversation.
         except OSError:
             continue  # That server was killed.
 

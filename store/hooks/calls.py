@@ -1,8 +1,10 @@
 """Describes a call of a client's own tool, in terms that do not depend on the client."""
 
+import sys
 from typing import NamedTuple
 
-from ..base.requests import Change
+from ..base.requests import Change, Edit
+from .patch import changes_in
 
 
 class CellEdit(NamedTuple):
@@ -32,3 +34,19 @@ class Call(NamedTuple):
     """The model may have chosen another folder, which its client does not tell."""
     in_parallel: bool = False
     """The agent's other calls may run beside it, and its client reports the end of each."""
+
+    def writing(self, path: str, text: str) -> "Call":
+        return self._replace(changes=(Change("write", path, content=text),))
+
+    def editing(self, path: str, *edits: Edit) -> "Call":
+        if not edits[0].old_text:  # This is how an edit makes a file.
+            return self.writing(path, edits[0].new_text)
+        return self._replace(changes=(Change("edit", path, edits=edits),))
+
+    def patching(self, patch: str, folder: str) -> "Call":
+        return self._replace(changes=tuple(changes_in(patch, folder)))
+
+    def running(
+        self, command: str, folder: str, *, in_powershell: bool = sys.platform == "win32"
+    ) -> "Call":
+        return self._replace(command=command, folder=folder, in_powershell=in_powershell)

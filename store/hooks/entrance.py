@@ -1,14 +1,15 @@
-"""Gives a workspace its guard and its hooks' notices, and records when the hooks last ran."""
+"""Gives a workspace a guard for each event of its hooks, and records when the hooks last ran."""
 
-import math
 import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
+
+from cachetools import LRUCache
 
 from ..access import Access
 from ..base.errors import GateError
@@ -17,37 +18,56 @@ from ..base.names import Agent
 from ..base.paths import within
 from ..conversations import Recorder
 from ..db.tables import meta
-from ..knowledge import notices
-from ..knowledge.memory import MAX_FILES_WATCHED, Memory
+from ..knowledge.memory import Lessons, Memory
 from ..view import look
 from ..working_copy.backend import LocalBackend
-from .resuming import SavedKnowledge
 
 if TYPE_CHECKING:
-    from .guard import Guard
+    from .folders import Folders
+    from .guard import AgentState, Guard
 
 _KEY = "hooks ran: "
 _NOTE_EVERY_SECONDS = 60
-_MOST_CONVERSATIONS = 500
+_MOST_AGENTS = 500
 _SEARCH_SECONDS = 2
 
 
 class Hooks:
-    def __init__(self, access: Access, memory_of: Callable[[Agent], Memory]) -> None:
+    def __init__(
+        self, access: Access, memory_of: Callable[[Agent, None, Lessons | None], Memory]
+    ) -> None:
         self._access = access
         self._memory_of = memory_of
         self._noted: dict[str, float] = {}
-        self._saved: dict[str, SavedKnowledge] = {}
+        self._agents: LRUCache[str, AgentState] = LRUCache(_MOST_AGENTS)
+        self._folders: Folders | None = None
         self._meeting = threading.Lock()
         self.conversations = Recorder(access.backend, access.roots[0] if access.roots else "")
         self.apply = isinstance(access.backend, LocalBackend) and not access.read_only
         """A client's own tools cannot reach files in PostgreSQL, and a reader guards nothing."""
 
-    @cached_property
-    def guard(self) -> "Guard":
-        from .guard import Guard  # Most servers never get a hook.
+    def guard(self, agent: Agent, *, crowd: bool = False) -> "Guard":
+        """Return the guard for one event. At its first, an agent gets back what it once knew."""
+        from . import folders, guard, resuming  # Most servers never get a hook.
 
-        return Guard(self._reach, self._memory_of)
+        reach, memory_of = self._reach, partial(self._memory_of, agent, None)
+        with self._meeting:
+            self._folders = self._folders or folders.Folders(reach)
+            if not (state := self._agents.get(agent.conversation)):
+                state = self._agents[agent.conversation] = guard.AgentState({})
+                with suppress(GateError):
+                    state.saved = look(reach, lambda v: resuming.restore(v, agent, memory_of(None)))
+        return guard.Guard(reach, self._folders, agent, state, memory_of, crowd=crowd)
+
+    def close(self) -> None:
+        if self._folders:
+            from . import leasing
+
+            with self._meeting:
+                for state in self._agents.values():
+                    while state.calls:
+                        leasing.abandon(self._access.backend, state.calls.popitem()[1])
+            self._folders.close()
 
     @cached_property
     def _reach(self) -> Access:
@@ -59,33 +79,6 @@ class Hooks:
         more = [top for top in tops if not (access.serves(top) or within(home, top))]
         roots = tuple(dict.fromkeys((*access.roots, *more)))
         return replace(access, roots=roots).without_protection()
-
-    def meet(self, agent: Agent) -> SavedKnowledge:
-        """The first time, give a conversation what it knew in its last server."""
-        with self._meeting:
-            if not (saved := self._saved.pop(agent.conversation, None)):
-                saved = SavedKnowledge(agent.conversation)
-                with suppress(GateError):
-                    look(self._reach, lambda view: saved.restore(view, self._memory_of(agent)))
-            self._saved[agent.conversation] = saved
-            if len(self._saved) > _MOST_CONVERSATIONS:
-                del self._saved[next(iter(self._saved))]
-            return saved
-
-    def notices(self, agent: Agent) -> list[str]:
-        """Say what has happened to an agent's files. This comes after each of its calls."""
-        memory = self._memory_of(agent)
-        self.meet(agent).save(self._access.backend, memory.recent(MAX_FILES_WATCHED).items())
-        self.guard.watch_git(agent)
-        return look(
-            self._reach, lambda v: notices.collect(v, memory, can_recover=True, asked=math.inf)
-        )
-
-    def undone_turns(self, agent: Agent) -> list[str]:
-        """Say what has been undone of a conversation's turns. This comes with its next prompt."""
-        from ..history.turns import undone_notices  # Most servers never get a hook.
-
-        return look(self._reach, lambda view: undone_notices(view, agent.name))
 
     def tools_reach(self, name: str) -> bool:
         """Say whether casgate's own tools reach a file, given its name in a hook's message."""

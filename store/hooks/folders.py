@@ -13,8 +13,6 @@ from ..access import Access
 from ..base.errors import GateError
 from ..base.paths import within
 from ..db.sqlite import copies
-from ..knowledge.memory import MAX_FILES_WATCHED, Memory
-from ..view import look
 from . import copying
 
 _WAIT_SECONDS = 12
@@ -22,9 +20,6 @@ _WAIT_SECONDS = 12
 _BACKLOG = 5000
 """A scan is a long one if the history has grown by this many versions since the last."""
 _CHECK_SECONDS = 0.05
-_WATCH_SECONDS = 3600
-_WATCH_PAUSE_SECONDS = 0.1
-_PAUSE_PER_SCAN = 20
 
 
 class Folders:
@@ -38,7 +33,6 @@ class Folders:
         self._position: int | None = None
         """The history had reached this at the last complete scan."""
         self._then: list[Callable[[], object]] = []
-        self._watchers: dict[Callable[[], bool], float] = {}
         self._closed = False
 
     def start(self) -> None:
@@ -52,28 +46,14 @@ class Folders:
                 self._asked += 1
                 self._thread.start()
 
-    def record_changes(self, memory: Memory, *, patient: bool = False) -> bool:
-        """Make versions of all changes and return True, or else of those to the agent's files.
-
-        Only a `patient` caller waits for a long scan.
-        """
-        if self._wait(self._ask(), patient):
-            return True
-        for path in memory.recent(MAX_FILES_WATCHED):
-            with suppress(GateError):
-                look(self._access, lambda view, path=path: view.state(path, lazy=True))
-        return False
+    def scan(self, *, patient: bool = False) -> bool:
+        """Say whether all changes are versions now. Only a `patient` caller waits for many."""
+        return self._wait(self._ask(), patient)
 
     def once_scanned(self, step: Callable[[], object]) -> None:
         """Take a step on the scanning thread, once a scan that starts from now on is complete."""
         with self._state:
             self._then.append(step)
-            self._ask()
-
-    def watch(self, is_open: Callable[[], bool]) -> None:
-        """Scan again and again while a prompt `is_open`, since its approval sends no event."""
-        with self._state:
-            self._watchers[is_open] = time.monotonic() + _WATCH_SECONDS
             self._ask()
 
     def copy(self, paths: list[str]) -> None:
@@ -124,13 +104,11 @@ class Folders:
             return int(sql.position())
 
     def _work(self) -> None:
-        pause = 0.0
         try:
-            while turn := self._next_turn(pause):
-                (number, steps), began, is_complete = turn, time.monotonic(), False
+            while turn := self._next_turn():
+                (number, steps), is_complete = turn, False
                 with suppress(GateError):
                     is_complete = self._scan()
-                pause = max(_WATCH_PAUSE_SECONDS, _PAUSE_PER_SCAN * (time.monotonic() - began))
                 with self._state:
                     self._done, self._is_complete = number, is_complete
                     self._then += () if is_complete else steps
@@ -141,12 +119,9 @@ class Folders:
         finally:
             self._closed = True
 
-    def _next_turn(self, pause: float) -> tuple[int, list[Callable[[], object]]] | None:
+    def _next_turn(self) -> tuple[int, list[Callable[[], object]]] | None:
         with self._state:
-            now = time.monotonic()
-            self._watchers = {w: end for w, end in self._watchers.items() if now < end and w()}
-            seconds = pause if self._watchers else None
-            self._state.wait_for(lambda: self._closed or self._asked > self._done, seconds)
+            self._state.wait_for(lambda: self._closed or self._asked > self._done)
             steps, self._then = self._then, []
             return None if self._closed else (self._asked, steps)
 

@@ -61,6 +61,14 @@ def end(backend: Backend, running: Running, seconds: float | None) -> None:
     _replace(backend, running, rows)
 
 
+def abandon(backend: Backend, running: Running) -> None:
+    """Leave a call as its server ends. A later scan finds what a command has done so far."""
+    if running.leased and running.folders and not running.prompted:
+        end(backend, running, None)
+    else:
+        release(backend, running)
+
+
 def release(backend: Backend, running: Running) -> None:
     if running.leased:
         _replace(backend, running, [])

@@ -1,19 +1,22 @@
 """Takes note of what a client's own tool has done, and says if that took back unseen work."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..access import Access
 from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import RETURNED, VersionRow
-from ..db.tables import versions
+from ..commit.suspect import doubts
+from ..db.tables import history, versions
+from ..db.tables.history import Period
 from ..history.overwritten import LossFinder
 from ..knowledge.memory import Memory
 from ..text.encoding import as_text
-from ..view import View
-from . import git_notices, presumed
+from ..view import View, look
+from . import from_git, git_notices, presumed
 from .running import Running
 
 _MOST_NEW_FILES = 100
@@ -22,10 +25,34 @@ _MOST_COMPARED = 100
 _MOST_NAMED = 5
 
 
-def take_note(
-    view: View, memory: Memory, running: Running, made: list[VersionRow], on_time: bool, crowd: bool
+def conclude(access: Access, memory: Memory, running: Running, *, crowd: bool) -> list[VersionRow]:
+    """Take note of the call's versions since the last time, and return them."""
+    with access.backend.tables() as sql:
+        period = Period(running.position, sql.position())
+        found = history.changes_by(sql, running.agent, period)
+    running.position = period.end
+    if made := [each for each in found if _may_be_from(each, running, memory)]:
+        from_git.fill_in(access.backend, made)
+        look(access, lambda view: _take_note(view, memory, running, made, crowd))
+    return made
+
+
+def _may_be_from(entry: VersionRow, running: Running, memory: Memory) -> bool:
+    if entry.path in running.logs or not (running.folders or entry.path in running.files):
+        return False
+    if entry.action == RETURNED:
+        return running.kind != "run"
+    if entry.candidates:
+        return running.agent in entry.candidates
+    if entry.agent == running.agent and "casgate" in (running.call.command or ""):
+        # Its commands, such as `undo`, sign with the agent's name and a note of their own.
+        return entry.number not in memory.record(entry.path).own
+    return entry.note == running.note
+
+
+def _take_note(
+    view: View, memory: Memory, running: Running, made: list[VersionRow], crowd: bool
 ) -> None:
-    """`made` has the call's versions, and `on_time` says that it ended within its lease."""
     whole = running.whole_texts()
     checked = {path: number for path, number in running.checked.items() if path in whole}
     removed = _removed_unseen(view, memory, made)
@@ -38,9 +65,11 @@ def take_note(
         or _lost_with_file(view, memory, [each for each in removed if each not in moved.values()])
     ):
         memory.tell(notice)
+    for notice in _accidents(view, running, made):
+        memory.tell(notice)
     own = [entry for entry in made if not crowd and _is_own(entry, running, memory)]
     # A person may have saved a file meanwhile, and the agent has not seen that.
-    if not on_time:
+    if not running.on_time:
         own = [each for each in own if each.path in whole or _as_planned(view, running, each)]
     doubtful = {each for each in own if presumed.is_doubtful(view, memory, running, each)}
     _remember(view, memory, own, whole, blind=running.call.command is not None)
@@ -165,6 +194,18 @@ def _undid_presumed(view: View, memory: Memory, running: Running) -> str | None:
                     f"{base.number + 1}}}."
                 )
     return None
+
+
+def _accidents(view: View, running: Running, made: Sequence[VersionRow]) -> Iterator[str]:
+    """Say which of the new texts look like accidents."""
+    for path, entry in {each.path: each for each in made if each.path in running.planned}.items():
+        if found := doubts(path, running.replaced[path] or b"", running.planned[path]):
+            name = view.access.show(path)
+            line = f"Your change to {name} landed, but looks like an accident. {found[0].reason}"
+            if view.text_of(_before(view, entry)) is not None:
+                call = f'{{"commit": {entry.commit}, "path": {_quoted(name)}}}'
+                line += f" To undo it, call revert_changes with {call}."
+            yield line
 
 
 def _as_planned(view: View, running: Running, entry: VersionRow) -> bool:

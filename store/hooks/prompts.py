@@ -6,7 +6,7 @@ They get their author when the call has ended.
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Mapping
 from itertools import groupby
 
 from ..access import Access
@@ -18,27 +18,32 @@ from ..db.tables.history import Period
 from ..text.encoding import as_text
 from ..view import View, look
 from ..working_copy.authorship import Author, Authorship
+from .folders import Folders
 from .running import Running
 
 _MOST_SECONDS = 24 * 3600
 """A prompt that is dismissed sends no event, and its agent may never call again."""
 
 
-def watch(access: Access, running: Running, is_open: Callable[[], bool]) -> None:
-    """Watch the files that the call will replace or remove."""
+def watch(access: Access, folders: Folders, running: Running, calls: Mapping[str, Running]) -> None:
+    """Record saves for as long as a call is among its agent's `calls`, and may yet run."""
     if not (files := access.backend.working_copy):
         return
-    targets = set(running.files if running.call.command else ())
+    call, deadline = running.call, time.monotonic() + _MOST_SECONDS
+
+    def is_open() -> bool:
+        may_run = calls.get(call.id) is running and (running.leased or not call.command)
+        return may_run and time.monotonic() < deadline
+
+    targets = set(running.files if call.command else ())
     targets -= files.private_among(filter(os.path.exists, targets), access.serves)
     texts = {path: text for path, text in running.whole_texts().items() if text is not None}
-    texts |= {each.path: "" for each in running.call.changes if each.action == "delete"}
+    texts |= {each.path: "" for each in call.changes if each.action == "delete"}
+    # These have a watch of their own, so that they never wait for a scan.
     if texts := dict.fromkeys(targets, "") | texts:
-        deadline = time.monotonic() + _MOST_SECONDS
-        files.on_save(
-            list(texts),
-            lambda path: _record_save(access, path, texts[path]),
-            lambda: is_open() and time.monotonic() < deadline,
-        )
+        files.on_save(list(texts), lambda path: _record_save(access, path, texts[path]), is_open)
+    if running.folders:
+        files.on_save(running.folders, lambda _: folders.scan(), is_open)
 
 
 def claim(view: View, running: Running, *, is_timed: bool) -> None:

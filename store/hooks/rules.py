@@ -5,9 +5,10 @@ for, and the commit path then decides as it would for casgate's own tools.
 """
 
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 
 from ..base.errors import GateError
 from ..base.limits import MAX_MERGE_BYTES
@@ -19,7 +20,6 @@ from ..commit import refusals
 from ..commit.pipeline import commit
 from ..commit.refusals import Refusal
 from ..commit.request import Job
-from ..commit.suspect import doubts
 from ..db.tables import claims, versions
 from ..knowledge.edit_check import edits_unseen_lines
 from ..knowledge.layout import reformatted
@@ -33,34 +33,38 @@ from ..text.endings import to_lf
 from ..view import View
 from . import notebook, presumed
 from .calls import CellEdit
+from .running import Running
 
 _BLANK_BYTES = 16
-
-
-@dataclass(slots=True)
-class Notes:
-    """Holds what the rules remember of one agent, beside what it was shown."""
-
-    offers: dict[str, str | None] = field(default_factory=dict[str, str | None])
-    """By path, a refused write has the version that allows a text which takes its diff in."""
-    aliases: set[str] = field(default_factory=set[str])
-    """It has given casgate's own tools these names, so their claims are its own."""
-    doubts: dict[str, str] = field(default_factory=dict[str, str])
-    """By path, this says why a text that was let through looks like an accident."""
 
 
 class CallCheck:
     """Collects one call's changes, and then checks them together."""
 
-    def __init__(self, view: View, memory: Memory, notes: Notes) -> None:
+    def __init__(
+        self, view: View, memory: Memory, offers: dict[str, str | None], aliases: Collection[str]
+    ) -> None:
         self._view = view
         self._memory = memory
-        self._notes = notes
+        self._offers, self._aliases = offers, aliases
         self._changes: list[Change] = []
         self._keep_draft = True
         self._needs_reading: tuple[str, int] | None = None
 
-    def add(self, change: Change) -> None:
+    def add_call(self, running: Running) -> None:
+        call = running.call
+        for change in call.changes:
+            if change.path in running.checked:
+                self._add(change)
+        for path in running.overwrites.keys() & running.checked.keys():
+            self._add_overwrite(path, running.overwrites[path])
+        for path in running.may_overwrite:
+            if self._is_stale(self._state(path, lazy=True)):
+                self._add_overwrite(path, None)
+        if call.cell and call.cell.path in running.checked:
+            self._add_cell(call.cell)
+
+    def _add(self, change: Change) -> None:
         state = self._state(change.path)
         if change.action == "write":
             version = self._version_for_rewrite(state, change.content)
@@ -76,7 +80,7 @@ class CallCheck:
                 self._add_replaced(self._state(change.destination))
             self._changes.append(change)
 
-    def add_overwrite(self, path: str, text: str | None) -> None:
+    def _add_overwrite(self, path: str, text: str | None) -> None:
         """Add a command's overwriting of a file, with the new text if that is known."""
         state = self._state(path, lazy=True)
         version = self._version_for_discarding(state, text)
@@ -87,12 +91,7 @@ class CallCheck:
             self._changes.append(Change("write", path, version))
             self._keep_draft = False
 
-    def add_possible_overwrite(self, path: str) -> None:
-        """Add a file that a command overwrites if it starts in that file's folder."""
-        if self._is_stale(self._state(path, lazy=True)):
-            self.add_overwrite(path, None)
-
-    def add_cell(self, edit: CellEdit) -> None:
+    def _add_cell(self, edit: CellEdit) -> None:
         """Add a cell's edit. If the cell has changed unseen, that is a stale write of the file."""
         state = self._state(edit.path)
         if edit.mode != "insert" and self._is_stale(state):
@@ -108,7 +107,7 @@ class CallCheck:
         """Raise a `Refusal`, or return the bytes that the files are expected to get."""
         with self._view.backend.tables() as sql:
             held = [each for each in claims.live(sql) if each.granted]
-        own, claim = {actor.agent, *self._notes.aliases}, None
+        own, claim = {actor.agent, *self._aliases}, None
         for each in claims.touching(held, paths):
             if author(each.holder) in own:
                 actor = replace(actor, agent=each.holder)
@@ -133,10 +132,6 @@ class CallCheck:
                 f"{name} has changed since you read it, and your edit does not match exactly one "
                 "place in it.",
             )
-        for path, data in planned.items():
-            self._notes.doubts.pop(path, None)
-            if found := doubts(path, self._view.state(path).data or b"", data):
-                self._notes.doubts[path] = found[0].reason
         return planned
 
     def _state(self, path: str, *, lazy: bool = False) -> State:
@@ -171,7 +166,8 @@ class CallCheck:
         for file in refusal.fields.get("files") or [refusal.fields]:
             if "current_version" in file:
                 path = self._view.access.resolve(file["path"])
-                self._notes.offers[path] = file["current_version"] if file["rewritable"] else None
+                offer = file["current_version"] if file["rewritable"] else None
+                self._memory.once_delivered(partial(self._offers.update, {path: offer}))
                 self._memory.was_refused(path, file["current_number"] or 0)
 
     def _edit(self, state: State, change: Change) -> Iterator[Change]:
@@ -199,17 +195,17 @@ class CallCheck:
     def _version_for_rewrite(self, state: State, text: str | None = None) -> str:
         view, memory = self._view, self._memory
         if state.kind == "absent":
-            is_news = self._is_stale(state) and self._notes.offers.get(state.path) != NEW
+            is_news = self._is_stale(state) and self._offers.get(state.path) != NEW
             return self._version_seen(state, WHOLE) if is_news else NEW
         if _loses_nothing(state, text):
             memory.knows(state.path, state.number, state.digest)
         knows_all = memory.knows_all(view, state)
-        offer = self._notes.offers.get(state.path) if text is not None else None
+        offer = self._offers.get(state.path) if text is not None else None
         if knows_all and memory.is_current(view, state):
             if base := self._before_presumed(state, text):
                 stale = WHOLE._replace(number=base.number)
                 return offer or view.signer.version(state.path, base.digest, stale)
-            self._notes.offers.pop(state.path, None)
+            self._offers.pop(state.path, None)
             return view.version(state, WHOLE)
         if offer or not memory.sight(state.path):
             return offer or NEW
@@ -234,7 +230,7 @@ class CallCheck:
             return None
         sight = self._memory.sight(state.path)
         doubtful = sight and (sight.has_no_text or sight.presumed)
-        doubtful = doubtful or state.path in self._notes.offers
+        doubtful = doubtful or state.path in self._offers
         if not (doubtful or self._is_stale(state) or self._has_work_of_others(state)):
             return None
         version = self._version_for_rewrite(state, text)
@@ -256,7 +252,7 @@ class CallCheck:
         with self._view.backend.tables() as sql:
             latest = versions.recent(sql, state.path, state.number + 1, RECENT_VERSIONS)
             since = sql.now() - RECENT_SECONDS
-        own = {OUTSIDE, self._memory.name, *self._notes.aliases}
+        own = {OUTSIDE, self._memory.name, *self._aliases}
         return any(
             e.time > since and e.action != SEEN and author(e.agent) not in own for e in latest
         )

@@ -24,6 +24,7 @@ class Running:
 
     call: Call
     agent: str
+    server: str | None = None
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     started: float = field(default_factory=time.time)
     note: str | None = None
@@ -57,12 +58,18 @@ class Running:
     """The history had reached this when the call was let through."""
     checked: dict[str, int] = field(default_factory=dict[str, int])
     planned: dict[str, bytes] = field(default_factory=dict[str, bytes])
+    replaced: dict[str, bytes | None] = field(default_factory=dict[str, bytes | None])
+    """The `planned` bytes are to take the place of these."""
     siblings: frozenset[str] = frozenset()
     """These are the tokens of its agent's calls that run beside it."""
     leased: bool = False
-    server: str | None = None
     prompted: bool = False
     ended: float | None = None
+    on_time: bool = False
+    """It ended within its lease."""
+
+    def runs_git(self) -> bool:
+        return bool(self.folders) and not {"git", "gh"}.isdisjoint(self.programs)
 
     def may_destroy(self) -> bool:
         """Say whether it runs a program that is known to wipe out files which it does not name."""
@@ -75,10 +82,17 @@ class Running:
 
 
 def describe(access: Access, agent: Agent, call: Call) -> Running:
-    if call.command is not None:
-        return _describe_command(access, agent, call, call.command)
-    changes: list[Change] = []
-    files: dict[str, Kind] = {}
+    working_copy = access.backend.working_copy
+    running = Running(call, agent.name, working_copy.server_name() if working_copy else None)
+    if call.command is None:
+        _describe_file_tool(access, running)
+    else:
+        _describe_command(access, running, call.command)
+    return running
+
+
+def _describe_file_tool(access: Access, running: Running) -> None:
+    call, files, changes = running.call, running.files, list[Change]()
     for change in call.changes[:MAX_CHANGES]:
         ends = [change.path, *filter(None, [change.destination])]
         if len(real := served(access, ends)) == len(ends):
@@ -88,15 +102,16 @@ def describe(access: Access, agent: Agent, call: Call) -> Running:
     cell = None
     for path in served(access, [call.cell.path] if call.cell else []):
         cell, files[path] = call.cell and call.cell._replace(path=path), "edit"
-    return Running(call._replace(changes=tuple(changes), cell=cell), agent.name, files=files)
+    running.call = call._replace(changes=tuple(changes), cell=cell)
 
 
-def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Running:
+def _describe_command(access: Access, running: Running, text: str) -> None:
+    call = running.call
     command = read_command(text, call.folder, in_powershell=call.in_powershell)
     edits = (
         each._replace(path=path) for each in command.edits for path in served(access, [each.path])
     )
-    running = Running(call._replace(changes=tuple(edits)), agent.name)
+    running.call = call._replace(changes=tuple(edits))
     for name, content in command.overwrites.items():
         running.overwrites |= dict.fromkeys(served(access, [name]), content)
     running.files = dict.fromkeys([*running.overwrites, *served(access, command.changes)], "write")
@@ -120,7 +135,6 @@ def _describe_command(access: Access, agent: Agent, call: Call, text: str) -> Ru
         printed_to = (name for name in command.outputs if command.overwrites[name] is None)
         running.logs = set(served(access, printed_to))
     running.note = command.note()
-    return running
 
 
 def served(access: Access, names: Iterable[str]) -> list[str]:

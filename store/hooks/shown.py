@@ -1,16 +1,18 @@
 """Remembers which parts of which version a client's own tool has shown to its agent."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from ..base.records import State, VersionRow
+from ..access import Access
+from ..base.records import VersionRow
 from ..db.tables import versions
 from ..knowledge.known_text import Lines
 from ..knowledge.memory import Memory
 from ..text.diff import changed_blocks
 from ..text.encoding import as_text
-from ..view import View
+from ..view import View, look
 from . import notebook
+from .running import Running, small
 
 MOST_BYTES = 4 * 1024 * 1024
 """No client shows a larger file whole, so reading one leaves no copy in the store."""
@@ -22,39 +24,62 @@ _BREAK = re.compile(r"\r\n?|\n")
 _MARKS = re.compile(r"^(?: *\d+(?:\t|$)|(?:[^\s:]+[:-])??\d+[:-])")
 
 
-def after_read(view: View, memory: Memory, path: str, text: str, first_line: int) -> None:
-    """Note a read, under the version that has those lines. The file may have changed since."""
-    state, shown = view.state(path), _lines(text)
-    last_line = first_line + len(shown) - 1
-    for entry in _latest(view, state):
-        lines = _lines_of(view.bytes_at(state, entry.number))
-        there = lines[first_line - 1 : last_line]
-        if len(there) == len(shown) and all(map(_is_shown_as, there, shown)):
-            _remember(memory, entry, lines, [(first_line, last_line)] if shown else [])
-            return
-
-
-def after_cells(view: View, memory: Memory, path: str, cells: list[str], first: int) -> None:
+def after_read(view: View, memory: Memory, path: str, part: str | list[str], first: int) -> None:
+    """Note lines or cells under the version that has them. The file may have changed since."""
     state = view.state(path)
-    for entry in _latest(view, state):
-        data, end = view.bytes_at(state, entry.number) or b"", first - 1 + len(cells)
-        if (sources := notebook.sources(data)) is not None and sources[first - 1 : end] == cells:
-            if len(cells) == len(sources):
-                memory.saw(path, entry.number, entry.digest)
-            else:
-                memory.saw_part(path, entry.number, entry.digest, notebook.lines(data, first, end))
+    with view.backend.tables() as sql:
+        latest = versions.recent(sql, path, state.number + 1, _VERSIONS_MATCHED)
+    note = _note_lines if isinstance(part, str) else _note_cells
+    shown = _lines(part) if isinstance(part, str) else part
+    for entry in latest:
+        is_known = entry.digest and (entry.blob or entry == state.head)
+        if is_known and note(
+            memory, entry, view.bytes_at(state, entry.number) or b"", shown, first
+        ):
             return
 
 
-def after_command(view: View, memory: Memory, paths: Sequence[str], output: str) -> None:
+def _note_lines(
+    memory: Memory, entry: VersionRow, data: bytes, shown: list[str], first: int
+) -> bool:
+    lines, last = _lines_of(data), first + len(shown) - 1
+    if matches := list(map(_cut, lines[first - 1 : last])) == list(map(_cut, shown)):
+        _remember(memory, entry, lines, [(first, last)] if shown else [])
+    return matches
+
+
+def _note_cells(
+    memory: Memory, entry: VersionRow, data: bytes, shown: list[str], first: int
+) -> bool:
+    cells, last = notebook.sources(data), first + len(shown) - 1
+    if cells is None or cells[first - 1 : last] != shown:
+        return False
+    if cells == shown:
+        memory.saw(entry.path, entry.number, entry.digest)
+    else:
+        memory.saw_part(entry.path, entry.number, entry.digest, notebook.lines(data, first, last))
+    return True
+
+
+def after_command(
+    access: Access, memory: Memory, running: Running, own: Collection[str], output: str
+) -> None:
+    """Count the output as a read of the named files, unless others changed them meanwhile."""
+    paths = small(access, list(running.names), MOST_BYTES)
+    now = zip(paths, access.backend.details(paths), strict=True)
+    sizes = {p: at[0] for p, at in now if at and (at == running.names[p] or p in own)}
+    # The larger files come first, since one may hold all of a smaller one.
+    paths = sorted(sizes, key=lambda path: -sizes[path])
+    look(access, lambda view: _find_printed(view, memory, paths, output))
+
+
+def _find_printed(view: View, memory: Memory, paths: Sequence[str], output: str) -> None:
     """Look for the files' lines in a command's output, whichever program printed them."""
     plain = _lines(output)
     forms = ["\n".join(plain), "\n".join(_MARKS.sub("", line, count=1) for line in plain)]
     printed_whole = set[str]()
     # A file that was printed whole accounts for its lines, which then show nothing of another.
-    # The larger files come first, since one may hold all of a smaller one.
-    details = dict(zip(paths, view.backend.details(paths), strict=True))
-    for path, data in view.backend.peek(sorted(paths, key=lambda p: -(details[p] or (0,))[0])):
+    for path, data in view.backend.peek(paths):
         lines = _lines_of(data if isinstance(data, bytes) else None)
         text, known = "\n".join(lines), set(lines)
         # A file with no final line break runs into the next one that is printed.
@@ -95,15 +120,9 @@ def _remember(memory: Memory, entry: VersionRow, lines: list[str], passages: lis
         memory.saw_part(entry.path, entry.number, entry.digest, passages)
 
 
-def _latest(view: View, state: State) -> list[VersionRow]:
-    with view.backend.tables() as sql:
-        found = versions.recent(sql, state.path, state.number + 1, _VERSIONS_MATCHED)
-    return [entry for entry in found if entry.digest and (entry.blob or entry == state.head)]
-
-
-def _is_shown_as(line: str, shown: str) -> bool:
+def _cut(line: str) -> str:
     """Clients cut very long lines, and offer no way to read the rest."""
-    return line[:_CUT_LINE_CHARS] == shown[:_CUT_LINE_CHARS]
+    return line[:_CUT_LINE_CHARS]
 
 
 def _lines_of(data: bytes | None) -> list[str]:

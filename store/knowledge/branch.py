@@ -56,7 +56,7 @@ def switched_by_others(memory: Memory, repository: Repository) -> str | None:
     if _CHOSEN + top not in facts:
         return None
     was, now = facts[_CHOSEN + top], repository.branch() or ""
-    facts[_FACT + top] = facts[_CHOSEN + top] = now
+    memory.once_delivered(partial(facts.update, {_FACT + top: now, _CHOSEN + top: now}))
     return f"from {_named(was)} to {_named(now)}" if was != now else None
 
 

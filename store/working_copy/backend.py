@@ -170,7 +170,7 @@ class LocalBackend:
         return self._feed.watch(path)
 
     def on_save(
-        self, paths: Sequence[str], saved: Callable[[str], None], is_open: Callable[[], bool]
+        self, paths: Sequence[str], saved: Callable[[str], object], is_open: Callable[[], bool]
     ) -> None:
         self._feed.on_save(paths, saved, is_open)
 

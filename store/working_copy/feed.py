@@ -6,9 +6,8 @@ Only a look at the files makes a version. The system's events merely say when an
 import os
 import sys
 import threading
-import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,7 +17,7 @@ from ..backend import Wake
 from ..base.caches import Caches, LockedCache
 from ..base.errors import GateError, Raced
 from ..base.retry import retrying
-from ..db.sqlite import scanning
+from ..db.sqlite import coverage, scanning
 from ..db.sqlite.database import Database
 from ..db.tables.blobs import Blobs
 from ..ignore import IgnoreRules
@@ -39,8 +38,7 @@ _CAN_FOLLOW = sys.platform == "linux"
 _MOST_FOLLOWED = 4
 _TRUSTED_SECONDS = 300
 """No event tells of a write through a hard link elsewhere, so all is looked at again this often."""
-_EAGER_SECONDS = 10
-_EAGER_PAUSE, _LATER_PAUSE = 0.01, 0.1
+_RETRY_SECONDS = 0.1
 
 _Wanted = Callable[[str], bool]
 
@@ -63,7 +61,7 @@ class Feed:
         """A tree gives up its watches when it is dropped."""
         self._unfollowable = LockedCache[str, bool](TTLCache(100, _TRUSTED_SECONDS))
         self._mutex = threading.Lock()
-        self._pollers: set[threading.Thread] = set()
+        self._listeners: set[threading.Thread] = set()
         self._closed = threading.Event()
 
     def refresh(self, top: str, wanted: _Wanted) -> bool:
@@ -87,32 +85,33 @@ class Feed:
         return self._watcher.watch(path)
 
     def on_save(
-        self, paths: Sequence[str], saved: Callable[[str], None], is_open: Callable[[], bool]
+        self, paths: Sequence[str], saved: Callable[[str], object], is_open: Callable[[], bool]
     ) -> None:
-        """This polls, since a missed save is lost, and events come late in a busy folder."""
+        from .disk_events import follow  # Its libraries are slow to load.
 
-        def poll() -> None:
-            eager_until = time.monotonic() + _EAGER_SECONDS
-            last, done = dict[str, object](), dict[str, object]()
-            while is_open() and not self._closed.is_set():
-                for path, mark in zip(paths, browse.details(paths), strict=True):
-                    # A file that differs from the last look may be half written.
-                    if mark and mark == last.get(path) != done.get(path):
-                        with suppress(GateError):
-                            saved(path)
-                            done[path] = mark
-                    last[path] = mark
-                self._closed.wait(_EAGER_PAUSE if time.monotonic() < eager_until else _LATER_PAUSE)
+        def watched() -> set[str]:
+            return set(paths) if is_open() and not self._closed.is_set() else set()
+
+        def ring(changed: Iterable[str] | None) -> None:
+            for path in paths if changed is None else changed:
+                saved(path)
+
+        def listen() -> None:
+            while watched():
+                try:
+                    follow(watched, ring, (*self._private, *self._unscanned_folders(paths)))
+                except GateError:
+                    self._closed.wait(_RETRY_SECONDS)
 
         with self._mutex:
-            poller = threading.Thread(target=poll, name="casgate saves", daemon=True)
-            self._pollers = {poller, *filter(threading.Thread.is_alive, self._pollers)}
-            poller.start()
+            listener = threading.Thread(target=listen, name="casgate saves", daemon=True)
+            self._listeners = {listener, *filter(threading.Thread.is_alive, self._listeners)}
+            listener.start()
 
     def close(self) -> None:
         self._closed.set()
-        for poller in self._pollers:
-            poller.join()
+        for listener in self._listeners:
+            listener.join()
         if "_watcher" in vars(self):  # A scan may outlive the wait that started it.
             self._watcher.scans.shutdown(cancel_futures=True)
         self._followed.make_room(_MOST_FOLLOWED)
@@ -122,6 +121,12 @@ class Feed:
         from .watch import Watcher  # Most servers never wait, and its libraries are slow to load.
 
         return Watcher(self._database.path, self._private)
+
+    def _unscanned_folders(self, tops: Sequence[str]) -> list[str]:
+        """Folders such as `node_modules` would cost most of the watches, and bring no news."""
+        with self._database.reading() as sql:
+            below = [path for top in tops for path in coverage.passed_over_in(sql, top)]
+        return [f"{path}/" for path in below if os.path.isdir(path)]
 
     def _batch(self, wanted: _Wanted) -> ScanBatch:
         ignores = GitIgnores(wanted, self._caches)

@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from harness import CASGATE
@@ -139,9 +140,9 @@ def test_a_change_before_the_first_scan_is_unsure_and_no_undo_deletes_its_file(
     (folder / "f").write_text(OLD)
     with closing(Workspace.open([str(folder)], str(store))) as workspace:
         agent, call = Agent("a", "a"), Call("1", "Bash", command="make", folder=str(folder))
-        workspace.hooks.guard.before(agent, call)
+        workspace.hooks.guard(agent).before(call)
         (folder / "f").write_text("new\n")
-        workspace.hooks.guard.after(agent, call)
+        workspace.hooks.guard(agent).after(call)
     assert casgate("log")["versions"][0]["candidates"] == ["a", "outside"]
     casgate("assign", "f", "--to", "a")
     subprocess.run([*CASGATE, "revert", "--by", "a"], cwd=folder, capture_output=True)
@@ -261,8 +262,8 @@ def test_outdated_copies_make_room_for_new_ones(folder, store, monkeypatch):
         for name in ("first", "second"):
             (folder / name).write_bytes(random.Random(name).randbytes(100_000))
             agent, call = Agent("a", "a"), Call(name, "Bash", command="make", folder=str(folder))
-            workspace.hooks.guard.before(agent, call)
-            workspace.hooks.guard.after(agent, call)
+            workspace.hooks.guard(agent).before(call)
+            workspace.hooks.guard(agent).after(call)
             move = Change("move", name, destination=f"node_modules/{name}")
             with closing(sqlite3.connect(store)) as database:
                 assert database.execute(
@@ -323,3 +324,40 @@ def test_a_quick_command_does_not_take_a_change_in_the_folder_of_another(a, b, f
     quick.finish()
     slow.finish()
     assert (who(a, "api/one"), who(a, "f")) == (["claude", "codex", "outside"], ["codex"])
+
+
+def test_a_save_is_kept_however_long_a_scan_takes(folder, store, monkeypatch):
+    def versions():
+        with closing(sqlite3.connect(store)) as database:
+            return database.execute("SELECT MAX(number) FROM versions").fetchone()[0]
+
+    (folder / "f").write_text(OLD)
+    with closing(Workspace.open([str(folder)], str(store))) as workspace, closing(workspace.hooks):
+        guard = workspace.hooks.guard(Agent("a", "a"))
+        guard.before(Call("1", "Bash", command="make", folder=str(folder)))
+        scan, clock, scans = Folders._scan, time.monotonic, []
+        # By this clock, each scan takes two hours.
+        slow = SimpleNamespace(monotonic=lambda: clock() + 7200 * len(scans))
+        monkeypatch.setattr(folders, "time", slow)
+        monkeypatch.setattr(Folders, "_scan", lambda self: (scan(self), scans.append(1))[0])
+        guard.prompted()
+        until(lambda: scans)
+        (folder / "f").write_text("saved\n")
+        until(lambda: versions() == 2)
+
+
+@pytest.mark.parametrize("ending", ["Interrupt", "next call", "exit"])
+def test_a_command_that_never_reports_its_end_can_be_undone(b, folder, casgate, ending):
+    (folder / "unread").write_text(OLD)
+    b.write("own", OLD)
+    agent = name_of(b, "own")
+    b.running("sh -c 'rm $(ls -r | head -1)'; make").ask().action()
+    if ending == "exit":
+        b.server.close()
+    elif ending == "next call":
+        time.sleep(2 * EDGE)
+        b.shell("true")
+    else:
+        b.fire(ending)
+    casgate("revert", "--by", agent)
+    assert (folder / "unread").read_text() == OLD

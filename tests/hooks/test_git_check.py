@@ -354,14 +354,14 @@ def test_the_check_runs_none_of_the_projects_programs(a, b, folder, tmp_path, pe
 def test_an_agent_alone_starts_no_git_to_add_or_commit(git, folder, monkeypatch):
     make_history(git)
     workspace = Workspace.open([str(folder)], os.environ["CASGATE_STORE"])
-    guard, agent = workspace.hooks.guard, Agent("solo", "solo")
+    guard = workspace.hooks.guard(Agent("solo", "solo"))
     try:
-        guard.before(agent, first := Call("1", "Bash", command="make", folder=str(folder)))
-        guard.after(agent, first)
+        guard.before(first := Call("1", "Bash", command="make", folder=str(folder)))
+        guard.after(first)
         started = []
         monkeypatch.setattr(git_module, "command", lambda *words: started.append(words))
         call = first._replace(command="git add -A && git commit -m x && git stash")
-        assert guard.before(agent, call) is None and started == []
+        assert guard.before(call) is None and started == []
     finally:
-        guard.close()
+        workspace.hooks.close()
         workspace.close()

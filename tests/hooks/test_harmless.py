@@ -5,15 +5,18 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import pytest
 from hook_clients import ClaudeCode, Codex
 from http_harness import HttpServer
+from polling import until
 
 from casgate.server.hooks import relay
 from casgate.server.hooks.listener import Listener
 from casgate.server.hooks.settings import CLIENTS, entries, is_ours
+from casgate.tools.tool import Reply
 
 BASE = {"casgate": "claude-code", "session_id": "s", "cwd": "/", "hook_event_name": "PreToolUse"}
 
@@ -85,6 +88,10 @@ def home(request, tmp_path_factory, monkeypatch):
     return path
 
 
+def shout(payload):
+    return Reply({}, payload.decode().upper())
+
+
 def relayed(folder, payload):
     command = [sys.executable, "-I", "-S", relay.__file__]
     done = subprocess.run(command, input=payload, cwd=folder, capture_output=True)
@@ -95,7 +102,7 @@ def relayed(folder, payload):
 def test_the_relay_finds_the_server_of_its_folder(home, folder, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     assert relayed(folder, b"no server") == b""
-    with closing(Listener([str(folder)], bytes.upper)):
+    with closing(Listener([str(folder)], shout)):
         assert relayed(folder, b"a" * 3_000_000) == b"A" * 3_000_000
         assert relayed(elsewhere, b"a") == b""
     assert list((home / ".casgate/relay").iterdir()) == []
@@ -104,7 +111,9 @@ def test_the_relay_finds_the_server_of_its_folder(home, folder, tmp_path):
 @pytest.mark.posix
 def test_each_end_of_the_relay_proves_that_it_can_read_the_card(home, folder):
     heard = []
-    with closing(Listener([str(folder)], lambda payload: heard.append(payload) or b"answer")):
+    with closing(
+        Listener([str(folder)], lambda payload: heard.append(payload) or shout(b"answer"))
+    ):
         (card,) = (home / ".casgate/relay").glob("*.card")
         if os.name == "posix":
             assert [stat.S_IMODE(p.stat().st_mode) for p in (card, card.parent)] == [0o600, 0o700]
@@ -118,8 +127,30 @@ def test_each_end_of_the_relay_proves_that_it_can_read_the_card(home, folder):
 def test_a_killed_servers_card_is_passed_over_and_removed(home, folder):
     with socket.create_server(("127.0.0.1", 0)) as gone:
         port = gone.getsockname()[1]
-    with closing(Listener([str(folder)], bytes.upper)):
+    with closing(Listener([str(folder)], shout)):
         (card := home / ".casgate/relay/0.card").write_text(f"{port}\na\nb\n0\n{folder}")
         assert relayed(folder, b"a") == b"A"
-        Listener([str(folder)], bytes.upper).close()
+        Listener([str(folder)], shout).close()
         assert not card.exists() and relayed(folder, b"a") == b"A"
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("home", ["socket"], indirect=True)
+def test_an_answer_that_the_relay_no_longer_waits_for_teaches_nothing(home, folder, monkeypatch):
+    gone, learnt, threads = threading.Event(), [], []
+
+    def answer(payload):
+        threads.append(threading.current_thread())
+        assert gone.wait(60)
+        return Reply({}, "answer", learn=lambda: learnt.append(payload))
+
+    with closing(Listener([str(folder)], answer)):
+        (card,) = (home / ".casgate/relay").glob("*.card")
+        monkeypatch.setattr(relay, "_SECONDS", 1)
+        with pytest.raises(TimeoutError):
+            relay._ask(card.read_text().split("\n"), b"late")
+        gone.set()
+        until(lambda: threads)
+        threads[0].join()
+        assert relayed(folder, b"in time") == b"answer"
+    assert learnt == [b"in time"]

@@ -180,6 +180,25 @@ def test_an_agents_shell_means_its_own_conversation(
     assert files_in(place) == "bc"
 
 
+def test_an_agent_gets_no_notice_of_its_own_undo(run, place, claude, monkeypatch):
+    (place / "f").write_text(LINES)
+    with claude.turn("Work"):
+        claude.edit("f", "line 2\n", "by claude\n")
+        claude.write("new", "new\n")
+        with claude.delegating() as (helper, _):
+            helper.edit("f", "line 4\n", "by helper\n")
+            helper.edit("new", "new\n", "newer\n")
+        claude.read("f")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", claude.session)
+    with claude.turn("Undo that"):
+        step = claude.running(shlex.join([*launcher(), "undo"]))
+        step.action = lambda: {"stdout": run("undo").out}
+        assert step.run().told == "" and files_in(place) == "f"
+        again = claude.edit("f", "line 2\n", "once more\n")
+        assert not (again.refusal or again.told)
+    assert not claude.fire(claude.turn_starts, prompt="Go on")
+
+
 def test_a_repair_that_an_agent_runs_is_part_of_its_turn(run, git, place, claude, monkeypatch):
     git.save(f=LINES)
     with claude.turn("Work"):

@@ -166,6 +166,24 @@ async def test_a_cancelled_read_is_not_answered_and_teaches_nothing(tmp_path):
         assert told["result"]["structuredContent"]["notices"] == [NEWS] and not replies
 
 
+async def test_a_cancelled_hook_teaches_nothing(tmp_path):
+    file, replies = tmp_path / "files" / "seen", []
+    event = {"casgate": "claude-code", "session_id": "s", "cwd": str(file.parent)}
+    read = event | {"hook_event_name": "PostToolUse", "tool_name": "Read"}
+    read["tool_response"] = {"file": {"filePath": str(file), "content": "one", "startLine": 1}}
+    batch = event | {"hook_event_name": "PostToolBatch"}
+    async with served(tmp_path) as link:
+        file.write_text("one\n")
+        await link.ask("tools/call", {"name": "hook", "arguments": read})
+        file.write_text("one\ntwo\n")
+        run = link.direct.take(link.line("tools/call", {"name": "hook", "arguments": batch}))
+        cancel = {"method": "notifications/cancelled", "params": {"requestId": link.sent}}
+        link.direct.take(json.dumps(cancel).encode())
+        run(replies.append)
+        told, again = [str(await link.call("hook", **batch)) for _ in "12"]
+        assert NEWS in told and NEWS not in again and not replies
+
+
 def test_a_slow_call_holds_up_nothing_and_can_be_cancelled(serve, local, folder):
     server = serve()
     for name in ("in/a", "b"):

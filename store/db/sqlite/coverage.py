@@ -22,6 +22,12 @@ def around(sql: Sql, folder: str) -> Coverage:
     return at(sql, upwards(folder)) | dict(sql.rows(_SELECT + condition, params))
 
 
+def passed_over_in(sql: Sql, folder: str) -> list[str]:
+    condition, params = inside("folder", folder)
+    rows = sql.rows(f"{_SELECT}last IS NULL AND {condition}", params)
+    return [path for path, _ in rows if path != folder]
+
+
 def covers(rows: Mapping[str, bool], path: str) -> bool:
     return next((rows[each] for each in upwards(path) if each in rows), False)
 
