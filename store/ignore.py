@@ -57,15 +57,21 @@ class IgnoreRules(NamedTuple):
         rules = IgnoreRules(self.caches) if has(GIT) and _is_repository(files, folder) else self
         for _, data in files.peek([join(folder, GITIGNORE)]) if has(GITIGNORE) else ():
             if isinstance(data, bytes):
-                rules = rules.adding(folder, data)
+                any_case = files.details([join(folder, GITIGNORE.upper())]) != [None]
+                rules = rules.adding(folder, data, any_case)
         return rules
 
-    def adding(self, folder: str, data: bytes) -> "IgnoreRules":
-        """Put the patterns of an ignore file, which are relative to a folder, over these."""
+    def adding(self, folder: str, data: bytes, any_case: bool) -> "IgnoreRules":
+        """Put the patterns of an ignore file, which are relative to a folder, over these.
+
+        Where a disk ignores case, git sets itself up to match `any_case` too.
+        """
         if len(data) > _MOST_BYTES:
             return self
         start = len(join(folder, ""))
-        added = self.caches.ignore_files.get_or_make(data, lambda: _parse(data))
+        added = self.caches.ignore_files.get_or_make(
+            (data, any_case), lambda: _parse(data, any_case)
+        )
         return self._replace(layers=(*((start, each) for each in added), *self.layers))
 
     def above(self, files: Files, folder: str, served: Callable[[str], bool]) -> "IgnoreRules":
@@ -92,11 +98,11 @@ def _is_repository(files: Files, folder: str) -> bool:
     return any(isinstance(data, bytes) for _, data in files.peek(marks))
 
 
-def _parse(data: bytes) -> tuple[Patterns, ...]:
+def _parse(data: bytes, any_case: bool) -> tuple[Patterns, ...]:
     form = form_of(data[:3], None)
     lines = re.split("\r?\n", data[len(form.mark) :].decode(form.codec, "replace"))
     sets: list[Patterns] = []
     for chunk in chunks(lines, _PATTERNS_PER_SET):
         with suppress(GateError):
-            sets.insert(0, Patterns(chunk))
+            sets.insert(0, Patterns(chunk, any_case=any_case))
     return tuple(filter(None, sets))

@@ -61,8 +61,8 @@ class Caches:
         """The drafts that were not in their files, when those had these heads."""
         self.listings = LockedCache[str, tuple[str | None, list[Child]]](TTLCache(8, ttl=60))
         """The stamp and the sorted children of each large folder."""
-        self.ignore_files = LockedCache[bytes, tuple[Patterns, ...]](LRUCache(256))
-        """The patterns of an ignore file, by its bytes."""
+        self.ignore_files = LockedCache[tuple[bytes, bool], tuple[Patterns, ...]](LRUCache(256))
+        """The patterns of an ignore file, by its bytes and whether they ignore case."""
         self.repositories = LockedCache[str, Repository | None](TTLCache(256, ttl=10))
         """The repository that a folder is in."""
         self.line_indexes = LockedCache[bytes, list[int]](LRUCache(64))

@@ -25,7 +25,7 @@ _LAST_CONTROL = re.compile(r"[\t\r]\Z")
 class Patterns:
     """Matches a name itself, and never what is below it. A folder's name ends in `/`."""
 
-    def __init__(self, lines: Iterable[str]) -> None:
+    def __init__(self, lines: Iterable[str], *, any_case: bool = False) -> None:
         from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
         regexes: list[tuple[bool, str]] = []
@@ -41,7 +41,7 @@ class Patterns:
             (test, selects)
             for selects, run in groupby(reversed(regexes), key=itemgetter(0))
             for chunk in chunks([regex for _, regex in run], _PATTERNS_PER_TEST)
-            for test in _tests_for(chunk)
+            for test in _tests_for(chunk, "is" if any_case else "s")
         ]
 
     def __bool__(self) -> bool:
@@ -85,13 +85,13 @@ class Glob:
         return bool(self._folders.verdict(folder))
 
 
-def _tests_for(regexes: Sequence[str]) -> list[Test]:
+def _tests_for(regexes: Sequence[str], flags: str) -> list[Test]:
     """Compile the patterns as one, or else each alone, without those that are malformed."""
     whole = "|".join(each if each.startswith("^") else ".*" + each for each in regexes)
     try:
-        return [compile_test(f"^(?s:{whole})$")]
+        return [compile_test(f"^(?{flags}:{whole})$")]
     except ValueError:
-        return [test for each in regexes if len(regexes) > 1 for test in _tests_for([each])]
+        return [t for each in regexes if len(regexes) > 1 for t in _tests_for([each], flags)]
 
 
 def _expand_braces(glob: str) -> list[str]:

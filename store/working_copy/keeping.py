@@ -84,7 +84,7 @@ class GitIgnores:
         for file in reversed([join(folder, GITIGNORE), *more]):
             data = browse.contents(names.real_path(file))
             if isinstance(data, bytes):
-                rules = rules.adding(folder, data)
+                rules = rules.adding(folder, data, names.Names().ignores_case(folder))
             elif data == browse.IN_THE_CLOUD:
                 return None  # It may hide anything.
         return rules

@@ -26,6 +26,16 @@ def mac(folder, monkeypatch):
     return folder
 
 
+def test_gitignore_ignores_case_where_the_disk_does(mac, connect):
+    (mac / ".gitignore").write_text("private/\n")
+    (mac / "Private").mkdir()
+    (mac / "Private/a").write_text("hunter2\n")
+    gate = connect([mac])
+    assert gate.ok("search_files", pattern="hunter2")["matches"] == []
+    (match,) = gate.ok("search_files", pattern="hunter2", ignored=True)["matches"]
+    assert "version" not in match  # A version would store its text.
+
+
 def edit(path, old, new):
     return {"action": "edit", "path": path, "edits": [{"old_text": old, "new_text": new}]}
 
