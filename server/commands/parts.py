@@ -37,7 +37,8 @@ class InParts:
 
     def _parts(self, error: TooMany) -> list[Revert]:
         assert isinstance(self._request, Revert)
-        return [self._request._replace(part=part, turn_ids=error.turn_ids) for part in error.parts]
+        last = error.parts[-1]
+        return [self._request._replace(part=part, more_parts=part != last) for part in error.parts]
 
     def _preview(self, request: Request) -> Committed:
         return self._workspace.commit(request, self._actor, preview_chars=DIFF_CHARS)

@@ -86,10 +86,8 @@ class TooMany(GateError):
 
     def __init__(self, message: str) -> None:
         super().__init__("too_large", message)
-        self.parts: list[tuple[str, str]] = []
-        """It can be made in these parts, in this order."""
-        self.turn_ids: tuple[int, ...] = ()
-        """Each part must name these turns, which no longer count as the latest after the first."""
+        self.parts: list[tuple[int, ...]] = []
+        """It can be made in parts with the versions of these ids, in this order."""
 
 
 class Raced(Exception):

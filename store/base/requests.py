@@ -113,8 +113,9 @@ class Revert(NamedTuple):
     """Only the versions with these ids are undone."""
     skip_clashes: bool = False
     """A file with a clash that is not settled stays as it is, and the rest is undone."""
-    part: tuple[str, str] | None = None
-    """Undo only the paths from the first to the second of these, as `TooMany` has named them."""
+    part: tuple[int, ...] = ()
+    """Undo the versions with these ids instead, as `TooMany` has named them."""
+    more_parts: bool = False
 
 
 class CopiedFile(NamedTuple):

@@ -26,11 +26,12 @@ from . import clashes
 from .clashes import Resolutions
 from .recover import Recovery, stage_recovery
 from .refusals import Refusal
-from .revert_selection import has_more_parts, in_parts, select, too_many
+from .revert_selection import in_parts, select
 from .revert_text import TextReverter
 from .staging import StagedFile, Staging
 
 _OUT_OF_REACH = "a place that it has been moved to or from is out of your reach."
+_FULL = f"One commit holds {MAX_CHANGES} changes."
 _LINK_IN_THE_WAY = "a symbolic link has taken its place, or its folder's."
 
 
@@ -51,10 +52,12 @@ def plan_revert(
         entries, passed_over = select(view, request)
         try:
             left = _Reverter(staging, texts).undo(entries)
-        except TooMany:
-            if request.part:
-                raise
-            raise in_parts(view, request, entries) from None
+        except TooMany as error:
+            if not request.part:
+                error.parts = in_parts(view, request, entries)
+                command = "undo" if request.turns or request.turn_ids else "revert"
+                error.message += f" Narrow it with `path`. `casgate {command}` makes several."
+            raise
     disputes = texts.disputes()
     # A resolution that one part does not use may be for another.
     if (resolutions.has_outdated() and not request.part) or disputes:
@@ -75,7 +78,7 @@ def plan_revert(
         causes = "".join(f" {view.access.show(path)}: {why}" for path, why in left)
         opening = f"No {'recovery' if request.recover else 'undo'} is possible."
         raise _refusal(staging, opening + causes, stay, [])
-    if not has_more_parts(request):
+    if not request.more_parts:
         passed_over += (each for each in _links(view, request, entries) if each.path not in stay)
     elif staging.plan.actor.tool == UNDO_TOOL:
         staging.plan.actor = replace(staging.plan.actor, tool=UNDO_PART)
@@ -241,7 +244,7 @@ class _Reverter:
     def _ask_for(self, paths: Sequence[str], *, only_moving: bool) -> None:
         allowed = list(dict.fromkeys(filterfalse(self._obstacle, paths)))
         if len(allowed) > MAX_CHANGES:
-            raise too_many()
+            raise TooMany(_FULL)
         self._view.load(allowed, set(allowed) if only_moving else ())
 
     def _undo_run(self, run: list[VersionRow], path: str, removal: VersionRow | None) -> None:
@@ -266,7 +269,7 @@ class _Reverter:
         key = removal.id if removal else path
         if key not in self._files:
             if len(self._files) == MAX_CHANGES:
-                raise too_many()
+                raise TooMany(_FULL)
             file = self._files[key] = _File(StagedFile(State(path, "absent"), path, False), path)
             if why := self._obstacle(path):
                 file.leave(why)

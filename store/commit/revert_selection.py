@@ -1,10 +1,10 @@
 """Chooses the versions that a revert undoes: those that it names, and that still stand."""
 
-from collections.abc import Sequence
+from collections import defaultdict
 from itertools import product
 
 from ..base.chunks import chunks
-from ..base.errors import GateError, TooMany
+from ..base.errors import GateError
 from ..base.limits import MAX_CHANGES
 from ..base.names import check_one
 from ..base.records import OUTSIDE, VersionRow
@@ -18,21 +18,20 @@ from ..view import View, open_cursor
 _MOST_VERSIONS = 100 * MAX_CHANGES
 _PATHS_PER_PART = MAX_CHANGES // 2
 """One path may have had several files."""
-_FIRST_PLACE = ""
-"""The last part starts here."""
+_UNSURE = "commit {} is unsure: by {}. Revert it by that number."
 
 
 def select(view: View, request: Revert) -> tuple[list[VersionRow], list[Left]]:
     """Return the versions to undo, newest first, and why others that it names are left."""
-    named, unsure = _named(view, request)
-    if part := request.part:
-        named = [each for each in named if part[0] <= _place(each) <= part[1]]
+    rows = _named(view, request)
+    # An unsure change is undone only by its commit's number.
+    named = [each for each in rows if request.commit or not each.candidates]
     with view.backend.tables() as sql:
         pending = set(undone.pending(sql, named))
         undos = {each: undone.undo_of(sql, each) for each in named if each not in pending}
-        unsure = undone.pending(sql, unsure)
+        unsure = undone.pending(sql, sorted(set(rows).difference(named)))
     left = [
-        Left(each.path, f"commit {each.commit} is unsure: by {' or '.join(each.candidates)}.")
+        Left(each.path, _UNSURE.format(each.commit, " or ".join(each.candidates)))
         for each in unsure
     ]
     # What was undone stands again if an older text has brought it back.
@@ -46,28 +45,16 @@ def select(view: View, request: Revert) -> tuple[list[VersionRow], list[Left]]:
     return [each for each in named if each in pending or undos[each] in taken_back], left
 
 
-def too_many() -> TooMany:
-    return TooMany(f"One commit holds {MAX_CHANGES} changes.")
-
-
-def in_parts(view: View, request: Revert, entries: list[VersionRow]) -> TooMany:
-    """Split an undo into ranges of paths. A folder comes after its files, which empty it."""
-    error, places = too_many(), sorted({_FIRST_PLACE, *map(_place, entries)})
-    error.parts = [(part[0], part[-1]) for part in chunks(places, _PATHS_PER_PART)][::-1]
-    if request.turns or request.turn_ids:
-        chosen = turns.to_undo(view, request, _places(view, request))
-        error.turn_ids = tuple(work.turn.id for work in chosen)
-    command = "undo" if error.turn_ids else "revert"
-    error.message += f" Narrow it with `path`, or run `casgate {command}`, which makes several."
-    return error
-
-
-def has_more_parts(request: Revert) -> bool:
-    return request.part is not None and request.part[0] != _FIRST_PLACE
-
-
-def _places(view: View, request: Revert) -> Sequence[str]:
-    return [request.path] if request.path else view.access.roots if request.commit is None else ()
+def in_parts(view: View, request: Revert, entries: list[VersionRow]) -> list[tuple[int, ...]]:
+    """Split an undo by its paths. A folder comes after its files, which empty it."""
+    by_place = defaultdict[str, list[int]](list)
+    for each in entries:
+        by_place[_place(each)].append(each.id)
+    # The last part also gets what is not to be undone, so that it can say why.
+    undoing = set(entries)
+    by_place[min(by_place)] += (each.id for each in _named(view, request) if each not in undoing)
+    parts = list(chunks(sorted(by_place), _PATHS_PER_PART))
+    return [tuple(each for place in part for each in by_place[place]) for part in reversed(parts)]
 
 
 def _place(entry: VersionRow) -> str:
@@ -75,34 +62,33 @@ def _place(entry: VersionRow) -> str:
     return entry.other if entry.other and not entry.digest else entry.path
 
 
-def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionRow]]:
-    """Return the versions that a request names, and the unsure ones that may be its agent's."""
-    access, places = view.access, _places(view, request)
+def _named(view: View, request: Revert) -> list[VersionRow]:
+    """Return the versions that a request names, with the unsure ones that may be its agent's."""
+    access = view.access
+    if request.part:
+        with view.backend.tables() as sql:
+            return sorted(history.with_ids(sql, request.part), reverse=True)
+    places = [request.path] if request.path else access.roots if request.commit is None else ()
     since = request.since and open_cursor(view, request.since)
     names, commits = (request.by, *request.also_by), (request.commit, *request.also_commits)
-    found, unsure = list[VersionRow](), list[VersionRow]()
+    found: set[VersionRow] = set()
     if request.turns or request.turn_ids:
         for work in turns.to_undo(view, request, places):
-            found, unsure = found + work.changes, unsure + work.unsure
+            found.update(work.changes, () if request.commit else work.unsure)
     else:
         with view.backend.tables() as sql:
             period = Period(since, sql.position()) if since else None
             for commit, name in product(commits, names):
                 wanted = Filter(commit, name, period)
-                found += history.changes(sql, places, wanted, _MOST_VERSIONS)
-                unsure += [] if request.commit else history.unsure(sql, name, places, period)
+                found.update(history.changes(sql, places, wanted, _MOST_VERSIONS))
+                found.update(() if request.commit else history.unsure(sql, name, places, period))
     if len(found) >= _MOST_VERSIONS:
         raise GateError("too_large", "That is too much to undo. Narrow it with `path` or `since`.")
-    found = sorted(set(found), reverse=True)
     if request.among is not None:
         among = set(request.among)
-        found, unsure = ([each for each in rows if each.id in among] for rows in (found, unsure))
-    if request.commit is None:  # An unsure change is undone only by its commit's number.
-        unsure = list(dict.fromkeys(unsure + [each for each in found if each.candidates]))
-        found = [each for each in found if not each.candidates]
-    entries = [entry for entry in found if access.allows(entry.path.rstrip("/"))]
-    unsure = [entry for entry in unsure if access.allows(entry.path)]
-    if not (entries or unsure):
+        found = {each for each in found if each.id in among}
+    entries = sorted((e for e in found if access.allows(e.path.rstrip("/"))), reverse=True)
+    if not entries:
         by = f"by {', '.join(filter(None, names))}"
         what = by if request.commit is None else f"in commit {request.commit}"
         kind = "changes" if request.among is None else "uncommitted changes"
@@ -112,7 +98,7 @@ def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionR
     ):
         raise GateError("not_found", f"There are no changes in commit {min(lacking)} here to undo.")
     for name in filter(None, names):
-        check_one(name, (entry.agent for entry in entries))
+        check_one(name, (each.agent for each in entries if request.commit or not each.candidates))
     if request.commit is not None and len(entries) < len(found):
         raise GateError(
             "not_allowed",
@@ -125,4 +111,4 @@ def _named(view: View, request: Revert) -> tuple[list[VersionRow], list[VersionR
             f"Commit {request.commit} holds changes from outside to {len(outside)} files, which "
             "were only noticed together. Pass `path` with the file or the folder to undo.",
         )
-    return entries, unsure
+    return entries

@@ -39,6 +39,11 @@ def any_passes(sql: Sql, ids: Sequence[int], wanted: Filter) -> bool:
     return bool(versions.select(sql, *_all_of(conditions)))
 
 
+def with_ids(sql: Sql, ids: Sequence[int]) -> list[VersionRow]:
+    query = f"SELECT {versions.COLUMNS} FROM versions v WHERE v.id IN"
+    return list(map(versions.from_columns, rows_in(sql, query, ids)))
+
+
 def changes(sql: Sql, places: Sequence[str], wanted: Filter, limit: int) -> list[VersionRow]:
     """Return what can be undone at or below the places, or anywhere if none is given."""
     conditions = [(f"v.action NOT IN ({marks(_NOTHING_TO_UNDO)})", [*_NOTHING_TO_UNDO])]
