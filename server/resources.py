@@ -4,11 +4,10 @@ import mimetypes
 import sys
 from base64 import b64encode
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, unquote
 
 import mcp_types as types
-from mcp.server import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -16,9 +15,9 @@ from ..store.base.errors import GateError
 from ..store.base.times import iso_time
 from ..store.workspace import Scope, Workspace, as_text
 from .lanes import in_thread
+from .plain_calls import Context
 
 T = TypeVar("T")
-Context = ServerRequestContext[Any, Any]
 Reach = Callable[[Context], Workspace]
 
 MAX_RESOURCE_BYTES = 5 * 1024 * 1024

@@ -17,7 +17,8 @@ from mcp.shared.exceptions import MCPError
 from ..store.base.errors import GateError
 from ..store.workspace import Tracker, Workspace
 from .lanes import in_thread
-from .resources import Context, Reach, answer, path_of
+from .plain_calls import Context
+from .resources import Reach, answer, path_of
 
 MAX_SUBSCRIPTIONS = 200
 

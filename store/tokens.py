@@ -3,7 +3,7 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from .backend import Backend
 from .base.errors import GateError
@@ -70,6 +70,6 @@ class Tokens:
         with self._backend.tables() as sql:
             return tokens.every(sql)
 
-    def live(self, digests: Sequence[bytes]) -> dict[bytes, Token]:
+    def live(self, digests: Iterable[bytes]) -> dict[bytes, Token]:
         with self._backend.tables() as sql:
             return tokens.live(sql, digests)

@@ -4,14 +4,11 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 from hmac import compare_digest
-from itertools import islice
 
 from ...store.base.errors import GateError
 from ...store.workspace import ENVIRONMENT_TOKEN, Token, Workspace, token_digest
 from ..lanes import Lane
 from .wire import Refusal
-
-_DIGESTS_PER_QUERY = 500
 
 
 class Bearers:
@@ -24,8 +21,10 @@ class Bearers:
         self._tokens = workspace.tokens
         self._lane = Lane(1, 1, hold_loop=workspace.parallel_calls == 1)
         self._from_environment = from_environment or b""
-        self._asked: dict[bytes, list[asyncio.Future[Token | None]]] = {}
-        self._asking: asyncio.Task[None] | None = None
+        self._turn = asyncio.Lock()
+        self._next: asyncio.Task[dict[bytes, Token]] | None = None
+        """This query has not begun, so it still takes more digests."""
+        self._asked = set[bytes]()
 
     async def admit(self, headers: Mapping[str, str]) -> tuple[Token, bytes]:
         """Return the request's token, and the digest with which to `find` it again."""
@@ -48,31 +47,11 @@ class Bearers:
         """Find a live token by its digest. Raise `GateError` where the store cannot say."""
         if compare_digest(digest, self._from_environment):
             return ENVIRONMENT_TOKEN
-        answer: asyncio.Future[Token | None] = asyncio.get_running_loop().create_future()
-        self._asked.setdefault(digest, []).append(answer)
-        if self._asking is None or self._asking.done():
-            self._asking = asyncio.create_task(self._ask())
-        return await answer
+        self._asked.add(digest)
+        self._next = self._next or asyncio.create_task(self._ask())
+        return (await asyncio.shield(self._next)).get(digest)
 
-    async def store_answers(self) -> bool:
-        try:
-            await self.find(token_digest(b""))
-        except GateError:
-            return False
-        return True
-
-    async def _ask(self) -> None:
-        while self._asked:
-            digests = list(islice(self._asked, _DIGESTS_PER_QUERY))
-            waiting = [(each, answer) for each in digests for answer in self._asked.pop(each)]
-            try:
-                found = await self._lane.run(partial(self._tokens.live, digests))
-            except Exception as fault:
-                found = fault
-            for digest, answer in waiting:
-                if answer.cancelled():
-                    continue
-                if isinstance(found, Exception):
-                    answer.set_exception(found)
-                else:
-                    answer.set_result(found.get(digest))
+    async def _ask(self) -> dict[bytes, Token]:
+        async with self._turn:
+            digests, self._asked, self._next = self._asked, set[bytes](), None
+            return await self._lane.run(partial(self._tokens.live, digests))

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -28,21 +28,11 @@ from .wire import ARRIVED, HAS_HUNG_UP, respond
 _ORIGIN = "casgate.origin"
 
 
-class Admitted(NamedTuple):
-    token: Token
-    digest: bytes
-    body: bytes
-
-
 class Endpoint:
     """Answers are plain JSON, since clients cap an event at 1 MB. Only waits get a stream."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        scheduler: Scheduler,
-        waits: Waits,
-        results: Results | None = None,
+        self, workspace: Workspace, scheduler: Scheduler, waits: Waits, results: Results | None
     ) -> None:
         self._workspace = workspace
         self._direct = Direct(scheduler)
@@ -66,8 +56,9 @@ class Endpoint:
         async with self._plain.run(), self._streaming.run():
             yield
 
-    async def serve(self, request: Admitted, scope: Scope, receive: Receive, send: Send) -> None:
-        token, digest, body = request
+    async def serve(
+        self, token: Token, digest: bytes, body: bytes, scope: Scope, receive: Receive, send: Send
+    ) -> None:
         message = parsed(body)
         reach = self._workspace.for_token(token)
         origin = scope[_ORIGIN] = Origin(reach, token.name, scope[ARRIVED], scope[HAS_HUNG_UP])

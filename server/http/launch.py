@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from ipaddress import ip_address
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import uvicorn
 from uvicorn.config import STARTUP_FAILURE
@@ -24,7 +24,6 @@ from ...store.workspace import Workspace, token_digest
 from ..tuning import tune_process
 from . import hosts, logs
 from .protocol import BoundedProtocol
-from .settings import Settings
 
 if TYPE_CHECKING:
     from .worker import Worker
@@ -53,11 +52,10 @@ def serve_http(args: argparse.Namespace, open_workspace: Callable[[], Workspace]
         if workers > 1:
             counts = stack.enter_context(TemporaryDirectory(prefix="casgate-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
-        settings = Settings(
-            open_workspace, args.tools == "core", names | {host.lower()}, digest, args.results
-        )
+        # These reach the workers by pipe, and never on a command line.
+        settings = names | {host.lower()}, digest, args.tools == "core", args.results
         config = uvicorn.Config(
-            partial(_start_worker, settings),
+            partial(_start_worker, open_workspace, *settings),
             factory=True,
             interface="asgi3",
             lifespan="on",
@@ -93,13 +91,13 @@ def _exit_cleanly(*_: object) -> None:
     sys.exit(0)
 
 
-def _start_worker(settings: Settings) -> "Worker":
+def _start_worker(open_workspace: Callable[[], Workspace], *settings: Any) -> "Worker":
     gc.disable()  # Importing the SDK makes many objects and no garbage.
     from .worker import Worker
 
     tune_process()
     try:
-        return Worker(settings)
+        return Worker(open_workspace(), *settings)
     except GateError as error:
         logging.getLogger("casgate").error("%s", error.message)
         sys.exit(STARTUP_FAILURE)

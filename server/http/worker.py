@@ -11,13 +11,15 @@ from types import FrameType
 
 from starlette.types import Receive, Scope, Send
 
+from ...store.base.errors import GateError
+from ...store.workspace import Workspace
+from ...tools.clients import Results
 from ...tools.toolbox import Toolbox
 from . import hosts, metrics
 from .bearers import Bearers
 from .bodies import Bodies
-from .endpoint import Admitted, Endpoint
+from .endpoint import Endpoint
 from .metrics import CountingScheduler, Metrics
-from .settings import Settings
 from .waits import Waits
 from .wire import Refusal, respond
 
@@ -26,20 +28,27 @@ _METHODS = {"/mcp": ("POST",), "/metrics": ("GET", "HEAD"), "/healthz": ("GET", 
 
 
 class Worker:
-    def __init__(self, settings: Settings) -> None:
-        self._hosts = settings.hosts
-        self._workspace = workspace = settings.open_workspace()
-        self._bearers = Bearers(workspace, settings.token_digest)
+    def __init__(
+        self,
+        workspace: Workspace,
+        names: frozenset[str],
+        token_digest: bytes | None,
+        core: bool,
+        results: Results | None,
+    ) -> None:
+        """`names` are the hosts that it goes by, and `token_digest` is that of $CASGATE_TOKEN."""
+        self._hosts = names
+        self._workspace = workspace
+        self._bearers = Bearers(workspace, token_digest)
         self._bodies = Bodies()
         self._metrics = Metrics()
         self._waits = Waits(self._bearers)
         # A token that only reads is offered only the tools that read.
         self._endpoints: dict[bool, Endpoint] = {}
         for read_only in {True, workspace.read_only}:
-            toolbox = Toolbox(core=settings.core, read_only=read_only)
+            toolbox = Toolbox(core=core, read_only=read_only)
             scheduler = CountingScheduler(toolbox, workspace.parallel_calls, self._metrics)
-            endpoint = Endpoint(workspace, scheduler, self._waits, settings.results)
-            self._endpoints[read_only] = endpoint
+            self._endpoints[read_only] = Endpoint(workspace, scheduler, self._waits, results)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -74,18 +83,15 @@ class Worker:
         async with self._bodies.take(headers, receive, read_only=read_only) as body:
             if waited.is_set():  # The token may have been revoked while the body was on its way.
                 await self._bearers.admit(headers)
-            request = Admitted(token, digest, body)
-            await self._endpoints[read_only].serve(request, scope, receive, send)
+            await self._endpoints[read_only].serve(token, digest, body, scope, receive, send)
 
     async def _report_health(self, send: Send) -> None:
         try:
-            healthy = await asyncio.wait_for(self._bearers.store_answers(), _HEALTH_SECONDS)
-        except TimeoutError:
-            healthy = False
-        if healthy:
-            await respond(send, 200, b'{"status":"ok"}')
-        else:
+            await asyncio.wait_for(self._bearers.find(b"nobody's"), _HEALTH_SECONDS)
+        except (TimeoutError, GateError):
             await respond(send, 503, b'{"status":"store unreachable"}')
+        else:
+            await respond(send, 200, b'{"status":"ok"}')
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()

@@ -37,8 +37,8 @@ class PostgresBackend:
     working_copy = None
     parallel_calls = 4
 
-    def __init__(self, url: str, name: str | None, holder: str, *, create: bool) -> None:
-        self._database = Database(Address.parse(url, name, holder), create=create)
+    def __init__(self, address: Address, *, create: bool) -> None:
+        self._database = Database(address, create=create)
         self.blobs = Blobs()
         self.caches = Caches()
         self.notices: list[str] = []

@@ -20,16 +20,16 @@ _PAUSE_SECONDS = 0.25
 def open_when_ready(
     url: str, name: str | None, holder: str, *, create: bool, seconds: float
 ) -> PostgresBackend:
-    deadline = time.monotonic() + seconds
+    address, deadline = Address.parse(url, name, holder), time.monotonic() + seconds
     refusals, attempts = 0, count()
     while True:
         try:
-            return PostgresBackend(url, name, holder, create=create)
+            return PostgresBackend(address, create=create)
         except (CannotConnect, Lost) as error:
             if time.monotonic() >= deadline:
                 raise
             # The first may come from a database that became ready just after the attempt.
-            if (refusals := refusals + _refuses_us(Address.parse(url, name, holder))) > 1:
+            if (refusals := refusals + _refuses_us(address)) > 1:
                 raise
             if not next(attempts) and not refusals:
                 log = logging.getLogger("casgate")

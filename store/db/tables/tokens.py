@@ -1,7 +1,7 @@
 """Keeps the access tokens' rows. A token itself is never stored, only its hash."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .sql import Sql, rows_in
@@ -42,7 +42,7 @@ def every(sql: Sql) -> list[Token]:
     return [_token(*row) for row in sql.rows(f"SELECT {_COLUMNS} FROM tokens ORDER BY created")]
 
 
-def live(sql: Sql, digests: Sequence[bytes]) -> dict[bytes, Token]:
+def live(sql: Sql, digests: Iterable[bytes]) -> dict[bytes, Token]:
     query = f"SELECT hash, {_COLUMNS} FROM tokens WHERE revoked IS NULL AND hash IN"
     rows = rows_in(sql, query, digests)
     return {bytes(digest): _token(*row) for digest, *row in rows}
