@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from .access import Access
@@ -273,11 +274,7 @@ class Claims:
 
     def __init__(self, access: Access) -> None:
         self._access = access
-
-    def request(
-        self, names: Sequence[str], agent: str, seconds: float, note: str | None, wait: float
-    ) -> ClaimRequest:
-        return ClaimRequest(self._access, names, agent, seconds, note, wait)
+        self.request = partial(ClaimRequest, access)
 
     def release(self, names: Sequence[str], holder: str) -> Release:
         """End a holder's claims on the paths and below them."""
@@ -293,7 +290,7 @@ class Claims:
                 if paths.intersection(upwards(row.path))
                 or (row.ignores_case and folded.intersection(upwards(fold(row.path))))
             ]
-            claims.remove(sql, ended := [row for row in named if row in own])
+            claims.remove(sql, ended := sorted(set(named).intersection(own)))
         released = dict.fromkeys(row.path for row in ended)
         kept = [row.path for row in own if row.path not in released]
         namesakes = (row.holder for row in named if row.holder.startswith(holder + "#"))

@@ -20,6 +20,8 @@ class Claim(NamedTuple):
     granted: int
     expires: float
     """A claim that is only wanted stops counting then, unless its waiter is heard from again."""
+    ignores_case: int = 0
+    """It covers every spelling of its path, which matters while the file does not exist."""
 
     def as_json(self, show: Callable[[str], str]) -> dict[str, Any]:
         return {
@@ -28,9 +30,6 @@ class Claim(NamedTuple):
             "expires": iso_time(self.expires),
             "note": self.note,
         }
-
-    ignores_case: int = 0
-    """It covers every spelling of its path, which matters while the file does not exist."""
 
 
 def everything(sql: Sql) -> list[Claim]:
