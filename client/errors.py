@@ -37,6 +37,7 @@ class _Stale(Refused):
     changed_by: str | None = None
     diff: str | None = None
     """It leads from the version that was sent to the current one."""
+    diff_shown: bool = False
     mergeable: bool | None = None
     more_clashes: int = 0
     """This many did not fit in `clashes`. They come once those are resolved."""
@@ -73,6 +74,7 @@ class Claimed(Refused):
     code = "claimed"
     holder: str | None = None
     expires: str | None = None
+    ticket: str | None = None
 
 
 class NoMatch(Error):
@@ -102,6 +104,7 @@ class OutcomeUnknown(Error):
 class NotFound(Error):
     code = "not_found"
     moved_to: str | None = None
+    look_alike: str | None = None
     draft: str | None = None
 
 

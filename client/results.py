@@ -61,14 +61,21 @@ class Difference(_Result):
     deleted: bool = False
 
 
-class Written(_Result):
+class _Changed(_Result):
+    commit: int | None = None
+    merged: bool = False
+    replayed: bool = False
+    notices: tuple[str, ...] = ()
+    """These say what has happened to the files that this client has read or written."""
+
+
+class Written(_Changed):
     """Says what a change did to one path."""
 
     path: str
     version: _Version = ""
     """It is empty for a folder and in a dry run."""
     number: int | None = None
-    commit: int | None = None
     action: str | None = None
     """It is left out in a commit of many files."""
     moved_from: str | None = None
@@ -81,13 +88,9 @@ class Written(_Result):
     """Their addition and yours, for each place at which a merge put two side by side."""
     committed_in_git: bool = False
     """A revert takes out work that git has committed."""
-    merged: bool = False
     replacements: tuple[int, ...] = ()
     diff: str | None = None
     """It shows the others' changes after a merge, and this change in a dry run or a revert."""
-    replayed: bool = False
-    notices: tuple[str, ...] = ()
-    """These say what has happened to the files that this client has read or written."""
 
 
 class Clash(_Result):
@@ -116,18 +119,13 @@ class Left(_Result):
     why: str
 
 
-class Committed(_Result):
+class Committed(_Changed):
     """Says what a change did to any number of paths."""
 
-    commit: int | None = None
     files: list[Written] = []
     more_files: int = 0
     """It changed this many more than fit in a result. `history` lists them."""
-    merged: bool = False
-    replayed: bool = False
     nothing_landed: bool = False
-    notices: tuple[str, ...] = ()
-    """These say what has happened to the files that this client has read or written."""
     left: list[Left] = []
     token: str | None = None
     """A dry run gives this. As `confirm`, it allows only the change that was shown."""
@@ -194,6 +192,9 @@ class History(_Result):
     """Pass it as `since` to get only what changes from now on."""
     before: int | None = None
     """Pass it as `before` to get the older versions."""
+    more_conflicts: bool = False
+    partial: str | None = None
+    """It says why changes from outside may be missing."""
 
 
 class Sighting(_Result):

@@ -1,35 +1,13 @@
 """Describes the three ways to reach casgate. A client makes the connection."""
 
 import os
-from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
 from .errors import Unreachable
-from .types import Call, StrPath
+from .types import Call, Folders
 
 
-class _Folders:
-    def __init__(
-        self,
-        *folders: StrPath,
-        store: StrPath | None = None,
-        workspace: str | None = None,
-        read_only: bool = False,
-        exclude: str | Sequence[str] = (),
-        writable: str | Sequence[str] = (),
-    ) -> None:
-        """The arguments are those of `casgate serve`."""
-        # A restarted server must serve the same folders, wherever the program has moved since.
-        self.folders = [_absolute(folder) for folder in folders]
-        store = os.fspath(store or os.environ.get("CASGATE_STORE", ""))
-        self.store = store and (store if "://" in store else _absolute(store))
-        self.workspace = workspace
-        self.read_only = read_only
-        self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
-        self.writable = [writable] if isinstance(writable, str) else list(writable)
-
-
-class InProcess(_Folders):
+class InProcess(Folders):
     """Runs the tools in this process, without MCP. It is as safe beside others as a server."""
 
     def connect(self) -> AbstractAsyncContextManager[Call]:
@@ -38,7 +16,7 @@ class InProcess(_Folders):
         return connect(self)
 
 
-class Stdio(_Folders):
+class Stdio(Folders):
     """Starts a `casgate serve` process for this client, and starts it again if it dies."""
 
     def connect(self) -> AbstractAsyncContextManager[Call]:
@@ -69,7 +47,3 @@ class Http:
         from .over_mcp import connect_http
 
         return connect_http(self.url, self._token or os.environ.get("CASGATE_TOKEN", ""))
-
-
-def _absolute(path: StrPath) -> str:
-    return os.path.abspath(os.path.expanduser(path))

@@ -22,15 +22,25 @@ class Transport(Protocol):
         ...
 
 
-class Folders(Protocol):
-    """These are the arguments of `casgate serve`."""
-
-    folders: list[str]
-    store: str
-    workspace: str | None
-    read_only: bool
-    exclude: list[str]
-    writable: list[str]
+class Folders:
+    def __init__(
+        self,
+        *folders: StrPath,
+        store: StrPath | None = None,
+        workspace: str | None = None,
+        read_only: bool = False,
+        exclude: str | Sequence[str] = (),
+        writable: str | Sequence[str] = (),
+    ) -> None:
+        """The arguments are those of `casgate serve`."""
+        # A restarted server must serve the same folders, wherever the program has moved since.
+        self.folders = [_absolute(folder) for folder in folders]
+        store = os.fspath(store or os.environ.get("CASGATE_STORE", ""))
+        self.store = store and (store if "://" in store else _absolute(store))
+        self.workspace = workspace
+        self.read_only = read_only
+        self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
+        self.writable = [writable] if isinstance(writable, str) else list(writable)
 
 
 class Edit(TypedDict, total=False):
@@ -74,3 +84,7 @@ class Signature(TypedDict, total=False):
 def listed(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
     """Make a list of paths. A string is one path, and not its letters."""
     return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+
+
+def _absolute(path: StrPath) -> str:
+    return os.path.abspath(os.path.expanduser(path))

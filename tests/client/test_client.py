@@ -278,6 +278,18 @@ class TestMethods:
         with pytest.raises(errors.AmbiguousMatch) as caught:
             await client.edit(path, {"same": "x"})
         assert caught.value.lines == [1, 2] and path.read_text() == "same\nsame\n"
+        with pytest.raises(errors.NotFound) as missing:
+            await client.read(here / "a.text")
+        assert missing.value.look_alike.endswith("a.txt")
+
+    async def test_a_history_says_that_more_drafts_wait(self, client, here):
+        await client.write(here / "a.txt", "first", "new")
+        for agent in ("ann", "bob"):
+            write = {"path": here / "a.txt", "content": agent, "expected_version": "new"}
+            with pytest.raises(Conflict):
+                await client.call("write_file_if_version", write | {"agent": agent})
+        assert (await client.history(here, limit=1)).more_conflicts
+        assert not (await client.history(here)).more_conflicts
 
     async def test_listing_and_search_follow_their_cursors(self, client, here):
         names = [f"{number:03}.txt" for number in range(400)]
