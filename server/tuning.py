@@ -4,8 +4,18 @@ import ctypes
 import gc
 import sys
 
+from pydantic import BaseModel
+
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 _MEGABYTE = 1 << 20
+
+
+def defer_models() -> None:
+    """Have the models that are defined from now on built at their first use.
+
+    Importing any part of the SDK defines all of its hundreds, and a conversation needs few.
+    """
+    BaseModel.model_config["defer_build"] = True
 
 
 def tune_process() -> None:

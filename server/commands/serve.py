@@ -10,6 +10,7 @@ from ...store.workspace import Workspace, check_agent, is_postgres, store_named
 from ..frame import exit_code, importing
 from ..project import idle_server, project_folder
 from ..terminal import warn
+from ..tuning import defer_models
 from .common import add_store_options
 
 
@@ -94,6 +95,7 @@ def run(args: argparse.Namespace) -> int:
         return serve_http(args, partial(open_workspace, args.folders))
     if args.workers or args.allow_host or args.tls_cert or args.tls_key:
         raise GateError("invalid_arguments", "--workers, --allow-host and --tls-* need --http.")
+    defer_models()
     if args.folders or is_postgres(store_named(args.store)):
         workspace = open_workspace(args.folders)
     else:

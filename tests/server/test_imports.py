@@ -67,6 +67,12 @@ def test_a_server_starts_without_the_code_that_changes_files(folder):
     assert "mcp" in imported and not imported & FOR_CHANGES
 
 
+def test_a_server_builds_no_model_of_the_sdk_that_it_does_not_use(folder):
+    check = "import mcp_types; assert not mcp_types.CreateMessageResult.__pydantic_complete__"
+    program = f"from casgate.server.cli import main; main(); {check}"
+    subprocess.run([sys.executable, "-c", program, "serve", folder], input=b"", check=True)
+
+
 @pytest.mark.parametrize("name", ["casgate.store.merge", "casgate.store.workspace"])
 def test_an_entrance_has_each_name_that_it_offers_and_no_other(name):
     entrance = import_module(name)
