@@ -12,14 +12,17 @@ from contextlib import suppress
 from ..access import Access
 from ..base.errors import GateError
 from ..base.paths import within
-from ..db.sqlite import copies
+from ..db.sqlite import copies, scanning
+from ..db.tables import leases
 from . import copying
 
 _WAIT_SECONDS = 12
 """A client gives up on a hook some seconds after this."""
 _BACKLOG = 5000
-"""A scan is a long one if the history has grown by this many versions since the last."""
+"""A scan is a long one if the folders have gained this many versions since the last."""
 _CHECK_SECONDS = 0.05
+_BATCH_SECONDS = 1
+"""A scan that is under way records a batch at least this often."""
 
 
 class Folders:
@@ -97,7 +100,19 @@ class Folders:
 
     def _is_long(self) -> bool:
         """The first scan is always waited for, since a file that it misses has no earlier text."""
-        return self._position is not None and self._now() - self._position > _BACKLOG
+        if (last := self._position) is None or self._now() - last <= _BACKLOG:
+            return False
+        with self._access.backend.tables() as sql:  # Other projects share the store.
+            new = (scanning.paths_changed_after(sql, r, last, _BACKLOG) for r in self._access.roots)
+            return sum(map(len, new)) >= _BACKLOG
+
+    def _is_left_to_another(self) -> bool:
+        """Of the servers whose commands wait for a long scan, the first one does it for all."""
+        with self._access.backend.tables() as sql:
+            ended = [each for root in self._access.roots for each in leases.ended_in(sql, root)]
+        first = min(ended, key=lambda each: each.ended or 0, default=None)
+        files = self._access.backend.working_copy
+        return bool(first and files and first.server != files.server_name() and self._is_long())
 
     def _now(self) -> int:
         with self._access.backend.tables() as sql:
@@ -126,7 +141,11 @@ class Folders:
             return None if self._closed else (self._asked, steps)
 
     def _scan(self) -> bool:
-        access = self._access
+        access, reached = self._access, 0
+        # A server that has stopped makes no progress.
+        while self._is_left_to_another() and reached < (reached := self._now()):
+            with self._state:
+                self._state.wait_for(lambda: self._closed, _BATCH_SECONDS)
         if not all(access.refresh_fully(root, lambda: self._closed) for root in access.roots):
             return False
         position = self._now()

@@ -361,3 +361,21 @@ def test_a_command_that_never_reports_its_end_can_be_undone(b, folder, casgate, 
         b.fire(ending)
     casgate("revert", "--by", agent)
     assert (folder / "unread").read_text() == OLD
+
+
+@pytest.mark.parametrize("is_here", [False, True])
+def test_a_long_scan_is_left_to_its_server_while_that_gets_on(
+    folder, store, tmp_path, monkeypatch, is_here
+):
+    monkeypatch.setattr(folders, "_BACKLOG", 5)
+    (place := folder if is_here else tmp_path / "other").mkdir(exist_ok=True)
+    own, other = (Workspace.open([str(each)], str(store)) for each in (folder, place))
+    with closing(own), closing(other), closing(Folders(own.access)) as scans:
+        assert scans.scan()
+        other.hooks.guard(Agent("a", "a")).before(Call("1", "Bash").running("make", str(place)))
+        for number in range(9):
+            (place / str(number)).write_text(OLD)
+        other.hooks.close()
+        other.access.refresh(str(place))
+        assert scans.scan() != is_here
+        assert scans.scan(patient=True)

@@ -43,11 +43,11 @@ def had_files(sql: Sql, folder: str, moment: float) -> bool:
     return bool(sql.rows(query, [*bounds, moment]))
 
 
-def paths_changed_after(sql: Sql, folder: str, version: int) -> list[str]:
+def paths_changed_after(sql: Sql, folder: str, version: int, limit: int = -1) -> list[str]:
     # Joining '' to a column keeps the planner off that column's index.
     below, bounds = inside("path || ''", folder)
-    query = f"SELECT path FROM versions WHERE id > ? AND number IS NOT NULL AND {below}"
-    return [path for (path,) in sql.rows(query, [version, *bounds])]
+    query = f"SELECT path FROM versions WHERE id > ? AND number IS NOT NULL AND {below} LIMIT ?"
+    return [path for (path,) in sql.rows(query, [version, *bounds, limit])]
 
 
 def paths_ending_in(sql: Sql, folder: str, endings: Sequence[str], limit: int) -> list[str]:
