@@ -27,8 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "revert --by me --uncommitted",
         "revert --by cleaner --path data --dry-run",
         more="The undo is one new commit, or several for more than 500 files. If a later edit\n"
-        "is in its way, nothing is written, and the clashes are shown. To bring back what a\n"
-        "stale save overwrote, and keep the rest of that save, use `casgate recover` instead.",
+        "is in its way, nothing is written, and the clashes are shown; --skip then undoes\n"
+        "the other files. To bring back what a stale save overwrote, and keep the rest of\n"
+        "that save, use `casgate recover` instead.",
     )
 
 

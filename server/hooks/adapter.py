@@ -87,7 +87,7 @@ class Adapter:
 
     def _start_turn(self, guard: Guard, prompt: str, folder: str) -> Answer:
         if folder := folder and self.workspace.real_path(folder):
-            self.hooks.wait_for_scans(folder)  # What they find belongs to the turn before.
+            self.workspace.wait_for_scans(folder)  # What they find belongs to the turn before.
         undone, alone = guard.undone_turns(), self.one_conversation
         self.hooks.conversations.starts_turn(guard.agent, prompt, folder, alone=alone)
         return self.telling(undone)

@@ -92,8 +92,9 @@ def stands(sql: Sql, work: TurnWork) -> bool:
 
 def start_of(sql: Sql, entry: VersionRow) -> float | None:
     """Return when the turn began in which a version was made, if its author has turns."""
-    every = conversations.turns(sql, conversation_of(entry.agent))
-    return max((each.started for each in every if each.started <= entry.time), default=None)
+    starts = [each.started for each in conversations.turns(sql, conversation_of(entry.agent))]
+    # A version has its file's time, which may lag behind even the first prompt's.
+    return max(starts[:1] + [each for each in starts if each <= entry.time], default=None)
 
 
 def undone_notices(view: View, name: str) -> list[str]:

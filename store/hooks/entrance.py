@@ -100,9 +100,6 @@ class Hooks:
         backend = self._access.backend
         return backend.database.path if isinstance(backend, LocalBackend) else ""
 
-    def wait_for_scans(self, folder: str) -> None:
-        self._access.wait_for_scans(folder)
-
     def note_run(self, client: str) -> None:
         if (now := time.time()) > self._noted.get(client, 0) + _NOTE_EVERY_SECONDS:
             self._noted[client] = now
