@@ -76,8 +76,10 @@ class Lane:
         loop = asyncio.get_running_loop()
         task = _Task(work, patience, loop.create_future())
         self._queued.append(task)
-        # The tasks of one turn of the loop go to a thread together.
-        self._next_start = self._next_start or loop.call_soon(self._start)
+        if not self._next_start:
+            # The first task in a turn of the loop starts at once. The others go together.
+            self._start()
+            self._next_start = loop.call_soon(self._start)
         try:
             await task.ended
         except asyncio.CancelledError:
