@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from ...store.base.errors import GateError
 from ...store.base.launcher import launcher
+from ...store.workspace import check_agent
 from ..install.clients import CLIENTS, Client
 from ..install.installation import Installation, absolute, command_of
 
@@ -82,6 +83,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _serve_arguments(args: argparse.Namespace, store: str | None) -> list[str]:
+    """What the server would refuse is refused now, since a client may not start without it."""
+    if args.agent is not None:
+        check_agent(args.agent)
     if store and "://" in store:
         address = urlsplit(store)
         if address.password or "password" in parse_qs(address.query):
@@ -90,10 +94,18 @@ def _serve_arguments(args: argparse.Namespace, store: str | None) -> list[str]:
                 "The store's URL holds a password, which every user could read in the list of "
                 "processes. Move it to ~/.pgpass.",
             )
+        if args.folders:
+            raise GateError(
+                "invalid_arguments",
+                "The store (--store or $CASGATE_STORE) is a database that holds the files too, "
+                "so name no folder.",
+            )
     elif not args.folders and not CLIENTS[args.client].starts_in_project:
         raise GateError("invalid_arguments", "Name at least one folder to serve.")
     elif store:
         store = str(absolute(store))
+        if os.path.isdir(store):
+            raise GateError("invalid_arguments", f"The store must be a file; {store} is a folder.")
     words = [str(absolute(folder)) for folder in args.folders]
     for folder in words:
         if not os.path.isdir(folder):

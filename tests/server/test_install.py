@@ -318,6 +318,9 @@ def test_a_save_by_the_running_client_is_not_overwritten(refusal, monkeypatch):
         ([".", "--exclude", "caf\udce9"], "not UTF-8"),
         ([".", "--config", "."], "not a regular file"),
         (["--store", "postgresql://me:secret@db/files"], ".pgpass"),
+        ([".", "--store", "postgresql://db/files"], "name no folder"),
+        ([".", "--store", "."], "must be a file"),
+        ([".", "--agent", "outside"], "other than outside"),
     ],
 )
 def test_bad_arguments_write_nothing(home, refusal, words, cause):
