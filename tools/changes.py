@@ -71,13 +71,15 @@ class EditItem(Arguments):
         )
 
 
-def _with_edit_listed(given: dict[str, Any]) -> dict[str, Any]:
-    """Put one edit that was sent outside a list into one."""
-    loose = [name for name in given if OTHER_NAMES.get(name, name) in EditItem.model_fields]
-    if given.get("edits") or not loose:
+def _with_item_listed(
+    given: dict[str, Any], key: str, item: type[Arguments], **defaults: str
+) -> dict[str, Any]:
+    """Put the fields of one item, if they were sent outside a list, into the list `key`."""
+    loose = [name for name in given if OTHER_NAMES.get(name, name) in item.model_fields]
+    if given.get(key) or not loose:
         return given
     rest = {name: value for name, value in given.items() if name not in loose}
-    return rest | {"edits": [{name: given[name] for name in loose}]}
+    return rest | {key: [defaults | {name: given[name] for name in loose}]}
 
 
 Edits = Annotated[list[EditItem], Listed, Field(min_length=1)]
@@ -108,7 +110,7 @@ class EditFile(Signed, Versioned):
 
     @classmethod
     def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return _with_edit_listed(given)
+        return _with_item_listed(given, "edits", EditItem)
 
 
 class AppendFile(Signed, WithContent):
@@ -152,7 +154,7 @@ class ChangeItem(WithContent):
             del given["content"]
         if given.get("action") == "mkdir" and given.get("expected_version") == 0:
             del given["expected_version"]
-        return super().reshaped(_with_edit_listed(given))
+        return super().reshaped(_with_item_listed(given, "edits", EditItem))
 
     @model_validator(mode="after")
     def _fits_its_action(self) -> Self:
@@ -225,11 +227,7 @@ class ResolveConflict(Signed):
     @classmethod
     def reshaped(cls, given: dict[str, Any]) -> dict[str, Any]:
         """One resolution may come outside a list, and with no name it is for every clash."""
-        loose = {name: given[name] for name in ResolutionItem.model_fields if name in given}
-        if "resolutions" in given or not loose:
-            return given
-        rest = {name: value for name, value in given.items() if name not in loose}
-        return rest | {"resolutions": [{"clash": "*"} | loose]}
+        return _with_item_listed(given, "resolutions", ResolutionItem, clash="*")
 
 
 class RevertChanges(Signed):

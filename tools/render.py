@@ -14,7 +14,9 @@ _CUT = re.compile(r"…(?:\[cut\]|\n\[diff cut\]\n)\Z")
 
 def one_line(text: str) -> str:
     """Quote a name or a note if it could pass for more than one line of a result."""
-    return text if text.isprintable() else json.dumps(text, ensure_ascii=not _is_unicode(text))
+    if text.isprintable():
+        return text
+    return json.dumps(text, ensure_ascii=any("\ud800" <= each <= "\udfff" for each in text))
 
 
 def quoted(text: str) -> str:
@@ -107,7 +109,3 @@ def _lines(text: str, sign: str = "") -> list[str]:
     lines = _CUT.split(text)[0].split("\n")[: -1 if _CUT.search(text) else None]
     bare = (line[len(sign) :].strip(" \t\r,…") for line in lines if line.startswith(sign))
     return list(filter(None, bare))
-
-
-def _is_unicode(text: str) -> bool:
-    return not any("\ud800" <= character <= "\udfff" for character in text)

@@ -163,16 +163,13 @@ def _replace(config: Path, before: bytes | None, after: bytes) -> Path | None:
     """Replace the file, or the one that a link points to, and return its backup."""
     target = Path(os.path.realpath(config))
     target.parent.mkdir(parents=True, exist_ok=True)
-    backup = None if before is None else _free_backup_name(config)
-    if backup and before is not None:
+    backup = None
+    if before is not None:
+        names = (Path(f"{config}.casgate-{number}.bak") for number in itertools.count(1))
+        backup = next(name for name in names if not os.path.lexists(name))
         _write(backup, before, like=target, expected=None)
     _write(target, after, like=target, expected=before)
     return backup
-
-
-def _free_backup_name(config: Path) -> Path:
-    names = (Path(f"{config}.casgate-{number}.bak") for number in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(name))
 
 
 def _write(path: Path, data: bytes, like: Path, expected: bytes | None) -> None:
