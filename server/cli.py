@@ -19,6 +19,7 @@ _GROUPS = {
         "undo": "take back a conversation's last turn",
         "diff": "show what changed between two versions",
         "commit": "make a git commit of one agent's work, or list uncommitted work",
+        "pull": "bring merged work home: git pull, around everybody's uncommitted changes",
         "run": "run a command on HEAD and one agent's work alone, in a private copy",
         "log": "list who changed what",
         "show": "print a file as it was at a number",

@@ -130,6 +130,9 @@ def advising(args: argparse.Namespace) -> Generator[None]:
             ]
             error.message += " To take those too:"
             fields["command"] = _again(args, more + ["--unsure", "skip"] * fields["unsure"])
+        elif error.reason == "git_clash":
+            error.message += " To take the folder's side at those lines, and merge the rest:"
+            fields["command"] = _again(args, ["--yours"])
         elif fields.get("clashes") and "skip" in args:
             error.message += " Nothing was changed. To leave those files, and undo the rest:"
             fields["command"] = _again(args, ["--skip"])

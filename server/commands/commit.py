@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_work_options(parser, "commit this agent's changes alone")
     add("-m", "--message", action="append", default=[], help="the commit's message")
     add("--branch", help="make or extend this branch, and leave the current one as it is")
+    add("--yours", action="store_true", help="where that branch clashes, take the folder's lines")
     add("--dry-run", action="store_true", help="show the patch, and commit nothing")
     add("--confirm", metavar="TOKEN", help="commit only what the dry run with this token showed")
     add_common(
@@ -40,10 +41,12 @@ def run(args: argparse.Namespace) -> int:
             return emit(args, listing, lambda: _listing(listing))
         by = whose(workspace, args, path)
         if args.dry_run:
-            data, changes = git.preview(path, by, branch=args.branch)
+            data, changes = git.preview(path, by, branch=args.branch, yours=args.yours)
         else:
             message = "\n\n".join(args.message)
-            data, changes = git.commit(path, by, message, branch=args.branch, confirm=args.confirm)
+            data, changes = git.commit(
+                path, by, message, branch=args.branch, yours=args.yours, confirm=args.confirm
+            )
         for warning in () if args.json else data["warnings"]:
             warn(warning)
         return emit(
@@ -58,12 +61,16 @@ def _listing(listing: dict[str, Any]) -> list[str]:
         lines += map(_file_line, each["files"])
     if any(each["agent"] != "outside" for each in listing["agents"]):
         lines.append(paint("To commit one agent's: casgate commit --by NAME -m MESSAGE", "dim"))
-    return (lines or ["There is no uncommitted work."]) + [
-        safe_line(
-            f"{e['agent']} has {counted(len(e['files']), 'file')} committed on {e['branch']}."
-        )
-        for e in listing["committed"]
-    ]
+    return (
+        (lines or ["There is no uncommitted work."])
+        + [
+            safe_line(
+                f"{e['agent']} has {counted(len(e['files']), 'file')} committed on {e['branch']}."
+            )
+            for e in listing["committed"]
+        ]
+        + [paint("Once a branch is merged: casgate pull", "dim")] * bool(listing["committed"])
+    )
 
 
 def _lines(data: dict[str, Any]) -> list[str]:
@@ -81,6 +88,8 @@ def _file_line(file: dict[str, Any]) -> str:
     line, others = safe_line(f"  {file['action']:<7}{file['path']}{moved}"), file["shared_with"]
     if "candidates" in file:
         line += paint(f"  unsure: {' or '.join(file['candidates'])}", "dim")
+    if "only_for" in file:
+        line += paint(safe_line(f"  only for --branch {' or '.join(file['only_for'])}"), "dim")
     if not file["separable"]:
         return line + paint(f"  cannot be separated from the work of {', '.join(others)}", "red")
     return line + (paint(f"  also changed by {', '.join(others)}", "dim") if others else "")

@@ -48,20 +48,17 @@ def _status(workspace: Workspace, place: str) -> Json:
     activity, history = workspace.activity, workspace.history
     activity.look_at_recent_work(place)
     git = workspace.git
-    owners, branches = git.owners_and_branches(place) if git.top_of(place) else (None, {})
-    files, committed = defaultdict[str, list[str]](list), defaultdict[str, set[str]](set)
+    owners, branches = git.owners_and_branches(place) if git.top_of(place) else (None, [])
+    files = defaultdict[str, list[str]](list)
     for path, own in sorted((owners or {}).items()):
         for name in {conversation_of(each.name) for each in own}:
-            if branch := branches.get((name, path)):
-                committed[name].add(branch)
-            else:
-                files[name].append(workspace.show(path))
+            files[name].append(workspace.show(path))
     unsure = owners and {path for path, own in owners.items() if any(o.candidates for o in own)}
     return {
         "conversations": [
             each
             | {"uncommitted": None if owners is None else files.get(each["name"], [])}
-            | {"branches": sorted(committed[each["name"]])}
+            | {"branches": [branch for name, branch in branches if name == each["name"]]}
             for each in activity.conversations([place], files)
         ],
         "outside": files.get(OUTSIDE, []),
@@ -104,7 +101,8 @@ def _conversation(each: Json) -> Iterator[str]:
     if each["uncommitted"]:
         yield "  " + _uncommitted(each["uncommitted"])
     if each["branches"]:
-        yield "  " + paint("committed on: ", "dim") + safe_line(_few(each["branches"]))
+        branches = paint("committed on: ", "dim") + safe_line(_few(each["branches"]))
+        yield f"  {branches}" + paint("  (once merged: casgate pull)", "dim")
 
 
 def _uncommitted(paths: list[str]) -> str:

@@ -32,6 +32,7 @@ Reason = Literal[
     "preview_changed",
     "cancelled",
     "inseparable",
+    "git_clash",
     "unsure",
     "not_run",
 ]

@@ -109,6 +109,9 @@ class Repository(NamedTuple):
         found = self.ask("rev-parse", "-q", "--verify", f"{name}^{{commit}}")
         return found.decode().strip() if found else None
 
+    def contains(self, commit: str, ancestor: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
+
     def or_empty(self, commit: str | None) -> str:
         """Return a commit, or the empty tree in place of none."""
         return commit or self.run("hash-object", "-t", "tree", "--stdin").decode().strip()
@@ -150,6 +153,11 @@ class Repository(NamedTuple):
             ids = {name: about.split()[2] for about, name in (row.split("\t", 1) for row in rows)}
             asked = [ids.get(self.name_of(path), "") for path in paths]
         return {path: blob for path, blob in zip(paths, self.blob_ids(asked), strict=True) if blob}
+
+    def texts_at(self, commit: str, paths: Sequence[str]) -> dict[str, bytes]:
+        """Return each file that a commit has among the paths, as git would write it."""
+        blobs = self.blobs_at(commit, paths)
+        return dict(zip(blobs, self.checked_out(blobs.items()), strict=True))
 
     def checked_out(self, blobs: Iterable[tuple[str, str]]) -> list[bytes]:
         """Return each blob, which must exist, as git would write it to the path that it is with."""

@@ -24,6 +24,8 @@ class Move(NamedTuple):
     new: str
     checked_out: bool
     reason: str
+    merged: list[str] | None = None
+    """In a pull, the files of these names have their new texts already, and git writes the rest."""
 
 
 class _Entry(NamedTuple):
@@ -57,7 +59,7 @@ def land(repository: Repository, move: Move) -> list[str] | None:
 def _land(repository: Repository, move: Move) -> list[str] | None:
     ref = "HEAD" if move.checked_out else f"refs/heads/{move.branch}"
     with subprocess.Popen(
-        command("update-ref", "-m", move.reason, "--stdin"),
+        command("update-ref", "--create-reflog", "-m", move.reason, "--stdin"),
         cwd=repository.top,
         env=environment(),
         stdin=subprocess.PIPE,
@@ -90,11 +92,12 @@ def _advance_index(repository: Repository, move: Move) -> list[str]:
     nothing = _Entry("000000", "0" * len(move.new))
     changed = repository.names("diff-tree", "-r", "-z", repository.or_empty(move.old), move.new)
     updates: dict[str, _Entry] = {}
+    targets: dict[str, _Entry] = {}
     warnings: list[str] = []
     for about, name in zip(changed[::2], changed[1::2], strict=True):
         fields = about[1:].split()
         before, after = _Entry(fields[0], fields[2]), _Entry(fields[1], fields[3])
-        theirs = staged.get(name, nothing)
+        theirs, targets[name] = staged.get(name, nothing), after
         if theirs == before:
             updates[name] = after
         elif theirs in (nothing, after):
@@ -109,9 +112,18 @@ def _advance_index(repository: Repository, move: Move) -> list[str]:
                     f"An earlier text of {name} was staged, and is not any more. To see it, run "
                     f"`git show {theirs.blob}`."
                 )
-    # Removals come first, since a file may take the place of a folder.
-    entries = sorted((entry, name) for name, entry in updates.items())
-    _update_index(repository, "".join(f"{e.mode} {e.blob}\t{name}\0" for e, name in entries))
+    if move.merged is not None:
+        # git leaves a file alone, however changed, if its entry is the new commit's already.
+        kept = set(move.merged).intersection(targets)
+        _update_index(repository, {name: targets[name] for name in kept})
+        try:
+            repository.ask("update-index", "-q", "--refresh")
+            words = ("read-tree", "-m", "-u", repository.or_empty(move.old), move.new)
+            repository.run(*words, seconds=None)
+        finally:
+            _update_index(repository, {name: staged.get(name, nothing) for name in kept})
+        updates = {name: updates[name] for name in kept.intersection(updates)}
+    _update_index(repository, updates)
     return warnings
 
 
@@ -131,7 +143,10 @@ def _combined(
     return _Entry(after.mode if staged.mode == before.mode else staged.mode, blob.decode().strip())
 
 
-def _update_index(repository: Repository, entries: str) -> None:
+def _update_index(repository: Repository, updates: dict[str, _Entry]) -> None:
+    # Removals come first, since a file may take the place of a folder.
+    ordered = sorted((entry, name) for name, entry in updates.items())
+    entries = "".join(f"{each.mode} {each.blob}\t{name}\0" for each, name in ordered)
     deadline = time.monotonic() + _LOCK_SECONDS
     while True:
         try:

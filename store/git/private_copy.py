@@ -6,13 +6,14 @@ settings, hooks and references. So using it writes nothing in the project, nor i
 
 import os
 import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from itertools import count
 from tempfile import gettempdir
 from typing import NamedTuple
 
+from ..access import Access
 from ..base.errors import GateError
 from ..base.git import Repository, environment
 from ..base.paths import join, overlap, parent, within
@@ -126,10 +127,9 @@ class PrivateCopy:
 
 
 @contextmanager
-def private_copy(
-    real: Repository, names: Sequence[str], private: Iterable[str]
-) -> Generator[PrivateCopy]:
-    """Take the first of these names' copies that is not in use. It gets none of `private`."""
+def private_copy(access: Access, real: Repository, names: Sequence[str]) -> Generator[PrivateCopy]:
+    """Take the first of these names' copies that is not in use. It gets none of the store."""
+    private = files.private if (files := access.backend.working_copy) else ()
     home = _home(create=True)
     key = sha256(os.fsencode("\0".join([real.top, *sorted(names)]))).hexdigest()[:12]
     for number in count(1):

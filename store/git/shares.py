@@ -8,18 +8,11 @@ from ..base.digest import digest_of
 from ..base.records import OUTSIDE, VersionRow
 from ..text.diff import split_lines
 from ..view import View
+from .carrying import ENTANGLED, Entangled, Share, Text, carry
 from .hunks import Lines, hunks_between
 from .regions import Edit, Regions
-from .steps import AgentStep, Owner, Uncommitted, carried
+from .steps import AgentStep, Owner, Uncommitted
 
-
-class Entangled:
-    """Stands for a share that cannot be had without somebody else's."""
-
-
-ENTANGLED = Entangled()
-Share = bytes | None | Entangled
-"""This is git's text with some owners' changes alone. None means that the file goes."""
 Wanted = Callable[[Owner], bool]
 
 _WANTED = Owner("")
@@ -27,22 +20,12 @@ _NO_FILE = [""]
 
 
 class Shares:
-    def __init__(
-        self,
-        view: View,
-        path: str,
-        texts: tuple[bytes | None, bytes | None],
-        work: Uncommitted,
-        *,
-        checked_out: bool = True,
-    ) -> None:
-        """Take git's text and the folder's. One that is not `checked_out` can have lines that the
-        folder never had, and no share may take those out.
-        """
+    """A share is git's text with some owners' changes alone. None means that the file goes."""
+
+    def __init__(self, view: View, path: str, texts: tuple[Text, Text], work: Uncommitted) -> None:
         self._view, self._path = view, path
         self._steps, self._unbroken = work
         self.committed, self.now = texts
-        self._checked_out = checked_out
 
     @cached_property
     def owners(self) -> list[Owner]:
@@ -50,7 +33,7 @@ class Shares:
         if self.now == self.committed:
             return []
         owners = list(dict.fromkeys(step.owner for step in self._steps)) or [Owner(OUTSIDE)]
-        if len(owners) == 1 and self._checked_out:
+        if len(owners) == 1:
             return owners
         left = self._regions(lambda _: False).owners()
         owners += [*(step.owner for step in self._unbroken), Owner(OUTSIDE)]
@@ -108,15 +91,15 @@ class Shares:
         text, stuck = self.now, list[AgentStep]()
         for step in reversed(steps):
             before, after = self._texts(step)
-            if isinstance(earlier := self._carry(after, before, text), Entangled):
+            if isinstance(earlier := carry(self._path, after, before, text), Entangled):
                 stuck.append(step)
             else:
                 edits.append(self._edit([step], step.after.action, earlier, text))
                 text = earlier
-        action = "edit" if may_own and (stuck or not self._checked_out) else ""
+        action = "edit" if may_own and stuck else ""
         first = self._edit(stuck, action, self.committed, text)
-        if not (stuck and self._checked_out):
-            first = first._replace(owners=(*first.owners, Owner(OUTSIDE)))
+        if not stuck:
+            first = first._replace(owners=(Owner(OUTSIDE),))
         return [first, *reversed(edits)]
 
     def _edit(
@@ -130,12 +113,12 @@ class Shares:
         share: Share = self.committed
         for step in self._steps:
             if wanted(step.owner):
-                share = self._carry(*self._texts(step), share)
+                share = carry(self._path, *self._texts(step), share)
         return ENTANGLED if share == self.committed else share
 
     def _texts(self, step: AgentStep) -> tuple[Share, Share]:
         before, after = map(self._text_of, step)
-        return self.committed if step.is_unknown and self._checked_out else before, after
+        return self.committed if step.is_unknown else before, after
 
     def _text_of(self, version: VersionRow | None) -> Share:
         if not (version and version.digest):
@@ -145,19 +128,6 @@ class Shares:
         # The history may lack the texts at both ends, as it does a secret's.
         ends = (each for each in (self.now, self.committed) if each is not None)
         return next((each for each in ends if digest_of(each) == version.digest), ENTANGLED)
-
-    def _carry(self, before: Share, after: Share, target: Share) -> Share:
-        """Make the change from `before` to `after` in `target`."""
-        if isinstance(before, Entangled) or isinstance(after, Entangled):
-            return ENTANGLED
-        if isinstance(target, Entangled) or after in (before, target):
-            return target
-        if target == before:
-            return after
-        if before is None or after is None or target is None:
-            return ENTANGLED
-        text = carried(self._path, before, after, target)
-        return ENTANGLED if text is None else text
 
     def _is_sound(self, share: Share) -> bool:
         """Tell whether somebody wrote each line of a share, and it parses if the file does."""

@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from .. import merge
 from ..base.digest import digest_of
 from ..base.names import author
 from ..base.records import DISPLACED, OUTSIDE, RECOVER, REINSTATED, RETURNED, SEEN, VersionRow
 from ..db.tables import versions
 from ..history.in_git import holds
 from ..knowledge.layout import bare
-from ..text.diff import split_lines, trim
 from ..view import View
+from .carrying import carry, changed_part, stands_once
 
 _LONGEST_LINEAGE = 5000
 _STEPS_MERGED = 300
@@ -91,8 +90,8 @@ def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) 
             before, after = map(view.text_of, step)
             if before is None or after is None or rest is None:
                 rest = before
-            else:
-                rest = carried(path, after, before, rest) or rest
+            elif isinstance(earlier := carry(path, after, before, rest), bytes):
+                rest = earlier or rest
             digest = _digest(rest)
         else:
             steps.append(step)
@@ -166,34 +165,14 @@ def _is_in(
     before, after = texts
     if before is not None and after is not None and data is not None:
         # A step's own lines mostly settle it, and a merge for each step of a long log is slow.
-        added, _ = _changed_part(after, before)
-        if _stands_once(added, after, data) and not _stands_once(added, before):
+        added, _ = changed_part(after, before)
+        if stands_once(added, after, data) and not stands_once(added, before):
             return True
         letters, old = bare(data.decode("latin-1")), set(before.splitlines())
         new = (line.decode("latin-1") for line in added.splitlines() if line not in old)
         if any(bare(line) not in letters for line in new):
             return False
     return may_merge and holds(path, before, after, data)
-
-
-def carried(path: str, before: bytes, after: bytes, target: bytes) -> bytes | None:
-    """Make the change from `before` to `after` in `target`, if it fits."""
-    old, new = _changed_part(before, after)
-    if _stands_once(old, before, target):
-        return (b"\n" + target).replace(b"\n" + old, b"\n" + new)[1:]
-    return merge.transplant_bytes(path, before, after, target)
-
-
-def _changed_part(one: bytes, other: bytes) -> tuple[bytes, bytes]:
-    """Return the lines of two texts from their first difference to their last."""
-    left, right = (split_lines(text.decode("latin-1")) for text in (one, other))
-    a, b, c, d = trim(left, right)
-    return "".join(left[a:b]).encode("latin-1"), "".join(right[c:d]).encode("latin-1")
-
-
-def _stands_once(lines: bytes, *texts: bytes) -> bool:
-    is_whole = lines.endswith(b"\n") and lines.strip() != b"" and b"\0" not in lines
-    return is_whole and all((b"\n" + text).count(b"\n" + lines) == 1 for text in texts)
 
 
 def _digest(data: bytes | None) -> bytes | None:

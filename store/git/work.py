@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Generator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from threading import Event
 from typing import NamedTuple
 
@@ -14,10 +14,13 @@ from ..base.git import Repository, repository_of
 from ..base.names import Whose, check_one, conversation_of
 from ..base.paths import is_secret, join, outermost, parent
 from ..base.progress import Progress, silent
-from ..base.records import OUTSIDE, FileChange
+from ..base.records import OUTSIDE, Actor, FileChange
 from ..base.signing import Signer
 from ..db.tables import leases
 from ..view import look
+from . import branches
+from .branches import Record
+from .carrying import ENTANGLED, Entangled, Share, Text, bring, carry, settle
 from .commit import (
     Attempt,
     check_branch,
@@ -30,17 +33,20 @@ from .commit import (
 from .ignored_files import remove
 from .landing import Move, land
 from .private_copy import PrivateCopy, Removal, is_copied, private_copy, remove_copies
-from .selection import Json, Part, Selection, listed
+from .selection import Json, Part, Selection, changes_of, everyone, files_of, listed
 from .steps import Owner
 from .working_tree import ChangedFile, changed_files, whole_history
 
 _ATTEMPTS = 8
+_REFUSALS = ("inseparable", "unsure", "git_clash")
 _STAGES = ("Making a private copy", "Running git commit and its hooks", "Moving the branch")
 
 
 class _Plan(NamedTuple):
     repository: Repository
     selection: Selection
+    parts: list[Part]
+    """These are the selection's, as changes to `base`."""
     branch: str | None
     checked_out: bool
     tip: str | None
@@ -53,12 +59,32 @@ def _owners(files: Sequence[ChangedFile]) -> dict[str, list[Owner]]:
     return {path: file.owners for file in files for path in (file.source, file.path)}
 
 
-def _by_conversation(files: Sequence[ChangedFile]) -> dict[str, list[ChangedFile]]:
-    grouped = defaultdict[str, list[ChangedFile]](list)
+def _on_branches(files: Sequence[ChangedFile]) -> dict[tuple[str, str], list[Part]]:
+    """Return each conversation's work on each branch."""
+    found = defaultdict[tuple[str, str], list[Part]](list)
     for file in files:
-        for name in {conversation_of(each.name) for each in file.owners}:
-            grouped[name].append(file)
-    return grouped
+        pairs = {(name, r.branch) for r in file.committed.taken for name in r.files[0].agents}
+        for name, branch in pairs:
+            part = Part(file, everyone, file.committed.head, file.committed.text([branch]))
+            if not part.is_empty:
+                found[name, branch].append(part)
+    return dict(sorted(found.items()))
+
+
+def _record(plan: _Plan, commit: str, fixed: Collection[str]) -> None:
+    """Note what a commit takes to a branch. That counts only once the branch has moved."""
+    repository, branch = plan.repository, plan.branch or ""
+    taken = plan.selection.taken(repository)
+    made = repository.texts_at(commit, [join(repository.top, name) for name in fixed])
+    planned = {repository.name_of(c.path): c.new for c in changes_of(plan.parts)}
+    for each in {each.name: each for each in taken if each.name in fixed}.values():
+        path = join(repository.top, each.name)
+        after = carry(path, planned.get(each.name), made.get(path), each.after)
+        if not isinstance(after, Entangled):
+            taken.append(each._replace(before=each.after, after=after))
+    version = max((v.id for part in plan.selection.parts for v in part.file.versions), default=0)
+    branches.tidy(repository, branch)
+    branches.save(repository, Record(commit, branch, version, taken))
 
 
 class Work:
@@ -83,43 +109,50 @@ class Work:
 
     def owners_and_branches(
         self, place: str
-    ) -> tuple[dict[str, list[Owner]], dict[tuple[str, str], str]]:
-        """Return `owners`, and for a conversation and a path the branch that has those changes."""
+    ) -> tuple[dict[str, list[Owner]], list[tuple[str, str]]]:
+        """Return the `owners` of what no branch has, and the branches of each conversation."""
         repository = self._repository(place).unfiltered()
-        files = self._files(repository, [place])
-        return _owners(files), self._branches(repository, place, _by_conversation(files))
+        files = self._files(repository, [place], branches.standing(repository))
+        return _owners(files), list(_on_branches(files))
 
     def by_agent(self, path: str) -> list[Json]:
         return self.listing(path)["agents"]
 
     def listing(self, path: str) -> Json:
         """List the conversations with uncommitted work, and the work that a branch has."""
-        repository = self._repository(path)
-        files = _by_conversation(self._files(repository, [path]))
-        branches = self._branches(repository, path, files)
-        rows = defaultdict[tuple[str, str | None], list[Json]](list)
-        for name in sorted(files, key=lambda name: (name == OUTSIDE, name)):
+        repository, show = self._repository(path), self._access.show
+        files = self._files(repository, [path], branches.standing(repository))
+        rows = defaultdict[str, list[Json]](list)
+        for file in files:
+            for name in {conversation_of(each.name) for each in file.owners}:
 
-            def wanted(owner: Owner, name: str = name) -> bool:
-                return conversation_of(owner.name) == name
+                def wanted(owner: Owner, name: str = name) -> bool:
+                    return conversation_of(owner.name) == name
 
-            for file in files[name]:
-                about = Part(file, wanted, file.shares.of(wanted)).describe(self._access.show)
-                rows[name, branches.get((name, file.path))].append(about)
+                part = Part(file, wanted, file.shares.committed, file.shares.of(wanted))
+                needs = part.branches if part.on(None).needs_branch else []
+                rows[name].append(part.describe(show) | ({"only_for": needs} if needs else {}))
         return {
-            "agents": [{"agent": n, "files": own} for (n, b), own in rows.items() if not b],
+            "agents": [
+                {"agent": name, "files": rows[name]}
+                for name in sorted(rows, key=lambda name: (name == OUTSIDE, name))
+            ],
             "committed": [
-                {"agent": n, "branch": b, "files": own} for (n, b), own in rows.items() if b
+                {"agent": name, "branch": branch, "files": [each.describe(show) for each in parts]}
+                for (name, branch), parts in _on_branches(files).items()
             ],
         }
 
     def changes(self, path: str, by: Whose | str) -> tuple[list[FileChange], list[str]]:
         """Return the uncommitted changes that can be separated, and warnings about the others.
 
-        Where there is no git, these are all the changes that stand.
+        They apply to HEAD, unless they need the work on a branch. Where there is no git, they are
+        all the changes that stand.
         """
-        selection = self._select(self._find(path), path, by)
-        return selection.changes(), self._left_out(selection)
+        repository = self._find(path)
+        selection = self._select(repository, path, by, repository and branches.standing(repository))
+        parts = selection.for_patch()
+        return changes_of(parts), self._left_out(selection, parts)
 
     def uncommitted_versions(self, path: str) -> tuple[int, ...]:
         """Return the ids of the versions at or below a path whose changes HEAD does not have."""
@@ -129,11 +162,11 @@ class Work:
         return tuple(each.id for file in files for each in file.uncommitted_versions())
 
     def preview(
-        self, path: str, by: Whose | str, *, branch: str | None = None
+        self, path: str, by: Whose | str, *, branch: str | None = None, yours: bool = False
     ) -> tuple[Json, list[FileChange]]:
         """Say what `commit` would do, with the `token` that confirms just that."""
-        plan = self._plan(path, by, branch)
-        return self._describe(plan) | {"commit": None, "dry_run": True}, plan.selection.changes()
+        plan = self._plan(path, by, branch, yours)
+        return self._describe(plan) | {"commit": None, "dry_run": True}, changes_of(plan.parts)
 
     def commit(
         self,
@@ -142,6 +175,7 @@ class Work:
         message: str,
         *,
         branch: str | None = None,
+        yours: bool = False,
         confirm: str | None = None,
         cancel: Event | None = None,
         progress: Progress = silent,
@@ -157,17 +191,27 @@ class Work:
             raise GateError("invalid_arguments", "A git commit needs a message.")
         for _ in range(_ATTEMPTS):
             try:
-                plan = self._plan(path, by, branch)
+                plan = self._plan(path, by, branch, yours)
             except GateError as error:
-                has_changed = error.code == "not_found" or error.reason in ("inseparable", "unsure")
+                has_changed = error.code == "not_found" or error.reason in _REFUSALS
                 raise preview_changed() if confirm and has_changed else error from None
             about = self._describe(plan)
             if confirm not in (None, about["token"]):
                 raise preview_changed()
             if done := self._commit(plan, message, cancel, progress):
                 about["warnings"] += done[1]
-                return about | {"commit": done[0], "dry_run": False}, plan.selection.changes()
+                return about | {"commit": done[0], "dry_run": False}, changes_of(plan.parts)
         raise GateError("busy", "Other git commits keep coming first. Try again.")
+
+    def pull(self, path: str, source: Sequence[str], *, yours: bool = False) -> Json:
+        """Merge a branch into the current one, and into the folder's uncommitted work."""
+        from .pull import pull
+
+        if self._access.read_only:
+            raise GateError("not_allowed", "Your access is read-only.")
+        repository = self._repository(path)
+        self._finish_scans(repository.top)
+        return pull(self._access, repository, source, yours)
 
     @contextmanager
     def alone(
@@ -178,10 +222,10 @@ class Work:
         base = repository.commit_at("HEAD")
         selection = self._select(repository, repository.top, by)
         selection.check_separable(self._access.show)
-        warnings = self._left_out(selection)
-        if not (files := selection.files(repository)):
+        warnings = self._left_out(selection, selection.parts)
+        if not (files := files_of(repository, selection.parts)):
             warnings.append(f"{selection.whose} has no uncommitted changes, so this is HEAD alone.")
-        with self._copy(repository, selection.whose) as copy:
+        with private_copy(self._access, repository, selection.whose.names) as copy:
             copy.reset(base, repository.branch())
             copy.write(files)
             written = [join(copy.repository.top, name) for name in files if files[name]]
@@ -199,26 +243,57 @@ class Work:
     def is_copied(self, path: str) -> bool:
         return self._access.backend.working_copy is not None and is_copied(path)
 
-    def _plan(self, path: str, by: Whose | str, branch: str | None) -> _Plan:
+    def _plan(self, path: str, by: Whose | str, branch: str | None, yours: bool) -> _Plan:
         repository = self._repository(path)
         check_idle(repository)
         if branch is not None:
             check_branch(repository, branch)
         current, head = repository.branch(), repository.commit_at("HEAD")
         tip = repository.commit_at(f"refs/heads/{branch}") if branch else head
-        selection = self._select(repository, path, by, tip if tip != head else None)
+        selection = self._select(repository, path, by, branches.standing(repository), branch)
         selection.check_sure(self._access.show)
         selection.check_separable(self._access.show)
-        if not selection.parts:
-            others = sorted({each["agent"] for each in self.by_agent(path)})
-            hint = f" These have: {', '.join(others)}." if others else ""
-            what = f"changes that {branch} lacks" if branch and tip else "uncommitted changes here"
-            raise GateError("not_found", f"{selection.whose} has no {what}.{hint}")
-        return _Plan(repository, selection, branch or current, not branch, tip, tip or head)
+        parts = selection.parts
+        if tip and tip != head:
+            parts = self._onto(repository, parts, tip, yours)
+        plan = _Plan(repository, selection, parts, branch or current, not branch, tip, tip or head)
+        if parts:
+            return plan
+        # Somebody has made the same changes there.
+        if selection.parts and tip and not self._access.read_only:
+            with suppress(OSError):
+                _record(plan, tip, ())
+        if own := [
+            each for part in selection.for_patch() for each in part.branches if each != branch
+        ]:
+            why = f"{selection.whose} has only taken back work that is on a branch."
+            raise GateError("not_found", f"{why} Commit that with --branch {own[0]}.")
+        others = sorted({each["agent"] for each in self.by_agent(path)})
+        hint = f" These have: {', '.join(others)}." if others else ""
+        what = f"changes that {branch} lacks" if branch and tip else "uncommitted changes here"
+        raise GateError("not_found", f"{selection.whose} has no {what}.{hint}")
+
+    def _onto(self, repository: Repository, parts: list[Part], tip: str, yours: bool) -> list[Part]:
+        """Merge changes into a branch's files, which keeps what others have committed there."""
+        texts = repository.texts_at(tip, [path for each in parts for path in each.change[:2]])
+        merged: list[Part] = []
+        for part in parts:
+            source, path, old, new = part.change
+            theirs = texts.get(source)
+            share = bring(path, old, new, theirs)
+            if path != source and texts.get(path, share) != share:
+                share = ENTANGLED
+            if yours and share is ENTANGLED:
+                share = settle(path, old, new, theirs, overrules=True)
+            merged.append(part._replace(old=theirs, share=share))
+        if names := [self._access.show(p.file.path) for p in merged if p.share is ENTANGLED]:
+            why = f"The branch has other text at the lines that this changes, in: {listed(names)}."
+            raise GateError("conflict", why, reason="git_clash", files=names)
+        return [each for each in merged if not each.is_empty]
 
     def _describe(self, plan: _Plan) -> Json:
         selection, show = plan.selection, self._access.show
-        changes = selection.changes()
+        changes = changes_of(plan.parts)
         secrets = [show(c.path) for c in changes if c.new is not None and is_secret(c.path, c.new)]
         warnings = [f"This commits what looks like a secret: {listed(secrets)}."] if secrets else []
         if not plan.branch:
@@ -227,7 +302,7 @@ class Work:
         token = Signer(self._access.backend.secret).plan_token(
             [selection.whose.names, plan.branch, *texts]
         )
-        files = [each.describe(show) for each in selection.parts]
+        files = [each.describe(show) for each in plan.parts]
         about = {"agent": str(selection.whose), "branch": plan.branch, "files": files}
         return about | {"token": token, "warnings": warnings}
 
@@ -241,8 +316,8 @@ class Work:
             check_not_cancelled(cancel)
 
         repository, whose = plan.repository, plan.selection.whose
-        files = plan.selection.files(repository)
-        with self._copy(repository, whose) as copy:
+        files = files_of(repository, plan.parts, extends=not plan.checked_out and bool(plan.tip))
+        with private_copy(self._access, repository, whose.names) as copy:
             begin(0)
             copy.reset(plan.base, plan.branch, for_hooks=True)
             copy.write(files)
@@ -263,6 +338,8 @@ class Work:
                 raise GateError("io_error", "\n".join([why, *lines]), output=lines)
             send(copy, repository, attempt.commit, plan.base)
         begin(2)
+        if plan.branch and not plan.checked_out:
+            _record(plan, attempt.commit, attempt.fixes)
         subject = message.strip().splitlines()[0].encode(errors="replace").decode()
         move = Move(
             plan.branch, plan.tip, attempt.commit, plan.checked_out, f"commit: {subject[:200]}"
@@ -271,22 +348,22 @@ class Work:
             return None
         return attempt.commit, notes + self._keep_fixes(plan, attempt)[0] + warnings
 
-    def _copy(self, repository: Repository, whose: Whose) -> AbstractContextManager[PrivateCopy]:
-        files = self._access.backend.working_copy
-        return private_copy(repository, whose.names, files.private if files else ())
-
     def _keep_fixes(self, plan: _Plan, attempt: Attempt) -> tuple[list[str], bool]:
         """Write what hooks changed to the folder. Return what to say, and whether it all fit."""
-        from .hook_fixes import write_back  # Few commits need the pipeline.
+        from .folder import rewrite  # Few commits need the pipeline.
 
         # Somebody else's move of a file may not be committed yet.
-        paths = {
-            part.file.source: part.file.path for part in plan.selection.parts if not part.moves
-        }
+        paths = {part.file.source: part.file.path for part in plan.parts if not part.moves}
+        actor = Actor(plan.selection.whose.names[0], "commit", "fixed by a git hook")
         results = defaultdict[bool, list[str]](list)
         for name, texts in attempt.fixes.items():
-            path = paths.get(path := join(plan.repository.top, name), path)
-            is_kept = write_back(self._access, plan.selection.whose.names[0], path, *texts)
+
+            def fixed(path: str, now: Text, texts: tuple[Text, Text] = texts) -> Share:
+                return carry(path, *texts, now)
+
+            path, is_kept = paths.get(path := join(plan.repository.top, name), path), False
+            with suppress(GateError):
+                is_kept = not rewrite(self._access, actor, [path], fixed)
             results[is_kept].append(self._access.show(path))
         outcomes = {True: "the folder has that too", False: "the folder's later changes there stay"}
         notes = [
@@ -295,33 +372,11 @@ class Work:
         ]
         return notes, False not in results
 
-    def _branches(
-        self, repository: Repository, place: str, files: dict[str, list[ChangedFile]]
-    ) -> dict[tuple[str, str], str]:
-        """Find, for a conversation and a path, a branch of its own that has all its changes."""
-        found: dict[tuple[str, str], str] = {}
-        shape = "--format=%(objectname) %(refname:lstrip=2) %(authorname)"
-        rows = repository.ask("for-each-ref", "--no-merged=HEAD", shape, "refs/heads") or b""
-        for tip, branch, authors in (r.split(" ", 2) for r in os.fsdecode(rows).split("\n")[:-1]):
-            names = files.keys() & map(conversation_of, authors.split(", "))
-            pending = {
-                (conversation_of(owner.name), file.path)
-                for file in (self._files(repository, [place], tip) if names else ())
-                for owner in file.owners
-            }
-            found |= {
-                (name, path): branch
-                for name in names
-                for file in files[name]
-                if (name, file.path) not in pending
-                for path in (file.source, file.path)
-            }
-        return found
-
-    def _left_out(self, selection: Selection) -> list[str]:
+    def _left_out(self, selection: Selection, parts: list[Part]) -> list[str]:
         show = self._access.show
+        entangled = [each.file.path for each in parts if each.share is ENTANGLED]
         reasons = {
-            "cannot be separated from others' changes": [p.file.path for p in selection.entangled],
+            "cannot be separated from others' changes": entangled,
             f"may or may not be by {selection.whose}": selection.unsure(),
         }
         return [
@@ -331,7 +386,12 @@ class Work:
         ]
 
     def _select(
-        self, repository: Repository | None, path: str, by: Whose | str, tip: str | None = None
+        self,
+        repository: Repository | None,
+        path: str,
+        by: Whose | str,
+        records: Sequence[Record] | None = None,
+        branch: str | None = None,
     ) -> Selection:
         whose = Whose((by,)) if isinstance(by, str) else by
         if OUTSIDE in whose.names or not all(whose.names):
@@ -339,12 +399,12 @@ class Work:
             raise GateError("invalid_arguments", why)
         if repository:
             self._finish_scans(repository.top)
-            files = self._files(repository, [path], tip)
+            files = self._files(repository, [path], records or ())
         else:
             files = look(self._access, lambda view: list(whole_history(view, path)))
         owners = sorted({owner.name for file in files for owner in file.owners})
         names = tuple(dict.fromkeys(check_one(name, owners) for name in whose.names))
-        return Selection(files, whose._replace(names=names))
+        return Selection(files, whose._replace(names=names), branch)
 
     def _finish_scans(self, top: str) -> None:
         """Record the rest of what commands have changed, which is quicker than file by file."""
@@ -355,9 +415,9 @@ class Work:
                 self._access.refresh_fully(folder)
 
     def _files(
-        self, repository: Repository, places: Collection[str], tip: str | None = None
+        self, repository: Repository, places: Collection[str], records: Sequence[Record] = ()
     ) -> list[ChangedFile]:
-        return look(self._access, lambda view: changed_files(view, repository, places, tip))
+        return look(self._access, lambda view: changed_files(view, repository, places, records))
 
     def _find(self, path: str) -> Repository | None:
         return repository_of(path) if self._access.backend.working_copy else None

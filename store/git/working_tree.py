@@ -13,12 +13,35 @@ from ..base.names import author, conversation_of
 from ..base.paths import join, upwards
 from ..base.records import OUTSIDE, SEEN, State, VersionRow
 from ..db.tables import history, undone, versions
+from ..history.in_git import holds
 from ..view import View
 from ..working_copy.authorship import Authorship
+from .branches import Record, by_path
+from .carrying import Text, bring_like
 from .shares import Shares
 from .steps import Owner, Uncommitted, lineage, uncommitted
 
+GIT = "git"
+"""What a pull merges into changed files stands under this name."""
+
 _COMMITS_SEARCHED = 50
+
+
+class Committed(NamedTuple):
+    """Holds what git has of a file: HEAD's text, and the changes that went to branches."""
+
+    path: str
+    head: Text = None
+    taken: Sequence[Record] = ()
+    now: Text = None
+
+    def text(self, branches: Collection[str | None] | None = None) -> Text:
+        """Return HEAD's text with the work on some branches, or on all."""
+        text = self.head
+        for record in self.taken:
+            if branches is None or record.branch in branches:
+                text = bring_like(self.path, *record.files[0][2:], text, self.now)
+        return text
 
 
 class ChangedFile(NamedTuple):
@@ -27,6 +50,10 @@ class ChangedFile(NamedTuple):
     """git has the file at this path. It is `path`, unless a move is not committed yet."""
     mover: Owner | None
     shares: Shares
+    committed: Committed
+    """This is what git has at `source`."""
+    head: Text = None
+    """This is HEAD's text at `path`."""
     versions: Sequence[VersionRow] = ()
     """The newest comes first."""
 
@@ -39,33 +66,40 @@ class ChangedFile(NamedTuple):
                 yield each
 
     @property
+    def is_clean(self) -> bool:
+        """Tell whether the folder has it as HEAD does, so that it differs from a branch alone."""
+        return self.head == self.shares.now
+
+    @property
     def owners(self) -> list[Owner]:
         return list(dict.fromkeys(filter(None, [*self.shares.owners, self.mover])))
 
 
 def changed_files(
-    view: View, repository: Repository, places: Collection[str], tip: str | None = None
+    view: View, repository: Repository, places: Collection[str], records: Sequence[Record] = ()
 ) -> list[ChangedFile]:
-    """Compare the files at or below the places with HEAD, or with another branch's tip."""
+    """Compare the files at or below the places with HEAD, and with the work in some records.
+
+    A file that a record names is listed even if it has no owners.
+    """
     view.backend.snapshot([], reading=True)  # This settles a commit that a crash cut short.
-    status = repository.status()
-    if tip:
-        # A file that is back to HEAD's text may still differ from the branch's.
-        words = ("log", "-z", "--format=", "--name-only", "--no-renames", "--ignore-missing")
-        status = dict.fromkeys(repository.names(*words, tip, "^HEAD", "--"), " M") | status
-    dirty = {join(repository.top, name): letters for name, letters in status.items()}
+    taken = by_path(repository, records)
+    dirty = {join(repository.top, name): letters for name, letters in repository.status().items()}
+    # A file that is back to HEAD's text may still differ from a branch's.
+    dirty = dict.fromkeys(taken, " M") | dirty
     places = set(places)
     paths = sorted(p for p in dirty if not places.isdisjoint(upwards(p)) and view.access.allows(p))
     authors = _recent_authors(view, paths)
-    known = _changed_by_agents(view, paths, authors)
-    tree = _Tree(view, authors, repository, tip, dirty, {})
+    known = _changed_by_agents(view, paths, authors) | taken.keys()
+    tree = _Tree(view, authors, repository, taken, dirty, {})
     tree.load(known)
     files = [tree.compare(path) if path in known else tree.unread(path) for path in paths]
     left = {each.source for each in files if each.source != each.path}
     return [
         each
         for each in files
-        if each.owners and (each.path not in left or os.path.lexists(each.path))
+        if (each.owners or each.committed.taken)
+        and (each.path not in left or os.path.lexists(each.path))
     ]
 
 
@@ -83,7 +117,7 @@ def whole_history(view: View, place: str) -> Iterator[ChangedFile]:
             start = view.text_of(first) if found else None
             source = first.path if start is not None else path
             if view.access.allows(source) and (start is not None or not found):
-                yield _with_shares(view, _state(view, path), entries, source, start)
+                yield _with_shares(view, _state(view, path), entries, Committed(source, start))
 
 
 class _Tree(NamedTuple):
@@ -91,7 +125,7 @@ class _Tree(NamedTuple):
     authors: dict[str, Owner]
     """These made the changes that are not recorded yet."""
     repository: Repository
-    tip: str | None
+    taken: dict[str, list[Record]]
     dirty: dict[str, str]
     """This holds the two letters that `git status` gives each path."""
     blobs: dict[str, tuple[str, bytes] | None]
@@ -100,7 +134,7 @@ class _Tree(NamedTuple):
     def load(self, paths: Iterable[str]) -> None:
         """Fetch texts together, since starting git for each file would take far longer."""
         paths = [each for each in paths if each not in self.blobs]
-        ids = self.repository.blobs_at(self.tip or "HEAD", paths)
+        ids = self.repository.blobs_at("HEAD", paths)
         blobs = zip(ids.values(), self.repository.checked_out(ids.items()), strict=True)
         self.blobs.update(dict.fromkeys(paths) | dict(zip(ids, blobs, strict=True)))
 
@@ -109,7 +143,8 @@ class _Tree(NamedTuple):
         status = self.dirty[path]
         committed = None if status == "??" or "A" in status else b"old"
         texts = committed, None if "D" in status else b"new"
-        return ChangedFile(path, path, None, Shares(self.view, path, texts, Uncommitted([], [])))
+        shares = Shares(self.view, path, texts, Uncommitted([], []))
+        return ChangedFile(path, path, None, shares, Committed(path, committed))
 
     def compare(self, path: str) -> ChangedFile:
         state = _state(self.view, path)
@@ -120,15 +155,16 @@ class _Tree(NamedTuple):
             if owner := self.authors.get(path):
                 head = head._replace(agent=owner.name, candidates=owner.candidates, action="write")
             entries = [head, *(each for each in entries if each.number < head.number)]
-        if self.tip:
-            entries = _with_undos_as_own(self.view, entries)
         # A name that the file has left is still dirty while its move is not committed.
         names = [each.path for each in entries if each.path != path and each.path in self.dirty]
         names = [*filter(self.view.access.allows, dict.fromkeys(names)), path]
         self.load(names)
-        source, blob = next(((n, self.blobs[n]) for n in names if self.blobs[n]), (path, None))
-        committed = self._text(*blob, source, entries, state) if blob else None
-        return _with_shares(self.view, state, entries, source, committed, self)
+        found = [self._committed(each, entries, state) for each in names]
+        if any(each.taken for each in found):
+            entries = _with_undos_as_own(self.view, entries)
+        committed = next((each for each in found[:-1] if each.text() is not None), found[-1])
+        file = _with_shares(self.view, state, entries, committed, self)
+        return file._replace(head=found[-1].head)
 
     def had(self, version: VersionRow) -> bool:
         """Tell whether one of the latest commits has a version's text at its path."""
@@ -137,6 +173,26 @@ class _Tree(NamedTuple):
         blob = repository.ask("hash-object", f"--path={name}", "--stdin", stdin=text or b"")
         earlier = repository.blob_ids([f"HEAD~{n}:{name}" for n in range(_COMMITS_SEARCHED)])
         return text is not None and (blob or b"").decode().strip() in earlier
+
+    def _committed(self, path: str, entries: list[VersionRow], state: State) -> Committed:
+        blob = self.blobs[path]
+        head = self._text(*blob, path, entries, state) if blob else None
+        taken = [each for each in self.taken.get(path, ()) if self._stays(each, path, entries)]
+        return Committed(path, head, taken, state.read(0, state.size) if taken else None)
+
+    def _stays(self, record: Record, path: str, entries: list[VersionRow]) -> bool:
+        """Work that git or a person has wiped from the folder is the branch's alone."""
+        before, after = record.files[0][2:]
+        later = [each for each in entries if each.id > record.version and each.path == path]
+        while later and later[-1].agent not in (OUTSIDE, GIT):
+            later.pop()
+        for entry in later:
+            text = self.view.text_of(entry)
+            if holds(path, before, after, text):
+                break
+            if entry.agent in (OUTSIDE, GIT) and holds(path, after, before, text):
+                return False
+        return True
 
     def _text(
         self, blob: str, data: bytes, path: str, entries: list[VersionRow], state: State
@@ -170,20 +226,19 @@ def _with_shares(
     view: View,
     state: State,
     entries: list[VersionRow],
-    source: str,
-    committed: bytes | None,
+    found: Committed,
     tree: _Tree | None = None,
 ) -> ChangedFile:
+    source, committed = found.path, found.text()
     now = state.read(0, state.size) if state.kind == "file" else None
     work = uncommitted(view, entries, committed) if now != committed else Uncommitted([], [])
     if tree and work.steps and work.steps[0].is_unknown and tree.had(work.steps[0].after):
         del work.steps[0]  # The history starts with git's own text, and not with a person's edits.
-    checked_out = not (tree and tree.tip)
-    shares = Shares(view, state.path, (committed, now), work, checked_out=checked_out)
+    shares = Shares(view, state.path, (committed, now), work)
     mover = None
     if source != state.path:
         mover = next(Owner.of(each) for each in entries if each.other and each.digest)
-    return ChangedFile(state.path, source, mover, shares, entries)
+    return ChangedFile(state.path, source, mover, shares, found, found.head, entries)
 
 
 def _with_undos_as_own(view: View, entries: list[VersionRow]) -> list[VersionRow]:
@@ -197,9 +252,9 @@ def _with_undos_as_own(view: View, entries: list[VersionRow]) -> list[VersionRow
             entry = entry._replace(agent=OUTSIDE, candidates=tuple(names))
         elif names:
             entry = entry._replace(agent=names[0], candidates=())
-        if names and found and found[-1].action == "delete":  # The branch gets the file anew.
-            entry = entry._replace(action="create")
-        if entry.id in undos:
+        if names:  # To the branch it is new work, even if the folder has had that text before.
+            entry = entry._replace(action="edit")
+        if entry.id in undos and entry.action != "revert":  # A redo leads back to the first author.
             authors[undos[entry.id]].add(conversation_of(entry.agent))
         found.append(entry)
     return found[::-1]

@@ -61,9 +61,8 @@ class GitSearch:
             if repository := self._repository(path):
                 grouped.setdefault(repository, []).append(path)
         for repository, own in grouped.items():
-            blobs = repository.blobs_at("HEAD", own)
             with suppress(GateError):
-                self._at_head.update(zip(blobs, repository.checked_out(blobs.items()), strict=True))
+                self._at_head |= repository.texts_at("HEAD", own)
 
     def has_committed(self, path: str, before: bytes | None, after: bytes) -> bool:
         """Tell whether the commit that is checked out has any of a change."""

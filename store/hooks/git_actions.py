@@ -13,7 +13,9 @@ from ..base.git import Repository, repository_of
 from ..base.paths import join, within
 from .shell import PATTERN, UNKNOWN, Step, read_command
 
-Effect = Literal["stage", "unstage", "commit", "stash", "wipe", "remove", "move", "switch"]
+Effect = Literal[
+    "stage", "unstage", "commit", "stash", "unstash", "drop", "wipe", "remove", "move", "switch"
+]
 States = frozenset[str]
 STAGED, UNSTAGED, UNTRACKED = (frozenset([each]) for each in ("staged", "unstaged", "untracked"))
 TRACKED = STAGED | UNSTAGED
@@ -33,6 +35,7 @@ _TAKES_VALUE = {
     "switch": "-c -C --create --force-create --orphan",
     "restore": "-s --source",
     "clean": "-e --exclude",
+    **dict.fromkeys(("pull", "merge", "rebase"), "-m -s -X -x --message --strategy --onto --exec"),
 }
 
 
@@ -45,14 +48,14 @@ class Action(NamedTuple):
     states: States = ANY
     """It concerns the files that have a change of one of these kinds."""
     revision: str | None = None
-    """It makes the files like this commit's, or switches to this branch."""
+    """It makes the files like this commit's, switches to this branch, or drops this stash."""
     with_index: bool = False
     """A commit takes all that is staged as well."""
     reach: Literal["files", "folders", "repositories"] = "folders"
     """`git clean` enters untracked folders, and the repositories in them, only if told to."""
     message: str | None = None
-    instead: tuple[str, ...] = ()
-    """These words of git do its main job without touching uncommitted files."""
+    pulls: tuple[str, ...] | None = None
+    """`casgate pull` does its main job with these operands, and takes nobody's changes away."""
     clean: tuple[str, ...] = ()
     """A `git clean` has these arguments. All are flags, patterns or pathspecs."""
 
@@ -247,6 +250,13 @@ def _stash(base: Action, words: _Words) -> Iterator[Action]:
     if verb in ("", "push", "save"):
         paths = [] if verb == "save" else paths
         yield _on(base, "stash", paths, STAGED if words.has("-S --staged") else states)
+    elif verb == "apply":
+        yield base._replace(effect="unstash", states=NONE)
+    elif verb in ("drop", "clear"):
+        number = re.search(r"\d+", "".join(paths) or "0") if verb == "drop" else None
+        yield base._replace(
+            effect="drop", states=NONE, revision=number and f"stash@{{{number[0]}}}"
+        )
 
 
 def _reset(base: Action, words: _Words) -> Iterator[Action]:
@@ -342,11 +352,11 @@ def _bring(
         yield base._replace(states=TRACKED if verb == "rebase" else STAGED)
     elif not words.has("--continue --quit"):
         rebases = verb == "rebase" or (verb == "pull" and is_on("pull.rebase", words.has("-r")))
-        if is_on("rebase.autostash" if rebases else "merge.autostash"):
-            merge = ("pull", "--no-rebase") if verb == "pull" else ("merge",)
-            known = [each for each in words.operands if UNKNOWN not in each]
-            instead = (*merge, "--no-autostash", "--no-edit", *known)
-            yield base._replace(effect="stash", states=TRACKED, instead=instead)
+        known = tuple(each for each in words.operands if UNKNOWN not in each)
+        stashes = is_on("rebase.autostash" if rebases else "merge.autostash")
+        yield base._replace(
+            effect="stash", states=TRACKED if stashes else NONE, pulls=known[: 1 + (verb == "pull")]
+        )
 
 
 def _found(words: Sequence[str]) -> list[str]:

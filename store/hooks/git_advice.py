@@ -91,8 +91,10 @@ class Advice:
         action, paths = reached[index]
         own = sorted(paths & self._own)
         commit = next((each for each in reached if each.action.effect == "commit"), None)
-        if action.instead:
-            return "merge instead, which leaves that alone", self._git(action, *action.instead)
+        pulls = [each.pulls for each, _ in reached[index:] if each.pulls is not None]
+        if pulls and action.effect == "stash":
+            command = casgate(self._access, "pull", *pulls[0])
+            return "merge instead, which leaves that in place", command
         if action.effect == "switch":
             branch = _branch_of(action) if own else None
             aim = "commit yours to that branch without switching"

@@ -1,6 +1,7 @@
 """Refuses a shell command that would take or wipe others' uncommitted work, or what has no copy."""
 
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 
 from .. import conversations
 from ..access import Access
@@ -24,6 +25,7 @@ from .running import Running
 
 _MARK = "# casgate: include others"
 _WIPES = ("wipe", "remove")
+_HARMLESS = ("unstage", "unstash", "drop")
 _HARMS = {"remove": "wipe", "switch": "switch the branch under"}
 _HISTORY = ("objects", "refs")
 _MOST_NOTED = 100
@@ -68,12 +70,14 @@ class _Check:
 
     def run(self, actions: Sequence[Action], is_marked: bool) -> None:
         may_refuse = self._others and not is_marked
-        harmful = [each.effect for each in actions if each.effect != "unstage"]
+        if not is_marked:
+            self._check_drops(actions)
+        harmful = [each.effect for each in actions if each.effect not in _HARMLESS]
         taking_ignored = [each for each in actions if each.states >= IGNORED]
         if not (taking_ignored or any(may_refuse or each in _WIPES for each in harmful)):
             return
         forecast = Forecast(self._repository, actions)
-        reached = [each for each in forecast.follow() if each.action.effect != "unstage"]
+        reached = [each for each in forecast.follow() if each.action.effect not in _HARMLESS]
         owners = self._owners([path for each in reached for path in each.paths])
         wipes = [each for each in reached if each.action.effect in _WIPES]
         if may_refuse:
@@ -134,6 +138,24 @@ class _Check:
                 f"{files_in(self._access, lost)}. {sparing(forecast, action, lost)}\n"
                 "If you made them yourself, or the user asked for them to go"
             )
+
+    def _check_drops(self, actions: Sequence[Action]) -> None:
+        """A stash holds the only copy of a secret, since the history keeps none."""
+        earlier = list(takewhile(lambda each: each.effect != "unstash", actions))
+        for index, action in enumerate(earlier):
+            if action.effect == "drop":
+                forecast = Forecast(self._repository, earlier[:index])
+                new = [
+                    paths for each, paths in forecast.follow() if each.effect == "stash" and paths
+                ]
+                lost = self._unkept({path for paths in new for path in paths})
+                if not (new and action.revision):
+                    lost += forecast.secrets_in(action.revision)
+                if lost:
+                    raise _refusal(
+                        f"This would drop the only copy of: {files_in(self._access, lost)}. Use "
+                        "`git stash pop`, which brings them back.\nIf the user asked for them to go"
+                    )
 
     def _note_hashes(self, paths: list[str]) -> None:
         """Let the scans follow files that are about to go for good, so that an undo names them."""

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from ..base.errors import GateError
 from ..base.git import Repository
-from ..base.paths import join, upwards
+from ..base.limits import MAX_COPY_BYTES
+from ..base.paths import is_secret, join, upwards
 from .git_actions import NONE, STAGED, TRACKED, UNSTAGED, UNTRACKED, Action, States
 from .git_ignored import IgnoredFiles
 
@@ -67,6 +68,20 @@ class Forecast:
             return {path for path in paths if not cleaned.isdisjoint(upwards(path))}
         return set()
 
+    def secrets_in(self, stash: str | None) -> list[str]:
+        """Return the secrets that one stash has, or any, and the folder has not."""
+        repository, found = self._repository, set[str]()
+        stashes = (repository.ask("rev-list", "-g", "refs/stash", "--") or b"").decode().split()
+        for each in [stash] if stash else stashes[:_MOST_QUESTIONS]:
+            # A stash keeps its untracked files in its third parent.
+            for trees in (["--root", f"{each}^3"], [f"{each}^", each]):
+                with suppress(GateError):
+                    words = ("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", *trees, "--")
+                    paths = [join(repository.top, name) for name in repository.names(*words)]
+                    texts = repository.texts_at(trees[1], paths).items()
+                    found |= {p for p, text in texts if is_secret(p, text) and not _has(p, text)}
+        return sorted(found)
+
     def rewritten(self, action: Action) -> set[str]:
         """Return the committed files that an action would change or remove."""
         repository = self._repository._replace(top=action.folder)
@@ -120,6 +135,12 @@ class Forecast:
             status = self._repository._replace(top=folder).status(untracked, "--", *pathspecs)
             self._answers[key] = {join(self._repository.top, name): status[name] for name in status}
         return self._answers[key]
+
+
+def _has(path: str, text: bytes) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return set(file.read(MAX_COPY_BYTES).splitlines()).issuperset(text.splitlines())
+    return False
 
 
 def _states(letters: str) -> States:

@@ -18,6 +18,7 @@ from ..history.in_git import holds
 from ..knowledge.branch import watched_repositories
 from ..knowledge.memory import MAX_FILES_WATCHED, Memory
 from ..view import View
+from .git_actions import actions_in
 from .git_advice import casgate, files_in, names_in
 from .running import Running
 
@@ -83,7 +84,7 @@ def _taken(
     for path, number in own:
         found = (blobs.get(f"{each}:{repository.name_of(path)}") for each in places)
         base, *later = (each and each.data for each in found)
-        text = next(filter(None, later), None)
+        text = next((each for each in later if each is not None), None)
         if text != base:
             with view.backend.tables() as sql:
                 step = [versions.at(sql, path, each) for each in (number - 1, number)]
@@ -115,6 +116,21 @@ def after_command(access: Access, memory: Memory, running: Running, *, failed: b
         of_run(access, memory, None)
     elif "git" not in programs:
         of_run(access, memory, [path for path in running.names if memory.has_read(path)])
+    elif failed:
+        for action in actions_in(running.steps, running.call.folder):
+            if action.pulls is not None and _is_only_changed(action.repository):
+                command = casgate(access, "pull", *action.pulls)
+                memory.tell(
+                    f"If local changes are in git's way, this merges around them: {command}"
+                )
+
+
+def _is_only_changed(repository: Repository) -> bool:
+    """Tell whether there are uncommitted changes, and no conflicts."""
+    with suppress(GateError):
+        letters = "".join(repository.unfiltered().status().values())
+        return bool(letters) and "U" not in letters
+    return False
 
 
 def of_run(access: Access, memory: Memory, read: Collection[str] | None) -> None:

@@ -280,7 +280,9 @@ class _Reader:
             self._inner(as_bash(code))
         elif program in ("apply_patch", "applypatch") and (patch := given or "".join(operands)):
             self._patch(patch)
-        elif program == "git" and self._brings(arguments):
+        elif (program, *arguments[:1]) == ("casgate", "pull") or (
+            program == "git" and self._brings(arguments)
+        ):
             self.command.open_ended = self.command.brings = self.command.runs_scripts = True
         elif _may_write(program, arguments):
             self.command.scope.update(map(self._path, self._given))

@@ -365,3 +365,33 @@ def test_an_agent_alone_starts_no_git_to_add_or_commit(git, folder, monkeypatch)
     finally:
         workspace.hooks.close()
         workspace.close()
+
+
+def test_a_pull_that_would_stash_is_offered_one_that_works(a, b, person):
+    assert not b.shell(f"{launcher()[0]} commit --by codex --branch done -m x").refusal
+    person("git remote add origin . && git fetch -q && git branch -u origin/done")
+    for command in ("git pull --autostash", "git stash -u && git pull && git stash pop"):
+        offered = advice(b.shell(command).refusal)
+    failed = a.running("git pull").ask()
+    told = a.fire("PostToolUseFailure", **failed.fields, error="Exit code 1")
+    assert offered in str([told, a.shell("true").told])
+    assert not b.shell(offered).refusal
+    assert person("git status -s") == " M lib/response.js\n?? test/res.noContent.js\n"
+
+
+def test_empty_files_that_are_removed_have_gone_into_no_commit(a, person):
+    person("mkdir pkg && touch pkg/__init__.py && git add pkg && git commit -m pkg")
+    a.read("lib/view.js")
+    person("git commit --allow-empty -m later")
+    assert "somebody else's" not in a.shell("rm -rf pkg").told
+
+
+def test_a_stash_with_the_only_copy_of_a_secret_is_not_dropped(b, person, folder):
+    (folder / "server.pem").write_text("-----BEGIN PRIVATE KEY-----\ndummy\n")
+    assert "server.pem" in b.shell("git stash -u && git stash drop").refusal
+    assert not b.shell("git stash -u").refusal
+    for command in ("git stash drop", "git stash drop stash@{0}", "git stash clear"):
+        assert "server.pem" in b.shell(command).refusal
+    assert not b.running("git stash apply && git stash drop").ask().refusal
+    person("git stash apply")
+    assert not b.shell("git stash drop").refusal and not person("git stash list")

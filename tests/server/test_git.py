@@ -9,7 +9,7 @@ import commands_harness
 import pytest
 import repositories
 
-from casgate.store.git import steps
+from casgate.store.git import carrying
 from casgate.store.text.patch import make_patch
 
 cli, here, git = commands_harness.cli, commands_harness.here, repositories.git
@@ -135,8 +135,10 @@ def test_the_later_of_two_additions_at_one_place_goes_alone_if_it_can(
 @pytest.mark.parametrize("start", ["# Notes\n", None])
 def test_a_shared_log_is_split_with_no_merge_for_each_entry(local, here, git, monkeypatch, start):
     git.save(**{"notes.md" if start else "other": start or "x\n"})
-    merges, merge = [], steps.merge.transplant_bytes
-    monkeypatch.setattr(steps.merge, "transplant_bytes", lambda *a: merges.append(a) or merge(*a))
+    merges, merge = [], carrying.merge.transplant_bytes
+    monkeypatch.setattr(
+        carrying.merge, "transplant_bytes", lambda *a: merges.append(a) or merge(*a)
+    )
     monkeypatch.setattr(steps, "_STEPS_MERGED", 0)
     for n in range(30):
         local.ok("append_file", path="notes.md", content=f"- {n}\n", agent=("ann", "bob")[n % 2])
