@@ -9,7 +9,7 @@ import commands_harness
 import pytest
 import repositories
 
-from casgate.store.git import carrying
+from casgate.store.git import carrying, steps
 from casgate.store.text.patch import make_patch
 
 cli, here, git = commands_harness.cli, commands_harness.here, repositories.git
