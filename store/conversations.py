@@ -5,7 +5,6 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -14,7 +13,7 @@ from .base.caches import LockedCache
 from .base.errors import GateError
 from .base.names import Agent, conversation_of
 from .db.tables import conversations
-from .db.tables.conversations import ConversationRow
+from .db.tables.conversations import Conversation
 from .db.tables.sql import Sql
 
 _TITLE_CHARS = 80
@@ -29,22 +28,6 @@ _KEY_LIKE = re.compile(
       | [^\W_]{28,} | \bAKIA\w{16}""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-
-
-class Conversation(NamedTuple):
-    name: str
-    client: str
-    session: str
-    """The client resumes the conversation by this id."""
-    folder: str
-    title: str | None
-    started: float
-    acted: float
-    is_open: bool
-
-    def overlaps(self, other: "Conversation") -> bool:
-        """A conversation lives from its first event to its last, and on while it is open."""
-        return all(a.is_open or a.acted >= b.started for a, b in ((self, other), (other, self)))
 
 
 @dataclass(slots=True)
@@ -99,7 +82,7 @@ class Recorder:
         # A subagent may have a server of its own, which ends before the conversation does.
         files = None if met.is_subagent else self._backend.working_copy
         name, server = conversation_of(agent.name), files.server_name() if files else None
-        row = ConversationRow(met.session, name, met.client, self._folder, None, now, now, server)
+        row = Conversation(met.session, name, met.client, self._folder, None, now, now, server)
         conversations.note(sql, row)
 
 
@@ -135,14 +118,9 @@ def title_of(prompt: str) -> str | None:
     return "".join(filter(str.isprintable, masked))[:_TITLE_CHARS].rstrip() or None
 
 
-def _judged(backend: Backend, rows: list[ConversationRow]) -> list[Conversation]:
+def _judged(backend: Backend, rows: list[Conversation]) -> list[Conversation]:
     alive = {each for each in {row.server for row in rows} if _is_alive(backend, each)}
-    return [
-        Conversation(
-            r.name, r.client, r.session, r.folder, r.title, r.started, r.acted, r.server in alive
-        )
-        for r in rows
-    ]
+    return [row if row.server in alive else row._replace(server=None) for row in rows]
 
 
 def _is_alive(backend: Backend, server: str | None) -> bool:

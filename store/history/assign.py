@@ -32,7 +32,7 @@ def assign(
             for each in chosen:
                 # A note belongs to whoever wrote it.
                 note = each.note if each.agent == name else None
-                versions.set_author(sql, each.id, name, (), note)
+                versions.set_author(sql, each._replace(agent=name, candidates=(), note=note))
     return name, chosen
 
 

@@ -12,12 +12,14 @@ from itertools import groupby
 from ..access import Access
 from ..base.digest import digest_of
 from ..base.limits import MAX_COPY_BYTES
+from ..base.paths import within
 from ..base.records import OUTSIDE, VersionRow
 from ..db.tables import history, versions
 from ..db.tables.history import Period
 from ..text.encoding import as_text
 from ..view import View, look
 from ..working_copy.authorship import Author, Authorship
+from ..working_copy.outside import signed
 from .folders import Folders
 from .running import Running
 
@@ -49,26 +51,39 @@ def watch(access: Access, folders: Folders, running: Running, calls: Mapping[str
 def claim(view: View, running: Running, *, is_timed: bool) -> None:
     """Give an author to what was recorded as from outside, although the command had started.
 
-    Unless it `is_timed`, its start is unknown, and a version that has been replaced was a save.
+    Unless it `is_timed`, its start is unknown. A version that has been replaced was then a save,
+    or perhaps the work of a script, which may write a file twice.
     """
     if not (files := view.backend.working_copy):
         return
+    written_once = running.overwrites if running.runs_scripts else running.files
+    replaced = Author(candidates=(running.agent, OUTSIDE) if running.runs_scripts else ())
     with view.backend.tables() as sql:
         found = history.changes_by(sql, OUTSIDE, Period(running.position, sql.position()))
         authorship = Authorship(sql, files.is_alive)
-        late = [e for e in found if e.time >= running.started and not (e.note or e.candidates)]
-        others = [each for each in late if each.path not in running.files]
-        heads = versions.heads(sql, [each.path for each in others])
-        others = [each for each in others if is_timed or each == heads[each.path][0]]
-        authors = {each: authorship.of(each.path, at=each.time) for each in others}
-    aimed_at = sorted((each for each in late if each.path in running.files), key=lambda e: e.path)
+        late = [
+            each
+            for each in found
+            if each.time >= running.started
+            and not (each.note or each.candidates)
+            and any(within(each.path, place) for place in (*running.folders, *running.files))
+        ]
+        others = [each for each in late if each.path not in written_once]
+        heads = {head for head, _ in versions.heads(sql, [e.path for e in others]).values()}
+        authors = {
+            each: authorship.of(each.path, is_new=each.action == "create", at=each.time)
+            if is_timed or each in heads
+            else replaced
+            for each in others
+        }
+    aimed_at = sorted((each for each in late if each.path in written_once), key=lambda e: e.path)
     for path, entries in groupby(aimed_at, lambda each: each.path):
         own = _own_writes(view, list(entries), in_pieces=path in running.overwrites)
         authors |= dict.fromkeys(own, Author(running.agent, note=running.note))
     if authors := {entry: author for entry, author in authors.items() if author != Author()}:
         with view.backend.transaction(durable=False) as sql:
             for entry, author in authors.items():
-                versions.set_author(sql, entry.id, author.agent, author.candidates, author.note)
+                versions.set_author(sql, signed(sql, entry, author))
 
 
 def _own_writes(view: View, entries: list[VersionRow], *, in_pieces: bool) -> list[VersionRow]:

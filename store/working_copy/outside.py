@@ -106,7 +106,7 @@ def record(
             call = Author(author.agent, author.tool, author.note, author.candidates)
             if call not in commits or (call == Author() and not in_bulk):
                 commits[call] = _new_commit(sql, path, now, author.agent, author.tool)
-            entry = _signed(sql, entry._replace(commit=commits[call]), author)
+            entry = signed(sql, entry._replace(commit=commits[call]), author)
         heads.append(versions.add(sql, entry, state.stamp))
     return heads
 
@@ -138,7 +138,7 @@ def _new_commit(sql: Sql, path: str, now: float, agent: str = OUTSIDE, tool: str
     return audit.add(sql, Event(now, agent, tool, outcome, path))
 
 
-def _signed(sql: Sql, entry: VersionRow, author: Author) -> VersionRow:
+def signed(sql: Sql, entry: VersionRow, author: Author) -> VersionRow:
     """Give a version its author. A text that git brings back keeps the one that it had."""
     past = versions.recent(sql, entry.path, entry.number, _VERSIONS_AWAY) if author.brings else []
     for away, earlier in pairwise(past):

@@ -70,6 +70,12 @@ def who(agent, name):
     return [each.partition("-")[0] for each in newest.get("candidates", [newest["agent"]])]
 
 
+def is_recorded(store, number, name="f"):
+    with closing(sqlite3.connect(store)) as database:
+        query = "SELECT 1 FROM versions WHERE path LIKE ? AND number = ?"
+        return database.execute(query, [f"%/{name}", number]).fetchall()
+
+
 def name_of(agent, path):
     return agent.server.versions(path)[0]["agent"]
 
@@ -277,25 +283,63 @@ def test_outdated_copies_make_room_for_new_ones(folder, store, monkeypatch):
     [("cp g f", True), ("expr 1 > f", False), ("git reset --hard", True), ("git stash", False)],
 )
 def test_a_save_during_a_commands_prompt_is_kept(repository, a, folder, store, command, is_timed):
-    def is_recorded(number):
-        with closing(sqlite3.connect(store)) as database:
-            query = "SELECT 1 FROM versions WHERE path LIKE '%/f' AND number = ?"
-            return database.execute(query, [number]).fetchall()
-
     step = a.running(command).ask()
     a.open_prompt(step)
     (folder / "f").write_text("saved\n")
-    until(lambda: is_recorded(2))
+    until(lambda: is_recorded(store, 2))
     time.sleep(EDGE if command == "git stash" else 0.15)
     began = time.time()
     response = step.action()
-    until(lambda: is_recorded(3))
+    until(lambda: is_recorded(store, 3))
     duration = int(1000 * (time.time() - began)) if is_timed else ""
     a.finish(step.fields | {"duration_ms": duration}, response)
 
     assert a.server.read("f", at=2)["content"] == "saved\n"
     save = a.server.versions("f")[1]
     assert who(a, "f") == ["claude"] and save["agent"] == "outside" and "candidates" not in save
+
+
+@pytest.mark.parametrize(("is_timed", "start"), [(True, "sed -i s/2/two/ f;"), (False, "")])
+def test_an_approved_script_may_write_a_file_twice(a, folder, store, is_timed, start):
+    (folder / "f").write_text(OLD)
+    a.read("f")
+    step = a.running(f"{start} make").ask()
+    a.open_prompt(step)
+    began = time.time()
+    (folder / "f").write_text(OLD.replace("2 old", "2 first"))
+    until(lambda: is_recorded(store, 2))
+    (folder / "f").write_text(OLD.replace("2 old", "2 first").replace("9 old", "9 second"))
+    duration = int(1000 * (time.time() - began)) if is_timed else ""
+    assert not any(a.finish(step.fields | {"duration_ms": duration}, {}))
+    first = a.server.versions("f")[1]
+    assert name_of(a, "f") in first.get("candidates", [first["agent"]])
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "number", "author"),
+    [("git stash pop", "f", 4, "codex"), ("git mv api backend", "backend/two", 1, "claude")],
+)
+def test_a_prompt_changes_no_authorship(repository, a, b, store, command, path, number, author):
+    b.edit("f", "2 old", "2 by b")
+    a.shell(f"{GIT} stash # casgate: include others")
+    step = a.running(command).ask()
+    a.open_prompt(step)
+    began, response = time.time(), step.action()
+    until(lambda: is_recorded(store, number, path))
+    a.finish(step.fields | {"duration_ms": int(1000 * (time.time() - began))}, response)
+    assert who(a, path) == [author]
+
+
+def test_an_approved_script_that_takes_back_a_save_says_so(a, folder, store):
+    (folder / "f").write_text(OLD)
+    a.read("f")
+    step = a.running("sh -c make").ask()
+    a.open_prompt(step)
+    (folder / "f").write_text(OLD.replace("2 old", "2 saved"))
+    until(lambda: is_recorded(store, 2))
+    time.sleep(EDGE)
+    (folder / "f").write_text(OLD.replace("9 old", "9 made"))
+    assert "took back" in step.finish().told
 
 
 @pytest.mark.parametrize(
@@ -327,10 +371,6 @@ def test_a_quick_command_does_not_take_a_change_in_the_folder_of_another(a, b, f
 
 
 def test_a_save_is_kept_however_long_a_scan_takes(folder, store, monkeypatch):
-    def versions():
-        with closing(sqlite3.connect(store)) as database:
-            return database.execute("SELECT MAX(number) FROM versions").fetchone()[0]
-
     (folder / "f").write_text(OLD)
     with closing(Workspace.open([str(folder)], str(store))) as workspace, closing(workspace.hooks):
         guard = workspace.hooks.guard(Agent("a", "a"))
@@ -343,7 +383,7 @@ def test_a_save_is_kept_however_long_a_scan_takes(folder, store, monkeypatch):
         guard.prompted()
         until(lambda: scans)
         (folder / "f").write_text("saved\n")
-        until(lambda: versions() == 2)
+        until(lambda: is_recorded(store, 2))
 
 
 @pytest.mark.parametrize("ending", ["Interrupt", "next call", "exit"])

@@ -162,7 +162,7 @@ def test_prune_leaves_everybody_their_uncommitted_work(local, here, git, folder,
 
 def test_prune_keeps_a_closed_conversation_until_its_work_is_committed(local, here, git, folder):
     local.put("a.txt", "text\n", agent="ann")
-    row = conversations.ConversationRow("one", "ann", "pi", folder.as_posix(), None, 1, 1, None)
+    row = conversations.Conversation("one", "ann", "pi", folder.as_posix(), None, 1, 1, None)
     with local.workspace.backend.transaction() as sql:
         conversations.note(sql, row)
     for left in ([row], []):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .sql import Sql, marks, run_in
 
 
-class ConversationRow(NamedTuple):
+class Conversation(NamedTuple):
     session: str
     """The client resumes the conversation by this id."""
     name: str
@@ -17,6 +17,14 @@ class ConversationRow(NamedTuple):
     acted: float
     server: str | None
     """The conversation is open only while this server is alive."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.server is not None
+
+    def overlaps(self, other: "Conversation") -> bool:
+        """A conversation lives from its first event to its last, and on while it is open."""
+        return all(a.is_open or a.acted >= b.started for a, b in ((self, other), (other, self)))
 
 
 class Turn(NamedTuple):
@@ -29,10 +37,10 @@ class Turn(NamedTuple):
     ended: float | None
 
 
-_CONVERSATIONS = f"SELECT {', '.join(ConversationRow._fields)} FROM conversations"
+_CONVERSATIONS = f"SELECT {', '.join(Conversation._fields)} FROM conversations"
 
 
-def note(sql: Sql, row: ConversationRow) -> None:
+def note(sql: Sql, row: Conversation) -> None:
     """Add a conversation, or note that it has acted again."""
     sql.run(
         f"INSERT INTO conversations VALUES ({marks(row)}) ON CONFLICT (session) DO UPDATE SET"
@@ -64,16 +72,16 @@ def close(sql: Sql, session: str) -> None:
     sql.run("UPDATE conversations SET server = NULL WHERE session = ?", [session])
 
 
-def acted_since(sql: Sql, time: float) -> list[ConversationRow]:
+def acted_since(sql: Sql, time: float) -> list[Conversation]:
     """Return those that have acted since a time or may still be open, the latest first."""
     query = f"{_CONVERSATIONS} WHERE acted >= ? OR server IS NOT NULL ORDER BY acted DESC"
-    return [ConversationRow._make(row) for row in sql.rows(query, [time])]
+    return [Conversation._make(row) for row in sql.rows(query, [time])]
 
 
-def named(sql: Sql, name: str) -> list[ConversationRow]:
+def named(sql: Sql, name: str) -> list[Conversation]:
     """Return a name's conversations, the latest first. Only a chosen name can have several."""
     rows = sql.rows(f"{_CONVERSATIONS} WHERE name = ? ORDER BY acted DESC", [name])
-    return [ConversationRow._make(row) for row in rows]
+    return [Conversation._make(row) for row in rows]
 
 
 def servers(sql: Sql) -> list[str]:

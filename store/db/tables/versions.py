@@ -194,14 +194,12 @@ def set_text(sql: Sql, version: int, blob: int | None) -> None:
     sql.run("UPDATE versions SET blob = ? WHERE id = ?", [blob, version])
 
 
-def set_author(
-    sql: Sql, version: int, agent: str, candidates: Sequence[str], note: str | None
-) -> None:
-    query = "UPDATE versions SET agent = ?, candidates = ?, note = ? WHERE id = ?"
-    sql.run(query, [agent, "\n".join(candidates) or None, note, version])
+def set_author(sql: Sql, row: VersionRow) -> None:
+    query = "UPDATE versions SET agent = ?, candidates = ?, note = ?, action = ? WHERE id = ?"
+    sql.run(query, [row.agent, "\n".join(row.candidates) or None, row.note, row.action, row.id])
     # Only another's work can be lost, so the saves from here on must be compared again.
     later = "path = (SELECT path FROM versions WHERE id = ?) AND id >= ? AND harmless = 1"
-    sql.run(f"UPDATE versions SET harmless = NULL WHERE {later}", [version, version])
+    sql.run(f"UPDATE versions SET harmless = NULL WHERE {later}", [row.id, row.id])
 
 
 def _heads(rows: list[Any]) -> Heads:
