@@ -162,12 +162,17 @@ def _of_code(path: str, text: str) -> Iterator[Addressed]:
     offsets = list(accumulate(map(len, lines), initial=0))
     around: list[int] = []
     for unit in outline(path, text):
-        while around and around[-1] < unit.first:
-            around.pop()
-        start, after = offsets[unit.first - 1], offsets[unit.last]
+        start, stop = offsets[unit.first - 1], offsets[unit.last]
         end = offsets[unit.last - 1] + len(lines[unit.last - 1].rstrip("\r\n"))
-        yield Addressed(unit.address, start, end, len(around), (start, after))
-        around.append(unit.last)
+        after = unit.after.rstrip("\r")
+        if unit.before.strip() or after.strip(" \t,;"):
+            # Other code shares its lines, and must outlast an edit of it.
+            start, stop = start + len(unit.before), end - len(after.lstrip(" \t,"))
+            end -= len(after)
+        while around and around[-1] <= start:
+            around.pop()
+        yield Addressed(unit.address, start, end, len(around), (start, stop))
+        around.append(end)
 
 
 def _of_data(

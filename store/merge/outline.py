@@ -16,6 +16,10 @@ class Unit(NamedTuple):
     kind: str
     first: int
     last: int
+    before: str
+    """This stands before it on its first line."""
+    after: str
+    """This stands after it on its last line."""
 
 
 def outline(path: str, text: str) -> list[Unit]:
@@ -36,11 +40,13 @@ def outline(path: str, text: str) -> list[Unit]:
         found = list(declarations(source, budget))
     except (GiveUp, RecursionError):
         return []
-    breaks = [match.start() for match in re.finditer(b"\n", source.data)]
-    return [
-        Unit(address, kind, bisect_left(breaks, start) + 1, bisect_left(breaks, end) + 1)
-        for address, kind, start, end in found
-    ]
+    breaks = [-1, *(match.start() for match in re.finditer(b"\n", source.data)), len(source.data)]
+    units: list[Unit] = []
+    for address, kind, start, end in found:
+        first, last = bisect_left(breaks, start), bisect_left(breaks, end)
+        before = source.between(breaks[first - 1] + 1, start)
+        units.append(Unit(address, kind, first, last, before, source.between(end, breaks[last])))
+    return units
 
 
 def syntax_error(path: str, text: str) -> int | None:

@@ -187,3 +187,19 @@ def test_a_rename_is_a_search_and_a_commit(gate):
     ]
     gate.ok("commit_changes", changes=changes)
     assert gate.text_of("a") == gate.text_of("b") == "new(new())\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("path", "text", "unit", "new", "expected"),
+    [
+        ("a.ts", "enum Hue { Red, Green }\n", "Red", "", "enum Hue { Green }\n"),
+        ("a.ts", "enum Hue { Red, Green }\n", "Green", "Blue", "enum Hue { Red, Blue }\n"),
+        ("a.py", 'A = {"é": 1, "b": 2}\n', "A.b", '"b": 5', 'A = {"é": 1, "b": 5}\n'),
+        ("a.py", 'A = {\n  "a": 1,\n  "b": 2}\n', "A.b", "", 'A = {\n  "a": 1,\n  }\n'),
+    ],
+)
+def test_code_that_shares_a_units_line_stays(local, path, text, unit, new, expected, ending):
+    version = local.write(path, text.replace("\n", ending))["version"]
+    assert replace(local, path, unit, new, version).error is None
+    assert local.text_of(path) == expected.replace("\n", ending)

@@ -59,7 +59,7 @@ OUTLINES = {
 def test_an_outline_has_each_declaration_with_its_comments(path, ending):
     text, expected = OUTLINES[path]
     units = outline(path, text.replace("\n", ending))
-    assert ", ".join(" ".join(map(str, unit)) for unit in units) == expected
+    assert ", ".join(" ".join(map(str, unit[:4])) for unit in units) == expected
 
 
 @pytest.mark.parametrize("path", OUTLINES)
