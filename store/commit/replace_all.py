@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 
 from ..base.requests import Edit
-from ..text.diff import changed_blocks, split_lines
-from ..text.endings import to_lf
+from ..text.diff import changed_blocks, line_ending, split_lines
+from ..text.endings import conform, to_lf
 
 
 def new_matches(edits: Sequence[Edit], base: str, current: str) -> int:
-    base, current = to_lf(base), to_lf(current)
-    gains = (_count(each, current) - _count(each, base) for each in edits if each.replace_all)
-    return sum(max(0, gain) for gain in gains)
+    return sum(max(0, _count(each, current) - _count(each, base)) for each in edits)
 
 
 def can_apply_anew(edits: Sequence[Edit], base: str, current: str) -> bool:
@@ -18,14 +16,11 @@ def can_apply_anew(edits: Sequence[Edit], base: str, current: str) -> bool:
 
     They cannot where others have begun the same rename, since `id` to `user_id` would apply twice.
     """
-    return all(
-        each.replace_all
-        and not (
-            each.old_text in each.new_text
-            and current.count(each.new_text) > base.count(each.new_text)
-        )
-        for each in edits
-    )
+    for each in edits:
+        old, new = _spelled_for(current, each)
+        if not each.replace_all or (old in new and current.count(new) > base.count(new)):
+            return False
+    return True
 
 
 def catch_up(edits: Sequence[Edit], yours: str, merged: str) -> str:
@@ -38,16 +33,21 @@ def catch_up(edits: Sequence[Edit], yours: str, merged: str) -> str:
 
 def applied(edits: Sequence[Edit], text: str) -> str:
     for each in edits:
-        if each.replace_all:
-            pieces = _still_to_do(each, text)
-            text = each.new_text.join(p.replace(each.old_text, each.new_text) for p in pieces)
+        old, new = _spelled_for(text, each)
+        text = new.join(piece.replace(old, new) for piece in _still_to_do(text, old, new))
     return text
 
 
 def _count(edit: Edit, text: str) -> int:
-    return sum(piece.count(to_lf(edit.old_text)) for piece in _still_to_do(edit, text))
+    old, new = _spelled_for(text, edit)
+    return sum(piece.count(old) for piece in _still_to_do(text, old, new))
 
 
-def _still_to_do(edit: Edit, text: str) -> list[str]:
+def _spelled_for(text: str, edit: Edit) -> list[str]:
+    """Return an edit's old and new text with the line endings of `text`."""
+    return [conform(to_lf(each), "", around=line_ending(text) or "\n") for each in edit[:2]]
+
+
+def _still_to_do(text: str, old: str, new: str) -> list[str]:
     """Cut out the places that have the new text already, if that holds the old one."""
-    return text.split(edit.new_text) if edit.old_text in edit.new_text else [text]
+    return text.split(new) if old in new else [text]

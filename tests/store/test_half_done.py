@@ -155,3 +155,14 @@ def test_a_spare_file_from_a_power_cut_is_kept_if_no_version_has_its_text(
     (kept,) = work.glob("kept-*")
     assert kept.read_text() == "saved just then\n" and kept.name in notice
     assert not list(work.glob(".casgate-*"))
+
+
+def test_a_stale_replace_all_of_several_lines_covers_new_matches_with_crlf(local):
+    old, added = ("a\nb\n" + LINES).replace("\n", "\r\n"), "a\r\nb\r\n"
+    version = local.write("a", old)["version"]
+    local.ok("append_file", path="a", content=added, agent="other")
+    edits = [{"old_text": "a\nb", "new_text": "c", "replace_all": True}]
+    edits.append({"old_text": "line 2\n", "new_text": "line 2\n"})
+    refused = local.call("edit_file", path="a", edits=edits, expected_version=version)
+    assert local.ok("resolve_conflict", draft=refused["draft"])["new_matches"] == 1
+    assert local.text_of("a") == (old + added).replace("a\r\nb", "c")
