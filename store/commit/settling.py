@@ -58,14 +58,16 @@ class Settler:
         for dependency in self._batch.depends_on:
             self._depend(dependency)
         # A correction may well do away with a clash that its sender has also answered.
-        outdated = self._resolutions.has_outdated() and not (self._landing and self._landing.edits)
+        landing = self._landing
+        outdated = bool(landing and self._resolutions.has_outdated() and not landing.edits)
         if found := self._obstacles or (self._merged if outdated else []):
             for staged in stale:
                 staged.let_go()  # It will not land, and the refusal's diff needs the memory.
-        elif self._landing:
+        elif landing:
             for staged in self._staging.files.values():
                 staged.known = PARTIAL  # Anyone may land a draft, without knowing its text.
-        found = [self._as_reported(each) for each in found]
+        if not landing:
+            return Settled(list(map(_as_reported, found)), anchored=self._anchored)
         return Settled(found, outdated, self._anchored, self._resolutions.remarks())
 
     def _settle(
@@ -80,11 +82,6 @@ class Settler:
             self._reconcile(staged, stale, diff_chars)
         if typed and not self._obstacles and (new := staged.read()):
             staged.syntax_error_line = broken_line(staged.path, typed.old, new, typed.encoding)
-
-    def _as_reported(self, obstacle: Obstacle) -> Obstacle:
-        if self._landing or not (code := obstacle.stale.reported_as):
-            return obstacle
-        return obstacle._replace(stale=obstacle.stale._replace(code=code))
 
     def _refuse_held(self, staged: StagedFile, stale: Stale | None, held: Hold) -> None:
         """A merge has to wait, since its clashes depend on what becomes of the doubtful parts."""
@@ -156,6 +153,11 @@ class Settler:
         else:
             single = all(change.path != state.path for change in self._batch.changes)
             self._obstacles.append(found._replace(single=single))
+
+
+def _as_reported(obstacle: Obstacle) -> Obstacle:
+    stale = obstacle.stale
+    return obstacle._replace(stale=stale._replace(code=stale.reported_as or stale.code))
 
 
 def _is_single(staged: StagedFile, stale: Stale) -> bool:

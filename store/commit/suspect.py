@@ -50,12 +50,9 @@ def doubts(
         return [Doubt("binary", "It is a binary file, which text would destroy.")]
     if max(len(old), len(new)) > MAX_MERGE_BYTES:
         return []
-    if codec == "utf-8" and not syntaxes_of(path):
-        # Most changes are plain from their own lines, which spares decoding a large file twice.
-        before, after = _texts(_around(compare(old, new), old, new), encoding)
-        if not (before and after and has_clue(after) and _placeholders(path, before, after)):
-            return []
-    before, after = _texts((old, new), encoding)
+    if codec == "utf-8" and _is_plainly_sound(path, *_around(compare(old, new), old, new), new):
+        return []
+    before, after = as_text(old, encoding), as_text(new, encoding)
     if before is None or after is None:
         return []
     found = _placeholders(path, before, after)
@@ -113,8 +110,15 @@ def _around(changed: Block, old: bytes, new: bytes) -> tuple[bytes, bytes]:
     return old[start:end], new[start : d + end - b]
 
 
-def _texts(sides: tuple[bytes, bytes], encoding: str | None) -> list[str | None]:
-    return [as_text(side, encoding) for side in sides]
+def _is_plainly_sound(path: str, removed: bytes, added: bytes, new: bytes) -> bool:
+    """Judge a change by its own lines where that is enough, since the file may be large."""
+    lines = as_text(added) or ""
+    if has_clue(lines) and _placeholders(path, as_text(removed) or "", lines):
+        return False
+    if not (syntaxes := syntaxes_of(path)):
+        return True
+    strictest = syntaxes[0]
+    return not strictest.fault(lines if strictest is JSON_LINES else as_text(new) or "")
 
 
 def _placeholders(path: str, old: str, new: str) -> list[Doubt]:

@@ -9,12 +9,14 @@ from ..merge.outcome import Budget, GiveUp
 from ..text.diff import count_breaks, split_lines
 
 _WITH_COMMENTS = re.compile(
-    r"(?:\.jsonc|(?:^|/)(?:[tj]sconfig[^/]*|\.?devcontainer|\.eslintrc|\.vscode/[^/]*)\.json)\Z"
+    r"(?:^|/)(?:[tj]sconfig[^/]*|\.?devcontainer|\.eslintrc|\.vscode/[^/]*)\.json\Z"
 )
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?'
 _COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _TEMPLATE = re.compile(r"(?<!\$)\{\{|\{%|<%")
+
+_DECODER = json.JSONDecoder(object_pairs_hook=len)  # Dropping each object keeps the memory small.
 
 
 class Fault(NamedTuple):
@@ -29,28 +31,15 @@ class Syntax(NamedTuple):
 
 def syntaxes_of(path: str) -> tuple[Syntax, ...]:
     """Return the syntaxes that a file of this name may have, the strictest first."""
-    lenient = Syntax("JSON", _json_with_comments)
-    match path.rpartition(".")[2].lower():
-        case "json" | "jsonc" if _WITH_COMMENTS.search(path.lower()):
-            return (lenient,)
-        case "json" | "geojson" | "webmanifest":
-            return Syntax("JSON", _json), lenient
-        case "ipynb":
-            return Syntax("notebook JSON", _notebook), Syntax("JSON", _json)
-        case "jsonl" | "ndjson":
-            return (JSON_LINES,)
-        case "yaml" | "yml":
-            return (Syntax("YAML", _yaml),)
-        case "toml":
-            return (Syntax("TOML", _toml),)
-        case _:
-            return ()
+    extension = path.rpartition(".")[2].lower()
+    if extension == "json" and _WITH_COMMENTS.search(path.lower()):
+        extension = "jsonc"
+    return _BY_EXTENSION.get(extension, ())
 
 
 def _json(text: str) -> Fault | None:
     try:
-        # Dropping each object at once keeps the memory small.
-        json.loads(text, object_pairs_hook=len)
+        _DECODER.decode(text)
     except json.JSONDecodeError as error:
         return Fault(count_breaks(text, error.pos) + 1, error.msg)
     except (ValueError, RecursionError):
@@ -110,3 +99,12 @@ def _fault_of(parse: Callable[[str], object], text: str) -> Fault | None:
 
 
 JSON_LINES = Syntax("JSON Lines", _json_lines)
+_JSON, _LENIENT_JSON = Syntax("JSON", _json), Syntax("JSON", _json_with_comments)
+_BY_EXTENSION: dict[str, tuple[Syntax, ...]] = {
+    **dict.fromkeys(["json", "geojson", "webmanifest"], (_JSON, _LENIENT_JSON)),
+    **dict.fromkeys(["jsonl", "ndjson"], (JSON_LINES,)),
+    **dict.fromkeys(["yaml", "yml"], (Syntax("YAML", _yaml),)),
+    "jsonc": (_LENIENT_JSON,),
+    "ipynb": (Syntax("notebook JSON", _notebook), _JSON),
+    "toml": (Syntax("TOML", _toml),),
+}

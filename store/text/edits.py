@@ -71,7 +71,7 @@ def _splits_word(flat: str, match: _Match) -> bool:
 
 def _apply(text: str, edits: Sequence[Edit], index: int, guarded: bool) -> tuple[str, int]:
     edit, flat = edits[index], to_lf(text)
-    if flat is not text and (ending := sole_ending(text)):
+    if edit.replace_all and flat is not text and (ending := sole_ending(text)):
         changed, count = _apply(flat, edits, index, guarded)
         return conform(changed, "", around=ending), count
     sought = to_lf(edit.old_text)

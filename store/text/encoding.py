@@ -33,11 +33,14 @@ class Form(NamedTuple):
         return self.mark + data if marked and self.mark else data
 
 
+_PLAIN = Form()
+
+
 def form_of(start: bytes, encoding: str | None) -> Form:
     """Return the form of a file with these first bytes. A byte order mark outranks `encoding`."""
-    mark = next((mark for mark in _MARKS if start.startswith(mark)), b"")
-    if not mark and encoding is None:
-        return Form()
+    if encoding is None and not start.startswith(_MARKS):
+        return _PLAIN
+    mark = next(filter(start.startswith, _MARKS), b"")
     return Form(_library.decode(mark, _lookup(encoding or "utf-8"))[1].codec_info.name, mark)
 
 
