@@ -104,9 +104,9 @@ def once(function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def remembered(*args: P.args, **kwargs: P.kwargs) -> T:
         done, key = cast(Budget, args[-1]).done, (function, args[:-1])
-        if key not in done:
-            done[key] = function(*args, **kwargs)
-        return done[key]
+        if (result := done.get(key, done)) is done:  # A long key is slow to hash.
+            result = done[key] = function(*args, **kwargs)
+        return cast(T, result)
 
     return remembered
 

@@ -264,14 +264,18 @@ def split_strictly(texts: Sequence[str], budget: Budget) -> Way:
 def split_records(texts: Sequence[str], budget: Budget) -> Split:
     """Split JSON Lines into records."""
     versions = [line_units(text, budget) for text in texts]
-    decoded = _reader(budget).lines
-    for units in versions:
-        fresh = list(filterfalse(decoded.__contains__, units.texts))
-        budget.spend(len(fresh) + sum(map(len, fresh)) / 150)
-        decoded.update((line, _try_scan(line, 0)[0]) for line in fresh)
-    values = [list(map(decoded.get, units.texts)) for units in versions]
+    values = [_records(text, budget) for text in texts]
     keyed = as_records(Split(versions, split_strictly, dotted, plain=plain), values, budget)
     return keyed or Split(versions, as_whole, dotted, prose=True)
+
+
+@once
+def _records(text: str, budget: Budget) -> list[object]:
+    lines, decoded = line_units(text, budget).texts, _reader(budget).lines
+    fresh = list(filterfalse(decoded.__contains__, lines))
+    budget.spend(len(fresh) + sum(map(len, fresh)) / 150)
+    decoded.update({line: _try_scan(line, 0)[0] for line in fresh})
+    return list(map(decoded.get, lines))
 
 
 def duplicate_keys(text: str, budget: Budget) -> Counter[str]:

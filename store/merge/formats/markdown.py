@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, islice
-from operator import attrgetter
-from typing import NamedTuple
 
 from ..outcome import Budget, once
 from ..units import GUESS, HEAD, Parts, Split, Splitter, Units, Way, as_lines, cut, from_opening
@@ -48,6 +46,7 @@ _HEADING = re.compile(
 _OPENING = r"\A\n(?!#+\s|<h\d|---|\+\+\+|[^\n]*\n[-=]{3,}+[ \r]*(?![^\n]))"
 _PASSAGE = re.compile(rf"(?:{_OPENING}|\n(?:[ \t\r]*|#+ [^\n]*)\n)(?!{_BULLET})(?=(\S[^\n]*))")
 _ITEM = re.compile(rf"\n([ \t]*+)(?=(?:{_BULLET}|{_FIELD}))([^\n]*)")
+_UNINDENTED_ITEM = re.compile(rf"\n()(?=(?:{_BULLET}|{_FIELD}))([^\n]*)")
 _IS_ITEM = re.compile(rf"\s*{_BULLET}")
 _ANCHOR = re.compile(r"^<a (?:id|name)=[^>\n]++>(?:</a>)?\s++\Z", re.MULTILINE)
 _OWN_ID = re.compile(r'(?:\{#|<a name="|\sid=")([\w-]++)')
@@ -58,10 +57,8 @@ _NOT_PROSE = re.compile(
 _RULE = re.compile(r"\r?\n\r?\n(?:-{3,}|\*{3,}|_{3,})$")
 
 
-class _Item(NamedTuple):
-    start: int
-    indent: int
-    line: str
+_Item = tuple[int, int, str]
+"""These are an item's offset, its indentation and its first line."""
 
 
 def _label(path: str, key: str) -> str:
@@ -213,38 +210,39 @@ def _split_items(texts: Sequence[str], budget: Budget, deeper: int = 0) -> Way:
     """Split at the least indented list items, tables and `Name: value` lines."""
     if way := _split_front_matter(texts) or markdown_table.split(texts, budget):
         return way
-    found = [[item for item in _items(text, budget) if item.indent >= deeper] for text in texts]
-    indents = {min(map(attrgetter("indent"), items)) for items in found if items}
+    found = [_outermost_items(text, deeper, budget) for text in texts]
+    indents = {items[0][1] for items in found if items}
     if len(indents) != 1:
         has_syntax = indents or any(
             _NOT_PROSE.search(text) or _FRONT_MATTER.match(text) for text in texts
         )
         return "lines" if has_syntax else "prose"
-    indent = indents.pop()
-    found = [[item for item in items if item.indent == indent] for items in found]
-    lines = [[item.line for item in items] for items in found]
+    lines = [[line for _, _, line in items] for items in found]
     if _both_renumber(lines):
         return "lines"
     titles = _item_titles(lines, budget)
     versions = [
-        cut(text, [item.start for item in items], keys)
+        cut(text, [start for start, _, _ in items], keys)
         for text, items, keys in zip(texts, found, _title_keys(titles, GUESS, budget), strict=True)
     ]
-    inner = partial(_split_items, deeper=indent + 1)
+    inner = partial(_split_items, deeper=indents.pop() + 1)
     return Split(versions, inner, _label, prose=True, kind=_item_kind)
 
 
 @once
-def _items(text: str, budget: Budget) -> list[_Item]:
-    """List the items and fields of a text. A table is one item."""
-    items = [_Item(m.start(), len(m[1]), m[2].rstrip()) for m in _outside_code(_ITEM, text, budget)]
+def _outermost_items(text: str, deeper: int, budget: Budget) -> list[_Item]:
+    """List the least indented items and fields from an indentation on. A table is one item."""
+    found = [] if deeper else _outside_code(_UNINDENTED_ITEM, text, budget)
+    found = found or _outside_code(_ITEM, text, budget)
+    items = [(match.start(), len(match[1]), match[2].rstrip()) for match in found]
     for rule in _outside_code(markdown_table.RULE, text, budget) if "|" in text else ():
         start = rule.string.rfind("\n", 0, max(rule.start(), 1))
         end, header = markdown_table.table_end(rule.string, rule), text[start : rule.start()]
         budget.spend(len(items) / 10)
-        items = [item for item in items if not start <= item.start < end - 1]
-        items.append(_Item(start, len(header) - len(header.lstrip(" \t")), "(table)"))
-    return sorted(items)
+        items = [item for item in items if not start <= item[0] < end - 1]
+        items.append((start, len(header) - len(header.lstrip(" \t")), "(table)"))
+    least = min((indent for _, indent, _ in items if indent >= deeper), default=None)
+    return sorted(item for item in items if item[1] == least)
 
 
 def _both_renumber(versions: list[list[str]]) -> bool:

@@ -74,20 +74,21 @@ def record_keys(
         # A side may have added an id twice, and that must not hide the field.
         strict = versions[:1] if field in named else versions
         if all(_tells_apart(field, records, budget) for records in strict):
-            return _keys(key_prefix(field, str(first[field])), field, versions)
+            prefix = key_prefix(field, str(first[field]))
+            return [_keys(prefix, field, records, budget) for records in versions]
     for field in ("id", "name"):  # Only some records may have one, as with a workflow's steps.
         having = [[record for record in records if field in record] for records in versions]
         if any(having) and _tells_apart(field, having[0], budget):
-            return _keys(GUESS, field, versions)
+            return [_keys(GUESS, field, records, budget) for records in versions]
     return None
 
 
-def _keys(prefix: str, field: str, versions: Sequence[Sequence[Record]]) -> list[list[str | None]]:
+def _keys(prefix: str, field: str, records: Sequence[Record], budget: Budget) -> list[str | None]:
     start = f"{prefix}[{field}="
-    return [
-        [f"{start}{record[field]}]" if field in record else None for record in records]
-        for records in versions
-    ]
+    if (start, id(records)) not in budget.done:  # The verifier asks again.
+        keys = [f"{start}{record[field]}]" if field in record else None for record in records]
+        budget.done[start, id(records)] = keys, records  # Held here, they keep their `id`.
+    return budget.done[start, id(records)][0]
 
 
 def repeats(names: Iterable[str]) -> Counter[str]:

@@ -109,7 +109,7 @@ def _holds_data(header: _Header, rows: list[str]) -> bool:
 def _rows(text: str, budget: Budget) -> Units:
     """Make a unit of each row, which may have a line break within quotes."""
     lines = line_units(text, budget)
-    odd = [at for at, line in enumerate(lines.texts) if '"' in line and line.count('"') % 2]
+    odd = [at for at, line in enumerate(lines.texts if '"' in text else ()) if line.count('"') % 2]
     if not odd:
         return lines
     budget.spend(3 * len(odd))

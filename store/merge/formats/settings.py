@@ -56,11 +56,11 @@ DIALECTS = {
 class _Entry(NamedTuple):
     start: int  # The comments right above it are included.
     name: str | None
-    is_section: bool
 
 
 @once
-def _entries(dialect: Dialect, text: str, budget: Budget) -> list[_Entry]:
+def _entries(dialect: Dialect, text: str, of_sections: bool, budget: Budget) -> list[_Entry]:
+    """List either the sections of a text or its keys."""
     found: list[_Entry] = []
     budget.spend(2 * text.count("\n") + len(text) / 50)
     comments = indent = None
@@ -74,9 +74,10 @@ def _entries(dialect: Dialect, text: str, budget: Budget) -> list[_Entry]:
             comments = match.start() if comments is None else comments
         else:
             section = _SECTION.fullmatch(line) if dialect.sections else None
-            name = section[1].strip() if section else dialect.key(line)
-            # Comments that open the file are about the file.
-            found.append(_Entry(comments or match.start(), name, bool(section)))
+            if bool(section) == of_sections:
+                name = section[1].strip() if section else dialect.key(line)
+                # Comments that open the file are about the file.
+                found.append(_Entry(comments or match.start(), name))
             comments, indent = None, None if section else len(match[1])
         continued = not is_comment and (len(line) - len(line.rstrip("\\"))) % 2 == 1
     return found
@@ -85,7 +86,7 @@ def _entries(dialect: Dialect, text: str, budget: Budget) -> list[_Entry]:
 def split(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
     if not dialect.sections:
         return _split_keys(dialect, texts, budget)
-    found = [[e for e in _entries(dialect, text, budget) if e.is_section] for text in texts]
+    found = [_entries(dialect, text, True, budget) for text in texts]
     sections = _cut(texts, found, partial(_split_keys, dialect))
     return as_mapping(replace(sections, glue="\n\n"), "")
 
@@ -93,7 +94,7 @@ def split(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
 def _split_keys(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
     if dialect.sections and not all(texts):
         return from_opening(texts, partial(_split_keys, dialect), budget)
-    found = [[e for e in _entries(dialect, text, budget) if not e.is_section] for text in texts]
+    found = [_entries(dialect, text, False, budget) for text in texts]
     is_open = any(text.rstrip().endswith("\\") for text in texts)  # It would take in the next key.
     if is_open or any(entry.name is None for entries in found for entry in entries):
         return "lines"
@@ -103,7 +104,7 @@ def _split_keys(dialect: Dialect, texts: Sequence[str], budget: Budget) -> Way:
 
 def _split_value(texts: Sequence[str], budget: Budget) -> Way:
     """Split a value that lists packages, one a line, as in setup.cfg and tox.ini."""
-    found = [_entries(_REQUIREMENTS, text, budget) for text in texts]
+    found = [_entries(_REQUIREMENTS, text, False, budget) for text in texts]
     if not all(len(entries) > 1 for entries in found):
         return "lines"
     if not lists_dependencies(found[0][0].name or ""):

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import filterfalse
+from itertools import filterfalse, repeat
 from typing import Protocol
 
 from ..outcome import Budget, once, prefer_changed
@@ -36,12 +36,10 @@ class Dialect(Protocol):
 @once
 def _column(dialect: Dialect, rows: Sequence[str], index: int, budget: Budget) -> list[str]:
     budget.spend(len(rows) * 0.4)
-    known: dict[str, str] = budget.done.setdefault(
-        (dialect, index), {}
-    )  # Versions share most rows.
-    known.update(
-        (row, dialect.value_at(row, index)) for row in filterfalse(known.__contains__, rows)
-    )
+    # The versions share most rows.
+    known: dict[str, str] = budget.done.setdefault((dialect, index), {})
+    fresh = list(filterfalse(known.__contains__, rows))
+    known.update(zip(fresh, map(dialect.value_at, fresh, repeat(index)), strict=True))
     return list(map(known.__getitem__, rows))
 
 
@@ -219,7 +217,9 @@ class Table:
 
 @once
 def _keys_from(cells: Sequence[str], prefix: str, _budget: Budget) -> list[str | None]:
-    return [prefix + (cell if cell.isalnum() else _id_in(cell)) if cell else None for cell in cells]
+    odd = {cell: _id_in(cell) if cell else None for cell in filterfalse(str.isalnum, cells)}
+    keys = list(map(odd.get, cells, cells))
+    return [key and prefix + key for key in keys] if prefix else keys
 
 
 def _id_in(cell: str) -> str:
