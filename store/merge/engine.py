@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..base.requests import Resolution
 from ..text.diff import Block, changed_blocks, changed_lines, line_ending, split_lines
+from ..text.endings import to_lf
 from .formats.registry import Format, format_of
 from .likeness import best_pairs
 from .lines import clash_of_changed_lines
@@ -80,9 +81,9 @@ def merge_with(
 
         def resolve_with_lf(clash: Clash) -> Resolution | None:
             found = resolve(clash)
-            return replace(found, text=_lf(found.text)) if found and found.text else found
+            return replace(found, text=to_lf(found.text)) if found and found.text else found
 
-        texts = list(map(_lf, texts))
+        texts = list(map(to_lf, texts))
         result = merge_with(kind, texts, resolve_with_lf, purpose=purpose, verified=verified)
         clashes = [
             replace(c, base=_cr(c.base), current=_cr(c.current), yours=_cr(c.yours))
@@ -114,10 +115,6 @@ def align_endings(texts: list[str]) -> tuple[list[str], str]:
     return [
         text.replace(old, target) if old and old != target else text for text, old in pairs
     ], target
-
-
-def _lf(text: str) -> str:
-    return with_ending(text, "\n")
 
 
 def _cr(text: str) -> str:

@@ -59,7 +59,7 @@ def merge_lines(texts: Sequence[str], place: Place, state: MergeState, prose: bo
         parts += base[done:start]
         if index in clashing:
             versions = (_apply(base, start, end, group, side) for side in (-1, 0, 1))
-            name = _name(place, start, state)
+            name = state.at_line(place.path, place.offset, start)
             parts.append(state.clash(name, *versions, tidy=ended, by_place=True))
         else:
             if index and edits[index - 1].start == end:
@@ -87,14 +87,9 @@ def clash_of_changed_lines(texts: Sequence[str], place: Place, state: MergeState
     tail = len(base) - max(block.old_end for block in blocks)
     spans = (text[start : len(text) - tail] for text in texts)
     ending = state.ending if tail or base[-1:] in "\r\n" else ""
-    name = _name(place, count_breaks(base, start), state)
+    name = state.at_line(place.path, place.offset, count_breaks(base, start))
     middle = state.clash(name, *spans, tidy=lambda text: text and text.rstrip("\r\n") + ending)
     return base[:start] + middle + base[len(base) - tail :]
-
-
-def _name(place: Place, lines_above: int, state: MergeState) -> str:
-    where = f"line {state.line(place.offset) + lines_above}"
-    return f"{place.path}, {where}" if place.path else where
 
 
 @once

@@ -1,6 +1,5 @@
 """Defines the result of a merge, and the state that a merge keeps while it runs."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, cast
 
 from ..base.requests import Resolution
 from ..text.diff import count_breaks
+from ..text.endings import to_lf
 
 Problem = Literal["too_costly", "too_deep", "invalid"]
 Purpose = Literal["merge", "undo", "both"]
@@ -126,7 +126,7 @@ def prefer_changed(base: T, current: T, yours: T) -> T:
 
 def with_ending(text: str, ending: str) -> str:
     """Return `text` with `ending` on every line that has one."""
-    return re.sub(r"\r\n?|\n", ending, text)
+    return to_lf(text).replace("\n", ending)
 
 
 def title_of(text: str) -> str:
@@ -158,14 +158,15 @@ class MergeState:
         state.purpose, state.same_once = "both", True
         return state
 
-    def line(self, offset: int) -> int:
-        """Return the number of the base's line at `offset`."""
+    def at_line(self, path: str, offset: int, below: int = 0) -> str:
+        """Name the base's line that is so many lines `below` the one at `offset`."""
         low, high = sorted((self._offset, offset))
         self.budget.spend((high - low) / 1000)
         breaks = count_breaks(self._base, high, low)
         self._line += breaks if offset > self._offset else -breaks
         self._offset = offset
-        return self._line + 1
+        where = f"line {self._line + 1 + below}"
+        return f"{path}, {where}" if path else where
 
     def clash(
         self,

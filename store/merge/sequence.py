@@ -34,21 +34,20 @@ class _Run(NamedTuple):
     last: Entry
 
 
-def merge_by(way: Way, texts: Sequence[str], place: Place, state: MergeState) -> str:
+def merge_by(
+    way: Way, texts: Sequence[str], place: Place, state: MergeState, glue: str | None = None
+) -> str:
     """Merge (base, current, yours) in the way that their splitter chose."""
     if isinstance(way, Split):
         return _SequenceMerge(texts, way, place, state).merge()
     if isinstance(way, Parts):
         return _merge_parts(way, place, state)
     if way == "whole":
-        return state.clash(_name_of(place, state), *texts)
+        name = place.path or (state.at_line("", place.offset) if place.depth else "whole file")
+        return state.clash(name, *texts, glue=glue)
     if way == "block":
         return clash_of_changed_lines(texts, place, state)
     return merge_lines(texts, place, state, prose=way == "prose")
-
-
-def _name_of(place: Place, state: MergeState) -> str:
-    return place.path or (f"line {state.line(place.offset)}" if place.depth else "whole file")
 
 
 def _merge_parts(parts: Parts, place: Place, state: MergeState) -> str:
@@ -61,10 +60,7 @@ def _merge_parts(parts: Parts, place: Place, state: MergeState) -> str:
         else:
             way = parts.inner[index](texts, state.budget)
             inside = Place(parts.path(place.path, index), offset, place.depth + 1)
-            if way == "whole":
-                merged.append(state.clash(_name_of(inside, state), *texts, glue=parts.glue))
-            else:
-                merged.append(merge_by(way, texts, inside, state))
+            merged.append(merge_by(way, texts, inside, state, parts.glue))
         offset += len(texts[0])
     return parts.join(merged)
 
@@ -314,15 +310,11 @@ class _SequenceMerge:
             texts.append(
                 "".join([piece for n in own for piece in (units.gaps[n], units.texts[n])][1:])
             )
-        name = self._at_line(self.place.path, self._offset(above))
+        name = self.state.at_line(self.place.path, self._offset(above))
         glue = self._gap(entries[0], entries[0])
         return self.state.clash(
             name, *texts, tidy=lambda t: self.split.tidy(t, ""), glue=glue, by_place=True
         )
-
-    def _at_line(self, path: str, offset: int) -> str:
-        where = f"line {self.state.line(offset)}"
-        return f"{path}, {where}" if path else where
 
     def _key(self, entry: Entry) -> str | None:
         places = zip(self.versions, entry, strict=True)
@@ -356,7 +348,8 @@ class _SequenceMerge:
         if way != "whole" and all(texts) and any("\n" in text for text in texts):
             return merge_by(way, texts, place, self.state)
         if not named:
-            path = self._at_line(path, offset) if i >= 0 else f"{path}{', ' * bool(path)}new text"
+            new = f"{path}, new text" if path else "new text"
+            path = self.state.at_line(path, offset) if i >= 0 else new
         glue = self._gap(entry, entry)
 
         def joined() -> str:
@@ -463,7 +456,7 @@ class _SequenceMerge:
         ends = (trim(base[start:], texts[start:]).old_end for texts in (current, yours))
         tail = size - start - max(ends)
         spans = [units.join(start, len(units.texts) - tail) for units in self.versions]
-        name = self.place.path or f"line {self.state.line(self._offset(start))}"
+        name = self.place.path or self.state.at_line("", self._offset(start))
         middle = self.state.clash(
             name, *spans, tidy=lambda text: self.split.tidy(text, spans[0]), glue=glue
         )

@@ -67,13 +67,3 @@ class Language:
     flattened: tuple[str, ...] = ()  # the types whose children count as their parent's
     open_blocks: tuple[str, ...] = ()  # the types whose bodies define names in the outer scope
     indented: bool = False  # whether indentation has meaning
-
-
-# Several languages share these.
-DECLARATIONS, STATEMENTS, KEYS, ITEMS, PARAMETERS = Scope
-FUNCTION, CLASS, TYPE, MODULE, FIELD, MEMBER, VARIABLE = map(
-    Rule, ("function", "class", "type", "module", "field", "member", "variable")
-)
-WORD = Rule("key", "")  # a bare name in a list
-PAIR = Rule("key", "key")
-PARAMETER = Rule("parameter", "")

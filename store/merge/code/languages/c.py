@@ -5,21 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow
-from ..table import (
-    CLASS,
-    DECLARATIONS,
-    ITEMS,
-    KEYS,
-    MEMBER,
-    MODULE,
-    PARAMETERS,
-    STATEMENTS,
-    TYPE,
-    Language,
-    Name,
-    Rule,
-    Text,
-)
+from ..table import Language, Name, Rule, Scope, Text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -58,26 +44,26 @@ C = Language(
                 "preproc_ifdef",
                 "preproc_if",
             ],
-            DECLARATIONS,
+            Scope.DECLARATIONS,
         ),
-        "compound_statement > preproc_ifdef": STATEMENTS,
-        "compound_statement > preproc_if": STATEMENTS,
-        "compound_statement": STATEMENTS,
-        "enumerator_list": KEYS,
-        "initializer_list": ITEMS,
-        "parameter_list": PARAMETERS,
+        "compound_statement > preproc_ifdef": Scope.STATEMENTS,
+        "compound_statement > preproc_if": Scope.STATEMENTS,
+        "compound_statement": Scope.STATEMENTS,
+        "enumerator_list": Scope.KEYS,
+        "initializer_list": Scope.ITEMS,
+        "parameter_list": Scope.PARAMETERS,
     },
     units={
         "function_definition": _function,
         "declaration": _VARIABLE,
         "field_declaration": _VARIABLE,
         **dict.fromkeys(["type_definition", "enum_specifier"], _type),
-        **dict.fromkeys(["struct_specifier", "union_specifier", "alias_declaration"], TYPE),
-        "class_specifier": CLASS,
-        "namespace_definition": MODULE,
+        **dict.fromkeys(["struct_specifier", "union_specifier", "alias_declaration"], Rule("type")),
+        "class_specifier": Rule("class"),
+        "namespace_definition": Rule("module"),
         **dict.fromkeys(["preproc_def", "preproc_function_def"], Rule("macro")),
         "preproc_include": Rule("import", "path"),
-        "enumerator": MEMBER,
+        "enumerator": Rule("member"),
         "case_statement": Rule("case", "value"),
         **dict.fromkeys(
             ["parameter_declaration", "optional_parameter_declaration"],

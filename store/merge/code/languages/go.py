@@ -5,20 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow, test_call
-from ..table import (
-    DECLARATIONS,
-    FUNCTION,
-    KEYS,
-    MEMBER,
-    PARAMETERS,
-    STATEMENTS,
-    TYPE,
-    VARIABLE,
-    Language,
-    Name,
-    Rule,
-    Text,
-)
+from ..table import Language, Name, Rule, Scope, Text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -68,24 +55,24 @@ GO = Language(
                 "field_declaration_list",
                 "interface_type",
             ],
-            DECLARATIONS,
+            Scope.DECLARATIONS,
         ),
         **dict.fromkeys(
-            ["block", "expression_switch_statement", "type_switch_statement"], STATEMENTS
+            ["block", "expression_switch_statement", "type_switch_statement"], Scope.STATEMENTS
         ),
-        "literal_value": KEYS,
-        "parameter_list": PARAMETERS,
+        "literal_value": Scope.KEYS,
+        "parameter_list": Scope.PARAMETERS,
     },
     units={
-        **dict.fromkeys(["function_declaration", "method_elem"], FUNCTION),
+        **dict.fromkeys(["function_declaration", "method_elem"], Rule("function")),
         "method_declaration": _go_method,
         **dict.fromkeys(["import_declaration", "import_spec"], _go_import),
         **dict.fromkeys(
             ["type_declaration", "const_declaration", "var_declaration"], _go_declaration
         ),
-        **dict.fromkeys(["type_spec", "type_alias"], TYPE),
-        "const_spec": MEMBER,
-        "var_spec": VARIABLE,
+        **dict.fromkeys(["type_spec", "type_alias"], Rule("type")),
+        "const_spec": Rule("member"),
+        "var_spec": Rule("variable"),
         "short_var_declaration": Rule("variable", "left"),
         "field_declaration": Rule("variable", "name|type"),
         "call_expression": test_call(

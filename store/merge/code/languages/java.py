@@ -1,19 +1,6 @@
 """Describes the units of Java."""
 
-from ..table import (
-    CLASS,
-    DECLARATIONS,
-    FUNCTION,
-    ITEMS,
-    KEYS,
-    MEMBER,
-    PARAMETER,
-    PARAMETERS,
-    STATEMENTS,
-    TYPE,
-    Language,
-    Rule,
-)
+from ..table import Language, Rule, Scope
 
 JAVA = Language(
     "Java",
@@ -27,12 +14,12 @@ JAVA = Language(
                 "annotation_type_body",
                 "enum_body_declarations",
             ],
-            DECLARATIONS,
+            Scope.DECLARATIONS,
         ),
-        **dict.fromkeys(["block", "constructor_body", "switch_block"], STATEMENTS),
-        "enum_body": KEYS,
-        "array_initializer": ITEMS,
-        "formal_parameters": PARAMETERS,
+        **dict.fromkeys(["block", "constructor_body", "switch_block"], Scope.STATEMENTS),
+        "enum_body": Scope.KEYS,
+        "array_initializer": Scope.ITEMS,
+        "formal_parameters": Scope.PARAMETERS,
     },
     units={
         **dict.fromkeys(
@@ -41,22 +28,23 @@ JAVA = Language(
                 "constructor_declaration",
                 "annotation_type_element_declaration",
             ],
-            FUNCTION,
+            Rule("function"),
         ),
-        **dict.fromkeys(["class_declaration", "record_declaration"], CLASS),
+        **dict.fromkeys(["class_declaration", "record_declaration"], Rule("class")),
         **dict.fromkeys(
-            ["interface_declaration", "enum_declaration", "annotation_type_declaration"], TYPE
+            ["interface_declaration", "enum_declaration", "annotation_type_declaration"],
+            Rule("type"),
         ),
         **dict.fromkeys(
             ["field_declaration", "constant_declaration", "local_variable_declaration"],
             Rule("variable", "declarator"),
         ),
         "import_declaration": Rule("import", "asterisk|scoped_identifier", ""),
-        "enum_constant": MEMBER,
+        "enum_constant": Rule("member"),
         **dict.fromkeys(
             ["switch_block_statement_group", "switch_rule"], Rule("case", "switch_label/*")
         ),
-        "formal_parameter": PARAMETER,
+        "formal_parameter": Rule("parameter", ""),
     },
     unbracketed={"enum_body_declarations": ";"},
     ends=("enum_body_declarations",),

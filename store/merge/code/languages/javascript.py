@@ -5,25 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..names import bound, by_rule, follow, test_call
-from ..table import (
-    CLASS,
-    DECLARATIONS,
-    FUNCTION,
-    ITEMS,
-    KEYS,
-    MEMBER,
-    MODULE,
-    PAIR,
-    PARAMETER,
-    PARAMETERS,
-    STATEMENTS,
-    TYPE,
-    WORD,
-    Language,
-    Name,
-    Rule,
-    Text,
-)
+from ..table import Language, Name, Rule, Scope, Text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -49,7 +31,7 @@ def _script_variable(node: "Node", text: Text) -> Name | None:
 
 def _script_method(node: "Node", text: Text) -> Name | None:
     """A constructor's parameter with a modifier such as `private` is a field too."""
-    name = by_rule(FUNCTION, node, text)
+    name = by_rule(Rule("function"), node, text)
     if not name or name.key != "constructor":
         return name
     fields = (_FIELD_PARAMETER.search(text(each)) for each in follow(node, "parameters/*"))
@@ -80,16 +62,18 @@ JAVASCRIPT = Language(
     "JavaScript",
     "tree_sitter_javascript.language",
     scopes={
-        **dict.fromkeys(["program", "class_body", "interface_body", "object_type"], DECLARATIONS),
-        "type_alias_declaration > union_type": DECLARATIONS,
-        "internal_module > statement_block": DECLARATIONS,
-        "module > statement_block": DECLARATIONS,
-        **dict.fromkeys(["statement_block", "switch_body"], STATEMENTS),
-        **dict.fromkeys(["object", "named_imports", "export_clause", "enum_body"], KEYS),
-        "variable_declarator > object_pattern": KEYS,
-        "array": ITEMS,
-        "formal_parameters": PARAMETERS,
-        **dict.fromkeys(_JSX_TAGS, PARAMETERS),
+        **dict.fromkeys(
+            ["program", "class_body", "interface_body", "object_type"], Scope.DECLARATIONS
+        ),
+        "type_alias_declaration > union_type": Scope.DECLARATIONS,
+        "internal_module > statement_block": Scope.DECLARATIONS,
+        "module > statement_block": Scope.DECLARATIONS,
+        **dict.fromkeys(["statement_block", "switch_body"], Scope.STATEMENTS),
+        **dict.fromkeys(["object", "named_imports", "export_clause", "enum_body"], Scope.KEYS),
+        "variable_declarator > object_pattern": Scope.KEYS,
+        "array": Scope.ITEMS,
+        "formal_parameters": Scope.PARAMETERS,
+        **dict.fromkeys(_JSX_TAGS, Scope.PARAMETERS),
     },
     units={
         **dict.fromkeys(
@@ -100,13 +84,13 @@ JAVASCRIPT = Language(
                 "method_signature",
                 "abstract_method_signature",
             ],
-            FUNCTION,
+            Rule("function"),
         ),
-        **dict.fromkeys(["class_declaration", "abstract_class_declaration"], CLASS),
+        **dict.fromkeys(["class_declaration", "abstract_class_declaration"], Rule("class")),
         **dict.fromkeys(
-            ["interface_declaration", "type_alias_declaration", "enum_declaration"], TYPE
+            ["interface_declaration", "type_alias_declaration", "enum_declaration"], Rule("type")
         ),
-        **dict.fromkeys(["internal_module", "module"], MODULE),
+        **dict.fromkeys(["internal_module", "module"], Rule("module")),
         **dict.fromkeys(["lexical_declaration", "variable_declaration"], _script_variable),
         **dict.fromkeys(
             ["field_definition", "public_field_definition", "property_signature"],
@@ -124,7 +108,7 @@ JAVASCRIPT = Language(
         ),
         "jsx_attribute": Rule("parameter", "property_identifier"),
         "switch_case": Rule("case", "value"),
-        "pair": PAIR,
+        "pair": Rule("key", "key"),
         "pair_pattern": Rule("key", "value"),
         **dict.fromkeys(
             [
@@ -134,14 +118,14 @@ JAVASCRIPT = Language(
                 "shorthand_property_identifier_pattern",
                 "object_assignment_pattern",
             ],
-            WORD,
+            Rule("key", ""),
         ),
         "property_identifier": Rule("member", ""),
         **dict.fromkeys(_ALTERNATIVES, Rule("member", "none", "")),
-        "enum_assignment": MEMBER,
+        "enum_assignment": Rule("member"),
         **dict.fromkeys(
             ["identifier", "assignment_pattern", "required_parameter", "optional_parameter"],
-            PARAMETER,
+            Rule("parameter", ""),
         ),
     },
     wrappers={

@@ -4,21 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow
-from ..table import (
-    CLASS,
-    DECLARATIONS,
-    FUNCTION,
-    KEYS,
-    MEMBER,
-    MODULE,
-    PARAMETERS,
-    STATEMENTS,
-    TYPE,
-    Language,
-    Name,
-    Rule,
-    Text,
-)
+from ..table import Language, Name, Rule, Scope, Text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -32,7 +18,7 @@ def _php_item(node: "Node", text: Text) -> Name | None:
 
 def _php_method(node: "Node", text: Text) -> Name | None:
     """A constructor's promoted parameters are properties too."""
-    name = by_rule(FUNCTION, node, text)
+    name = by_rule(Rule("function"), node, text)
     promoted = follow(node, "parameters/property_promotion_parameter/name")
     return name and name._replace(defines=(*name.defines, *map(text, promoted)))
 
@@ -51,24 +37,28 @@ def _php_use(node: "Node", text: Text) -> Name:
 
 
 def _php_namespace(node: "Node", text: Text) -> Name | None:
-    return by_rule(MODULE, node, text) if follow(node, "body") else None
+    return by_rule(Rule("module"), node, text) if follow(node, "body") else None
 
 
 PHP = Language(
     "PHP",
     "tree_sitter_php.language_php",
     scopes={
-        **dict.fromkeys(["program", "declaration_list", "enum_declaration_list"], DECLARATIONS),
-        "namespace_definition > compound_statement": DECLARATIONS,
-        **dict.fromkeys(["compound_statement", "switch_block"], STATEMENTS),
-        "array_creation_expression": KEYS,
-        "formal_parameters": PARAMETERS,
+        **dict.fromkeys(
+            ["program", "declaration_list", "enum_declaration_list"], Scope.DECLARATIONS
+        ),
+        "namespace_definition > compound_statement": Scope.DECLARATIONS,
+        **dict.fromkeys(["compound_statement", "switch_block"], Scope.STATEMENTS),
+        "array_creation_expression": Scope.KEYS,
+        "formal_parameters": Scope.PARAMETERS,
     },
     units={
-        "function_definition": FUNCTION,
+        "function_definition": Rule("function"),
         "method_declaration": _php_method,
-        "class_declaration": CLASS,
-        **dict.fromkeys(["interface_declaration", "trait_declaration", "enum_declaration"], TYPE),
+        "class_declaration": Rule("class"),
+        **dict.fromkeys(
+            ["interface_declaration", "trait_declaration", "enum_declaration"], Rule("type")
+        ),
         "namespace_definition": _php_namespace,
         "namespace_use_declaration": _php_use,
         "use_declaration": Rule("variable", "name|qualified_name"),
@@ -76,7 +66,7 @@ PHP = Language(
         "property_declaration": Rule("variable", "property_element/name"),
         "assignment_expression": Rule("statement", "left/variable_name|left", "left"),
         "function_call_expression": _php_define,
-        "enum_case": MEMBER,
+        "enum_case": Rule("member"),
         "case_statement": Rule("case", "value"),
         "array_element_initializer": _php_item,
         **dict.fromkeys(["simple_parameter", "property_promotion_parameter"], Rule("parameter")),

@@ -4,22 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow
-from ..table import (
-    CLASS,
-    DECLARATIONS,
-    FUNCTION,
-    ITEMS,
-    KEYS,
-    PAIR,
-    PARAMETER,
-    PARAMETERS,
-    STATEMENTS,
-    WORD,
-    Language,
-    Name,
-    Rule,
-    Text,
-)
+from ..table import Language, Name, Rule, Scope, Text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -54,21 +39,21 @@ PYTHON = Language(
     "Python",
     "tree_sitter_python.language",
     scopes={
-        "module": DECLARATIONS,
-        "class_definition > block": DECLARATIONS,
-        "block": STATEMENTS,
-        "import_from_statement": KEYS,
-        "dictionary": KEYS,
-        "set": KEYS,
-        "__all__ > list": KEYS,
-        "__all__ > tuple": KEYS,
-        "list": ITEMS,
-        "tuple": ITEMS,
-        "parameters": PARAMETERS,
+        "module": Scope.DECLARATIONS,
+        "class_definition > block": Scope.DECLARATIONS,
+        "block": Scope.STATEMENTS,
+        "import_from_statement": Scope.KEYS,
+        "dictionary": Scope.KEYS,
+        "set": Scope.KEYS,
+        "__all__ > list": Scope.KEYS,
+        "__all__ > tuple": Scope.KEYS,
+        "list": Scope.ITEMS,
+        "tuple": Scope.ITEMS,
+        "parameters": Scope.PARAMETERS,
     },
     units={
-        "function_definition": FUNCTION,
-        "class_definition": CLASS,
+        "function_definition": Rule("function"),
+        "class_definition": Rule("class"),
         "type_alias_statement": Rule("type", "left"),
         "assignment": _python_assignment,
         "import_statement": Rule("import", "name", ""),
@@ -76,9 +61,9 @@ PYTHON = Language(
         "pass_statement": Rule("placeholder", ""),
         "ellipsis": Rule("placeholder", ""),
         "case_clause": Rule("case", "case_pattern"),
-        "pair": PAIR,
-        **dict.fromkeys(["dotted_name", "aliased_import", "identifier", "string"], WORD),
-        **dict.fromkeys(["default_parameter", "typed_default_parameter"], PARAMETER),
+        "pair": Rule("key", "key"),
+        **dict.fromkeys(["dotted_name", "aliased_import", "identifier", "string"], Rule("key", "")),
+        **dict.fromkeys(["default_parameter", "typed_default_parameter"], Rule("parameter", "")),
         "typed_parameter": Rule("parameter", "identifier"),
     },
     wrappers={"decorated_definition": "definition", "expression_statement": "assignment|ellipsis"},

@@ -3,19 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ..names import by_rule, follow, test_call
-from ..table import (
-    CLASS,
-    DECLARATIONS,
-    FUNCTION,
-    ITEMS,
-    KEYS,
-    MODULE,
-    STATEMENTS,
-    Language,
-    Name,
-    Rule,
-    Text,
-)
+from ..table import Language, Name, Rule, Scope, Text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -36,7 +24,7 @@ def _ruby_call(node: "Node", text: Text) -> Name | None:
     if method in ("alias_method", "define_method", "scope") and words:
         return Name("statement", f"{method} {words[0]}", (words[0],))
     if inner := follow(node, "arguments/method"):  # as in `private def helper`
-        return by_rule(FUNCTION, inner[0], text)
+        return by_rule(Rule("function"), inner[0], text)
     return _ruby_test(node, text)
 
 
@@ -49,19 +37,19 @@ RUBY = Language(
     "Ruby",
     "tree_sitter_ruby.language",
     scopes={
-        "program": DECLARATIONS,
+        "program": Scope.DECLARATIONS,
         **dict.fromkeys(
             [f"{owner} > body_statement" for owner in ("class", "module", "singleton_class")],
-            DECLARATIONS,
+            Scope.DECLARATIONS,
         ),
-        **dict.fromkeys(["body_statement", "then", "else"], STATEMENTS),
-        "hash": KEYS,
-        "array": ITEMS,
+        **dict.fromkeys(["body_statement", "then", "else"], Scope.STATEMENTS),
+        "hash": Scope.KEYS,
+        "array": Scope.ITEMS,
     },
     units={
-        **dict.fromkeys(["method", "singleton_method", "alias"], FUNCTION),
-        "class": CLASS,
-        "module": MODULE,
+        **dict.fromkeys(["method", "singleton_method", "alias"], Rule("function")),
+        "class": Rule("class"),
+        "module": Rule("module"),
         "singleton_class": Rule("class", "value"),
         "assignment": Rule("variable", "left"),
         "call": _ruby_call,

@@ -4,24 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..names import follow
-from ..table import (
-    DECLARATIONS,
-    FUNCTION,
-    ITEMS,
-    KEYS,
-    MEMBER,
-    MODULE,
-    PARAMETER,
-    PARAMETERS,
-    STATEMENTS,
-    TYPE,
-    VARIABLE,
-    WORD,
-    Language,
-    Name,
-    Rule,
-    Text,
-)
+from ..table import Language, Name, Rule, Scope, Text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -43,17 +26,17 @@ RUST = Language(
     "Rust",
     "tree_sitter_rust.language",
     scopes={
-        **dict.fromkeys(["source_file", "declaration_list"], DECLARATIONS),
-        **dict.fromkeys(["block", "match_block"], STATEMENTS),
+        **dict.fromkeys(["source_file", "declaration_list"], Scope.DECLARATIONS),
+        **dict.fromkeys(["block", "match_block"], Scope.STATEMENTS),
         **dict.fromkeys(
             ["use_list", "field_declaration_list", "enum_variant_list", "field_initializer_list"],
-            KEYS,
+            Scope.KEYS,
         ),
-        "array_expression": ITEMS,
-        "parameters": PARAMETERS,
+        "array_expression": Scope.ITEMS,
+        "parameters": Scope.PARAMETERS,
     },
     units={
-        **dict.fromkeys(["function_item", "function_signature_item"], FUNCTION),
+        **dict.fromkeys(["function_item", "function_signature_item"], Rule("function")),
         **dict.fromkeys(
             [
                 "struct_item",
@@ -63,24 +46,24 @@ RUST = Language(
                 "type_item",
                 "associated_type",
             ],
-            TYPE,
+            Rule("type"),
         ),
-        **dict.fromkeys(["const_item", "static_item", "macro_definition"], VARIABLE),
-        "mod_item": MODULE,
+        **dict.fromkeys(["const_item", "static_item", "macro_definition"], Rule("variable")),
+        "mod_item": Rule("module"),
         "impl_item": _rust_impl,
         "use_declaration": Rule("import", "argument", "argument/path|argument"),
         "extern_crate_declaration": Rule("import", ""),
         "let_declaration": Rule("variable", "pattern"),
         "match_arm": Rule("case", "", "pattern"),
-        "enum_variant": MEMBER,
+        "enum_variant": Rule("member"),
         "field_declaration": Rule("key"),
         "field_initializer": Rule("key", "field"),
         "scoped_use_list": Rule("key", "list", "path"),
         **dict.fromkeys(
             ["identifier", "scoped_identifier", "use_as_clause", "shorthand_field_initializer"],
-            WORD,
+            Rule("key", ""),
         ),
-        "parameter": PARAMETER,
+        "parameter": Rule("parameter", ""),
     },
     prefixes=("attribute_item",),
 )
