@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import chain, islice, pairwise
 
 from ..base.requests import Resolution
@@ -110,30 +110,34 @@ def _plainly_kept(before: str, after: str, later: str, draft: str) -> bool:
 def _overwritten(texts: Sequence[str], wording: Wording, budget: Budget) -> Iterator[str]:
     """Find the changed lines in whose place the later text has other words."""
     old, new, last = ([line.strip() for line in own] for own in budgeted_lines(texts, budget))
-    origins, heirs = _counterparts(new, old, budget), _counterparts(new, last, budget)
+    origins = _counterparts(new, old, range(len(new)), budget)
+    heirs = _counterparts(new, last, origins, budget)
     # Only a writer that has taken the changes in can have a word which they alone brought.
     known = set(_NAME.findall(texts[0]))
     taken_in = [j for j in origins if j not in heirs and set(_NAME.findall(new[j])) - known]
-    for j in sorted(origins.keys() & heirs.keys()):
+    for j, heir in heirs.items():
         is_meant = origins[j] and any(abs(j - other) > _APART for other in taken_in)
-        was, became, stays = (Counter(_TOKEN.findall(x)) for x in (origins[j], new[j], heirs[j]))
+        was, became, stays = (Counter(_TOKEN.findall(x)) for x in (origins[j], new[j], heir))
         if is_meant or not (became - was) & (became - stays):
             continue
         if is_field(new[j]) or not wording.has_all(new[j]):
             yield _say("", "this is overwritten", new[j])
-    edited, lines = _counterparts(old, last, budget), set(new)
-    for i, heir in _counterparts(old, new, budget).items():
-        back = edited.get(i)
-        if back and not heir and back not in lines and likeness(old[i], back) >= _EDITED:
+    replaced, lines = _counterparts(old, new, range(len(old)), budget), set(new)
+    removed = {i for i, heir in replaced.items() if not heir}
+    for i, back in _counterparts(old, last, removed, budget).items():
+        if back and back not in lines and likeness(old[i], back) >= _EDITED:
             yield _say("", "removed text is back", old[i])
 
 
-def _counterparts(old: list[str], new: list[str], budget: Budget) -> dict[int, str]:
-    """Map each old line that has changed to the new line in its place, or to "" if it has none."""
+def _counterparts(
+    old: list[str], new: list[str], among: Container[int], budget: Budget
+) -> dict[int, str]:
+    """Map some old lines, if they have changed, to the new lines in their places, or to ""."""
     found: dict[int, str] = {}
     for a, b, c, d in changed_blocks(old, new):
-        found |= dict.fromkeys(range(a, b), "")
-        found |= {a + i: new[c + j] for i, j in pairs_in_order(old[a:b], new[c:d], budget)}
+        if wanted := [i for i in range(a, b) if i in among]:
+            pairs = dict(pairs_in_order(old[a:b], new[c:d], budget))
+            found |= {i: new[c + pairs[i - a]] if i - a in pairs else "" for i in wanted}
     return found
 
 
