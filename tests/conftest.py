@@ -1,6 +1,7 @@
 import compileall
 import gc
 import os
+import random
 import sys
 import uuid
 from pathlib import Path
@@ -187,3 +188,9 @@ def join(setting, request, connect, folder):
 def gate(join):
     """Gives the tools on each backend in turn. Its tests reach files through them alone."""
     return join()
+
+
+@pytest.fixture
+def rng(seed, setting):
+    """The backends share the seeds out, since one seed would try the same rules on both."""
+    return random.Random(2 * seed + (setting == "postgres"))

@@ -1,7 +1,6 @@
 """Promises 1, 2 and 5 for one file: what a version allows, and what a refusal keeps."""
 
 import json
-import random
 
 import pytest
 from faults import KEY
@@ -247,10 +246,9 @@ def test_a_key_replays_the_first_success_and_refuses_other_arguments(gate):
         assert refused.error == "invalid_arguments"
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_no_version_or_draft_undoes_text_that_its_holder_was_not_sent(gate, seed):
+@pytest.mark.parametrize("seed", range(6))
+def test_no_version_or_draft_undoes_text_that_its_holder_was_not_sent(gate, rng):
     """An agent writes back only the lines that it was sent, with any version or draft it has."""
-    rng = random.Random(seed)
     gate.write("a", BASE)
     rows, sent, versions, drafts, resolutions = BASE.splitlines(), [BASE], ["new"], [], {}
 

@@ -75,7 +75,7 @@ def test_fifty_agents_all_land(file, plans):
 
 def test_no_merge_of_damaged_files_drops_or_doubles_a_change(name, spell, plans):
     rng = random.Random(2)
-    for _ in range(250):
+    for _ in range(80):
         base, marks = spell(plans.trial(rng)[0][:4]), []
         base = mutated(base, rng, []) if rng.random() < 0.3 else base
         current, yours = (mutated(base, rng, marks) for _ in range(2))

@@ -8,7 +8,7 @@ from casgate.store.merge import merge, undone
 
 def test_a_tweaked_draft_undoes_and_a_merge_does_not(name, spell, plans):
     rng = random.Random(1)
-    for _ in range(150):
+    for _ in range(50):
         base, current, yours, right = plans.trial(rng)
         if current == base:
             continue

@@ -110,9 +110,9 @@ def test_an_undos_clash_is_settled_by_calling_it_again(gate):
     assert held(gate, "a") == ROWS.replace("row 1", "built on")
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_undoing_the_only_agent_gives_back_the_tree(gate, seed):
-    rng, names = random.Random(seed), ["a", "b", "d/a", "d/b", "e/a", "e/b", "f/a", "f/b"]
+@pytest.mark.parametrize("seed", range(5))
+def test_undoing_the_only_agent_gives_back_the_tree(gate, rng):
+    names = ["a", "b", "d/a", "d/b", "e/a", "e/b", "f/a", "f/b"]
     for name in ("a", "d/a", "d/b"):
         gate.write(name, f"{name}\n")
     start = {name: held(gate, name) for name in names}

@@ -199,20 +199,20 @@ def test_prune_drops_folders_that_are_gone_but_not_files_that_moved_out(local, h
     assert local.write("old/a.bin", "again")["number"] == 3
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_version_that_prune_and_forget_leave_is_intact(gate, cli, monkeypatch, seed):
+@pytest.mark.parametrize("seed", [0])
+def test_every_version_that_prune_and_forget_leave_is_intact(gate, cli, monkeypatch, rng):
     monkeypatch.setattr(blobs, "_APPEND_FAN", 3)
-    draw, texts = random.Random(seed), {}
+    texts = {}
     files = {name: "".join(f"{name} {n}\n" for n in range(300)) for name in ("a", "b", "c")}
     for name, text in files.items():
         gate.put(name, text)
     for step in range(1, 91):
-        name, roll = draw.choice(sorted(files)), draw.random()
+        name, roll = rng.choice(sorted(files)), rng.random()
         if roll < 0.75:
             files[name] += f"more {step}\n"
             done = gate.ok("append_file", path=name, content=f"more {step}\n")
         elif roll < 0.9:
-            files[name] = draw.choice(["", f"top {step}\n"]) + files[name]
+            files[name] = rng.choice(["", f"top {step}\n"]) + files[name]
             done = gate.put(name, files[name])
         else:
             done = gate.ok("move_file", source=name, destination=f"n{step}")
