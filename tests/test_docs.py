@@ -2,10 +2,10 @@
 
 import json
 import re
-import subprocess
 
 import pytest
-from harness import CASGATE, REPOSITORY
+from commands_harness import Commands
+from harness import REPOSITORY
 
 from casgate.server.cli import COMMANDS
 from casgate.store.base.errors import Code
@@ -57,11 +57,10 @@ def test_the_reference_has_every_tool_argument_and_error():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_and_option_is_documented(command):
     manual = "".join(page.read_text() for page in PAGES)
-    usage = subprocess.run(
-        [*CASGATE, command, "--help"], capture_output=True, text=True, check=True
-    )
+    usage = Commands()(command, "--help")
+    assert usage.code == 0
     assert f"casgate {command}" in manual
-    options = set(re.findall(r"--[a-z][a-z-]+", usage.stdout)) - {"--help"}
+    options = set(re.findall(r"--[a-z][a-z-]+", usage.out)) - {"--help"}
     assert [option for option in options if option not in manual] == []
 
 

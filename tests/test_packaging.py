@@ -19,16 +19,14 @@ def run(*command, **options):
 
 
 @pytest.mark.posix
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo(tmp_path, source):
-    copy = shutil.copytree(REPOSITORY, tmp_path / "copy", ignore=NOT_SHIPPED)
-    if source == "git":
-        if not shutil.which("git"):
-            pytest.skip("git is not installed")
+def test_an_installed_copy_runs_the_demo(tmp_path):
+    """It comes from git where there is one, since pip then builds the same wheel from less."""
+    origin = copy = shutil.copytree(REPOSITORY, tmp_path / "copy", ignore=NOT_SHIPPED)
+    if shutil.which("git"):
         identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
         for step in (("init", "-q"), ("add", "."), (*identity, "commit", "-qm", "test")):
             run("git", *step, cwd=copy)
-    origin = f"git+{copy.as_uri()}" if source == "git" else copy
+        origin = f"git+{copy.as_uri()}"
     run(sys.executable, "-m", "pip", "wheel", *OFFLINE, "-w", tmp_path, origin)
     shipped = {
         path.relative_to(copy)

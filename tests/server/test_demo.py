@@ -40,8 +40,10 @@ def test_five_agents_pay_5_9_and_15_and_merging_brings_it_back_to_5(tmp_path):
     assert [chance["agents"] for chance in report["no_gate_random_starts"]] == [2, 5]
 
 
-def test_more_agents_than_servers_all_land_in_a_table_that_fits_a_terminal(tmp_path):
-    lines = demo(tmp_path, "--agents", "7").splitlines()
+def test_more_agents_than_servers_all_land_in_a_table_that_fits_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr("casgate.server.commands.demo.MAX_SERVERS", 2)
+    assert main(["demo", "--agents", "7"]) == 0
+    lines = capsys.readouterr().out.splitlines()
     assert ["gate_racing", "28", "21", "7", "of", "7"] in [line.split()[:6] for line in lines]
     assert sum("7 of 7" in line for line in lines) == 4
     assert max(map(len, lines)) <= 80

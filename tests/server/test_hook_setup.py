@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import warm
 from harness import CASGATE
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -255,17 +256,18 @@ def test_removing_an_item_keeps_the_others_and_the_comments(items, index, gap, t
     assert trailing or "c" in gap or json.loads(edited)
 
 
-def test_with_no_folder_the_server_takes_the_project_but_never_a_home(home, monkeypatch):
-    with Wire([*CASGATE, "serve"]) as server:
-        server.greet().call("append_file", path="a.txt", content="a").ok()
-        assert server.call("append_file", path="../b.txt", content="b").failed
+def test_with_no_folder_the_server_takes_the_project_but_never_a_home(home, serve, monkeypatch):
+    server = serve(folders=())
+    server.ok("append_file", path="a.txt", content="a")
+    assert server.call("append_file", path="../b.txt", content="b").error
     assert (home / "project/a.txt").read_text() == "a"
     monkeypatch.chdir(home)
     with Wire([*CASGATE, "serve"]) as server:
         assert server.greet().tool_names() == [] and not server.call(TOOL).failed
         assert "home folder" in server.call("read_file", path="project/a.txt").text
-    done = subprocess.run([*CASGATE, "serve"], cwd=home.anchor, input=b"", capture_output=True)
-    assert done.returncode == 2 and b"no project" in done.stderr
+    monkeypatch.chdir(home.anchor)
+    done = warm.run([*CASGATE, "serve"])
+    assert done.returncode == 2 and "no project" in done.stderr
 
 
 def test_the_doctor_starts_each_server_and_makes_no_store(home, command, capsys):

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+import warm
 from harness import CASGATE
 from http_harness import ERAS, HANDSHAKE, MODERN, TOKEN, HttpServer, messages, outcome
 from mcp import Client
@@ -248,7 +249,7 @@ def test_tls_on_all_addresses_still_checks_the_host(tmp_path, folder, store):
 def test_a_server_that_cannot_start_says_why(server, folder, options, token, cause):
     command = [*CASGATE, "serve", folder, *options.format(port=server.port).split()]
     environment = os.environ | {"CASGATE_TOKEN": token}
-    run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    run = warm.run(command, environment)
     assert run.returncode and cause in run.stderr and "Traceback" not in run.stderr
 
 

@@ -6,6 +6,9 @@ import subprocess
 
 import pytest
 
+# Each commit would otherwise start a second git, to see whether the repository needs tidying.
+_SETTINGS = "[user]\nname = Owner\nemail = owner@example.com\n[maintenance]\nauto = false\n"
+
 
 class Git:
     def __init__(self, folder):
@@ -35,7 +38,7 @@ def git(folder, tmp_path, monkeypatch):
         pytest.skip("needs git on the PATH")
     for name in [each for each in os.environ if each.startswith("GIT_")]:
         monkeypatch.delenv(name)
-    (tmp_path / "gitconfig").write_text("[user]\nname = Owner\nemail = owner@example.com\n")
+    (tmp_path / "gitconfig").write_text(_SETTINGS)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("TMPDIR", str(tmp_path))

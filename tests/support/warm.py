@@ -13,6 +13,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -39,6 +40,15 @@ def popen(command, env=None, **streams):
     if forks and command[0] == sys.executable and _read_at_start(env) == _read_at_start(_FIRST_ENV):
         return _Fork([os.fspath(word) for word in command], env, **streams)
     return subprocess.Popen(command, env=env, **streams)
+
+
+def run(command, env=None):
+    """Act as `subprocess.run` with no input, and with both outputs captured as text."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        with popen(command, env, stdin=subprocess.PIPE, stdout=out, stderr=err) as process:
+            process.stdin.close()
+        out.seek(0), err.seek(0)
+        return subprocess.CompletedProcess(command, process.returncode, out.read(), err.read())
 
 
 class _Fork:

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import runpy
+import signal
 import socket
 import sys
 from importlib import import_module
@@ -61,6 +62,7 @@ def _reopen(stream, fd):
 def _run(words, env, folder):
     """Do what `python` does with these words."""
     sys.stdin, sys.stdout, sys.stderr = map(_reopen, (sys.stdin, sys.stdout, sys.stderr), range(3))
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Tests send it, even in a run under `nohup`.
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
