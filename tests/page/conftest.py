@@ -4,6 +4,9 @@ import pytest
 
 from .driving import Board, Ui
 
+# The first has the same engine as the others, and needs less CPU for want of a window.
+_BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "chrome")
+
 
 @pytest.fixture
 def start():
@@ -22,11 +25,10 @@ def ui(start, folder):
 def window():
     """Stays open with a blank tab, as a new window costs Chromium far more than a new tab."""
     playwright = pytest.importorskip("playwright.sync_api", reason="needs the `browser` extra")
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
-    if not path:
+    if not (path := next(filter(None, map(shutil.which, _BROWSERS)), None)):
         pytest.skip("needs Chromium on the PATH")
     with playwright.sync_playwright() as driver:
-        context = driver.chromium.launch(executable_path=path).new_context()
+        context = driver.chromium.launch(executable_path=path, args=["--disable-gpu"]).new_context()
         context.new_page()
         yield context
 
@@ -48,15 +50,13 @@ def page(window):
 
 
 @pytest.fixture
-def board(join, start, page, folder, request, workspace_name):
-    """The page and the tools on one workspace, on each backend in turn."""
-    gate, where = join(), [folder]
-    if gate.workspace.roots == ("/",):
-        where = ["--store", request.getfixturevalue("postgres").url, "--workspace", workspace_name]
+def board(replica, postgres, workspace_name, start, page):
+    """The page and the tools on PostgreSQL. All other tests of the page have a folder."""
+    gate, where = replica(), ["--store", postgres.url, "--workspace", workspace_name]
     page.set_viewport_size({"width": 1280, "height": 900})
     page.goto(start(*where).link)
     page.get_by_text("Nothing yet.").wait_for()
-    return Board(page, gate, None if where[1:] else folder)
+    return Board(page, gate, None)
 
 
 @pytest.fixture
