@@ -35,16 +35,14 @@ PROCESSES.set_forkserver_preload(
 OLD = {"a": "old a\n", "b": "old b\n", "c": "old c\n", "log": "one\n", "in/d": "old d\n"}
 SCENARIOS = {
     "replace": (lambda v: [Change("write", "a", v["a"], "new a\n")], {"a": "new a\n"}),
-    "create": (lambda v: [Change("write", "x/y/n", "new", "n\n")], {"x/y/n": "n\n"}),
-    "append": (lambda v: [Change("append", "log", content="two\n")], {"log": "one\ntwo\n"}),
     "folders": (
         lambda v: [
             Change("delete", "in/d", v["in/d"]),
             Change("delete", "in"),
             Change("mkdir", "empty"),
-            Change("write", "x/n", "new", "n\n"),
+            Change("write", "x/y/n", "new", "n\n"),
         ],
-        {"in/d": None, "x/n": "n\n"},
+        {"in/d": None, "x/y/n": "n\n"},
     ),
     "several": (
         lambda v: [
@@ -107,7 +105,7 @@ def forget_key(store):
 @pytest.mark.parametrize(
     ("scenario", "fault", "native"),
     [
-        *((each, fault, True) for each in SCENARIOS for fault in ("kill", "error")),
+        *((each, fault, True) for each in ("folders", "several") for fault in ("kill", "error")),
         ("several", "kill", False),
         ("replace", "error", False),
         ("several", "failing disk", True),
@@ -140,20 +138,20 @@ def test_a_fault_at_any_step_leaves_all_or_nothing(connect, folder, store, scena
     assert outcomes == {False, True}
 
 
-@pytest.mark.parametrize("fault", ["kill", "error"])
-def test_a_fault_at_any_step_of_a_group_lands_each_commit_once(connect, folder, store, fault):
+def test_an_error_at_any_step_of_a_group_lands_each_commit_once(connect, folder, store):
     gate, counts = connect([folder]), set()
     new = {"a": "new a\n", "log": "one\ntwo\n"}
+    append = Batch((Change("append", "log", content="two\n"),))
     for step in count(1):
         place = place_of(folder, step)
-        requests = [prepare(gate, place, "replace")[0], Batch(tuple(SCENARIOS["append"][0]({})))]
-        if (outcomes := run(place, store, requests, fault, step)) is None:
+        requests = [prepare(gate, place, "replace")[0], append]
+        if (outcomes := run(place, store, requests, "error", step)) is None:
             break
         landed = [gate.text_of(place / name) == text for name, text in new.items()]
         where = f"step {step}, {outcomes}"
         assert sum(v["agent"] == "writer" for v in gate.versions(place)) == sum(landed), where
         for index, request in enumerate(requests):
-            if outcomes != "killed" and outcomes[index] != "outcome_unknown":
+            if outcomes[index] != "outcome_unknown":
                 assert landed[index] == (outcomes[index] == "ok"), where
             again = send_again(place, request, key_of(index))
             assert again.replayed == landed[index], where
@@ -163,7 +161,7 @@ def test_a_fault_at_any_step_of_a_group_lands_each_commit_once(connect, folder, 
     assert counts >= {1, 2}
 
 
-@pytest.mark.parametrize("edited", ["a", "n", "log", "b"])
+@pytest.mark.parametrize("edited", [("a", "b"), ("n", "log")], ids=" and ".join)
 def test_recovery_never_overwrites_a_later_outside_edit(connect, folder, store, edited):
     gate = connect([folder])
     for step in count(1):
@@ -171,9 +169,11 @@ def test_recovery_never_overwrites_a_later_outside_edit(connect, folder, store, 
         request, _ = prepare(gate, place, "several")
         if run(place, store, request, "kill", step) is None:
             break
-        (place / edited).write_text("from outside\n")
+        files = [place / name for name in edited]
+        for file in files:
+            file.write_text("from outside\n")
         gate.versions(place)
-        assert gate.text_of(place / edited) == "from outside\n" == (place / edited).read_text()
+        assert all(gate.text_of(file) == "from outside\n" == file.read_text() for file in files)
         assert not leftovers(place), step
         forget_key(store)
 

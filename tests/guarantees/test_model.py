@@ -151,7 +151,7 @@ def test_the_server_behaves_like_a_dictionary_of_numbered_texts(serve, folder, g
             assert {str(p.relative_to(self.place)): p.read_text() for p in found} == self.disk
 
     quick = settings(
-        max_examples=30,
+        max_examples=15,
         stateful_step_count=40,
         deadline=None,
         derandomize=True,

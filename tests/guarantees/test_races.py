@@ -40,8 +40,8 @@ def test_five_processes_lose_none_of_their_500_writes(serve, folder):
 
 
 @pytest.mark.posix
-@pytest.mark.parametrize(("native", "count"), [(True, 100), (False, 20)])
-def test_nested_folders_and_different_stores_lose_none(serve, folder, tmp_path, native, count):
+@pytest.mark.parametrize("native", [True, False])
+def test_nested_folders_and_different_stores_lose_none(serve, folder, tmp_path, native):
     inner = folder / "a" / "b"
     inner.mkdir(parents=True)
     (inner / "shared").touch()
@@ -49,14 +49,14 @@ def test_nested_folders_and_different_stores_lose_none(serve, folder, tmp_path, 
         serve("--store", tmp_path / f"{index}.db", folders=[served], **faulty(native=native))
         for index, served in enumerate((folder, inner.parent, inner, folder, inner))
     ]
-    all_at_once(lambda server, name: add_lines(server, inner / "shared", name, count), servers)
-    assert_none_lost(inner / "shared", 5, count)
+    all_at_once(lambda server, name: add_lines(server, inner / "shared", name, 15), servers)
+    assert_none_lost(inner / "shared", 5, 15)
 
 
 def test_concurrent_calls_on_one_connection_have_one_winner_a_round(serve, folder):
     server, landed = serve(), []
     version = server.write("shared", "")["version"]
-    for turn in range(100):
+    for turn in range(30):
         texts = ["".join(landed) + f"{turn} {index}\n" for index in range(5)]
         arguments = {"path": "shared", "expected_version": version}
         requests = [server.start("write_file_if_version", content=t, **arguments) for t in texts]

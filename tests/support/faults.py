@@ -80,9 +80,12 @@ def commit_with_fault(folder, store, request, fault, step, native, report):
             fail(name)
 
     requests = request if isinstance(request, list) else [request]
-    jobs = [workspace.job(each, Actor("writer", key=key_of(n))) for n, each in enumerate(requests)]
+    jobs = [
+        workspace.job(each, Actor("writer", key=key_of(n)), None, None, lambda: None, None)
+        for n, each in enumerate(requests)
+    ]
     outcomes = [None] * len(jobs)
-    with intercepted(before, reads=fault != "kill"):
+    with intercepted(before, reads=fault == "error"):
         for index, result in workspace.commit_all(jobs):
             outcomes[index] = result.code if isinstance(result, Exception) else "ok"
     report.send(None if calls < step else outcomes if requests is request else outcomes[0])
