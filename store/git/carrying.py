@@ -1,5 +1,7 @@
 """Makes a change in another text of its file. Each function takes None for no file."""
 
+from itertools import pairwise
+
 from .. import merge
 from ..base.requests import Resolution
 from ..history.in_git import holds
@@ -42,6 +44,8 @@ def bring_like(path: str, before: Text, after: Text, target: Text, model: Text) 
     """Add a change if it fits. Lines that both sides add in one place take the model's order."""
     if target == before:
         return after
+    if before and after and target and (text := _spliced(before, after, target)):
+        return text
     if holds(path, before, after, target):
         return target
     orders = [(after, target), (target, after)]
@@ -67,7 +71,7 @@ def settle(path: str, before: Text, after: Text, target: Text, *, overrules: boo
 
 def changed_part(one: bytes, other: bytes) -> tuple[bytes, bytes]:
     """Return the lines of two texts from their first difference to their last."""
-    left, right = (split_lines(text.decode("latin-1")) for text in (one, other))
+    left, right = _lines(one), _lines(other)
     a, b, c, d = trim(left, right)
     return "".join(left[a:b]).encode("latin-1"), "".join(right[c:d]).encode("latin-1")
 
@@ -77,6 +81,22 @@ def stands_once(lines: bytes, *texts: bytes) -> bool:
     return is_whole and all((b"\n" + text).count(b"\n" + lines) == 1 for text in texts)
 
 
+def _spliced(before: bytes, *sides: bytes) -> bytes | None:
+    """Join changes that neither touch nor add the same lines, which is far quicker than a merge."""
+    lines, *texts = map(_lines, (before, *sides))
+    ours, theirs = ([(a, b, new[c:d]) for a, b, c, d in changed_blocks(lines, new)] for new in texts)
+    one, other = ({line for *_, added in each for line in added} for each in (ours, theirs))
+    edits = sorted(ours + theirs)
+    if "".join(one & other).strip() or any(a[1] >= b[0] for a, b in pairwise(edits)):
+        return None
+    for start, end, added in reversed(edits):
+        lines[start:end] = added
+    return "".join(lines).encode("latin-1")
+
+
+def _lines(text: bytes) -> list[str]:
+    return split_lines(text.decode("latin-1"))
+
+
 def _distance(one: bytes, other: bytes) -> int:
-    left, right = (split_lines(text.decode("latin-1")) for text in (one, other))
-    return sum(b - a + d - c for a, b, c, d in changed_blocks(left, right))
+    return sum(b - a + d - c for a, b, c, d in changed_blocks(_lines(one), _lines(other)))
