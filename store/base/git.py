@@ -109,6 +109,10 @@ class Repository(NamedTuple):
         found = self.ask("rev-parse", "-q", "--verify", f"{name}^{{commit}}")
         return found.decode().strip() if found else None
 
+    def earlier(self, ref: str) -> list[str]:
+        """Return the commits in a reference's log, the newest first."""
+        return (self.ask("rev-list", "-g", ref, "--") or b"").decode().split()
+
     def contains(self, commit: str, ancestor: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
 

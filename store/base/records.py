@@ -16,6 +16,9 @@ UNDO_PART = "undo part"
 OUTSIDE = "outside"
 """This agent stands for editors, shells, git and whatever else bypasses casgate."""
 
+GIT = "git"
+"""This agent stands for what a pull merges into changed files."""
+
 SEEN = "seen"
 """This action marks a first sighting, which is a version but no change."""
 

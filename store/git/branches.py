@@ -82,8 +82,7 @@ def tidy(repository: Repository, branch: str) -> None:
     gone = set(files.values()).difference(_homes(repository, set(files.values())))
     since = time.time_ns() - _DAYS_KEPT * 86400 * 10**9
     recent = {files[f] for f in files if int(os.path.basename(f).partition("-")[0]) > since}
-    logged = repository.ask("rev-list", "-g", f"refs/heads/{branch}", "--")
-    lost = gone.intersection((logged or b"").decode().split())
+    lost = gone.intersection(repository.earlier(f"refs/heads/{branch}"))
     drop(repository, (gone - recent) | lost)
 
 

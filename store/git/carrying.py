@@ -84,7 +84,9 @@ def stands_once(lines: bytes, *texts: bytes) -> bool:
 def _spliced(before: bytes, *sides: bytes) -> bytes | None:
     """Join changes that neither touch nor add the same lines, which is far quicker than a merge."""
     lines, *texts = map(_lines, (before, *sides))
-    ours, theirs = ([(a, b, new[c:d]) for a, b, c, d in changed_blocks(lines, new)] for new in texts)
+    ours, theirs = (
+        [(a, b, new[c:d]) for a, b, c, d in changed_blocks(lines, new)] for new in texts
+    )
     one, other = ({line for *_, added in each for line in added} for each in (ours, theirs))
     edits = sorted(ours + theirs)
     if "".join(one & other).strip() or any(a[1] >= b[0] for a, b in pairwise(edits)):

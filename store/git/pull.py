@@ -12,24 +12,23 @@ from ..access import Access
 from ..base.errors import GateError
 from ..base.git import Repository
 from ..base.paths import join
-from ..base.records import Actor
+from ..base.records import GIT, Actor
 from ..view import look
 from . import branches
 from .branches import Record
 from .carrying import ENTANGLED, Share, Text, bring, carry, settle
-from .commit import check_idle, check_writable, send
+from .commit import check_idle, send
 from .folder import rewrite
 from .landing import Move, land
 from .private_copy import private_copy
 from .selection import Json, listed
-from .working_tree import GIT, Committed, changed_files
+from .working_tree import Committed, changed_files
 
 _PLAIN_MODES = {"000000", "100644", "100755"}
 
 
 def pull(access: Access, repository: Repository, source: Sequence[str], yours: bool) -> Json:
     """`source` is what `git pull` or `git merge` would be given."""
-    check_writable(repository)
     check_idle(repository)
     branch, head = repository.branch(), repository.commit_at("HEAD")
     if not head:
@@ -78,8 +77,12 @@ def pull(access: Access, repository: Repository, source: Sequence[str], yours: b
                 bits = os.stat(path).st_mode & 0o666
                 os.chmod(path, bits | (bits & 0o444) >> 2 if mode == "100755" else bits)
     move = Move(branch, head, new, True, "pull: by casgate", list(map(repository.name_of, paths)))
-    if (warnings := land(repository, move)) is None:
-        raise GateError("busy", "Another git commit came first. Run this again.")
+    try:
+        if (warnings := land(repository, move)) is None:
+            raise GateError("busy", "Another git commit came first.")
+    except GateError as error:
+        error.message += " The pull is half done: run it again to finish it."
+        raise
     branches.drop(repository, done)
     return about | {"merged": list(map(access.show, paths)), "warnings": warnings}
 

@@ -162,7 +162,8 @@ class Selection:
             where.append(f"{file['path']} ({', '.join(file['shared_with'] + branches)})")
         raise GateError(
             "conflict",
-            f"The changes by {self.whose} cannot be separated from others in: {listed(where)}.",
+            f"The changes by {self.whose} cannot be separated from other changes in: "
+            f"{listed(where)}.",
             reason="inseparable",
             files=files,
             by=list(enough.whose.names[len(self.whose.names) :]),

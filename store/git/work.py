@@ -5,33 +5,26 @@ from collections import defaultdict
 from collections.abc import Collection, Generator, Sequence
 from contextlib import contextmanager, suppress
 from threading import Event
-from typing import NamedTuple
 
 from ..access import Access
-from ..base.digest import digest_of
 from ..base.errors import GateError, preview_changed
 from ..base.git import Repository, repository_of
 from ..base.names import Whose, check_one, conversation_of
-from ..base.paths import is_secret, join, outermost, parent
+from ..base.paths import join, outermost, parent
 from ..base.progress import Progress, silent
-from ..base.records import OUTSIDE, Actor, FileChange
-from ..base.signing import Signer
+from ..base.records import OUTSIDE, FileChange
 from ..db.tables import leases
 from ..view import look
 from . import branches
 from .branches import Record
-from .carrying import ENTANGLED, Entangled, Share, Text, bring, carry, settle
+from .carrying import ENTANGLED
 from .commit import (
-    Attempt,
     check_branch,
     check_idle,
-    check_not_cancelled,
     check_writable,
-    commit_in,
-    send,
 )
+from .committing import Plan, carry_out, describe, onto, record
 from .ignored_files import remove
-from .landing import Move, land
 from .private_copy import PrivateCopy, Removal, is_copied, private_copy, remove_copies
 from .selection import Json, Part, Selection, changes_of, everyone, files_of, listed
 from .steps import Owner
@@ -39,20 +32,6 @@ from .working_tree import ChangedFile, changed_files, whole_history
 
 _ATTEMPTS = 8
 _REFUSALS = ("inseparable", "unsure", "git_clash")
-_STAGES = ("Making a private copy", "Running git commit and its hooks", "Moving the branch")
-
-
-class _Plan(NamedTuple):
-    repository: Repository
-    selection: Selection
-    parts: list[Part]
-    """These are the selection's, as changes to `base`."""
-    branch: str | None
-    checked_out: bool
-    tip: str | None
-    """The branch is at this commit, if it exists."""
-    base: str | None
-    """This will be the commit's parent."""
 
 
 def _owners(files: Sequence[ChangedFile]) -> dict[str, list[Owner]]:
@@ -69,22 +48,6 @@ def _on_branches(files: Sequence[ChangedFile]) -> dict[tuple[str, str], list[Par
             if not part.is_empty:
                 found[name, branch].append(part)
     return dict(sorted(found.items()))
-
-
-def _record(plan: _Plan, commit: str, fixed: Collection[str]) -> None:
-    """Note what a commit takes to a branch. That counts only once the branch has moved."""
-    repository, branch = plan.repository, plan.branch or ""
-    taken = plan.selection.taken(repository)
-    made = repository.texts_at(commit, [join(repository.top, name) for name in fixed])
-    planned = {repository.name_of(c.path): c.new for c in changes_of(plan.parts)}
-    for each in {each.name: each for each in taken if each.name in fixed}.values():
-        path = join(repository.top, each.name)
-        after = carry(path, planned.get(each.name), made.get(path), each.after)
-        if not isinstance(after, Entangled):
-            taken.append(each._replace(before=each.after, after=after))
-    version = max((v.id for part in plan.selection.parts for v in part.file.versions), default=0)
-    branches.tidy(repository, branch)
-    branches.save(repository, Record(commit, branch, version, taken))
 
 
 class Work:
@@ -114,6 +77,13 @@ class Work:
         repository = self._repository(place).unfiltered()
         files = self._files(repository, [place], branches.standing(repository))
         return _owners(files), list(_on_branches(files))
+
+    def is_on_branches(self, top: str, names: Collection[str]) -> bool:
+        """Tell whether branches have all the work of some conversations."""
+        if not branches.load(self._repository(top)):
+            return False
+        owners = self.owners_and_branches(top)[0].values()
+        return not any(conversation_of(each.name) in names for own in owners for each in own)
 
     def by_agent(self, path: str) -> list[Json]:
         return self.listing(path)["agents"]
@@ -166,7 +136,9 @@ class Work:
     ) -> tuple[Json, list[FileChange]]:
         """Say what `commit` would do, with the `token` that confirms just that."""
         plan = self._plan(path, by, branch, yours)
-        return self._describe(plan) | {"commit": None, "dry_run": True}, changes_of(plan.parts)
+        return describe(self._access, plan) | {"commit": None, "dry_run": True}, changes_of(
+            plan.parts
+        )
 
     def commit(
         self,
@@ -184,9 +156,7 @@ class Work:
 
         If git or a hook refuses, the error's `output` has the lines that they printed.
         """
-        if self._access.read_only:
-            raise GateError("not_allowed", "Your access is read-only.")
-        check_writable(self._repository(path))
+        self._writable(path)
         if not message.strip():
             raise GateError("invalid_arguments", "A git commit needs a message.")
         for _ in range(_ATTEMPTS):
@@ -195,10 +165,10 @@ class Work:
             except GateError as error:
                 has_changed = error.code == "not_found" or error.reason in _REFUSALS
                 raise preview_changed() if confirm and has_changed else error from None
-            about = self._describe(plan)
+            about = describe(self._access, plan)
             if confirm not in (None, about["token"]):
                 raise preview_changed()
-            if done := self._commit(plan, message, cancel, progress):
+            if done := carry_out(self._access, plan, message, cancel, progress):
                 about["warnings"] += done[1]
                 return about | {"commit": done[0], "dry_run": False}, changes_of(plan.parts)
         raise GateError("busy", "Other git commits keep coming first. Try again.")
@@ -207,9 +177,7 @@ class Work:
         """Merge a branch into the current one, and into the folder's uncommitted work."""
         from .pull import pull
 
-        if self._access.read_only:
-            raise GateError("not_allowed", "Your access is read-only.")
-        repository = self._repository(path)
+        repository = self._writable(path)
         self._finish_scans(repository.top)
         return pull(self._access, repository, source, yours)
 
@@ -243,7 +211,7 @@ class Work:
     def is_copied(self, path: str) -> bool:
         return self._access.backend.working_copy is not None and is_copied(path)
 
-    def _plan(self, path: str, by: Whose | str, branch: str | None, yours: bool) -> _Plan:
+    def _plan(self, path: str, by: Whose | str, branch: str | None, yours: bool) -> Plan:
         repository = self._repository(path)
         check_idle(repository)
         if branch is not None:
@@ -255,122 +223,26 @@ class Work:
         selection.check_separable(self._access.show)
         parts = selection.parts
         if tip and tip != head:
-            parts = self._onto(repository, parts, tip, yours)
-        plan = _Plan(repository, selection, parts, branch or current, not branch, tip, tip or head)
+            parts = onto(self._access, repository, parts, tip, yours)
+        plan = Plan(repository, selection, parts, branch or current, not branch, tip, tip or head)
         if parts:
             return plan
         # Somebody has made the same changes there.
         if selection.parts and tip and not self._access.read_only:
             with suppress(OSError):
-                _record(plan, tip, ())
+                record(plan, tip, ())
         if own := [
             each for part in selection.for_patch() for each in part.branches if each != branch
         ]:
             why = f"{selection.whose} has only taken back work that is on a branch."
             raise GateError("not_found", f"{why} Commit that with --branch {own[0]}.")
-        others = sorted({each["agent"] for each in self.by_agent(path)})
+        listing = self.listing(path)
+        others = sorted({each["agent"] for each in listing["agents"]})
         hint = f" These have: {', '.join(others)}." if others else ""
+        if on := {e["branch"] for e in listing["committed"] if selection.whose.covers(e["agent"])}:
+            hint = f" Its work is committed on {', '.join(sorted(on))}.{hint}"
         what = f"changes that {branch} lacks" if branch and tip else "uncommitted changes here"
         raise GateError("not_found", f"{selection.whose} has no {what}.{hint}")
-
-    def _onto(self, repository: Repository, parts: list[Part], tip: str, yours: bool) -> list[Part]:
-        """Merge changes into a branch's files, which keeps what others have committed there."""
-        texts = repository.texts_at(tip, [path for each in parts for path in each.change[:2]])
-        merged: list[Part] = []
-        for part in parts:
-            source, path, old, new = part.change
-            theirs = texts.get(source)
-            share = bring(path, old, new, theirs)
-            if path != source and texts.get(path, share) != share:
-                share = ENTANGLED
-            if yours and share is ENTANGLED:
-                share = settle(path, old, new, theirs, overrules=True)
-            merged.append(part._replace(old=theirs, share=share))
-        if names := [self._access.show(p.file.path) for p in merged if p.share is ENTANGLED]:
-            why = f"The branch has other text at the lines that this changes, in: {listed(names)}."
-            raise GateError("conflict", why, reason="git_clash", files=names)
-        return [each for each in merged if not each.is_empty]
-
-    def _describe(self, plan: _Plan) -> Json:
-        selection, show = plan.selection, self._access.show
-        changes = changes_of(plan.parts)
-        secrets = [show(c.path) for c in changes if c.new is not None and is_secret(c.path, c.new)]
-        warnings = [f"This commits what looks like a secret: {listed(secrets)}."] if secrets else []
-        if not plan.branch:
-            warnings.append("HEAD is detached, so the commit is on no branch.")
-        texts = [(*c[:2], *(t if t is None else digest_of(t) for t in c[2:])) for c in changes]
-        token = Signer(self._access.backend.secret).plan_token(
-            [selection.whose.names, plan.branch, *texts]
-        )
-        files = [each.describe(show) for each in plan.parts]
-        about = {"agent": str(selection.whose), "branch": plan.branch, "files": files}
-        return about | {"token": token, "warnings": warnings}
-
-    def _commit(
-        self, plan: _Plan, message: str, cancel: Event | None, progress: Progress
-    ) -> tuple[str, list[str]] | None:
-        """Return the commit and warnings, or None if another commit came first."""
-
-        def begin(stage: int) -> None:
-            progress(_STAGES[stage], stage, len(_STAGES))
-            check_not_cancelled(cancel)
-
-        repository, whose = plan.repository, plan.selection.whose
-        files = files_of(repository, plan.parts, extends=not plan.checked_out and bool(plan.tip))
-        with private_copy(self._access, repository, whose.names) as copy:
-            begin(0)
-            copy.reset(plan.base, plan.branch, for_hooks=True)
-            copy.write(files)
-            begin(1)
-            attempt = commit_in(copy, files, str(whose), message, cancel)
-            notes: list[str] = []
-            if not attempt.commit:
-                notes, are_kept = self._keep_fixes(plan, attempt)
-                if not are_kept:  # The hook would make the same change, and fail, every time.
-                    files |= {
-                        name: None if t is None else (t, None)
-                        for name, (_, t) in attempt.fixes.items()
-                    }
-                    attempt = commit_in(copy, files, str(whose), message, cancel)
-            if not attempt.commit:
-                lines = [*attempt.output, *notes]
-                why = "git commit failed, so nothing was committed."
-                raise GateError("io_error", "\n".join([why, *lines]), output=lines)
-            send(copy, repository, attempt.commit, plan.base)
-        begin(2)
-        if plan.branch and not plan.checked_out:
-            _record(plan, attempt.commit, attempt.fixes)
-        subject = message.strip().splitlines()[0].encode(errors="replace").decode()
-        move = Move(
-            plan.branch, plan.tip, attempt.commit, plan.checked_out, f"commit: {subject[:200]}"
-        )
-        if (warnings := land(repository, move)) is None:
-            return None
-        return attempt.commit, notes + self._keep_fixes(plan, attempt)[0] + warnings
-
-    def _keep_fixes(self, plan: _Plan, attempt: Attempt) -> tuple[list[str], bool]:
-        """Write what hooks changed to the folder. Return what to say, and whether it all fit."""
-        from .folder import rewrite  # Few commits need the pipeline.
-
-        # Somebody else's move of a file may not be committed yet.
-        paths = {part.file.source: part.file.path for part in plan.parts if not part.moves}
-        actor = Actor(plan.selection.whose.names[0], "commit", "fixed by a git hook")
-        results = defaultdict[bool, list[str]](list)
-        for name, texts in attempt.fixes.items():
-
-            def fixed(path: str, now: Text, texts: tuple[Text, Text] = texts) -> Share:
-                return carry(path, *texts, now)
-
-            path, is_kept = paths.get(path := join(plan.repository.top, name), path), False
-            with suppress(GateError):
-                is_kept = not rewrite(self._access, actor, [path], fixed)
-            results[is_kept].append(self._access.show(path))
-        outcomes = {True: "the folder has that too", False: "the folder's later changes there stay"}
-        notes = [
-            f"A git hook changed {listed(own)}, and {outcomes[kept]}."
-            for kept, own in results.items()
-        ]
-        return notes, False not in results
 
     def _left_out(self, selection: Selection, parts: list[Part]) -> list[str]:
         show = self._access.show
@@ -421,6 +293,12 @@ class Work:
 
     def _find(self, path: str) -> Repository | None:
         return repository_of(path) if self._access.backend.working_copy else None
+
+    def _writable(self, path: str) -> Repository:
+        if self._access.read_only:
+            raise GateError("not_allowed", "Your access is read-only.")
+        check_writable(repository := self._repository(path))
+        return repository
 
     def _repository(self, path: str) -> Repository:
         if repository := self._find(path):

@@ -11,7 +11,7 @@ from ..base.git import Repository
 from ..base.limits import MAX_FILE_BYTES
 from ..base.names import author, conversation_of
 from ..base.paths import join, upwards
-from ..base.records import OUTSIDE, SEEN, State, VersionRow
+from ..base.records import GIT, OUTSIDE, SEEN, State, VersionRow
 from ..db.tables import history, undone, versions
 from ..history.in_git import holds
 from ..view import View
@@ -20,9 +20,6 @@ from .branches import Record, by_path
 from .carrying import Text, bring_like
 from .shares import Shares
 from .steps import Owner, Uncommitted, lineage, uncommitted
-
-GIT = "git"
-"""What a pull merges into changed files stands under this name."""
 
 _COMMITS_SEARCHED = 50
 

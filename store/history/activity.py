@@ -9,7 +9,7 @@ from ..access import Access
 from ..base.errors import GateError
 from ..base.names import conversation_of
 from ..base.paths import overlap
-from ..base.records import OUTSIDE
+from ..base.records import GIT, OUTSIDE
 from ..base.times import iso_time
 from ..db.tables import conversations, history, leases, undone
 from ..view import look
@@ -42,6 +42,7 @@ class Activity:
             if any(overlap(each.folder, place) for place in places):
                 acted.setdefault(each.name, 0)
         acted.pop(OUTSIDE, None)
+        acted.pop(GIT, None)
         rows = [self.about(name, when) for name, when in acted.items()]
         rows.sort(key=lambda row: row["acted"] or "", reverse=True)
         return sorted(rows, key=lambda row: row["state"] in (None, "closed"))

@@ -31,8 +31,7 @@ class GitSearch:
         if not (repository := self._repository(path)):
             return ()
         if repository not in self._commits:
-            log = ("rev-list", f"--max-count={_STASHES_SEARCHED}", "-g", "refs/stash", "--")
-            stashes = (repository.ask(*log) or b"").decode().split()
+            stashes = repository.earlier("refs/stash")[:_STASHES_SEARCHED]
             latest = repository.ask("rev-list", f"--max-count={_COMMITS_SEARCHED}", "--all")
             # A stash keeps its untracked files in its third parent.
             untracked = (f"{each}^3" for each in stashes)

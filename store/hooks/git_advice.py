@@ -9,6 +9,7 @@ from ..access import Access
 from ..base.launcher import launcher
 from ..base.paths import parent, upwards, within
 from ..git.selection import listed
+from ..git.work import Work
 from ..working_copy.backend import DEFAULT_STORE, LocalBackend
 from .git_actions import UNSTAGED, UNTRACKED, Action
 from .git_forecast import Forecast, Reached
@@ -74,6 +75,7 @@ class Advice:
         owners: dict[str, set[str]],
     ) -> None:
         self._access, self._states, self._name = access, forecast.states, name
+        self._is_committed = lambda: Work(access).is_on_branches(forecast.repository.top, own)
         self._own = {path for path, names in owners.items() if names & own}
         self._shared = {path for path in self._own if owners[path] - own}
 
@@ -115,7 +117,9 @@ class Advice:
         verb = ["add"] if action.effect == "stage" else ["stash", "push", "-u"]
         return f"{action.effect} only yours", self._git(action, *verb, paths=own)
 
-    def _commit(self, commit: Reached | None, *words: str) -> str:
+    def _commit(self, commit: Reached | None, *words: str) -> str | None:
+        if self._is_committed():
+            return None
         message = commit and commit.action.message
         return self._casgate("commit", *words, f"--message={message or 'MESSAGE'}")
 

@@ -30,8 +30,8 @@ class Forecast:
     """Follows one repository's files through the actions, so that a later one can undo another."""
 
     def __init__(self, repository: Repository, actions: Sequence[Action]) -> None:
-        self._repository, self._actions = repository.unfiltered(), actions
-        self.ignored = IgnoredFiles(self._repository)
+        self.repository, self._actions = repository.unfiltered(), actions
+        self.ignored = IgnoredFiles(self.repository)
         self._answers: dict[tuple[str, ...], dict[str, str]] = {}
         self._status: dict[str, str] = {}
         for action in actions:
@@ -70,9 +70,8 @@ class Forecast:
 
     def secrets_in(self, stash: str | None) -> list[str]:
         """Return the secrets that one stash has, or any, and the folder has not."""
-        repository, found = self._repository, set[str]()
-        stashes = (repository.ask("rev-list", "-g", "refs/stash", "--") or b"").decode().split()
-        for each in [stash] if stash else stashes[:_MOST_QUESTIONS]:
+        repository, found = self.repository, set[str]()
+        for each in [stash] if stash else repository.earlier("refs/stash")[:_MOST_QUESTIONS]:
             # A stash keeps its untracked files in its third parent.
             for trees in (["--root", f"{each}^3"], [f"{each}^", each]):
                 with suppress(GateError):
@@ -84,7 +83,7 @@ class Forecast:
 
     def rewritten(self, action: Action) -> set[str]:
         """Return the committed files that an action would change or remove."""
-        repository = self._repository._replace(top=action.folder)
+        repository = self.repository._replace(top=action.folder)
         if action.effect in ("remove", "move"):
             target = repository.or_empty(None)
         elif action.revision and action.revision.isprintable() and action.revision[0] != "-":
@@ -94,13 +93,13 @@ class Forecast:
         with suppress(GateError):
             words = ("diff-tree", "-r", "-z", "--name-only", "HEAD", target or "HEAD", "--")
             names = repository.names(*words, *(action.pathspecs or [":/"]))
-            return {join(self._repository.top, name) for name in names}
+            return {join(self.repository.top, name) for name in names}
         return set()
 
     def _cleaned(self, action: Action) -> set[str]:
         """Only a dry run tells, since git takes some folders whole in spite of an exclusion."""
         words = ("-c", "core.quotePath=true", "clean", "--dry-run", *action.clean)
-        said = self._repository._replace(top=action.folder).run(*words).decode(errors="replace")
+        said = self.repository._replace(top=action.folder).run(*words).decode(errors="replace")
         names = re.findall(r"^Would remove (.*)$", said, re.MULTILINE)
         names = (os.fsdecode(ast.literal_eval(f"b{n}")) if n[0] == '"' else n for n in names)
         return {os.path.normpath(join(action.folder, n)).replace(os.sep, "/") for n in names}
@@ -128,12 +127,12 @@ class Forecast:
         return {p: found[p] for p in found if action.reach == "repositories" or p[-1] != "/"}
 
     def _whole(self) -> dict[str, str]:
-        return self._ask(self._repository.top, "-uall")
+        return self._ask(self.repository.top, "-uall")
 
     def _ask(self, folder: str, untracked: str, *pathspecs: str) -> dict[str, str]:
         if (key := (folder, untracked, *pathspecs)) not in self._answers:
-            status = self._repository._replace(top=folder).status(untracked, "--", *pathspecs)
-            self._answers[key] = {join(self._repository.top, name): status[name] for name in status}
+            status = self.repository._replace(top=folder).status(untracked, "--", *pathspecs)
+            self._answers[key] = {join(self.repository.top, name): status[name] for name in status}
         return self._answers[key]
 
 

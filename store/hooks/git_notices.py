@@ -93,20 +93,29 @@ def _taken(
             lacking = [base, view.state(path).data] if kind == "stash" else [base]
             if holds(path, before, after, text):
                 taken += [] if any(holds(path, before, after, t) for t in lacking) else [path]
-    if not taken:
-        return
-    names = files_in(view.access, taken)
-    if kind == "stash":
+    if taken and kind == "stash":
         yield (
-            f"Somebody else has stashed your changes to {names}. Do not redo them: "
-            f"`git stash apply {new[:10]}` brings back all that is in that stash."
+            f"Somebody else has stashed your changes to {files_in(view.access, taken)}. Do not "
+            f"redo them: `git stash apply {new[:10]}` brings back all that is in that stash."
         )
-        return
-    pathspecs = (f":(literal){repository.name_of(each)}" for each in taken)
-    row = repository.run("rev-list", "-1", "--format=%an", new, "--", *pathspecs)
-    commit, _, authors = row.decode(errors="replace").removeprefix("commit ").partition("\n")
-    if conversation_of(memory.name) != authors.strip():
-        yield f"Your changes to {names} have gone into somebody else's commit, {commit[:10]}."
+    elif taken:
+        # Somebody else's later commit to a file takes nothing from the agent's own.
+        words = (
+            "-z",
+            "--format=",
+            "--name-only",
+            "--no-renames",
+            "-F",
+            f"--author={conversation_of(memory.name)} <",
+        )
+        own_names = set(
+            repository.names("log", "--ignore-missing", *words, new, f"^{places[0]}", "--")
+        )
+        if taken := [each for each in taken if repository.name_of(each) not in own_names]:
+            pathspecs = (f":(literal){repository.name_of(each)}" for each in taken)
+            commit = repository.run("rev-list", "-1", new, "--", *pathspecs).decode()[:10]
+            names = files_in(view.access, taken)
+            yield f"Your changes to {names} have gone into somebody else's commit, {commit}."
 
 
 def after_command(access: Access, memory: Memory, running: Running, *, failed: bool) -> None:

@@ -85,8 +85,6 @@ class Command:
     in_background: bool = False
     programs: list[str] = field(default_factory=list[str])
     steps: list[Step] = field(default_factory=list[Step])
-    run_as: list[str] = field(default_factory=list[str])
-    """This has each program's word, or its absolute path where the word is a path."""
     open_ended: bool = False
     """It may change other files too."""
     scope: set[str] = field(default_factory=set[str])
@@ -100,7 +98,8 @@ class Command:
 
     def note(self) -> str:
         """Name the programs for the history. A word that is no program may be a password."""
-        words = list(dict.fromkeys(self.run_as))[:_MOST_NAMES]
+        run_as = (os.path.join(at, w[0]) if "/" in w[0] else w[0] for at, w in self.steps)
+        words = list(dict.fromkeys(run_as))[:_MOST_NAMES]
         found = (os.path.basename(w)[:30] for w in words if w.isprintable() and shutil.which(w))
         return ": ".join(filter(None, ["shell", ", ".join(islice(found, _MOST_NOTED))]))
 
@@ -255,7 +254,6 @@ class _Reader:
         self._name(operands)
         self.command.programs.append(program)
         self.command.steps.append(Step(self._folder, words))
-        self.command.run_as.append(self._path(words[0]) if "/" in words[0] else program)
         if program != "xargs":  # It works on what the program before it has found.
             self._given = [w for w in operands[:_MOST_NAMES] if w and os.path.isdir(self._path(w))]
         if program in ("cd", "pushd", "popd"):

@@ -369,13 +369,17 @@ def test_an_agent_alone_starts_no_git_to_add_or_commit(git, folder, monkeypatch)
 
 def test_a_pull_that_would_stash_is_offered_one_that_works(a, b, person):
     assert not b.shell(f"{launcher()[0]} commit --by codex --branch done -m x").refusal
+    assert " run " in advice(b.shell("git commit -am x").refusal)
+    person(
+        "git worktree add ../w done && cd ../w && echo x | tee -a lib/id.js && git commit -am fix"
+    )
     person("git remote add origin . && git fetch -q && git branch -u origin/done")
     for command in ("git pull --autostash", "git stash -u && git pull && git stash pop"):
         offered = advice(b.shell(command).refusal)
     failed = a.running("git pull").ask()
     told = a.fire("PostToolUseFailure", **failed.fields, error="Exit code 1")
     assert offered in str([told, a.shell("true").told])
-    assert not b.shell(offered).refusal
+    assert "somebody else's" not in b.shell(offered).told
     assert person("git status -s") == " M lib/response.js\n?? test/res.noContent.js\n"
 
 

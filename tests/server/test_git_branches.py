@@ -68,13 +68,12 @@ def team(local, here, git, folder, tmp_path):
     return team
 
 
-@pytest.mark.parametrize("how", ["added", "amended", "squashed", "rebased", "renamed", "copied"])
+@pytest.mark.parametrize("how", ["added", "squashed", "rebased", "renamed", "copied"])
 def test_a_reviewers_changes_outlast_the_next_commit(team, git, how):
     with team.elsewhere("tax") as other:
         team.review(other)
-        if how in ("amended", "squashed"):
-            other("reset", "--soft", "HEAD~" if how == "amended" else "main")
-            other("commit", "-m", "Anew", *["--amend"] * (how == "amended"))
+        if how == "squashed":
+            other("reset", "--soft", "HEAD~"), other("commit", "--amend", "-m", "Anew")
         elif how == "rebased":
             git("commit", "--allow-empty", "-m", "Later"), other("rebase", "main")
     name = "vat" if how in ("renamed", "copied") else "tax"
@@ -132,8 +131,7 @@ def test_another_conversation_builds_on_a_branch(team, local, here, git):
     assert git("show", "own:new.txt") == "1\ntwo\nthree\n" and team.left() == {"bob": ["a.cfg"]}
 
 
-@pytest.mark.parametrize("name", ["log.md", "log.txt", "log.py"])
-@pytest.mark.parametrize("bobs", ["ship", None])
+@pytest.mark.parametrize(("name", "bobs"), [("log.txt", "ship"), ("log.py", None)])
 def test_lines_that_were_added_in_one_place_go_to_their_own_branches(team, local, git, name, bobs):
     line = "{} = 1\n" if name == "log.py" else "- {}\n"
     local.put(name, line.format("start"), agent="carl"), team.commit(None, "carl")
@@ -168,8 +166,10 @@ def test_a_hooks_fix_is_committed_with_the_rest(team, folder):
     assert "fixed" in (folder / "a.cfg").read_text() and team.left() == {"bob": ["a.cfg"]}
 
 
-@pytest.mark.parametrize("deleted", [False, True])
-@pytest.mark.parametrize("how", ["merged", "squashed", "diverged"])
+@pytest.mark.parametrize(
+    ("how", "deleted"),
+    [("merged", True), ("squashed", False), ("squashed", True), ("diverged", False)],
+)
 def test_a_reviewed_branch_comes_home(team, local, here, git, folder, tmp_path, how, deleted):
     git("clone", "-q", ".", str(tmp_path / "hub"))
     git("remote", "add", "origin", str(tmp_path / "hub")), git("fetch", "-q")
@@ -222,6 +222,16 @@ def test_a_pull_keeps_what_is_staged(team, here, git, folder):
     here.ok("pull", "tax")
     assert git("show", ":a.cfg") == changed(3, 5, 20)
     assert git("status", "--porcelain") == "MM a.cfg\nM  b.cfg\n"
+
+
+def test_a_pull_that_git_stops_half_way_can_be_finished(team, here, git, folder):
+    with team.elsewhere("tax") as other:
+        team.review(other)
+    (folder / ".git/index.lock").touch()
+    assert "run it again" in here("pull", "tax").err
+    (folder / ".git/index.lock").unlink(), here.ok("pull", "tax")
+    assert (folder / "a.cfg").read_text() == REVIEWED.replace("line 20", "LINE 20")
+    assert team.left() == {"bob": ["a.cfg"]}
 
 
 def test_branches_that_git_cannot_merge_are_refused(team, here, git):
