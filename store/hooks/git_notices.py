@@ -100,17 +100,9 @@ def _taken(
         )
     elif taken:
         # Somebody else's later commit to a file takes nothing from the agent's own.
-        words = (
-            "-z",
-            "--format=",
-            "--name-only",
-            "--no-renames",
-            "-F",
-            f"--author={conversation_of(memory.name)} <",
-        )
-        own_names = set(
-            repository.names("log", "--ignore-missing", *words, new, f"^{places[0]}", "--")
-        )
+        words = ("log", "-z", "--format=", "--name-only", "--no-renames", "--ignore-missing", "-F")
+        author = f"--author={conversation_of(memory.name)} <"
+        own_names = set(repository.names(*words, author, new, f"^{places[0]}", "--"))
         if taken := [each for each in taken if repository.name_of(each) not in own_names]:
             pathspecs = (f":(literal){repository.name_of(each)}" for each in taken)
             commit = repository.run("rev-list", "-1", new, "--", *pathspecs).decode()[:10]
