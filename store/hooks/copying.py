@@ -1,4 +1,8 @@
-"""Copies what a command could destroy: the files whose text neither the history nor git has."""
+"""Keeps the texts that a command could destroy, so that its changes can be undone.
+
+Of a file that nobody has read, the store has only a hash. A text that git has is fetched
+afterwards, and that hash says whether it is the right one. Any other is copied beforehand.
+"""
 
 import os
 from collections import defaultdict
@@ -6,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from ..access import Access
+from ..backend import Backend
 from ..base.chunks import chunks_by_size
 from ..base.digest import digest_of
 from ..base.git import Repository, repository_of
@@ -13,11 +18,13 @@ from ..base.limits import MAX_CHANGES, MAX_COPIED_BYTES, MAX_COPY_BYTES
 from ..base.paths import is_secret, join, parent, within
 from ..base.records import VersionRow
 from ..db.sqlite import copies
-from ..db.tables import versions
+from ..db.tables import blobs, versions
 from ..db.tables.deltas import compress
 
 _MADE_BY_TOOLS = ("node_modules", "__pycache__")
 _MARKS_OF_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG")
+# The command may have committed, stashed, reset or switched branches as well.
+_PLACES = (("HEAD",), ("", "HEAD~1", "ORIG_HEAD", "stash", "@{-1}"))
 
 
 def copy(access: Access, root: str, heads: Sequence[VersionRow]) -> None:
@@ -67,6 +74,44 @@ def unkept(access: Access, root: str, paths: Sequence[str]) -> list[str]:
         heads = {path: head for path, (head, _) in versions.heads(sql, paths).items()}
         kept = {p for p in heads if heads[p].digest} - {e.path for e in copies.lacking(sql, paths)}
     return [path for path in paths if path not in kept and os.path.exists(path)]
+
+
+def fill_in_from_git(backend: Backend, changes: Sequence[VersionRow]) -> None:
+    """Give the version before each change its text, where the store lacks it and git has it."""
+    wanted: dict[Repository, list[VersionRow]] = {}
+    bytes_left = MAX_COPIED_BYTES
+    with backend.tables() as sql:
+        earlier = [
+            versions.at(sql, each.path, each.number - 1) for each in changes if each.number > 1
+        ]
+    for entry in earlier:
+        lacks_text = entry and entry.digest and not entry.blob
+        if entry and lacks_text and entry.size <= min(MAX_COPY_BYTES, bytes_left):
+            bytes_left -= entry.size
+            if repository := repository_of(entry.path):
+                wanted.setdefault(repository, []).append(entry)
+    texts = {e: data for each in wanted.items() for e, data in _texts_in_git(*each).items()}
+    if texts := {entry: data for entry, data in texts.items() if not is_secret(entry.path, data)}:
+        packed = {entry: blobs.pack(data) for entry, data in texts.items()}
+        with backend.transaction() as sql:
+            for entry, text in packed.items():
+                if versions.at(sql, entry.path, entry.number) == entry:
+                    blob = blobs.save(sql, entry.digest or b"", entry.size, text)
+                    versions.set_text(sql, entry.id, blob)
+
+
+def _texts_in_git(repository: Repository, entries: list[VersionRow]) -> dict[VersionRow, bytes]:
+    found: dict[VersionRow, bytes] = {}
+    for places in _PLACES:
+        missing = [each for each in entries if each not in found]
+        asked = {f"{place}:{repository.name_of(e.path)}": e for e in missing for place in places}
+        for name, blob in repository.objects(list(asked)).items():
+            entry = asked[name]
+            # Git may have changed the line endings. Its filters are programs, so they are not run.
+            for data in (blob.data, blob.data.replace(b"\n", b"\r\n")):
+                if len(data) == entry.size and digest_of(data) == entry.digest:
+                    found[entry] = data
+    return found
 
 
 def _made_by_tools(root: str) -> Callable[[str], bool]:

@@ -17,11 +17,11 @@ from ..knowledge import notices
 from ..knowledge.branch import branch_notices, note_own_switch
 from ..knowledge.memory import MAX_FILES_WATCHED, Lessons, Memory, Record
 from ..view import View, look
-from . import git_check, git_notices, guess_workdir, leasing, outcome, prompts, resuming, shown
+from . import git_check, git_notices, leasing, outcome, prompts, resuming, shown
 from .calls import Call
 from .folders import Folders
 from .rules import CallCheck
-from .running import Running, describe, served, small
+from .running import Running, describe, guess_names, guess_overwrites, served, small
 from .shared_identity import SharedIdentityGuard
 
 _WAIT_SECONDS = 10
@@ -83,9 +83,9 @@ class Guard:
         if running.folders:
             self._scan(running)
         if call.may_start_elsewhere:
-            guess_workdir.add_overwrites(access, memory, running)
+            guess_overwrites(access, memory, running)
             if running.missing and not running.names and self._folders.are_known():
-                guess_workdir.add_names(access, running)
+                guess_names(access, running)
         old_logs = state.logs & running.overwrites.keys()
         for path in old_logs:
             # What its own program has printed meanwhile is nobody's work.

@@ -10,13 +10,14 @@ from ..base.errors import GateError
 from ..base.names import author
 from ..base.records import RETURNED, VersionRow
 from ..commit.suspect import doubts
-from ..db.tables import history, versions
+from ..db.tables import history
 from ..db.tables.history import Period
 from ..history.overwritten import LossFinder
 from ..knowledge.memory import Memory
+from ..knowledge.own_work import version_before
 from ..text.encoding import as_text
 from ..view import View, look
-from . import from_git, git_notices, presumed
+from . import copying, git_notices, presumed
 from .running import Running
 
 _MOST_NEW_FILES = 100
@@ -32,7 +33,7 @@ def conclude(access: Access, memory: Memory, running: Running, *, crowd: bool) -
         found = history.changes_by(sql, running.agent, period)
     running.position = period.end
     if made := [each for each in found if _may_be_from(each, running, memory)]:
-        from_git.fill_in(access.backend, made)
+        copying.fill_in_from_git(access.backend, made)
         look(access, lambda view: _take_note(view, memory, running, made, crowd))
     return made
 
@@ -97,7 +98,7 @@ def _removed_unseen(view: View, memory: Memory, made: Sequence[VersionRow]) -> l
     found: list[_Removal] = []
     for entry in made:
         sight = None if entry.digest else memory.sight(entry.path)
-        if sight and (before := _before(view, entry)):
+        if sight and (before := version_before(view, entry)):
             current = sight.is_exactly(before.digest)
             with suppress(GateError):  # A link may have taken the file's place.
                 believed = None if current else memory.text(view, view.state(entry.path))
@@ -131,7 +132,7 @@ def _remember(
     for entry in made:
         new_files += memory.sight(entry.path) is None
         if new_files <= _MOST_NEW_FILES or memory.sight(entry.path):
-            before = _before(view, entry)
+            before = version_before(view, entry)
             digest = before and before.digest
             known = entry.path in whole or not digest
             memory.wrote(entry.path, entry.number, entry.digest, digest, whole=known, blind=blind)
@@ -167,7 +168,7 @@ def _replaced_late(
 ) -> str | None:
     """Say if a whole write replaced a version that came after its check, as during a prompt."""
     for entry in made:
-        before = _before(view, entry) if entry.path in checked else None
+        before = version_before(view, entry) if entry.path in checked else None
         if before and before.digest and before.number > checked[entry.path]:
             if before.agent == entry.agent:
                 continue
@@ -202,7 +203,7 @@ def _accidents(view: View, running: Running, made: Sequence[VersionRow]) -> Iter
         if found := doubts(path, running.replaced[path] or b"", running.planned[path]):
             name = view.access.show(path)
             line = f"Your change to {name} landed, but looks like an accident. {found[0].reason}"
-            if view.text_of(_before(view, entry)) is not None:
+            if view.text_of(version_before(view, entry)) is not None:
                 call = f'{{"commit": {entry.commit}, "path": {_quoted(name)}}}'
                 line += f" To undo it, call revert_changes with {call}."
             yield line
@@ -213,11 +214,6 @@ def _as_planned(view: View, running: Running, entry: VersionRow) -> bool:
         return True
     before = running.checked.get(entry.path, 0) < entry.number - 1  # That change is on record.
     return before or planned.split() == (view.text_of(entry) or b"").split()
-
-
-def _before(view: View, entry: VersionRow) -> VersionRow | None:
-    with view.backend.tables() as sql:
-        return versions.at(sql, entry.path, entry.number - 1)
 
 
 def _quoted(name: str) -> str:

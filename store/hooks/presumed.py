@@ -9,11 +9,10 @@ import time
 
 from ..base.limits import MAX_MERGE_BYTES
 from ..base.records import RETURNED, State, VersionRow
-from ..db.tables import versions
 from ..knowledge.layout import same_words
 from ..knowledge.memory import Memory
+from ..knowledge.own_work import texts_around
 from ..losses import was_lost
-from ..text.encoding import as_text
 from ..view import View
 from .running import Running
 
@@ -26,9 +25,8 @@ def is_doubtful(view: View, memory: Memory, running: Running, entry: VersionRow)
     asked_for = not running.runs_scripts or _is_named(running, entry.path)
     if not memory.sight(entry.path) or (entry.agent == running.agent and asked_for):
         return False
-    with view.backend.tables() as sql:
-        before = versions.at(sql, entry.path, entry.number - 1)
-    return entry.action != RETURNED and not (before and _has_same_words(view, before, entry))
+    old, new = texts_around(view, entry)
+    return entry.action != RETURNED and (old is None or new is None or not same_words(old, new))
 
 
 def last_before_undone(view: View, memory: Memory, state: State, text: str) -> VersionRow | None:
@@ -47,9 +45,3 @@ def _is_named(running: Running, path: str) -> bool:
     quoted = re.search(rf"""["'/]{name}["']""", running.call.command or "")
     is_quick = time.time() < running.started + _QUICK_SECONDS
     return path in running.files or (is_quick and (path in running.names or quoted is not None))
-
-
-def _has_same_words(view: View, before: VersionRow, after: VersionRow) -> bool:
-    """Say whether only the layout has changed, as after a formatter."""
-    old, new = as_text(view.text_of(before)), as_text(view.text_of(after))
-    return old is not None and new is not None and same_words(old, new)

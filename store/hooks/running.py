@@ -13,9 +13,14 @@ from ..base.limits import MAX_CHANGES
 from ..base.names import Agent
 from ..base.paths import overlap
 from ..base.requests import Change
+from ..db.sqlite import scanning
 from ..db.tables.leases import Kind
+from ..knowledge.memory import MAX_FILES_WATCHED, Memory
 from .calls import Call
 from .shell import Step, read_command
+
+_MOST_WORDS = 4
+_MOST_GUESSED = 8
 
 
 @dataclass(slots=True, eq=False)
@@ -135,6 +140,29 @@ def _describe_command(access: Access, running: Running, text: str) -> None:
         printed_to = (name for name in command.outputs if command.overwrites[name] is None)
         running.logs = set(served(access, printed_to))
     running.note = command.note()
+
+
+def guess_overwrites(access: Access, memory: Memory, running: Running) -> None:
+    """Unless the agent has seen the file in the usual folder, it may mean one that it has seen."""
+    folder = access.backend.real_path(running.call.folder) + "/"
+    endings = tuple(
+        "/" + path.removeprefix(folder)
+        for path in running.overwrites
+        if not memory.sight(path) and path not in (running.call.command or "")
+    )
+    seen = memory.recent(MAX_FILES_WATCHED) if endings else ()
+    running.may_overwrite = [path for path in seen if path.endswith(endings)][:_MOST_GUESSED]
+
+
+def guess_names(access: Access, running: Running) -> None:
+    """Count the files as named whose paths end that way. The output will show which were read."""
+    found: list[str] = []
+    endings = ["/" + word for word in running.missing[-_MOST_WORDS:]]
+    for root in access.roots:
+        with access.backend.tables() as sql:
+            found += scanning.paths_ending_in(sql, root, endings, _MOST_GUESSED)
+    names = served(access, found)
+    running.names |= zip(names, access.backend.details(names), strict=True)
 
 
 def served(access: Access, names: Iterable[str]) -> list[str]:

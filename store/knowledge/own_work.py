@@ -48,7 +48,14 @@ def take_in(view: View, memory: Memory, path: str, *, resumed: bool = False) -> 
 def _is_formatting(view: View, entry: VersionRow) -> bool:
     if entry.size > _MOST_FORMATTED_BYTES or not merge.language_of(entry.path):
         return False
-    with view.backend.tables() as sql:
-        earlier = versions.at(sql, entry.path, entry.number - 1)
-    old, new = (as_text(view.text_of(each)) for each in (earlier, entry))
+    old, new = texts_around(view, entry)
     return bool(old and new and is_formatted(entry.path, old, new))
+
+
+def version_before(view: View, entry: VersionRow) -> VersionRow | None:
+    with view.backend.tables() as sql:
+        return versions.at(sql, entry.path, entry.number - 1)
+
+
+def texts_around(view: View, entry: VersionRow) -> tuple[str | None, str | None]:
+    return as_text(view.text_of(version_before(view, entry))), as_text(view.text_of(entry))
