@@ -136,6 +136,9 @@ def advising(args: argparse.Namespace) -> Generator[None]:
         elif fields.get("clashes") and "skip" in args:
             error.message += " Nothing was changed. To leave those files, and undo the rest:"
             fields["command"] = _again(args, ["--skip"])
+        elif "turns" in fields:
+            # Of an option that is given twice, the last counts.
+            fields["command"] = f"{_again(args, [])} --turns {fields['turns']}"
         raise
 
 

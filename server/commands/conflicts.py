@@ -75,6 +75,7 @@ def _lines(data: dict[str, Any], name: str | None) -> list[str]:
     lines += ["", *_section("Work that was undone", "path|work by|number|undone by|commit", undone)]
     if undone:
         place = f" {_word(name)}" if name else ""
+        lines.append(paint("--commit picks one save, and --dismiss says that it was meant.", "dim"))
         lines.append(paint(f"To bring it back, and keep the rest: casgate recover{place}", "dim"))
     return lines
 

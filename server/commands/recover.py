@@ -12,6 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--base", type=positive, metavar="NUMBER", help="the save was made from this version")
     add("--commit", type=positive, metavar="COMMIT", help="the save, from `casgate log`")
+    add("--dismiss", action="store_true", help="it was meant: change no file, and stop listing it")
     add_clash_options(parser, yours="take the overwritten text", current="keep the file's text")
     add_change_options(parser)
     add_common(
@@ -30,17 +31,17 @@ def run(args: argparse.Namespace) -> int:
     resolutions, name = resolutions_of(args, args.path)
     with opened(args, name) as (workspace, path):
         request = Revert(
-            args.commit, path=path, resolutions=resolutions, recover=True, base=args.base
+            args.commit,
+            path=path,
+            resolutions=resolutions,
+            recover=True,
+            dismiss=args.dismiss,
+            base=args.base,
         )
+        note = "keep it as it is, as was meant" if args.dismiss else "bring back overwritten work"
         nothing = "Nothing to recover: no overwritten work was found here."
         if not args.base and workspace.history.has_versions(path):
             nothing += (
                 " If some is missing, --base NUMBER says which version the save was made from."
             )
-        return commit(
-            args,
-            workspace,
-            request,
-            ("recover", "bring back overwritten work"),
-            nothing=nothing,
-        )
+        return commit(args, workspace, request, ("recover", note), nothing=nothing)

@@ -19,6 +19,7 @@ Json = dict[str, Any]
 
 _CONVERSATIONS = 6
 _DRAFTS = 50
+_SAVES = 3
 _LINE_CHARS = 72
 _STYLES: dict[str | None, Style] = {"working": "green", "idle": "cyan", "open": "cyan"}
 
@@ -112,8 +113,14 @@ def _uncommitted(paths: list[str]) -> str:
 def _needs(data: Json, place: str) -> Iterator[tuple[str, list[str]]]:
     """Yield each kind of thing that waits, with the command for it, or for the first of them."""
     here = [] if place == "." else [as_operand(place)]
-    if undone := data["undone"]:
-        yield f"Work is missing from {_few(_paths(undone))}", ["recover", *here]
+    # One save may have been meant and the next not, so each has a command of its own.
+    saves, undone = list(dict.fromkeys(each["commit"] for each in data["undone"])), data["undone"]
+    for save in saves[:_SAVES]:
+        paths = _few(_paths([each for each in undone if each["commit"] == save]))
+        what = f"Work is missing from {paths} (if that was meant, add --dismiss)"
+        yield what, ["recover", *here, "--commit", str(save)]
+    if rest := [each for each in undone if each["commit"] not in saves[:_SAVES]]:
+        yield f"More work is missing from {_few(_paths(rest))}", ["conflicts", *here]
     if drafts := data["conflicts"]:
         count = counted(len(drafts), "waiting draft") + " or more" * (len(drafts) == _DRAFTS)
         yield f"{count}, for {_few(_paths(drafts))}", ["resolve", drafts[0]["draft"]]

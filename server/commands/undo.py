@@ -11,7 +11,7 @@ from ...store.base.names import check_one, conversation_of, is_part_of
 from ...store.base.records import UNDO_TOOL
 from ...store.base.requests import Committed, Revert
 from ...store.workspace import Workspace
-from ..terminal import safe_line
+from ..terminal import counted, safe_line
 from .agents import ME, add_skip_option, advising, asking, named, own_names
 from .committing import add_change_options, add_clash_options, commit, resolutions_of
 from .common import add_common, agent_name, opened, positive, store_words
@@ -41,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
     with opened(args, None) as (workspace, here):
         place = workspace.git.top_of(here) or here
         workspace.wait_for_scans(place)
+        workspace.activity.look_at_recent_work(place)
         own = own_names(workspace)
         name = _meant(workspace, args, place, own)
         asks = name in asking(workspace)
@@ -54,17 +55,21 @@ def run(args: argparse.Namespace) -> int:
             in_turn=asks,
             skip_clashes=args.skip,
         )
-        what = "the last turn" if args.turns == 1 else f"up to {args.turns:,} turns"
+        with advising(args):
+            titles = workspace.activity.latest_turns(request)
+        request = request._replace(turn_ids=tuple(titles))
+        what = f"{counted(len(titles), 'turn')} of {name}"
+        titled = f"{what}: {', '.join(titles.values())}"
 
         def closing(result: Committed, commits: list[int]) -> tuple[str, dict[str, str]]:
             if result.nothing_landed:
                 return f"To go further back, pass --turns {args.turns + 1}.", {"by": name}
             if not commits:
-                return f"This would undo {what} of {name}.", {"by": name}
+                return f"This would undo {titled}.", {"by": name}
             redo = _redo(args, result, commits, here, in_agents_shell=bool(own))
-            return f"Undid {what} of {name}. To redo it: {redo}", {"by": name, "redo": redo}
+            return f"Undid {titled}. To redo it: {redo}", {"by": name, "redo": redo}
 
-        signature = UNDO_TOOL, f"undo {what} of {name}"
+        signature = UNDO_TOOL, f"undo {what}"  # Agents read the note, so it has no title.
         with advising(args):
             return commit(args, workspace, request, signature, closing=closing)
 

@@ -97,10 +97,12 @@ class Revert(NamedTuple):
     resolutions: Mapping[str, Resolution] = {}
     recover: bool = False
     """Bring back what was overwritten unseen instead. The other fields then only pick files."""
+    dismiss: bool = False
+    """Recover nothing, and only record that the files are meant to be as they are."""
     base: int | None = None
     """Recover `path` as if a save was made from this number: that in `commit`, or the latest."""
     turns: int | None = None
-    """Undo only this many of the latest turns of `by`, of those whose work still stands."""
+    """Undo only this many of the latest turns of `by`, of those that an undo counts."""
     turn_ids: tuple[int, ...] = ()
     """Undo the turns of `by` that have these ids instead."""
     in_turn: bool = False

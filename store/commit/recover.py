@@ -64,6 +64,8 @@ def find_recoveries(access: Access, request: Revert) -> list[Recovery]:
     }
     if request.base is not None and (told := _from_base(view, places[0], request)):
         chosen[told.save] = told
+    if request.dismiss:
+        chosen = {save: Recovery(save, each.head, []) for save, each in chosen.items()}
     if one_file and chosen and all(each.why_not for each in chosen.values()):
         raise GateError("not_found", f"{access.show(places[0])}: {_CANNOT_KNOW}")
     return sorted(chosen.values(), key=lambda each: (each.head.path, each.save.id))
@@ -107,6 +109,8 @@ def _stage(
         if why := texts.undo(staged, wanted, base):
             return why
     staged.actions.append(RECOVER)
+    if not staged.exists:
+        staged.number = head.number + 1  # This makes it a version, although there is no file.
     return None
 
 

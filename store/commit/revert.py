@@ -16,6 +16,7 @@ from ..base.paths import overlap, upwards, within
 from ..base.records import RECOVER, UNDO_PART, UNDO_TOOL, State, VersionRow
 from ..base.requests import Committed, Left, Revert, Written
 from ..db.tables import versions
+from ..db.tables.sql import Sql
 from ..history import turns
 from ..history.in_git import GitSearch
 from ..history.links import changed_links
@@ -26,7 +27,7 @@ from . import clashes
 from .clashes import Resolutions
 from .recover import Recovery, stage_recovery
 from .refusals import Refusal
-from .revert_selection import in_parts, select
+from .revert_selection import in_parts, renames, select
 from .revert_text import TextReverter
 from .staging import StagedFile, Staging
 
@@ -84,6 +85,8 @@ def plan_revert(
         staging.plan.actor = replace(staging.plan.actor, tool=UNDO_PART)
     result.left = sorted({*left, *passed_over})
     _describe(staging, result.files)
+    for written in result.files if request.dismiss else ():
+        written.action = "dismiss"
     return result
 
 
@@ -169,14 +172,17 @@ class _Reverter:
         self._files: dict[str | int, _File] = {}
         """The key is the file's path now or, if it was deleted, the id of that version."""
         self._is_link = cache(self._view.access.is_link)
+        self._renames: dict[VersionRow, VersionRow] = {}
 
     def undo(self, selected: list[VersionRow]) -> list[Left]:
         folders = [entry for entry in selected if not entry.number]
+        with self._view.backend.tables() as sql:
+            self._renames = renames(sql, selected)
         arrivals = {each: self._arrival(each) for each in self._rename_back(selected, folders)}
         entries = list(dict.fromkeys(arrivals.values()))
         runs = _runs([entry for entry in entries if entry.number])
         with self._view.backend.tables() as sql:
-            ends = {entry.id: file_now(sql, entry) for entry in entries if entry.id in runs}
+            ends = {entry.id: self._file_now(sql, entry) for entry in entries if entry.id in runs}
         only_moving = all(entry.action == "move" for entry in entries)
         there = [path for path, removal in ends.values() if not removal]
         self._ask_for(there, only_moving=only_moving)
@@ -231,9 +237,15 @@ class _Reverter:
     def _arrival(self, entry: VersionRow) -> VersionRow:
         """Represent a move by its arrival alone, whichever half was selected."""
         if not (entry.number and entry.other and not entry.digest):
-            return entry
+            return self._renames.get(entry, entry)
         with self._view.backend.tables() as sql:
             return versions.other_half(sql, entry) or entry._replace(other=None)
+
+    def _file_now(self, sql: Sql, entry: VersionRow) -> tuple[str, VersionRow | None]:
+        path, removal = file_now(sql, entry)
+        while removal and removal in self._renames:
+            path, removal = file_now(sql, self._renames[removal])
+        return path, removal
 
     def _obstacle(self, path: str) -> str | None:
         """Say why a path cannot even be looked at, if so."""
@@ -255,7 +267,9 @@ class _Reverter:
         if file.why_left:
             return
         with self._view.backend.tables() as sql:
-            previous = versions.previous(sql, oldest)
+            # The file had the same bytes before a rename, though its new path had none.
+            is_renamed = oldest._replace(action="create", other=None) in self._renames
+            previous = oldest if is_renamed else versions.previous(sql, oldest)
         if newest.other and file.target == newest.path:
             file.target = newest.other
         if why := self._obstacle(file.target):

@@ -9,8 +9,9 @@ from ..base.limits import MAX_CHANGES
 from ..base.names import check_one
 from ..base.records import OUTSIDE, VersionRow
 from ..base.requests import Left, Revert
-from ..db.tables import history, undone
+from ..db.tables import history, undone, versions
 from ..db.tables.history import Filter, Period
+from ..db.tables.sql import Sql
 from ..history import turns
 from ..history.overwritten import LossFinder
 from ..view import View, open_cursor
@@ -48,13 +49,37 @@ def select(view: View, request: Revert) -> tuple[list[VersionRow], list[Left]]:
 def in_parts(view: View, request: Revert, entries: list[VersionRow]) -> list[tuple[int, ...]]:
     """Split an undo by its paths. A folder comes after its files, which empty it."""
     by_place = defaultdict[str, list[int]](list)
+    with view.backend.tables() as sql:
+        renamed = renames(sql, entries)
     for each in entries:
-        by_place[_place(each)].append(each.id)
+        by_place[_place(renamed.get(each, each))].append(each.id)
     # The last part also gets what is not to be undone, so that it can say why.
     undoing = set(entries)
     by_place[min(by_place)] += (each.id for each in _named(view, request) if each not in undoing)
     parts = list(chunks(sorted(by_place), _PATHS_PER_PART))
     return [tuple(each for place in part for each in by_place[place]) for part in reversed(parts)]
+
+
+def renames(sql: Sql, entries: list[VersionRow]) -> dict[VersionRow, VersionRow]:
+    """Map both halves of each rename by a command to the arrival that a move would have had.
+
+    A rename shows as the removal of a file and the making of one, and only one, with its bytes.
+    The files that a command names are recorded first, so its other changes may be a commit later.
+    """
+    alike = defaultdict[tuple[object, ...], list[VersionRow]](list)
+    for each in entries:
+        if each.action == "create" and each.size:
+            alike[each.commit, each.note, each.digest].append(each)
+    for each in entries if alike else ():
+        if each.action == "delete" and (last := versions.previous(sql, each)):
+            keys = ((each.commit + step, each.note, last.digest) for step in (0, 1, -1))
+            if made := next(filter(None, map(alike.get, keys)), None):
+                made.append(each)
+    found: dict[VersionRow, VersionRow] = {}
+    for pair in alike.values():
+        if [each.action for each in pair] == ["create", "delete"] and pair[0].path != pair[1].path:
+            found |= dict.fromkeys(pair, pair[0]._replace(action="move", other=pair[1].path))
+    return found
 
 
 def _place(entry: VersionRow) -> str:

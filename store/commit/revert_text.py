@@ -1,5 +1,6 @@
 """Takes one past change out of a file's text."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -13,7 +14,7 @@ from ..merge import Clash, Merge, is_prose
 from ..merge.undo import undo
 from ..text.encoding import as_text, form_of
 from ..view import View
-from .clashes import Dispute, Resolutions, settle
+from .clashes import Dispute, Resolutions, settle, unworkable
 from .staging import StagedFile
 
 ONLY_COPY = "it holds a secret, whose text is not kept, so this may be the only copy."
@@ -100,6 +101,8 @@ class TextReverter:
         attempt = partial(undo, staged.path, yours, base, current)
         try:
             result = (self._keep_both and _with_both(attempt)) or settle(attempt, answer)
+            if takes and None not in takes and result.text:
+                _check_not_doubled(result.text, base, current, yours)
         except GateError:
             if takes != {"current"}:
                 raise
@@ -111,6 +114,17 @@ class TextReverter:
         is_gone = before is None and not result.text
         staged.put(None if is_gone else form_of(now[:3], None).encode(result.text))
         return None
+
+
+def _check_not_doubled(result: str, *texts: str) -> None:
+    """Refuse a choice that repeats a line which each of the texts has once.
+
+    Where lines have moved, as into a `try`, a clash may cover only one of their two places.
+    """
+    now, *counts = (Counter(map(str.strip, each.splitlines())) for each in (result, *texts))
+    for line, count in now.items():
+        if count > 1 and all(each[line] == 1 for each in counts) and any(map(str.isalnum, line)):
+            raise unworkable("They would leave lines that have moved in both of their places.")
 
 
 def _with_both(attempt: Callable[[Mapping[str, Resolution]], Merge]) -> Merge | None:

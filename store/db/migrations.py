@@ -105,6 +105,7 @@ _FORMAT_3: Migration = (
         started {real} NOT NULL, ended {real})""",
     "CREATE INDEX turns_by_session ON turns (session)",
     "ALTER TABLE versions ADD COLUMN harmless BIGINT",
+    "ALTER TABLE turns ADD COLUMN ran BIGINT",
 )
 
 MIGRATIONS: list[Migration] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]

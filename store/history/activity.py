@@ -10,6 +10,7 @@ from ..base.errors import GateError
 from ..base.names import conversation_of
 from ..base.paths import overlap
 from ..base.records import GIT, OUTSIDE
+from ..base.requests import Revert
 from ..base.times import iso_time
 from ..db.tables import conversations, history, leases, undone
 from ..view import look
@@ -58,10 +59,19 @@ class Activity:
         for names in ([each["name"] for each in self.conversations([place])], self.names(place)):
             with self._backend.tables() as sql:
                 for name in () if found else names:
-                    every = turns.newest_first(sql, name, [place])
-                    if work := next((each for each in every if turns.stands(sql, each)), None):
-                        found[name] = work.turn.title
+                    # Work that git has stashed counts, or another's turn would go in its place.
+                    for work, stands in turns.counted(sql, name, [place]):
+                        if stands or undone.pending(sql, work.changes):
+                            found[name] = work.turn.title
+                            break
         return found
+
+    def latest_turns(self, request: Revert) -> dict[int, str]:
+        """Map the id of each turn that a person's request would undo to its title, in quotes."""
+        places = [request.path] if request.path else self._access.roots
+        with self._backend.tables() as sql:
+            chosen = turns.latest(sql, request, places, for_person=True)
+        return {each.turn.id: turns.quoted(each.turn) for each in chosen}
 
     def running_commands(self) -> list[tuple[str, str]]:
         """Return each running command's conversation, and the note that names its programs.

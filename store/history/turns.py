@@ -44,8 +44,62 @@ def changes_by(
     return [each for each in found if each.commit not in undos]
 
 
+def counted(
+    sql: Sql, name: str, places: Sequence[str], *, in_turn: bool = False
+) -> Iterator[tuple[TurnWork, bool]]:
+    """Yield the turns that an undo counts, newest first, and whether each has work to undo.
+
+    One that has none counts if it did more than look, until an undo has gone past it. Whoever
+    says "undo" may mean that one, and must not lose the one before it instead.
+    """
+    for work in islice(newest_first(sql, name, places), in_turn, None):
+        turn = work.turn
+        undos = audit.get(sql, list(set(undone.commits(sql, work.changes).values())))
+        if any(event.tool == UNDO_TOOL for event in undos.values()):
+            continue
+        if _stands(sql, work):
+            yield work, True
+        elif work.changes or turn.ran:
+            passed = undone.authors_before(sql, turn.position, turn.started)
+            if not any(covers(name, author) for author in passed):
+                yield work, False
+
+
+def latest(
+    sql: Sql, request: Revert, places: Sequence[str], *, for_person: bool = False
+) -> list[TurnWork]:
+    """Return those of the latest `turns` that have work to undo. Only a person is told titles."""
+    name, most = conversation_of(request.by or ""), request.turns or 1
+    every = counted(sql, name, places, in_turn=request.in_turn)
+    asked = list(islice(every, most))
+    if chosen := [work for work, stands in asked if stands]:
+        return chosen
+    for count, (earlier, stands) in enumerate(every, most + 1):
+        if stands:
+            last = asked[0][0]
+            which = f"The turn {quoted(last.turn)}" if for_person else "The last turn"
+            why = (
+                "its changes are gone already"
+                if last.changes
+                else "its commands made no change here that casgate records, which leaves out "
+                "permissions, git's own state and ignored files"
+            )
+            way = f"{quoted(earlier.turn)}:" if for_person else f"one, pass `turns`: {count}."
+            raise GateError(
+                "not_found",
+                f"{which} of {name} has nothing to undo: {why}. Nothing was changed. "
+                f"To undo the earlier {way}",
+                turns=count,
+            )
+    return []
+
+
+def quoted(turn: Turn) -> str:
+    return f'"{turn.title}"' if turn.title else "(no title)"
+
+
 def to_undo(view: View, request: Revert, places: Sequence[str]) -> list[TurnWork]:
-    """Return the turns that a request names, or else the latest whose work still stands."""
+    """Return the turns that a request names, or else the `latest`."""
     name = conversation_of(request.by or "")
     with view.backend.tables() as sql:
         if not conversations.turns(sql, name):
@@ -54,11 +108,11 @@ def to_undo(view: View, request: Revert, places: Sequence[str]) -> list[TurnWork
                 f"No turns of {name} are known, since only hooks tell of them. Undo a commit, or "
                 "all its changes, instead.",
             )
-        turns = islice(newest_first(sql, name, places), request.in_turn, None)
         if ids := request.turn_ids:
+            turns = newest_first(sql, name, places)
             chosen = list(islice((each for each in turns if each.turn.id in ids), len(ids)))
         else:
-            chosen = list(islice((each for each in turns if stands(sql, each)), request.turns))
+            chosen = latest(sql, request, places)
     if not chosen:
         which = "earlier turn" if request.in_turn else "turn"
         raise GateError("not_found", f"No {which} of {name} has changes left to undo here.")
@@ -73,11 +127,8 @@ def to_undo(view: View, request: Revert, places: Sequence[str]) -> list[TurnWork
     return chosen
 
 
-def stands(sql: Sql, work: TurnWork) -> bool:
-    """Tell whether a turn has left a trace in the files, and no undo of it has run to its end."""
-    undos = audit.get(sql, list(set(undone.commits(sql, work.changes).values())))
-    if any(event.tool == UNDO_TOOL for event in undos.values()):
-        return False
+def _stands(sql: Sql, work: TurnWork) -> bool:
+    """Tell whether a turn has left a trace in the files."""
     pending = undone.pending(sql, sorted(work.changes + work.unsure))
     last = {each.path: each for each in pending}
     heads = versions.heads(sql, list(last))

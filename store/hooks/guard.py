@@ -96,6 +96,8 @@ class Guard:
                 self._check_and_lease(running)
         except Refusal as refusal:
             return refusal
+        if running.may_change():
+            leasing.note_command(self._backend, running)
         if call.command is not None and running.files:
             self._folders.copy(list(running.files))
         if running.runs_git():

@@ -6,7 +6,9 @@ from contextlib import suppress
 
 from ..backend import Backend
 from ..base.errors import GateError, Raced
-from ..db.tables import leases, versions
+from ..base.names import conversation_of
+from ..db.sqlite import deleted_modes
+from ..db.tables import conversations, leases, versions
 from ..db.tables.leases import EXCLUSIVE, RUNS, Kind, Lease
 from ..db.tables.sql import Sql
 from ..view import View
@@ -41,6 +43,14 @@ def take(view: View, running: Running) -> None:
         running.position, running.started = sql.position(), sql.now()
         leases.add(sql, _rows(running))
     running.leased = True
+
+
+def note_command(backend: Backend, running: Running) -> None:
+    """Keep what an undo must know of a command, and no version tells."""
+    with suppress(GateError), backend.transaction(durable=False) as sql:
+        conversations.note_command(sql, conversation_of(running.agent))
+        if backend.working_copy:
+            deleted_modes.note_present(sql, running.files)
 
 
 def prompt(backend: Backend, running: Running) -> None:

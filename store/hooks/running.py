@@ -76,6 +76,13 @@ class Running:
     def runs_git(self) -> bool:
         return bool(self.folders) and not {"git", "gh"}.isdisjoint(self.programs)
 
+    def may_change(self) -> bool:
+        """Say whether it is a command that does more than look."""
+        writes = bool(self.folders or self.files) or not {"chmod", "mkdir"}.isdisjoint(
+            self.programs
+        )
+        return writes and self.call.command is not None
+
     def may_destroy(self) -> bool:
         """Say whether it runs a program that is known to wipe out files which it does not name."""
         return bool(self.target_folders) or not {"git", "rm", "find"}.isdisjoint(self.programs)

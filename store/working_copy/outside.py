@@ -19,7 +19,7 @@ from ..base.records import (
     State,
     VersionRow,
 )
-from ..db.sqlite import copies, coverage
+from ..db.sqlite import copies, coverage, deleted_modes
 from ..db.tables import audit, blobs, undone, versions
 from ..db.tables.audit import Event
 from ..db.tables.blobs import Blobs
@@ -85,6 +85,8 @@ def record(
     in_bulk = sum(bool(each.head or each.path in new) for each in states) > _MOST_SEPARATE
     if commits and not (in_bulk and max(commits.values()) == audit.latest(sql)):
         commits.clear()
+    if joining is None:  # A scan has noted the modes itself.
+        deleted_modes.note_present(sql, [state.path for state in states])
     heads: list[VersionRow] = []
     for state in states:
         head, path, text = state.head, state.path, packed.get(state.path)

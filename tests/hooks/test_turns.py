@@ -73,10 +73,9 @@ def test_an_undo_takes_subagents_and_commands_and_spares_later_work(run, place, 
 @pytest.mark.parametrize("kind", [ClaudeCode, Codex, Gemini])
 def test_each_undo_goes_further_back_and_the_agent_is_told_once(run, place, start, kind):
     write_in_turns(agent := start(kind), "a", "b", "c", "d")
-    with agent.turn("Try something, and leave no trace"):
-        agent.write("e", "scratch\n")
-        agent.shell("rm e")
-    run.ok("undo")
+    with agent.turn("Only look"):
+        agent.shell("ls")
+    assert f'1 turn of {name_of(agent)}: "Write d".' in run("undo").out
     assert files_in(place) == "abc"
     run.ok("undo", "--turns", 2)
     assert files_in(place) == "a"
@@ -86,6 +85,110 @@ def test_each_undo_goes_further_back_and_the_agent_is_told_once(run, place, star
     assert not agent.fire(agent.turn_starts, prompt="And on")
     run.ok("undo")
     assert run("undo").code == 4
+
+
+@pytest.mark.parametrize("command", ["chmod +x a", "git commit -qam x", "echo >e; rm e", None])
+def test_a_turn_with_nothing_to_undo_costs_no_earlier_one(run, git, place, claude, command):
+    git.save(f=LINES)
+    write_in_turns(claude, "z", "a")
+    with claude.turn("The last one"):
+        claude.shell(command or "echo more >> f")
+    if not command:
+        git("stash")
+    refused = run("undo")
+    assert (refused.code, files_in(place)) == (4, ".gitafz")
+    assert '"The last one"' in refused.err and '"Write a"' in refused.err
+    words = shlex.split(refused.err.splitlines()[-1])
+    assert '"Write a"' in run(*words[words.index("undo") :]).out
+    run.ok("undo")
+    assert files_in(place) == ".gitf"
+
+
+def test_the_chat_is_told_how_to_go_past_a_turn_with_nothing_to_undo(place, codex):
+    write_in_turns(codex, "a")
+    with codex.turn("Make it executable"):
+        codex.shell("chmod +x a")
+    with codex.turn("Undo that"):
+        for turns, told, left in ((1, "`turns`: 2", "a"), (2, "deleted", "")):
+            call = {"name": "revert_changes", "arguments": {"turns": turns}}
+            call["_meta"] = {"sessionId": codex.session}
+            reply = str(codex.server.reply(codex.server.request("tools/call", call)))
+            assert told in reply and "executable" not in reply and files_in(place) == left
+
+
+@pytest.mark.parametrize(
+    ("command", "new"),
+    [
+        ("git mv d/f g", "g"),
+        ("mv d/f .", "f"),
+        ("git mv d/f .", "f"),
+        ("mv d e", "e/f"),
+        ("mv d/f $(echo g)", "g"),
+    ],
+)
+def test_a_rename_by_a_command_is_undone_as_a_move(run, git, place, claude, command, new):
+    (place / "d").mkdir()
+    git.save(**{"d/f": LINES})
+    with claude.turn("Rename"):
+        claude.read("d/f")
+        claude.edit("d/f", "line 2\n", "before\n")
+        claude.shell(command)
+        claude.read(new)
+        claude.edit(new, "line 5\n", "after\n")
+    (place / new).write_text(edited := (place / new).read_text().replace("line 15", "by hand"))
+    for _ in range(2):
+        redo = run.ok("undo")["redo"]
+        assert (place / "d/f").read_text() == LINES.replace("line 15", "by hand")
+        assert not (place / new).exists()
+        assert run(*shlex.split(redo)[1:]).code == 0
+        assert (place / new).read_text() == edited
+
+
+@pytest.mark.parametrize("edits", [False, True])
+def test_a_removed_file_comes_back_with_its_latest_mode(run, place, claude, edits):
+    (place / "d").mkdir()
+    write_in_turns(claude, "d/go")
+    (file := place / "d/go").chmod(0o755)
+    if edits:
+        file.write_text("edited\n")
+        claude.read("d/go")
+    with claude.turn("Remove it"):
+        claude.shell("rm -r d" if edits else "rm d/go")
+    run.ok("undo")
+    assert file.stat().st_mode & 0o777 == 0o755
+
+
+def test_each_loss_has_its_own_command_and_can_be_dismissed(run, git, place, claude):
+    git.save(f=LINES, g=LINES)
+    write_in_turns(claude, "junk")
+    with claude.turn("Work"):
+        for name in "fg":
+            claude.read(name)
+            claude.edit(name, "line 2\n", "by claude\n")
+    (place / "junk").unlink()
+    for name in "fg":
+        (place / name).write_text(LINES + "more\n")
+    for name, more in (("f", []), ("junk", ["--dismiss"]), ("g", ["--dismiss"])):
+        advice = run("status").out.partition(f"missing from {name} (")[2].splitlines()[1]
+        assert run(*shlex.split(advice)[1:], *more).code == 0
+    assert run.ok("recover")["nothing_landed"] and not run.ok("status")["undone"]
+    assert files_in(place) == ".gitfg"
+    assert ["by claude" in (place / name).read_text() for name in "fg"] == [True, False]
+    run.ok("restore", "junk", 1)
+    assert (place / "junk").read_text() == "junk\n"
+
+
+def test_no_choice_leaves_wrapped_statements_in_both_places(run, place, claude):
+    plain = "def f():\n    a = load()\n    save(a * 2)\n"
+    wrapped = plain.replace("    ", " " * 8).replace(":", ":\n    try:") + "    finally: end()\n"
+    (file := place / "f.py").write_text(plain)
+    with claude.turn("Wrap it"):
+        claude.read("f.py")
+        claude.write("f.py", wrapped)
+    file.write_text(edited := wrapped.replace("* 2", "* 3"))
+    assert "--both" not in run("undo").err
+    run.ok("undo", "--current")
+    assert file.read_text() == edited
 
 
 def test_in_the_chat_the_turn_that_asks_does_not_count(place, codex):

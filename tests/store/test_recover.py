@@ -44,6 +44,16 @@ def test_recover_keeps_the_rest_of_the_save_and_later_edits(gate, cli):
     assert gate.ok("revert_changes", recover=True)["nothing_landed"]
 
 
+def test_a_dismissal_changes_no_file_and_can_be_undone(gate, cli):
+    gate.put("plan.md", PLAN)
+    finish(gate, 1)
+    gate.put("plan.md", plan(t9="mine"), agent="careless")
+    commit = cli.ok("recover", "--dismiss")["commit"]
+    assert (gate.text_of("plan.md"), undone(cli)) == (plan(t9="mine"), [])
+    cli.ok("revert", commit)
+    assert undone(cli) == ["ann"]
+
+
 def test_a_buffer_from_long_ago_loses_nothing(local, folder):
     local.put("plan.md", PLAN)
     for task in range(25):

@@ -35,6 +35,8 @@ class Turn(NamedTuple):
     """The history had reached this at the prompt. The turn reaches up to the next one's."""
     started: float
     ended: float | None
+    ran: int | None
+    """It is 1 if a command ran in it that may have changed something, recorded or not."""
 
 
 _CONVERSATIONS = f"SELECT {', '.join(Conversation._fields)} FROM conversations"
@@ -61,6 +63,11 @@ def start_turn(sql: Sql, session: str, folder: str, title: str | None) -> None:
         "UPDATE conversations SET folder = ?, title = COALESCE(title, ?) WHERE session = ?",
         [folder, title, session],
     )
+
+
+def note_command(sql: Sql, name: str) -> None:
+    sessions = "SELECT session FROM conversations WHERE name = ?"
+    sql.run(f"UPDATE turns SET ran = 1 WHERE ended IS NULL AND session IN ({sessions})", [name])
 
 
 def end_turn(sql: Sql, session: str) -> None:

@@ -57,6 +57,16 @@ def add(sql: Sql, entries: Sequence[VersionRow], by: int) -> None:
         )
 
 
+def authors_before(sql: Sql, position: str, since: float) -> list[str]:
+    """Return whose work up to a position in the history has been undone since a time."""
+    earlier, bounds = sql.between(None, position)
+    query = (
+        "SELECT DISTINCT v.agent FROM undone u JOIN audit a ON a.id = u.by_commit"
+        f" JOIN versions v ON v.id = u.version WHERE a.time >= ? AND ({earlier}) IS TRUE"
+    )
+    return [agent for (agent,) in sql.rows(query, [since, *bounds])]
+
+
 class Undoing(NamedTuple):
     path: str
     author: str
