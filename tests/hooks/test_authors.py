@@ -11,6 +11,7 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+import warm
 from harness import CASGATE
 from hook_clients import ClaudeCode, Codex
 from polling import until
@@ -49,7 +50,7 @@ def person(folder):
 @pytest.fixture
 def casgate(folder):
     def run(*words):
-        done = subprocess.run([*CASGATE, *words, "--json"], cwd=folder, capture_output=True)
+        done = warm.run([*CASGATE, *words, "--json"], cwd=folder)
         assert done.returncode == 0, done.stdout
         return json.loads(done.stdout)
 

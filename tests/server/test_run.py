@@ -12,6 +12,7 @@ import venv
 import commands_harness
 import pytest
 import repositories
+import warm
 from harness import CASGATE
 
 pytestmark = pytest.mark.posix
@@ -22,9 +23,7 @@ here, git = commands_harness.here, repositories.git
 def run(folder):
     def run_by(agent, *words, cwd=folder, **env):
         command = [*CASGATE, "run", "--by", agent, "--", *map(str, words)]
-        return subprocess.run(
-            command, cwd=cwd, env=os.environ | env, capture_output=True, text=True
-        )
+        return warm.run(command, os.environ | env, cwd)
 
     return run_by
 

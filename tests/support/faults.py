@@ -4,6 +4,7 @@ Run as a script it is the `casgate` command, with the fault that $CASGATE_FAULT 
 """
 
 import errno
+import gc
 import json
 import os
 import signal
@@ -63,6 +64,7 @@ def commit_with_fault(folder, store, request, fault, step, native, report):
 
     A list of requests lands as one group, and has a list of outcomes.
     """
+    gc.disable()  # A collection in a fork would copy every page that it visits.
     platform.NATIVE = native
     workspace = Workspace.open([folder], store)
     calls, writers = 0, {name: getattr(os, name) for name in WRITING}

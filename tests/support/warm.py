@@ -1,4 +1,4 @@
-"""Starts casgate's processes as forks of one that has done a server's imports already.
+"""Starts casgate's processes as forks of one that has done all their imports already.
 
 Those imports are nearly all of a start. A fork is a child of the test's process like any other,
 with the environment, folder and streams that it was given. Only Linux can arrange that, so other
@@ -33,19 +33,19 @@ def _read_at_start(env):
 _FIRST_ENV = dict(os.environ)
 
 
-def popen(command, env=None, **streams):
+def popen(command, env=None, **options):
     """Act as `subprocess.Popen`, and fork for Python with a file, `-m MODULE` or `-c CODE`."""
     env = dict(os.environ if env is None else env)
     forks = sys.platform == "linux" and env.get("CASGATE_TEST_FRESH") != "1"
     if forks and command[0] == sys.executable and _read_at_start(env) == _read_at_start(_FIRST_ENV):
-        return _Fork([os.fspath(word) for word in command], env, **streams)
-    return subprocess.Popen(command, env=env, **streams)
+        return _Fork([os.fspath(word) for word in command], env, **options)
+    return subprocess.Popen(command, env=env, **options)
 
 
-def run(command, env=None):
+def run(command, env=None, cwd=None):
     """Act as `subprocess.run` with no input, and with both outputs captured as text."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        with popen(command, env, stdin=subprocess.PIPE, stdout=out, stderr=err) as process:
+        with popen(command, env, cwd=cwd, stdin=subprocess.PIPE, stdout=out, stderr=err) as process:
             process.stdin.close()
         out.seek(0), err.seek(0)
         return subprocess.CompletedProcess(command, process.returncode, out.read(), err.read())
@@ -54,7 +54,7 @@ def run(command, env=None):
 class _Fork:
     """Offers what the tests use of a `Popen`. A stream is None, a file or `subprocess.PIPE`."""
 
-    def __init__(self, args, env, stdin=None, stdout=None, stderr=None, text=False):
+    def __init__(self, args, env, cwd=None, stdin=None, stdout=None, stderr=None, text=False):
         self.args, self.returncode = args, None
         self.stdin = self.stdout = self.stderr = None
         with ExitStack() as stack:
@@ -69,7 +69,7 @@ class _Fork:
                 stack.callback(os.close, theirs)
                 given.append(theirs)
                 setattr(self, name, os.fdopen(ours, ("r" if fd else "w") + ("" if text else "b")))
-            request = json.dumps([args[1:], env, os.getcwd()]).encode()
+            request = json.dumps([args[1:], env, os.path.abspath(cwd or os.curdir)]).encode()
             with _starting, _adopting():
                 socket.send_fds(_origin(), [request], given)
                 self.pid = int(_origin().recv(32))

@@ -1,24 +1,30 @@
-"""Does a server's imports once, and then forks a process for each request from warm.py."""
+"""Does all of casgate's imports once, and then forks a process for each request from warm.py."""
 
+import atexit
 import gc
 import io
 import json
 import os
+import pkgutil
 import runpy
 import signal
 import socket
 import sys
+import threading
+from contextlib import suppress
 from importlib import import_module
 
-# What a server imports only when it needs it is left out, so that the forks do the same.
-_MODULES = (
-    "casgate.server.cli",
-    "casgate.server.commands.serve",
-    "casgate.tools.toolbox",
-    "casgate.server.app",
-    "casgate.server.stdio",
-)
+# Fresh processes, such as the demo's and the client's, show that late imports work too.
+_PACKAGES = ("casgate.store", "casgate.tools", "casgate.server")
 _MOST_BYTES = 1 << 20
+
+
+def _import_all():
+    for package in _PACKAGES:
+        for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
+            if not module.name.endswith(("__main__", "windows")):
+                with suppress(ImportError):  # An extra may be missing.
+                    import_module(module.name)
 
 
 def _next_request(link):
@@ -77,12 +83,27 @@ def _run(words, env, folder):
         runpy.run_path(words[0], run_name="__main__")
 
 
+def _exit_after(run):
+    """End as Python does, but free no module, which would copy nearly every page of the origin."""
+    try:
+        run()
+        status = 0
+    except SystemExit as stop:
+        if not isinstance(status := stop.code or 0, int):
+            raise
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)
+
+
 if __name__ == "__main__":
     gc.disable()
-    for name in _MODULES:
-        import_module(name)
+    _import_all()
     gc.freeze()  # A collection in a fork would copy every page that it visits.
     gc.enable()
     with socket.socket(fileno=int(sys.argv[1])) as link:
         request = _next_request(link)
-    _run(*request)
+    _exit_after(lambda: _run(*request))
