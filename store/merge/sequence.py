@@ -89,7 +89,7 @@ class _SequenceMerge:
             return self._clash_between_ends()
         if self._is_unclear() and (text := self._by_lines()) is not None:
             return text
-        if self._is_kept_under_another_name():
+        if self._only_seems_removed():
             return merge_lines(self.texts, self.place, self.state)
         has_order_clash = self._settle_order()
         groups = [(stays, list(runs)) for stays, runs in groupby(self._runs(), self._stays)]
@@ -126,10 +126,12 @@ class _SequenceMerge:
             for entry in self._contested
         )
 
-    def _is_kept_under_another_name(self) -> bool:
-        """Tell whether it only seems that both removed a unit, which would then count once."""
-        removed = (entry[0] for entry in self._contested if max(entry[1:]) < 0)
-        return any(sum(script.regroups(i) for script in self.scripts) == 1 for i in removed)
+    def _only_seems_removed(self) -> bool:
+        """Tell whether one side has a contested unit inside another, where no clash would reach."""
+        return any(
+            sum(script.at[i] < 0 and script.regroups(i) for script in self.scripts) == 1
+            for i, _, _ in self._contested
+        )
 
     def _is_ambiguous(self) -> bool:
         """Tell whether a change involves units that cannot be told from others."""

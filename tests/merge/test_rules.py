@@ -1,4 +1,5 @@
 import json
+from textwrap import indent
 
 import pytest
 
@@ -239,3 +240,16 @@ def test_a_long_array_merges_by_id_after_a_move():
     done = [*records[:5500], {"id": 5500, "status": "done"}, *records[5501:]]
     texts = (records, [records[-1], *records[:-1]], done)
     assert json.loads(merge("a.json", *map(json.dumps, texts)).text) == [records[-1], *done[:-1]]
+
+
+@pytest.mark.parametrize("wrapped_first", [True, False])
+def test_an_edit_of_a_statement_that_went_into_a_block_clashes_where_it_is_now(wrapped_first):
+    body = "    x = a + 1\n    b = a * 2\n    return x + b\n"
+    base = f"def f(a):\n{body}"
+    wrapped = f"def f(a):\n    with lock:\n{indent(body, '    ')}"
+    texts = base, *(wrapped, base.replace("* 2", "* 3"))[:: 1 if wrapped_first else -1]
+    (clash,) = merge("a.py", *texts).clashes
+    for take in ("yours", "current", "both"):
+        assert merge("a.py", *texts, {clash.name: Resolution(take)}).text in (wrapped, None)
+    both = {clash.name: Resolution(text="        b = a * 3")}
+    assert merge("a.py", *texts, both).text == wrapped.replace("* 2", "* 3")
