@@ -1,7 +1,8 @@
 """Remembers what `commit --branch` has taken from the folder, for as long as a branch has it.
 
 The commits cannot tell, since anybody may add to a branch or rewrite it. So each commit leaves a
-record in `.git/casgate`, with its changes as the folder had them.
+record in `.git/casgate`, with its changes as the folder had them. It names git's blobs, and holds
+no text.
 """
 
 import json
@@ -9,13 +10,14 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..base.digest import digest_of
 from ..base.git import Repository
+from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import join
-from .carrying import Text
 
 _DAYS_KEPT = 30
 """A deleted branch's record is kept this long, since a pull may yet bring its work in."""
@@ -26,8 +28,8 @@ class Taken(NamedTuple):
 
     name: str
     agents: list[str]
-    before: Text
-    after: Text
+    before: bytes | None
+    after: bytes | None
 
 
 class Record(NamedTuple):
@@ -39,8 +41,25 @@ class Record(NamedTuple):
 
 
 def save(repository: Repository, record: Record) -> None:
+    paths = list(by_path(repository, [record]))
+    known: dict[tuple[str, bytes], str] = {}
+    for commit in ("HEAD", record.commit):
+        ids = repository.blobs_at(commit, paths)
+        for (path, blob), text in zip(
+            ids.items(), repository.checked_out(ids.items()), strict=True
+        ):
+            known[repository.name_of(path), text] = blob
+
+    def named(name: str, text: bytes | None) -> tuple[str, str] | None:
+        if text is None:
+            return None
+        # Any other text is made of committed lines too, such as HEAD's with a branch's.
+        words = ("hash-object", "-w", f"--path={name}", "--stdin")
+        blob = known.get((name, text)) or repository.run(*words, stdin=text).decode().strip()
+        return blob, digest_of(text).hex()
+
+    rows = [[name, by, named(name, old), named(name, new)] for name, by, old, new in record.files]
     os.makedirs(_folder(repository), exist_ok=True)
-    rows = [[*each[:2], *(_to_json(text) for text in each[2:])] for each in record.files]
     file = join(_folder(repository), f"{time.time_ns()}-{record.commit}.json")
     with open(f"{file}.new", "w", encoding="ascii") as opened:
         json.dump([record.branch, record.version, rows], opened)
@@ -48,15 +67,34 @@ def save(repository: Repository, record: Record) -> None:
 
 
 def load(repository: Repository, commits: Collection[str] | None = None) -> list[Record]:
-    """Return the records of some commits, or all. The oldest comes first."""
-    found: list[Record] = []
+    """Return the records of some commits, or all. The oldest comes first.
+
+    A change is left out if git has dropped one of its blobs, and so counts as uncommitted.
+    """
+    stored: list[tuple[str, str, int, list[Any]]] = []
     for file, commit in _files(repository).items():
         if commits is None or commit in commits:
             with suppress(OSError, ValueError), open(file, "rb") as opened:
                 branch, version, rows = json.load(opened)
-                files = [Taken(n, by, _from_json(old), _from_json(new)) for n, by, old, new in rows]
-                found.append(Record(commit, branch, version, files))
-    return found
+                stored.append((commit, branch, version, rows))
+    ends = [(row[0], end[0]) for *_, rows in stored for row in rows for end in row[2:] if end]
+    present = repository.objects([blob for _, blob in ends], data=False)
+    ends = [each for each in dict.fromkeys(ends) if each[1] in present]
+    asked = ((join(repository.top, name), blob) for name, blob in ends)
+    texts = dict(zip(ends, repository.checked_out(asked), strict=True))
+
+    def changes(rows: list[Any]) -> Iterator[Taken]:
+        for name, agents, *own in rows:
+            path = join(repository.top, name)
+            with suppress(KeyError):
+                old, new = (end and _as_it_was(path, texts[name, end[0]], end[1]) for end in own)
+                yield Taken(name, agents, old, new)
+
+    return [Record(*each[:3], list(changes(each[3]))) for each in stored]
+
+
+def are_recorded(repository: Repository) -> bool:
+    return bool(_files(repository))
 
 
 def standing(repository: Repository) -> list[Record]:
@@ -134,9 +172,15 @@ def _files(repository: Repository) -> dict[str, str]:
     }
 
 
-def _to_json(text: Text) -> str | None:
-    return None if text is None else text.decode("latin-1")
+def _as_it_was(path: str, text: bytes, digest: str) -> bytes:
+    """git may give other line endings than the folder had, and a server gets no filter's output."""
 
+    def forms() -> Iterator[bytes]:
+        yield text
+        yield (plain := text.replace(b"\r\n", b"\n"))
+        yield plain.replace(b"\n", b"\r\n")
+        if os.path.isfile(path):
+            with suppress(OSError), open(path, "rb") as file:
+                yield file.read(MAX_FILE_BYTES)
 
-def _from_json(text: str | None) -> Text:
-    return None if text is None else text.encode("latin-1")
+    return next((each for each in forms() if digest_of(each).hex() == digest), text)

@@ -143,11 +143,12 @@ def record(plan: Plan, commit: str, fixed: Collection[str]) -> None:
     taken = plan.selection.taken(repository)
     made = repository.texts_at(commit, [join(repository.top, name) for name in fixed])
     planned = {repository.name_of(c.path): c.new for c in changes_of(plan.parts)}
-    for each in {each.name: each for each in taken if each.name in fixed}.values():
-        path = join(repository.top, each.name)
-        after = carry(path, planned.get(each.name), made.get(path), each.after)
-        if not isinstance(after, Entangled):
-            taken.append(each._replace(before=each.after, after=after))
+    # What a hook has taken out, such as a key, must not reach git by way of the record.
+    for name, index in {e.name: n for n, e in enumerate(taken) if e.name in fixed}.items():
+        path = join(repository.top, name)
+        after = carry(path, planned.get(name), made.get(path), taken[index].after)
+        after = made.get(path) if isinstance(after, Entangled) else after
+        taken[index] = taken[index]._replace(after=after)
     version = max((v.id for part in plan.selection.parts for v in part.file.versions), default=0)
     branches.tidy(repository, branch)
     branches.save(repository, Record(commit, branch, version, taken))

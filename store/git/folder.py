@@ -1,7 +1,7 @@
 """Writes to the folder what git has made elsewhere: a hook's fixes, or a pull's changes."""
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from ..access import Access
 from ..base.chunks import chunks
@@ -17,9 +17,16 @@ from .carrying import Entangled, Share, Text
 
 
 def rewrite(
-    access: Access, actor: Actor, paths: Iterable[str], new_text: Callable[[str, Text], Share]
+    access: Access,
+    actor: Actor,
+    paths: Iterable[str],
+    new_text: Callable[[str, Text], Share],
+    moves: Mapping[str, str] | None = None,
 ) -> list[str]:
-    """Give each file a text made from its present one, or else return the files that clash."""
+    """Give each file a text made from its present one, or else return the files that clash.
+
+    Then the files among `moves` get their new names.
+    """
 
     def plan(view: View) -> tuple[list[Change], list[str]]:
         changes, clashes = list[Change](), list[str]()
@@ -38,6 +45,8 @@ def rewrite(
         return changes, clashes
 
     changes, clashes = look(access, plan)
-    for batch in () if clashes else chunks(changes, MAX_CHANGES):
-        commit(Job(access, Batch(tuple(batch)), actor))
+    if not clashes:
+        renames = [Change("move", old, destination=new) for old, new in (moves or {}).items()]
+        for batch in (*chunks(changes, MAX_CHANGES), *chunks(renames, MAX_CHANGES)):
+            commit(Job(access, Batch(tuple(batch)), actor))
     return clashes

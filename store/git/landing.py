@@ -9,11 +9,13 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..base.errors import GateError
 from ..base.git import Repository, command, environment
+from . import branches
 
 _LOCK_SECONDS = 1
 
@@ -26,6 +28,8 @@ class Move(NamedTuple):
     reason: str
     merged: list[str] | None = None
     """In a pull, the files of these names have their new texts already, and git writes the rest."""
+    done: Sequence[str] = ()
+    """The branch records of these commits end with the move."""
 
 
 class _Entry(NamedTuple):
@@ -82,6 +86,7 @@ def _land(repository: Repository, move: Move) -> list[str] | None:
         raise GateError(
             "busy" if ".lock" in said else "io_error", f"git did not move {ref}. {said}"
         )
+    branches.drop(repository, move.done)
     return warnings
 
 

@@ -1,5 +1,6 @@
 """Finds the steps in a file's history that git has not committed."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -98,10 +99,12 @@ def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) 
     restored: list[AgentStep] = []
     if any(step.restores for step in steps):
         now = view.text_of(entries[0])
+        differing = _line_changes(committed, now)
         restored = [
             step
             for step in _runs(passed[::-1], lambda _: True)
             if not step.restores
+            and _shares_a_line(differing, *map(view.text_of, step))
             and _is_in(view, path, step, now)
             and not _is_in(view, path, step, committed)
         ]
@@ -112,6 +115,18 @@ def uncommitted(view: View, entries: list[VersionRow], committed: bytes | None) 
     found = [step for step in found if step.after.action != RECOVER] or found
     unbroken = [] if restored or walked == len(steps) else every[:walked][::-1]
     return Uncommitted(_runs(found, _is_passing), _runs(unbroken, _is_passing))
+
+
+def _line_changes(old: bytes | None, new: bytes | None) -> set[tuple[str, bool]]:
+    """Return the lines whose count differs, without their layout, and whether it has risen."""
+    was, now = (Counter(map(bare, (t or b"").decode("latin-1").splitlines())) for t in (old, new))
+    return {(line, now[line] > was[line]) for line in was | now if now[line] != was[line]}
+
+
+def _shares_a_line(changes: set[tuple[str, bool]], old: bytes | None, new: bytes | None) -> bool:
+    """This spares two merges for each old step. One that only reorders lines has none to share."""
+    own = _line_changes(old, new)
+    return not own or not own.isdisjoint(changes)
 
 
 def _is_passing(step: AgentStep) -> bool:

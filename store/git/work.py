@@ -80,7 +80,7 @@ class Work:
 
     def is_on_branches(self, top: str, names: Collection[str]) -> bool:
         """Tell whether branches have all the work of some conversations."""
-        if not branches.load(self._repository(top)):
+        if not branches.are_recorded(self._repository(top)):
             return False
         owners = self.owners_and_branches(top)[0].values()
         return not any(conversation_of(each.name) in names for own in owners for each in own)

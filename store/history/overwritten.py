@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from itertools import islice, pairwise, takewhile
 from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from ..base.names import author
 from ..base.records import DISPLACED, RECOVER, REINSTATED, SEEN, VersionRow
@@ -27,6 +28,8 @@ _BYTES_PER_CALL = 48 * 1024 * 1024
 _NO_END = 1 << 62
 _ALL_PARTS = 1 << 30
 _DELETING_TOOLS = ("delete_file", "commit_changes")
+_searches = WeakKeyDictionary[View, GitSearch]()
+"""One request may make a finder for each file, and those share what git has said."""
 
 
 class Loss(NamedTuple):
@@ -76,7 +79,7 @@ class LossFinder:
     def __init__(self, view: View, *, even_in_git: bool = False) -> None:
         """Work that is safe in a commit or a stash is left out, unless `even_in_git` is set."""
         self._view = view
-        self._git = None if even_in_git else GitSearch(view)
+        self._git = None if even_in_git else _searches.setdefault(view, GitSearch(view))
         self._budget = _BYTES_PER_CALL
         self._gaps = 0
         """This counts the times that a text, or the budget to compare it, was lacking."""

@@ -241,3 +241,82 @@ def test_branches_that_git_cannot_merge_are_refused(team, here, git):
     before = git("status", "--porcelain"), git("rev-parse", "HEAD")
     assert "b.cfg" in here("pull", "rival").err and here("pull", "none").code == 4
     assert (git("status", "--porcelain"), git("rev-parse", "HEAD")) == before
+
+
+@pytest.mark.parametrize("mover", ["folder", "reviewer", "reviewer, half done"])
+def test_a_pull_follows_a_moved_file(team, local, here, git, folder, mover):
+    with team.elsewhere("tax") as other:
+        other.save(a_cfg=REVIEWED)
+        if mover != "folder":
+            other("mv", "a.cfg", "c.cfg"), other.save()
+    if mover == "folder":
+        local.ok("move_file", source="a.cfg", destination="c.cfg", agent="bob")
+    elif mover.endswith("half done"):
+        (folder / ".git/index.lock").touch()
+        assert "run it again" in here("pull", "tax").err
+        (folder / ".git/index.lock").unlink()
+    here.ok("pull", "tax")
+    assert [(e["agent"], len(e["files"])) for e in here.ok("commit")["agents"]] == [("bob", 1)]
+    team.commit(None, "bob")
+    assert git("show", "main:c.cfg") == REVIEWED.replace("line 20", "LINE 20")
+    assert git("status", "--porcelain") == "" and not (folder / "a.cfg").exists()
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [("data", "data/own.db"), ("own.db/x", "own.db"), ("b.cfg", "b.cfg")]
+)
+def test_a_pull_leaves_what_is_in_its_way_or_claimed(team, local, here, git, folder, theirs, ours):
+    def put(path):
+        path.parent.mkdir(exist_ok=True), path.write_text("text\n")
+
+    with team.elsewhere("tax") as other:
+        put(other.folder / theirs), team.review(other)
+    if ours == theirs:
+        local.ok("claim_files", paths=[ours], agent="bob", seconds=60)
+    else:
+        put(folder / ours), (folder / ".git/info/exclude").write_text("*.db\n")
+    before = git("status", "--porcelain"), git("diff"), git("rev-parse", "HEAD")
+    said = here("pull", "tax").err
+    assert ours in said and "Nothing was changed" in said and (folder / ours).is_file()
+    assert (git("status", "--porcelain"), git("diff"), git("rev-parse", "HEAD")) == before
+
+
+def test_a_deleted_branch_whose_commits_rework_a_line_comes_home(team, local, here, git, folder):
+    for old, new in (("line 10", "first"), ("first", "second")):
+        local.edit("a.cfg", old, new, agent="ann"), team.commit("two")
+    local.edit("a.cfg", "second", "third", agent="ann")
+    with team.elsewhere("-b", "hub") as other:
+        other("merge", "--squash", "two"), other.save()
+    git("branch", "-D", "two"), here.ok("pull", "hub")
+    assert (folder / "a.cfg").read_text() == changed(3, 5, 20).replace("line 10", "third")
+
+
+def test_a_brace_that_comes_in_does_not_merge_an_open_branch(team, local, here, folder):
+    team.commit(None, "bob")
+    local.edit("a.cfg", "line 10\n", "line 10\nown {\n}\n", agent="ann"), team.commit("two")
+    with team.elsewhere("-b", "hub") as other:
+        other.save(a_cfg=changed(20) + "theirs {\n}\n")
+    here.ok("pull", "hub")
+    assert "own {" in (folder / "a.cfg").read_text() and team.left() == {}
+
+
+def test_a_pull_takes_one_branch(team, here):
+    assert "one branch" in here("pull", ".", "tax", "main").err
+    assert "no upstream" in here("pull").err
+
+
+@pytest.mark.parametrize("setting", ["core.autocrlf true", "filter.x.clean rev"])
+def test_records_hold_no_text(team, local, git, folder, setting):
+    git("config", *setting.split()), git("config", "filter.x.smudge", "rev" * ("rev" in setting))
+    (folder / ".git/info/attributes").write_text("own.env filter=x\n")
+    local.put("own.env", "KEY=hunter2\n", agent="ann"), team.commit("tax")
+    records = b"".join(each.read_bytes() for each in (folder / ".git/casgate").iterdir())
+    assert b"own.env" in records and b"hunter2" not in records and b"line" not in records
+    assert team.left() == {"bob": ["a.cfg"]}
+
+
+def test_work_whose_blobs_git_has_dropped_is_uncommitted_again(team, git):
+    with team.elsewhere("tax") as other:
+        team.review(other)
+    team.change(10), team.commit("tax"), git("gc", "--prune=now")
+    assert team.left() == {"ann": ["a.cfg"], "bob": ["a.cfg"]}
