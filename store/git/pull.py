@@ -51,21 +51,20 @@ def pull(access: Access, repository: Repository, source: Sequence[str], yours: b
     standing = branches.standing(repository)
     merged = _merged(repository, head, new, standing)
     paths = dirty & (modes.keys() | branches.by_path(repository, merged).keys())
-    _check_way(access, repository, modes, dirty)
+    _check_way(access, repository, modes, paths)
     done = {each.commit for each in merged}
     records = merged + [each for each in standing if each.commit not in done]
     files = look(access, lambda view: changed_files(view, repository, [repository.top], records))
     taken = {each.source: each.committed.taken for each in files}
     # A change follows its file, whether that was moved in the folder or in what comes in.
-    moved = {f.path: f.source for f in files if f.source in paths and not os.path.lexists(f.source)}
-    moved = {path: source for path, source in moved.items() if path != source}
+    gone = paths - (present := set(filter(os.path.lexists, paths)))
+    moved = {each.path: each.source for each in files if each.mover and each.source in gone}
     renamed = {
         source: path
         for source, path in _renames(repository, head, new).items()
-        if source in moved.values()
-        or (source in paths and os.path.isfile(source) and not os.path.lexists(path))
+        if source in moved.values() or (source in present and not os.path.lexists(path))
     }
-    moves = {source: path for source, path in renamed.items() if os.path.isfile(source)}
+    moves = {source: path for source, path in renamed.items() if source in present}
     written = sorted((paths | moved.keys()) - set(moved.values()))
     paths.update(moves.values())
     old, texts = (repository.texts_at(each, [*paths, *renamed.values()]) for each in (head, new))
@@ -111,7 +110,7 @@ def _check_way(
     if claim := next(claims.touching(held, modes), None):
         why = f"Nothing was changed, since {claim.holder} has claimed {access.show(claim.path)}."
         raise GateError("claimed", f"{why} `casgate release` frees it.")
-    odd = {p for p in dirty & modes.keys() if os.path.islink(p) or not {*modes[p]} <= _PLAIN_MODES}
+    odd = {p for p in dirty if os.path.islink(p) or not {*modes.get(p, ())} <= _PLAIN_MODES}
     for path in (p for p, (old, new) in modes.items() if old == "000000" and new != "160000"):
         if os.path.isdir(path):
             words = ("ls-files", "-z", "--others", "--modified", "--")

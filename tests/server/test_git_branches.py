@@ -158,12 +158,13 @@ def test_lines_that_were_wiped_can_be_written_anew(team, local, git):
     assert git("show", "main:a.cfg") == LINES.replace("line 3\n", "other\n") and team.left() == {}
 
 
-def test_a_hooks_fix_is_committed_with_the_rest(team, folder):
+def test_a_hooks_fix_is_committed_with_the_rest(team, git, folder):
     hook = folder / ".git/hooks/pre-commit"
     hook.write_text("#!/bin/sh\nsed -i.bak 's/LINE 10/fixed/' a.cfg; git add a.cfg\n")
     hook.chmod(0o755)
     team.change(10), team.commit("tax")
     assert "fixed" in (folder / "a.cfg").read_text() and team.left() == {"bob": ["a.cfg"]}
+    assert "LINE 10" not in git("cat-file", "--batch-all-objects", "--batch")
 
 
 @pytest.mark.parametrize(

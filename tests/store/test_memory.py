@@ -5,8 +5,10 @@ import time
 import pytest
 from confined import confined
 from harness import InProcess
+from repositories import Git
 
 from casgate.store.base.errors import GateError
+from casgate.store.base.git import Repository
 from casgate.store.base.names import Agent
 from casgate.store.knowledge import memory as memory_module
 from casgate.store.knowledge.known_text import KnownText
@@ -337,3 +339,18 @@ def test_an_append_that_ends_as_the_last_section_does_leaves_that_one_seen(pair)
     for number in range(3, 25):
         bob.ok("append_file", path="plan.md", content=section(f"T{number}"))
     assert alice.edit("plan.md", section("T2"), section("T2").replace("todo", "done")).error is None
+
+
+def test_notices_ask_git_for_its_commits_once(local, folder, monkeypatch):
+    git, names = Git(folder), [f"{n}.md" for n in range(5)]
+    for name in names:
+        (folder / name).write_text(PLAN)
+    git("init", "-q"), git("add", ".")
+    git("-c", "user.name=Owner", "-c", "user.email=owner@example.com", "commit", "-m", "Start")
+    for name in names:
+        assert not local.edit(name, "[ ] Run", "[x] Run").error
+    git("checkout", ".")
+    asked, run = [], Repository.run
+    monkeypatch.setattr(Repository, "run", lambda r, *w, **k: asked.append(w) or run(r, *w, **k))
+    assert "Your work was overwritten" in notices(local)[0]
+    assert len(asked) <= 4 + 2 * len(names)
