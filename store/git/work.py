@@ -229,7 +229,7 @@ class Work:
             return plan
         # Somebody has made the same changes there.
         if selection.parts and tip and not self._access.read_only:
-            with suppress(OSError):
+            with suppress(OSError, GateError):  # A sandbox may forbid it.
                 record(plan, tip, ())
         if own := [
             each for part in selection.for_patch() for each in part.branches if each != branch
