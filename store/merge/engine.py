@@ -110,7 +110,8 @@ def align_endings(texts: list[str]) -> tuple[list[str], str]:
         if ending and text.count("\r") + text.count("\n") != text.count(ending) * len(ending):
             return texts, ""
     used = [ending for ending in endings if ending]
-    target = next((ending for ending in used if ending != used[0]), used[0])
+    # Where the base has no ending, nobody has converted it, and the file's own stays.
+    target = next((each for each in used if endings[0] and each != endings[0]), used[0])
     pairs = zip(texts, endings, strict=True)
     return [
         text.replace(old, target) if old and old != target else text for text, old in pairs

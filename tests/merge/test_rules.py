@@ -12,6 +12,7 @@ MERGES = {
     "adjacent lines": ("a.txt", "a\nb\n", "A\nb\n", "a\nB\n", "A\nB\n"),
     "mixed endings": ("a.txt", "a\r\nb\nc\r", "A\r\nb\nc\r", "a\r\nb\nC\r", "A\r\nb\nC\r"),
     "converted endings": ("a.txt", "a\nb\n", "a\r\nb\r\n", "a\nB\n", "a\r\nB\r\n"),
+    "first endings": ("a.txt", "", "a\r\n", "b\n", "a\r\nb\r\n"),
     "appends": ("a.json", "[0]", "[0, 1]", "[0, 2]", "[0, 1, 2]"),
     "emptied object": ("a.json", '{"a": 1, "b": 2}', '{"a": 1}', '{"b": 2}', "{}"),
     "both create": ("a.json", "", '{"a": 1e+5}', '{"b": 2}', '{"a": 1e+5, "b": 2}'),
