@@ -90,6 +90,10 @@ def _private_store(tmp_path, monkeypatch):
     """No test may reach the user's own store, or private copies."""
     monkeypatch.setenv("CASGATE_STORE", str(tmp_path / "store" / "versions.db"))
     monkeypatch.setattr(private_copy, "gettempdir", lambda: str(tmp_path))
+    yield
+    # pytest keeps each test's folder, and these would be gigabytes for the disk to write.
+    for reserve in tmp_path.glob("store/*.reserve"):
+        reserve.unlink()
 
 
 @pytest.fixture

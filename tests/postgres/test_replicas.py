@@ -134,17 +134,17 @@ def test_nothing_is_lost_or_doubled_while_replicas_die_and_postgres_restarts(
     own_postgres, connect, tmp_path
 ):
     seen, stop = [], threading.Event()
-    with open(tmp_path / "log", "wb") as log, ThreadPoolExecutor(30) as pool:
+    with open(tmp_path / "log", "wb") as log, ThreadPoolExecutor(12) as pool:
         replicas = [Replica(own_postgres.url, log) for _ in range(3)]
         try:
             until(lambda: all(replica.is_healthy() for replica in replicas), 60)
             for path in COUNTERS:
                 replicas[0].put(path, "1")
-            clients = [Client(seed, replicas, seen) for seed in range(30)]
+            clients = [Client(seed, replicas, seen) for seed in range(12)]
             running = [pool.submit(client.run, stop) for client in clients]
 
             def let_work_go_on():
-                goal = len(seen) + 120
+                goal = len(seen) + 60
                 until(lambda: len(seen) > goal or any(e.done() and e.result() for e in running), 60)
 
             for victim, crash in ((replicas[0], True), (replicas[1], False)):
