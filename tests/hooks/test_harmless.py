@@ -40,6 +40,8 @@ def answer_to(server, arguments):
 )
 def test_an_event_that_makes_no_sense_gets_an_empty_answer(tools, arguments):
     assert answer_to(tools, arguments) == ""
+    # A command that is left running would make later tests' saves unsure.
+    answer_to(tools, BASE | {"hook_event_name": "PostToolBatch"})
 
 
 def test_the_tool_is_not_listed(tools):
