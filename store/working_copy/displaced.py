@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from hashlib import sha256
 
-from ..base.digest import digest_of
+from ..base.digest import BLOCK, digest_of, extend_digest
 from ..base.errors import GateError, Raced
 from ..base.limits import MAX_FILE_BYTES
 from ..base.paths import is_secret, is_temporary, join, parent
@@ -174,13 +174,16 @@ class Displaced:
         self, fd: int, at: Folders, path: str, known: Content, carried: bytes = b""
     ) -> Content:
         """Save what a displaced file has gained, and return how much of it is safe now."""
+        # What counts as safe is hashed from these two reads, since a save may come at any moment.
+        size = known.size or 0
+        last_block = platform.read_at(fd, size % BLOCK, size - size % BLOCK)
         added = added_since(fd, known)
         if added == b"":
             return known
         if added and added.startswith(carried):
             missing = added[len(carried) :]
             if not missing or self._append(at, path, missing):
-                return content_of(fd, (known.size or 0) + len(added))
+                return Content(extend_digest(known.digest, last_block, added), size + len(added))
         data = read_all(fd, os.fstat(fd).st_size)
         fits = len(data) <= MAX_FILE_BYTES and not is_secret(path, data)
         with self._database.reading() as sql:

@@ -25,6 +25,7 @@ from .steps import KINDS, Append, Step
 
 T = TypeVar("T")
 _NO_TICKET = "none"
+_FROM_OUTSIDE = (Raced, FileExistsError, FileNotFoundError, NotADirectoryError, IsADirectoryError)
 VERSIONS_PER_TURN = 2000
 """A move with more versions than this writes them in turns, so that others get the lock too."""
 
@@ -105,8 +106,7 @@ class Intent:
 
     def do_steps(self, at: Folders, *, past_outside_changes: bool = False) -> None:
         """With `past_outside_changes`, such a change stays, as if it had come after the commit."""
-        passed = (Raced, FileExistsError, FileNotFoundError, NotADirectoryError, IsADirectoryError)
-        ignored = passed if past_outside_changes else ()
+        ignored = _FROM_OUTSIDE if past_outside_changes else ()
         left = [step for step in self.steps if not step.done]
         for folder in self.made if left else ():
             with suppress(*ignored):
@@ -129,9 +129,11 @@ class Intent:
                         step.inspect(at)
                     raise
 
-    def take_back(self, at: Folders) -> bool:
+    def take_back(self, at: Folders, obstacle: Exception) -> bool:
         """Undo the steps that have begun, and tell whether that left none."""
         begun = [step for step in self.steps if step.has_begun()]
+        if isinstance(obstacle, _FROM_OUTSIDE) and any(isinstance(s, Append) for s in begun):
+            return False  # Cutting a file can cut another's bytes, so only a fault is worth that.
         if not all(step.can_undo(at) for step in begun):
             return False
         for step in reversed(begun):

@@ -278,7 +278,7 @@ class Journal:
 
     def _get_past(self, obstacle: Exception, intent: Intent, at: Folders, ticket: Ticket) -> None:
         """Take the commit back if all of it can be, and otherwise go forward."""
-        if intent.take_back(at):
+        if intent.take_back(at, obstacle):
             with suppress(GateError, OSError):
                 self.give_up(intent, at, ticket)
             raise TakenBack(obstacle)

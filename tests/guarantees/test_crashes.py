@@ -6,7 +6,6 @@ import shutil
 import signal
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing
 from itertools import count
 
@@ -322,7 +321,7 @@ def test_a_power_cut_after_the_answer_loses_no_version(connect, folder, store, a
     assert on_disk(folder) == left
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells of writers.")
+@pytest.mark.linux
 def test_a_power_cut_that_halves_a_tickets_notes_loses_no_outside_line(connect, folder, store):
     gate = connect([folder])
     version = gate.write("a", "old\n")["version"]

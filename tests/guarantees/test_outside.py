@@ -11,6 +11,7 @@ from harness import leftovers
 
 from casgate.store.base.digest import BLOCK
 from casgate.store.system import platform
+from casgate.store.working_copy import displaced
 
 OUTSIDER = """
 import os, sys
@@ -188,6 +189,44 @@ def test_a_line_that_is_carried_into_a_file_as_it_is_replaced_is_kept(local, fol
         logger.write("late\n")
     clear_up(local, folder)
     assert "start\nlate\n" in every_text(local, "log")
+
+
+@pytest.mark.linux
+def test_a_save_while_a_displaced_file_is_looked_at_is_kept(local, folder, monkeypatch):
+    version = local.write("log", "old\n")["version"]
+    added_since = displaced.added_since
+
+    def look_and_then_save(fd, known):
+        added = added_since(fd, known)
+        if added == b"one\n":
+            os.pwrite(writer.fileno(), b"two\n", 4)
+        return added
+
+    monkeypatch.setattr(displaced, "added_since", look_and_then_save)
+    with open(folder / "log", "r+b", buffering=0) as writer:
+        local.write("log", "new\n", version)
+        os.pwrite(writer.fileno(), b"one\n", 4)
+        while os.pread(writer.fileno(), 4, 4) == b"one\n":
+            local.text_of("log")  # The watching thread may be the one that looks.
+    clear_up(local, folder)
+    assert "old\ntwo\n" in every_text(local, "log")
+
+
+def test_an_outside_change_never_has_an_append_cut_back(local, folder):
+    for name in "ab":
+        local.write(name, "old\n")
+    calls = []
+
+    def before(name, arguments):
+        calls.append(name)
+        if name == "write" and bytes(arguments[1]) == b"to a\n":
+            (folder / "b").write_text("saved\n")
+
+    with intercepted(before):
+        changes = [{"action": "append", "path": name, "content": f"to {name}\n"} for name in "ab"]
+        local.ok("commit_changes", changes=changes)
+    assert "ftruncate" not in calls and local.text_of("a") == "old\nto a\n"
+    assert every_text(local, "b") == ["saved\n", "old\nto b\n", "old\n"]
 
 
 def test_displaced_bytes_outlive_the_server(serve, folder):
