@@ -57,6 +57,9 @@ def unsure(
 ) -> list[VersionRow]:
     """Return the unsure changes of which a name, or else anybody, is a candidate, oldest first."""
     conditions = _at_or_below(places) + _conditions(sql, Filter(period=period))
+    if places:  # The index of unsure changes serves one range, but no OR.
+        end = max(inside("v.path", place)[1][1] for place in places)
+        conditions.append(("v.path >= ? AND v.path < ?", [min(places), end]))
     clauses, params = _all_of([("v.candidates IS NOT NULL", []), *conditions])
     found = sorted(versions.select(sql, clauses, params))
     return [each for each in found if any(names.covers(candidate, c) for c in each.candidates)]
