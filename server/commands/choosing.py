@@ -16,3 +16,9 @@ def chosen_clients(args: argparse.Namespace) -> list[str]:
     if args.config and not args.client:
         raise GateError("invalid_arguments", "With --config, name the client whose file it is.")
     return [args.client] if args.client else list(CLIENTS)
+
+
+def where_else(args: argparse.Namespace) -> list[str]:
+    """Return the line that follows "not installed", if only the usual files were looked at."""
+    hint = "If you installed it with --config, name the client and give that option here too."
+    return [] if args.config else [hint]

@@ -9,7 +9,7 @@ from ..install.checkup import check
 from ..install.clients import CLIENTS
 from ..install.installation import Installation
 from ..terminal import local_time, paint, safe_line
-from .choosing import add_client_choice, chosen_clients
+from .choosing import add_client_choice, chosen_clients, where_else
 from .common import add_json_option
 
 
@@ -22,7 +22,8 @@ def run(args: argparse.Namespace) -> int:
     reports = [each for client in chosen_clients(args) for each in _examine(client, args.config)]
     healthy = not any(each["problems"] for each in reports)
     data = {"ok": healthy, "clients": reports}
-    emit(args, data, lambda: [line for each in reports for line in _lines(each)])
+    hint = [] if any(each["installed"] for each in reports) else where_else(args)
+    emit(args, data, lambda: [line for each in reports for line in _lines(each)] + hint)
     return int(not healthy)
 
 

@@ -8,8 +8,10 @@ from ..frame import emit
 from ..install.clients import CLIENTS
 from ..install.installation import Installation
 from ..terminal import safe_line
-from .choosing import add_client_choice, chosen_clients
+from .choosing import add_client_choice, chosen_clients, where_else
 from .common import add_json_option
+
+_NOT_THERE = "casgate is not installed there. Nothing was changed."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
             # One client's broken file must not keep casgate in the others.
             reports.append({"client": client, "changed": False, "problem": error.message})
     data = {"changed": any(each["changed"] for each in reports), "clients": reports}
-    emit(args, data, lambda: _lines(reports))
+    emit(args, data, lambda: _lines(reports) or [_NOT_THERE, *where_else(args)])
     return int(any("problem" in each for each in reports))
 
 
@@ -61,4 +63,4 @@ def _lines(reports: list[dict[str, Any]]) -> list[str]:
                 lines += (f"  changed  {file['path']}", f"  backup   {file['backup']}")
     if any(report["changed"] for report in reports):
         lines.append("Start the client again. Your files and their history stay as they are.")
-    return list(map(safe_line, lines)) or ["casgate is not installed there. Nothing was changed."]
+    return list(map(safe_line, lines))

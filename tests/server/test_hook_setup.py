@@ -160,6 +160,12 @@ def test_the_doctor_finds_a_single_hook_that_codex_has_turned_off(home, command)
     assert report["starts"] and "pre_tool_use" in report["problems"][0]
 
 
+@pytest.mark.parametrize("name", ["doctor", "uninstall"])
+def test_a_command_that_finds_nothing_points_to_other_configs(home, command, capsys, name):
+    command("install", "claude-code", ".", "--config", ".mcp.json")
+    assert main([name]) == 0 and "--config" in capsys.readouterr().out
+
+
 def test_a_project_may_turn_hooks_on_again(home, command):
     save(home / ".claude/settings.json", '{"disableAllHooks": true}')
     save(home / "project/.claude/settings.json", '{"disableAllHooks": false}')
