@@ -277,7 +277,7 @@ def test_a_folder_that_cannot_be_opened_is_named(local, folder, monkeypatch):
     scandir = os.scandir
 
     def refusing(path):
-        if path.endswith("locked"):
+        if str(path).endswith("locked"):
             raise PermissionError(13, "Permission denied")
         return scandir(path)
 
