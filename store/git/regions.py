@@ -42,8 +42,8 @@ class Region:
 
 
 class Regions:
-    def __init__(self, committed: Lines, edits: Iterable[Edit]) -> None:
-        self._git = committed
+    def __init__(self, path: str, committed: Lines, edits: Iterable[Edit]) -> None:
+        self._path, self._git = path, committed
         self._lines = list(committed)
         self._regions: list[Region] = []
         self.undone = set[Owner]()
@@ -163,11 +163,12 @@ class Regions:
         own, original, later_lines = (set(map(str.strip, each)) for each in (alone or (), old, new))
         if alone is None or any((own - original) & later_lines):
             return False
-        # The region is compared as plain lines, since parsing the file for each one is slow.
-        above, below = git[: region.git_start][-1:], git[region.git_end : region.git_end + 1]
-        texts = ("".join(above + each + below) for each in (old, alone, new))
+        texts = (
+            "".join(git[: region.git_start] + each + git[region.git_end :])
+            for each in (old, alone, new)
+        )
         before, after, later = (text.encode("latin-1") for text in texts)
-        return new == [""] or was_lost("", before, after, later).lost == "yes"
+        return new == [""] or was_lost(self._path, before, after, later).lost == "yes"
 
 
 def _taken(was: dict[Owner, Lines | None], edit: Edit, new: Lines) -> dict[Owner, Lines | None]:

@@ -69,7 +69,7 @@ class Shares:
             edit._replace(owners=tuple({_WANTED if wanted(o) else o for o in edit.owners}))
             for edit in self._edits
         )
-        return Regions(_lines(self.committed), edits)
+        return Regions(self._path, _lines(self.committed), edits)
 
     @cached_property
     def _edits(self) -> list[Edit]:
@@ -81,7 +81,7 @@ class Shares:
         edits = self._retraced(self._steps)
         if edits[0].action and (steps := [each for each in self._unbroken if not each.is_unknown]):
             longer = self._retraced(steps, may_own=False)
-            if Regions(_lines(self.committed), longer).is_explained():
+            if Regions(self._path, _lines(self.committed), longer).is_explained():
                 return longer
         return edits
 

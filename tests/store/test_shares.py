@@ -115,3 +115,14 @@ def test_a_removal_beside_anothers_addition_stays_the_removers(local, git):
         local.put("a.cfg", "a\nnew\nc\n", agent="bob"),
     )
     assert (share(local, "ann"), share(local, "bob")) == ("a\nb\nnew\nc\n", "a\nc\n")
+
+
+def test_a_removal_stays_its_authors_when_another_adds_the_like_in_its_place(local, git):
+    def text(*names):
+        return "\n\n".join(f"def {name}():\n    x = {name!r}\n    return x\n" for name in names)
+
+    git.save(m_py=text("a", "b", "c"))
+    local.put("m.py", text("a", "c"), agent="ann")
+    local.put("m.py", text("a", "new", "c"), agent="bob")
+    assert share(local, "ann") == text("a", "c")
+    assert share(local, "bob") in (text("a", "b", "new", "c"), text("a", "new", "b", "c"))
