@@ -107,19 +107,15 @@ class Intent:
     def do_steps(self, at: Folders, *, past_outside_changes: bool = False) -> None:
         """With `past_outside_changes`, such a change stays, as if it had come after the commit."""
         ignored = _FROM_OUTSIDE if past_outside_changes else ()
-        left = [step for step in self.steps if not step.done]
+        left = [index for index, step in enumerate(self.steps) if not step.done]
         for folder in self.made if left else ():
             with suppress(*ignored):
                 with suppress(FileExistsError):
                     at(folder).make_folder(self.modes.get(folder, 0o777) & 0o777 | 0o700)
                 at.add(folder)
-        renamed = [each for step in self.steps for each in step.folders()]
-        for step in left:
-            if renamed and isinstance(step, Append):
-                # Recovery believes an append only after the steps before it, so those go first.
-                at.sync([*map(parent, self.made), *renamed])
-                platform.order_writes(at.devices.values())
-                renamed = []
+        for index in left:
+            if isinstance(step := self.steps[index], Append) and index:
+                self._sync_up_to(self.steps[index - 1], at)
             with suppress(*ignored):
                 try:
                     step.do(at)
@@ -128,6 +124,14 @@ class Intent:
                     if not step.done and not isinstance(error, FileExistsError):
                         step.inspect(at)
                     raise
+
+    def _sync_up_to(self, step: Step, at: Folders) -> None:
+        """Recovery believes an append only after the steps before it, so those go first."""
+        if not isinstance(step, Append):
+            at.sync(self.changed_folders())
+        elif step.done:
+            step.finish(at)
+        platform.order_writes(at.devices.values())
 
     def take_back(self, at: Folders, obstacle: Exception) -> bool:
         """Undo the steps that have begun, and tell whether that left none."""

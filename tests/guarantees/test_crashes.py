@@ -336,6 +336,17 @@ def test_a_power_cut_that_halves_a_tickets_notes_loses_no_outside_line(connect, 
     assert (folder / "a").read_text() == "new\noutside\n"
 
 
+def test_each_append_of_a_commit_is_synced_before_the_next(local):
+    """Otherwise a power cut could keep only the later one, which recovery would not look for."""
+    for name in "ab":
+        local.write(name, "old\n")
+    calls = []
+    with intercepted(lambda name, _: calls.append(name)):
+        changes = [{"action": "append", "path": name, "content": "more\n"} for name in "ab"]
+        local.ok("commit_changes", changes=changes)
+    assert [name for name in calls if name in ("write", "fsync")][:3] == ["write", "fsync", "write"]
+
+
 def test_a_suspended_lock_holder_gives_others_busy_and_stops_no_reader(serve, tmp_path):
     holder = serve("--agent", "sleeper", **faulty(at="exchange", signal="SIGSTOP"))
     other, stranger = serve(), serve("--store", tmp_path / "other.db")
