@@ -3,6 +3,7 @@
 from itertools import islice
 from typing import NamedTuple
 
+from ..base.limits import MAX_MERGE_BYTES
 from ..base.names import author
 from ..base.requests import Batch
 from ..db.tables import drafts, versions
@@ -44,7 +45,8 @@ def diff_start(view: View, stale: Stale, reader: Reader) -> bytes | None:
 def _last_shown(view: View, stale: Stale, reader: Reader) -> int:
     """Return the earlier version up to which the agent's last refusal showed it the changes."""
     state = stale.state
-    if not view.may_have_drafts(state.path):
+    # Opening a very large draft would take more memory than a shorter diff is worth.
+    if state.size > MAX_MERGE_BYTES or not view.may_have_drafts(state.path):
         return 0
     with view.backend.tables() as sql:
         waiting = drafts.latest(sql, state.path, _SECONDS, _DRAFTS_LISTED, 0)

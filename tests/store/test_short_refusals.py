@@ -3,6 +3,8 @@
 import pytest
 from changes import held
 
+from casgate.store.commit import diff_start
+
 NOTES = "".join(f"line {n}\n" for n in range(40))
 TABLE = "# Results\n\n| task | verdict |\n|---|---|\n| {} |\n"
 
@@ -86,6 +88,14 @@ def test_the_changes_start_from_the_last_state_shown(local, by_draft):
     else:
         again = local.write("a.sh", with_line(NOTES, 30, "mine too"), version)
     assert [again.text.count(word) for word in ("walrus", "zebra", "yak")] == [0, 1, 1]
+
+
+def test_a_very_large_files_earlier_draft_is_not_opened(local, monkeypatch):
+    monkeypatch.setattr(diff_start, "MAX_MERGE_BYTES", 10)
+    version = local.put("a.sh", NOTES)["version"]
+    for line, word in ((3, "walrus"), (20, "zebra")):
+        local.edit("a.sh", f"line {line}\n", f"{word}\n", agent="other")
+        assert "+walrus" in local.write("a.sh", with_line(NOTES, 30, f"my {line}"), version).text
 
 
 def add_below(local, path, anchor, line, **arguments):
