@@ -114,7 +114,7 @@ class Lessons:
         self.steps: list[Callable[[], None]] = []
 
     def learn(self) -> None:
-        """Keep it all. This is quick, and waits for nothing."""
+        """Keep it all. Only a hook's lessons may wait, since they are also stored."""
         steps, self.steps, self.files = self.steps, [], {}
         for step in steps:
             step()
