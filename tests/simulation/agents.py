@@ -110,7 +110,7 @@ class Agent:
                     self._files_read.add(path)
                 elif file["complete"]:
                     self._files_read.discard(path)
-            elif path in changes:
+            elif path in changes and "moved_from" not in file:
                 self._copies[path] = (version, _after(changes[path], self._copy(path)[1]))
         if "idempotency_key" in call.arguments and call.tries == 1 and self._random.random() < 0.1:
             self._again = call
