@@ -122,7 +122,6 @@ def _round(
         return
 
     plans: dict[_Task, Plan] = {}
-    proposals: dict[_Task, Proposal] = {}
     for task, order in orders.items():
         try:
             task.last_try = proposal = _plan(task, order, loaded, locked=locked)
@@ -130,7 +129,7 @@ def _round(
             yield task, error
             continue
         if proposal.staging:
-            plans[task], proposals[task] = proposal.staging.plan, proposal
+            plans[task] = proposal.staging.plan
         else:
             yield task, proposal
 
@@ -142,9 +141,7 @@ def _round(
         except Exception as fault:
             outcomes = [fault] * len(group)  # They may have landed, so none is tried again.
         for task, outcome in zip(group, outcomes, strict=True):
-            if isinstance(outcome, int) and not proposals[task].result.nothing_landed:
-                proposals[task].result.commit = outcome
-            yield task, proposals[task] if isinstance(outcome, int) else outcome
+            yield task, outcome if isinstance(outcome, Exception) else _landed(task, outcome)
 
 
 def _plan(task: _Task, order: Order, loaded: Loaded, *, locked: bool) -> Proposal:
@@ -190,6 +187,13 @@ def _groups(plans: dict[_Task, Plan]) -> list[dict[_Task, Plan]]:
             taken.update(names)
     alone = [{task: each} for task, each in plans.items() if task not in together]
     return [together, *alone] if together else alone
+
+
+def _landed(task: _Task, number: int) -> Proposal:
+    assert task.last_try
+    if not task.last_try.result.nothing_landed:
+        task.last_try.result.commit = number
+    return task.last_try
 
 
 def _conclude(task: _Task, outcome: _Outcome) -> Result:

@@ -75,7 +75,7 @@ def plan_revert(
     stay = [each.path for each in left]
     is_one = not request.part and (request.commit is not None or request.path in stay)
     if left and result.nothing_landed and is_one:
-        view.access.check_unprotected(view.access.protected_names(stay))
+        view.check_unprotected(stay)
         causes = "".join(f" {view.access.show(path)}: {why}" for path, why in left)
         opening = f"No {'recovery' if request.recover else 'undo'} is possible."
         raise _refusal(staging, opening + causes, stay, [])

@@ -88,17 +88,18 @@ class Memories:
             self._conversations.move_to_end(key)
             return found
 
-    def put(self, own: _Conversation, path: str, records: dict[str, Record], *, used: bool) -> None:
-        """The caller holds the mutex, and has just asked for the conversation."""
-        before = own.size
-        own.size += _size(path, records) - _size(path, own.files.get(path, {}))
-        own.files[path] = records
-        if used:
-            own.files.move_to_end(path)
-        while own.size > MAX_BYTES // _SHARE_OF_ONE:
-            own.size -= _size(*own.files.popitem(last=False))
-        self.size += own.size - before
-        self._make_room()
+    def put(self, key: Hashable, path: str, records: dict[str, Record], *, used: bool) -> None:
+        with self.mutex:
+            own = self.conversation(key)
+            before = own.size
+            own.size += _size(path, records) - _size(path, own.files.get(path, {}))
+            own.files[path] = records
+            if used:
+                own.files.move_to_end(path)
+            while own.size > MAX_BYTES // _SHARE_OF_ONE:
+                own.size -= _size(*own.files.popitem(last=False))
+            self.size += own.size - before
+            self._make_room()
 
     def _make_room(self) -> None:
         while self.size > MAX_BYTES or len(self._conversations) > MAX_CONVERSATIONS:
@@ -414,10 +415,9 @@ class Memory:
 
         def keep(noted_from: object = None, noted: dict[str, Record] | None = None) -> None:
             with self._memories.mutex:
-                own = self._own
-                old = own.files.get(path, _NO_RECORDS)
+                old = self._own.files.get(path, _NO_RECORDS)
                 records = noted if noted and old is noted_from else edited(old)
-                self._memories.put(own, path, records, used=used)
+                self._memories.put(self._key, path, records, used=used)
 
         lessons = self._lessons
         if lessons and (path in lessons.files or not at_once):

@@ -69,8 +69,7 @@ def uncommitted(backend: Backend, place: str | None) -> list[str]:
 
 
 def _stashed(repository: Repository) -> list[str]:
-    stashes = (repository.ask("rev-list", "-g", "refs/stash", "--") or b"").decode().split()
-    if not stashes:
+    if not (stashes := repository.earlier("refs/stash")):
         return []
     # A stash keeps its untracked files in its third parent, if it has any.
     commits = [*stashes, *(f"{each}^3" for each in stashes)]

@@ -74,7 +74,7 @@ class Step:
 
     def was_checked(self, file: PathAt) -> bool:
         """Tell whether a file is the one that was at `path`, whatever has been written to it."""
-        return any(inode_in(mark) == file.inode() for mark in self.marks[:1])
+        return bool(self.marks) and inode_in(self.marks[0]) == file.inode()
 
     def _is_as_checked(self, file: PathAt) -> bool:
         found = file.stat()
